@@ -1,0 +1,99 @@
+//! The lab's network: a namespace for each host, joined by a bridge in the control plane's.
+//!
+//! Nothing links it to the host's network. Every host knows every other's hardware address for good,
+//! because a failed ARP lookup would tell senders at once that a node has gone.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::AsFd;
+
+use anyhow::{Result, anyhow};
+use ballast_lab::shell::{Run, system};
+use ballast_lab::{Host, Node, paths};
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+
+pub const POD_SUBNET: &str = "10.244.0.0/16";
+pub const SERVICE_SUBNET: &str = "10.96.0.0/16";
+pub const KUBERNETES_SERVICE: (Ipv4Addr, u16) = (Ipv4Addr::new(10, 96, 0, 1), 443);
+
+/// Every host's interface. The control plane's is the bridge itself.
+const INTERFACE: &str = "eth0";
+/// Frames sent to this hardware address are dropped by everyone.
+const NOBODY: &str = "02:00:00:00:ff:ff";
+
+pub fn control_plane_port(port: u16) -> SocketAddr {
+    (Host::ControlPlane.address(), port).into()
+}
+
+/// Creates the control plane's namespace and moves this thread, and so all that it starts, into it.
+pub fn enter_control_plane() -> Result<()> {
+    let host = Host::ControlPlane;
+    system("ip").args(["netns", "add", &host.to_string()]).run()?;
+    enter(host)?;
+    ip(host, &format!("link add {INTERFACE} address {} type bridge", hardware_address(host)))?;
+    configure(host)
+}
+
+/// Creates a host's namespace, not yet plugged in.
+pub fn add(host: Host) -> Result<()> {
+    system("ip").args(["netns", "add", &host.to_string()]).run()?;
+    let peer = format!("name {INTERFACE} address {} netns {host}", hardware_address(host));
+    ip(Host::ControlPlane, &format!("link add {host} up type veth peer {peer}"))?;
+    configure(host)?;
+    // Service addresses need some route before kube-proxy's rules see them.
+    ip(host, &format!("route add default via {}", Host::ControlPlane.address()))
+}
+
+pub fn remove(host: Host) -> Result<()> {
+    ip(Host::ControlPlane, &format!("link delete {host}"))?;
+    system("ip").args(["netns", "delete", &host.to_string()]).run()
+}
+
+/// An unplugged host keeps its carrier, so neither side is told anything.
+pub fn set_plugged(host: Host, plugged: bool) -> Result<()> {
+    let bridge = if plugged { format!("master {INTERFACE}") } else { "nomaster".to_owned() };
+    ip(Host::ControlPlane, &format!("link set {host} {bridge}"))
+}
+
+pub fn set_delivery(from: Host, to: Host, delivered: bool) -> Result<()> {
+    let target = if delivered { hardware_address(to) } else { NOBODY.to_owned() };
+    ip(from, &format!("neighbour replace {} lladdr {target} dev {INTERFACE} nud permanent", to.address()))
+}
+
+/// Runs `work` on a thread in a host's namespace. A socket that it opens stays there.
+pub fn inside<T: Send>(host: Host, work: impl FnOnce() -> std::io::Result<T> + Send) -> Result<T> {
+    let outcome = std::thread::scope(|scope| scope.spawn(|| enter(host).and_then(|()| Ok(work()?))).join());
+    outcome.map_err(|_| anyhow!("a thread in {host} panicked"))?
+}
+
+fn enter(host: Host) -> Result<()> {
+    let namespace = File::open(paths::network_namespace(host))?;
+    Ok(move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))?)
+}
+
+fn configure(host: Host) -> Result<()> {
+    ip(host, "link set lo up")?;
+    ip(host, &format!("address add {}/24 dev {INTERFACE}", host.address()))?;
+    ip(host, &format!("link set {INTERFACE} up"))?;
+    for other in Host::all().filter(|other| *other != host) {
+        set_delivery(host, other, true)?;
+    }
+    for node in Node::ALL.into_iter().filter(|node| Host::Node(*node) != host) {
+        ip(host, &format!("route add {} via {}", node.pod_subnet(), Host::Node(node).address()))?;
+    }
+    // Only nodes forward. A new namespace inherits this setting from the host, so it is always set.
+    let forwards = if matches!(host, Host::Node(_)) { "1" } else { "0" };
+    inside(host, || fs::write("/proc/sys/net/ipv4/ip_forward", forwards))
+}
+
+fn hardware_address(host: Host) -> String {
+    format!("02:00:00:00:00:{:02x}", host.address().octets()[3])
+}
+
+fn ip(host: Host, arguments: &str) -> Result<()> {
+    system("nsenter")
+        .arg(format!("--net={}", paths::network_namespace(host).display()))
+        .arg("ip")
+        .args(arguments.split(' '))
+        .run()
+}

@@ -1,0 +1,71 @@
+//! What the lab takes from the host's distribution.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::paths;
+use crate::shell::{Run, progress, system};
+
+/// Plain programs and libraries. None brings a service or changes the network.
+const INSTALLED: [&str; 7] =
+    ["conntrack", "debian-archive-keyring", "iproute2", "iptables", "libseccomp2", "mmdebstrap", "xfsprogs"];
+
+/// Only unpacked into the cache: installing containerd would start it, and remove Docker's own.
+const UNPACKED: [&str; 4] = ["catatonit", "containerd", "containernetworking-plugins", "runc"];
+
+/// The root of the unpacked packages.
+pub fn runtime() -> PathBuf {
+    paths::cache().join("runtime")
+}
+
+pub(crate) fn require_apt() -> Result<()> {
+    apt_get()
+        .arg("--version")
+        .run()
+        .context("the lab needs Debian or Ubuntu; elsewhere, use a virtual machine")
+}
+
+pub(crate) fn install() -> Result<()> {
+    let missing: Vec<_> = INSTALLED.into_iter().filter(|package| !is_installed(package)).collect();
+    if missing.is_empty() && runtime().exists() {
+        return Ok(());
+    }
+    // One unreachable third-party source fails the update, yet the lists that matter may be fine.
+    if let Err(error) = apt_get().arg("update").run() {
+        eprintln!("warning: {error:#}");
+    }
+    if !missing.is_empty() {
+        progress(format_args!("Installing {}", missing.join(", ")));
+        apt_get().args(["install", "--no-install-recommends", "--no-remove"]).args(missing).run()?;
+    }
+    if !runtime().exists() {
+        unpack_runtime()?;
+    }
+    Ok(())
+}
+
+fn unpack_runtime() -> Result<()> {
+    progress(format_args!("Unpacking {}", UNPACKED.join(", ")));
+    let (downloads, root) = (tempfile::tempdir_in(paths::cache())?, tempfile::tempdir_in(paths::cache())?);
+    apt_get().arg("download").args(UNPACKED).current_dir(&downloads).run()?;
+    for package in fs::read_dir(&downloads)? {
+        system("dpkg-deb").arg("--extract").arg(package?.path()).arg(root.path()).run()?;
+    }
+    Ok(fs::rename(root.keep(), runtime())?)
+}
+
+fn is_installed(package: &str) -> bool {
+    let status = system("dpkg-query").args(["--show", "--showformat=${db:Status-Status}\n", package]).read();
+    status.is_ok_and(|status| status.lines().any(|line| line == "installed"))
+}
+
+fn apt_get() -> Command {
+    let mut command = system("apt-get");
+    command
+        .args(["--yes", "--quiet", "-o", "DPkg::Lock::Timeout=300"])
+        .env("DEBIAN_FRONTEND", "noninteractive");
+    command
+}

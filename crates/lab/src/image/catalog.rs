@@ -1,0 +1,116 @@
+//! The images that the lab has. An engine needs a [`Recipe`], and a row here for each version.
+
+use anyhow::{Context, Result};
+
+use super::layer::{self, Layer};
+use super::oci::{self, HOST_ARCHITECTURE, Runtime};
+use super::{Digest, Store, base, postgresql, registry};
+use crate::shell::{SYSTEM_PATH, progress};
+use crate::tools::{self, Package};
+
+pub const ENGINE_IMAGES: [EngineImage; 5] = [
+    postgres("14", "14.23"),
+    postgres("15", "15.18"),
+    postgres("16", "16.14"),
+    postgres("17", "17.10"),
+    postgres("18", tools::POSTGRESQL.version),
+];
+
+const fn postgres(series: &'static str, version: &'static str) -> EngineImage {
+    let package = Package::new("postgresql", version);
+    EngineImage { engine: "postgresql", repository: "postgres", series, package, recipe: postgresql::RECIPE }
+}
+
+pub struct EngineImage {
+    /// The engine's key in the chart's `engines.images`.
+    pub engine: &'static str,
+    repository: &'static str,
+    /// The prefix of the versions that this image stands in for.
+    pub series: &'static str,
+    pub package: Package,
+    recipe: Recipe,
+}
+
+/// How to put an engine on top of the Debian layer.
+pub struct Recipe {
+    /// The recipe's own code, so that a change to it rebuilds the cached layers.
+    pub source: &'static str,
+    /// Lines for `/etc/passwd` and `/etc/group`.
+    pub user: &'static str,
+    pub group: &'static str,
+    pub fill: fn(&EngineImage, &mut Layer) -> Result<()>,
+    pub runtime: fn(&EngineImage) -> Runtime,
+}
+
+impl EngineImage {
+    pub fn name(&self) -> String {
+        format!("{}/{}:{}", registry::HOST, self.repository, self.package.version)
+    }
+
+    fn software_layer(&self, store: &Store) -> Result<Digest> {
+        let name = self.name();
+        store.remember(&[&name, self.recipe.source, include_str!("conda.rs")].concat(), || {
+            progress(format_args!("Building {name}"));
+            let mut layer = Layer::new(store)?;
+            (self.recipe.fill)(self, &mut layer)?;
+            layer.finish()
+        })
+    }
+
+    fn accounts_layer(&self, store: &Store, debian: &Digest) -> Result<Digest> {
+        let mut layer = Layer::new(store)?;
+        for (file, line) in [("etc/passwd", self.recipe.user), ("etc/group", self.recipe.group)] {
+            layer.text(file, &format!("{}{line}\n", layer::read_text(store, debian, file)?))?;
+        }
+        layer.finish()
+    }
+}
+
+pub fn base_name() -> String {
+    format!("{}/debian:{}", registry::HOST, base::SUITE)
+}
+
+pub fn find(engine: &str, version: &str) -> Result<&'static EngineImage> {
+    let in_series = |image: &EngineImage| format!("{version}.").starts_with(&format!("{}.", image.series));
+    let found = ENGINE_IMAGES.iter().find(|image| image.engine == engine && in_series(image));
+    found.with_context(|| format!("the lab has no image for {engine} {version}"))
+}
+
+/// Builds whatever the cache lacks, and returns the name and manifest of every image.
+pub fn build_all() -> Result<Vec<(String, Digest)>> {
+    let store = Store::cached();
+    let (debian, software) = std::thread::scope(|scope| {
+        let debian = scope.spawn(|| base::debian_layer(&store));
+        let software: Result<Vec<_>> =
+            ENGINE_IMAGES.iter().map(|image| image.software_layer(&store)).collect();
+        (debian.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), software)
+    });
+    let debian = debian?;
+    let assemble = |layers: &[Digest], runtime| oci::assemble(&store, HOST_ARCHITECTURE, layers, &runtime);
+
+    let pause = Runtime { user: Some("65535:65535"), entrypoint: vec!["/pause", "-P"], ..Runtime::default() };
+    let shell = Runtime { env: vec![format!("PATH={SYSTEM_PATH}")], cmd: vec!["bash"], ..Runtime::default() };
+    let mut images = vec![
+        (registry::PAUSE_IMAGE.to_owned(), assemble(&[base::pause_layer(&store)?], pause)?),
+        (base_name(), assemble(std::slice::from_ref(&debian), shell)?),
+    ];
+    for (image, software) in ENGINE_IMAGES.iter().zip(software?) {
+        let layers = [debian.clone(), image.accounts_layer(&store, &debian)?, software];
+        images.push((image.name(), assemble(&layers, (image.recipe.runtime)(image))?));
+    }
+    Ok(images)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_finds_the_image_of_its_series() {
+        for version in ["16", "16.4", "16.4.0"] {
+            assert_eq!(find("postgresql", version).unwrap().series, "16");
+        }
+        assert!(find("postgresql", "160").is_err());
+        assert!(find("mysql", "16").is_err());
+    }
+}

@@ -1,0 +1,18 @@
+//! Building OCI images without Docker.
+
+mod archive;
+mod base;
+pub(crate) mod catalog;
+mod conda;
+mod layer;
+mod oci;
+mod operator;
+mod postgresql;
+#[doc(hidden)]
+pub mod registry;
+mod store;
+
+pub use archive::write_archive;
+pub use oci::MANIFEST_TYPE;
+pub use operator::OperatorBinaries;
+pub use store::{Digest, Store};

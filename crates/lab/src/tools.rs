@@ -1,0 +1,91 @@
+//! Pinned programs from conda-forge, installed into the cache on first use.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::paths;
+use crate::shell::{Run, progress};
+
+pub const KUBERNETES: Package = Package::new("kubernetes-server", "1.34.3");
+pub const KUBECTL: Package = Package::new("kubernetes-client", KUBERNETES.version);
+pub const HELM: Package = Package::new("kubernetes-helm", "3.19.0");
+pub const ETCD: Package = Package::new("etcd", "3.4.16");
+pub const COREDNS: Package = Package::new("coredns", "1.8.4");
+pub const POSTGRESQL: Package = Package::new("postgresql", "18.6");
+pub const ACTIONLINT: Package = Package::new("actionlint", "1.7.12");
+pub const SHELLCHECK: Package = Package::new("shellcheck", "0.11.0");
+
+/// What the daemon runs.
+pub(crate) const SERVERS: [Package; 3] = [KUBERNETES, ETCD, COREDNS];
+
+/// What `lab env` puts on PATH.
+pub(crate) const CLIENTS: [(Package, &[&str]); 3] = [
+    (KUBECTL, &["kubectl"]),
+    (HELM, &["helm"]),
+    (POSTGRESQL, &["psql", "pgbench", "pg_isready", "pg_dump", "pg_dumpall", "pg_restore", "pg_basebackup"]),
+];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Package {
+    pub name: &'static str,
+    pub version: &'static str,
+}
+
+impl Package {
+    pub const fn new(name: &'static str, version: &'static str) -> Self {
+        Self { name, version }
+    }
+
+    /// Where one of its programs is, once installed.
+    pub fn program(self, name: &str) -> PathBuf {
+        self.prefix().join("bin").join(name)
+    }
+
+    pub fn install(self) -> Result<Self> {
+        let prefix = self.prefix();
+        let finished = prefix.join(".installed");
+        if !finished.exists() {
+            progress(format_args!("Installing {} {}", self.name, self.version));
+            if prefix.exists() {
+                fs::remove_dir_all(&prefix)?;
+            }
+            self.create(&prefix)?.run()?;
+            fs::write(finished, "")?;
+        }
+        Ok(self)
+    }
+
+    /// The command that installs the package and its dependencies in `prefix`.
+    pub(crate) fn create(self, prefix: &Path) -> Result<Command> {
+        require_micromamba()?;
+        let root = paths::cache().join("mamba");
+        fs::create_dir_all(&root)
+            .with_context(|| format!("cannot create {}; run as root", root.display()))?;
+        let mut command = Command::new("micromamba");
+        command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]);
+        command.arg("--root-prefix").arg(root).arg("--prefix").arg(prefix);
+        command.arg(format!("{}=={}", self.name, self.version));
+        Ok(command)
+    }
+
+    fn prefix(self) -> PathBuf {
+        paths::cache().join("tools").join(format!("{}-{}", self.name, self.version))
+    }
+}
+
+pub(crate) fn require_micromamba() -> Result<()> {
+    Command::new("micromamba").arg("--version").run().context(
+        "the lab needs micromamba on PATH. It is one file: see \
+         https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html",
+    )
+}
+
+/// kubectl, aimed at the running lab.
+pub fn kubectl() -> Command {
+    let mut command = Command::new(KUBECTL.program("kubectl"));
+    command.env("KUBECONFIG", paths::kubeconfig()).env("KUBECACHEDIR", paths::state().join("kubectl-cache"));
+    command
+}

@@ -1,0 +1,71 @@
+//! Ballast's developer commands: `cargo xtask help`.
+
+mod cargo;
+mod image;
+mod lab;
+mod lint;
+mod suite;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use ballast_lab::shell::Run;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about = "Ballast's developer commands")]
+enum Task {
+    /// Bring up the lab and show a PostgreSQL surviving the loss of its primary's node
+    Demo,
+    /// Run the unit tests, then the end-to-end tests on the lab
+    Test(suite::TestOptions),
+    /// Check formatting, Rust lints, shell scripts, workflows and the chart
+    Lint,
+    /// Run a real three-node Kubernetes on this machine
+    #[command(subcommand)]
+    Lab(lab::LabTask),
+    /// Build the operator's image as an OCI archive, without Docker
+    Image(image::ImageOptions),
+    /// Generate the CRDs from the Rust types
+    Crds,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let Err(error) = run(Task::parse()).await else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+async fn run(task: Task) -> Result<()> {
+    match task {
+        Task::Demo => suite::demo().await,
+        Task::Test(options) => suite::test(&options).await,
+        Task::Lint => lint::run(),
+        Task::Lab(task) => lab::run(task).await,
+        Task::Image(options) => image::build(&options),
+        Task::Crds => cargo::command().args(["run", "--package", "ballast-api", "--example", "crds"]).show(),
+    }
+}
+
+/// The root of this checkout.
+fn root() -> &'static Path {
+    let own = Path::new(env!("CARGO_MANIFEST_DIR"));
+    own.ancestors().nth(2).unwrap_or(own)
+}
+
+/// The files under a folder, in order, leaving out build output and Git's own.
+fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in std::fs::read_dir(folder)? {
+        let entry = entry?;
+        if !entry.file_type()?.is_dir() {
+            files.push(entry.path());
+        } else if entry.file_name() != "target" && entry.file_name() != ".git" {
+            files.extend(files_under(&entry.path())?);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
