@@ -45,7 +45,8 @@ impl Lab {
         send(Request::CutOneWay { from: from.into(), to: to.into() }).await
     }
 
-    /// Kills the API server, or starts it and waits until it is ready.
+    /// Kills the API server, or starts it and waits until it is ready. The controller manager and the
+    /// scheduler go with it, as they do when they lose their leader leases.
     pub async fn api_server(&self, power: Power) -> Result<()> {
         send(Request::ApiServer(power)).await
     }

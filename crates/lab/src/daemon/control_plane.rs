@@ -64,6 +64,8 @@ pub fn start_etcd(timings: Timings) -> Result<Service> {
     command.arg("--data-dir").arg(folder().join("etcd"));
     command.args(["--listen-client-urls", ETCD_URL, "--advertise-client-urls", ETCD_URL]);
     command.arg("--listen-peer-urls=http://127.0.0.1:2380");
+    // As kubeadm does. It keeps the API server's caches of quiet resources current.
+    command.arg("--experimental-watch-progress-notify-interval=5s");
     if timings == Timings::Quick {
         // Its data never outlives the machine, and the databases under test need the disk.
         command.arg("--unsafe-no-fsync");
@@ -71,8 +73,20 @@ pub fn start_etcd(timings: Timings) -> Result<Service> {
     start("etcd", command)
 }
 
+/// Starts the API server and the two programs that depend on it to hold their leader leases.
+///
+/// In a real outage those lose their leases and restart. Kept running, the controller manager would
+/// come back with stale caches, call every node dead, and empty every Service.
+pub fn start_api(timings: Timings) -> Result<Vec<Service>> {
+    Ok(vec![
+        start_api_server()?,
+        start("kube-controller-manager", controller_manager(timings))?,
+        start("kube-scheduler", api_client("kube-scheduler"))?,
+    ])
+}
+
 /// Returns once it is ready.
-pub fn start_api_server() -> Result<Service> {
+fn start_api_server() -> Result<Service> {
     let mut command = kubernetes("kube-apiserver");
     command.args([
         format!("--etcd-servers={ETCD_URL}"),
@@ -92,7 +106,8 @@ pub fn start_api_server() -> Result<Service> {
         "--authorization-mode=Node,RBAC",
         "--allow-privileged=true",
         "--kubelet-preferred-address-types=InternalIP",
-        "--feature-gates=MutatingAdmissionPolicy=true",
+        // The cost estimate needs a newer etcd, and fills the log without one.
+        "--feature-gates=MutatingAdmissionPolicy=true,SizeBasedListCostEstimate=false",
         "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
     ]);
     let service = start("kube-apiserver", command)?;
@@ -102,18 +117,12 @@ pub fn start_api_server() -> Result<Service> {
     Ok(service)
 }
 
-/// Starts everything that is a client of the API server.
-pub fn start_clients(timings: Timings) -> Result<Vec<Service>> {
+/// Creates the lab's own objects, and starts DNS and the client host's kube-proxy.
+pub fn start_add_ons() -> Result<[Service; 2]> {
     let objects = folder().join("cluster.yaml");
     fs::write(&objects, format!(include_str!("../../config/cluster.yaml"), provisioner = PROVISIONER))?;
-    let services = vec![
-        start("kube-controller-manager", controller_manager(timings))?,
-        start("kube-scheduler", api_client("kube-scheduler"))?,
-        start("coredns", coredns()?)?,
-        start("client-kube-proxy", client_kube_proxy())?,
-    ];
     kubectl().args(["create", "--validate=false", "--filename"]).arg(objects).run()?;
-    Ok(services)
+    Ok([start("coredns", coredns()?)?, start("client-kube-proxy", client_kube_proxy())?])
 }
 
 /// kube-proxy's arguments, which keep it from changing machine-wide settings.
@@ -172,6 +181,8 @@ fn coredns() -> Result<Command> {
 
 fn api_client(program: &str) -> Command {
     let mut command = kubernetes(program);
+    // Streamed lists need a newer etcd.
+    command.arg("--feature-gates=WatchListClient=false");
     command.arg("--kubeconfig").arg(kubeconfig()).args(["--leader-elect=false", "--secure-port=0"]);
     command
 }

@@ -5,7 +5,7 @@ use std::process::Child;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
-use ballast_lab::control::Request;
+use ballast_lab::control::{Request, Settings};
 use ballast_lab::{Host, Node, NodeAction, Power};
 use k8s_openapi::jiff::Timestamp;
 
@@ -15,7 +15,8 @@ use crate::{control_plane, log, machine, network};
 
 #[derive(Default)]
 pub struct Rig {
-    api_server: Option<Service>,
+    /// Empty during an outage.
+    api: Vec<Service>,
     machines: BTreeMap<Node, Child>,
     frozen: BTreeSet<Node>,
     cut: BTreeSet<Node>,
@@ -157,9 +158,9 @@ impl Rig {
 
     fn set_api_server(&mut self, power: Power) -> Result<()> {
         match power {
-            Power::Off => self.api_server = None,
-            Power::On if self.api_server.is_none() => {
-                self.api_server = Some(control_plane::start_api_server()?);
+            Power::Off => self.api.clear(),
+            Power::On if self.api.is_empty() => {
+                self.api = control_plane::start_api(Settings::load()?.timings)?;
                 self.restored.extend(Node::ALL.map(|node| (node, Timestamp::now())));
             }
             Power::On => {}

@@ -7,6 +7,7 @@ use ballast_lab::control::{Reply, Request, Settings};
 use ballast_lab::{Host, Power, paths};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 
@@ -17,6 +18,9 @@ pub fn run() -> Result<()> {
     let timings = Settings::load()?.timings;
     // Pods must be able to read what nodes create for them, whatever the caller's umask.
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
+    // The usual soft limit is too low for the relay's connections, and for the pods that inherit it.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
     // The lab's only presence on the host's network, opened before leaving it.
     let host_relay = net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let relay_address = host_relay.local_addr()?;
@@ -32,7 +36,7 @@ pub fn run() -> Result<()> {
     control_plane::create_credentials(relay_address.port())?;
     let mut rig = Rig::default();
     rig.apply(Request::ApiServer(Power::On))?;
-    let _clients = control_plane::start_clients(timings)?;
+    let _add_ons = control_plane::start_add_ons()?;
 
     let rig = SharedRig::new(rig);
     tokio::runtime::Runtime::new()?.block_on(async {
