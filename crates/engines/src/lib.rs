@@ -1,0 +1,48 @@
+//! The built-in engines, as data. Their drivers are in `ballast-drivers`.
+
+mod postgresql;
+
+use ballast_model::Catalogue;
+
+/// Every built-in engine, with its upstream images.
+pub fn catalogue() -> Catalogue {
+    Catalogue {
+        definitions: vec![postgresql::definition()],
+        topologies: postgresql::topologies(),
+        ..Catalogue::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    fn image(catalogue: &Catalogue, version: &str) -> String {
+        let definition = catalogue.definition("postgresql").unwrap();
+        let release =
+            definition.releases.iter().find(|release| release.version.to_string() == version).unwrap();
+        catalogue.image(definition, release)
+    }
+
+    #[test]
+    fn images_default_to_upstream_with_the_operating_system_pinned() {
+        assert_eq!(image(&catalogue(), "16.4.0"), "docker.io/library/postgres:16.4-bookworm");
+        assert_eq!(image(&catalogue(), "14.7.2"), "docker.io/library/postgres:14.7-bullseye");
+    }
+
+    #[test]
+    fn the_most_specific_override_wins_and_the_registry_covers_the_rest() {
+        let overrides = [("16", "any-16"), ("16.4", "just-16.4")];
+        let overrides = overrides.map(|(prefix, image)| (prefix.parse().unwrap(), image.to_owned()));
+        let catalogue = Catalogue {
+            registry: Some("mirror.example/hub/".into()),
+            images: BTreeMap::from([("postgresql".into(), overrides.into())]),
+            ..catalogue()
+        };
+        assert_eq!(image(&catalogue, "16.4.0"), "just-16.4");
+        assert_eq!(image(&catalogue, "16.14.0"), "any-16");
+        assert_eq!(image(&catalogue, "17.5.0"), "mirror.example/hub/library/postgres:17.5-bookworm");
+    }
+}

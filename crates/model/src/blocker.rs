@@ -1,0 +1,140 @@
+//! Why something is not ready, as a value that status, Events and the command line all show.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// How much a blocker matters, most first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// Something is wrong, and may need a person.
+    Fault,
+    /// Ordinary work is under way.
+    Progress,
+    /// Worth knowing, but holds nothing up.
+    Notice,
+}
+
+macro_rules! codes {
+    ($($code:ident: $severity:ident, $remedy:literal;)*) => {
+        /// A stable name for a cause. Within a severity, root causes come before their consequences.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum Code {
+            $($code,)*
+            /// Written by a newer release.
+            #[serde(other)]
+            Unknown,
+        }
+
+        impl Code {
+            pub const ALL: &[Self] = &[$(Self::$code),*];
+
+            pub fn severity(self) -> Severity {
+                match self {
+                    $(Self::$code => Severity::$severity,)*
+                    Self::Unknown => Severity::Fault,
+                }
+            }
+
+            fn remedy(self) -> &'static str {
+                match self {
+                    $(Self::$code => $remedy,)*
+                    Self::Unknown => "Use a newer release of Ballast to read this.",
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    InvalidSpec: Fault, "Correct the field. Whatever is running keeps its last valid spec.";
+    DeletionProtected: Fault, "To delete the cluster and its data, set spec.terminationPolicy to Delete.";
+    Paused: Fault, "Remove the annotation ballast.dev/paused.";
+    ForeignObject: Fault, "Delete the object, or hand it to this cluster with the label ballast.dev/owner=released.";
+    RequestRefused: Fault, "Remove what made the API server refuse, such as a quota or an admission policy.";
+    SecretMissing: Fault, "Restore the Secret's keys, or delete it to have a new one made.";
+    NodeUnreachable: Fault, "Bring the node back. If it is off for good, taint it node.kubernetes.io/out-of-service=nodeshutdown:NoExecute.";
+    ClaimUnbound: Fault, "Check that the StorageClass exists and that its provisioner is running.";
+    ClaimDeleted: Fault, "The volume goes when its pod does. Delete the pod to rebuild the member from the primary.";
+    Unschedulable: Fault, "Add capacity, or change the component's resources or schedulingPolicy.";
+    ImagePullFailed: Fault, "Check the image's name, the registry and the pull secrets.";
+    PodSetupFailed: Fault, "Check the pod's volumes and Secrets, and its node's storage and network drivers.";
+    OutOfMemory: Fault, "Raise the component's memory limit.";
+    ContainerCrashed: Fault, "Fix what the last lines name; `kubectl logs --previous` has the rest.";
+    ForeignData: Fault, "Ballast never erases data that it cannot identify. Save it if needed, then delete the claim and the pod.";
+    EngineError: Fault, "Fix what the engine names; the agent keeps trying.";
+    AgentUnreachable: Fault, "Read the pod's log, and check that it can resolve and reach the operator's Service on port 7470.";
+    DataLost: Fault, "Bring back a volume of this cluster. To start again with no data, delete the cluster.";
+    WitnessMissing: Fault, "Bring the missing members back.";
+    FailoverDamped: Fault, "Find out why primaries keep failing; status.record.successions lists them.";
+    ReplicationBroken: Fault, "Check that the members can reach each other, on the database's port and on 7470.";
+    SwitchoverWaiting: Fault, "The primary moves once a replica that may take over has caught up.";
+    ClaimPending: Progress, "None: the volume is being provisioned.";
+    PodStarting: Progress, "None: the pod is starting.";
+    PodTerminating: Progress, "None: the pod is shutting down.";
+    Initializing: Progress, "None: the first member is creating the database.";
+    Copying: Progress, "None: the member is copying the primary's data.";
+    Rewinding: Progress, "None: the member is dropping what the primary never had.";
+    Electing: Progress, "None: the group is changing its primary.";
+    EngineStarting: Progress, "None: the server is starting or catching up.";
+    AwaitingMembers: Progress, "None, unless one of these members shows a blocker of its own.";
+    RollingOut: Progress, "None: pods are replaced one at a time, the primary last.";
+    Reconciling: Progress, "None: Ballast is applying the spec.";
+    RunningAlone: Notice, "Commits are on one volume only until a replica is back. Set durability to Required to make them wait instead.";
+    ReplicaLagging: Notice, "It is out of the read Service until it catches up. Look for long queries or a slow disk on it.";
+    ClaimsLeftOver: Notice, "Delete the claims if their data is not needed, or put the component back.";
+    FieldIgnored: Notice, "Remove the field to silence this.";
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
+}
+
+/// Keeps a status far below the API server's size limit whatever an engine prints.
+const MAX_EVIDENCE_CHARS: usize = 1500;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Blocker {
+    #[schemars(with = "String")]
+    pub code: Code,
+    /// What it is about, such as `Pod/pg-postgresql-0` or a field's path.
+    pub object: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
+    /// The cause in its source's own words.
+    pub evidence: String,
+    pub remedy: String,
+}
+
+impl Blocker {
+    pub fn new(code: Code, object: impl Into<String>, evidence: impl AsRef<str>) -> Self {
+        let evidence = evidence.as_ref().trim().chars().take(MAX_EVIDENCE_CHARS).collect();
+        Self { code, object: object.into(), since: None, evidence, remedy: code.remedy().to_owned() }
+    }
+
+    pub fn on_pod(code: Code, pod: impl fmt::Display, evidence: impl AsRef<str>) -> Self {
+        Self::new(code, format!("Pod/{pod}"), evidence)
+    }
+
+    pub fn with_remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: remedy.into(), ..self }
+    }
+
+    pub fn severity(&self) -> Severity {
+        self.code.severity()
+    }
+
+    pub fn is_same_cause(&self, other: &Self) -> bool {
+        self.code == other.code && self.object == other.object
+    }
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}: {}", self.object, self.evidence)
+    }
+}

@@ -1,0 +1,146 @@
+//! An engine as plain data. The planners read nothing else about it.
+
+use std::{collections::BTreeMap, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Version;
+
+/// Which driver an agent runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Postgresql,
+}
+
+impl Engine {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Postgresql => "postgresql",
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("this agent has no driver for {0:?}")]
+pub struct UnknownEngine(String);
+
+impl FromStr for Engine {
+    type Err = UnknownEngine;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        [Self::Postgresql]
+            .into_iter()
+            .find(|engine| engine.name() == name)
+            .ok_or_else(|| UnknownEngine(name.into()))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub name: String,
+    pub engine: Engine,
+    pub releases: Vec<Release>,
+    pub container: String,
+    /// The first is the one that clients use.
+    pub ports: Vec<Port>,
+    pub uri_scheme: String,
+    pub default_database: String,
+    pub data_volume: String,
+    pub data_path: String,
+    /// Directories outside the data volume that the engine writes to.
+    pub scratch_paths: Vec<String>,
+    pub user_id: i64,
+    pub min_memory_bytes: u64,
+    pub min_storage_bytes: u64,
+    pub max_replicas: u32,
+    pub services: Vec<ServiceDefinition>,
+    pub accounts: Vec<AccountDefinition>,
+    /// For people who run the engine's own clients in the pod.
+    pub env: BTreeMap<String, String>,
+    /// Variables that steer other operators' images, each with why it does nothing here.
+    pub inert_env: BTreeMap<String, String>,
+    /// Variables that would be wrong to ignore, each with why.
+    pub refused_env: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Release {
+    pub version: Version,
+    /// What manifests write as `componentDef`, such as `postgresql-16`.
+    pub series: String,
+    /// Releases can open each other's volumes only if this is equal.
+    pub data_format: String,
+    pub registry: String,
+    pub image: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Port {
+    pub name: String,
+    pub number: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Primary,
+    Secondary,
+}
+
+#[derive(Clone, Debug)]
+pub struct ServiceDefinition {
+    pub suffix: String,
+    pub role: Role,
+}
+
+#[derive(Clone, Debug)]
+pub struct AccountDefinition {
+    pub name: String,
+    pub privilege: Privilege,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+pub enum Privilege {
+    Administer,
+    Monitor,
+    Replicate,
+}
+
+/// A named set of components, as `clusterDef` and `topology` select it.
+#[derive(Clone, Debug)]
+pub struct Topology {
+    pub engine: String,
+    pub name: String,
+    /// Each component's name, and its Definition's.
+    pub components: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Catalogue {
+    pub definitions: Vec<Definition>,
+    /// The first of an engine's is its default.
+    pub topologies: Vec<Topology>,
+    /// Replaces the registry of every default image.
+    pub registry: Option<String>,
+    /// Images by Definition and version prefix.
+    pub images: BTreeMap<String, BTreeMap<Version, String>>,
+}
+
+impl Catalogue {
+    pub fn definition(&self, name: &str) -> Option<&Definition> {
+        self.definitions.iter().find(|definition| definition.name == name)
+    }
+
+    /// The override with the longest matching prefix, or else the default image.
+    pub fn image(&self, definition: &Definition, release: &Release) -> String {
+        let overrides = self.images.get(&definition.name).into_iter().flatten();
+        overrides
+            .filter(|(prefix, _)| release.version.starts_with(prefix))
+            .max_by_key(|(prefix, _)| prefix.parts().len())
+            .map(|(_, image)| image.clone())
+            .unwrap_or_else(|| {
+                let registry = self.registry.as_deref().unwrap_or(&release.registry);
+                format!("{}/{}", registry.trim_end_matches('/'), release.image)
+            })
+    }
+}

@@ -1,0 +1,24 @@
+//! How a pod is laid out for the agent. Old pods outlive operator upgrades, so none of this changes.
+
+pub const BIN_DIR: &str = "/ballast/bin";
+pub const AGENT: &str = "/ballast/bin/ballast-agent";
+pub const TLS_DIR: &str = "/ballast/tls";
+pub const SCRATCH_DIR: &str = "/tmp";
+
+pub const CA_FILE: &str = "ca.crt";
+pub const CERTIFICATE_FILE: &str = "tls.crt";
+pub const KEY_FILE: &str = "tls.key";
+
+pub mod env {
+    pub const ENGINE: &str = "BALLAST_ENGINE";
+    pub const NAMESPACE: &str = "BALLAST_NAMESPACE";
+    pub const COMPONENT: &str = "BALLAST_COMPONENT";
+    pub const MEMBER: &str = "BALLAST_MEMBER";
+    pub const POD_UID: &str = "BALLAST_POD_UID";
+    pub const POD_IP: &str = "BALLAST_POD_IP";
+    pub const PEER_DOMAIN: &str = "BALLAST_PEER_DOMAIN";
+    pub const OPERATOR: &str = "BALLAST_OPERATOR";
+    pub const VOLUME: &str = "BALLAST_VOLUME";
+    pub const VOLUME_BYTES: &str = "BALLAST_VOLUME_BYTES";
+    pub const MEMORY_BYTES: &str = "BALLAST_MEMORY_BYTES";
+}

@@ -1,0 +1,114 @@
+//! The messages between operator and agents, and between agents.
+//!
+//! A new operator must work with old agents, so fields are only ever added, with defaults.
+
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Assignment, Lineage, MemberId, MemberName, Password, Privilege, Report, Term};
+
+pub const VERSION: u32 = 1;
+/// Where agents reach the operator, and each other.
+pub const PORT: u16 = 7470;
+/// Where the kubelet asks whether a pod is ready, over plain HTTP.
+pub const HEALTH_PORT: u16 = 7471;
+
+/// How long an asynchronous primary may serve after asking for a lease that was granted.
+pub const LEASE: Duration = Duration::from_secs(3);
+/// How long a successor waits for such a lease, with a margin for clock drift and for stopping.
+pub const LEASE_WAIT: Duration = Duration::from_millis(3500);
+
+/// An agent's first message to the operator.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hello {
+    pub protocol: u32,
+    pub agent_version: String,
+    pub namespace: String,
+    pub component: String,
+    pub member: MemberName,
+    pub pod_uid: String,
+    pub address: IpAddr,
+}
+
+/// A reading of the sender's clock, echoed back so that a lease counts from when it was asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Sent(pub Duration);
+
+/// A primary's question: am I still in office?
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Claim {
+    pub lineage: Lineage,
+    pub term: Term,
+    pub primary: MemberId,
+    pub sent: Sent,
+}
+
+impl Claim {
+    pub fn is_upheld_by(&self, assignment: &Assignment) -> bool {
+        assignment.lineage == self.lineage
+            && assignment.term() == self.term
+            && assignment.primary == self.primary
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ToOperator {
+    Report(Box<Report>),
+    Pong,
+    /// From a primary that hears no peer.
+    Ping,
+    /// From an asynchronous primary that does not hear every peer.
+    Lease(Claim),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ToAgent {
+    Orders(Box<Orders>),
+    Ping,
+    Pong,
+    /// The record was read afresh after the claim arrived, and upholds it.
+    Lease(Claim),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Orders {
+    pub assignment: Assignment,
+    /// Absent while a Secret is missing, which must not hold up a failover.
+    pub credentials: Option<Credentials>,
+    /// Hints only: whoever answers there must still prove who it is.
+    pub addresses: BTreeMap<MemberName, IpAddr>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Credentials {
+    /// Ballast's own, so that changing a user's password cannot break replication.
+    pub replication: Password,
+    pub accounts: Vec<Account>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Account {
+    pub name: String,
+    pub privilege: Privilege,
+    pub password: Password,
+}
+
+/// A primary's heartbeat to each member that watches it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Beat {
+    pub claim: Claim,
+    /// Its server can be followed.
+    pub promoted: bool,
+}
+
+/// A member's answer to a [`Beat`] that its own assignment upholds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Echo {
+    pub claim: Claim,
+    pub from: MemberId,
+}

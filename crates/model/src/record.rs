@@ -1,0 +1,101 @@
+//! The operator's durable memory of one group.
+
+use std::{fmt, str::FromStr};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Assignment, Epoch, Format, MemberName};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub format: Format<1>,
+    pub assignment: Assignment,
+    /// Set while the office is yielded or vacant.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub election: Option<Election>,
+    /// The latest changes of primary, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub successions: Vec<Succession>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Election {
+    pub cause: Cause,
+    pub since: Timestamp,
+    /// Wins a tie. In a forced election it wins outright.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub favourite: Option<MemberName>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Succession {
+    pub at: Timestamp,
+    pub epoch: Epoch,
+    pub from: MemberName,
+    pub to: MemberName,
+    pub cause: Cause,
+}
+
+/// Why a primary leaves office.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    ServerDown,
+    Unreachable,
+    VolumeLost,
+    Forced,
+    RecordRebuilt,
+    Requested,
+    NodeCordoned,
+    PodDeleted,
+    PodOutdated,
+    ScaledIn,
+}
+
+impl Cause {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::ServerDown | Self::Unreachable | Self::VolumeLost)
+    }
+}
+
+/// What a person has asked of a group. Each request names the moment it is about, so that one
+/// left in place does nothing later.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Requests {
+    pub paused: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub switchover: Option<Takeover>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub force_promotion: Option<Takeover>,
+    /// Distrust a record that was last rebuilt before this time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rebuild_record: Option<Timestamp>,
+}
+
+/// Asks that `member` take over from the primary of `epoch`. Written `member@epoch`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Takeover {
+    pub member: MemberName,
+    pub epoch: Epoch,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected a pod's name and the current epoch, such as \"pg-postgresql-1@3\"")]
+pub struct MalformedTakeover;
+
+impl FromStr for Takeover {
+    type Err = MalformedTakeover;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (member, epoch) = text.split_once('@').ok_or(MalformedTakeover)?;
+        Ok(Self { member: member.into(), epoch: Epoch(epoch.parse().map_err(|_| MalformedTakeover)?) })
+    }
+}
+
+impl fmt::Display for Takeover {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}@{}", self.member, self.epoch)
+    }
+}

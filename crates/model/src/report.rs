@@ -1,0 +1,110 @@
+//! What an agent says about its member. A report holds nothing that changes while all is well,
+//! so a group at rest sends none.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Assignment, Epoch, Incarnation};
+
+/// The end of a member's log. The order is that of elections: the epoch that wrote the last
+/// record, then the offset.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position {
+    pub epoch: Epoch,
+    pub offset: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub incarnation: Incarnation,
+    /// The assignment on the volume. `state` is the member's response to exactly this one.
+    pub assignment: Option<Assignment>,
+    pub state: State,
+    /// It has heard nothing from the primary for half of the time to suspicion.
+    pub primary_silent: bool,
+    /// Its pod is being deleted.
+    pub terminating: bool,
+    pub failure: Option<Failure>,
+    /// As the running server states it.
+    pub server_version: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum State {
+    /// The volume holds no usable data.
+    Empty,
+    /// The volume holds files that Ballast did not put there.
+    Foreign,
+    Initializing,
+    Copying(Progress),
+    /// Its log cannot continue into the primary's. It is repaired once it is no witness.
+    Diverged,
+    Rewinding,
+    Stopped,
+    Starting,
+    Unresponsive,
+    /// It acknowledges nothing more to any earlier primary, and its log ends here.
+    Fenced(Position),
+    Standby {
+        streaming: bool,
+    },
+    /// Appointed, and on its way to being primary.
+    Promoting,
+    Primary(Primary),
+}
+
+impl State {
+    /// Whether the member could state a position and be elected.
+    pub fn holds_data(&self) -> bool {
+        !matches!(self, Self::Empty | Self::Foreign | Self::Initializing | Self::Copying(_) | Self::Rewinding)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Progress {
+    pub done_bytes: u64,
+    pub total_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Primary {
+    /// It admits clients.
+    pub open: bool,
+    /// The accounts that it was last sent are in the database.
+    pub accounts_applied: bool,
+    pub witnesses: WitnessChange,
+    /// The members that stream from it now.
+    pub followers: BTreeMap<Incarnation, Follower>,
+    /// The witnesses that it has given up on.
+    pub absent: BTreeSet<Incarnation>,
+}
+
+/// How far the primary is with the assignment's witnesses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum WitnessChange {
+    Pending,
+    /// It counts these witnesses and no others.
+    InForce,
+    /// They also hold everything from before that.
+    Complete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Follower {
+    Current,
+    /// It keeps up with receiving the log, but not with applying it.
+    Lagging,
+}
+
+/// The last thing that went wrong and has not gone right since.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    /// What the agent tried, such as "copy the primary's data".
+    pub action: String,
+    /// The engine's own words.
+    pub evidence: String,
+}
