@@ -1,0 +1,196 @@
+//! The next step, from the assignment and what is known of the server.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use ballast_model::{Assignment, Incarnation, protocol::LEASE_WAIT};
+
+use crate::{
+    Acks, Data, Duty, History, Member, Shutdown, Step,
+    server::{Primary, Pulse, Server},
+};
+
+/// How long a deleted primary serves on while it waits to be relieved. Pods get three times this.
+const PRIMARY_LINGER: Duration = Duration::from_secs(20);
+/// How long a deleted witness stays, so that commits need not stall when it goes.
+const WITNESS_LINGER: Duration = Duration::from_secs(3);
+
+impl Member {
+    /// Chooses the next step and counts it as begun. Call [`Member::finish`] or [`Member::abandon`] before the next.
+    pub fn begin(&mut self, now: Duration) -> Option<Step> {
+        let step = self.next(now)?;
+        self.anticipate(&step, now);
+        self.running = Some((step.clone(), self.term(), self.duty()));
+        Some(step)
+    }
+
+    /// Whether [`Member::begin`] would return a step.
+    pub fn has_work(&self, now: Duration) -> bool {
+        self.next(now).is_some()
+    }
+
+    /// Whether the running step has been overtaken by events.
+    pub fn should_abandon(&self, now: Duration) -> bool {
+        let (Some((step, term, duty)), Some(assignment)) = (&self.running, &self.assignment) else {
+            return false;
+        };
+        let deposed = *term != assignment.term();
+        let must_fence = self.may_be_primary() && !self.has_authority(assignment, now);
+        match step {
+            Step::Stop(Shutdown::Immediate) | Step::Detach | Step::Locate => false,
+            Step::Stop(Shutdown::Clean) => self.may_be_primary() && (deposed || must_fence),
+            Step::Await(acks) if *acks != Acks::of(assignment) => true,
+            _ => deposed || must_fence || *duty != self.duty() || self.is_leaving(now),
+        }
+    }
+
+    /// Whether a terminating agent has nothing left to do.
+    pub fn may_exit(&self, now: Duration) -> bool {
+        self.is_leaving(now) && self.server.is_stopped() && self.running.is_none()
+    }
+
+    pub(crate) fn may_be_primary(&self) -> bool {
+        matches!(self.server, Server::Primary(_) | Server::Uncertain)
+    }
+
+    fn is_leaving(&self, now: Duration) -> bool {
+        let Some(since) = self.terminating_since else { return false };
+        let Some(assignment) = self.assignment.as_ref().filter(|assignment| !assignment.paused) else {
+            return true;
+        };
+        let linger = match (self.duty(), &self.server) {
+            (Duty::Lead, Server::Primary(primary)) if !primary.followers.is_empty() => PRIMARY_LINGER,
+            // The election is quickest, and loses nothing even when asynchronous, with this member's answer.
+            (Duty::Yield | Duty::Fence, _) => PRIMARY_LINGER,
+            (Duty::Follow, Server::Standby(_)) if assignment.is_witness(&self.id) => WITNESS_LINGER,
+            _ => Duration::ZERO,
+        };
+        now >= since + linger
+    }
+
+    fn next(&self, now: Duration) -> Option<Step> {
+        let assignment = self.assignment.as_ref()?;
+        let in_office =
+            matches!(self.duty(), Duty::Lead | Duty::Yield) && self.has_authority(assignment, now);
+        match &self.server {
+            Server::Uncertain if !assignment.paused => return Some(Step::Stop(Shutdown::Immediate)),
+            Server::Primary(primary) if primary.term != assignment.term() || !in_office => {
+                return Some(Step::Stop(Shutdown::Immediate));
+            }
+            _ => {}
+        }
+        if self.is_leaving(now) {
+            return self.stop(Shutdown::Clean);
+        }
+        if assignment.paused || self.retry.as_ref().is_some_and(|retry| now < retry.not_before) {
+            return None;
+        }
+        match self.duty() {
+            Duty::Idle | Duty::Yield => self.stop(Shutdown::Clean),
+            Duty::Found => (self.data == Data::None && self.has_credentials).then_some(Step::Initialize),
+            Duty::Fence => self.fence(),
+            Duty::Lead => self.lead(assignment, now),
+            Duty::Follow => self.follow(assignment),
+        }
+    }
+
+    fn stop(&self, shutdown: Shutdown) -> Option<Step> {
+        (!self.server.is_stopped()).then_some(Step::Stop(shutdown))
+    }
+
+    /// A server that cannot be asked to stop following is stopped altogether.
+    fn detach(&self) -> Option<Step> {
+        match &self.server {
+            Server::Standby(standby) if standby.pulse == Pulse::Unresponsive => {
+                Some(Step::Stop(Shutdown::Immediate))
+            }
+            Server::Standby(standby) if standby.link.is_some() && standby.pulse == Pulse::Answering => {
+                Some(Step::Detach)
+            }
+            Server::Standby(standby) if standby.link.is_some() => Some(Step::Stop(Shutdown::Immediate)),
+            _ => None,
+        }
+    }
+
+    fn fence(&self) -> Option<Step> {
+        self.detach()
+            .or_else(|| (self.data == Data::Usable && self.fenced_at.is_none()).then_some(Step::Locate))
+    }
+
+    fn lead(&self, assignment: &Assignment, now: Duration) -> Option<Step> {
+        if let Some(step) = self.detach() {
+            return Some(step);
+        }
+        let leases_over = assignment.leaseholders.iter().all(|holder| *holder == self.id)
+            || now >= self.duty_since + LEASE_WAIT;
+        let may_write =
+            leases_over && self.has_authority(assignment, now) && self.may_stop_waiting(assignment, now);
+        match &self.server {
+            Server::Stopped if self.data == Data::Usable && may_write => {
+                Some(Step::Start(Acks::of(assignment)))
+            }
+            // Before the promotion, so that followers can attach the moment that it is done.
+            Server::Standby(standby) if standby.pulse == Pulse::Answering => {
+                self.retain(assignment).or_else(|| may_write.then(|| Step::Promote(Acks::of(assignment))))
+            }
+            Server::Primary(primary) if primary.pulse == Pulse::Answering => {
+                self.serve(primary, assignment, now)
+            }
+            _ => None,
+        }
+    }
+
+    fn may_stop_waiting(&self, assignment: &Assignment, now: Duration) -> bool {
+        !assignment.witnesses.is_async() || self.holds_lease(assignment, now)
+    }
+
+    fn serve(&self, primary: &Primary, assignment: &Assignment, now: Duration) -> Option<Step> {
+        let acks = Acks::of(assignment);
+        let in_force = primary.in_force.as_ref().filter(|in_force| in_force.acks == acks);
+        if in_force.is_none() && self.may_stop_waiting(assignment, now) {
+            return Some(Step::Await(acks));
+        }
+        // Until the witnesses hold the log, a client could read what a failover would take back.
+        if !primary.open && in_force.is_some_and(|in_force| in_force.complete) {
+            return Some(Step::Open);
+        }
+        self.retain(assignment)
+            .or_else(|| (self.has_credentials && !self.accounts_applied).then_some(Step::ApplyAccounts))
+    }
+
+    fn retain(&self, assignment: &Assignment) -> Option<Step> {
+        let others: BTreeSet<Incarnation> = assignment
+            .members
+            .values()
+            .filter(|incarnation| **incarnation != self.id.incarnation)
+            .cloned()
+            .collect();
+        (self.retained.as_ref() != Some(&others)).then_some(Step::Retain(others))
+    }
+
+    fn follow(&self, assignment: &Assignment) -> Option<Step> {
+        if let Server::Standby(standby) = &self.server {
+            let works = standby.link.as_ref().is_some_and(|link| {
+                let moved =
+                    self.contact.primary_address.is_some_and(|address| address != link.upstream.address);
+                link.term == assignment.term() && !link.stalled && !moved
+            });
+            if works && standby.pulse != Pulse::Unresponsive {
+                return None;
+            }
+        }
+        if let Some(step) = self.fence() {
+            return Some(step);
+        }
+        let upstream = self.upstream(assignment, self.contact.primary_address?);
+        // An election may count on what a witness holds, so a witness gives up nothing.
+        let may_repair = !assignment.is_witness(&self.id);
+        let repair = |step: Step| may_repair.then(|| self.stop(Shutdown::Immediate).unwrap_or(step));
+        match (self.data, self.history) {
+            (Data::Foreign, _) => None,
+            (Data::None, _) | (Data::Usable, Some(History::TooOld)) => repair(Step::Copy(upstream)),
+            (Data::Usable, Some(History::Diverged)) => repair(Step::Rewind(upstream)),
+            (Data::Usable, Some(History::Continues)) => Some(Step::Follow(upstream)),
+            (Data::Usable, None) => Some(Step::Compare(upstream, self.fenced_at?)),
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! What one member of an appointed group does next, and what it says about itself.
+//!
+//! The agent and the simulation drive the same [`Member`]: they feed it assignments, heartbeats and
+//! results, run the one [`Step`] that it asks for, and pass on its reports. Time is a reading of a
+//! monotonic clock that keeps counting while the machine is suspended.
+
+mod authority;
+mod decide;
+mod outcome;
+mod report;
+mod server;
+mod step;
+
+use std::{collections::BTreeSet, net::IpAddr, time::Duration};
+
+use ballast_model::{Assignment, Failure, Incarnation, MemberId, Office, Position, Progress, Term};
+
+use crate::{authority::Contact, server::Server};
+pub use crate::{
+    authority::{Plea, Watchdog},
+    step::{Acks, Data, Follower, Health, History, Outcome, Probe, Shutdown, Step, Upstream},
+};
+
+/// What becomes of an assignment that is offered to a member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reception {
+    /// It is old, or of another lineage.
+    Refuse,
+    /// Put it on the volume, then call [`Member::assign`].
+    Persist,
+    /// As `Persist`, but first discard the data: it is from a founding that never finished.
+    DiscardDataAndPersist,
+}
+
+/// What an assignment asks of this member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Duty {
+    Idle,
+    Found,
+    Lead,
+    Yield,
+    Fence,
+    Follow,
+}
+
+#[derive(Clone, Debug)]
+struct Retry {
+    failure: Failure,
+    attempts: u32,
+    not_before: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    id: MemberId,
+    assignment: Option<Assignment>,
+    /// When the current term, or office within it, was learned of.
+    duty_since: Duration,
+    data: Data,
+    server: Server,
+    running: Option<(Step, Term, Duty)>,
+    retry: Option<Retry>,
+    contact: Contact,
+    /// The end of the log, found with nothing able to add to it in this term.
+    fenced_at: Option<Position>,
+    /// How the log relates to that of this term's primary.
+    history: Option<History>,
+    /// Who the primary keeps its log for.
+    retained: Option<BTreeSet<Incarnation>>,
+    has_credentials: bool,
+    accounts_applied: bool,
+    progress: Progress,
+    server_version: Option<String>,
+    terminating_since: Option<Duration>,
+}
+
+impl Member {
+    /// A member as it wakes on its volume, with no server running.
+    pub fn new(id: MemberId, assignment: Option<Assignment>, data: Data, now: Duration) -> Self {
+        Self {
+            id,
+            assignment,
+            duty_since: now,
+            data,
+            server: Server::Stopped,
+            running: None,
+            retry: None,
+            contact: Contact::default(),
+            fenced_at: None,
+            history: None,
+            retained: None,
+            has_credentials: false,
+            accounts_applied: false,
+            progress: Progress::default(),
+            server_version: None,
+            terminating_since: None,
+        }
+    }
+
+    pub fn id(&self) -> &MemberId {
+        &self.id
+    }
+
+    pub fn assignment(&self) -> Option<&Assignment> {
+        self.assignment.as_ref()
+    }
+
+    pub fn consider(&self, offered: &Assignment) -> Reception {
+        let Some(held) = &self.assignment else {
+            return if self.data == Data::Foreign { Reception::Refuse } else { Reception::Persist };
+        };
+        let same_lineage = held.lineage == offered.lineage;
+        if (same_lineage && offered.stamp <= held.stamp) || (!same_lineage && held.is_bootstrapped()) {
+            return Reception::Refuse;
+        }
+        // A founder serves nobody until it has persisted the end of the founding, so nothing is lost here.
+        let founded_in_vain =
+            !held.is_bootstrapped() && held.primary == self.id && offered.primary != self.id;
+        if founded_in_vain { Reception::DiscardDataAndPersist } else { Reception::Persist }
+    }
+
+    /// Takes on an assignment that is already on the volume.
+    pub fn assign(&mut self, assignment: Assignment, now: Duration) {
+        let held = self.assignment.as_ref();
+        let new_term =
+            held.is_none_or(|held| held.term() != assignment.term() || held.lineage != assignment.lineage);
+        if new_term || held.is_some_and(|held| held.office != assignment.office) {
+            self.duty_since = now;
+            self.retry = None;
+        }
+        if new_term {
+            self.fenced_at = None;
+            self.history = None;
+            self.contact.forget_term();
+        }
+        self.assignment = Some(assignment);
+    }
+
+    pub fn data_discarded(&mut self) {
+        self.data = Data::None;
+    }
+
+    /// New passwords have arrived, and the driver has them.
+    pub fn credentials_changed(&mut self) {
+        self.has_credentials = true;
+        self.accounts_applied = false;
+    }
+
+    pub fn copy_progressed(&mut self, progress: Progress) {
+        self.progress = progress;
+    }
+
+    /// The pod is being deleted: hand over what can be handed over, then stop.
+    pub fn terminate(&mut self, now: Duration) {
+        self.terminating_since.get_or_insert(now);
+    }
+
+    /// The primary to keep a heartbeat connection with.
+    pub fn watched_primary(&self) -> Option<&MemberId> {
+        self.assignment.as_ref().filter(|_| self.duty() == Duty::Follow).map(|assignment| &assignment.primary)
+    }
+
+    fn upstream(&self, assignment: &Assignment, address: IpAddr) -> Upstream {
+        Upstream { primary: assignment.primary.clone(), epoch: assignment.epoch(), address }
+    }
+
+    fn term(&self) -> Term {
+        self.assignment.as_ref().map(Assignment::term).unwrap_or_default()
+    }
+
+    fn duty(&self) -> Duty {
+        let Some(assignment) = &self.assignment else { return Duty::Idle };
+        let is_primary = assignment.primary == self.id;
+        match assignment.office {
+            Office::Vacant => Duty::Fence,
+            Office::Founding if is_primary => Duty::Found,
+            Office::Held if is_primary => Duty::Lead,
+            Office::Yielding if is_primary => Duty::Yield,
+            Office::Held | Office::Yielding if assignment.is_member(&self.id) => Duty::Follow,
+            Office::Founding | Office::Held | Office::Yielding => Duty::Idle,
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! What the member says about itself.
+
+use std::time::Duration;
+
+use ballast_model::{self as model, Assignment, Report, State, WitnessChange};
+
+use crate::{
+    Acks, Data, Duty, History, Member, Step,
+    server::{Primary, Pulse, Server},
+};
+
+/// A replica stays ready for this long without a stream, so that a failover does not interrupt reads.
+const READY_WITHOUT_STREAM: Duration = Duration::from_secs(10);
+
+impl Member {
+    pub fn report(&self, now: Duration) -> Report {
+        Report {
+            incarnation: self.id.incarnation.clone(),
+            assignment: self.assignment.clone(),
+            state: self.state(now),
+            primary_silent: self.is_primary_silent(now),
+            terminating: self.terminating_since.is_some(),
+            failure: self.retry.as_ref().map(|retry| retry.failure.clone()),
+            server_version: self.server_version.clone(),
+        }
+    }
+
+    /// Whether Kubernetes should count the pod as ready.
+    pub fn is_ready(&self, now: Duration) -> bool {
+        match &self.server {
+            Server::Primary(primary) => primary.open && primary.pulse == Pulse::Answering,
+            Server::Standby(standby) => {
+                !self.needs_repair() && standby.streamed_at.is_some_and(|at| now < at + READY_WITHOUT_STREAM)
+            }
+            Server::Uncertain => matches!(self.running, Some((Step::Promote(_), ..))),
+            Server::Stopped => false,
+        }
+    }
+
+    fn needs_repair(&self) -> bool {
+        matches!(self.history, Some(History::Diverged | History::TooOld))
+    }
+
+    fn is_primary_silent(&self, now: Duration) -> bool {
+        let Some(assignment) = self.assignment.as_ref().filter(|_| self.duty() == Duty::Follow) else {
+            return false;
+        };
+        let heard = self.contact.primary_heard.unwrap_or(self.duty_since);
+        self.contact.primary_hung_up || now >= heard + assignment.suspect_after() / 2
+    }
+
+    fn state(&self, now: Duration) -> State {
+        match (self.running.as_ref().map(|(step, ..)| step), self.data) {
+            (Some(Step::Initialize), _) => return State::Initializing,
+            (Some(Step::Copy(_)), _) => return State::Copying(self.progress),
+            (Some(Step::Rewind(_)), _) => return State::Rewinding,
+            (_, Data::None) => return State::Empty,
+            (_, Data::Foreign) => return State::Foreign,
+            (_, Data::Usable) => {}
+        }
+        let Some(assignment) = &self.assignment else { return State::Stopped };
+        let duty = self.duty();
+        if let Some(position) = self.fenced_at.filter(|_| duty == Duty::Fence) {
+            return State::Fenced(position);
+        }
+        match &self.server {
+            _ if self.needs_repair() => State::Diverged,
+            Server::Stopped => State::Stopped,
+            Server::Uncertain if matches!(self.running, Some((Step::Promote(_), ..))) => State::Promoting,
+            Server::Uncertain => State::Starting,
+            Server::Standby(standby) => match standby.pulse {
+                Pulse::Unresponsive => State::Unresponsive,
+                Pulse::Starting => State::Starting,
+                Pulse::Answering if duty == Duty::Lead => State::Promoting,
+                Pulse::Answering => State::Standby {
+                    streaming: standby
+                        .link
+                        .as_ref()
+                        .is_some_and(|link| link.streaming && link.term == assignment.term()),
+                },
+            },
+            Server::Primary(primary) => match primary.pulse {
+                Pulse::Unresponsive => State::Unresponsive,
+                Pulse::Answering if primary.term == assignment.term() => {
+                    State::Primary(self.primary_report(primary, assignment, now))
+                }
+                Pulse::Starting | Pulse::Answering => State::Starting,
+            },
+        }
+    }
+
+    fn primary_report(&self, primary: &Primary, assignment: &Assignment, now: Duration) -> model::Primary {
+        let leased = !assignment.witnesses.is_async()
+            || assignment.outgoing.is_empty()
+            || self.holds_lease(assignment, now);
+        let in_force =
+            primary.in_force.as_ref().filter(|in_force| leased && in_force.acks == Acks::of(assignment));
+        let streaming = primary.followers.iter().filter(|(_, follower)| follower.streaming);
+        let pace = |lagging| if lagging { model::Follower::Lagging } else { model::Follower::Current };
+        model::Primary {
+            open: primary.open,
+            accounts_applied: self.accounts_applied
+                && !matches!(self.running, Some((Step::ApplyAccounts, ..))),
+            witnesses: match in_force {
+                None => WitnessChange::Pending,
+                Some(in_force) if in_force.complete => WitnessChange::Complete,
+                Some(_) => WitnessChange::InForce,
+            },
+            followers: streaming.map(|(id, follower)| (id.clone(), pace(follower.lagging))).collect(),
+            absent: primary.absent.clone(),
+        }
+    }
+}
