@@ -1,0 +1,40 @@
+//! One description of a cluster, whichever dialect it was written in.
+
+use std::collections::BTreeMap;
+
+use ballast_model::Blocker;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::ComponentSpec;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Retention {
+    #[default]
+    Delete,
+    Retain,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Blueprint {
+    /// By the name of the Component.
+    pub components: BTreeMap<String, ComponentSpec>,
+}
+
+/// What deleting the cluster does. It is read apart from the rest, so that a cluster whose spec
+/// is refused can still be deleted.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Disposal {
+    Protected,
+    /// The fate of each Component's claims. Claims of any other are kept.
+    Allowed(BTreeMap<String, Retention>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lowered {
+    /// Absent if anything was refused.
+    pub blueprint: Option<Blueprint>,
+    pub disposal: Disposal,
+    /// Every field that is refused or ignored.
+    pub findings: Vec<Blocker>,
+}

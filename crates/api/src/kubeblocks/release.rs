@@ -1,0 +1,146 @@
+//! Which engine and version a component means.
+
+use ballast_model::{Catalogue, Definition, Release, Topology, Version};
+use regex_lite::Regex;
+
+use super::{
+    ClusterComponent, ClusterSpec,
+    findings::{Findings, choices},
+    spec::text,
+};
+use crate::ComponentSpec;
+
+/// The topology that `clusterDef` selects. The outer `None` is a refusal.
+pub fn topology<'a>(
+    spec: &ClusterSpec,
+    catalogue: &'a Catalogue,
+    findings: &mut Findings,
+) -> Option<Option<&'a Topology>> {
+    let Some(engine) = text(&spec.cluster_def) else {
+        return match text(&spec.topology) {
+            Some(_) => findings.give_up("spec.topology", "a topology needs spec.clusterDef"),
+            None => Some(None),
+        };
+    };
+    let offered: Vec<&Topology> =
+        catalogue.topologies.iter().filter(|topology| topology.engine == engine).collect();
+    let Some(default) = offered.first() else {
+        let engines = choices(catalogue.topologies.iter().map(|topology| &topology.engine));
+        return findings
+            .give_up("spec.clusterDef", format!("unknown engine {engine:?}; choose from: {engines}"));
+    };
+    let name = text(&spec.topology).unwrap_or(&default.name);
+    match offered.iter().find(|topology| topology.name == name) {
+        Some(topology) => Some(Some(topology)),
+        None => {
+            let names = choices(offered.iter().map(|topology| &topology.name));
+            findings
+                .give_up("spec.topology", format!("{engine} has no topology {name:?}; choose from: {names}"))
+        }
+    }
+}
+
+pub struct Choice<'a> {
+    pub path: &'a str,
+    pub written: &'a ClusterComponent,
+    pub topology: Option<&'a Topology>,
+    /// What the component runs now.
+    pub existing: Option<&'a ComponentSpec>,
+}
+
+type Offer<'c> = (&'c Definition, &'c Release);
+
+impl Choice<'_> {
+    pub fn resolve<'c>(&self, catalogue: &'c Catalogue, findings: &mut Findings) -> Option<Offer<'c>> {
+        let all =
+            catalogue.definitions.iter().flat_map(|it| it.releases.iter().map(move |release| (it, release)));
+        let offers = self.of_topology(all.clone().collect(), findings)?;
+        let offers = self.of_component_def(offers, findings)?;
+        let offers = self.of_version(offers, findings)?;
+        let is_running = |(definition, release): &Offer| {
+            self.existing.is_some_and(|it| it.definition == definition.name && it.version == release.version)
+        };
+        // A newer operator offers newer versions, and must not move a cluster to one unasked.
+        let chosen = offers.into_iter().max_by_key(|offer| (is_running(offer), &offer.1.version))?;
+        if let Some((_, running)) = all.into_iter().find(is_running) {
+            self.check_change(running, chosen.1, findings);
+        }
+        Some(chosen)
+    }
+
+    fn of_topology<'c>(&self, mut offers: Vec<Offer<'c>>, findings: &mut Findings) -> Option<Vec<Offer<'c>>> {
+        let Some(topology) = self.topology else { return Some(offers) };
+        let name = text(&self.written.name).unwrap_or_default();
+        match topology.components.get(name) {
+            Some(wanted) => offers.retain(|(definition, _)| definition.name == *wanted),
+            None if text(&self.written.component_def).is_some() => {}
+            None => {
+                let names = choices(topology.components.keys());
+                let why =
+                    format!("the topology {} has no component {name:?}; choose from: {names}", topology.name);
+                return findings.give_up(format!("{}.name", self.path), why);
+            }
+        }
+        Some(offers)
+    }
+
+    fn of_component_def<'c>(
+        &self,
+        offers: Vec<Offer<'c>>,
+        findings: &mut Findings,
+    ) -> Option<Vec<Offer<'c>>> {
+        let field = format!("{}.componentDef", self.path);
+        let series = choices(offers.iter().map(|(_, release)| &release.series));
+        let Some(pattern) = text(&self.written.component_def) else {
+            return match self.topology {
+                Some(_) => Some(offers),
+                None => findings.give_up(field, format!("set it, or spec.clusterDef; choose from: {series}")),
+            };
+        };
+        let matching: Vec<Offer> =
+            offers.into_iter().filter(|(_, release)| names_series(pattern, &release.series)).collect();
+        if matching.is_empty() {
+            return findings.give_up(field, format!("{pattern:?} matches no engine; choose from: {series}"));
+        }
+        Some(matching)
+    }
+
+    fn of_version<'c>(&self, offers: Vec<Offer<'c>>, findings: &mut Findings) -> Option<Vec<Offer<'c>>> {
+        let Some(written) = text(&self.written.service_version) else { return Some(offers) };
+        let versions = choices(offers.iter().map(|(_, release)| &release.version));
+        let prefix = written.parse::<Version>().ok();
+        let is_match =
+            |(_, release): &Offer| prefix.as_ref().is_some_and(|prefix| release.version.starts_with(prefix));
+        let matching: Vec<Offer> = offers.into_iter().filter(is_match).collect();
+        if matching.is_empty() {
+            let why = format!("{written:?} is not offered; choose from: {versions}");
+            return findings.give_up(format!("{}.serviceVersion", self.path), why);
+        }
+        Some(matching)
+    }
+
+    fn check_change(&self, running: &Release, chosen: &Release, findings: &mut Findings) {
+        let (from, to) = (&running.version, &chosen.version);
+        let why = if running.data_format != chosen.data_format {
+            format!("the data belongs to {}, and {to} is {}", running.data_format, chosen.data_format)
+        } else if to < from {
+            format!("{to} would be a downgrade")
+        } else {
+            return;
+        };
+        findings.refuse(format!("{}.serviceVersion", self.path), format!("{why}; set it back to {from}"));
+    }
+}
+
+/// KubeBlocks' definitions are named `<series>-<add-on version>`, and matched by prefix or regular
+/// expression. Exported manifests carry the full name.
+fn names_series(pattern: &str, series: &str) -> bool {
+    let stem = format!("{series}-");
+    let is_full_name =
+        pattern.strip_prefix(&stem).is_some_and(|rest| rest.starts_with(|it: char| it.is_ascii_digit()));
+    let is_expression = pattern.contains(['^', '$', '*', '+', '?', '[', '(', '|', '\\']);
+    stem.starts_with(pattern)
+        || is_full_name
+        || (is_expression
+            && Regex::new(pattern).is_ok_and(|regex| regex.is_match(series) || regex.is_match(&stem)))
+}

@@ -1,0 +1,158 @@
+//! The schema of a `Cluster`. Every field that manifests use is here, acted on or not.
+
+use std::collections::BTreeMap;
+
+use ballast_model::Durability;
+use k8s_openapi::api::core::v1::EnvVar;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::ClusterStatus;
+use crate::{Quantity, Retention, Scheduling, labels::Labels, schema::Opaque};
+
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "apps.kubeblocks.io",
+    version = "v1",
+    kind = "Cluster",
+    namespaced,
+    category = "kubeblocks",
+    category = "all",
+    status = "ClusterStatus",
+    doc = "A database cluster, run by Ballast.",
+    printcolumn = r#"{"name": "CLUSTER-DEFINITION", "type": "string", "jsonPath": ".spec.clusterDef"}"#,
+    printcolumn = r#"{"name": "TERMINATION-POLICY", "type": "string", "jsonPath": ".spec.terminationPolicy"}"#,
+    printcolumn = r#"{"name": "STATUS", "type": "string", "jsonPath": ".status.phase"}"#,
+    printcolumn = r#"{"name": "AGE", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name": "REASON", "type": "string", "jsonPath": ".status.reason"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterSpec {
+    /// DoNotTerminate holds a deletion up. Delete and WipeOut delete the data.
+    pub termination_policy: TerminationPolicy,
+    /// The engine, such as postgresql.
+    #[schemars(length(max = 63))]
+    pub cluster_def: Option<String>,
+    /// A named set of the engine's components. It defaults to the engine's first.
+    #[schemars(length(max = 32))]
+    pub topology: Option<String>,
+    #[schemars(length(max = 128))]
+    pub component_specs: Option<Vec<ClusterComponent>>,
+    /// For the components that set none.
+    pub scheduling_policy: Option<Scheduling>,
+    pub runtime_class_name: Option<String>,
+    #[serde(default)]
+    pub shardings: Opaque,
+    #[serde(default)]
+    pub services: Opaque,
+    #[serde(default)]
+    pub backup: Opaque,
+    #[serde(default)]
+    pub restore: Opaque,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum TerminationPolicy {
+    DoNotTerminate,
+    Delete,
+    WipeOut,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ClusterComponent {
+    /// With a topology, one of its component names.
+    #[schemars(length(max = 22))]
+    pub name: Option<String>,
+    /// The engine by name, prefix or regular expression, such as postgresql-16.
+    #[schemars(length(max = 64))]
+    pub component_def: Option<String>,
+    /// Such as "16.4.0", or "16" for the highest of that series. It defaults to the highest there is, and then stays.
+    #[schemars(length(max = 32))]
+    pub service_version: Option<String>,
+    /// It defaults to 1.
+    #[schemars(range(min = 0))]
+    pub replicas: Option<i32>,
+    pub resources: Option<ResourceRequirements>,
+    pub volume_claim_templates: Option<Vec<VolumeClaimTemplate>>,
+    pub persistent_volume_claim_retention_policy: Option<RetentionPolicy>,
+    pub scheduling_policy: Option<Scheduling>,
+    pub service_account_name: Option<String>,
+    pub env: Option<Vec<EnvVar>>,
+    /// Copied to pods, claims, Services and Secrets.
+    pub labels: Option<Labels>,
+    /// Copied to pods, claims, Services and Secrets.
+    pub annotations: Option<Labels>,
+    /// Removes the pods and keeps the data.
+    pub stop: Option<bool>,
+    pub disable_exporter: Option<bool>,
+    /// Preferred (the default) waits for a replica while there is one, Required always waits, and Async never does.
+    pub durability: Option<Durability>,
+    /// Replaces the engine's image with one of the same layout and version.
+    pub image: Option<String>,
+    pub volumes: Opaque,
+    pub services: Opaque,
+    pub system_accounts: Opaque,
+    pub tls: Opaque,
+    pub issuer: Opaque,
+    pub configs: Opaque,
+    pub service_refs: Opaque,
+    pub instances: Opaque,
+    pub offline_instances: Opaque,
+    pub pod_update_policy: Opaque,
+    pub pod_upgrade_policy: Opaque,
+    pub instance_update_strategy: Opaque,
+    pub parallel_pod_management_concurrency: Opaque,
+    pub network: Opaque,
+    pub ordinals: Opaque,
+    pub flat_instance_ordinal: Opaque,
+    #[serde(rename = "enableInstanceAPI")]
+    pub enable_instance_api: Opaque,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ResourceRequirements {
+    pub limits: Option<BTreeMap<String, Quantity>>,
+    pub requests: Option<BTreeMap<String, Quantity>>,
+    pub claims: Opaque,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RetentionPolicy {
+    pub when_deleted: Option<Retention>,
+    pub when_scaled: Option<Retention>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct VolumeClaimTemplate {
+    pub name: String,
+    pub labels: Option<Labels>,
+    pub annotations: Option<Labels>,
+    pub spec: Option<ClaimSpec>,
+    #[serde(default)]
+    pub persistent_volume_claim_name: Opaque,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ClaimSpec {
+    pub access_modes: Option<Vec<String>>,
+    pub resources: Option<ResourceRequirements>,
+    /// Empty means the default class.
+    pub storage_class_name: Option<String>,
+    pub volume_mode: Option<String>,
+    pub volume_attributes_class_name: Option<String>,
+    pub selector: Opaque,
+    pub volume_name: Opaque,
+    pub data_source: Opaque,
+    pub data_source_ref: Opaque,
+}
+
+/// Templates leave an empty string where a value is unset.
+pub fn text(field: &Option<String>) -> Option<&str> {
+    field.as_deref().map(str::trim).filter(|text| !text.is_empty())
+}

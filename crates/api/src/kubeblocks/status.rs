@@ -1,0 +1,140 @@
+//! A cluster's state in KubeBlocks' words.
+
+use std::collections::BTreeMap;
+
+use ballast_model::{Blocker, Code, MemberName, Severity};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Cluster;
+use crate::{Component, Conditions, Phase, Summary};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ClusterStatus {
+    #[serde(flatten)]
+    pub summary: Summary,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub components: BTreeMap<String, ComponentSummary>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ComponentSummary {
+    #[schemars(with = "String")]
+    pub phase: Phase,
+    /// Evidence, by the object that it is about.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub message: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    pub up_to_date: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub primary: Option<MemberName>,
+    /// As the primary's server states it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub running_version: Option<String>,
+}
+
+/// `blockers` are the cluster's own; its Components' are added here.
+pub fn status(
+    cluster: &Cluster,
+    components: &[&Component],
+    mut blockers: Vec<Blocker>,
+    now: Timestamp,
+) -> ClusterStatus {
+    let generation = cluster.metadata.generation;
+    let previous = cluster.status.clone().unwrap_or_default().summary;
+    let own = blockers.iter().map(Blocker::severity).min();
+    let summaries: BTreeMap<String, ComponentSummary> = components
+        .iter()
+        .map(|component| (component.spec.short_name.clone(), summarize(component, generation, own)))
+        .collect();
+    let phases: Vec<Phase> = summaries.values().map(|summary| summary.phase).collect();
+    let phase = match (own, combine(&phases)) {
+        _ if cluster.metadata.deletion_timestamp.is_some() && !has(&blockers, Code::DeletionProtected) => {
+            Phase::Deleting
+        }
+        _ if phases.is_empty() && has(&blockers, Code::InvalidSpec) => Phase::Failed,
+        (Some(Severity::Fault), Phase::Running) if !has(&blockers, Code::DeletionProtected) => {
+            Phase::Abnormal
+        }
+        (Some(Severity::Progress), Phase::Running | Phase::Stopped) => Phase::Updating,
+        (_, phase) => phase,
+    };
+    let statuses = || components.iter().filter_map(|component| component.status.as_ref());
+    blockers.extend(statuses().flat_map(|status| status.summary.blockers.iter().cloned()));
+    let available = !components.is_empty()
+        && statuses().filter(|it| it.summary.is_true("Available")).count() == components.len();
+    let mut summary = Summary::new(generation, phase, blockers, &previous, now);
+    summary.conditions =
+        conditions(&Conditions { previous: &previous, generation, now }, &summary, available);
+    ClusterStatus { summary, components: summaries }
+}
+
+fn has(blockers: &[Blocker], code: Code) -> bool {
+    blockers.iter().any(|blocker| blocker.code == code)
+}
+
+fn summarize(
+    component: &Component,
+    generation: Option<i64>,
+    cluster_blocked: Option<Severity>,
+) -> ComponentSummary {
+    let status = component.status.clone().unwrap_or_default();
+    let is_current = component.current_summary().is_some();
+    let is_settled = matches!(status.summary.phase, Phase::Running | Phase::Stopped);
+    ComponentSummary {
+        phase: if is_settled && !is_current { Phase::Updating } else { status.summary.phase },
+        message: status.summary.blockers.into_iter().rev().map(|it| (it.object, it.evidence)).collect(),
+        observed_generation: generation,
+        up_to_date: is_current && is_settled && cluster_blocked.is_none_or(|it| it == Severity::Notice),
+        primary: status.primary,
+        running_version: status.running_version,
+    }
+}
+
+/// KubeBlocks' rule: the first match wins.
+fn combine(phases: &[Phase]) -> Phase {
+    use Phase::*;
+    let all_among = |allowed: &[Phase]| phases.iter().all(|phase| allowed.contains(phase));
+    match () {
+        () if all_among(&[Creating]) => Creating,
+        () if all_among(&[Stopped]) => Stopped,
+        () if all_among(&[Running, Stopped]) => Running,
+        () if all_among(&[Creating, Running, Stopped, Updating, Deleting]) || phases.contains(&Starting) => {
+            Updating
+        }
+        () if phases.contains(&Stopping) => Stopping,
+        () if all_among(&[Failed]) => Failed,
+        () => Abnormal,
+    }
+}
+
+fn conditions(build: &Conditions, summary: &Summary, available: bool) -> Vec<Condition> {
+    let unless = |kind: &str, codes: &[Code], succeeded: &str, failed: &str| {
+        let causes = summary.blockers.iter().filter(|it| codes.contains(&it.code)).map(Blocker::to_string);
+        match causes.collect::<Vec<_>>().join("\n") {
+            message if message.is_empty() => build.met(kind, succeeded),
+            message => build.unmet(kind, failed, &message),
+        }
+    };
+    let why_not = summary.message.as_deref().unwrap_or_default();
+    vec![
+        unless("ProvisioningStarted", &[Code::InvalidSpec], "PreCheckSucceed", "PreCheckFailed"),
+        unless(
+            "ApplyResources",
+            &[Code::RequestRefused, Code::ForeignObject],
+            "ApplyResourcesSucceed",
+            "ApplyResourcesFailed",
+        ),
+        match summary.phase {
+            Phase::Running => build.met("Ready", "ClusterReady"),
+            _ => build.unmet("Ready", "ComponentsNotReady", why_not),
+        },
+        build.explained("Available", available, summary),
+        // Ready's reason is KubeBlocks'. This one's is the blocker's code, even while clients are served.
+        build.explained("Settled", matches!(summary.phase, Phase::Running | Phase::Stopped), summary),
+    ]
+}

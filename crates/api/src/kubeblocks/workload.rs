@@ -1,0 +1,194 @@
+//! A component's resources, environment and storage.
+
+use std::collections::BTreeMap;
+
+use ballast_model::Definition;
+use k8s_openapi::api::core::v1::EnvVar;
+
+use super::{
+    ClusterComponent, ClusterSpec,
+    findings::Findings,
+    names::{CLAIM_TEMPLATE_LABEL, users_own},
+    spec::{ClaimSpec, text},
+};
+use crate::{ClaimTemplate, PodInputs, Quantity, Resources, Scheduling};
+
+const AGENT_ENV_PREFIX: &str = "BALLAST_";
+
+pub struct Workload<'a> {
+    pub path: &'a str,
+    pub written: &'a ClusterComponent,
+    pub definition: &'a Definition,
+}
+
+impl Workload<'_> {
+    pub fn pod(&self, cluster: &ClusterSpec, findings: &mut Findings) -> PodInputs {
+        let policies = [&self.written.scheduling_policy, &cluster.scheduling_policy];
+        let scheduling =
+            policies.into_iter().flatten().map(without_blanks).find(|it| *it != Scheduling::default());
+        PodInputs {
+            image: text(&self.written.image).map(str::to_owned),
+            resources: self.resources(findings),
+            env: self.env(findings),
+            scheduling: scheduling.unwrap_or_default(),
+            runtime_class_name: text(&cluster.runtime_class_name).map(str::to_owned),
+            service_account_name: text(&self.written.service_account_name).map(str::to_owned),
+        }
+    }
+
+    fn resources(&self, findings: &mut Findings) -> Resources {
+        let path = format!("{}.resources", self.path);
+        let written = self.written.resources.clone().unwrap_or_default();
+        findings.refuse_unsupported(&path, &[("claims", &written.claims)]);
+        let resources = Resources {
+            limits: amounts(&format!("{path}.limits"), &written.limits, findings),
+            requests: amounts(&format!("{path}.requests"), &written.requests, findings),
+        };
+        for (name, request) in &resources.requests {
+            if let Some(limit) = resources.limits.get(name).filter(|limit| limit.amount() < request.amount())
+            {
+                findings.refuse(
+                    format!("{path}.requests.{name}"),
+                    format!("{request} is above the limit of {limit}"),
+                );
+            }
+        }
+        let least = self.definition.min_memory_bytes;
+        if resources.limits.get("memory").and_then(Quantity::bytes).is_some_and(|bytes| bytes < least) {
+            let typed = written.limits.iter().flatten().find(|(name, _)| *name == "memory");
+            let typed = typed.map(|(_, amount)| amount.to_string()).unwrap_or_default();
+            findings.refuse(format!("{path}.limits.memory"), self.too_small(&typed, least));
+        }
+        resources
+    }
+
+    fn too_small(&self, typed: &str, least: u64) -> String {
+        format!(
+            "{typed} is too small for {} to start; give it at least {}",
+            self.definition.name,
+            Quantity::from_bytes(least)
+        )
+    }
+
+    fn env(&self, findings: &mut Findings) -> Vec<EnvVar> {
+        let mut env = Vec::new();
+        for (index, variable) in self.written.env.iter().flatten().enumerate() {
+            let (field, name) = (format!("{}.env[{index}]", self.path), &variable.name);
+            if let Some(why) = self.definition.inert_env.get(name) {
+                findings.ignore(field, format!("{name} has no effect: {why}"));
+            } else if let Some(why) = self.definition.refused_env.get(name) {
+                findings.refuse(field, format!("{name}: {why}"));
+            } else if name.starts_with(AGENT_ENV_PREFIX) {
+                findings.refuse(
+                    field,
+                    format!("{name}: names that start with {AGENT_ENV_PREFIX} are the agent's"),
+                );
+            } else {
+                env.push(variable.clone());
+            }
+        }
+        env
+    }
+
+    pub fn data_claim(&self, findings: &mut Findings) -> Option<ClaimTemplate> {
+        let wanted = &self.definition.data_volume;
+        let mut found = None;
+        for (index, template) in self.written.volume_claim_templates.iter().flatten().enumerate() {
+            let path = format!("{}.volumeClaimTemplates[{index}]", self.path);
+            if template.name != *wanted {
+                let why = format!(
+                    "{} has no volume {:?}; choose from: {wanted}",
+                    self.definition.name, template.name
+                );
+                findings.refuse(format!("{path}.name"), why);
+            } else if found.replace((path.clone(), template)).is_some() {
+                findings.refuse(format!("{path}.name"), format!("{wanted:?} is listed twice"));
+            }
+        }
+        let Some((path, template)) = found else {
+            let why = format!("add one named {wanted:?}; without it the data would go with the pod");
+            return findings.give_up(format!("{}.volumeClaimTemplates", self.path), why);
+        };
+        findings.refuse_unsupported(
+            &path,
+            &[("persistentVolumeClaimName", &template.persistent_volume_claim_name)],
+        );
+        let spec = template.spec.clone().unwrap_or_default();
+        let mut labels = users_own(&format!("{path}.labels"), &template.labels, findings);
+        labels.insert(CLAIM_TEMPLATE_LABEL.into(), wanted.clone());
+        Some(ClaimTemplate {
+            name: wanted.clone(),
+            labels,
+            annotations: users_own(&format!("{path}.annotations"), &template.annotations, findings),
+            size: self.claim_size(&format!("{path}.spec"), &spec, findings)?,
+            access_modes: spec
+                .access_modes
+                .filter(|modes| !modes.is_empty())
+                .unwrap_or(vec!["ReadWriteOnce".into()]),
+            storage_class_name: text(&spec.storage_class_name).map(str::to_owned),
+            volume_attributes_class_name: text(&spec.volume_attributes_class_name).map(str::to_owned),
+        })
+    }
+
+    fn claim_size(&self, path: &str, spec: &ClaimSpec, findings: &mut Findings) -> Option<Quantity> {
+        let ClaimSpec { selector, volume_name, data_source, data_source_ref, .. } = spec;
+        findings.refuse_unsupported(
+            path,
+            &[
+                ("selector", selector),
+                ("volumeName", volume_name),
+                ("dataSource", data_source),
+                ("dataSourceRef", data_source_ref),
+            ],
+        );
+        if text(&spec.volume_mode).is_some_and(|mode| mode != "Filesystem") {
+            findings.refuse(format!("{path}.volumeMode"), "a database needs files; choose from: Filesystem");
+        }
+        let resources = spec.resources.clone().unwrap_or_default();
+        if resources.limits.is_some_and(|limits| !limits.is_empty()) {
+            findings.ignore(format!("{path}.resources.limits"), "a claim's size is its request");
+        }
+        let field = format!("{path}.resources.requests.storage");
+        let Some(typed) = resources.requests.unwrap_or_default().remove("storage") else {
+            return findings.give_up(field, "set a size, such as 20Gi");
+        };
+        match typed.bytes() {
+            None => findings.give_up(field, malformed(&typed)),
+            Some(bytes) if bytes < self.definition.min_storage_bytes => {
+                findings.give_up(field, self.too_small(&typed.to_string(), self.definition.min_storage_bytes))
+            }
+            Some(bytes) => Some(Quantity::from_bytes(bytes)),
+        }
+    }
+}
+
+/// Each amount in its one spelling. Kubernetes reads a zero as not set.
+fn amounts(
+    path: &str,
+    written: &Option<BTreeMap<String, Quantity>>,
+    findings: &mut Findings,
+) -> BTreeMap<String, Quantity> {
+    let canonical = written.iter().flatten().filter_map(|(name, typed)| {
+        let amount =
+            typed.amount().or_else(|| findings.give_up(format!("{path}.{name}"), malformed(typed)))?;
+        let canonical =
+            if name == "cpu" { Quantity::from_cores(amount) } else { Quantity::from_bytes(typed.bytes()?) };
+        (amount > 0.0 || path.ends_with("requests")).then(|| (name.clone(), canonical))
+    });
+    canonical.collect()
+}
+
+fn malformed(typed: &Quantity) -> String {
+    format!("{:?} is not an amount; write it like 500m, 2, 512Mi or 20Gi", typed.to_string())
+}
+
+fn without_blanks(written: &Scheduling) -> Scheduling {
+    Scheduling {
+        scheduler_name: text(&written.scheduler_name).map(str::to_owned),
+        node_name: text(&written.node_name).map(str::to_owned),
+        node_selector: written.node_selector.clone().filter(|it| !it.is_empty()),
+        affinity: written.affinity.clone().filter(|it| *it != Default::default()),
+        tolerations: written.tolerations.clone().filter(|it| !it.is_empty()),
+        topology_spread_constraints: written.topology_spread_constraints.clone().filter(|it| !it.is_empty()),
+    }
+}

@@ -1,0 +1,31 @@
+//! Ballast's own labels, annotations and finalizer, the same in every dialect.
+
+use std::collections::BTreeMap;
+
+pub type Labels = BTreeMap<String, String>;
+
+pub const PREFIX: &str = "ballast.dev/";
+/// The UID of the cluster that an object belongs to. It stands in for an owner reference, which
+/// would let the garbage collector delete data.
+pub const OWNER: &str = "ballast.dev/owner";
+/// As the value of [`OWNER`]: the next cluster that needs an object of this name may take it.
+pub const RELEASED: &str = "released";
+pub const CLUSTER: &str = "ballast.dev/cluster";
+pub const COMPONENT: &str = "ballast.dev/component";
+/// A pod's own name, so that a Service can select exactly one.
+pub const MEMBER: &str = "ballast.dev/member";
+/// A digest of the user's inputs that a pod was made from.
+pub const INPUTS: &str = "ballast.dev/inputs";
+
+/// The images that a pod was given. Its spec may differ, because admission controllers rewrite them.
+pub const IMAGES: &str = "ballast.dev/images";
+/// The class that a claim asked for. Its spec cannot tell that from a default filled in later.
+pub const STORAGE_CLASS: &str = "ballast.dev/storage-class";
+
+pub const FINALIZER: &str = "ballast.dev/finalizer";
+
+pub const PAUSED: &str = "ballast.dev/paused";
+pub const SWITCHOVER: &str = "ballast.dev/switchover";
+pub const FORCE_PROMOTION: &str = "ballast.dev/force-promotion";
+pub const REBUILD_RECORD: &str = "ballast.dev/rebuild-record";
+pub const SUSPECT_AFTER: &str = "ballast.dev/suspect-after-ms";
