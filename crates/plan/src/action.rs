@@ -1,0 +1,143 @@
+//! The writes that a planner may ask for. Each can be repeated, and applies only to the object
+//! that was observed.
+
+use std::{collections::BTreeMap, fmt};
+
+use ballast_api::{Component, Quantity, labels::Labels};
+use ballast_render::secret;
+use k8s_openapi::{
+    api::{
+        core::v1::{PersistentVolumeClaim, Pod, Secret, Service},
+        policy::v1::PodDisruptionBudget,
+    },
+    apimachinery::pkg::{apis::meta::v1::ObjectMeta, util::intstr::IntOrString},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Component,
+    Pod,
+    PersistentVolumeClaim,
+    Service,
+    PodDisruptionBudget,
+    Secret,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Object {
+    Component(Box<Component>),
+    Pod(Box<Pod>),
+    Claim(Box<PersistentVolumeClaim>),
+    Service(Box<Service>),
+    Budget(Box<PodDisruptionBudget>),
+    Secret(Box<Secret>),
+}
+
+impl Object {
+    pub fn target(&self) -> Target {
+        match self {
+            Self::Component(it) => Target::new(Kind::Component, &it.metadata),
+            Self::Pod(it) => Target::new(Kind::Pod, &it.metadata),
+            Self::Claim(it) => Target::new(Kind::PersistentVolumeClaim, &it.metadata),
+            Self::Service(it) => Target::new(Kind::Service, &it.metadata),
+            Self::Budget(it) => Target::new(Kind::PodDisruptionBudget, &it.metadata),
+            Self::Secret(it) => Target::new(Kind::Secret, &it.metadata),
+        }
+    }
+}
+
+/// An object as it was observed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub kind: Kind,
+    pub name: String,
+    pub uid: Option<String>,
+    pub resource_version: Option<String>,
+}
+
+impl Target {
+    pub fn new(kind: Kind, metadata: &ObjectMeta) -> Self {
+        Self {
+            kind,
+            name: metadata.name.clone().unwrap_or_default(),
+            uid: metadata.uid.clone(),
+            // The kubelet rewrites a pod all the time, and nothing that it writes changes a decision.
+            resource_version: metadata.resource_version.clone().filter(|_| kind != Kind::Pod),
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:?}/{}", self.kind, self.name)
+    }
+}
+
+/// Entries to set, or with `None` to remove.
+pub type Edits = BTreeMap<String, Option<String>>;
+
+#[derive(Clone, PartialEq)]
+pub enum Change {
+    Metadata { labels: Edits, annotations: Edits },
+    Selector(Edits),
+    MinAvailable(Option<IntOrString>),
+    Storage(Quantity),
+    SecretData(secret::Data),
+}
+
+/// It has no `Debug`, because it may hold a password.
+#[derive(Clone, PartialEq)]
+pub enum Action {
+    Create(Object),
+    Replace(Box<Component>),
+    Patch(Target, Change),
+    Delete(Target),
+}
+
+impl Action {
+    pub fn target(&self) -> Target {
+        match self {
+            Self::Create(object) => object.target(),
+            Self::Replace(component) => Target::new(Kind::Component, &component.metadata),
+            Self::Patch(target, _) | Self::Delete(target) => target.clone(),
+        }
+    }
+
+    /// Adds what `wanted` has and `found` lacks. What others have put there stays.
+    pub(crate) fn align_metadata(kind: Kind, found: &ObjectMeta, wanted: &ObjectMeta) -> Option<Self> {
+        let (labels, annotations) =
+            (missing(&found.labels, &wanted.labels), missing(&found.annotations, &wanted.annotations));
+        (!labels.is_empty() || !annotations.is_empty())
+            .then(|| Self::Patch(Target::new(kind, found), Change::Metadata { labels, annotations }))
+    }
+
+    pub(crate) fn label(kind: Kind, found: &ObjectMeta, key: &str, value: Option<&str>) -> Self {
+        let labels = Edits::from([(key.to_owned(), value.map(str::to_owned))]);
+        Self::Patch(Target::new(kind, found), Change::Metadata { labels, annotations: Edits::new() })
+    }
+
+    /// Nothing, if it is being deleted already.
+    pub(crate) fn delete(kind: Kind, found: &ObjectMeta) -> Option<Self> {
+        found.deletion_timestamp.is_none().then(|| Self::Delete(Target::new(kind, found)))
+    }
+}
+
+pub(crate) fn missing(found: &Option<Labels>, wanted: &Option<Labels>) -> Edits {
+    let differs =
+        |(key, value): &(&String, &String)| found.as_ref().and_then(|found| found.get(*key)) != Some(*value);
+    wanted.iter().flatten().filter(differs).map(|(key, value)| (key.clone(), Some(value.clone()))).collect()
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = match self {
+            Self::Create(_) => "create",
+            Self::Replace(_) | Self::Patch(_, Change::MinAvailable(_) | Change::SecretData(_)) => "update",
+            Self::Patch(_, Change::Metadata { .. }) => "label",
+            Self::Patch(_, Change::Selector(_)) => "route",
+            Self::Patch(_, Change::Storage(_)) => "grow",
+            Self::Delete(_) => "delete",
+        };
+        write!(formatter, "{verb} {}", self.target())
+    }
+}

@@ -1,0 +1,227 @@
+//! From a vacant office to a new primary.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use ballast_model::{
+    Assignment, Blocker, Cause, Code, Election, MemberId, Office, Position, Quorum, Record, State,
+    Succession, Takeover,
+};
+
+use super::{Decision, View, is_async, list, witnesses};
+
+/// How long to wait for answers that are not needed, but would give the winner its witnesses.
+const STRAGGLERS: Duration = Duration::from_millis(300);
+/// How long to wait for a live member whose answer would change the result.
+const PATIENCE: Duration = Duration::from_secs(10);
+const SUCCESSIONS_KEPT: usize = 10;
+
+type Answers = BTreeMap<MemberId, Position>;
+
+pub fn open(record: &mut Record, election: Election) {
+    let assignment = &mut record.assignment;
+    if is_async(assignment) {
+        assignment.leaseholders.insert(assignment.primary.clone());
+    }
+    assignment.stamp.term.epoch = assignment.epoch().next();
+    assignment.office = Office::Vacant;
+    record.election = Some(election);
+}
+
+/// A deposed primary's lease ends when it says that it has stopped, or once a successor has waited it out.
+pub fn release_leases(assignment: &mut Assignment, view: &View) {
+    let state = |member| view.current(member, assignment).map(|report| &report.state);
+    let waited_out = matches!(state(&assignment.primary), Some(State::Primary(_)));
+    let has_stopped = |member| {
+        matches!(
+            state(member),
+            Some(State::Fenced(_) | State::Stopped | State::Diverged | State::Standby { .. })
+        )
+    };
+    let holders = assignment.leaseholders.iter().filter(|holder| !waited_out && !has_stopped(holder));
+    assignment.leaseholders = holders.cloned().collect();
+}
+
+/// Whether these members between them hold every acknowledged write, and leave too few others to acknowledge more.
+pub fn is_quorate(assignment: &Assignment, includes: impl Fn(&MemberId) -> bool) -> bool {
+    assignment.quorums().all(|quorum| {
+        quorum.members.iter().filter(|member| includes(member)).count() >= quorum.answers_needed()
+    })
+}
+
+pub fn advance(record: &mut Record, view: &View, decision: &mut Decision) {
+    let assignment = &record.assignment;
+    let mut election = record.election.clone().unwrap_or(Election {
+        cause: Cause::RecordRebuilt,
+        since: view.now,
+        favourite: None,
+    });
+    let answers: Answers = assignment
+        .member_ids()
+        .filter_map(|member| match view.current(&member, assignment)?.state {
+            State::Fenced(position) => Some((member, position)),
+            _ => None,
+        })
+        .collect();
+    let is_safe = answers.contains_key(&assignment.primary)
+        || is_quorate(assignment, |member| answers.contains_key(member));
+    if let Some(takeover) =
+        view.requests.force_promotion.as_ref().filter(|it| it.epoch == assignment.epoch() && !is_safe)
+    {
+        election = Election { cause: Cause::Forced, favourite: Some(takeover.member.clone()), ..election };
+    }
+    let forced = answers
+        .keys()
+        .find(|member| election.cause == Cause::Forced && election.favourite.as_ref() == Some(&member.name));
+    let pool = match forced {
+        Some(_) => Some(answers.clone()),
+        None => electorate(assignment, &election, &answers, view, decision),
+    };
+    let winner = pool
+        .as_ref()
+        .and_then(|pool| forced.filter(|_| !is_safe).or_else(|| best(pool, &election, assignment, view)));
+    if let (Some(pool), Some(winner)) = (&pool, winner) {
+        return appoint(record, winner.clone(), pool, election.cause, view);
+    }
+    let can_answer =
+        |member: &_| view.live_member(member, assignment).is_some_and(|report| report.state.holds_data());
+    decision.blockers.push(if can_answer(&assignment.primary) || is_quorate(assignment, can_answer) {
+        let evidence = format!(
+            "epoch {}: {:?}; the members are saying what they hold",
+            assignment.epoch(),
+            election.cause
+        );
+        Blocker::new(Code::Electing, &view.group, evidence)
+    } else {
+        blocked(assignment, view, can_answer)
+    });
+}
+
+/// The answers to choose from, once they are enough and nobody is worth waiting for.
+fn electorate(
+    assignment: &Assignment,
+    election: &Election,
+    answers: &Answers,
+    view: &View,
+    decision: &mut Decision,
+) -> Option<Answers> {
+    let former = &assignment.primary;
+    let awaited: BTreeSet<MemberId> = assignment
+        .member_ids()
+        .filter(|member| !answers.contains_key(member))
+        .filter(|member| view.live_member(member, assignment).is_some_and(|report| report.state.holds_data()))
+        .collect();
+    let mut others = answers.clone();
+    others.remove(former);
+    let others_suffice = is_quorate(assignment, |member| others.contains_key(member));
+    let is_planned = !election.cause.is_failure();
+    // A failed primary may be ahead, but only by what it never acknowledged, and it is slow to restart.
+    let pool = if others_suffice && !is_planned { others } else { answers.clone() };
+    if !others_suffice && !pool.contains_key(former) {
+        return None;
+    }
+    let matters = |member: &MemberId| match is_planned {
+        true => member == former || election.favourite.as_ref() == Some(&member.name),
+        false => !others_suffice && assignment.is_witness(member),
+    };
+    let wait = match () {
+        () if awaited.iter().any(matters) => PATIENCE,
+        () if awaited.iter().any(|member| member != former) => STRAGGLERS,
+        () => Duration::ZERO,
+    };
+    let left = wait.saturating_sub(view.since(election.since));
+    if !left.is_zero() {
+        decision.recheck_within(left);
+        return None;
+    }
+    Some(pool)
+}
+
+/// The longest log wins. Everything else only breaks ties.
+fn best<'a>(
+    pool: &'a Answers,
+    election: &Election,
+    assignment: &Assignment,
+    view: &View,
+) -> Option<&'a MemberId> {
+    let rank = |(member, position): &(&MemberId, &Position)| {
+        let name = &member.name;
+        let is_favourite = election.favourite.as_ref() == Some(name);
+        (
+            **position,
+            !view.is_leaving(name),
+            is_favourite,
+            **member != assignment.primary,
+            view.departure(name).is_none(),
+        )
+    };
+    pool.iter().rev().max_by_key(rank).map(|(member, _)| member)
+}
+
+fn appoint(record: &mut Record, winner: MemberId, pool: &Answers, cause: Cause, view: &View) {
+    let assignment = &mut record.assignment;
+    let Some(end) = pool.get(&winner) else { return };
+    // A log that another epoch ended may have diverged, and a witness may not be rewound.
+    let continuing = pool.iter().filter(|(member, position)| {
+        **member != winner
+            && position.epoch == end.epoch
+            && *position <= end
+            && !view.is_leaving(&member.name)
+    });
+    let standbys = continuing.map(|(member, _)| member.clone()).collect();
+    record.successions.push(Succession {
+        at: view.now,
+        epoch: assignment.epoch(),
+        from: assignment.primary.name.clone(),
+        to: winner.name.clone(),
+        cause,
+    });
+    record.successions.drain(..record.successions.len().saturating_sub(SUCCESSIONS_KEPT));
+    record.election = None;
+    assignment.office = Office::Held;
+    // The winner is its own witness until the others hold its promotion point.
+    assignment.witnesses = Quorum::alone(&winner);
+    assignment.outgoing.clear();
+    assignment.primary = winner;
+    witnesses::aim_for(assignment, witnesses::quorum_of(standbys, &assignment.primary, view));
+}
+
+/// Why nobody can be appointed while only these members can answer.
+pub fn blocked(assignment: &Assignment, view: &View, can_answer: impl Fn(&MemberId) -> bool) -> Blocker {
+    let is_wiped = |member: &MemberId| assignment.members.get(&member.name) != Some(&member.incarnation);
+    let describe = |member: &MemberId| {
+        format!("{}{}", member.name, if is_wiped(member) { " (volume lost)" } else { "" })
+    };
+    let survivors = assignment
+        .member_ids()
+        .filter(|member| view.live_member(member, assignment).is_none_or(|it| it.state.holds_data()));
+    if survivors.count() == 0 {
+        let evidence =
+            format!("no member has any data; the last primary was {}", describe(&assignment.primary));
+        return Blocker::new(Code::DataLost, &view.group, evidence);
+    }
+    let witnesses = assignment.quorums().flat_map(|quorum| &quorum.members);
+    let missing: BTreeSet<&MemberId> =
+        witnesses.chain([&assignment.primary]).filter(|member| !can_answer(member)).collect();
+    let evidence =
+        format!("acknowledged writes may exist only on {}", list(missing.into_iter().map(describe)));
+    witness_missing(assignment, view, evidence)
+}
+
+pub fn witness_missing(assignment: &Assignment, view: &View, evidence: String) -> Blocker {
+    let blocker = Blocker::new(Code::WitnessMissing, &view.group, evidence);
+    let survivors = assignment
+        .member_ids()
+        .filter(|member| view.live_member(member, assignment).is_some_and(|it| it.state.holds_data()));
+    let Some(survivor) = survivors.max_by_key(|member| assignment.is_witness(member)) else { return blocker };
+    let takeover = Takeover { member: survivor.name, epoch: assignment.epoch() };
+    let remedy = format!(
+        "{} If they are gone for good, annotate the cluster with {}={takeover}. That loses for ever every write that {} has not received.",
+        blocker.remedy,
+        ballast_api::labels::FORCE_PROMOTION,
+        takeover.member,
+    );
+    blocker.with_remedy(remedy)
+}

@@ -1,0 +1,102 @@
+//! All that the protocol knows about the world.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use ballast_model::{Assignment, Cause, Durability, Lineage, MemberId, MemberName, Report, Requests, State};
+use jiff::Timestamp;
+
+/// The operator's connection to an agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link {
+    /// A question has gone unanswered for this long; zero if none is open.
+    Open(Duration),
+    Closed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Heard {
+    pub report: Report,
+    pub link: Link,
+}
+
+#[derive(Clone, Debug)]
+pub struct View {
+    /// How blockers name the group.
+    pub group: String,
+    pub now: Timestamp,
+    /// How long this operator has been listening.
+    pub listening_for: Duration,
+    /// Used only if the group is founded in this pass.
+    pub fresh_lineage: Lineage,
+    pub wanted: BTreeSet<MemberName>,
+    /// The names whose volumes exist, and so might hold data.
+    pub with_volumes: BTreeSet<MemberName>,
+    /// Members that should not be primary for much longer, and why.
+    pub departing: BTreeMap<MemberName, Cause>,
+    pub durability: Durability,
+    pub suspect_after_ms: u32,
+    pub requests: Requests,
+    /// The last report under each name. A name that is missing is unknown, not empty.
+    pub heard: BTreeMap<MemberName, Heard>,
+}
+
+impl View {
+    pub fn suspect_after(&self) -> Duration {
+        Duration::from_millis(self.suspect_after_ms.into())
+    }
+
+    /// How long an agent has given no sign of life. A closed connection is as good as for ever.
+    pub fn silence(&self, name: &MemberName) -> Duration {
+        match self.heard.get(name).map(|heard| heard.link) {
+            Some(Link::Open(unanswered)) => unanswered,
+            Some(Link::Closed) => Duration::MAX,
+            None => self.listening_for,
+        }
+    }
+
+    /// The report under this name, if its agent still answers.
+    pub fn live(&self, name: &MemberName) -> Option<&Report> {
+        self.heard.get(name).map(|heard| &heard.report).filter(|_| self.silence(name) < self.suspect_after())
+    }
+
+    /// As [`View::live`], if it is from this very volume and that holds no other lineage's data.
+    pub fn live_member(&self, member: &MemberId, assignment: &Assignment) -> Option<&Report> {
+        self.live(&member.name)
+            .filter(|report| report.incarnation == member.incarnation && belongs(report, assignment))
+    }
+
+    /// As [`View::live_member`], if it also responds to the assignment's term.
+    pub fn current(&self, member: &MemberId, assignment: &Assignment) -> Option<&Report> {
+        let in_term =
+            |held: &Assignment| held.lineage == assignment.lineage && held.term() == assignment.term();
+        self.live_member(member, assignment).filter(|report| report.assignment.as_ref().is_some_and(in_term))
+    }
+
+    pub fn departure(&self, name: &MemberName) -> Option<Cause> {
+        if self.heard.get(name).is_some_and(|heard| heard.report.terminating) {
+            Some(Cause::PodDeleted)
+        } else if !self.wanted.contains(name) {
+            Some(Cause::ScaledIn)
+        } else {
+            self.departing.get(name).copied()
+        }
+    }
+
+    /// Whether it is about to stop, as opposed to merely being in an awkward place.
+    pub fn is_leaving(&self, name: &MemberName) -> bool {
+        matches!(self.departure(name), Some(Cause::PodDeleted | Cause::ScaledIn))
+    }
+
+    pub fn since(&self, time: Timestamp) -> Duration {
+        Duration::try_from(self.now.duration_since(time)).unwrap_or_default()
+    }
+}
+
+/// Whether a volume is free of data that is not this group's.
+pub fn belongs(report: &Report, assignment: &Assignment) -> bool {
+    let other_lineage = |held: &Assignment| held.is_bootstrapped() && held.lineage != assignment.lineage;
+    report.state != State::Foreign && !report.assignment.as_ref().is_some_and(other_lineage)
+}

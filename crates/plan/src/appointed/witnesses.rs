@@ -1,0 +1,92 @@
+//! Keeping the witnesses equal to the replicas that work.
+//!
+//! A change is recorded before the primary hears of it, and the old quorum stays in the record
+//! until the primary has confirmed that the new one holds everything.
+
+use std::collections::BTreeSet;
+
+use ballast_model::{Assignment, Durability, MemberId, Primary, Quorum, State, WitnessChange};
+
+use super::View;
+
+/// From this size on, a commit waits for two witnesses, so that any two members may be lost.
+const TWO_COPIES_FROM: usize = 5;
+
+pub fn adjust(assignment: &mut Assignment, view: &View) {
+    // A primary on its way out loses its followers, and must not go alone because of that.
+    let Some(report) = view.current(&assignment.primary, assignment).filter(|report| !report.terminating)
+    else {
+        return;
+    };
+    let State::Primary(primary) = &report.state else { return };
+    if report.assignment.as_ref().is_none_or(|held| held.stamp != assignment.stamp) {
+        return;
+    }
+    let holds_up_repair = assignment
+        .outgoing
+        .iter()
+        .flat_map(|quorum| &quorum.members)
+        .any(|it| needs_repair(it, assignment, view));
+    match primary.witnesses {
+        WitnessChange::Complete => assignment.outgoing.clear(),
+        // The primary holds whatever the outgoing quorums do, and no longer counts them.
+        WitnessChange::InForce if holds_up_repair => {
+            assignment.outgoing = vec![Quorum::alone(&assignment.primary)]
+        }
+        WitnessChange::InForce | WitnessChange::Pending => {}
+    }
+    aim_for(assignment, wanted(assignment, primary, view));
+}
+
+pub fn aim_for(assignment: &mut Assignment, quorum: Quorum) {
+    if assignment.witnesses != quorum {
+        assignment.outgoing.retain(|outgoing| *outgoing != quorum);
+        assignment.outgoing.push(std::mem::replace(&mut assignment.witnesses, quorum));
+    }
+}
+
+/// A quorum that acknowledges nothing, so writes wait.
+pub fn nobody() -> Quorum {
+    Quorum { members: BTreeSet::new(), copies: 1 }
+}
+
+pub fn quorum_of(members: BTreeSet<MemberId>, primary: &MemberId, view: &View) -> Quorum {
+    let copies = match view.durability {
+        Durability::Required if members.is_empty() => return nobody(),
+        _ if members.is_empty() => return Quorum::alone(primary),
+        Durability::Async => 0,
+        // With only two witnesses left, waiting for both would stall on either.
+        _ if view.wanted.len() >= TWO_COPIES_FROM && members.len() > 2 => 2,
+        _ => 1,
+    };
+    Quorum { members, copies }
+}
+
+fn wanted(assignment: &Assignment, primary: &Primary, view: &View) -> Quorum {
+    let is_listed = |member: &MemberId| assignment.witnesses.members.contains(member);
+    let fit: Vec<MemberId> = assignment
+        .member_ids()
+        .filter(|member| {
+            *member != assignment.primary
+                && view.wanted.contains(&member.name)
+                && !needs_repair(member, assignment, view)
+        })
+        .collect();
+    let working = fit.iter().filter(|member| {
+        let id = &member.incarnation;
+        !view.is_leaving(&member.name)
+            && !primary.absent.contains(id)
+            && (is_listed(member) || primary.followers.contains_key(id))
+    });
+    let mut members: BTreeSet<MemberId> = working.cloned().collect();
+    if members.is_empty() && view.durability == Durability::Required {
+        // Writes wait either way. This way the witnesses can still settle an election.
+        members.extend(fit.into_iter().filter(is_listed));
+    }
+    quorum_of(members, &assignment.primary, view)
+}
+
+fn needs_repair(member: &MemberId, assignment: &Assignment, view: &View) -> bool {
+    view.current(member, assignment)
+        .is_some_and(|report| matches!(report.state, State::Diverged | State::Empty))
+}

@@ -1,0 +1,134 @@
+//! The cluster planner: it alone creates and deletes Components, and the Secrets that they share.
+
+mod deletion;
+mod secrets;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use ballast_api::{Component, ComponentSpec, Lowered, labels};
+use ballast_model::{Blocker, Catalogue, Code, Password};
+use ballast_render::Owner;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
+use kube::ResourceExt;
+
+use crate::{
+    Action, Kind, Object,
+    ownership::{Ownership, foreign, is_ours, ownership},
+};
+
+/// The source of everything random, passed in so that planning stays a function of its arguments.
+pub trait Mint {
+    fn password(&mut self) -> Password;
+    /// The certificate of the authority that signs for agents.
+    fn authority(&self) -> &str;
+    /// A certificate and key for a Component's agents.
+    fn identity(&mut self, namespace: &str, component: &str) -> Result<Identity, String>;
+}
+
+pub struct Identity {
+    pub certificate: String,
+    pub key: Password,
+}
+
+/// The objects whose names could be this cluster's, whoever owns them.
+pub struct Observed<'a> {
+    pub owner: Owner,
+    pub deleting: bool,
+    pub catalogue: &'a Catalogue,
+    pub components: Vec<Arc<Component>>,
+    pub secrets: Vec<Arc<Secret>>,
+    pub claims: Vec<Arc<PersistentVolumeClaim>>,
+}
+
+impl Observed<'_> {
+    pub fn own_components(&self) -> impl Iterator<Item = &Component> {
+        self.components.iter().map(Arc::as_ref).filter(|component| is_ours(&component.metadata, &self.owner))
+    }
+
+    pub fn existing_specs(&self) -> BTreeMap<String, ComponentSpec> {
+        self.own_components().map(|component| (component.name_any(), component.spec.clone())).collect()
+    }
+
+    fn own_claims(&self) -> impl Iterator<Item = &PersistentVolumeClaim> {
+        self.claims.iter().map(Arc::as_ref).filter(|claim| is_ours(&claim.metadata, &self.owner))
+    }
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub actions: Vec<Action>,
+    pub blockers: Vec<Blocker>,
+    /// Nothing of a deleted cluster is left, so its finalizer may go.
+    pub finished: bool,
+}
+
+pub fn plan(lowered: &Lowered, observed: &Observed, mint: &mut dyn Mint) -> Plan {
+    let mut plan = Plan::default();
+    if observed.deleting {
+        match deletion::plan(&lowered.disposal, observed) {
+            Some(deletion) => return deletion,
+            // A protected cluster goes on being run, for as long as it takes somebody to notice.
+            None => plan.blockers.push(deletion::protected(&observed.owner)),
+        }
+    }
+    plan.blockers.extend(lowered.findings.iter().cloned());
+    let Some(blueprint) = &lowered.blueprint else { return plan };
+    for (name, spec) in &blueprint.components {
+        converge_component(name, spec, observed, mint, &mut plan);
+    }
+    let dropped = observed
+        .own_components()
+        .filter(|component| !blueprint.components.contains_key(&component.name_any()));
+    plan.actions.extend(dropped.filter_map(|component| Action::delete(Kind::Component, &component.metadata)));
+    // A component that is renamed by mistake must not take the only copy of its data along.
+    for claim in
+        observed.own_claims().filter(|claim| !blueprint.components.contains_key(component_of(*claim)))
+    {
+        let evidence = format!("{} is kept, though its component is no longer in the spec", claim.name_any());
+        plan.blockers.push(Blocker::new(
+            Code::ClaimsLeftOver,
+            format!("Component/{}", component_of(claim)),
+            evidence,
+        ));
+    }
+    if let Some(action) = plan.actions.first() {
+        plan.blockers.push(Blocker::new(
+            Code::Reconciling,
+            format!("Cluster/{}", observed.owner.name),
+            action.to_string(),
+        ));
+    }
+    plan
+}
+
+fn converge_component(
+    name: &str,
+    spec: &ComponentSpec,
+    observed: &Observed,
+    mint: &mut dyn Mint,
+    plan: &mut Plan,
+) {
+    let wanted = observed.owner.component(name, spec);
+    let found = observed.components.iter().find(|component| component.name_any() == name);
+    if let Some(found) =
+        found.filter(|found| ownership(&found.metadata, &observed.owner) == Ownership::Foreign)
+    {
+        return plan.blockers.push(foreign(Kind::Component, &found.metadata));
+    }
+    let secrets_exist = secrets::converge(name, spec, observed, mint, plan);
+    match found {
+        None if secrets_exist => plan.actions.push(Action::Create(Object::Component(wanted.into()))),
+        Some(found) if found.metadata.deletion_timestamp.is_none() => {
+            let mut updated = Component { spec: spec.clone(), ..Component::clone(found) };
+            updated.labels_mut().extend(wanted.labels().clone());
+            if updated != **found {
+                plan.actions.push(Action::Replace(updated.into()));
+            }
+        }
+        _ => {}
+    }
+}
+
+fn component_of(object: &impl ResourceExt) -> &str {
+    object.labels().get(labels::COMPONENT).map_or("", String::as_str)
+}

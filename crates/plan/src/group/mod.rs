@@ -1,0 +1,154 @@
+//! The group planner: one Component's record, pods, claims, Services and status.
+//!
+//! There is no global health gate. Each action has its own preconditions, so that a corrected
+//! spec, a stop or a delete works from every broken state.
+
+mod diagnosis;
+mod observed;
+mod orders;
+mod rollout;
+mod routing;
+mod seat;
+mod status;
+mod workload;
+
+use std::time::Duration;
+
+use ballast_api::{ComponentStatus, labels};
+use ballast_model::{Assignment, Blocker, Cause, Code, MemberName, Record, Severity, protocol::Orders};
+use ballast_render::{Owner, Renderer};
+use kube::ResourceExt;
+pub use observed::{Agent, NodeState, Note, Observed};
+
+use self::seat::Seat;
+use crate::{
+    Action,
+    appointed::{self, Decision, View},
+};
+
+/// While something is awaited, its cause may change without any watched object changing.
+const WHILE_BLOCKED: Duration = Duration::from_secs(2);
+
+pub struct Plan {
+    /// It holds the record, so it is stored before anything else is done.
+    pub status: ComponentStatus,
+    pub orders: Option<Orders>,
+    /// The UIDs of this Component's pods. Only their agents may be sent its passwords.
+    pub recipients: Vec<String>,
+    /// In order of urgency.
+    pub actions: Vec<Action>,
+    /// The UID of a pod whose agent should be asked for a sign of life.
+    pub probe: Option<String>,
+    /// The UIDs of the objects whose latest Event would explain a blocker.
+    pub wanted_notes: Vec<String>,
+    pub recheck: Option<Duration>,
+}
+
+/// What every part of the planner reads.
+struct Group<'a> {
+    observed: &'a Observed<'a>,
+    render: Renderer<'a>,
+    owner: Owner,
+    seats: Vec<Seat<'a>>,
+    view: View,
+    /// As decided in this pass.
+    record: Option<Record>,
+}
+
+/// What they all add to.
+#[derive(Default)]
+struct Work {
+    actions: Vec<Action>,
+    blockers: Vec<Blocker>,
+}
+
+impl Group<'_> {
+    fn assignment(&self) -> Option<&Assignment> {
+        self.record.as_ref().map(|record| &record.assignment)
+    }
+
+    fn serving_primary(&self) -> Option<&MemberName> {
+        let assignment = self.assignment().filter(|_| !self.is_winding_down())?;
+        appointed::serving_primary(assignment, &self.view).map(|_| &assignment.primary.name)
+    }
+
+    fn primary_seat(&self) -> Option<&Seat<'_>> {
+        self.seats.iter().find(|seat| self.assignment().is_some_and(|it| it.primary.name == seat.name))
+    }
+
+    fn is_deleting(&self) -> bool {
+        self.observed.component.metadata.deletion_timestamp.is_some()
+    }
+
+    fn is_winding_down(&self) -> bool {
+        self.is_deleting() || self.observed.component.spec.stopped
+    }
+}
+
+/// Fails if this release has no such engine or version, as after a downgrade of Ballast.
+pub fn plan(observed: &Observed) -> Result<Plan, Blocker> {
+    let component = observed.component;
+    let render = renderer(observed)?;
+    let owner = Owner::of_component(component);
+    let seats = seat::seats(observed, &render, &owner);
+    let view = seat::view(observed, &seats);
+    let mut group = Group { observed, render, owner, seats, view, record: component.record().cloned() };
+    let decision = if group.is_winding_down() {
+        Decision { record: group.record.clone(), ..Decision::default() }
+    } else {
+        if let Some(primary) = rollout::primary_due(&group) {
+            group.view.departing.entry(primary).or_insert(Cause::PodOutdated);
+        }
+        appointed::decide(component.record(), &group.view)
+    };
+    group.record = decision.record;
+    let mut work = Work { actions: Vec::new(), blockers: decision.blockers };
+    if group.is_winding_down() {
+        workload::wind_down(&group, &mut work);
+    } else {
+        routing::converge(&group, &mut work);
+        if component.spec.requests.paused {
+            let evidence =
+                format!("{} is set: no failover, and no change to pods or servers", labels::PAUSED);
+            work.blockers.push(Blocker::new(Code::Paused, &group.view.group, evidence));
+        } else {
+            workload::converge(&group, &mut work);
+            rollout::converge(&group, &mut work);
+        }
+    }
+    diagnosis::explain(&group, &mut work);
+    let status = status::status(&group, &work);
+    let is_blocked = status.summary.worst().is_some_and(|worst| worst != Severity::Notice);
+    Ok(Plan {
+        orders: orders::orders(&group),
+        recipients: group.seats.iter().filter_map(|seat| seat.pod?.uid()).collect(),
+        probe: group.primary_seat().filter(|_| decision.probe_primary).and_then(|seat| seat.pod?.uid()),
+        wanted_notes: diagnosis::wanted_notes(&group),
+        recheck: decision
+            .recheck
+            .into_iter()
+            .chain((is_blocked || status::is_warming_up(&group)).then_some(WHILE_BLOCKED))
+            .min(),
+        actions: work.actions,
+        status,
+    })
+}
+
+fn renderer<'a>(observed: &Observed<'a>) -> Result<Renderer<'a>, Blocker> {
+    let (component, catalogue) = (observed.component, observed.catalogue);
+    let spec = &component.spec;
+    let Some(definition) = catalogue.definition(&spec.definition) else {
+        let evidence = format!("this release of Ballast has no engine {:?}", spec.definition);
+        return Err(Blocker::new(Code::InvalidSpec, format!("Component/{}", component.name_any()), evidence));
+    };
+    let Some(release) = definition.releases.iter().find(|release| release.version == spec.version) else {
+        let evidence = format!("this release of Ballast has no {} {}", spec.definition, spec.version);
+        return Err(Blocker::new(Code::InvalidSpec, format!("Component/{}", component.name_any()), evidence));
+    };
+    Ok(Renderer {
+        component,
+        definition,
+        default_image: catalogue.image(definition, release),
+        platform: observed.platform,
+    })
+}

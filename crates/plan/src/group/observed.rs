@@ -1,0 +1,54 @@
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
+
+use ballast_api::Component;
+use ballast_model::{Blocker, Catalogue, Lineage};
+use ballast_render::Platform;
+use jiff::Timestamp;
+use k8s_openapi::api::{
+    core::v1::{PersistentVolumeClaim, Pod, Secret, Service},
+    policy::v1::PodDisruptionBudget,
+};
+
+use crate::appointed::Heard;
+
+/// One look at a Component. The lists hold every object whose name could be its, whoever owns it.
+pub struct Observed<'a> {
+    pub component: &'a Component,
+    pub catalogue: &'a Catalogue,
+    pub platform: &'a Platform,
+    pub now: Timestamp,
+    pub listening_for: Duration,
+    pub fresh_lineage: Lineage,
+    pub pods: Vec<Arc<Pod>>,
+    pub claims: Vec<Arc<PersistentVolumeClaim>>,
+    pub services: Vec<Arc<Service>>,
+    pub budgets: Vec<Arc<PodDisruptionBudget>>,
+    pub secrets: Vec<Arc<Secret>>,
+    pub nodes: BTreeMap<String, NodeState>,
+    /// By the UID of their pod, so that a namesake from an earlier pod is never heard.
+    pub agents: BTreeMap<String, Agent>,
+    /// The latest Event about an object, by its UID.
+    pub notes: BTreeMap<String, Note>,
+    /// What the API server refused in the last pass.
+    pub refusals: Vec<Blocker>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeState {
+    pub cordoned: bool,
+    /// Why Kubernetes calls it not ready.
+    pub trouble: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Agent {
+    pub address: IpAddr,
+    pub heard: Heard,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Note {
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}

@@ -1,0 +1,127 @@
+//! Gathers what is known about each member's name.
+
+use std::collections::BTreeSet;
+
+use ballast_api::labels;
+use ballast_model::{Cause, MemberName};
+use ballast_render::{Owner, Renderer};
+use k8s_openapi::api::core::v1::{ContainerStatus, PersistentVolumeClaim, Pod};
+use kube::ResourceExt;
+
+use super::{Agent, NodeState, Observed};
+use crate::{appointed::View, ownership::is_ours};
+
+/// A member's name, and what is there under it.
+pub struct Seat<'a> {
+    pub name: MemberName,
+    pub wanted: bool,
+    pub pod: Option<&'a Pod>,
+    pub claim: Option<&'a PersistentVolumeClaim>,
+    /// Objects of the same names that are not this cluster's, or not yet.
+    pub other_pod: Option<&'a Pod>,
+    pub other_claim: Option<&'a PersistentVolumeClaim>,
+    pub node: Option<(&'a str, &'a NodeState)>,
+
+    pub agent: Option<&'a Agent>,
+    pub outdated: bool,
+}
+
+impl<'a> Seat<'a> {
+    /// The pod, unless it is being deleted.
+    pub fn staying_pod(&self) -> Option<&'a Pod> {
+        self.pod.filter(|pod| pod.metadata.deletion_timestamp.is_none())
+    }
+
+    pub fn is_ready(&self) -> bool {
+        let mut conditions =
+            self.staying_pod().and_then(|pod| pod.status.as_ref()?.conditions.as_ref()).into_iter().flatten();
+        conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+    }
+
+    /// By name, because a service mesh may put its own container first.
+    pub fn container(&self, name: &str) -> Option<&'a ContainerStatus> {
+        self.pod?
+            .status
+            .as_ref()?
+            .container_statuses
+            .as_ref()?
+            .iter()
+            .find(|container| container.name == name)
+    }
+
+    pub fn is_running(&self, container: &str) -> bool {
+        self.container(container)
+            .and_then(|status| status.state.as_ref())
+            .is_some_and(|state| state.running.is_some())
+    }
+
+    /// Whether a volume exists under this name, whoever owns its claim.
+    pub fn has_volume(&self) -> bool {
+        self.claim.or(self.other_claim).is_some_and(is_bound)
+    }
+}
+
+pub fn is_bound(claim: &PersistentVolumeClaim) -> bool {
+    claim.spec.as_ref().is_some_and(|spec| spec.volume_name.as_ref().is_some_and(|name| !name.is_empty()))
+}
+
+/// In the order of their ordinals.
+pub fn seats<'a>(observed: &'a Observed, render: &Renderer, owner: &Owner) -> Vec<Seat<'a>> {
+    let component = observed.component;
+    let recorded = component.record().into_iter().flat_map(|record| record.assignment.members.keys());
+    let ordinals: BTreeSet<u32> = (0..component.spec.replicas.min(render.definition.max_replicas))
+        .chain(recorded.filter_map(|name| render.ordinal(name.as_str())))
+        .chain(observed.pods.iter().filter_map(|pod| render.ordinal(&pod.name_any())))
+        .chain(observed.claims.iter().filter_map(|claim| render.claim_ordinal(&claim.name_any())))
+        .collect();
+    let digest = render.inputs_digest();
+    let seat = |ordinal| {
+        let name = render.member_name(ordinal);
+        let any_pod = observed.pods.iter().find(|pod| pod.name_any() == name.as_str()).map(AsRef::as_ref);
+        let any_claim = observed
+            .claims
+            .iter()
+            .find(|claim| claim.name_any() == render.claim_name(&name))
+            .map(AsRef::as_ref);
+        let pod = any_pod.filter(|pod: &&Pod| is_ours(&pod.metadata, owner));
+        let claim = any_claim.filter(|claim: &&PersistentVolumeClaim| is_ours(&claim.metadata, owner));
+        let node = pod.and_then(|pod| observed.nodes.get_key_value(pod.spec.as_ref()?.node_name.as_ref()?));
+        Seat {
+            wanted: ordinal < component.spec.replicas,
+            other_pod: any_pod.filter(|_| pod.is_none()),
+            other_claim: any_claim.filter(|_| claim.is_none()),
+            node: node.map(|(name, state)| (name.as_str(), state)),
+            agent: pod.and_then(|pod| observed.agents.get(&pod.uid()?)),
+            outdated: pod.is_some_and(|pod| pod.labels().get(labels::INPUTS) != Some(&digest)),
+            name,
+            pod,
+            claim,
+        }
+    };
+    ordinals.into_iter().map(seat).collect()
+}
+
+pub fn view(observed: &Observed, seats: &[Seat]) -> View {
+    let spec = &observed.component.spec;
+    let names = |test: fn(&Seat) -> bool| {
+        seats.iter().filter(|seat| test(seat)).map(|seat| seat.name.clone()).collect()
+    };
+    let departure = |seat: &Seat| match () {
+        () if seat.pod.is_some() && seat.staying_pod().is_none() => Some(Cause::PodDeleted),
+        () if seat.node.is_some_and(|(_, node)| node.cordoned) => Some(Cause::NodeCordoned),
+        () => None,
+    };
+    View {
+        group: format!("Component/{}", observed.component.name_any()),
+        now: observed.now,
+        listening_for: observed.listening_for,
+        fresh_lineage: observed.fresh_lineage.clone(),
+        wanted: names(|seat| seat.wanted),
+        with_volumes: names(|seat| seat.has_volume()),
+        departing: seats.iter().filter_map(|seat| Some((seat.name.clone(), departure(seat)?))).collect(),
+        durability: spec.durability,
+        suspect_after_ms: spec.suspect_after_ms,
+        requests: spec.requests.clone(),
+        heard: seats.iter().filter_map(|seat| Some((seat.name.clone(), seat.agent?.heard.clone()))).collect(),
+    }
+}

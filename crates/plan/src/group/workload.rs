@@ -1,0 +1,118 @@
+//! Creating and removing members' claims and pods.
+
+use ballast_api::{Quantity, Retention, labels};
+use ballast_model::{Blocker, Code};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use kube::ResourceExt;
+
+use super::{
+    Group, Work,
+    seat::{Seat, is_bound},
+};
+use crate::{
+    Action, Change, Kind, Object, Target,
+    ownership::{Ownership, foreign, ownership},
+};
+
+pub fn wind_down(group: &Group, work: &mut Work) {
+    let pods = group.seats.iter().filter_map(|seat| seat.pod);
+    work.actions.extend(pods.filter_map(|pod| Action::delete(Kind::Pod, &pod.metadata)));
+}
+
+pub fn converge(group: &Group, work: &mut Work) {
+    for seat in &group.seats {
+        if is_needed(group, seat) { provide(group, seat, work) } else { remove(group, seat, work) }
+    }
+}
+
+/// A member beyond `replicas` keeps its pod until it is known to hold nothing that matters.
+pub fn is_needed(group: &Group, seat: &Seat) -> bool {
+    let may_matter = match group.assignment() {
+        Some(assignment) => assignment.members.contains_key(&seat.name),
+        None => true,
+    };
+    seat.wanted || (may_matter && seat.has_volume())
+}
+
+fn provide(group: &Group, seat: &Seat, work: &mut Work) {
+    let wanted_claim = group.render.claim(&seat.name);
+    match (seat.claim, seat.other_claim) {
+        (Some(claim), _) => align_claim(group, claim, &wanted_claim, work),
+        (None, Some(other)) if ownership(&other.metadata, &group.owner) == Ownership::Released => {
+            work.actions.extend(Action::align_metadata(
+                Kind::PersistentVolumeClaim,
+                &other.metadata,
+                &wanted_claim.metadata,
+            ));
+        }
+        (None, Some(other)) => work.blockers.push(foreign(Kind::PersistentVolumeClaim, &other.metadata)),
+        (None, None) => work.actions.push(Action::Create(Object::Claim(wanted_claim.into()))),
+    }
+    let mut wanted_pod = group.render.pod(&seat.name);
+    match (seat.pod, seat.other_pod) {
+        (Some(pod), _) if has_ended(pod) => work.actions.extend(Action::delete(Kind::Pod, &pod.metadata)),
+        (Some(pod), _) if !seat.outdated => {
+            wanted_pod.annotations_mut().remove(labels::IMAGES);
+            work.actions.extend(Action::align_metadata(Kind::Pod, &pod.metadata, &wanted_pod.metadata));
+        }
+        (Some(_), _) => {}
+        (None, Some(other)) => work.blockers.push(foreign(Kind::Pod, &other.metadata)),
+        // Only once the claim has been seen to be ours, or the pod could mount a stranger's data.
+        (None, None) if seat.claim.is_some_and(|claim| claim.metadata.deletion_timestamp.is_none()) => {
+            work.actions.push(Action::Create(Object::Pod(wanted_pod.into())));
+        }
+        (None, None) => {}
+    }
+}
+
+fn align_claim(
+    group: &Group,
+    claim: &PersistentVolumeClaim,
+    wanted: &PersistentVolumeClaim,
+    work: &mut Work,
+) {
+    let template = &group.observed.component.spec.data_claim;
+    let target = Target::new(Kind::PersistentVolumeClaim, &claim.metadata);
+    let spec = claim.spec.clone().unwrap_or_default();
+    let size =
+        spec.resources.and_then(|resources| Quantity::from(resources.requests?.get("storage")?).bytes());
+    let other_class =
+        template.storage_class_name.is_some() && template.storage_class_name != spec.storage_class_name;
+    let asked_otherwise =
+        claim.annotations().get(labels::STORAGE_CLASS) != template.storage_class_name.as_ref();
+    if !is_bound(claim) && (asked_otherwise || size != template.size.bytes()) {
+        // A claim's spec cannot change, and one that was never bound holds nothing.
+        return work.actions.extend(Action::delete(Kind::PersistentVolumeClaim, &claim.metadata));
+    }
+    if other_class || size > template.size.bytes() {
+        let evidence =
+            "a volume can neither shrink nor change its class; the template applies to new members";
+        work.blockers.push(Blocker::new(Code::FieldIgnored, target.to_string(), evidence));
+    }
+    let grow =
+        (size < template.size.bytes()).then(|| Action::Patch(target, Change::Storage(template.size.clone())));
+    work.actions.extend(
+        Action::align_metadata(Kind::PersistentVolumeClaim, &claim.metadata, &wanted.metadata).or(grow),
+    );
+}
+
+fn remove(group: &Group, seat: &Seat, work: &mut Work) {
+    if let Some(pod) = seat.pod {
+        return work.actions.extend(Action::delete(Kind::Pod, &pod.metadata));
+    }
+    let may_go = |claim: &&PersistentVolumeClaim| {
+        let is_spare = group.observed.component.spec.when_scaled == Retention::Delete
+            && group.serving_primary().is_some();
+        is_spare || !is_bound(claim)
+    };
+    work.actions.extend(
+        seat.claim
+            .filter(may_go)
+            .and_then(|claim| Action::delete(Kind::PersistentVolumeClaim, &claim.metadata)),
+    );
+}
+
+/// Evicted or shut down with its node. The kubelet never restarts such a pod.
+fn has_ended(pod: &Pod) -> bool {
+    matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Failed" | "Succeeded"))
+}

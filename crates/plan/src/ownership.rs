@@ -1,0 +1,45 @@
+//! Whose an object is. Only the owner's UID counts, never a name.
+
+use ballast_api::labels;
+use ballast_model::{Blocker, Code};
+use ballast_render::Owner;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use crate::{Kind, Target};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ownership {
+    Ours,
+    /// Left behind, or handed over by a person, for whoever needs its name.
+    Released,
+    Foreign,
+}
+
+pub fn ownership(object: &ObjectMeta, owner: &Owner) -> Ownership {
+    match object.labels.as_ref().and_then(|labels| labels.get(labels::OWNER)) {
+        Some(uid) if *uid == owner.uid => Ownership::Ours,
+        Some(uid) if uid == labels::RELEASED => Ownership::Released,
+        _ => Ownership::Foreign,
+    }
+}
+
+pub fn is_ours(object: &ObjectMeta, owner: &Owner) -> bool {
+    ownership(object, owner) == Ownership::Ours
+}
+
+/// For an object that was found in the way of creating one of the same name.
+pub fn obstacle(kind: Kind, object: &ObjectMeta, owner: &Owner) -> Option<Blocker> {
+    (ownership(object, owner) == Ownership::Foreign).then(|| foreign(kind, object))
+}
+
+pub fn foreign(kind: Kind, object: &ObjectMeta) -> Blocker {
+    let target = Target::new(kind, object);
+    let label = |key| object.labels.as_ref().and_then(|labels| labels.get(key));
+    let evidence = match (label(labels::OWNER), label(labels::CLUSTER)) {
+        (Some(uid), Some(cluster)) => {
+            format!("{} belongs to another cluster: {cluster}, with the UID {uid}", target.name)
+        }
+        _ => format!("{} exists, and Ballast did not make it", target.name),
+    };
+    Blocker::new(Code::ForeignObject, target.to_string(), evidence)
+}

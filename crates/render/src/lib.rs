@@ -1,0 +1,107 @@
+//! Kubernetes objects for a Component, one module for each kind. Nothing here decides anything.
+
+mod claim;
+mod pod;
+pub mod secret;
+mod service;
+
+use ballast_api::{
+    Component, ComponentSpec,
+    labels::{self, Labels},
+};
+use ballast_model::{Definition, MemberName};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::{Resource, ResourceExt};
+
+/// What the chart says about this installation.
+#[derive(Clone, Debug, Default)]
+pub struct Platform {
+    pub agent_image: String,
+    pub pull_secrets: Vec<String>,
+    /// A name that resolves to every operator replica.
+    pub operator_host: String,
+    /// Leave the user and group to an admission controller, as OpenShift requires.
+    pub picks_user: bool,
+}
+
+/// The cluster that objects belong to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+impl Owner {
+    pub fn of_component(component: &Component) -> Self {
+        let label = |key| component.labels().get(key).cloned().unwrap_or_default();
+        Self {
+            namespace: component.namespace().unwrap_or_default(),
+            name: label(labels::CLUSTER),
+            uid: label(labels::OWNER),
+        }
+    }
+
+    /// For an object of a component that only Ballast may delete.
+    pub fn metadata(&self, component: &str, spec: &ComponentSpec, name: &str) -> ObjectMeta {
+        let mut all = spec.naming.labels.clone();
+        let own = [
+            (labels::OWNER, self.uid.as_str()),
+            (labels::CLUSTER, &self.name),
+            (labels::COMPONENT, component),
+        ];
+        all.extend(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        ObjectMeta {
+            namespace: Some(self.namespace.clone()),
+            name: Some(name.to_owned()),
+            labels: Some(all),
+            annotations: Some(spec.naming.annotations.clone()),
+            ..ObjectMeta::default()
+        }
+    }
+
+    pub fn component(&self, name: &str, spec: &ComponentSpec) -> Component {
+        let metadata = ObjectMeta {
+            finalizers: Some(vec![labels::FINALIZER.into()]),
+            ..self.metadata(name, spec, name)
+        };
+        Component { metadata, spec: spec.clone(), status: None }
+    }
+}
+
+/// Everything that a Component's objects are made from.
+pub struct Renderer<'a> {
+    pub component: &'a Component,
+    pub definition: &'a Definition,
+    /// The engine's image for the Component's version, unless the user gave another.
+    pub default_image: String,
+    pub platform: &'a Platform,
+}
+
+impl Renderer<'_> {
+    pub fn member_name(&self, ordinal: u32) -> MemberName {
+        format!("{}-{ordinal}", self.component.name_any()).as_str().into()
+    }
+
+    /// The reverse of [`Renderer::member_name`].
+    pub fn ordinal(&self, member: &str) -> Option<u32> {
+        let ordinal = member.rsplit_once('-')?.1.parse().ok()?;
+        (self.member_name(ordinal).as_str() == member).then_some(ordinal)
+    }
+
+    fn metadata(&self, name: &str) -> ObjectMeta {
+        Owner::of_component(self.component).metadata(&self.component.name_any(), &self.component.spec, name)
+    }
+
+    /// For an object that holds no data, and so may go with the Component.
+    fn dependent_metadata(&self, name: &str) -> ObjectMeta {
+        ObjectMeta {
+            owner_references: self.component.controller_owner_ref(&()).map(|it| vec![it]),
+            ..self.metadata(name)
+        }
+    }
+
+    fn selector(&self) -> Labels {
+        Labels::from([(labels::COMPONENT.to_owned(), self.component.name_any())])
+    }
+}

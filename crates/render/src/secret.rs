@@ -1,0 +1,60 @@
+//! The contents of a component's Secrets.
+
+use std::collections::BTreeMap;
+
+use ballast_api::{AccountSpec, ComponentSpec};
+use ballast_model::{Definition, Password, Role};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+pub const PASSWORD: &str = "password";
+pub const REPLICATION_PASSWORD: &str = "replication-password";
+
+pub type Data = BTreeMap<String, ByteString>;
+
+/// The Secret with what only agents use: their certificate and the replication password.
+pub fn agent_secret_name(component: &str) -> String {
+    format!("{component}-ballast")
+}
+
+pub fn data<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>) -> Data {
+    entries.into_iter().map(|(key, value)| (key.to_owned(), ByteString(value.into()))).collect()
+}
+
+pub fn text<'a>(secret: &'a Secret, key: &str) -> Option<&'a str> {
+    str::from_utf8(&secret.data.as_ref()?.get(key)?.0).ok()
+}
+
+/// No database takes an empty password, or one with a zero byte.
+pub fn password(secret: &Secret, key: &str) -> Option<Password> {
+    text(secret, key).filter(|text| !text.is_empty() && !text.contains('\0')).map(Password::new)
+}
+
+/// All that an application needs in order to connect as `account`.
+pub fn account_data(
+    namespace: &str,
+    spec: &ComponentSpec,
+    definition: &Definition,
+    account: &AccountSpec,
+    password: &Password,
+) -> Data {
+    let write_service = spec.services.iter().find(|service| service.role == Role::Primary);
+    let host =
+        format!("{}.{namespace}.svc", write_service.map_or(&spec.naming.headless_service, |it| &it.name));
+    let port = definition.ports.first().map(|port| port.number.to_string()).unwrap_or_default();
+    let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
+    let uri = format!(
+        "{}://{}:{}@{host}:{port}/{}",
+        definition.uri_scheme,
+        encode(&account.name),
+        encode(password.expose()),
+        definition.default_database
+    );
+    data([
+        ("username", account.name.as_str()),
+        (PASSWORD, password.expose()),
+        ("host", &host),
+        ("port", &port),
+        ("uri", &uri),
+    ])
+}
