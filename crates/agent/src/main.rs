@@ -1,0 +1,49 @@
+//! Ballast's agent. It is copied into an engine's unmodified image, and runs the database there.
+
+mod clock;
+mod health;
+mod network;
+mod operator_link;
+mod options;
+mod peers;
+mod supervisor;
+mod volume;
+mod watchdog;
+
+use std::{env, fs, io, path::PathBuf, process::ExitCode};
+
+use anyhow::Context;
+use clap::Parser;
+
+use crate::options::Options;
+
+#[derive(Parser)]
+#[command(version, about)]
+enum Command {
+    /// Copy this program to a path.
+    Install { destination: PathBuf },
+    /// Be the container's first process: start `supervise`, and end everything if that gets stuck.
+    Run,
+    /// Run the database.
+    Supervise(Box<Options>),
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(false).with_target(false).init();
+    let result = match Command::parse() {
+        Command::Install { destination } => install(&destination),
+        Command::Run => watchdog::run().await,
+        Command::Supervise(options) => supervisor::run(*options).await.map(|()| ExitCode::SUCCESS),
+    };
+    result.unwrap_or_else(|error| {
+        tracing::error!("{error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn install(destination: &PathBuf) -> anyhow::Result<ExitCode> {
+    fs::copy(env::current_exe()?, destination)
+        .with_context(|| format!("copying the agent to {}", destination.display()))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,40 @@
+use std::{net::IpAddr, path::PathBuf};
+
+use ballast_link::Peer;
+use ballast_model::{Engine, pod::env};
+
+/// What the pod's spec tells its agent.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Options {
+    #[arg(long, env = env::ENGINE)]
+    pub engine: Engine,
+    #[arg(long, env = env::NAMESPACE)]
+    pub namespace: String,
+    #[arg(long, env = env::COMPONENT)]
+    pub component: String,
+    #[arg(long, env = env::MEMBER)]
+    pub member: String,
+    #[arg(long, env = env::POD_UID)]
+    pub pod_uid: String,
+    #[arg(long, env = env::POD_IP)]
+    pub pod_ip: IpAddr,
+    /// A member's name followed by this resolves to it.
+    #[arg(long, env = env::PEER_DOMAIN)]
+    pub peer_domain: String,
+    /// A name that resolves to every operator replica.
+    #[arg(long, env = env::OPERATOR)]
+    pub operator: String,
+    #[arg(long, env = env::VOLUME)]
+    pub volume: PathBuf,
+    #[arg(long, env = env::VOLUME_BYTES)]
+    pub volume_bytes: u64,
+    #[arg(long, env = env::MEMORY_BYTES)]
+    pub memory_bytes: Option<u64>,
+}
+
+impl Options {
+    /// Who this agent and its peers are to each other.
+    pub fn peer(&self) -> Peer<'_> {
+        Peer::Agent { namespace: &self.namespace, component: &self.component }
+    }
+}

@@ -1,0 +1,130 @@
+//! Heartbeats between agents. Each replica dials the primary and echoes its beats, so a group
+//! notices a failure with no help from the operator or the API server.
+
+use std::{
+    convert::Infallible,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use ballast_link::{Error, Wire};
+use ballast_model::{
+    MemberId, Term,
+    protocol::{self, Beat, Echo},
+};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::{mpsc, oneshot, watch},
+    time::{Instant, sleep, timeout_at},
+};
+
+use crate::{network, options::Options, supervisor::Input};
+
+/// After this long a connection is made afresh, in case the other end has moved.
+const SILENCE: Duration = Duration::from_secs(5);
+const FIRST_REDIAL: Duration = Duration::from_millis(20);
+const LATEST_REDIAL: Duration = Duration::from_millis(500);
+
+/// The primary to watch, and where the operator last saw it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Watched {
+    pub primary: MemberId,
+    pub term: Term,
+    pub hint: Option<IpAddr>,
+}
+
+#[derive(Clone)]
+pub struct Peers {
+    pub options: Arc<Options>,
+    pub inputs: mpsc::Sender<Input>,
+}
+
+impl Peers {
+    pub async fn serve(self, listener: TcpListener, beats: watch::Receiver<Option<Beat>>) {
+        loop {
+            tokio::spawn(self.clone().send_beats(network::accept(&listener).await, beats.clone()));
+        }
+    }
+
+    async fn send_beats(
+        self,
+        socket: TcpStream,
+        mut beats: watch::Receiver<Option<Beat>>,
+    ) -> Result<(), Error> {
+        let mut wire: Wire<Beat, Echo> = network::identity()?.accept(socket).await?;
+        wire.check_peer(self.options.peer())?;
+        beats.mark_changed();
+        let mut heard = Instant::now();
+        loop {
+            tokio::select! {
+                Ok(()) = beats.changed() => {
+                    let beat = beats.borrow_and_update().clone();
+                    if let Some(beat) = beat {
+                        wire.send(&beat).await?;
+                    }
+                }
+                // Later than the replica's own limit, so that it never takes this for a dead primary.
+                echo = timeout_at(heard + SILENCE * 6, wire.receive()) => {
+                    self.tell(Input::Echo(echo??)).await?;
+                    heard = Instant::now();
+                }
+            }
+        }
+    }
+
+    pub async fn watch(self, mut watched: watch::Receiver<Option<Watched>>) {
+        loop {
+            let target = watched.borrow_and_update().clone();
+            tokio::select! {
+                changed = watched.changed() => if changed.is_err() { return },
+                () = self.keep_watching(target.as_ref()), if target.is_some() => {}
+            }
+        }
+    }
+
+    async fn keep_watching(&self, target: Option<&Watched>) {
+        let Some(target) = target else { return };
+        let host = format!("{}.{}", target.primary.name, self.options.peer_domain);
+        let mut pause = FIRST_REDIAL;
+        loop {
+            // The operator's hint is fresher than DNS, but it stops coming when the operator is down.
+            if let Some(hint) = target.hint {
+                self.echo_beats((hint, protocol::PORT).into(), &mut pause).await;
+            }
+            let named = network::resolve(&host).await.unwrap_or_default();
+            for address in named.into_iter().filter(|address| Some(address.ip()) != target.hint) {
+                self.echo_beats(address, &mut pause).await;
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(LATEST_REDIAL);
+        }
+    }
+
+    async fn echo_beats(&self, address: SocketAddr, pause: &mut Duration) {
+        let mut had_beat = false;
+        let session = async {
+            let mut wire: Wire<Echo, Beat> = network::identity()?.dial(address, self.options.peer()).await?;
+            let mut upheld = Instant::now();
+            loop {
+                let beat = timeout_at(upheld + SILENCE, wire.receive()).await??;
+                let (reply, echo) = oneshot::channel();
+                self.tell(Input::Beat { beat, from: address.ip(), reply }).await?;
+                if let Ok(echo) = echo.await {
+                    (upheld, had_beat) = (Instant::now(), true);
+                    wire.send(&echo).await?;
+                }
+            }
+        };
+        let Err::<Infallible, Error>(error) = session.await;
+        if had_beat {
+            tracing::info!(%address, %error, "lost the primary's heartbeat");
+            *pause = FIRST_REDIAL;
+            let _ = self.tell(Input::PrimaryHungUp).await;
+        }
+    }
+
+    async fn tell(&self, input: Input) -> Result<(), Error> {
+        self.inputs.send(input).await.map_err(|_| Error::Closed)
+    }
+}

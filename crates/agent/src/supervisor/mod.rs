@@ -1,0 +1,192 @@
+//! Joins the state machine to a driver, the volume and the network.
+
+mod outputs;
+mod wiring;
+
+use std::{
+    collections::BTreeMap,
+    net::IpAddr,
+    pin::pin,
+    time::{Duration, Instant},
+};
+
+use ballast_drivers::{Context, Driver};
+use ballast_member::{Data, Member, Outcome, Reception, Step};
+use ballast_model::{
+    Failure, MemberName, Progress,
+    protocol::{Beat, Credentials, Echo, Orders, ToAgent},
+};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::{Interval, sleep},
+};
+pub use wiring::run;
+
+use self::outputs::Outputs;
+use crate::{clock, volume::Volume};
+
+/// Probes come quickly after a change, when another is likely, and slow down at rest.
+const QUICKEST_PROBE: Duration = Duration::from_millis(3);
+const SLOWEST_PROBE: Duration = Duration::from_millis(500);
+
+pub enum Input {
+    Operator(ToAgent),
+    Echo(Echo),
+    Beat { beat: Beat, from: IpAddr, reply: oneshot::Sender<Echo> },
+    PrimaryHungUp,
+    Terminate,
+}
+
+struct Supervisor {
+    member: Member,
+    volume: Volume,
+    credentials: Option<Credentials>,
+    progress_sender: watch::Sender<Progress>,
+    progress: watch::Receiver<Progress>,
+    inputs: mpsc::Receiver<Input>,
+    outputs: Outputs,
+    ticks: Interval,
+    addresses: BTreeMap<MemberName, IpAddr>,
+    /// Orders that wait for the driver to discard its data.
+    deferred: Option<Box<Orders>>,
+    volume_failure: Option<Failure>,
+
+    changed_at: Instant,
+}
+
+impl Supervisor {
+    async fn supervise(&mut self, driver: &mut impl Driver) -> anyhow::Result<()> {
+        while !self.member.may_exit(clock::now()) {
+            if let Some(orders) = self.deferred.take() {
+                driver.discard()?;
+                self.member.data_discarded();
+                self.persist(*orders).await;
+            }
+            match self.member.begin(clock::now()) {
+                Some(step) => self.perform(&step, driver).await?,
+                None => self.watch_over(driver).await?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn perform(&mut self, step: &Step, driver: &mut impl Driver) -> anyhow::Result<()> {
+        let context = Context {
+            replication_password: self.volume.stored.replication_password.clone(),
+            accounts: self.credentials.iter().flat_map(|it| it.accounts.clone()).collect(),
+            progress: self.progress_sender.clone(),
+        };
+        let started = Instant::now();
+        let outcome = self.alongside(driver.perform(step, &context), Member::should_abandon).await?;
+        let (what, took) = (step.describe(), started.elapsed());
+        match &outcome {
+            Some(Outcome::Failed(evidence)) => tracing::warn!(?took, "could not {what}: {evidence}"),
+            Some(outcome) => tracing::info!(?took, ?outcome, "done: {what}"),
+            None => tracing::info!(?took, "overtaken: {what}"),
+        }
+        let data = if self.volume.is_foreign { Data::Foreign } else { driver.data() };
+        match outcome {
+            Some(outcome) => self.member.finish(outcome, data, clock::now()),
+            None => self.member.abandon(data),
+        }
+        self.changed_at = Instant::now();
+        Ok(())
+    }
+
+    async fn watch_over(&mut self, driver: &mut impl Driver) -> anyhow::Result<()> {
+        let pause = (self.changed_at.elapsed() / 10).clamp(QUICKEST_PROBE, SLOWEST_PROBE);
+        let wants_probes = self.member.wants_probes();
+        let look = async {
+            tokio::select! {
+                () = sleep(pause) => {}
+                () = driver.exited(), if wants_probes => {}
+            }
+            if wants_probes { Some(driver.probe().await) } else { None }
+        };
+        if let Some(Some(probe)) = self.alongside(look, Member::has_work).await? {
+            self.member.probed(probe, clock::now());
+        }
+        Ok(())
+    }
+
+    /// Runs `job` while messages keep flowing. Returns `None` if it is dropped because `overtaken` holds.
+    async fn alongside<T>(
+        &mut self,
+        job: impl Future<Output = T>,
+        overtaken: fn(&Member, Duration) -> bool,
+    ) -> anyhow::Result<Option<T>> {
+        let mut job = pin!(job);
+        let mut is_tick = false;
+        loop {
+            if self.outputs.publish(&self.member, &self.addresses, self.volume_failure.as_ref(), is_tick)? {
+                self.changed_at = Instant::now();
+            }
+            is_tick = false;
+            tokio::select! {
+                result = &mut job => return Ok(Some(result)),
+                Some(input) = self.inputs.recv() => self.handle(input).await,
+                Ok(()) = self.progress.changed() => self.member.copy_progressed(*self.progress.borrow()),
+                _ = self.ticks.tick() => is_tick = true,
+            }
+            if self.deferred.is_some() || overtaken(&self.member, clock::now()) {
+                return Ok(None);
+            }
+        }
+    }
+
+    async fn handle(&mut self, input: Input) {
+        let now = clock::now();
+        match input {
+            Input::Operator(message) => {
+                self.member.heard_operator(now);
+                match message {
+                    ToAgent::Orders(orders) => self.obey(orders).await,
+                    ToAgent::Lease(claim) => self.member.heard_lease(&claim),
+                    ToAgent::Ping | ToAgent::Pong => {}
+                }
+            }
+            Input::Echo(echo) => self.member.heard_echo(&echo),
+            Input::Beat { beat, from, reply } => {
+                if let Some(echo) = self.member.heard_beat(&beat, from, now) {
+                    let _ = reply.send(echo);
+                }
+            }
+            Input::PrimaryHungUp => self.member.primary_hung_up(),
+            Input::Terminate => self.member.terminate(now),
+        }
+    }
+
+    async fn obey(&mut self, orders: Box<Orders>) {
+        let is_current = self.member.assignment() == Some(&orders.assignment);
+        match self.member.consider(&orders.assignment) {
+            Reception::Refuse if !is_current => {}
+            Reception::Refuse | Reception::Persist => self.persist(*orders).await,
+            Reception::DiscardDataAndPersist => self.deferred = Some(orders),
+        }
+    }
+
+    /// Nothing is acted on before it is on the volume.
+    async fn persist(&mut self, orders: Orders) {
+        let Orders { assignment, credentials, addresses } = orders;
+        let mut stored = self.volume.stored.clone();
+        stored.assignment = Some(assignment.clone());
+        stored.replication_password =
+            credentials.as_ref().map(|it| it.replication.clone()).or(stored.replication_password);
+        if let Err(error) = self.volume.store(stored).await {
+            self.volume_failure =
+                Some(Failure { action: "store its assignment".into(), evidence: error.to_string() });
+            return;
+        }
+        self.volume_failure = None;
+        self.addresses = addresses;
+        if self.member.assignment() != Some(&assignment) {
+            let (epoch, revision) = (assignment.epoch().0, assignment.stamp.revision);
+            tracing::info!(epoch, revision, office = ?assignment.office, primary = %assignment.primary.name, "assigned");
+            self.member.assign(assignment, clock::now());
+        }
+        if credentials.is_some() && credentials != self.credentials {
+            self.credentials = credentials;
+            self.member.credentials_changed();
+        }
+    }
+}

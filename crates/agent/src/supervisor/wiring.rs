@@ -1,0 +1,99 @@
+//! Opens the volume, picks the driver and starts the tasks.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::Context as _;
+use ballast_drivers::{Driver, Environment, postgresql::Postgresql};
+use ballast_member::{Data, Member};
+use ballast_model::{Engine, MemberId, Progress, protocol};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::{mpsc, watch},
+    time::{MissedTickBehavior, interval},
+};
+
+use super::{Input, Supervisor, outputs::Outputs};
+use crate::{
+    clock, health, network, operator_link::OperatorLink, options::Options, peers::Peers, volume::Volume,
+};
+
+/// The pace of heartbeats, and of noticing that a deadline has passed.
+const TICK: Duration = Duration::from_millis(200);
+const QUEUED_INPUTS: usize = 256;
+
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let volume = Volume::open(&options.volume)?;
+    let environment = Environment {
+        volume: options.volume.clone(),
+        incarnation: volume.stored.incarnation.clone(),
+        memory_bytes: options.memory_bytes,
+        volume_bytes: options.volume_bytes,
+    };
+    match options.engine {
+        Engine::Postgresql => run_with(Postgresql::new(environment)?, options.into(), volume).await,
+    }
+}
+
+async fn run_with(mut driver: impl Driver, options: Arc<Options>, volume: Volume) -> anyhow::Result<()> {
+    let id =
+        MemberId { name: options.member.as_str().into(), incarnation: volume.stored.incarnation.clone() };
+    tracing::info!(member = %id.name, incarnation = %id.incarnation, version = env!("CARGO_PKG_VERSION"), "starting");
+    let data = if volume.is_foreign { Data::Foreign } else { driver.data() };
+    let member = Member::new(id, volume.stored.assignment.clone(), data, clock::now());
+    let outputs = Outputs {
+        report: watch::Sender::new(member.report(clock::now())),
+        ready: watch::Sender::default(),
+        beat: watch::Sender::default(),
+        plea: watch::Sender::default(),
+        watched: watch::Sender::default(),
+        watchdog: None,
+    };
+    let (sender, inputs) = mpsc::channel(QUEUED_INPUTS);
+    start_tasks(&options, &outputs, sender).await?;
+    let (progress_sender, progress) = watch::channel(Progress::default());
+
+    let mut ticks = interval(TICK);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut supervisor = Supervisor {
+        member,
+        volume,
+        credentials: None,
+        progress_sender,
+        progress,
+        inputs,
+        outputs,
+        ticks,
+        addresses: BTreeMap::new(),
+        deferred: None,
+        volume_failure: None,
+
+        changed_at: Instant::now(),
+    };
+    supervisor.supervise(&mut driver).await
+}
+
+async fn start_tasks(
+    options: &Arc<Options>,
+    outputs: &Outputs,
+    inputs: mpsc::Sender<Input>,
+) -> anyhow::Result<()> {
+    let listen = async |port| {
+        network::listen(options.pod_ip, port).await.with_context(|| format!("listening on port {port}"))
+    };
+    let peers = Peers { options: options.clone(), inputs: inputs.clone() };
+    let (report, plea) = (outputs.report.subscribe(), outputs.plea.subscribe());
+    tokio::spawn(health::serve(listen(protocol::HEALTH_PORT).await?, outputs.ready.subscribe()));
+    tokio::spawn(peers.clone().serve(listen(protocol::PORT).await?, outputs.beat.subscribe()));
+    tokio::spawn(peers.watch(outputs.watched.subscribe()));
+    tokio::spawn(OperatorLink { options: options.clone(), inputs: inputs.clone(), report, plea }.run());
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::spawn(async move {
+        terminate.recv().await;
+        inputs.send(Input::Terminate).await.is_ok()
+    });
+    Ok(())
+}

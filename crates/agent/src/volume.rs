@@ -1,0 +1,126 @@
+//! The member's own file on its volume: who it is, and what it was last told.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+use ballast_drivers::files;
+use ballast_model::{Assignment, Format, Incarnation, Password};
+use serde::{Deserialize, Serialize};
+
+const FOLDER: &str = "ballast";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stored {
+    format: Format<1>,
+    pub incarnation: Incarnation,
+    pub assignment: Option<Assignment>,
+    /// Kept so that a replica can follow again after a restart while no operator runs.
+    pub replication_password: Option<Password>,
+}
+
+pub struct Volume {
+    file: PathBuf,
+    pub stored: Stored,
+    /// It holds somebody else's files, and nothing is written to it.
+    pub is_foreign: bool,
+    /// Keeps a second pod on the same node off the volume.
+    _lock: File,
+}
+
+impl Volume {
+    pub fn open(root: &Path) -> anyhow::Result<Self> {
+        let lock = File::open(root).map_err(files::naming(root))?;
+        if matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
+            anyhow::bail!("another agent is using the volume at {}", root.display());
+        }
+        let file = root.join(FOLDER).join("member.json");
+        let (stored, is_foreign) = match fs::read(&file) {
+            Ok(bytes) => (
+                serde_json::from_slice(&bytes).with_context(|| format!("reading {}", file.display()))?,
+                false,
+            ),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                let incarnation = Incarnation::from_random(rand::random());
+                let stored =
+                    Stored { format: Format, incarnation, assignment: None, replication_password: None };
+                let is_foreign = holds_other_files(root)?;
+                if !is_foreign {
+                    write(&file, &stored)?;
+                }
+                (stored, is_foreign)
+            }
+            Err(error) => return Err(files::naming(&file)(error).into()),
+        };
+        Ok(Self { file, stored, is_foreign, _lock: lock })
+    }
+
+    pub async fn store(&mut self, stored: Stored) -> io::Result<()> {
+        if stored != self.stored && !self.is_foreign {
+            let file = self.file.clone();
+            self.stored =
+                tokio::task::spawn_blocking(move || write(&file, &stored).map(|()| stored)).await??;
+        }
+        Ok(())
+    }
+}
+
+fn write(file: &Path, stored: &Stored) -> io::Result<()> {
+    if let Some(folder) = file.parent().filter(|folder| !folder.exists()) {
+        files::create_dir(folder)?;
+    }
+    files::write(file, serde_json::to_vec_pretty(stored)?)
+}
+
+/// File systems and storage appliances put `lost+found` and hidden folders on an empty volume.
+fn holds_other_files(root: &Path) -> io::Result<bool> {
+    let names = fs::read_dir(root)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+    Ok(names
+        .iter()
+        .any(|name| name != FOLDER && name != "lost+found" && !name.as_encoded_bytes().starts_with(b".")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_incarnation_lasts_exactly_as_long_as_its_volume() {
+        let root = tempfile::tempdir().unwrap();
+        fs::create_dir(root.path().join("lost+found")).unwrap();
+        let incarnation = || Volume::open(root.path()).unwrap().stored.incarnation;
+        let first = incarnation();
+        assert_eq!(incarnation(), first);
+        fs::remove_dir_all(root.path().join(FOLDER)).unwrap();
+        assert_ne!(incarnation(), first);
+    }
+
+    #[test]
+    fn somebody_elses_volume_is_left_untouched() {
+        let root = tempfile::tempdir().unwrap();
+        fs::create_dir(root.path().join("pgroot")).unwrap();
+        assert!(Volume::open(root.path()).unwrap().is_foreign);
+        assert!(!root.path().join(FOLDER).exists());
+    }
+
+    #[test]
+    fn a_volume_takes_one_agent_at_a_time() {
+        let root = tempfile::tempdir().unwrap();
+        let _first = Volume::open(root.path()).unwrap();
+        assert!(Volume::open(root.path()).is_err());
+    }
+
+    #[test]
+    fn a_file_of_a_newer_format_is_refused_and_kept() {
+        let root = tempfile::tempdir().unwrap();
+        let file = root.path().join("ballast/member.json");
+        fs::create_dir(root.path().join(FOLDER)).unwrap();
+        fs::write(&file, r#"{"format": 2}"#).unwrap();
+        assert!(format!("{:#}", Volume::open(root.path()).err().unwrap()).contains("format 2"));
+        assert_eq!(fs::read_to_string(file).unwrap(), r#"{"format": 2}"#);
+    }
+}

@@ -1,0 +1,81 @@
+//! Where things are, in the image and on the volume.
+
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf},
+};
+
+use tokio::process::Command;
+
+pub const PORT: u16 = 5432;
+pub const SOCKET_DIR: &str = "/var/run/postgresql";
+
+#[derive(Clone)]
+pub struct Layout {
+    /// The real one: the `psql` and its kin that come first on Debian's PATH are wrappers.
+    pub postgres: PathBuf,
+    pub root: PathBuf,
+    pub data: PathBuf,
+    pub wal: PathBuf,
+    /// While this file exists, the data is from an initialisation, copy or rewind that did not finish.
+    pub incomplete: PathBuf,
+    /// In memory and outside the data, where copies and rewinds cannot change it.
+    pub config: PathBuf,
+}
+
+impl Layout {
+    pub fn find(volume: &Path) -> io::Result<Self> {
+        let path = env::var_os("PATH").unwrap_or_default();
+        let postgres =
+            env::split_paths(&path).find_map(|folder| fs::canonicalize(folder.join("postgres")).ok());
+        let root = volume.join("pgroot");
+        Ok(Self {
+            postgres: postgres.ok_or_else(|| io::Error::other("this image has no `postgres` on its PATH"))?,
+            data: root.join("data"),
+            wal: root.join("data/pg_wal"),
+            incomplete: root.join("incomplete"),
+            config: Path::new(SOCKET_DIR).join("ballast"),
+            root,
+        })
+    }
+
+    pub fn main_config(&self) -> PathBuf {
+        self.config.join("postgresql.conf")
+    }
+
+    pub fn hba(&self) -> PathBuf {
+        self.config.join("pg_hba.conf")
+    }
+
+    pub fn passfile(&self) -> PathBuf {
+        self.config.join("pgpass")
+    }
+
+    pub fn standby_signal(&self) -> PathBuf {
+        self.data.join("standby.signal")
+    }
+
+    /// One of PostgreSQL's programs, free of the variables that would redirect its connections.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(self.postgres.with_file_name(program));
+        let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        for name in names.filter(|name| name.starts_with("PG") && !name.starts_with("PG_")) {
+            command.env_remove(name);
+        }
+        command.env("HOME", &self.config).env("LC_MESSAGES", "C").current_dir("/");
+        command
+    }
+
+    /// Single-user mode, which reads SQL from its input and stops at the first error.
+    pub fn single_user(&self, settings: &[&str]) -> Command {
+        let mut command = self.command("postgres");
+        command.arg("--single").arg("-D").arg(&self.data);
+        for setting in
+            ["exit_on_error=on", "log_min_error_statement=panic", "huge_pages=off"].iter().chain(settings)
+        {
+            command.args(["-c", setting]);
+        }
+        command.arg("postgres");
+        command
+    }
+}

@@ -1,0 +1,124 @@
+//! PostgreSQL 14 to 18.
+//!
+//! A timeline's number is always the epoch that began it. That makes timelines unique, which
+//! PostgreSQL itself does not promise, and lets a log's end be ranked without asking anyone.
+
+mod accounts;
+mod config;
+mod control;
+mod layout;
+mod primary;
+mod probe;
+mod rejoin;
+mod server;
+mod session;
+mod standby;
+mod timelines;
+mod wal;
+
+use std::{collections::BTreeSet, io};
+
+use ballast_member::{Data, Outcome, Probe, Step};
+use ballast_model::Incarnation;
+use tokio::time::Instant;
+
+use self::{config::Settings, layout::Layout, session::Session};
+use crate::{Context, Driver, Environment, files, process::Process};
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("{}", session::describe(.0))]
+    Sql(#[from] tokio_postgres::Error),
+    #[error("the server did not answer in time")]
+    Timeout(#[from] tokio::time::error::Elapsed),
+    #[error("{0}")]
+    Unexpected(String),
+}
+
+type Result<T> = std::result::Result<T, Error>;
+
+pub struct Postgresql {
+    environment: Environment,
+    layout: Layout,
+    /// What the configuration files say.
+    settings: Settings,
+    server: Option<Process>,
+    session: Option<Session>,
+    /// When a new connection last got an answer.
+    connected_at: Instant,
+    /// The checkpointer is known to have seen a non-empty standby list. Until it has, commits do not wait.
+    commits_wait: bool,
+    slots: BTreeSet<Incarnation>,
+}
+
+impl Postgresql {
+    /// Fails if the image has no PostgreSQL.
+    pub fn new(environment: Environment) -> io::Result<Self> {
+        Ok(Self {
+            layout: Layout::find(&environment.volume)?,
+            environment,
+            settings: Settings::default(),
+            server: None,
+            session: None,
+            connected_at: Instant::now(),
+            commits_wait: false,
+            slots: BTreeSet::new(),
+        })
+    }
+
+    async fn try_perform(&mut self, step: &Step, context: &Context) -> Result<Outcome> {
+        match step {
+            Step::Start(acks) => return Ok(Outcome::Started { as_primary: self.start_to_lead(acks).await? }),
+            Step::Locate => return Ok(Outcome::Located(self.locate().await?)),
+            Step::Compare(upstream, end) => {
+                return Ok(Outcome::Compared(self.compare(upstream, *end, context).await?));
+            }
+            Step::Promote(acks) => return Ok(Outcome::InForceFrom(self.promote(acks).await?)),
+            Step::Await(acks) => return Ok(Outcome::InForceFrom(self.await_acks(acks).await?)),
+            Step::Initialize => self.initialize(context).await?,
+            Step::Copy(upstream) => self.copy(upstream, context).await?,
+            Step::Rewind(upstream) => self.rewind(upstream, context).await?,
+            Step::Stop(shutdown) => self.stop(*shutdown).await?,
+            Step::Detach => self.detach().await?,
+            Step::Follow(upstream) => self.follow(upstream, context).await?,
+            Step::Retain(members) => self.retain(members).await?,
+            Step::Open => self.open().await?,
+            Step::ApplyAccounts => self.apply_accounts(context).await?,
+        }
+        Ok(Outcome::Done)
+    }
+}
+
+impl Driver for Postgresql {
+    fn data(&self) -> Data {
+        let is_whole = self.layout.data.join("PG_VERSION").exists() && !self.layout.incomplete.exists();
+        if is_whole { Data::Usable } else { Data::None }
+    }
+
+    fn discard(&mut self) -> io::Result<()> {
+        files::create_dir(&self.layout.root)?;
+        files::write(&self.layout.incomplete, "")
+    }
+
+    async fn perform(&mut self, step: &Step, context: &Context) -> Outcome {
+        self.try_perform(step, context).await.unwrap_or_else(|error| Outcome::Failed(error.to_string()))
+    }
+
+    async fn probe(&mut self) -> Probe {
+        self.look().await
+    }
+
+    async fn exited(&mut self) {
+        match &mut self.server {
+            Some(server) => server.wait().await,
+            None => std::future::pending().await,
+        }
+    }
+}
+
+/// For work on files that would hold up heartbeats.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T> {
+    Ok(tokio::task::spawn_blocking(work).await.map_err(io::Error::other)??)
+}

@@ -1,0 +1,110 @@
+//! Becoming and being primary.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use ballast_member::Acks;
+use ballast_model::Incarnation;
+use tokio::time::{sleep, timeout};
+
+use super::{
+    Error, Postgresql, Result,
+    config::{SLOT_PREFIX, Settings, follower_name, slot_name},
+    control::Control,
+    session::{self, DEADLINE},
+    timelines::Timelines,
+};
+
+/// Keeps the checkpoint that follows a promotion out of the way of the first commits.
+const CHECKPOINT_DELAY: Duration = Duration::from_secs(1);
+
+impl Postgresql {
+    /// Returns whether it started as primary.
+    pub(super) async fn start_to_lead(&mut self, acks: &Acks) -> Result<bool> {
+        self.kill().await?;
+        let was_primary = Control::read(&self.layout.data)?.checkpoint_timeline == acks.epoch
+            || (Timelines::read(&self.layout.wal)?.tip == acks.epoch
+                && self.locate().await?.epoch == acks.epoch);
+        self.start(Settings { acks: was_primary.then(|| acks.clone()), ..Settings::default() }).await?;
+        Ok(was_primary)
+    }
+
+    pub(super) async fn promote(&mut self, acks: &Acks) -> Result<u64> {
+        let end = self.locate().await?;
+        let history = Timelines::read(&self.layout.wal)?.up_to(end.epoch);
+        if history.store(&self.layout.wal, end.epoch)? {
+            self.start(Settings::default()).await?;
+            while !self.answers_within(DEADLINE).await? {}
+        }
+        history.fill(&self.layout.wal, end.epoch, acks.epoch)?;
+        self.reload(Settings { acks: Some(acks.clone()), upstream: None, open: false }).await?;
+        let session = self.session().await?;
+        // Readers can hold up replay, and replay must finish first.
+        let end_sessions = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity \
+            WHERE backend_type IN ('client backend', 'walsender') AND pid <> pg_backend_pid()";
+        session
+            .execute(&format!("{end_sessions}; SELECT pg_wal_replay_resume(); SELECT pg_promote(false)"))
+            .await?;
+        session.until("SELECT NOT pg_is_in_recovery()", &[]).await?;
+        // Until this checkpoint, `pg_rewind` before version 16 takes the server to be on its old timeline.
+        tokio::spawn(async {
+            sleep(CHECKPOINT_DELAY).await;
+            session::checkpoint()
+                .await
+                .inspect_err(|error| tracing::warn!(%error, "could not checkpoint after promotion"))
+        });
+        self.confirm(acks).await
+    }
+
+    pub(super) async fn await_acks(&mut self, acks: &Acks) -> Result<u64> {
+        self.reload(Settings { acks: Some(acks.clone()), ..self.settings.clone() }).await?;
+        self.confirm(acks).await
+    }
+
+    /// A reload only asks. This waits until every process that takes part in a commit has obeyed.
+    async fn confirm(&mut self, acks: &Acks) -> Result<u64> {
+        if acks.copies > 0 && !self.commits_wait {
+            session::checkpoint().await?;
+            self.commits_wait = true;
+        }
+        let wanted = self.settings.standby_names();
+        let session = self.session().await?;
+        let in_force: String =
+            session.value("SELECT current_setting('synchronous_standby_names')", &[]).await?;
+        if in_force != wanted {
+            return Err(Error::Unexpected(format!(
+                "synchronous_standby_names is {in_force:?}, not {wanted:?}"
+            )));
+        }
+        let counted: Vec<String> =
+            acks.from.iter().map(|follower| follower_name(acks.epoch, follower)).collect();
+        let none_else_counts = "SELECT NOT EXISTS (SELECT FROM pg_stat_replication \
+            WHERE sync_priority > 0 AND application_name <> ALL (string_to_array($1, ',')))";
+        timeout(DEADLINE, session.until(none_else_counts, &[&counted.join(",")])).await??;
+        match session.write_position().await? {
+            (timeline, offset) if timeline == acks.epoch => Ok(offset),
+            (timeline, _) => {
+                Err(Error::Unexpected(format!("it writes timeline {timeline} in epoch {}", acks.epoch)))
+            }
+        }
+    }
+
+    pub(super) async fn open(&mut self) -> Result<()> {
+        self.reload(Settings { open: true, ..self.settings.clone() }).await
+    }
+
+    /// A slot whose log has been given up is made anew; its member finds out by comparing histories.
+    pub(super) async fn retain(&mut self, members: &BTreeSet<Incarnation>) -> Result<()> {
+        let names = members.iter().map(slot_name).collect::<Vec<_>>().join(",");
+        let session = self.session().await?;
+        let unwanted = "FROM pg_replication_slots WHERE starts_with(slot_name, $2) \
+            AND (slot_name <> ALL (string_to_array($1, ',')) OR wal_status = 'lost')";
+        for action in ["pg_terminate_backend(active_pid, 5000)", "pg_drop_replication_slot(slot_name)"] {
+            session.rows(&format!("SELECT {action}::text {unwanted}"), &[&names, SLOT_PREFIX]).await?;
+        }
+        let create = "SELECT pg_create_physical_replication_slot(name, true)::text FROM unnest(string_to_array($1, ',')) name \
+            WHERE name NOT IN (SELECT slot_name FROM pg_replication_slots)";
+        session.rows(create, &[&names]).await?;
+        self.slots = members.clone();
+        Ok(())
+    }
+}

@@ -1,0 +1,85 @@
+//! One look at the server, over its own protocol.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use ballast_member::{Follower, Health, Probe};
+use ballast_model::{Epoch, Incarnation};
+use tokio::time::Instant;
+use tokio_postgres::{Row, types::PgLsn};
+
+use super::{
+    Error, Postgresql, Result,
+    config::{SLOT_PREFIX, follower_of},
+    server::is_starting,
+    session::Session,
+};
+
+/// An open session goes on answering while the postmaster is hung, so new ones are tried too.
+const RECONNECT_EVERY: Duration = Duration::from_secs(5);
+
+const STANDBY: &str = "SELECT pg_is_in_recovery(), \
+    EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming' AND written_lsn IS NOT NULL), \
+    coalesce(pg_last_wal_receive_lsn(), '0/0'), current_setting('synchronous_standby_names'), \
+    (SELECT count(*) FROM pg_replication_slots WHERE starts_with(slot_name, $1) AND wal_status IS DISTINCT FROM 'lost')";
+
+const FOLLOWERS: &str = "SELECT application_name, coalesce(flush_lsn, '0/0'), state = 'streaming', \
+    coalesce(replay_lag > '10 s' AND replay_lsn < sent_lsn, false) FROM pg_stat_replication";
+
+impl Postgresql {
+    pub(super) async fn look(&mut self) -> Probe {
+        let health = match self.is_running() {
+            true => self.ask().await,
+            false => Ok(Health::Exited(self.bury().await)),
+        };
+        let health = health.unwrap_or_else(|error| match &error {
+            // A session that somebody ended says nothing about the server; the next look will.
+            _ if is_starting(&error) || self.session.as_ref().is_some_and(Session::is_closed) => {
+                Health::Starting
+            }
+            _ => Health::Unresponsive(error.to_string()),
+        });
+        Probe { health, version: self.session.as_ref().and_then(|session| session.version.clone()) }
+    }
+
+    async fn ask(&mut self) -> Result<Health> {
+        if self.session.is_some() && self.connected_at.elapsed() > RECONNECT_EVERY {
+            // A refusal, such as for too many clients, is an answer too.
+            if let Err(hung @ Error::Timeout(_)) = Session::local().await {
+                return Err(hung);
+            }
+            self.connected_at = Instant::now();
+        }
+        let (names, slots) = (self.settings.standby_names(), self.slots.len());
+        let epoch = self.settings.acks.as_ref().map(|acks| acks.epoch).unwrap_or_default();
+        let session = self.session().await?;
+        let row = session.row(STANDBY, &[SLOT_PREFIX]).await?;
+        if row.try_get(0)? {
+            return Ok(Health::Standby {
+                streaming: row.try_get(1)?,
+                received: row.try_get::<_, PgLsn>(2)?.into(),
+            });
+        }
+        let tampered =
+            row.try_get::<_, &str>(3)? != names || usize::try_from(row.try_get::<_, i64>(4)?) != Ok(slots);
+        let followers = followers(&session.rows(FOLLOWERS, &[]).await?, epoch)?;
+        // Somebody may have emptied the list, and then commits wait again only after a checkpoint.
+        self.commits_wait &= !tampered;
+        Ok(Health::Primary { followers, tampered })
+    }
+}
+
+fn followers(rows: &[Row], epoch: Epoch) -> Result<BTreeMap<Incarnation, Follower>> {
+    let mut followers = BTreeMap::new();
+    for row in rows {
+        if let Some(incarnation) = follower_of(row.try_get(0)?, epoch) {
+            let flushed = row.try_get::<_, PgLsn>(1)?.into();
+            let follower = Follower { flushed, streaming: row.try_get(2)?, lagging: row.try_get(3)? };
+            // A member that has reconnected is listed twice until its old sender times out.
+            let known: &mut Follower = followers.entry(incarnation).or_insert(follower);
+            if flushed > known.flushed {
+                *known = follower;
+            }
+        }
+    }
+    Ok(followers)
+}

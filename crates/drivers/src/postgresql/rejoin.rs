@@ -1,0 +1,173 @@
+//! Making a member's data a prefix of the primary's: by checking, by rewinding, or by copying.
+
+use std::time::Duration;
+
+use ballast_member::{History, Upstream};
+use ballast_model::{Epoch, Password, Position, Progress};
+
+use super::{
+    Error, Postgresql, Result,
+    config::{conninfo, slot_name},
+    control::Control,
+    session::Session,
+    timelines::{self, Timelines},
+    wal,
+};
+use crate::{
+    Context, Driver, files,
+    process::{Line, Process},
+};
+
+/// A rewound server that neither opens nor streams for this long never will.
+const REWOUND_PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn replication_password(context: &Context) -> Result<&Password> {
+    context
+        .replication_password
+        .as_ref()
+        .ok_or_else(|| Error::Unexpected("the operator has not sent the replication password".into()))
+}
+
+/// Connects, and checks that this is the primary of the epoch. Returns how far it has written.
+async fn reach(upstream: &Upstream, context: &Context) -> Result<(Session, u64)> {
+    let primary = Session::remote(upstream.address, replication_password(context)?).await?;
+    match primary.write_position().await? {
+        (timeline, offset) if timeline == upstream.epoch => Ok((primary, offset)),
+        (timeline, _) => Err(Error::Unexpected(format!(
+            "{} writes timeline {timeline}, not {}",
+            upstream.address, upstream.epoch
+        ))),
+    }
+}
+
+impl Postgresql {
+    pub(super) async fn compare(
+        &mut self,
+        upstream: &Upstream,
+        end: Position,
+        context: &Context,
+    ) -> Result<History> {
+        let (primary, written) = reach(upstream, context).await?;
+        let facts = "SELECT (SELECT system_identifier FROM pg_control_system()), \
+            (SELECT name FROM pg_ls_waldir() WHERE length(name) = 24 ORDER BY substr(name, 9) COLLATE \"C\" LIMIT 1), \
+            CASE WHEN $1 <> '' THEN encode(pg_read_binary_file('pg_wal/' || $1), 'escape') ELSE '' END";
+        let history_file =
+            if upstream.epoch > Epoch(1) { timelines::file_name(upstream.epoch) } else { String::new() };
+        let row = primary.row(facts, &[&history_file]).await?;
+        let (theirs, ours) =
+            (row.try_get::<_, i64>(0)?.cast_unsigned(), Control::read(&self.layout.data)?.system_identifier);
+        if theirs != ours {
+            return Err(Error::Unexpected(format!(
+                "the primary's system identifier is {theirs}, and this volume's is {ours}"
+            )));
+        }
+        let history = Timelines::parse(upstream.epoch, row.try_get(2)?)?;
+        if !history.contains(end) || end.offset > written {
+            return Ok(History::Diverged);
+        }
+        if wal::segment_start(row.try_get(1)?).is_some_and(|oldest| end.offset < oldest) {
+            return Ok(History::TooOld);
+        }
+        // A primary that was itself copied lacks the files of earlier timelines, which a receiver would ask for.
+        if history.store(&self.layout.wal, end.epoch)? {
+            self.kill().await?;
+        }
+        Ok(History::Continues)
+    }
+
+    pub(super) async fn copy(&mut self, upstream: &Upstream, context: &Context) -> Result<()> {
+        // Nothing is erased until the primary has answered.
+        reach(upstream, context).await?;
+        self.clear_data().await?;
+        let mut command = self.layout.command("pg_basebackup");
+        command
+            .arg("--pgdata")
+            .arg(&self.layout.data)
+            .env("PGPASSWORD", replication_password(context)?.expose());
+        command.args([
+            "--dbname",
+            &conninfo(upstream.address),
+            "--slot",
+            &slot_name(&self.environment.incarnation),
+        ]);
+        command.args([
+            "--wal-method=stream",
+            "--checkpoint=fast",
+            "--progress",
+            "--no-manifest",
+            "--no-password",
+        ]);
+        let progress = context.progress.clone();
+        let sort = move |line: &str| match parse_progress(line) {
+            Some(now) => {
+                progress.send_replace(now);
+                Line::Drop
+            }
+            None => Line::Evidence,
+        };
+        Process::spawn(&mut command, sort)?.finish("").await?;
+        Ok(files::remove(&self.layout.incomplete)?)
+    }
+
+    /// If this fails once it has begun, the data is left marked incomplete, and so is copied afresh.
+    pub(super) async fn rewind(&mut self, upstream: &Upstream, context: &Context) -> Result<()> {
+        let (primary, _) = reach(upstream, context).await?;
+        primary
+            .until(
+                "SELECT timeline_id::text = $1 FROM pg_control_checkpoint()",
+                &[&upstream.epoch.to_string()],
+            )
+            .await?;
+        self.kill().await?;
+        self.discard()?;
+        self.prepare_data()?;
+        files::remove(&self.layout.standby_signal())?;
+        // Finishes crash recovery, keeping the log that the rewind reads.
+        let mut recover = self.layout.single_user(&["wal_keep_size=1TB", "shared_buffers=16MB"]);
+        Process::spawn(&mut recover, |_| Line::Evidence)?.finish("").await?;
+        let mut rewind = self.layout.command("pg_rewind");
+        rewind
+            .arg("--target-pgdata")
+            .arg(&self.layout.data)
+            .env("PGPASSWORD", replication_password(context)?.expose());
+        rewind.args(["--source-server", &conninfo(upstream.address), "--no-ensure-shutdown"]);
+        Process::spawn(&mut rewind, |_| Line::Evidence)?.finish("").await?;
+        // The data is whole only when it has replayed up to where the primary was.
+        self.follow(upstream, context).await?;
+        let slot = slot_name(&self.environment.incarnation);
+        while !self.answers_within(REWOUND_PATIENCE).await? {
+            if !primary
+                .value::<bool>("SELECT active FROM pg_replication_slots WHERE slot_name = $1", &[&slot])
+                .await?
+            {
+                return Err(Error::Unexpected(
+                    "after the rewind, the server could not stream from the primary".into(),
+                ));
+            }
+        }
+        Ok(files::remove(&self.layout.incomplete)?)
+    }
+}
+
+/// From a line such as ` 1024/23456 kB (4%), 0/1 tablespace`.
+fn parse_progress(line: &str) -> Option<Progress> {
+    let (done, total) = line.trim_start().split_once(" kB")?.0.split_once('/')?;
+    Some(Progress {
+        done_bytes: done.parse::<u64>().ok()? << 10,
+        total_bytes: total.parse::<u64>().ok()? << 10,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn progress_lines_are_told_from_errors() {
+        assert_eq!(
+            parse_progress("  12/2048 kB (0%), 0/1 tablespace"),
+            Some(Progress { done_bytes: 12 << 10, total_bytes: 2 << 20 })
+        );
+        assert_eq!(parse_progress("pg_basebackup: error: could not write 8/9 kB"), None);
+    }
+}

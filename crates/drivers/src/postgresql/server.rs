@@ -1,0 +1,187 @@
+//! Starting, configuring and stopping the server's process.
+
+use std::{
+    fs::{self, Permissions},
+    io,
+    os::unix::fs::PermissionsExt,
+    time::Duration,
+};
+
+use ballast_member::Shutdown;
+use rustix::process::Signal;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_postgres::error::SqlState;
+
+use super::{
+    Error, Postgresql, Result,
+    config::{self, SLOT_PREFIX, Settings},
+    control::Control,
+    session::{self, DEADLINE, Session},
+    timelines::Timelines,
+};
+use crate::{
+    files,
+    process::{self, Line, Process},
+};
+
+/// After its last checkpoint a primary waits for every follower to confirm it, dead ones too.
+const FOLLOWERS_GRACE: Duration = Duration::from_millis(500);
+
+impl Postgresql {
+    pub(super) async fn start(&mut self, settings: Settings) -> Result<()> {
+        self.kill().await?;
+        self.prepare_data()?;
+        if settings.acks.is_some() {
+            files::remove(&self.layout.standby_signal())?;
+        } else {
+            files::write(&self.layout.standby_signal(), "")?;
+            self.remove_slots()?;
+        }
+        let timelines = Timelines::read(&self.layout.wal)?;
+        timelines.store(&self.layout.wal, timelines.tip)?;
+        self.write_config(settings)?;
+        // A new standby's checkpointer reads the list long before any promotion; a primary's is made sure of.
+        self.commits_wait = self.settings.acks.is_none();
+        let mut command = self.layout.command("postgres");
+        command.arg("-D").arg(&self.layout.data);
+        for setting in config::fixed(&self.layout) {
+            command.arg("-c").arg(setting);
+        }
+        self.server = Some(Process::spawn(&mut command, sort_log_line)?);
+        Ok(())
+    }
+
+    pub(super) fn prepare_data(&self) -> io::Result<()> {
+        // `fsGroup` adds group write at every mount, which the server refuses.
+        fs::set_permissions(&self.layout.data, Permissions::from_mode(0o700))
+            .map_err(files::naming(&self.layout.data))?;
+        // No server is left, and a new container reuses process ids.
+        files::remove(&self.layout.data.join("postmaster.pid"))?;
+        files::remove(&self.layout.config.with_file_name(format!(".s.PGSQL.{}.lock", super::layout::PORT)))
+    }
+
+    fn remove_slots(&self) -> io::Result<()> {
+        let slots = fs::read_dir(self.layout.data.join("pg_replslot"))?.flatten();
+        let mut ours = slots.filter(|slot| slot.file_name().to_string_lossy().starts_with(SLOT_PREFIX));
+        ours.try_for_each(|slot| files::remove_tree(&slot.path()))
+    }
+
+    fn write_config(&mut self, settings: Settings) -> io::Result<()> {
+        self.commits_wait &= !settings.standby_names().is_empty();
+        self.settings = settings;
+        files::create_dir(&self.layout.config)?;
+        files::write(&self.layout.main_config(), self.settings.main(&self.environment, &self.layout))?;
+        files::write(&self.layout.hba(), self.settings.hba())?;
+        let altered = self.layout.data.join("postgresql.auto.conf");
+        let text = fs::read_to_string(&altered).unwrap_or_default();
+        let kept = config::without_role_settings(&text);
+        if kept == text { Ok(()) } else { files::write(&altered, kept) }
+    }
+
+    /// Returns once the server has read the files, and has told its other processes to.
+    pub(super) async fn reload(&mut self, settings: Settings) -> Result<()> {
+        self.write_config(settings)?;
+        let session = self.session().await?;
+        let before: String = session.value("SELECT pg_conf_load_time()::text, pg_reload_conf()", &[]).await?;
+        timeout(DEADLINE, session.until("SELECT pg_conf_load_time()::text <> $1", &[&before])).await?
+    }
+
+    pub(super) async fn session(&mut self) -> Result<&Session> {
+        self.session.take_if(|session| session.is_closed());
+        Ok(match &mut self.session {
+            Some(session) => session,
+            slot => slot.insert(Session::local().await?),
+        })
+    }
+
+    pub(super) fn is_running(&mut self) -> bool {
+        self.server.as_mut().is_some_and(|server| server.status().is_none())
+    }
+
+    /// Waits until a server that was just started takes connections, or gives up for `limit` without.
+    pub(super) async fn answers_within(&mut self, limit: Duration) -> Result<bool> {
+        let end = Instant::now() + limit;
+        while Instant::now() < end {
+            if !self.is_running() {
+                return Err(Error::Unexpected(self.bury().await));
+            }
+            match self.session().await {
+                Ok(_) => return Ok(true),
+                Err(error) if is_starting(&error) => sleep(Duration::from_millis(50)).await,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(false)
+    }
+
+    pub(super) async fn stop(&mut self, shutdown: Shutdown) -> Result<()> {
+        if shutdown == Shutdown::Clean && self.is_running() {
+            // While clients are still served, so that the checkpoint of the shutdown has little to do.
+            if let Err(error) = session::checkpoint().await {
+                tracing::warn!(%error, "could not checkpoint before shutting down");
+            }
+            self.shut_down().await;
+        }
+        self.kill().await
+    }
+
+    async fn shut_down(&mut self) {
+        let Some(server) = &mut self.server else { return };
+        server.signal(Signal::INT);
+        let mut checkpointed = false;
+        while timeout(FOLLOWERS_GRACE, server.wait()).await.is_err() && !checkpointed {
+            checkpointed = Control::read(&self.layout.data).is_ok_and(|control| control.is_shut_down);
+        }
+    }
+
+    /// A killed backend tells its client nothing, whereas a cancelled one would report a commit.
+    pub(super) async fn kill(&mut self) -> Result<()> {
+        self.session = None;
+        self.server = None;
+        Ok(timeout(DEADLINE, process::kill_all(&self.layout.postgres)).await??)
+    }
+
+    /// Clears up after a server that ended by itself, and says how it did.
+    pub(super) async fn bury(&mut self) -> String {
+        let server = self.server.take();
+        while let Err(error) = self.kill().await {
+            tracing::warn!(%error, "the server's children have not all ended");
+            sleep(Duration::from_secs(1)).await;
+        }
+        match server {
+            Some(server) => server.epitaph().await,
+            None => "it is not running".to_owned(),
+        }
+    }
+}
+
+/// Whether a connection failed only because the server is starting or stopping.
+pub fn is_starting(error: &Error) -> bool {
+    matches!(error, Error::Sql(error) if error.code().is_none_or(|code| *code == SqlState::CANNOT_CONNECT_NOW))
+}
+
+/// Status may quote the server's own lines, but never a session's, which hold users' SQL.
+fn sort_log_line(line: &str) -> Line {
+    let message = line.split_once("] ").map_or(line, |(_, message)| message);
+    let is_own =
+        ["LOG:", "FATAL:", "PANIC:", "HINT:", "postgres:"].iter().any(|level| message.starts_with(level));
+    if is_own && !line.starts_with('\t') { Line::Evidence } else { Line::Log }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn users_statements_never_become_evidence() {
+        let is_evidence = |line| matches!(sort_log_line(line), Line::Evidence);
+        assert!(is_evidence("2026-01-01 00:00:00.000 UTC [7] PANIC:  could not write to file"));
+        assert!(!is_evidence(
+            "2026-01-01 00:00:00.000 UTC [9] app@shop STATEMENT:  ALTER ROLE x PASSWORD 'y'"
+        ));
+        assert!(!is_evidence(
+            "2026-01-01 00:00:00.000 UTC [7] DETAIL:  Failed process was running: SELECT 'y'"
+        ));
+        assert!(!is_evidence("\tarray[1] LOG: continued statement"));
+    }
+}

@@ -1,0 +1,119 @@
+//! SQL connections, with a deadline on every call.
+
+use std::{error::Error as _, net::IpAddr, time::Duration};
+
+use ballast_model::{Epoch, Password};
+use tokio::{
+    task::JoinHandle,
+    time::{sleep, timeout},
+};
+use tokio_postgres::{
+    Client, Config, NoTls, Row,
+    types::{FromSqlOwned, PgLsn, ToSql, Type},
+};
+
+use super::{
+    Error, Result,
+    accounts::{AGENT, REPLICATOR},
+    layout::{PORT, SOCKET_DIR},
+};
+
+/// Long enough that a busy server on a small CPU limit is not taken for a hung one.
+pub const DEADLINE: Duration = Duration::from_secs(15);
+const CHECKPOINT_DEADLINE: Duration = Duration::from_secs(3600);
+pub const POLL: Duration = Duration::from_millis(2);
+
+/// They override what users may have set for the database. The first keeps password hashes out of the log.
+const LOCAL_OPTIONS: &str = "-c log_min_error_statement=panic -c log_statement=none -c log_min_duration_statement=-1 \
+    -c synchronous_commit=local -c default_transaction_read_only=off -c default_transaction_isolation=read\\ committed \
+    -c statement_timeout=0 -c idle_session_timeout=0 -c lock_timeout=5s -c search_path=pg_catalog -c jit=off";
+
+pub struct Session {
+    client: Client,
+    connection: JoinHandle<()>,
+    pub version: Option<String>,
+}
+
+impl Session {
+    pub async fn local() -> Result<Self> {
+        Self::connect(Config::new().host_path(SOCKET_DIR).user(AGENT).options(LOCAL_OPTIONS)).await
+    }
+
+    pub async fn remote(address: IpAddr, password: &Password) -> Result<Self> {
+        Self::connect(Config::new().hostaddr(address).user(REPLICATOR).password(password.expose())).await
+    }
+
+    async fn connect(config: &mut Config) -> Result<Self> {
+        config.port(PORT).dbname("postgres").application_name("ballast-agent");
+        let (client, connection) = timeout(DEADLINE, config.connect(NoTls)).await??;
+        let version =
+            connection.parameter("server_version").and_then(|it| it.split(' ').next()).map(str::to_owned);
+        // Its error also reaches whoever is waiting for a result.
+        let connection = tokio::spawn(async move { drop(connection.await) });
+        Ok(Self { client, connection, version })
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.client.is_closed()
+    }
+
+    /// `texts` are bound to `$1`, `$2` and so on.
+    pub async fn rows(&self, sql: &str, texts: &[&str]) -> Result<Vec<Row>> {
+        let parameters: Vec<(&(dyn ToSql + Sync), Type)> =
+            texts.iter().map(|text| (text as _, Type::TEXT)).collect();
+        Ok(timeout(DEADLINE, self.client.query_typed(sql, &parameters)).await??)
+    }
+
+    pub async fn row(&self, sql: &str, texts: &[&str]) -> Result<Row> {
+        self.rows(sql, texts).await?.pop().ok_or_else(|| Error::Unexpected(format!("no row from: {sql}")))
+    }
+
+    pub async fn value<T: FromSqlOwned>(&self, sql: &str, texts: &[&str]) -> Result<T> {
+        Ok(self.row(sql, texts).await?.try_get(0)?)
+    }
+
+    pub async fn column<T: FromSqlOwned>(&self, sql: &str, texts: &[&str]) -> Result<Vec<T>> {
+        self.rows(sql, texts).await?.iter().map(|row| Ok(row.try_get(0)?)).collect()
+    }
+
+    pub async fn execute(&self, statements: &str) -> Result<()> {
+        Ok(timeout(DEADLINE, self.client.batch_execute(statements)).await??)
+    }
+
+    /// Asks until the answer is true, more slowly the longer that takes.
+    pub async fn until(&self, condition: &str, texts: &[&str]) -> Result<()> {
+        let started = tokio::time::Instant::now();
+        while !self.value::<bool>(condition, texts).await? {
+            sleep((started.elapsed() / 20).clamp(POLL, Duration::from_millis(500))).await;
+        }
+        Ok(())
+    }
+
+    /// The timeline that a primary writes, and how far it has flushed.
+    pub async fn write_position(&self) -> Result<(Epoch, u64)> {
+        let sql = "SELECT ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int, pg_current_wal_flush_lsn()";
+        let row = self.row(sql, &[]).await?;
+        Ok((Epoch(row.try_get::<_, i32>(0)?.cast_unsigned()), row.try_get::<_, PgLsn>(1)?.into()))
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.connection.abort();
+    }
+}
+
+/// On a connection of its own, so that giving up on it leaves no later query waiting.
+pub async fn checkpoint() -> Result<()> {
+    let session = Session::local().await?;
+    Ok(timeout(CHECKPOINT_DEADLINE, session.client.batch_execute("CHECKPOINT")).await??)
+}
+
+/// The client's own text is only "db error".
+pub fn describe(error: &tokio_postgres::Error) -> String {
+    match (error.as_db_error(), error.source()) {
+        (Some(server), _) => format!("{}: {}", server.severity(), server.message()),
+        (None, Some(cause)) => format!("{error}: {cause}"),
+        (None, None) => error.to_string(),
+    }
+}

@@ -1,0 +1,75 @@
+//! Following a primary, and ceasing to.
+
+use std::collections::BTreeSet;
+
+use ballast_member::Upstream;
+use ballast_model::Position;
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::time::{sleep, timeout};
+use tokio_postgres::types::PgLsn;
+
+use super::{
+    Postgresql, Result, blocking,
+    config::{self, Settings},
+    control::Control,
+    rejoin::replication_password,
+    session::{DEADLINE, POLL},
+    wal,
+};
+use crate::{Context, files};
+
+impl Postgresql {
+    pub(super) async fn follow(&mut self, upstream: &Upstream, context: &Context) -> Result<()> {
+        files::create_dir(&self.layout.config)?;
+        files::write(&self.layout.passfile(), config::passfile(replication_password(context)?))?;
+        let settings = Settings { acks: None, upstream: Some(upstream.clone()), open: true };
+        if !self.is_running() || self.session().await.is_err() {
+            return self.start(settings).await;
+        }
+        self.reload(settings).await?;
+        // It has slots if it was appointed and then passed over.
+        if self.slots.is_empty() { Ok(()) } else { self.retain(&BTreeSet::new()).await }
+    }
+
+    /// A reload is no fence. Without its password no new receiver can log in, and the old one is seen to end.
+    pub(super) async fn detach(&mut self) -> Result<()> {
+        files::remove(&self.layout.passfile())?;
+        self.reload(Settings { upstream: None, ..self.settings.clone() }).await?;
+        let session = self.session().await?;
+        let end_receivers = async {
+            loop {
+                let pids: Vec<i32> = session
+                    .column("SELECT pid FROM pg_stat_activity WHERE backend_type = 'walreceiver'", &[])
+                    .await?;
+                if pids.is_empty() {
+                    return Ok(());
+                }
+                for pid in pids.into_iter().filter_map(Pid::from_raw) {
+                    let _ = kill_process(pid, Signal::TERM);
+                }
+                sleep(POLL).await;
+            }
+        };
+        timeout(DEADLINE, end_receivers).await?
+    }
+
+    pub(super) async fn locate(&mut self) -> Result<Position> {
+        let replayed: Option<PgLsn> = match self.session.as_ref().filter(|session| !session.is_closed()) {
+            Some(session) => session.value("SELECT pg_last_wal_replay_lsn()", &[]).await?,
+            None => None,
+        };
+        let from = match replayed {
+            Some(replayed) => replayed.into(),
+            None => Control::read(&self.layout.data)?.checkpoint,
+        };
+        let folder = self.layout.wal.clone();
+        let end = blocking(move || wal::end_of_log(&folder, from)).await?;
+        if replayed.is_none() && end.offset == from {
+            return Err(super::Error::Unexpected(format!(
+                "the log lacks its checkpoint at {}",
+                PgLsn::from(from)
+            )));
+        }
+        Ok(end)
+    }
+}

@@ -1,0 +1,263 @@
+//! Finds the end of the write-ahead log by reading its files.
+//!
+//! The server cannot be asked: it may be stopped, its received position is wrong after a restart
+//! and may lie inside a record, and its replayed position may be far behind.
+
+use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
+
+use ballast_model::{Epoch, Position};
+
+use super::{
+    control::{u32_at, u64_at},
+    timelines::Timelines,
+};
+
+/// The sizes that `initdb` gives by default, and so every cluster of Ballast's has.
+pub const SEGMENT: u64 = 16 << 20;
+const PAGE: u64 = 8192;
+const SEGMENTS_PER_ID: u64 = (1 << 32) / SEGMENT;
+const PAGE_HEADER: u64 = 24;
+const SEGMENT_HEADER: u64 = 40;
+const RECORD_HEADER: usize = 24;
+const CHECKSUM_AT: usize = 20;
+const CONTINUES_RECORD: u16 = 0x1;
+/// A crash cut a record short, and the log went on from this page without the rest of it.
+const ABANDONS_RECORD: u16 = 0x8;
+const SWITCH_SEGMENT: (u8, u8) = (0, 0x40);
+
+/// The offset at which the segment with this file name starts.
+pub fn segment_start(name: &str) -> Option<u64> {
+    let part = |range| u64::from_str_radix(name.get(range)?, 16).ok();
+    (part(8..16)? * SEGMENTS_PER_ID + part(16..24)?).checked_mul(SEGMENT)
+}
+
+fn segment_name(timeline: Epoch, segment: u64) -> String {
+    format!("{:08X}{:08X}{:08X}", timeline.0, segment / SEGMENTS_PER_ID, segment % SEGMENTS_PER_ID)
+}
+
+/// The end of the last whole record, reading from the record boundary `from`. Everything up to
+/// there is on disk when this returns.
+pub fn end_of_log(wal: &Path, from: u64) -> io::Result<Position> {
+    let timelines = Timelines::read(wal)?;
+    let mut reader = Reader { wal, segment: None, page: vec![0; PAGE as usize], loaded: None };
+    let (mut end, mut next, mut previous) = (from, from, None);
+    loop {
+        let mut attempts = timelines.holders_of(next).map(|timeline| reader.record(timeline, next, previous));
+        match attempts.find_map(Result::transpose).transpose()? {
+            Some(Read::Record { start, end: its_end }) => {
+                (end, next, previous) = (its_end, its_end, Some(start))
+            }
+            Some(Read::Abandoned { resume_at }) => next = resume_at,
+            None => break,
+        }
+    }
+    Ok(Position {
+        epoch: timelines.holders_of(end.saturating_sub(1)).next().unwrap_or(timelines.tip),
+        offset: end,
+    })
+}
+
+enum Read {
+    Record { start: u64, end: u64 },
+    Abandoned { resume_at: u64 },
+}
+
+struct Reader<'a> {
+    wal: &'a Path,
+    segment: Option<((Epoch, u64), File)>,
+    page: Vec<u8>,
+    loaded: Option<(Epoch, u64)>,
+}
+
+impl Reader<'_> {
+    /// `None` if there is no whole, correct record at `at`.
+    fn record(&mut self, timeline: Epoch, at: u64, previous: Option<u64>) -> io::Result<Option<Read>> {
+        let start = past_header(at);
+        let (mut cursor, mut header, mut checksum) = (start, Vec::with_capacity(RECORD_HEADER), 0);
+        let Some(page) = self.page(timeline, start)? else { return Ok(None) };
+        let mut left = u32_at(page, (start % PAGE) as usize).unwrap_or(0) as usize;
+        if left < RECORD_HEADER {
+            return Ok(None);
+        }
+        while left > 0 {
+            let Some(page) = self.page(timeline, cursor)? else { return Ok(None) };
+            if cursor.is_multiple_of(PAGE) {
+                let flags = u16::from_ne_bytes([page[2], page[3]]);
+                if flags & ABANDONS_RECORD != 0 {
+                    return Ok(Some(Read::Abandoned { resume_at: cursor }));
+                }
+                if flags & CONTINUES_RECORD == 0 || u32_at(page, 16).map(|it| it as usize) != Some(left) {
+                    return Ok(None);
+                }
+                cursor = past_header(cursor);
+            }
+            let rest_of_page = &page[(cursor % PAGE) as usize..];
+            let bytes = &rest_of_page[..left.min(rest_of_page.len())];
+            let (head, body) = bytes.split_at(bytes.len().min(RECORD_HEADER - header.len()));
+            header.extend_from_slice(head);
+            checksum = crc32c::crc32c_append(checksum, body);
+            (cursor, left) = (cursor + bytes.len() as u64, left - bytes.len());
+        }
+        let is_intact =
+            u32_at(&header, CHECKSUM_AT) == Some(crc32c::crc32c_append(checksum, &header[..CHECKSUM_AT]));
+        let is_linked = previous.is_none() || u64_at(&header, 8) == previous;
+        let alignment = if (header[17], header[16] & 0xF0) == SWITCH_SEGMENT { SEGMENT } else { 8 };
+        Ok((is_intact && is_linked).then(|| Read::Record { start, end: cursor.next_multiple_of(alignment) }))
+    }
+
+    /// The page that holds `offset`, unless its file is missing or still holds what it was recycled from.
+    fn page(&mut self, timeline: Epoch, offset: u64) -> io::Result<Option<&[u8]>> {
+        let address = offset - offset % PAGE;
+        if self.loaded.replace((timeline, address)) != Some((timeline, address)) {
+            self.page.fill(0);
+            match self.read_page(timeline, address) {
+                Err(error)
+                    if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof) =>
+                {
+                    self.page.fill(0)
+                }
+                other => other?,
+            }
+        }
+        Ok((u64_at(&self.page, 8) == Some(address)).then_some(&self.page))
+    }
+
+    fn read_page(&mut self, timeline: Epoch, address: u64) -> io::Result<()> {
+        let wanted = (timeline, address / SEGMENT);
+        let file = match &mut self.segment {
+            Some((open, file)) if *open == wanted => file,
+            slot => {
+                let file = File::open(self.wal.join(segment_name(timeline, wanted.1)))?;
+                // A killed receiver may have written what it never synced.
+                file.sync_data()?;
+                &slot.insert((wanted, file)).1
+            }
+        };
+        file.read_exact_at(&mut self.page, address % SEGMENT)
+    }
+}
+
+fn past_header(offset: u64) -> u64 {
+    match offset {
+        _ if offset.is_multiple_of(SEGMENT) => offset + SEGMENT_HEADER,
+        _ if offset.is_multiple_of(PAGE) => offset + PAGE_HEADER,
+        _ => offset,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The second segment of a log, written as the server would.
+    struct Log {
+        bytes: Vec<u8>,
+        previous: u64,
+    }
+
+    impl Log {
+        fn new() -> Self {
+            Self { bytes: Vec::new(), previous: 0 }
+        }
+
+        fn offset(&self) -> u64 {
+            SEGMENT + self.bytes.len() as u64
+        }
+
+        fn begin_page(&mut self, flags: u16, left: usize) {
+            let address = self.offset();
+            if address.is_multiple_of(PAGE) {
+                let header = [
+                    &[0, 0],
+                    &flags.to_ne_bytes()[..],
+                    &[0; 4],
+                    &address.to_ne_bytes(),
+                    &(left as u32).to_ne_bytes(),
+                ];
+                self.bytes.extend(header.concat());
+                self.bytes.resize((past_header(address) - SEGMENT) as usize, 0);
+            }
+        }
+
+        fn append(&mut self, size: usize) -> u64 {
+            let body = vec![7; size - RECORD_HEADER];
+            let header =
+                [&(size as u32).to_ne_bytes()[..], &[0; 4], &self.previous.to_ne_bytes(), &[0, 1, 0, 0]]
+                    .concat();
+            let checksum = crc32c::crc32c_append(crc32c::crc32c(&body), &header).to_ne_bytes();
+            self.begin_page(0, 0);
+            self.previous = self.offset();
+            for (written, byte) in [&header[..], &checksum, &body].concat().into_iter().enumerate() {
+                self.begin_page(CONTINUES_RECORD, size - written);
+                self.bytes.push(byte);
+            }
+            self.bytes.resize(self.bytes.len().next_multiple_of(8), 0);
+            self.offset()
+        }
+
+        fn end(&self, history: Option<&str>) -> Position {
+            let wal = tempfile::tempdir().unwrap();
+            let mut bytes = self.bytes.clone();
+            bytes.resize(8 * PAGE as usize, 0);
+            std::fs::write(
+                wal.path().join(segment_name(Epoch(if history.is_some() { 2 } else { 1 }), 1)),
+                bytes,
+            )
+            .unwrap();
+            if let Some(history) = history {
+                std::fs::write(wal.path().join("00000002.history"), history).unwrap();
+            }
+            end_of_log(wal.path(), SEGMENT).unwrap()
+        }
+    }
+
+    #[test]
+    fn records_and_their_headers_may_span_pages() {
+        let mut log = Log::new();
+        log.append(PAGE as usize - 48);
+        log.append(20_000);
+        let end = log.append(61);
+        assert_eq!(log.end(None), Position { epoch: Epoch(1), offset: end });
+    }
+
+    #[test]
+    fn a_half_received_or_damaged_record_does_not_count() {
+        let mut log = Log::new();
+        let end = log.append(100);
+        log.append(10_000);
+        log.bytes[5000] ^= 1;
+        assert_eq!(log.end(None).offset, end);
+        log.bytes[5000] ^= 1;
+        log.bytes.truncate(PAGE as usize);
+        assert_eq!(log.end(None).offset, end);
+    }
+
+    #[test]
+    fn the_log_goes_on_after_a_record_that_a_crash_cut_short() {
+        let mut log = Log::new();
+        log.append(100);
+        let last_whole = log.previous;
+        log.append(10_000);
+        log.bytes.truncate(PAGE as usize);
+        log.previous = last_whole;
+        log.begin_page(ABANDONS_RECORD, 0);
+        let end = log.append(50);
+        assert_eq!(log.end(None).offset, end);
+    }
+
+    #[test]
+    fn the_epoch_is_that_of_the_last_record_not_of_the_newest_history_file() {
+        let mut log = Log::new();
+        let fork = log.append(100);
+        let history = format!("1\t0/{fork:X}\tx\n");
+        assert_eq!(log.end(Some(&history)), Position { epoch: Epoch(1), offset: fork });
+        let end = log.append(100);
+        assert_eq!(log.end(Some(&history)), Position { epoch: Epoch(2), offset: end });
+    }
+
+    #[test]
+    fn file_names_map_to_offsets() {
+        assert_eq!(segment_start(&segment_name(Epoch(9), 0x1FE)), Some(0x1FE * SEGMENT));
+        assert_eq!(segment_start("00000002.history"), None);
+    }
+}

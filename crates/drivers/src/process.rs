@@ -1,0 +1,142 @@
+//! Child processes: their output, their end, and what they leave behind.
+
+use std::{
+    collections::VecDeque,
+    fs, io,
+    path::Path,
+    process::{ExitStatus, Stdio},
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group, setpriority_process};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    process::{Child, ChildStderr, Command},
+    task::JoinHandle,
+    time::{sleep, timeout},
+};
+
+const LINES_KEPT: usize = 5;
+/// The agent shares a CPU limit with the database, and must not be starved into a false alarm.
+const NICENESS: i32 = 10;
+
+/// What to do with a line of a child's error output.
+pub enum Line {
+    /// Log it, and quote it if the child fails.
+    Evidence,
+    /// Only log it: it may hold users' data.
+    Log,
+    Drop,
+}
+
+/// A child and whatever it forks. Dropping it kills them.
+pub struct Process {
+    child: Child,
+    last_lines: Arc<Mutex<VecDeque<String>>>,
+    reader: JoinHandle<()>,
+}
+
+impl Process {
+    pub fn spawn(command: &mut Command, sort: impl FnMut(&str) -> Line + Send + 'static) -> io::Result<Self> {
+        let program = command.as_std().get_program().to_owned();
+        let piped = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+        let mut child = piped
+            .process_group(0)
+            .kill_on_drop(true)
+            .spawn()
+            .map_err(crate::files::naming(program.as_ref()))?;
+        let last_lines = Arc::default();
+        let reader = tokio::spawn(forward(child.stderr.take(), Arc::clone(&last_lines), sort));
+        let process = Self { child, last_lines, reader };
+        if let Some(Err(error)) = process.pid().map(|pid| setpriority_process(Some(pid), NICENESS)) {
+            tracing::debug!(%error, "could not lower a child's priority");
+        }
+        Ok(process)
+    }
+
+    /// Feeds it `input` and waits. There is no deadline: these are copies and rewinds of any size.
+    pub async fn finish(mut self, input: &str) -> io::Result<()> {
+        if let Some(mut stdin) = self.child.stdin.take() {
+            // If it has exited already, its own words say more than a broken pipe.
+            let _ = stdin.write_all(input.as_bytes()).await;
+        }
+        if self.child.wait().await?.success() { Ok(()) } else { Err(io::Error::other(self.epitaph().await)) }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        if let Some(pid) = self.pid() {
+            // It can only fail if the process has ended.
+            let _ = kill_process(pid, signal);
+        }
+    }
+
+    pub fn status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().ok().flatten()
+    }
+
+    pub async fn wait(&mut self) {
+        let _ = self.child.wait().await;
+    }
+
+    /// How it ended, and its last words.
+    pub async fn epitaph(mut self) -> String {
+        let _ = timeout(Duration::from_millis(200), &mut self.reader).await;
+        let status = self.status().map_or("it is still running".to_owned(), |status| status.to_string());
+        let lines = self.last_lines.lock().unwrap_or_else(PoisonError::into_inner);
+        [&status].into_iter().chain(lines.iter()).map(String::as_str).collect::<Vec<_>>().join("\n")
+    }
+
+    fn pid(&self) -> Option<Pid> {
+        Pid::from_raw(self.child.id()?.try_into().ok()?)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Some(pid) = self.pid() {
+            let _ = kill_process_group(pid, Signal::KILL);
+        }
+    }
+}
+
+async fn forward(
+    stderr: Option<ChildStderr>,
+    last_lines: Arc<Mutex<VecDeque<String>>>,
+    mut sort: impl FnMut(&str) -> Line,
+) {
+    let Some(stderr) = stderr else { return };
+    let mut lines = BufReader::new(stderr).split(b'\n');
+    while let Ok(Some(line)) = lines.next_segment().await {
+        let line = String::from_utf8_lossy(&line);
+        let kind = sort(&line);
+        if !matches!(kind, Line::Drop) {
+            eprintln!("{line}");
+        }
+        if matches!(kind, Line::Evidence) {
+            let mut kept = last_lines.lock().unwrap_or_else(PoisonError::into_inner);
+            kept.push_back(line.into_owned());
+            let excess = kept.len().saturating_sub(LINES_KEPT);
+            kept.drain(..excess);
+        }
+    }
+}
+
+/// Kills every process of this container that runs `program`, and returns when none is left.
+/// A server's children outlive its death for as long as they are busy.
+pub async fn kill_all(program: &Path) -> io::Result<()> {
+    loop {
+        let running = fs::read_dir("/proc")?
+            .flatten()
+            .filter(|entry| fs::read_link(entry.path().join("exe")).is_ok_and(|it| it == program));
+        let pids: Vec<Pid> =
+            running.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)).collect();
+        if pids.is_empty() {
+            return Ok(());
+        }
+        for pid in pids {
+            let _ = kill_process(pid, Signal::KILL);
+        }
+        sleep(Duration::from_millis(2)).await;
+    }
+}

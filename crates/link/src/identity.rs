@@ -1,0 +1,100 @@
+//! Who is at each end of a connection. An address proves nothing; only a certificate does.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use rustls::{
+    ClientConfig, RootCertStore, ServerConfig,
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
+    server::WebPkiClientVerifier,
+};
+use tokio::{net::TcpStream, time::timeout};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+use crate::{Error, Wire};
+
+const CONNECT: Duration = Duration::from_secs(2);
+/// Generous, because the other end may have a tenth of a core.
+const HANDSHAKE: Duration = Duration::from_secs(10);
+
+#[expect(
+    deprecated,
+    reason = "ring is the provider that kube uses, and it links statically without a C build system"
+)]
+fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Peer<'a> {
+    Operator,
+    /// Any agent of this Component.
+    Agent {
+        namespace: &'a str,
+        component: &'a str,
+    },
+}
+
+impl Peer<'_> {
+    pub(crate) fn dns_name(self) -> String {
+        match self {
+            Self::Operator => "operator.ballast.internal".to_owned(),
+            Self::Agent { namespace, component } => format!("{component}.{namespace}.agent.ballast.internal"),
+        }
+    }
+
+    pub(crate) fn server_name(self) -> Result<ServerName<'static>, Error> {
+        ServerName::try_from(self.dns_name()).map_err(Error::certificate)
+    }
+}
+
+/// PEM texts.
+#[derive(Clone)]
+pub struct Identity {
+    pub authority: String,
+    pub certificate: String,
+    pub key: String,
+}
+
+impl Identity {
+    pub async fn dial<Out, In>(&self, address: SocketAddr, peer: Peer<'_>) -> Result<Wire<Out, In>, Error> {
+        let config = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(self.roots()?)
+            .with_client_auth_cert(self.chain()?, self.private_key()?)?;
+        let socket = timeout(CONNECT, TcpStream::connect(address)).await??;
+        socket.set_nodelay(true)?;
+        let handshake = TlsConnector::from(Arc::new(config)).connect(peer.server_name()?, socket);
+        Ok(Wire::new(timeout(HANDSHAKE, handshake).await??.into()))
+    }
+
+    /// Admits any certificate of the authority. Ask [`Wire::check_peer`] whose it is.
+    pub async fn accept<Out, In>(&self, socket: TcpStream) -> Result<Wire<Out, In>, Error> {
+        let verifier = WebPkiClientVerifier::builder_with_provider(self.roots()?, provider());
+        let mut config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(verifier.build().map_err(Error::certificate)?)
+            .with_single_cert(self.chain()?, self.private_key()?)?;
+        config.send_tls13_tickets = 0;
+        socket.set_nodelay(true)?;
+        Ok(Wire::new(timeout(HANDSHAKE, TlsAcceptor::from(Arc::new(config)).accept(socket)).await??.into()))
+    }
+
+    fn roots(&self) -> Result<Arc<RootCertStore>, Error> {
+        let mut roots = RootCertStore::empty();
+        for certificate in CertificateDer::pem_slice_iter(self.authority.as_bytes()) {
+            roots.add(certificate.map_err(Error::certificate)?)?;
+        }
+        Ok(roots.into())
+    }
+
+    fn chain(&self) -> Result<Vec<CertificateDer<'static>>, Error> {
+        CertificateDer::pem_slice_iter(self.certificate.as_bytes())
+            .collect::<Result<_, _>>()
+            .map_err(Error::certificate)
+    }
+
+    fn private_key(&self) -> Result<PrivateKeyDer<'static>, Error> {
+        PrivateKeyDer::from_pem_slice(self.key.as_bytes()).map_err(Error::certificate)
+    }
+}

@@ -1,0 +1,57 @@
+use std::{marker::PhantomData, time::Duration};
+
+use futures::{SinkExt, StreamExt};
+use rustls::{client::verify_server_name, server::ParsedCertificate};
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::{net::TcpStream, time::timeout};
+use tokio_rustls::TlsStream;
+use tokio_util::codec::{Framed, LengthDelimitedCodec};
+
+use crate::{Error, Peer};
+
+const MAX_MESSAGE: usize = 256 << 10;
+/// An operator holds thousands of these, and most messages are a few bytes.
+const FIRST_BUFFER: usize = 512;
+const SEND: Duration = Duration::from_secs(5);
+
+/// A connection that sends `Out` and receives `In`.
+pub struct Wire<Out, In> {
+    frames: Framed<TlsStream<TcpStream>, LengthDelimitedCodec>,
+    messages: PhantomData<fn(Out) -> In>,
+}
+
+impl<Out, In> Wire<Out, In> {
+    pub(crate) fn new(stream: TlsStream<TcpStream>) -> Self {
+        let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_MESSAGE).new_codec();
+        Self { frames: Framed::with_capacity(stream, codec, FIRST_BUFFER), messages: PhantomData }
+    }
+
+    /// For after an introduction, when other messages follow.
+    pub fn then<NextOut, NextIn>(self) -> Wire<NextOut, NextIn> {
+        Wire { frames: self.frames, messages: PhantomData }
+    }
+
+    pub fn check_peer(&self, peer: Peer) -> Result<(), Error> {
+        let certificates = self.frames.get_ref().get_ref().1.peer_certificates();
+        let certificate =
+            certificates.and_then(<[_]>::first).ok_or(rustls::Error::NoCertificatesPresented)?;
+        Ok(verify_server_name(&ParsedCertificate::try_from(certificate)?, &peer.server_name()?)?)
+    }
+}
+
+impl<Out: Serialize, In: DeserializeOwned> Wire<Out, In> {
+    pub async fn send(&mut self, message: &Out) -> Result<(), Error> {
+        let bytes = serde_json::to_vec(message).map_err(std::io::Error::other)?;
+        Ok(timeout(SEND, self.frames.send(tokio_util::bytes::Bytes::from(bytes))).await??)
+    }
+
+    /// Waits without limit, and loses nothing if it is cancelled.
+    pub async fn receive(&mut self) -> Result<In, Error> {
+        let frame = self.frames.next().await.ok_or(Error::Closed)??;
+        serde_json::from_slice(&frame).map_err(|error| Error::Malformed(error.column()))
+    }
+
+    pub async fn receive_within(&mut self, limit: Duration) -> Result<In, Error> {
+        timeout(limit, self.receive()).await?
+    }
+}
