@@ -18,7 +18,7 @@ pub struct ImageOptions {
     #[arg(long, value_name = "TUPLE")]
     target: Option<String>,
     /// The image's name and tag
-    #[arg(long, value_name = "NAME:TAG", default_value = "ballast:dev")]
+    #[arg(long, value_name = "NAME:TAG", default_value = concat!("ballast:", env!("CARGO_PKG_VERSION")))]
     tag: String,
     /// Where to write the archive [default: target/ballast-image.tar]
     #[arg(long, value_name = "FILE")]

@@ -1,0 +1,34 @@
+{{- define "ballast.selector" -}}
+app.kubernetes.io/name: ballast
+app.kubernetes.io/component: operator
+{{- end }}
+
+{{- define "ballast.labels" -}}
+{{ include "ballast.selector" . }}
+app.kubernetes.io/instance: {{ .Release.Name }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* Names do not follow the release's: running agents dial this one, and a cluster has one Ballast. */}}
+{{- define "ballast.metadata" -}}
+name: ballast-operator
+namespace: {{ .Release.Namespace }}
+labels:
+  {{- include "ballast.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "ballast.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{- define "ballast.platformPicksUser" -}}
+{{- $setting := toString .Values.platformPicksUser }}
+{{- if eq $setting "auto" }}
+{{- .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+{{- else if has $setting (list "true" "false") }}
+{{- $setting }}
+{{- else }}
+{{- fail "platformPicksUser must be true, false or auto" }}
+{{- end }}
+{{- end }}

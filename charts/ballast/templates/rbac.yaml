@@ -1,0 +1,115 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "ballast.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ballast-operator
+  labels:
+    {{- include "ballast.labels" . | nindent 4 }}
+rules:
+  # Patched only for the finalizer.
+  - apiGroups: [apps.kubeblocks.io]
+    resources: [clusters]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [apps.kubeblocks.io]
+    resources: [clusters/status]
+    verbs: [patch]
+  - apiGroups: [ballast.dev]
+    resources: [components]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [ballast.dev]
+    resources: [components/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods, persistentvolumeclaims, secrets]
+    verbs: [get, list, watch, create, patch, delete]
+  # These two go with their Component, by owner reference.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch, create, patch]
+  # To see a cordon, and to say that a node is down.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  # To quote why a claim or a pod is waiting.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: ballast-operator
+  labels:
+    {{- include "ballast.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: ballast-operator
+subjects:
+  - kind: ServiceAccount
+    name: ballast-operator
+    namespace: {{ .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "ballast.metadata" . | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [ballast-operator]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "ballast.metadata" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: ballast-operator
+subjects:
+  - kind: ServiceAccount
+    name: ballast-operator
+    namespace: {{ .Release.Namespace }}
+---
+# Whoever may edit or view a namespace may do the same with its clusters.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ballast-edit
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    {{- include "ballast.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [apps.kubeblocks.io]
+    resources: [clusters]
+    verbs: [create, update, patch, delete, deletecollection]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ballast-view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+    {{- include "ballast.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [apps.kubeblocks.io]
+    resources: [clusters]
+    verbs: [get, list, watch]
+  - apiGroups: [ballast.dev]
+    resources: [components]
+    verbs: [get, list, watch]

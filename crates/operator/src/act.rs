@@ -1,0 +1,121 @@
+//! Carries out a planner's actions. It chooses nothing.
+
+use ballast_api::Component;
+use ballast_model::{Blocker, Code};
+use ballast_plan::{Action, Change, Kind, Object, Target, obstacle};
+use ballast_render::Owner;
+use k8s_openapi::{
+    api::{
+        core::v1::{PersistentVolumeClaim, Pod, Secret, Service},
+        policy::v1::PodDisruptionBudget,
+    },
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use kube::{
+    Api, Client,
+    api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
+};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::api::{self, Error, Namespaced, call};
+
+/// `basis` is the object of kind `K` that the actions were planned from. Returns what was refused:
+/// one refusal holds up no other action.
+pub async fn carry_out<K: Namespaced>(
+    client: &Client,
+    owner: &Owner,
+    basis: &ObjectMeta,
+    actions: &[Action],
+) -> Result<Vec<Blocker>, Error> {
+    let mut refusals = Vec::new();
+    for action in actions {
+        if matches!(action, Action::Delete(_) | Action::Create(Object::Component(_) | Object::Secret(_))) {
+            api::confirm_current::<K>(client, basis).await?;
+        }
+        let target = action.target();
+        match execute(client, &owner.namespace, action).await {
+            Ok(()) => tracing::info!(%action, "done"),
+            Err(Error::Kube(kube::Error::Api(status))) if status.is_already_exists() => {
+                let found =
+                    call(dynamic(client, &owner.namespace, target.kind).get_metadata_opt(&target.name))
+                        .await?;
+                refusals.extend(found.and_then(|found| obstacle(target.kind, &found.metadata, owner)));
+            }
+            Err(error) if error.is_stale() => tracing::debug!(%action, %error, "overtaken"),
+            Err(error @ Error::Kube(kube::Error::Api(_))) => {
+                refusals.push(Blocker::new(Code::RequestRefused, target.to_string(), error.to_string()));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(refusals)
+}
+
+async fn execute(client: &Client, namespace: &str, action: &Action) -> Result<(), Error> {
+    let target = action.target();
+    let api = dynamic(client, namespace, target.kind);
+    match action {
+        Action::Create(Object::Component(object)) => create(client, namespace, &**object).await,
+        Action::Create(Object::Pod(object)) => create(client, namespace, &**object).await,
+        Action::Create(Object::Claim(object)) => create(client, namespace, &**object).await,
+        Action::Create(Object::Service(object)) => create(client, namespace, &**object).await,
+        Action::Create(Object::Budget(object)) => create(client, namespace, &**object).await,
+        Action::Create(Object::Secret(object)) => create(client, namespace, &**object).await,
+        Action::Replace(component) => {
+            let api = Api::<Component>::namespaced(client.clone(), namespace);
+            call(api.replace(&target.name, &PostParams::default(), component)).await.map(drop)
+        }
+        Action::Patch(_, change) => call(api.patch_metadata(
+            &target.name,
+            &PatchParams::default(),
+            &Patch::Merge(merge_patch(&target, change)),
+        ))
+        .await
+        .map(drop),
+        Action::Delete(_) => {
+            let preconditions = Preconditions { uid: target.uid, resource_version: target.resource_version };
+            call(api.delete(&target.name, &DeleteParams::background().preconditions(preconditions)))
+                .await
+                .map(drop)
+        }
+    }
+}
+
+async fn create<K: Namespaced + Serialize>(
+    client: &Client,
+    namespace: &str,
+    object: &K,
+) -> Result<(), Error> {
+    call(Api::namespaced(client.clone(), namespace).create(&PostParams::default(), object)).await.map(drop)
+}
+
+/// The UID and version in it make the API server refuse it for any other object.
+fn merge_patch(target: &Target, change: &Change) -> Value {
+    let mut patch = match change {
+        Change::Metadata { labels, annotations } => {
+            json!({"metadata": {"labels": labels, "annotations": annotations}})
+        }
+        Change::Selector(selector) => json!({"spec": {"selector": selector}}),
+        Change::MinAvailable(count) => json!({"spec": {"minAvailable": count}}),
+        Change::Storage(size) => json!({"spec": {"resources": {"requests": {"storage": size}}}}),
+        Change::SecretData(data) => json!({"data": data}),
+    };
+    patch["metadata"]["uid"] = json!(target.uid);
+    if let Some(version) = &target.resource_version {
+        patch["metadata"]["resourceVersion"] = json!(version);
+    }
+    patch
+}
+
+fn dynamic(client: &Client, namespace: &str, kind: Kind) -> Api<DynamicObject> {
+    let resource = match kind {
+        Kind::Component => ApiResource::erase::<Component>(&()),
+        Kind::Pod => ApiResource::erase::<Pod>(&()),
+        Kind::PersistentVolumeClaim => ApiResource::erase::<PersistentVolumeClaim>(&()),
+        Kind::Service => ApiResource::erase::<Service>(&()),
+        Kind::PodDisruptionBudget => ApiResource::erase::<PodDisruptionBudget>(&()),
+        Kind::Secret => ApiResource::erase::<Secret>(&()),
+    };
+    Api::namespaced_with(client.clone(), namespace, &resource)
+}

@@ -1,0 +1,155 @@
+//! Watched objects in the order of their names. Finding a cluster's takes no look at the rest of the fleet.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use kube::{Resource, ResourceExt, runtime::watcher::Event};
+use tokio::sync::SetOnce;
+
+/// A namespace and a name.
+pub type Key = (String, String);
+
+pub fn key_of(object: &impl ResourceExt) -> Key {
+    (object.namespace().unwrap_or_default(), object.name_any())
+}
+
+/// No invariant here spans a panic, so a poisoned lock is still good.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub struct Cache<K> {
+    state: Mutex<State<K>>,
+    synced: SetOnce<()>,
+}
+
+struct State<K> {
+    objects: BTreeMap<Key, Arc<K>>,
+    /// While the watch lists afresh: the keys that it has not met yet.
+    unlisted: BTreeSet<Key>,
+}
+
+impl<K> Default for Cache<K> {
+    fn default() -> Self {
+        Self {
+            state: Mutex::new(State { objects: BTreeMap::new(), unlisted: BTreeSet::new() }),
+            synced: SetOnce::new(),
+        }
+    }
+}
+
+impl<K: Resource + Clone> Cache<K> {
+    /// Returns the objects that the event changed or removed.
+    pub fn apply(&self, event: &Event<K>) -> Vec<Arc<K>> {
+        let State { objects, unlisted } = &mut *lock(&self.state);
+        match event {
+            Event::Init => {
+                *unlisted = objects.keys().cloned().collect();
+                Vec::new()
+            }
+            // A list is taken as it comes, since a restored API server counts versions from further back.
+            Event::Apply(object)
+                if objects.get(&key_of(object)).is_some_and(|known| is_newer(&**known, object)) =>
+            {
+                Vec::new()
+            }
+            Event::Apply(object) | Event::InitApply(object) => {
+                let object = Arc::new(object.clone());
+                unlisted.remove(&key_of(&*object));
+                objects.insert(key_of(&*object), object.clone());
+                vec![object]
+            }
+            Event::Delete(object) => objects.remove(&key_of(object)).into_iter().collect(),
+            Event::InitDone => {
+                let _ = self.synced.set(());
+                std::mem::take(unlisted).iter().filter_map(|key| objects.remove(key)).collect()
+            }
+        }
+    }
+
+    /// Takes in the result of a write, so that the next pass need not wait for the watch.
+    pub fn written(&self, object: K) {
+        if let Some(known) =
+            lock(&self.state).objects.get_mut(&key_of(&object)).filter(|known| is_newer(&object, &***known))
+        {
+            *known = Arc::new(object);
+        }
+    }
+
+    pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<K>> {
+        lock(&self.state).objects.get(&(namespace.to_owned(), name.to_owned())).cloned()
+    }
+
+    pub fn starting_with(&self, namespace: &str, prefix: &str) -> Vec<Arc<K>> {
+        let state = lock(&self.state);
+        let from_prefix = state.objects.range((namespace.to_owned(), prefix.to_owned())..);
+        from_prefix
+            .take_while(|(key, _)| key.0 == namespace && key.1.starts_with(prefix))
+            .map(|(_, it)| it.clone())
+            .collect()
+    }
+
+    pub fn matching(&self, test: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
+        lock(&self.state).objects.values().filter(|object| test(object)).cloned().collect()
+    }
+
+    pub async fn synced(&self) {
+        self.synced.wait().await;
+    }
+}
+
+/// Whether `a` is a later version of the very object that `b` is.
+fn is_newer<K: Resource>(a: &K, b: &K) -> bool {
+    let version = |object: &K| object.meta().resource_version.as_ref()?.parse::<u128>().ok();
+    a.meta().uid == b.meta().uid && version(a).zip(version(b)).is_some_and(|(a, b)| a > b)
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+
+    use super::*;
+
+    fn pod(name: &str, version: &str) -> Pod {
+        let metadata = ObjectMeta {
+            namespace: Some("shop".into()),
+            name: Some(name.into()),
+            resource_version: Some(version.into()),
+            ..ObjectMeta::default()
+        };
+        Pod { metadata, ..Pod::default() }
+    }
+
+    #[test]
+    fn a_late_event_does_not_undo_a_write() {
+        let cache = Cache::default();
+        cache.apply(&Event::Apply(pod("a", "8")));
+        cache.written(pod("a", "10"));
+        cache.apply(&Event::Apply(pod("a", "9")));
+        assert_eq!(cache.get("shop", "a").unwrap().resource_version().unwrap(), "10");
+    }
+
+    #[test]
+    fn a_write_does_not_bring_back_what_was_deleted() {
+        let cache = Cache::default();
+        cache.written(pod("a", "10"));
+        assert!(cache.get("shop", "a").is_none());
+    }
+
+    #[test]
+    fn listing_afresh_removes_what_went_unseen() {
+        let cache = Cache::default();
+        for event in [
+            Event::Apply(pod("a-0", "1")),
+            Event::Apply(pod("a-1", "2")),
+            Event::Init,
+            Event::InitApply(pod("a-1", "2")),
+        ] {
+            cache.apply(&event);
+        }
+        assert_eq!(cache.apply(&Event::InitDone), [Arc::new(pod("a-0", "1"))]);
+        assert_eq!(cache.starting_with("shop", "a-"), [Arc::new(pod("a-1", "2"))]);
+    }
+}

@@ -1,0 +1,108 @@
+//! Kubernetes Events: reading others' as evidence, and publishing changes of status.
+
+use ballast_api::Summary;
+use ballast_model::{Severity, Succession};
+use ballast_plan::group::Note;
+use k8s_openapi::api::core::v1::{self, ObjectReference};
+use kube::{
+    Api, Client,
+    api::ListParams,
+    runtime::events::{Event, EventType, Recorder, Reporter},
+};
+
+use crate::api::call;
+
+/// The API server refuses a longer note.
+const MAX_NOTE_BYTES: usize = 1024;
+
+pub struct Events(Recorder);
+
+impl Events {
+    pub fn new(client: Client, instance: &str) -> Self {
+        Self(Recorder::new(
+            client,
+            Reporter { controller: "ballast".into(), instance: Some(instance.into()) },
+        ))
+    }
+
+    pub fn announce_changes(&self, object: ObjectReference, before: Option<&Summary>, after: &Summary) {
+        if before.is_none_or(|before| before.phase != after.phase) {
+            let phase = format!("{:?}", after.phase);
+            self.publish(object.clone(), EventType::Normal, &phase, format!("The cluster is {phase}."));
+        }
+        let known = before.map(|before| before.blockers.as_slice()).unwrap_or_default();
+        let new = after.blockers.iter().filter(|blocker| !known.iter().any(|it| it.is_same_cause(blocker)));
+        for blocker in new.filter(|blocker| blocker.severity() != Severity::Progress) {
+            self.publish(
+                object.clone(),
+                EventType::Warning,
+                &blocker.code.to_string(),
+                format!("{blocker}. {}", blocker.remedy),
+            );
+        }
+    }
+
+    pub fn announce_succession(&self, object: ObjectReference, succession: &Succession) {
+        let Succession { from, to, epoch, cause, .. } = succession;
+        let (kind, reason) = if cause.is_failure() {
+            (EventType::Warning, "Failover")
+        } else {
+            (EventType::Normal, "Switchover")
+        };
+        self.publish(
+            object,
+            kind,
+            reason,
+            format!("{to} follows {from} as primary, in epoch {epoch}: {cause:?}."),
+        );
+    }
+
+    /// Status says the same, so an Event that is lost is only logged.
+    fn publish(&self, object: ObjectReference, type_: EventType, reason: &str, mut note: String) {
+        note.truncate(note.floor_char_boundary(MAX_NOTE_BYTES));
+        let event = Event {
+            type_,
+            reason: reason.into(),
+            note: Some(note),
+            action: "Reconcile".into(),
+            secondary: None,
+        };
+        let recorder = self.0.clone();
+        tokio::spawn(async move {
+            call(recorder.publish(&event, &object))
+                .await
+                .inspect_err(|error| tracing::debug!(%error, "an Event was not published"))
+        });
+    }
+}
+
+/// The latest Event about each of these objects that has one.
+pub async fn latest_notes(client: &Client, namespace: &str, uids: Vec<String>) -> Vec<(String, Note)> {
+    let api = Api::<v1::Event>::namespaced(client.clone(), namespace);
+    let mut notes = Vec::new();
+    for uid in uids {
+        // Version 0 is answered from the API server's cache, where it has one.
+        let about = ListParams::default().fields(&format!("involvedObject.uid={uid}")).match_any();
+        let events =
+            call(api.list(&about)).await.inspect_err(|error| tracing::warn!(%error, "could not read Events"));
+        notes.extend(events.ok().and_then(|events| events.into_iter().max_by_key(recency)).map(|event| {
+            let warning = event.type_.as_deref() == Some("Warning");
+            (
+                uid,
+                Note {
+                    warning,
+                    reason: event.reason.unwrap_or_default(),
+                    message: event.message.unwrap_or_default(),
+                },
+            )
+        }));
+    }
+    notes
+}
+
+/// Times are in whole seconds, and within one a warning says the most.
+fn recency(event: &v1::Event) -> impl Ord + use<> {
+    let time =
+        event.last_timestamp.as_ref().or(event.metadata.creation_timestamp.as_ref()).map(|time| time.0);
+    (time, event.type_.as_deref() == Some("Warning"), event.metadata.name.clone())
+}

@@ -1,0 +1,199 @@
+//! One pass over a Component: observe, plan, store the record, and only then act.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use ballast_api::{Component, ComponentStatus, Phase, Summary, labels};
+use ballast_model::{Blocker, Lineage};
+use ballast_plan::group::{self, NodeState, Note, Observed};
+use ballast_render::Owner;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::{Resource, ResourceExt};
+use tracing::Instrument;
+
+use crate::{
+    Operator, act,
+    api::{self, Error},
+    cache::{Key, key_of, lock},
+    events,
+    watches::Guarded,
+};
+
+const NOTES_FRESH_FOR: Duration = Duration::from_millis(1500);
+
+/// What one pass learns for the next. Losing it only delays a blocker's evidence.
+#[derive(Clone, Default)]
+struct Memo {
+    refusals: Vec<Blocker>,
+    notes: BTreeMap<String, Note>,
+    notes_asked: Option<Instant>,
+}
+
+#[derive(Default)]
+pub struct Memos(Mutex<BTreeMap<Key, Memo>>);
+
+pub async fn pass(
+    operator: Arc<Operator>,
+    trigger: Arc<Guarded<Component>>,
+) -> Result<Option<Duration>, Error> {
+    let (namespace, name) = key_of(&*trigger);
+    let span = tracing::info_span!("component", namespace, name);
+    match operator.caches.components.get(&namespace, &name).as_ref().map(|guarded| &guarded.0) {
+        Some(Ok(component)) => return converge(&operator, component).instrument(span).await,
+        // Its status may hold a record from a newer release, so it is not even written to.
+        Some(Err(unreadable)) => {
+            span.in_scope(|| tracing::error!(error = unreadable.error, "left alone: it cannot be read"))
+        }
+        None => {}
+    }
+    Ok(None)
+}
+
+async fn converge(operator: &Arc<Operator>, component: &Component) -> Result<Option<Duration>, Error> {
+    let (key, owner) = (key_of(component), Owner::of_component(component));
+    if component.metadata.deletion_timestamp.is_some() && !has_pods(operator, component, &owner).await? {
+        lock(&operator.memos.0).remove(&key);
+        return api::set_finalizer::<Component>(&operator.client, component.meta(), labels::FINALIZER, false)
+            .await
+            .map(|()| None);
+    }
+    let observed = observe(operator, component);
+    let plan = match group::plan(&observed) {
+        Ok(plan) => plan,
+        Err(blocker) => {
+            let status = component.status.clone().unwrap_or_default();
+            let summary = Summary::new(
+                component.metadata.generation,
+                Phase::Failed,
+                vec![blocker],
+                &status.summary,
+                observed.now,
+            );
+            return store(operator, component, &ComponentStatus { summary, ..status }).await.map(|()| None);
+        }
+    };
+    if let Some(pod) = &plan.probe {
+        operator.hub.probe(&key, pod);
+    }
+    store(operator, component, &plan.status).await?;
+    if let Some(orders) = plan.orders {
+        operator.hub.send(&key, &plan.recipients, orders);
+    }
+    let stored = operator
+        .caches
+        .components
+        .get(&key.0, &key.1)
+        .filter(|it| is_same_spec(it, component))
+        .ok_or(Error::Stale)?;
+    let refusals =
+        act::carry_out::<Component>(&operator.client, &owner, stored.meta(), &plan.actions).await?;
+    remember(operator, key, refusals, plan.wanted_notes);
+    Ok(plan.recheck)
+}
+
+/// Whether `cached` differs from what was planned from by no more than this pass's own write.
+fn is_same_spec(cached: &Guarded<Component>, planned: &Component) -> bool {
+    (&cached.meta().uid, cached.meta().generation) == (&planned.metadata.uid, planned.metadata.generation)
+}
+
+async fn store(operator: &Operator, component: &Component, status: &ComponentStatus) -> Result<(), Error> {
+    if component.status.as_ref() == Some(status) {
+        return Ok(());
+    }
+    operator
+        .caches
+        .components
+        .written(api::replace_status(&operator.client, component.meta(), status).await?);
+    if let Some(record) = status.record.as_ref().filter(|record| Some(*record) != component.record()) {
+        let assignment = &record.assignment;
+        let (epoch, revision) = (assignment.epoch().0, assignment.stamp.revision);
+        tracing::info!(epoch, revision, office = ?assignment.office, primary = %assignment.primary.name, "recorded");
+        let is_new =
+            |succession: &&_| component.record().and_then(|old| old.successions.last()) != Some(*succession);
+        if let Some(succession) = record.successions.last().filter(is_new) {
+            operator.events.announce_succession(component.object_ref(&()), succession);
+        }
+    }
+    Ok(())
+}
+
+/// An empty cache is checked against the API server: claims are deleted once the Component has gone.
+async fn has_pods(operator: &Operator, component: &Component, owner: &Owner) -> Result<bool, Error> {
+    let name = component.name_any();
+    let is_its = |pod: &Arc<Pod>| {
+        pod.labels().get(labels::COMPONENT) == Some(&name)
+            && pod.labels().get(labels::OWNER) == Some(&owner.uid)
+    };
+    Ok(operator.caches.pods.starting_with(&owner.namespace, &name).iter().any(is_its)
+        || api::list_owned(&operator.client, &owner.namespace, &owner.uid).await?.iter().any(is_its))
+}
+
+fn observe<'a>(operator: &'a Operator, component: &'a Component) -> Observed<'a> {
+    let key = key_of(component);
+    let (caches, (namespace, name)) = (&operator.caches, &key);
+    let memo = lock(&operator.memos.0).get(&key).cloned().unwrap_or_default();
+    let pods = caches.pods.starting_with(namespace, &format!("{name}-"));
+    let nodes = pods.iter().filter_map(|pod| caches.nodes.get("", pod.spec.as_ref()?.node_name.as_ref()?));
+    let spec = &component.spec;
+    let services = spec.services.iter().map(|service| &service.name).chain([&spec.naming.headless_service]);
+    let secrets = spec
+        .accounts
+        .iter()
+        .map(|account| account.secret.clone())
+        .chain([ballast_render::secret::agent_secret_name(name)]);
+    Observed {
+        component,
+        catalogue: &operator.catalogue,
+        platform: &operator.platform,
+        now: Timestamp::now(),
+        listening_for: operator.started.elapsed(),
+        fresh_lineage: Lineage::from_random(rand::random()),
+        nodes: nodes.map(|node| (node.name_any(), node_state(&node))).collect(),
+        claims: caches.claims.starting_with(namespace, &format!("{}-{name}-", spec.data_claim.name)),
+        services: services.filter_map(|service| caches.services.get(namespace, service)).collect(),
+        budgets: caches.budgets.get(namespace, name).into_iter().collect(),
+        secrets: secrets.filter_map(|secret| caches.secrets.get(namespace, &secret)).collect(),
+        agents: operator.hub.agents(&key),
+        notes: memo.notes,
+        refusals: memo.refusals,
+        pods,
+    }
+}
+
+fn node_state(node: &Node) -> NodeState {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let not_ready = conditions.find(|condition| condition.type_ == "Ready" && condition.status != "True");
+    NodeState {
+        cordoned: node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true)),
+        trouble: not_ready.map(|condition| condition.message.clone().unwrap_or_default()),
+    }
+}
+
+/// Events are fetched to one side, so that explaining never holds up a failover.
+fn remember(operator: &Arc<Operator>, key: Key, refusals: Vec<Blocker>, wanted_notes: Vec<String>) {
+    let mut memos = lock(&operator.memos.0);
+    let memo = memos.entry(key.clone()).or_default();
+    if std::mem::replace(&mut memo.refusals, refusals) != memo.refusals {
+        operator.triggers.group(&key.0, &key.1);
+    }
+    memo.notes.retain(|uid, _| wanted_notes.contains(uid));
+    if wanted_notes.is_empty() || memo.notes_asked.is_some_and(|asked| asked.elapsed() < NOTES_FRESH_FOR) {
+        return;
+    }
+    memo.notes_asked = Some(Instant::now());
+    let operator = operator.clone();
+    tokio::spawn(async move {
+        let notes = events::latest_notes(&operator.client, &key.0, wanted_notes).await;
+        if let Some(memo) = lock(&operator.memos.0).get_mut(&key) {
+            let before = memo.notes.clone();
+            memo.notes.extend(notes);
+            if memo.notes != before {
+                operator.triggers.group(&key.0, &key.1);
+            }
+        }
+    });
+}

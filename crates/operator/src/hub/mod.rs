@@ -1,0 +1,107 @@
+//! The agents' connections, and the last thing that each said.
+
+mod session;
+
+use std::{
+    collections::BTreeMap,
+    io,
+    net::IpAddr,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use ballast_link::Identity;
+use ballast_model::{
+    Report,
+    protocol::{self, Orders},
+};
+use ballast_plan::{
+    appointed::{Heard, Link},
+    group::Agent,
+};
+use kube::Client;
+use tokio::{
+    net::TcpListener,
+    sync::{Notify, watch},
+};
+
+use crate::{
+    cache::{Key, lock},
+    watches::Triggers,
+};
+
+pub struct Hub {
+    client: Client,
+    triggers: Triggers,
+    /// By Component, then by the UID of the pod.
+    lines: Mutex<BTreeMap<Key, BTreeMap<String, Arc<Line>>>>,
+}
+
+/// One connection.
+struct Line {
+    address: IpAddr,
+    state: Mutex<LineState>,
+    orders: watch::Sender<Option<Arc<Orders>>>,
+    probe: Notify,
+}
+
+#[derive(Default)]
+struct LineState {
+    report: Option<Report>,
+    asked_at: Option<Instant>,
+    closed: bool,
+}
+
+impl Hub {
+    pub fn new(client: Client, triggers: Triggers) -> Arc<Self> {
+        Arc::new(Self { client, triggers, lines: Mutex::default() })
+    }
+
+    pub async fn serve(self: &Arc<Self>, address: IpAddr, identity: Identity) -> io::Result<()> {
+        let listener = TcpListener::bind((address, protocol::PORT)).await?;
+        let identity = Arc::new(identity);
+        loop {
+            match listener.accept().await {
+                Ok((socket, _)) => drop(tokio::spawn(session::run(self.clone(), identity.clone(), socket))),
+                Err(error) => {
+                    tracing::warn!(%error, "could not accept a connection");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+
+    pub fn agents(&self, component: &Key) -> BTreeMap<String, Agent> {
+        let agent = |line: &Line| {
+            let state = lock(&line.state);
+            let unanswered = state.asked_at.map_or(Duration::ZERO, |asked| asked.elapsed());
+            let link = if state.closed { Link::Closed } else { Link::Open(unanswered) };
+            Some(Agent { address: line.address, heard: Heard { report: state.report.clone()?, link } })
+        };
+        let lines = lock(&self.lines);
+        lines
+            .get(component)
+            .into_iter()
+            .flatten()
+            .filter_map(|(pod, line)| Some((pod.clone(), agent(line)?)))
+            .collect()
+    }
+
+    /// Each agent is sent them once, and again for as long as it reports others.
+    pub fn send(&self, component: &Key, pods: &[String], orders: Orders) {
+        let orders = Some(Arc::new(orders));
+        for line in pods.iter().filter_map(|pod| self.line(component, pod)) {
+            line.orders.send_if_modified(|sent| std::mem::replace(sent, orders.clone()) != orders);
+        }
+    }
+
+    pub fn probe(&self, component: &Key, pod: &str) {
+        if let Some(line) = self.line(component, pod) {
+            line.probe.notify_one();
+        }
+    }
+
+    fn line(&self, component: &Key, pod: &str) -> Option<Arc<Line>> {
+        lock(&self.lines).get(component)?.get(pod).cloned()
+    }
+}

@@ -1,0 +1,161 @@
+//! One agent's connection, from its hello to a while after it closes.
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use ballast_api::Component;
+use ballast_link::{Error, Identity, Peer, Wire};
+use ballast_model::protocol::{Claim, Hello, ToAgent, ToOperator};
+use kube::Api;
+use tokio::{
+    net::TcpStream,
+    sync::{Notify, watch},
+    task::JoinSet,
+    time::{self, sleep, sleep_until},
+};
+
+use super::{Hub, Line};
+use crate::{
+    api::call,
+    cache::{Key, lock},
+};
+
+const HELLO: Duration = Duration::from_secs(10);
+/// Slow, because failures are noticed by the members themselves.
+const PING_EVERY: Duration = Duration::from_secs(4);
+const GIVE_UP: Duration = Duration::from_secs(15);
+/// That a connection was closed says more than that there is none, so it is remembered.
+const REMEMBER_CLOSED: Duration = Duration::from_secs(60);
+
+pub async fn run(hub: Arc<Hub>, identity: Arc<Identity>, socket: TcpStream) {
+    let (hello, wire) = match greet(&identity, socket).await {
+        Ok(greeted) => greeted,
+        // The kubelet's probe connects and hangs up.
+        Err(Error::Io(error)) if error.kind() == std::io::ErrorKind::UnexpectedEof => return,
+        Err(error) => return tracing::warn!(%error, "turned a connection away"),
+    };
+    let key = (hello.namespace.clone(), hello.component.clone());
+    let line = Arc::new(Line {
+        address: hello.address,
+        state: Mutex::default(),
+        orders: watch::Sender::new(None),
+        probe: Notify::new(),
+    });
+    lock(&hub.lines).entry(key.clone()).or_default().insert(hello.pod_uid.clone(), line.clone());
+    let session = Session { hub: &hub, key: &key, line: &line };
+    let Err(error) = session.converse(wire).await;
+    tracing::info!(namespace = key.0, member = %hello.member, %error, "lost an agent");
+    lock(&line.state).closed = true;
+    session.changed();
+    sleep(REMEMBER_CLOSED).await;
+    let mut lines = lock(&hub.lines);
+    if let Some(of_component) = lines.get_mut(&key) {
+        of_component.retain(|_, other| !Arc::ptr_eq(other, &line));
+        if of_component.is_empty() {
+            lines.remove(&key);
+        }
+    }
+}
+
+async fn greet(identity: &Identity, socket: TcpStream) -> Result<(Hello, Wire<ToAgent, ToOperator>), Error> {
+    let mut wire: Wire<(), Hello> = identity.accept(socket).await?;
+    let hello = wire.receive_within(HELLO).await?;
+    wire.check_peer(Peer::Agent { namespace: &hello.namespace, component: &hello.component })?;
+    Ok((hello, wire.then()))
+}
+
+struct Session<'a> {
+    hub: &'a Arc<Hub>,
+    key: &'a Key,
+    line: &'a Line,
+}
+
+impl Session<'_> {
+    async fn converse(&self, mut wire: Wire<ToAgent, ToOperator>) -> Result<Infallible, Error> {
+        let mut orders = self.line.orders.subscribe();
+        let mut leases = JoinSet::new();
+        let mut next_ping = time::Instant::now() + PING_EVERY;
+        loop {
+            let reply = tokio::select! {
+                // What has arrived counts before any timer, in case it was this process that stood still.
+                biased;
+                message = wire.receive() => match self.heard(message?) {
+                    ToOperator::Ping => Some(ToAgent::Pong),
+                    ToOperator::Lease(claim) if leases.is_empty() => {
+                        leases.spawn(uphold(self.hub.clone(), self.key.clone(), claim));
+                        None
+                    }
+                    _ => None,
+                },
+                Ok(()) = orders.changed() => orders.borrow_and_update().as_ref().map(|it| ToAgent::Orders(Box::new((**it).clone()))),
+                Some(upheld) = leases.join_next() => upheld.ok().flatten().map(ToAgent::Lease),
+                () = self.line.probe.notified() => self.ask(),
+                () = sleep_until(next_ping) => {
+                    next_ping = time::Instant::now() + PING_EVERY;
+                    if self.lags_behind_orders() {
+                        orders.mark_changed();
+                    }
+                    self.check_silence()?;
+                    self.ask()
+                }
+            };
+            if let Some(reply) = reply {
+                wire.send(&reply).await?;
+            }
+        }
+    }
+
+    fn heard(&self, message: ToOperator) -> ToOperator {
+        let mut state = lock(&self.line.state);
+        let was_silent =
+            state.asked_at.take().is_some_and(|asked| asked.elapsed() > Duration::from_millis(500));
+        if let ToOperator::Report(report) = &message {
+            state.report = Some((**report).clone());
+        }
+        if was_silent || matches!(message, ToOperator::Report(_)) {
+            self.changed();
+        }
+        message
+    }
+
+    /// A ping, unless one is still unanswered.
+    fn ask(&self) -> Option<ToAgent> {
+        let asked_at = &mut lock(&self.line.state).asked_at;
+        asked_at.is_none().then(|| {
+            *asked_at = Some(Instant::now());
+            ToAgent::Ping
+        })
+    }
+
+    fn check_silence(&self) -> Result<(), Error> {
+        let asked_at = lock(&self.line.state).asked_at;
+        match asked_at {
+            Some(asked) if asked.elapsed() > GIVE_UP => {
+                return Err(std::io::Error::from(std::io::ErrorKind::TimedOut).into());
+            }
+            Some(_) => self.changed(),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn lags_behind_orders(&self) -> bool {
+        let state = lock(&self.line.state);
+        let held = state.report.as_ref().and_then(|report| report.assignment.as_ref());
+        self.line.orders.borrow().as_ref().is_some_and(|orders| Some(&orders.assignment) != held)
+    }
+
+    fn changed(&self) {
+        self.hub.triggers.group(&self.key.0, &self.key.1);
+    }
+}
+
+/// Any replica may grant a lease, because the record is read afresh for each.
+async fn uphold(hub: Arc<Hub>, (namespace, name): Key, claim: Claim) -> Option<Claim> {
+    let component =
+        call(Api::<Component>::namespaced(hub.client.clone(), &namespace).get(&name)).await.ok()?;
+    claim.is_upheld_by(&component.record()?.assignment).then_some(claim)
+}

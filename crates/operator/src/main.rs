@@ -1,0 +1,88 @@
+//! Ballast's operator. It watches, asks the planners, and carries out what they say.
+
+mod act;
+mod api;
+mod cache;
+mod cluster;
+mod events;
+mod group;
+mod hub;
+mod lease;
+mod mint;
+mod options;
+mod watches;
+
+use std::{sync::Arc, time::Instant};
+
+use anyhow::Context as _;
+use ballast_link::{Authority, Peer};
+use ballast_model::Catalogue;
+use ballast_render::Platform;
+use clap::Parser;
+use kube::{Client, Config};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use crate::{
+    events::Events,
+    hub::Hub,
+    lease::Lease,
+    options::Options,
+    watches::{Caches, Triggers},
+};
+
+/// What every pass works with.
+struct Operator {
+    client: Client,
+    catalogue: Catalogue,
+    platform: Platform,
+    authority: Authority,
+    caches: Arc<Caches>,
+    triggers: Triggers,
+    hub: Arc<Hub>,
+    lease: Lease,
+    events: Events,
+    memos: group::Memos,
+    started: Instant,
+}
+
+#[tokio::main(worker_threads = 2)]
+async fn main() -> anyhow::Result<()> {
+    let options = Options::parse();
+    tracing_subscriber::fmt().json().with_env_filter(EnvFilter::new(&options.log)).init();
+    let mut config = Config::infer().await?;
+    // A pass that fails is planned afresh, which is better than repeating a stale write.
+    config.default_retry = false;
+    let client = Client::try_from(config)?;
+    let authority = mint::load_authority(&client, &options.namespace).await?;
+    let identity = authority.issue(Peer::Operator)?;
+    let (triggers, queues) = Triggers::new();
+    let operator = Arc::new(Operator {
+        catalogue: options.catalogue(),
+        platform: options.platform(),
+        authority,
+        caches: Arc::default(),
+        hub: Hub::new(client.clone(), triggers.clone()),
+        lease: Lease::new(client.clone(), &options.namespace, &options.pod_name),
+        events: Events::new(client.clone(), &options.pod_name),
+        memos: group::Memos::default(),
+        started: Instant::now(),
+        triggers,
+        client,
+    });
+    let mut terminate = signal(SignalKind::terminate())?;
+    let work = async {
+        operator.caches.synced().await;
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), "listening for agents");
+        tokio::select! {
+            result = operator.hub.serve(options.pod_ip, identity) => result.context("listening for agents"),
+            never = operator.lease.contend(|| operator.triggers.everything()) => never,
+        }
+    };
+    tokio::select! {
+        result = work => result?,
+        () = watches::run(operator.clone(), queues) => anyhow::bail!("a watch ended"),
+        _ = terminate.recv() => operator.lease.release().await,
+    }
+    Ok(())
+}

@@ -1,0 +1,59 @@
+use std::{collections::BTreeMap, net::IpAddr};
+
+use ballast_model::{Catalogue, Version};
+use ballast_render::Platform;
+use serde::Deserialize;
+
+/// The chart sets all of these.
+#[derive(clap::Parser)]
+#[command(version, about)]
+pub struct Options {
+    /// Where the lease and the certificate authority are kept.
+    #[arg(long, env = "BALLAST_NAMESPACE")]
+    pub namespace: String,
+    #[arg(long, env = "BALLAST_POD_NAME")]
+    pub pod_name: String,
+    #[arg(long, env = "BALLAST_POD_IP")]
+    pub pod_ip: IpAddr,
+    /// A name that resolves to every operator replica.
+    #[arg(long, env = "BALLAST_OPERATOR_HOST")]
+    operator_host: String,
+    /// The image that the agent is copied from.
+    #[arg(long, env = "BALLAST_AGENT_IMAGE")]
+    agent_image: String,
+    /// The chart's `engines` value, as JSON.
+    #[arg(long, env = "BALLAST_ENGINES", default_value = "{}", value_parser = |json: &str| serde_json::from_str::<Engines>(json))]
+    engines: Engines,
+    /// Leave the user and group of pods to an admission controller.
+    #[arg(long, env = "BALLAST_PLATFORM_PICKS_USER")]
+    platform_picks_user: bool,
+    #[arg(long, env = "BALLAST_LOG", default_value = "info")]
+    pub log: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Engines {
+    registry: Option<String>,
+    images: BTreeMap<String, BTreeMap<Version, String>>,
+    image_pull_secrets: Vec<String>,
+}
+
+impl Options {
+    pub fn catalogue(&self) -> Catalogue {
+        Catalogue {
+            registry: self.engines.registry.clone().filter(|registry| !registry.is_empty()),
+            images: self.engines.images.clone(),
+            ..ballast_engines::catalogue()
+        }
+    }
+
+    pub fn platform(&self) -> Platform {
+        Platform {
+            agent_image: self.agent_image.clone(),
+            pull_secrets: self.engines.image_pull_secrets.clone(),
+            operator_host: self.operator_host.clone(),
+            picks_user: self.platform_picks_user,
+        }
+    }
+}
