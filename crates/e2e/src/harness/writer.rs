@@ -1,0 +1,114 @@
+//! A client that inserts rows without pause, and remembers which were acknowledged.
+
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use tokio::{
+    sync::watch,
+    task::JoinHandle,
+    time::{sleep, timeout},
+};
+use tokio_postgres::Config;
+
+use super::{Database, Sql, eventually};
+
+/// For connecting and for each write. After it, the client starts again on a new connection.
+const DEADLINE: Duration = Duration::from_millis(250);
+/// Leaves the two cores something for the database.
+const PACE: Duration = Duration::from_millis(5);
+
+#[derive(Clone, Default)]
+pub struct Ledger {
+    acknowledged: Vec<(u64, Instant)>,
+}
+
+pub struct Writer {
+    ledger: watch::Receiver<Ledger>,
+    task: JoinHandle<()>,
+}
+
+impl Writer {
+    pub async fn start(db: &Database) -> Result<Self> {
+        let create = "CREATE TABLE IF NOT EXISTS ledger (id bigint PRIMARY KEY)";
+        eventually("the ledger's table", async || db.connect().await?.run(create).await).await?;
+        let config = db.config_for(&db.service_address(&db.write_service()).await?).await?;
+        let (sender, ledger) = watch::channel(Ledger::default());
+        Ok(Self { ledger, task: tokio::spawn(write(config, sender)) })
+    }
+
+    /// Waits for this many further writes to be acknowledged.
+    pub async fn more(&self, count: usize) -> Result<()> {
+        let goal = self.ledger.borrow().len() + count;
+        eventually("writes to be acknowledged", async || {
+            ensure!(self.ledger.borrow().len() >= goal, "too few so far");
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn stop(mut self) -> Result<Ledger> {
+        self.task.abort();
+        ensure!((&mut self.task).await.is_err_and(|error| error.is_cancelled()), "the writer crashed");
+        Ok(self.ledger.borrow().clone())
+    }
+
+    /// Waits for writes to work and the cluster to be whole, then checks every row on every member.
+    pub async fn verify(self, db: &Database) -> Result<()> {
+        db.running().await?;
+        self.more(20).await?;
+        self.stop().await?.verify(db).await
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+async fn write(config: Config, ledger: watch::Sender<Ledger>) {
+    let mut connection = None;
+    // From a random start, so that one table can take several writers.
+    for id in u64::from(rand::random::<u32>() >> 1) << 32.. {
+        if connection.is_none() {
+            connection = timeout(DEADLINE, Sql::connect(&config)).await.ok().and_then(Result::ok);
+        }
+        if let Some(sql) = &connection {
+            match timeout(DEADLINE, sql.run(&format!("INSERT INTO ledger VALUES ({id})"))).await {
+                Ok(Ok(())) => ledger.send_modify(|ledger| ledger.acknowledged.push((id, Instant::now()))),
+                _ => connection = None,
+            }
+        }
+        sleep(PACE).await;
+    }
+}
+
+impl Ledger {
+    pub fn len(&self) -> usize {
+        self.acknowledged.len()
+    }
+
+    pub fn longest_gap(&self) -> Duration {
+        self.acknowledged.windows(2).map(|pair| pair[1].1 - pair[0].1).max().unwrap_or_default()
+    }
+
+    /// How many of the acknowledged rows this server has.
+    pub async fn found_in(&self, sql: &Sql) -> Result<usize> {
+        let rows = sql.column("SELECT id FROM ledger").await?;
+        let present = rows.iter().map(|id| id.parse()).collect::<Result<BTreeSet<u64>, _>>()?;
+        Ok(self.acknowledged.iter().filter(|(id, _)| present.contains(id)).count())
+    }
+
+    pub async fn verify(&self, db: &Database) -> Result<()> {
+        let has_all = async |sql: &Sql| {
+            let found = self.found_in(sql).await?;
+            ensure!(found == self.len(), "only {found} of {} acknowledged rows are there", self.len());
+            Ok(())
+        };
+        has_all(&db.connect().await?).await?;
+        db.on_every_member(has_all).await
+    }
+}

@@ -1,0 +1,32 @@
+//! Runs on the lab's client host, where Services and cluster DNS work. `cargo xtask` starts it.
+
+mod demo;
+mod harness;
+mod tests;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[derive(Parser)]
+enum Command {
+    /// Run the end-to-end tests.
+    Test {
+        /// Also run those that are left out by default.
+        #[arg(long)]
+        all: bool,
+        /// Run only those whose names contain one of these.
+        filters: Vec<String>,
+    },
+    /// Show a PostgreSQL surviving the loss of its primary's node.
+    Demo,
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<ExitCode> {
+    let succeeded = match Command::parse() {
+        Command::Test { all, filters } => harness::run(tests::all(), all, &filters).await,
+        Command::Demo => demo::run().await.map(|()| true)?,
+    };
+    Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
