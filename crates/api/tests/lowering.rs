@@ -1,0 +1,193 @@
+#![cfg(test)]
+
+use std::collections::BTreeMap;
+
+use ballast_api::{
+    ComponentSpec, Disposal, Lowered, Retention,
+    kubeblocks::{Cluster, lower},
+};
+use ballast_model::Code;
+use serde_json::{Value, json};
+
+const EXAMPLE: &str = include_str!("../../../examples/postgresql.yaml");
+const COMPONENT: &str = "/spec/componentSpecs/0";
+
+/// The example, with each field set. A path that does not start with `/` is within the component.
+fn lowered_beside(edits: &[(&str, Value)], existing: Option<ComponentSpec>) -> Lowered {
+    let mut manifest: Value = serde_saphyr::from_str(EXAMPLE).unwrap();
+    for (path, value) in edits {
+        let path = if path.starts_with('/') { (*path).to_owned() } else { format!("{COMPONENT}/{path}") };
+        let (parent, field) = path.rsplit_once('/').unwrap();
+        manifest.pointer_mut(parent).unwrap()[field] = value.clone();
+    }
+    let cluster: Cluster = serde_json::from_value(manifest).unwrap();
+    let existing: BTreeMap<_, _> =
+        existing.map(|spec| ("pg-postgresql".to_owned(), spec)).into_iter().collect();
+    lower(&cluster, &ballast_engines::catalogue(), &existing)
+}
+
+fn lowered(edits: &[(&str, Value)]) -> Lowered {
+    lowered_beside(edits, None)
+}
+
+fn only_component(lowered: Lowered) -> ComponentSpec {
+    lowered
+        .blueprint
+        .unwrap_or_else(|| panic!("{:?}", lowered.findings))
+        .components
+        .into_values()
+        .next()
+        .unwrap()
+}
+
+fn refusals(lowered: &Lowered) -> String {
+    assert!(lowered.blueprint.is_none(), "it was accepted");
+    lowered.findings.iter().filter(|it| it.code == Code::InvalidSpec).map(|it| format!("{it}\n")).collect()
+}
+
+#[test]
+fn names_are_those_that_applications_know() {
+    let spec = only_component(lowered(&[]));
+    let services: Vec<&str> = spec.services.iter().map(|service| service.name.as_str()).collect();
+    assert_eq!(services, ["pg-postgresql-postgresql", "pg-postgresql-ro"]);
+    assert_eq!(spec.naming.headless_service, "pg-postgresql-headless");
+    assert_eq!(spec.accounts[0].secret, "pg-postgresql-account-postgres");
+    assert_eq!(spec.naming.labels["apps.kubeblocks.io/component-name"], "postgresql");
+}
+
+#[test]
+fn blanks_and_other_spellings_read_the_same_as_a_clean_manifest() {
+    let untidy = lowered(&[
+        ("/spec/topology", json!("")),
+        ("/spec/services", json!([])),
+        ("/spec/backup", json!({})),
+        ("/spec/schedulingPolicy", json!({"tolerations": [], "nodeSelector": {}, "affinity": {}})),
+        ("serviceVersion", json!(" 18.4 ")),
+        ("serviceAccountName", Value::Null),
+        ("services", Value::Null),
+        ("tls", json!(false)),
+        ("env", json!([])),
+        ("resources", json!({"requests": {"cpu": 0.25}, "limits": {"memory": "0.5Gi", "cpu": "0"}})),
+        ("volumeClaimTemplates/0/spec/storageClassName", json!("")),
+        ("volumeClaimTemplates/0/spec/volumeMode", json!("Filesystem")),
+        ("volumeClaimTemplates/0/spec/resources/requests/storage", json!("5120Mi")),
+    ]);
+    assert_eq!(untidy, lowered(&[]));
+}
+
+#[test]
+fn a_component_def_may_be_a_prefix_a_full_name_or_an_expression() {
+    for (pattern, version) in [
+        ("postgresql", "18.4.0"),
+        ("postgresql-16", "16.14.0"),
+        ("postgresql-15-1.0.2", "15.18.0"),
+        ("^postgresql-1[45]-", "15.18.0"),
+    ] {
+        let edits = [
+            ("/spec/clusterDef", Value::Null),
+            ("/spec/topology", Value::Null),
+            ("serviceVersion", Value::Null),
+            ("componentDef", json!(pattern)),
+        ];
+        assert_eq!(only_component(lowered(&edits)).version.to_string(), version, "{pattern}");
+    }
+}
+
+#[test]
+fn an_unstated_version_stays_what_it_was() {
+    let running = only_component(lowered(&[("serviceVersion", json!("16.4.0"))]));
+    for written in [Value::Null, json!("16")] {
+        assert_eq!(
+            only_component(lowered_beside(&[("serviceVersion", written)], Some(running.clone()))),
+            running
+        );
+    }
+}
+
+#[test]
+fn a_version_that_could_not_open_the_data_is_refused() {
+    let running = only_component(lowered(&[("serviceVersion", json!("14.8.0"))]));
+    let change = |version| lowered_beside(&[("serviceVersion", json!(version))], Some(running.clone()));
+    assert!(refusals(&change("15.7.0")).contains("belongs to PostgreSQL 14 on Debian bookworm"));
+    assert!(refusals(&change("14.7.2")).contains("bullseye"));
+    assert!(change("14.18.0").blueprint.is_some());
+}
+
+#[test]
+fn each_refusal_names_its_field_and_the_way_out() {
+    let cases = [
+        (
+            "/spec/clusterDef",
+            json!("oracle"),
+            "spec.clusterDef: unknown engine \"oracle\"; choose from: postgresql",
+        ),
+        ("/spec/componentSpecs", json!([]), "spec.componentSpecs: list at least one"),
+        ("/metadata/name", json!("1.db"), "metadata.name: \"1.db\" cannot be part of a Service's name"),
+        (
+            "/metadata/annotations",
+            json!({"kubeblocks.io/restore-from-backup": "{}"}),
+            "restore-from-backup]: this release",
+        ),
+        (
+            "/metadata/annotations",
+            json!({"ballast.dev/switchover": "pg-1"}),
+            "switchover]: \"pg-1\": expected a pod's name and",
+        ),
+        (
+            "name",
+            json!("db"),
+            "[0].name: the topology replication has no component \"db\"; choose from: postgresql",
+        ),
+        (
+            "componentDef",
+            json!("postgresql-12"),
+            "componentDef: \"postgresql-12\" matches no engine; choose from: postgresql-14,",
+        ),
+        ("serviceVersion", json!("16.1"), "serviceVersion: \"16.1\" is not offered"),
+        ("replicas", json!(0), "replicas: 0 would delete every copy"),
+        ("replicas", json!(500), "replicas: it must be from 1 to 16"),
+        ("resources/limits/memory", json!("512m"), "limits.memory: 512m is too small"),
+        ("resources/limits/memory", json!("1GB"), "limits.memory: \"1GB\" is not an amount"),
+        ("resources/limits/cpu", json!("100m"), "requests.cpu: 250m is above the limit of 100m"),
+        ("volumeClaimTemplates", Value::Null, "volumeClaimTemplates: add one named \"data\""),
+        ("volumeClaimTemplates/0/spec/dataSource", json!({"name": "x"}), "spec.dataSource: this release"),
+        (
+            "labels",
+            json!({"kubeblocks.io/role": "primary"}),
+            "labels[kubeblocks.io/role]: Ballast sets this itself",
+        ),
+        ("env", json!([{"name": "PG_MODE", "value": "standby"}]), "env[0]: PG_MODE: standby clusters"),
+        ("tls", json!(true), "[0].tls: this release"),
+    ];
+    for (path, value, expected) in cases {
+        let found = refusals(&lowered(&[(path, value)]));
+        assert!(found.contains(expected), "{found}");
+    }
+}
+
+#[test]
+fn every_mistake_is_reported_at_once() {
+    let found = refusals(&lowered(&[
+        ("tls", json!(true)),
+        ("resources/limits/memory", json!("1Mi")),
+        ("replicas", json!(0)),
+    ]));
+    assert_eq!(found.lines().count(), 3, "{found}");
+}
+
+#[test]
+fn a_harmless_field_is_ignored_with_a_warning() {
+    let lowered =
+        lowered(&[("env", json!([{"name": "ETCD3_HOST", "value": "etcd"}, {"name": "TZ", "value": "UTC"}]))]);
+    assert_eq!(lowered.findings.iter().map(|it| it.code).collect::<Vec<_>>(), [Code::FieldIgnored]);
+    assert_eq!(only_component(lowered).pod.env.iter().map(|it| it.name.as_str()).collect::<Vec<_>>(), ["TZ"]);
+}
+
+#[test]
+fn retention_is_read_even_from_a_refused_spec() {
+    let lowered = lowered(&[
+        ("tls", json!(true)),
+        ("persistentVolumeClaimRetentionPolicy", json!({"whenDeleted": "Retain"})),
+    ]);
+    assert_eq!(lowered.disposal, Disposal::Allowed([("pg-postgresql".to_owned(), Retention::Retain)].into()));
+}

@@ -1,0 +1,151 @@
+#![cfg(test)]
+
+use std::sync::Arc;
+
+use ballast_api::{Lowered, kubeblocks, labels};
+use ballast_model::{Catalogue, Code, Password};
+use ballast_plan::{
+    Action, Change, Object,
+    cluster::{self, Identity, Mint, Observed, Plan},
+};
+use ballast_render::{Owner, secret};
+use k8s_openapi::{ByteString, api::core::v1::PersistentVolumeClaim};
+use kube::ResourceExt;
+
+const EXAMPLE: &str = include_str!("../../../examples/postgresql.yaml");
+
+struct Fixed(&'static str);
+
+impl Mint for Fixed {
+    fn password(&mut self) -> Password {
+        Password::new("drawn")
+    }
+
+    fn authority(&self) -> &str {
+        self.0
+    }
+
+    fn identity(&mut self, _: &str, component: &str) -> Result<Identity, String> {
+        Ok(Identity { certificate: component.into(), key: Password::new("key") })
+    }
+}
+
+fn lowered(manifest: &str) -> Lowered {
+    kubeblocks::lower(
+        &serde_saphyr::from_str(manifest).unwrap(),
+        &ballast_engines::catalogue(),
+        &Default::default(),
+    )
+}
+
+fn plan(manifest: &str, observed: &Observed) -> Plan {
+    cluster::plan(&lowered(manifest), observed, &mut Fixed("authority"))
+}
+
+fn verbs(plan: &Plan) -> Vec<String> {
+    plan.actions.iter().map(Action::to_string).collect()
+}
+
+/// The example cluster once everything exists.
+fn settled(catalogue: &Catalogue) -> Observed<'_> {
+    let owner = Owner { namespace: "shop".into(), name: "pg".into(), uid: "uid-1".into() };
+    let mut observed =
+        Observed { owner, deleting: false, catalogue, components: vec![], secrets: vec![], claims: vec![] };
+    for expected in ["Secret", "Component"] {
+        for action in plan(EXAMPLE, &observed).actions {
+            assert!(action.to_string().starts_with(&format!("create {expected}/")), "{action}");
+            match action {
+                Action::Create(Object::Secret(secret)) => observed.secrets.push(secret.into()),
+                Action::Create(Object::Component(component)) => observed.components.push(component.into()),
+                _ => unreachable!(),
+            }
+        }
+    }
+    let metadata =
+        observed.owner.metadata("pg-postgresql", &observed.components[0].spec, "data-pg-postgresql-0");
+    observed.claims.push(Arc::new(PersistentVolumeClaim { metadata, ..Default::default() }));
+    observed
+}
+
+#[test]
+fn a_settled_cluster_needs_nothing_and_no_object_has_an_owner_reference() {
+    let catalogue = ballast_engines::catalogue();
+    let observed = settled(&catalogue);
+    let plan = plan(EXAMPLE, &observed);
+    assert!(plan.actions.is_empty() && plan.blockers.is_empty());
+    assert!(observed.components[0].owner_references().is_empty());
+    assert!(observed.secrets.iter().all(|secret| secret.owner_references().is_empty()));
+}
+
+#[test]
+fn deletion_takes_components_then_claims_then_secrets() {
+    let catalogue = ballast_engines::catalogue();
+    let mut observed = Observed { deleting: true, ..settled(&catalogue) };
+    assert_eq!(verbs(&plan(EXAMPLE, &observed)), ["delete Component/pg-postgresql"]);
+    observed.components.clear();
+    assert_eq!(verbs(&plan(EXAMPLE, &observed)), ["delete PersistentVolumeClaim/data-pg-postgresql-0"]);
+    observed.claims.clear();
+    assert_eq!(verbs(&plan(EXAMPLE, &observed)).len(), 7);
+    observed.secrets.clear();
+    assert!(plan(EXAMPLE, &observed).finished);
+}
+
+#[test]
+fn a_deleted_namesake_touches_nothing_of_the_new_cluster() {
+    let catalogue = ballast_engines::catalogue();
+    let mut observed = Observed { deleting: true, ..settled(&catalogue) };
+    observed.owner.uid = "uid-0".into();
+    let plan = plan(EXAMPLE, &observed);
+    assert!(plan.actions.is_empty() && plan.finished);
+}
+
+#[test]
+fn a_new_namesake_adopts_nothing() {
+    let catalogue = ballast_engines::catalogue();
+    let mut observed = settled(&catalogue);
+    observed.owner.uid = "uid-2".into();
+    let plan = plan(EXAMPLE, &observed);
+    assert!(plan.actions.is_empty());
+    assert_eq!(plan.blockers[0].code, Code::ForeignObject);
+}
+
+#[test]
+fn renaming_a_component_keeps_its_data_even_through_deletion() {
+    let catalogue = ballast_engines::catalogue();
+    let renamed = EXAMPLE.replace("- name: postgresql", "- name: main\n      componentDef: postgresql");
+    let mut observed = settled(&catalogue);
+    observed.components.clear();
+    let kept = plan(&renamed, &observed);
+    assert!(verbs(&kept).iter().all(|verb| verb.starts_with("create")));
+    assert!(kept.blockers.iter().any(|blocker| blocker.code == Code::ClaimsLeftOver));
+    observed.deleting = true;
+    let [Action::Patch(_, Change::Metadata { labels: edits, .. })] = &plan(&renamed, &observed).actions[..]
+    else {
+        panic!()
+    };
+    assert_eq!(edits[labels::OWNER].as_deref(), Some(labels::RELEASED));
+}
+
+#[test]
+fn a_changed_password_is_kept_and_the_uri_follows_it() {
+    let catalogue = ballast_engines::catalogue();
+    let mut observed = settled(&catalogue);
+    Arc::make_mut(&mut observed.secrets[0])
+        .data
+        .as_mut()
+        .unwrap()
+        .insert("password".into(), ByteString("p@ss/é".into()));
+    let [Action::Patch(_, Change::SecretData(data))] = &plan(EXAMPLE, &observed).actions[..] else {
+        panic!()
+    };
+    let uri = "postgresql://postgres:p%40ss%2F%C3%A9@pg-postgresql-postgresql.shop.svc:5432/postgres";
+    assert!(*data == secret::data([("uri", uri)]));
+}
+
+#[test]
+fn a_new_authority_reissues_certificates_and_keeps_the_replication_password() {
+    let catalogue = ballast_engines::catalogue();
+    let plan = cluster::plan(&lowered(EXAMPLE), &settled(&catalogue), &mut Fixed("another"));
+    let [Action::Patch(_, Change::SecretData(data))] = &plan.actions[..] else { panic!() };
+    assert!(data.contains_key("ca.crt") && !data.contains_key(secret::REPLICATION_PASSWORD));
+}

@@ -1,0 +1,193 @@
+#![cfg(test)]
+
+use std::{sync::Arc, time::Duration};
+
+use ballast_api::{Component, Phase, kubeblocks};
+use ballast_model::{Catalogue, Code, Lineage, Report, State};
+use ballast_plan::{
+    Action, Object,
+    appointed::{Heard, Link},
+    group::{self, Agent, Observed, Plan},
+};
+use ballast_render::{Owner, Platform};
+use jiff::Timestamp;
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+struct Fixture {
+    component: Component,
+    catalogue: Catalogue,
+    platform: Platform,
+}
+
+impl Fixture {
+    fn new() -> Self {
+        let catalogue = ballast_engines::catalogue();
+        let cluster = serde_saphyr::from_str(include_str!("../../../examples/postgresql.yaml")).unwrap();
+        let (name, spec) = kubeblocks::lower(&cluster, &catalogue, &Default::default())
+            .blueprint
+            .unwrap()
+            .components
+            .pop_first()
+            .unwrap();
+        let owner = Owner { namespace: "shop".into(), name: "pg".into(), uid: "uid-1".into() };
+        Self { component: owner.component(&name, &spec), catalogue, platform: Platform::default() }
+    }
+
+    fn nothing(&self) -> Observed<'_> {
+        Observed {
+            component: &self.component,
+            catalogue: &self.catalogue,
+            platform: &self.platform,
+            now: Timestamp::UNIX_EPOCH,
+            listening_for: Duration::from_secs(60),
+            fresh_lineage: Lineage::from_random(1),
+            pods: vec![],
+            claims: vec![],
+            services: vec![],
+            budgets: vec![],
+            secrets: vec![],
+            nodes: Default::default(),
+            agents: Default::default(),
+            notes: Default::default(),
+            refusals: vec![],
+        }
+    }
+
+    /// Everything created, claims bound, and every pod with this status.
+    fn created(&self, pod_status: Value) -> Observed<'_> {
+        let mut observed = self.nothing();
+        for _ in 0..2 {
+            for action in plan(&observed).actions {
+                match action {
+                    Action::Create(Object::Service(service)) => observed.services.push(service.into()),
+                    Action::Create(Object::Budget(budget)) => observed.budgets.push(budget.into()),
+                    Action::Create(Object::Claim(mut claim)) => {
+                        claim.spec.as_mut().unwrap().volume_name = Some("volume".into());
+                        observed.claims.push(claim.into());
+                    }
+                    Action::Create(Object::Pod(mut pod)) => {
+                        pod.metadata.uid = pod.metadata.name.clone();
+                        pod.status = serde_json::from_value(pod_status.clone()).unwrap();
+                        observed.pods.push(pod.into());
+                    }
+                    other => panic!("{other}"),
+                }
+            }
+        }
+        observed
+    }
+}
+
+fn plan(observed: &Observed) -> Plan {
+    group::plan(observed).unwrap()
+}
+
+fn deletions(observed: &Observed) -> usize {
+    plan(observed).actions.iter().filter(|action| matches!(action, Action::Delete(_))).count()
+}
+
+fn container(state: Value, last_state: Value) -> Value {
+    json!({"containerStatuses": [{"name": "postgresql", "state": state, "lastState": last_state}]})
+}
+
+fn empty_agent(ordinal: u64) -> Agent {
+    let report = Report {
+        incarnation: ballast_model::Incarnation::from_random(ordinal),
+        assignment: None,
+        state: State::Empty,
+        primary_silent: false,
+        terminating: false,
+        failure: None,
+        server_version: None,
+    };
+    Agent { address: [127, 0, 0, 1].into(), heard: Heard { report, link: Link::Open(Duration::ZERO) } }
+}
+
+#[test]
+fn no_pod_is_made_before_its_claim_is_seen_to_be_ours() {
+    let actions = plan(&Fixture::new().nothing()).actions;
+    assert_eq!(actions.iter().filter(|action| matches!(action, Action::Create(Object::Claim(_)))).count(), 3);
+    assert!(!actions.iter().any(|action| matches!(action, Action::Create(Object::Pod(_)))));
+}
+
+#[test]
+fn nothing_is_founded_until_every_volume_is_known_to_be_empty() {
+    let fixture = Fixture::new();
+    let mut observed = fixture.created(json!({}));
+    observed.agents.extend([0, 1].map(|ordinal| (format!("pg-postgresql-{ordinal}"), empty_agent(ordinal))));
+    observed.agents.insert("an-earlier-pod".into(), empty_agent(2));
+    assert!(plan(&observed).status.record.is_none());
+    observed.agents.insert("pg-postgresql-2".into(), empty_agent(2));
+    assert!(plan(&observed).status.record.is_some());
+}
+
+#[test]
+fn each_way_that_a_pod_fails_is_named_in_its_sources_words() {
+    let ended = |reason| json!({"terminated": {"exitCode": 137, "reason": reason, "message": "last words"}});
+    let waiting = |reason| json!({"waiting": {"reason": reason, "message": "as the kubelet says"}});
+    let unschedulable =
+        json!({"conditions": [{"type": "PodScheduled", "status": "False", "message": "no room"}]});
+    let cases = [
+        (unschedulable, Code::Unschedulable, "no room"),
+        (container(waiting("ImagePullBackOff"), json!({})), Code::ImagePullFailed, "as the kubelet says"),
+        (
+            container(waiting("CreateContainerConfigError"), json!({})),
+            Code::PodSetupFailed,
+            "as the kubelet says",
+        ),
+        (
+            container(waiting("CrashLoopBackOff"), ended("Error")),
+            Code::ContainerCrashed,
+            "code 137 (Error): last words",
+        ),
+        (container(ended("OOMKilled"), json!({})), Code::OutOfMemory, "container postgresql"),
+        (
+            container(json!({"running": {"startedAt": "1969-01-01T00:00:00Z"}}), ended("Error")),
+            Code::AgentUnreachable,
+            "has not connected",
+        ),
+    ];
+    let fixture = Fixture::new();
+    for (status, code, evidence) in cases {
+        let summary = plan(&fixture.created(status)).status.summary;
+        assert_eq!((summary.phase, summary.blockers[0].code), (Phase::Creating, code));
+        assert!(summary.message.as_ref().unwrap().contains(evidence), "{:?}", summary.message);
+    }
+}
+
+#[test]
+fn new_chart_images_replace_only_pods_that_cannot_pull_their_own() {
+    let (before, mut after) = (Fixture::new(), Fixture::new());
+    after.catalogue.registry = Some("mirror.example".into());
+    after.platform.agent_image = "newer".into();
+    let upgraded = |state| Observed {
+        catalogue: &after.catalogue,
+        platform: &after.platform,
+        ..before.created(container(state, json!({})))
+    };
+    assert!(plan(&upgraded(json!({"running": {}}))).actions.is_empty());
+    assert_eq!(deletions(&upgraded(json!({"waiting": {"reason": "ErrImagePull"}}))), 3);
+}
+
+#[test]
+fn failed_pods_are_replaced() {
+    assert_eq!(deletions(&Fixture::new().created(json!({"phase": "Failed"}))), 3);
+}
+
+#[test]
+fn a_volume_that_was_never_read_is_not_scaled_away() {
+    let (three, mut one) = (Fixture::new(), Fixture::new());
+    one.component.spec.replicas = 1;
+    let mut observed = Observed { component: &one.component, ..three.created(json!({})) };
+    assert_eq!(deletions(&observed), 0);
+    Arc::make_mut(&mut observed.claims[2]).spec.as_mut().unwrap().volume_name = None;
+    assert_eq!(deletions(&observed), 1);
+}
+
+/// A change here restarts every database when the operator is upgraded.
+#[test]
+fn the_digest_of_a_pods_inputs_is_stable() {
+    let fixture = Fixture::new();
+    assert_eq!(fixture.created(json!({})).pods[0].labels()["ballast.dev/inputs"], "8c269266a07e6754");
+}
