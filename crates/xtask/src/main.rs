@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use ballast_lab::shell::Run;
-use clap::Parser;
+use clap::{Args, Parser};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Ballast's developer commands")]
@@ -20,6 +20,11 @@ enum Task {
     Demo,
     /// Run the unit tests, then the end-to-end tests on the lab
     Test(suite::TestOptions),
+    /// Simulate failover under random faults; `sim --help` lists the arguments
+    #[command(disable_help_flag = true)]
+    Sim(Passed),
+    /// Cause random faults on the lab, and check every acknowledged write
+    Chaos(Passed),
     /// Check formatting, Rust lints, shell scripts, workflows and the chart
     Lint,
     /// Run a real three-node Kubernetes on this machine
@@ -29,6 +34,13 @@ enum Task {
     Image(image::ImageOptions),
     /// Generate the CRDs from the Rust types
     Crds,
+}
+
+#[derive(Args)]
+struct Passed {
+    /// Passed on unchanged
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<String>,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -42,6 +54,11 @@ async fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo => suite::demo().await,
         Task::Test(options) => suite::test(&options).await,
+        Task::Sim(Passed { arguments }) => cargo::command()
+            .args(["run", "--release", "--package", "ballast-sim", "--"])
+            .args(arguments)
+            .show(),
+        Task::Chaos(Passed { arguments }) => suite::chaos(&arguments).await,
         Task::Lint => lint::run(),
         Task::Lab(task) => lab::run(task).await,
         Task::Image(options) => image::build(&options),

@@ -1,4 +1,4 @@
-//! `cargo xtask test` and `cargo xtask demo`, which both run `ballast-e2e` on the lab's client host.
+//! `cargo xtask test`, `demo` and `chaos`, which all run `ballast-e2e` on the lab's client host.
 
 use anyhow::Result;
 use ballast_lab::Lab;
@@ -41,6 +41,11 @@ pub async fn test(options: &TestOptions) -> Result<()> {
 
 pub async fn demo() -> Result<()> {
     end_to_end(&["demo"]).await
+}
+
+pub async fn chaos(arguments: &[String]) -> Result<()> {
+    let arguments: Vec<&str> = ["chaos"].into_iter().chain(arguments.iter().map(String::as_str)).collect();
+    end_to_end(&arguments).await
 }
 
 async fn end_to_end(arguments: &[&str]) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod database;
 mod manifest;
+mod process;
 mod runner;
 mod site;
 mod sql;
@@ -10,6 +11,7 @@ mod writer;
 
 pub use database::Database;
 pub use manifest::Manifest;
+pub use process::{Memory, Process};
 pub use runner::{Test, run};
 pub use site::Site;
 pub use sql::Sql;

@@ -1,0 +1,97 @@
+//! The processes of one pod, as the host sees them.
+
+use std::{fs, path::Path};
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use rustix::process::{Pid, Signal, kill_process};
+
+#[derive(Clone, Debug)]
+pub struct Process {
+    id: Pid,
+    /// The pod's own cgroup. It holds the pod's UID, so nothing outside the lab can match it.
+    cgroup: String,
+    arguments: Vec<String>,
+}
+
+/// In KiB.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Memory {
+    /// PSS: a page that several processes share counts for each in part.
+    pub proportional: u64,
+    /// RSS: it counts for each in full.
+    pub resident: u64,
+}
+
+impl Process {
+    pub fn all_in(pod: &Pod) -> Result<Vec<Self>> {
+        let cgroup = format!("/pod{}/", pod.uid().context("the pod has no UID")?);
+        let ids = fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        Ok(ids.filter_map(|id| Self::read(Pid::from_raw(id)?, &cgroup)).collect())
+    }
+
+    /// Its children retitle themselves `postgres: …`, so only it keeps the program's name.
+    pub fn postmaster(pod: &Pod) -> Result<Self> {
+        Self::find(pod, "postmaster", |process| {
+            process.has_name(0, "postgres") && process.parent().is_some_and(|it| !it.has_name(0, "postgres"))
+        })
+    }
+
+    /// The container's first process, which watches the agent.
+    pub fn watchdog(pod: &Pod) -> Result<Self> {
+        Self::find(pod, "watchdog", |process| {
+            process.has_name(0, "ballast-agent") && process.has_name(1, "run")
+        })
+    }
+
+    pub fn agent(pod: &Pod) -> Result<Self> {
+        Self::find(pod, "agent", |process| {
+            process.has_name(0, "ballast-agent") && process.has_name(1, "supervise")
+        })
+    }
+
+    pub fn find(pod: &Pod, what: &str, is_wanted: impl Fn(&Self) -> bool) -> Result<Self> {
+        // A child looks like its parent for a moment after a fork.
+        let is_eldest = |process: &Self| process.parent().is_none_or(|it| it.arguments != process.arguments);
+        let found = Self::all_in(pod)?.into_iter().find(|process| is_wanted(process) && is_eldest(process));
+        found.with_context(|| format!("{} has no {what}", pod.name_any()))
+    }
+
+    /// Whether this word of its command line is `name`, or a path that ends in it.
+    pub fn has_name(&self, position: usize, name: &str) -> bool {
+        self.arguments.get(position).is_some_and(|word| Path::new(word).ends_with(name))
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        // Its id may have passed to another process since it was found.
+        ensure!(Self::read(self.id, &self.cgroup).is_some(), "{:?} has ended", self.arguments);
+        Ok(kill_process(self.id, signal)?)
+    }
+
+    pub fn memory(&self) -> Result<Memory> {
+        let totals = read_file(self.id, "smaps_rollup").context("the process has ended")?;
+        let size = |name| number(&totals, name).with_context(|| format!("no {name} in {totals}"));
+        Ok(Memory { proportional: size("Pss:")?, resident: size("Rss:")? })
+    }
+
+    fn parent(&self) -> Option<Self> {
+        let id = number(&read_file(self.id, "status")?, "PPid:")?;
+        // The parent of a container's first process is outside the pod.
+        Self::read(Pid::from_raw(id.try_into().ok()?)?, "")
+    }
+
+    fn read(id: Pid, cgroup: &str) -> Option<Self> {
+        read_file(id, "cgroup").filter(|groups| groups.contains(cgroup))?;
+        let arguments = read_file(id, "cmdline")?.split_terminator('\0').map(str::to_owned).collect();
+        Some(Self { id, cgroup: cgroup.to_owned(), arguments })
+    }
+}
+
+fn read_file(id: Pid, name: &str) -> Option<String> {
+    fs::read_to_string(format!("/proc/{}/{name}", id.as_raw_nonzero())).ok()
+}
+
+fn number(table: &str, name: &str) -> Option<u64> {
+    table.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
+}
