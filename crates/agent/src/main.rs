@@ -10,7 +10,12 @@ mod supervisor;
 mod volume;
 mod watchdog;
 
-use std::{env, fs, io, path::PathBuf, process::ExitCode};
+use std::{
+    env, fs,
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
 
 use anyhow::Context;
 use clap::Parser;
@@ -38,6 +43,11 @@ async fn main() -> ExitCode {
     };
     result.unwrap_or_else(|error| {
         tracing::error!("{error:#}");
+        // Kubernetes shows this file in the pod's status. Outside a pod there is none.
+        let _ = fs::OpenOptions::new()
+            .write(true)
+            .open("/dev/termination-log")
+            .map(|mut file| write!(file, "{error:#}"));
         ExitCode::FAILURE
     })
 }

@@ -94,6 +94,8 @@ impl OperatorLink {
         let mut heard = Instant::now();
         loop {
             let reply = tokio::select! {
+                // An answer to a ping vouches for the last report, so a newer one goes first.
+                biased;
                 Ok(()) = self.report.changed() => Some(ToOperator::Report(self.report.borrow_and_update().clone().into())),
                 Ok(()) = self.plea.changed() => self.plea.borrow_and_update().clone().map(|plea| match plea {
                     Plea::Contact => ToOperator::Ping,

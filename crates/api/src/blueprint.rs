@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::Blocker;
+use ballast_model::{Blocker, Requests, Version};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -30,11 +30,22 @@ pub enum Disposal {
     Allowed(BTreeMap<String, Retention>),
 }
 
+/// What is already there under a Component's name. Some edits are wrong only because of it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Existing {
+    /// The version in the Component's spec.
+    pub asked_for: Option<Version>,
+    /// The version that its volumes last ran under, kept ones included.
+    pub data: Option<Version>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lowered {
     /// Absent if anything was refused.
     pub blueprint: Option<Blueprint>,
     pub disposal: Disposal,
+    /// These apply even while the spec is refused: they are what a person needs in an emergency.
+    pub requests: Requests,
     /// Every field that is refused or ignored.
     pub findings: Vec<Blocker>,
 }

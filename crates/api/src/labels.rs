@@ -22,6 +22,9 @@ pub const IMAGES: &str = "ballast.dev/images";
 /// The class that a claim asked for. Its spec cannot tell that from a default filled in later.
 pub const STORAGE_CLASS: &str = "ballast.dev/storage-class";
 
+/// On a claim: the version that its data last ran under. It outlives the cluster when claims are kept.
+pub const DATA_VERSION: &str = "ballast.dev/data-version";
+
 pub const FINALIZER: &str = "ballast.dev/finalizer";
 
 pub const PAUSED: &str = "ballast.dev/paused";

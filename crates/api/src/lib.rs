@@ -12,7 +12,7 @@ mod quantity;
 mod schema;
 mod status;
 
-pub use blueprint::{Blueprint, Disposal, Lowered, Retention};
+pub use blueprint::{Blueprint, Disposal, Existing, Lowered, Retention};
 pub use component::{
     AccountSpec, ClaimTemplate, Component, ComponentSpec, ComponentStatus, MemberStatus, Naming, PodInputs,
     Scheduling, ServiceSpec,

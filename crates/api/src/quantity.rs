@@ -93,7 +93,7 @@ pub struct Resources {
 impl Resources {
     /// What the engine may size itself by: the limit, or without one the request.
     pub fn memory_bytes(&self) -> Option<u64> {
-        self.limits.get("memory").or(self.requests.get("memory"))?.bytes()
+        self.limits.get("memory").or(self.requests.get("memory"))?.bytes().filter(|bytes| *bytes > 0)
     }
 }
 

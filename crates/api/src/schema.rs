@@ -22,15 +22,31 @@ impl Opaque {
     pub fn as_text(&self) -> Option<&str> {
         self.0.as_str()
     }
-    /// Templates and exported objects spell "not set" in all these ways.
     pub fn is_unset(&self) -> bool {
-        match &self.0 {
-            Value::Null | Value::Bool(false) => true,
-            Value::String(text) => text.is_empty(),
-            Value::Array(items) => items.is_empty(),
-            Value::Object(fields) => fields.values().all(Value::is_null),
-            Value::Bool(true) | Value::Number(_) => false,
-        }
+        is_blank(&self.0)
+    }
+
+    /// Whether its own `enabled` says that the rest of it does nothing.
+    pub fn is_disabled(&self) -> bool {
+        is_blank(&self.0["enabled"]) && is_blank(&self.0["pitrEnabled"])
+    }
+
+    /// Whether nothing is set in it but `field`, to `value`.
+    pub fn is_only(&self, field: &str, value: &str) -> bool {
+        self.0
+            .as_object()
+            .is_some_and(|all| all.iter().all(|(name, it)| is_blank(it) || (name == field && it == value)))
+    }
+}
+
+/// Templates and exported objects spell "not set" in all these ways.
+fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.values().all(is_blank),
+        Value::Bool(true) | Value::Number(_) => false,
     }
 }
 

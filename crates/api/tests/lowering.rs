@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ballast_api::{
-    ComponentSpec, Disposal, Lowered, Retention,
+    ComponentSpec, Disposal, Existing, Lowered, Retention,
     kubeblocks::{Cluster, lower},
 };
 use ballast_model::Code;
@@ -13,7 +13,7 @@ const EXAMPLE: &str = include_str!("../../../examples/postgresql.yaml");
 const COMPONENT: &str = "/spec/componentSpecs/0";
 
 /// The example, with each field set. A path that does not start with `/` is within the component.
-fn lowered_beside(edits: &[(&str, Value)], existing: Option<ComponentSpec>) -> Lowered {
+fn lowered_beside(edits: &[(&str, Value)], existing: Existing) -> Lowered {
     let mut manifest: Value = serde_saphyr::from_str(EXAMPLE).unwrap();
     for (path, value) in edits {
         let path = if path.starts_with('/') { (*path).to_owned() } else { format!("{COMPONENT}/{path}") };
@@ -21,13 +21,16 @@ fn lowered_beside(edits: &[(&str, Value)], existing: Option<ComponentSpec>) -> L
         manifest.pointer_mut(parent).unwrap()[field] = value.clone();
     }
     let cluster: Cluster = serde_json::from_value(manifest).unwrap();
-    let existing: BTreeMap<_, _> =
-        existing.map(|spec| ("pg-postgresql".to_owned(), spec)).into_iter().collect();
+    let existing = BTreeMap::from([("pg-postgresql".to_owned(), existing)]);
     lower(&cluster, &ballast_engines::catalogue(), &existing)
 }
 
 fn lowered(edits: &[(&str, Value)]) -> Lowered {
-    lowered_beside(edits, None)
+    lowered_beside(edits, Existing::default())
+}
+
+fn existing(asked_for: &str, data: &str) -> Existing {
+    Existing { asked_for: asked_for.parse().ok(), data: data.parse().ok() }
 }
 
 fn only_component(lowered: Lowered) -> ComponentSpec {
@@ -60,7 +63,9 @@ fn blanks_and_other_spellings_read_the_same_as_a_clean_manifest() {
     let untidy = lowered(&[
         ("/spec/topology", json!("")),
         ("/spec/services", json!([])),
-        ("/spec/backup", json!({})),
+        ("/spec/backup", json!({"enabled": false, "method": "pg-basebackup"})),
+        ("network", json!({"hostNetwork": false})),
+        ("instanceUpdateStrategy", json!({"type": "RollingUpdate"})),
         ("/spec/schedulingPolicy", json!({"tolerations": [], "nodeSelector": {}, "affinity": {}})),
         ("serviceVersion", json!(" 18.4 ")),
         ("serviceAccountName", Value::Null),
@@ -97,20 +102,28 @@ fn a_component_def_may_be_a_prefix_a_full_name_or_an_expression() {
 fn an_unstated_version_stays_what_it_was() {
     let running = only_component(lowered(&[("serviceVersion", json!("16.4.0"))]));
     for written in [Value::Null, json!("16")] {
-        assert_eq!(
-            only_component(lowered_beside(&[("serviceVersion", written)], Some(running.clone()))),
-            running
-        );
+        for existing in [existing("16.4.0", ""), existing("", "16.4.0")] {
+            assert_eq!(
+                only_component(lowered_beside(&[("serviceVersion", written.clone())], existing)),
+                running
+            );
+        }
     }
 }
 
 #[test]
 fn a_version_that_could_not_open_the_data_is_refused() {
-    let running = only_component(lowered(&[("serviceVersion", json!("14.8.0"))]));
-    let change = |version| lowered_beside(&[("serviceVersion", json!(version))], Some(running.clone()));
+    let change =
+        |version| lowered_beside(&[("serviceVersion", json!(version))], existing("14.23.0", "14.18.0"));
+    assert!(refusals(&change("14.8.0")).contains("downgrade"));
     assert!(refusals(&change("15.7.0")).contains("belongs to PostgreSQL 14 on Debian bookworm"));
     assert!(refusals(&change("14.7.2")).contains("bullseye"));
-    assert!(change("14.18.0").blueprint.is_some());
+    assert!(change("14.18.0").blueprint.is_some(), "an upgrade that has not finished can be reverted");
+}
+
+#[test]
+fn a_version_that_never_ran_can_become_any_other() {
+    assert!(lowered_beside(&[("serviceVersion", json!("14"))], existing("18.4.0", "")).blueprint.is_some());
 }
 
 #[test]

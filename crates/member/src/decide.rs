@@ -14,6 +14,8 @@ const PRIMARY_LINGER: Duration = Duration::from_secs(20);
 /// How long a deleted witness stays, so that commits need not stall when it goes.
 const WITNESS_LINGER: Duration = Duration::from_secs(3);
 
+const ACCOUNTS_DELAY: Duration = Duration::from_secs(2);
+
 impl Member {
     /// Chooses the next step and counts it as begun. Call [`Member::finish`] or [`Member::abandon`] before the next.
     pub fn begin(&mut self, now: Duration) -> Option<Step> {
@@ -153,8 +155,11 @@ impl Member {
         if !primary.open && in_force.is_some_and(|in_force| in_force.complete) {
             return Some(Step::Open);
         }
-        self.retain(assignment)
-            .or_else(|| (self.has_credentials && !self.accounts_applied).then_some(Step::ApplyAccounts))
+        // Hashing passwords would hold up the opening, unless a new password is what the witnesses lack.
+        let has_time = primary.open || now >= self.duty_since + ACCOUNTS_DELAY;
+        self.retain(assignment).or_else(|| {
+            (has_time && self.has_credentials && !self.accounts_applied).then_some(Step::ApplyAccounts)
+        })
     }
 
     fn retain(&self, assignment: &Assignment) -> Option<Step> {

@@ -110,7 +110,7 @@ impl Member {
             return if self.data == Data::Foreign { Reception::Refuse } else { Reception::Persist };
         };
         let same_lineage = held.lineage == offered.lineage;
-        if (same_lineage && offered.stamp <= held.stamp) || (!same_lineage && held.is_bootstrapped()) {
+        if offered.stamp <= held.stamp || (!same_lineage && held.is_bootstrapped()) {
             return Reception::Refuse;
         }
         // A founder serves nobody until it has persisted the end of the founding, so nothing is lost here.

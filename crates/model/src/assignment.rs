@@ -43,8 +43,8 @@ impl fmt::Display for Epoch {
 /// An epoch of one record. A rebuilt record outranks whatever the lost one had handed out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Term {
-    /// When the record was last rebuilt, in Unix seconds; 0 if never.
-    pub rebuilt: i64,
+    /// When the record was founded or last rebuilt, in Unix seconds.
+    pub made: i64,
     pub epoch: Epoch,
 }
 

@@ -58,6 +58,8 @@ codes! {
     NodeUnreachable: Fault, "Bring the node back. If it is off for good, taint it node.kubernetes.io/out-of-service=nodeshutdown:NoExecute.";
     ClaimUnbound: Fault, "Check that the StorageClass exists and that its provisioner is running.";
     ClaimDeleted: Fault, "The volume goes when its pod does. Delete the pod to rebuild the member from the primary.";
+    ClaimNotGrowing: Fault, "Act on the storage driver's message.";
+    PodFailed: Fault, "Act on the kubelet's message; the pod is replaced until it runs.";
     Unschedulable: Fault, "Add capacity, or change the component's resources or schedulingPolicy.";
     ImagePullFailed: Fault, "Check the image's name, the registry and the pull secrets.";
     PodSetupFailed: Fault, "Check the pod's volumes and Secrets, and its node's storage and network drivers.";
@@ -72,6 +74,7 @@ codes! {
     ReplicationBroken: Fault, "Check that the members can reach each other, on the database's port and on 7470.";
     SwitchoverWaiting: Fault, "The primary moves once a replica that may take over has caught up.";
     ClaimPending: Progress, "None: the volume is being provisioned.";
+    ClaimGrowing: Progress, "None, unless the storage driver needs the pod restarted to finish.";
     PodStarting: Progress, "None: the pod is starting.";
     PodTerminating: Progress, "None: the pod is shutting down.";
     Initializing: Progress, "None: the first member is creating the database.";

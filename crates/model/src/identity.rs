@@ -1,6 +1,6 @@
 //! Who is who. A name says where a member runs; only its incarnation says which data it holds.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,7 @@ macro_rules! text_id {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
         #[serde(transparent)]
-        pub struct $name(String);
+        pub struct $name(Arc<str>);
 
         impl $name {
             pub fn as_str(&self) -> &str {
@@ -20,7 +20,7 @@ macro_rules! text_id {
 
         impl From<&str> for $name {
             fn from(text: &str) -> Self {
-                Self(text.to_owned())
+                Self(text.into())
             }
         }
 
@@ -49,13 +49,13 @@ text_id! {
 
 impl Incarnation {
     pub fn from_random(bits: u64) -> Self {
-        Self(format!("{bits:016x}"))
+        Self(format!("{bits:016x}").into())
     }
 }
 
 impl Lineage {
     pub fn from_random(bits: u64) -> Self {
-        Self(format!("{bits:016x}"))
+        Self(format!("{bits:016x}").into())
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Record {
 pub struct Election {
     pub cause: Cause,
     pub since: Timestamp,
-    /// Wins a tie. In a forced election it wins outright.
+    /// Wins a tie. In a forced election, its answer alone is enough.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub favourite: Option<MemberName>,
 }

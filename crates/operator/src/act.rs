@@ -43,7 +43,8 @@ pub async fn carry_out<K: Namespaced>(
                 refusals.extend(found.and_then(|found| obstacle(target.kind, &found.metadata, owner)));
             }
             Err(error) if error.is_stale() => tracing::debug!(%action, %error, "overtaken"),
-            Err(error @ Error::Kube(kube::Error::Api(_))) => {
+            // A webhook that is down outlasts the deadline.
+            Err(error @ (Error::Kube(kube::Error::Api(_)) | Error::Timeout(_))) => {
                 refusals.push(Blocker::new(Code::RequestRefused, target.to_string(), error.to_string()));
             }
             Err(error) => return Err(error),

@@ -47,7 +47,7 @@ async fn converge(operator: &Operator, cluster: &Cluster) -> Result<Option<Durat
         }
         return Ok(None);
     }
-    let lowered = kubeblocks::lower(cluster, &operator.catalogue, &observed.existing_specs());
+    let lowered = kubeblocks::lower(cluster, &operator.catalogue, &observed.existing());
     if observed.deleting && lowered.disposal != Disposal::Protected {
         let Owner { namespace, uid, .. } = &observed.owner;
         (observed.components, observed.claims, observed.secrets) = tokio::try_join!(

@@ -7,7 +7,7 @@ use std::{
 };
 
 use ballast_api::{Component, ComponentStatus, Phase, Summary, labels};
-use ballast_model::{Blocker, Lineage};
+use ballast_model::{Blocker, Lineage, Stamp};
 use ballast_plan::group::{self, NodeState, Note, Observed};
 use ballast_render::Owner;
 use jiff::Timestamp;
@@ -31,6 +31,22 @@ struct Memo {
     refusals: Vec<Blocker>,
     notes: BTreeMap<String, Note>,
     notes_asked: Option<Instant>,
+    /// When this spec and this record were first seen together.
+    first_seen: Option<(Sight, Instant)>,
+}
+
+type Sight = (Option<String>, Option<i64>, Option<Stamp>);
+
+impl Memo {
+    fn first_seen(&mut self, component: &Component) -> Instant {
+        let sight = (
+            component.uid(),
+            component.metadata.generation,
+            component.record().map(|it| it.assignment.stamp),
+        );
+        self.first_seen.take_if(|(known, _)| *known != sight);
+        self.first_seen.get_or_insert((sight, Instant::now())).1
+    }
 }
 
 #[derive(Default)]
@@ -76,7 +92,7 @@ async fn converge(operator: &Arc<Operator>, component: &Component) -> Result<Opt
             return store(operator, component, &ComponentStatus { summary, ..status }).await.map(|()| None);
         }
     };
-    if let Some(pod) = &plan.probe {
+    for pod in &plan.probe {
         operator.hub.probe(&key, pod);
     }
     store(operator, component, &plan.status).await?;
@@ -135,7 +151,11 @@ async fn has_pods(operator: &Operator, component: &Component, owner: &Owner) -> 
 fn observe<'a>(operator: &'a Operator, component: &'a Component) -> Observed<'a> {
     let key = key_of(component);
     let (caches, (namespace, name)) = (&operator.caches, &key);
-    let memo = lock(&operator.memos.0).get(&key).cloned().unwrap_or_default();
+    let (first_seen, memo) = {
+        let mut memos = lock(&operator.memos.0);
+        let memo = memos.entry(key.clone()).or_default();
+        (memo.first_seen(component), memo.clone())
+    };
     let pods = caches.pods.starting_with(namespace, &format!("{name}-"));
     let nodes = pods.iter().filter_map(|pod| caches.nodes.get("", pod.spec.as_ref()?.node_name.as_ref()?));
     let spec = &component.spec;
@@ -157,7 +177,7 @@ fn observe<'a>(operator: &'a Operator, component: &'a Component) -> Observed<'a>
         services: services.filter_map(|service| caches.services.get(namespace, service)).collect(),
         budgets: caches.budgets.get(namespace, name).into_iter().collect(),
         secrets: secrets.filter_map(|secret| caches.secrets.get(namespace, &secret)).collect(),
-        agents: operator.hub.agents(&key),
+        agents: operator.hub.agents(&key, first_seen),
         notes: memo.notes,
         refusals: memo.refusals,
         pods,

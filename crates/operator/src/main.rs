@@ -82,6 +82,9 @@ async fn main() -> anyhow::Result<()> {
     tokio::select! {
         result = work => result?,
         () = watches::run(operator.clone(), queues) => anyhow::bail!("a watch ended"),
+        () = mint::keep_authority(&operator.client, &options.namespace, &operator.authority) => {
+            anyhow::bail!("the certificate authority was replaced; starting again with the new one")
+        }
         _ = terminate.recv() => operator.lease.release().await,
     }
     Ok(())

@@ -12,6 +12,7 @@ use rand::distr::{Alphanumeric, SampleString};
 use crate::api::call;
 
 const AUTHORITY_SECRET: &str = "ballast-authority";
+const CHECK_EVERY: std::time::Duration = std::time::Duration::from_secs(30);
 const PASSWORD_LENGTH: usize = 24;
 
 pub struct Mint<'a>(pub &'a Authority);
@@ -35,8 +36,25 @@ impl cluster::Mint for Mint<'_> {
 
 /// The first replica to start creates it. Helm does not own it, so it outlives an uninstall.
 pub async fn load_authority(client: &Client, namespace: &str) -> anyhow::Result<Authority> {
+    stored_or(client, namespace, &Authority::generate()?).await
+}
+
+/// Puts the Secret back if it is deleted. Returns if it holds another authority, because replicas
+/// that disagreed would reissue every certificate at each change of leader.
+pub async fn keep_authority(client: &Client, namespace: &str, ours: &Authority) {
+    loop {
+        tokio::time::sleep(CHECK_EVERY).await;
+        if stored_or(client, namespace, ours)
+            .await
+            .is_ok_and(|stored| stored.certificate() != ours.certificate())
+        {
+            return;
+        }
+    }
+}
+
+async fn stored_or(client: &Client, namespace: &str, fresh: &Authority) -> anyhow::Result<Authority> {
     let api = Api::<Secret>::namespaced(client.clone(), namespace);
-    let fresh = Authority::generate()?;
     let proposal = Secret {
         metadata: ObjectMeta { name: Some(AUTHORITY_SECRET.into()), ..ObjectMeta::default() },
         data: Some(secret::data([
@@ -45,11 +63,15 @@ pub async fn load_authority(client: &Client, namespace: &str) -> anyhow::Result<
         ])),
         ..Secret::default()
     };
-    let stored = match call(api.create(&PostParams::default(), &proposal)).await {
-        Ok(created) => created,
-        Err(refused) => call(api.get(AUTHORITY_SECRET))
-            .await
-            .with_context(|| format!("creating {AUTHORITY_SECRET}: {refused}"))?,
+    let stored = match call(api.get_opt(AUTHORITY_SECRET)).await? {
+        Some(stored) => stored,
+        None => match call(api.create(&PostParams::default(), &proposal)).await {
+            Ok(created) => created,
+            // The other replica may have been first.
+            Err(refused) => call(api.get(AUTHORITY_SECRET))
+                .await
+                .with_context(|| format!("creating {AUTHORITY_SECRET}: {refused}"))?,
+        },
     };
     let text = |key| {
         secret::text(&stored, key).with_context(|| format!("the Secret {AUTHORITY_SECRET} has no {key}"))

@@ -100,6 +100,16 @@ fn a_deleted_namesake_touches_nothing_of_the_new_cluster() {
 }
 
 #[test]
+fn a_request_gets_through_while_the_spec_is_refused() {
+    let catalogue = ballast_engines::catalogue();
+    let refused = EXAMPLE
+        .replace("replicas: 3", "replicas: 0")
+        .replace("name: pg", "name: pg\n  annotations: {ballast.dev/paused: 'true'}");
+    let [Action::Replace(component)] = &plan(&refused, &settled(&catalogue)).actions[..] else { panic!() };
+    assert!(component.spec.requests.paused && component.spec.replicas == 3);
+}
+
+#[test]
 fn a_new_namesake_adopts_nothing() {
     let catalogue = ballast_engines::catalogue();
     let mut observed = settled(&catalogue);

@@ -101,7 +101,10 @@ fn empty_agent(ordinal: u64) -> Agent {
         failure: None,
         server_version: None,
     };
-    Agent { address: [127, 0, 0, 1].into(), heard: Heard { report, link: Link::Open(Duration::ZERO) } }
+    Agent {
+        address: [127, 0, 0, 1].into(),
+        heard: Heard { report, link: Link::Open(Duration::ZERO), vouched: true },
+    }
 }
 
 #[test]
@@ -130,6 +133,7 @@ fn each_way_that_a_pod_fails_is_named_in_its_sources_words() {
         json!({"conditions": [{"type": "PodScheduled", "status": "False", "message": "no room"}]});
     let cases = [
         (unschedulable, Code::Unschedulable, "no room"),
+        (json!({"phase": "Failed", "reason": "OutOfcpu"}), Code::PodFailed, "OutOfcpu"),
         (container(waiting("ImagePullBackOff"), json!({})), Code::ImagePullFailed, "as the kubelet says"),
         (
             container(waiting("CreateContainerConfigError"), json!({})),
@@ -173,6 +177,19 @@ fn new_chart_images_replace_only_pods_that_cannot_pull_their_own() {
 #[test]
 fn failed_pods_are_replaced() {
     assert_eq!(deletions(&Fixture::new().created(json!({"phase": "Failed"}))), 3);
+}
+
+#[test]
+fn a_pod_that_alone_keeps_a_deleted_claim_is_never_replaced() {
+    let (before, mut edited) = (Fixture::new(), Fixture::new());
+    edited.component.spec.pod.image = Some("another".into());
+    let mut observed = Observed { component: &edited.component, ..before.created(json!({})) };
+    observed.nodes.insert("node".into(), Default::default());
+    Arc::make_mut(&mut observed.pods[0]).spec.as_mut().unwrap().node_name = Some("node".into());
+    assert_eq!(deletions(&observed), 3);
+    Arc::make_mut(&mut observed.claims[0]).metadata.deletion_timestamp = Some(Timestamp::UNIX_EPOCH.into());
+    assert_eq!(deletions(&observed), 2);
+    assert!(plan(&observed).status.summary.message.unwrap().contains("Do not delete the pod"));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use ballast_api::{
     labels::{self, Labels},
 };
 use ballast_model::{Definition, MemberName};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::{Resource, ResourceExt};
 
 /// What the chart says about this installation.
@@ -99,6 +99,10 @@ impl Renderer<'_> {
             owner_references: self.component.controller_owner_ref(&()).map(|it| vec![it]),
             ..self.metadata(name)
         }
+    }
+
+    fn label_selector(&self) -> LabelSelector {
+        LabelSelector { match_labels: Some(self.selector()), match_expressions: None }
     }
 
     fn selector(&self) -> Labels {

@@ -10,7 +10,7 @@ use ballast_model::{
 };
 use k8s_openapi::{
     api::core::v1::*,
-    apimachinery::pkg::{api::resource, apis::meta::v1::LabelSelector, util::intstr::IntOrString},
+    apimachinery::pkg::{api::resource, util::intstr::IntOrString},
 };
 use kube::ResourceExt;
 use sha2::{Digest, Sha256};
@@ -19,6 +19,7 @@ use crate::{Renderer, secret::agent_secret_name};
 
 /// Time to hand over the primary's role and then shut down cleanly.
 const GRACE_SECONDS: i64 = 60;
+const HOSTNAME: &str = "kubernetes.io/hostname";
 const BIN_VOLUME: &str = "ballast-bin";
 const TLS_VOLUME: &str = "ballast-tls";
 
@@ -40,6 +41,10 @@ impl Renderer<'_> {
         labels.insert(labels::INPUTS.into(), self.inputs_digest());
         metadata.annotations.get_or_insert_default().insert(labels::IMAGES.into(), self.images());
         let scheduling = spec.pod.scheduling.clone();
+        let mut affinity = scheduling.affinity.unwrap_or_default();
+        if scheduling.topology_spread_constraints.is_none() {
+            affinity.pod_anti_affinity.get_or_insert_with(|| self.default_anti_affinity());
+        }
         let pull_secrets =
             self.platform.pull_secrets.iter().map(|name| LocalObjectReference { name: name.clone() });
         let pod = PodSpec {
@@ -58,7 +63,7 @@ impl Renderer<'_> {
             scheduler_name: scheduling.scheduler_name,
             node_name: scheduling.node_name,
             node_selector: scheduling.node_selector,
-            affinity: scheduling.affinity,
+            affinity: Some(affinity),
             tolerations: scheduling.tolerations,
             topology_spread_constraints: scheduling
                 .topology_spread_constraints
@@ -68,8 +73,14 @@ impl Renderer<'_> {
         Pod { metadata, spec: Some(pod), status: None }
     }
 
+    /// What a pod pulls, and with which Secrets.
     pub fn images(&self) -> String {
-        format!("{} {}", self.platform.agent_image, self.image())
+        let images = [self.platform.agent_image.as_str(), self.image()];
+        images
+            .into_iter()
+            .chain(self.platform.pull_secrets.iter().map(String::as_str))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     fn image(&self) -> &str {
@@ -80,6 +91,8 @@ impl Renderer<'_> {
         Container {
             command: Some(["/ballast-agent", "install", layout::AGENT].map(String::from).into()),
             volume_mounts: Some(vec![mount(BIN_VOLUME, layout::BIN_DIR)]),
+            // Not for the database, whose log may hold users' SQL: its agent writes its own last words.
+            termination_message_policy: Some("FallbackToLogsOnError".into()),
             ..self.container("install-agent", &self.platform.agent_image)
         }
     }
@@ -138,7 +151,7 @@ impl Renderer<'_> {
                 capabilities: Some(Capabilities { drop: Some(vec!["ALL".into()]), add: None }),
                 ..Default::default()
             }),
-            termination_message_policy: Some("FallbackToLogsOnError".into()),
+
             ..Default::default()
         }
     }
@@ -172,7 +185,10 @@ impl Renderer<'_> {
             literal(env::VOLUME, self.definition.data_path.clone()),
         ];
         let sizes = [
-            (env::MEMORY_BYTES, spec.pod.resources.memory_bytes()),
+            (
+                env::MEMORY_BYTES,
+                spec.pod.resources.memory_bytes().map(|bytes| bytes.max(self.definition.min_memory_bytes)),
+            ),
             (env::VOLUME_BYTES, spec.data_claim.size.bytes()),
         ];
         all.extend(sizes.into_iter().filter_map(|(name, bytes)| Some(literal(name, bytes?.to_string()))));
@@ -237,19 +253,30 @@ impl Renderer<'_> {
         }
     }
 
+    /// The scheduler ignores every spread constraint on a node that has no zone, as on kind.
+    fn default_anti_affinity(&self) -> PodAntiAffinity {
+        let pod_affinity_term = PodAffinityTerm {
+            topology_key: HOSTNAME.into(),
+            label_selector: Some(self.label_selector()),
+            ..Default::default()
+        };
+        let terms = vec![WeightedPodAffinityTerm { weight: 100, pod_affinity_term }];
+        PodAntiAffinity {
+            preferred_during_scheduling_ignored_during_execution: Some(terms),
+            ..Default::default()
+        }
+    }
+
     /// Preferences, so that a cluster with one node or no zones still works.
     fn default_spread(&self) -> Vec<TopologySpreadConstraint> {
         let over = |key: &str| TopologySpreadConstraint {
             topology_key: key.into(),
             max_skew: 1,
             when_unsatisfiable: "ScheduleAnyway".into(),
-            label_selector: Some(LabelSelector {
-                match_labels: Some(self.selector()),
-                match_expressions: None,
-            }),
+            label_selector: Some(self.label_selector()),
             ..Default::default()
         };
-        vec![over("topology.kubernetes.io/zone"), over("kubernetes.io/hostname")]
+        vec![over("topology.kubernetes.io/zone"), over(HOSTNAME)]
     }
 }
 

@@ -10,7 +10,7 @@ use k8s_openapi::{
         core::v1::{self, Service, ServicePort},
         policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec},
     },
-    apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
+    apimachinery::pkg::util::intstr::IntOrString,
 };
 use kube::ResourceExt;
 
@@ -60,7 +60,7 @@ impl Renderer<'_> {
         let all_but_one = i32::try_from(self.component.spec.replicas.saturating_sub(1)).unwrap_or(i32::MAX);
         let spec = PodDisruptionBudgetSpec {
             min_available: Some(IntOrString::Int(all_but_one)),
-            selector: Some(LabelSelector { match_labels: Some(self.selector()), match_expressions: None }),
+            selector: Some(self.label_selector()),
             unhealthy_pod_eviction_policy: Some("AlwaysAllow".into()),
             max_unavailable: None,
         };

@@ -23,15 +23,21 @@ use crate::{
 
 /// The pace of heartbeats, and of noticing that a deadline has passed.
 const TICK: Duration = Duration::from_millis(200);
+/// A file system keeps some of its volume for itself, which should not show in the settings.
+const GRAIN: u64 = 256 << 20;
 const QUEUED_INPUTS: usize = 256;
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let volume = Volume::open(&options.volume)?;
+    let disk = rustix::fs::statvfs(&options.volume)?;
     let environment = Environment {
         volume: options.volume.clone(),
         incarnation: volume.stored.incarnation.clone(),
         memory_bytes: options.memory_bytes,
-        volume_bytes: options.volume_bytes,
+        // Some volumes have not grown to their claim yet, and some share a whole disk.
+        volume_bytes: options
+            .volume_bytes
+            .min(disk.f_blocks.saturating_mul(disk.f_frsize).next_multiple_of(GRAIN)),
     };
     match options.engine {
         Engine::Postgresql => run_with(Postgresql::new(environment)?, options.into(), volume).await,

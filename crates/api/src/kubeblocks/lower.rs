@@ -14,20 +14,17 @@ use super::{
     spec::text,
     workload::Workload,
 };
-use crate::{Blueprint, ComponentSpec, Disposal, Lowered, Retention};
+use crate::{Blueprint, ComponentSpec, Disposal, Existing, Lowered, Retention};
 
-/// `existing` holds the specs of the cluster's Components, by name: some changes are only wrong
-/// given what already runs.
-pub fn lower(
-    cluster: &Cluster,
-    catalogue: &Catalogue,
-    existing: &BTreeMap<String, ComponentSpec>,
-) -> Lowered {
+/// `existing` is by the name of the Component.
+pub fn lower(cluster: &Cluster, catalogue: &Catalogue, existing: &BTreeMap<String, Existing>) -> Lowered {
     let mut findings = Findings::default();
-    let blueprint = blueprint(cluster, catalogue, existing, &mut findings);
+    let requests = requests::requests(cluster.annotations(), &mut findings);
+    let blueprint = blueprint(cluster, catalogue, existing, &requests, &mut findings);
     Lowered {
         blueprint: blueprint.filter(|_| !findings.has_refusal()),
         disposal: disposal(cluster),
+        requests,
         findings: findings.0,
     }
 }
@@ -47,19 +44,23 @@ fn disposal(cluster: &Cluster) -> Disposal {
 fn blueprint(
     cluster: &Cluster,
     catalogue: &Catalogue,
-    existing: &BTreeMap<String, ComponentSpec>,
+    existing: &BTreeMap<String, Existing>,
+    requests: &Requests,
     findings: &mut Findings,
 ) -> Option<Blueprint> {
     let ClusterSpec { shardings, services, backup, restore, component_specs, .. } = &cluster.spec;
     findings.refuse_unsupported(
         "spec",
-        &[("shardings", shardings), ("services", services), ("backup", backup), ("restore", restore)],
+        &[("shardings", shardings), ("services", services), ("restore", restore)],
     );
+    if !backup.is_disabled() {
+        findings.refuse_unsupported("spec", &[("backup", backup)]);
+    }
     let context = Context {
         cluster,
         catalogue,
         existing,
-        requests: requests::requests(cluster.annotations(), findings),
+        requests,
         suspect_after_ms: requests::suspect_after_ms(cluster.annotations(), findings),
         topology: release::topology(&cluster.spec, catalogue, findings)?,
     };
@@ -81,9 +82,9 @@ fn blueprint(
 struct Context<'a> {
     cluster: &'a Cluster,
     catalogue: &'a Catalogue,
-    existing: &'a BTreeMap<String, ComponentSpec>,
+    existing: &'a BTreeMap<String, Existing>,
     topology: Option<&'a Topology>,
-    requests: Requests,
+    requests: &'a Requests,
     suspect_after_ms: u32,
 }
 
@@ -98,8 +99,12 @@ impl Context<'_> {
         let short_name =
             text(&written.name).or_else(|| findings.give_up(format!("{path}.name"), "name the component"))?;
         let names = Names { cluster: &self.cluster.name_any(), component: short_name };
-        let choice =
-            Choice { path, written, topology: self.topology, existing: self.existing.get(&names.full()) };
+        let choice = Choice {
+            path,
+            written,
+            topology: self.topology,
+            existing: &self.existing.get(&names.full()).cloned().unwrap_or_default(),
+        };
         let (definition, release) = choice.resolve(self.catalogue, findings)?;
         names.check(path, definition, findings);
         let workload = Workload { path, written, definition };
@@ -160,11 +165,13 @@ fn sort_out_unsupported(path: &str, written: &ClusterComponent, findings: &mut F
         ("serviceRefs", service_refs),
         ("instances", instances),
         ("offlineInstances", offline_instances),
-        ("instanceUpdateStrategy", instance_update_strategy),
         ("network", network),
         ("ordinals", ordinals),
     ];
     findings.refuse_unsupported(path, &refused);
+    if !instance_update_strategy.is_only("type", "RollingUpdate") {
+        findings.refuse_unsupported(path, &[("instanceUpdateStrategy", instance_update_strategy)]);
+    }
     for (name, policy) in [("podUpdatePolicy", pod_update_policy), ("podUpgradePolicy", pod_upgrade_policy)] {
         match policy.as_text() {
             Some("StrictInPlace") => findings

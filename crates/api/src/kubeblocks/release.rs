@@ -8,7 +8,7 @@ use super::{
     findings::{Findings, choices},
     spec::text,
 };
-use crate::ComponentSpec;
+use crate::Existing;
 
 /// The topology that `clusterDef` selects. The outer `None` is a refusal.
 pub fn topology<'a>(
@@ -44,8 +44,7 @@ pub struct Choice<'a> {
     pub path: &'a str,
     pub written: &'a ClusterComponent,
     pub topology: Option<&'a Topology>,
-    /// What the component runs now.
-    pub existing: Option<&'a ComponentSpec>,
+    pub existing: &'a Existing,
 }
 
 type Offer<'c> = (&'c Definition, &'c Release);
@@ -57,12 +56,15 @@ impl Choice<'_> {
         let offers = self.of_topology(all.clone().collect(), findings)?;
         let offers = self.of_component_def(offers, findings)?;
         let offers = self.of_version(offers, findings)?;
-        let is_running = |(definition, release): &Offer| {
-            self.existing.is_some_and(|it| it.definition == definition.name && it.version == release.version)
-        };
+        let Existing { asked_for, data } = self.existing;
+        let is = |version: &Option<Version>, (_, release): &Offer| version.as_ref() == Some(&release.version);
         // A newer operator offers newer versions, and must not move a cluster to one unasked.
-        let chosen = offers.into_iter().max_by_key(|offer| (is_running(offer), &offer.1.version))?;
-        if let Some((_, running)) = all.into_iter().find(is_running) {
+        let chosen = offers
+            .into_iter()
+            .max_by_key(|offer| (is(asked_for, offer), is(data, offer), &offer.1.version))?;
+        if let Some((_, running)) =
+            all.into_iter().find(|offer| offer.0.name == chosen.0.name && is(data, offer))
+        {
             self.check_change(running, chosen.1, findings);
         }
         Some(chosen)

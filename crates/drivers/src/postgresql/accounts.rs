@@ -38,7 +38,7 @@ impl Postgresql {
             format!("GRANT pg_monitor TO {REPLICATOR};\n"),
             format!("GRANT EXECUTE ON FUNCTION {REPLICATOR_FUNCTIONS} TO {REPLICATOR};\n"),
         ]);
-        Process::spawn(&mut self.layout.single_user(&[]), |_| Line::Evidence)?
+        Process::spawn(self.layout.single_user(&[]).envs(self.passwd_entry()?), |_| Line::Evidence)?
             .finish(&statements.concat())
             .await?;
         Ok(files::remove(&self.layout.incomplete)?)
@@ -58,8 +58,8 @@ impl Postgresql {
         session.execute(&blocking(move || Ok(statements(&accounts, &existing))).await?.concat()).await
     }
 
-    /// `initdb` refuses a user id that has no name, and the platform may have picked any.
-    fn passwd_entry(&self) -> io::Result<Vec<(&'static str, PathBuf)>> {
+    /// `initdb` and single-user mode refuse a user id that has no name, and the platform may have picked any.
+    pub(super) fn passwd_entry(&self) -> io::Result<Vec<(&'static str, PathBuf)>> {
         let nested = fs::read_dir("/usr/lib").into_iter().flatten().flatten().map(|entry| entry.path());
         let mut candidates = [PathBuf::from("/usr/lib")]
             .into_iter()

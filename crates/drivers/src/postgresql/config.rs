@@ -102,15 +102,10 @@ impl Settings {
     }
 }
 
-const DEFAULTS: [(&str, &str); 18] = [
-    // It is not derived from memory: a standby may not have fewer than its primary, which a resize would break.
-    ("max_connections", "200"),
+const DEFAULTS: [(&str, &str); 14] = [
     ("superuser_reserved_connections", "5"),
     ("password_encryption", "scram-sha-256"),
-    ("wal_level", "replica"),
     ("wal_compression", "on"),
-    ("max_wal_senders", "40"),
-    ("max_replication_slots", "40"),
     ("wal_sender_timeout", "15s"),
     ("wal_receiver_timeout", "15s"),
     // The default of 5 s would be most of a failover.
@@ -137,6 +132,14 @@ pub fn fixed(layout: &Layout) -> Vec<String> {
         format!("port={PORT}"),
         "listen_addresses=*".into(),
         "hot_standby=on".into(),
+        "wal_level=logical".into(),
+        "max_replication_slots=40".into(),
+        // A standby may not have less of these than its primary, so they are the same on every member.
+        "max_connections=200".into(),
+        "max_wal_senders=40".into(),
+        "max_worker_processes=16".into(),
+        "max_locks_per_transaction=128".into(),
+        "max_prepared_transactions=100".into(),
         "fsync=on".into(),
         "full_page_writes=on".into(),
         // A restart that the agent did not order would open with nobody's leave.

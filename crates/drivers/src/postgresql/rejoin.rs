@@ -124,7 +124,7 @@ impl Postgresql {
         files::remove(&self.layout.standby_signal())?;
         // Finishes crash recovery, keeping the log that the rewind reads.
         let mut recover = self.layout.single_user(&["wal_keep_size=1TB", "shared_buffers=16MB"]);
-        Process::spawn(&mut recover, |_| Line::Evidence)?.finish("").await?;
+        Process::spawn(recover.envs(self.passwd_entry()?), |_| Line::Evidence)?.finish("").await?;
         let mut rewind = self.layout.command("pg_rewind");
         rewind
             .arg("--target-pgdata")

@@ -99,6 +99,13 @@ pub async fn crashing_container(site: Site) -> Result<()> {
     recovers(&db).await
 }
 
+pub async fn engine_error(site: Site) -> Result<()> {
+    let db = site.create(&Manifest::postgresql(2).component("env", json!([{"name": "LANG", "value": "xx_XX.UTF-8"}]))).await?;
+    db.blocked(Code::EngineError, "invalid locale").await?;
+    site.create(&Manifest::postgresql(2)).await?;
+    recovers(&db).await
+}
+
 pub async fn somebody_elses_claim(site: Site) -> Result<()> {
     let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "2Gi"}}});
     let name = "data-pg-postgresql-0";

@@ -41,7 +41,7 @@ pub async fn removes_everything(site: Site, policy: &str) -> Result<()> {
 pub async fn retained_claims_open_in_a_new_cluster(site: Site) -> Result<()> {
     let manifest = Manifest::postgresql(3)
         .component("persistentVolumeClaimRetentionPolicy", json!({"whenDeleted": "Retain"}));
-    let db = site.create(&manifest).await?;
+    let db = site.create(&manifest.clone().component("serviceVersion", "16")).await?;
     db.running().await?;
     db.seed().await?;
     let password = db.secret("postgres", "password").await?;
@@ -49,6 +49,7 @@ pub async fn retained_claims_open_in_a_new_cluster(site: Site) -> Result<()> {
     ensure!(db.pods().await?.is_empty() && db.claims().await?.len() == 3, "the claims alone should be left");
 
     // With fewer members, so that the record can only be rebuilt by looking at a claim that is not wanted.
+    // And with no version, so that it must be taken from the claims.
     let db = site.create(&manifest.component("replicas", 2)).await?;
     db.running().await?;
     ensure!(db.secret("postgres", "password").await? == password, "the password changed");

@@ -42,6 +42,7 @@ pub fn all() -> Vec<Test> {
         test!(blockers::unbound_claim),
         test!(blockers::unpullable_image),
         test!(blockers::crashing_container),
+        test!(blockers::engine_error),
         test!(blockers::somebody_elses_claim),
         test!(blockers::exhausted_quota),
         test!(bad_input::is_refused_by_name_and_harms_no_other),

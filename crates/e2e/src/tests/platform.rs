@@ -36,7 +36,8 @@ pub async fn picks_the_user(site: Site) -> Result<()> {
             "jsonpath={.spec.securityContext.runAsUser}",
             RESTRICTED,
         ];
-        ensure!(site.kubectl(&trial).await? == UID.to_string(), "no user is assigned");
+        let user = site.kubectl(&trial).await?;
+        ensure!(user.parse::<f64>() == Ok(UID.into()), "the user is {user:?}");
         Ok(())
     })
     .await?;

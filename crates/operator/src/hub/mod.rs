@@ -48,7 +48,10 @@ struct Line {
 #[derive(Default)]
 struct LineState {
     report: Option<Report>,
+    /// When the ping that is still unanswered was sent.
     asked_at: Option<Instant>,
+    /// When the last answered ping was sent. An agent sends any new report before its answer.
+    vouched_for: Option<Instant>,
     closed: bool,
 }
 
@@ -71,12 +74,19 @@ impl Hub {
         }
     }
 
-    pub fn agents(&self, component: &Key) -> BTreeMap<String, Agent> {
+    pub fn agents(&self, component: &Key, record_seen: Instant) -> BTreeMap<String, Agent> {
         let agent = |line: &Line| {
             let state = lock(&line.state);
             let unanswered = state.asked_at.map_or(Duration::ZERO, |asked| asked.elapsed());
             let link = if state.closed { Link::Closed } else { Link::Open(unanswered) };
-            Some(Agent { address: line.address, heard: Heard { report: state.report.clone()?, link } })
+            Some(Agent {
+                address: line.address,
+                heard: Heard {
+                    report: state.report.clone()?,
+                    link,
+                    vouched: state.vouched_for > Some(record_seen),
+                },
+            })
         };
         let lines = lock(&self.lines);
         lines

@@ -110,8 +110,9 @@ impl Session<'_> {
 
     fn heard(&self, message: ToOperator) -> ToOperator {
         let mut state = lock(&self.line.state);
-        let was_silent =
-            state.asked_at.take().is_some_and(|asked| asked.elapsed() > Duration::from_millis(500));
+        let answered = state.asked_at.take_if(|_| message == ToOperator::Pong);
+        let was_silent = answered.is_some_and(|asked| asked.elapsed() > Duration::from_millis(500));
+        state.vouched_for = answered.or(state.vouched_for);
         if let ToOperator::Report(report) = &message {
             state.report = Some((**report).clone());
         }

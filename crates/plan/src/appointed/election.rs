@@ -51,6 +51,21 @@ pub fn is_quorate(assignment: &Assignment, includes: impl Fn(&MemberId) -> bool)
     })
 }
 
+/// Whether a safe choice can be made from these members' answers.
+fn suffice(assignment: &Assignment, cause: Cause, includes: impl Fn(&MemberId) -> bool) -> bool {
+    if cause != Cause::RecordRebuilt {
+        return includes(&assignment.primary) || is_quorate(assignment, includes);
+    }
+    // The lost record may have let a primary go alone, in a message that had not yet arrived.
+    let sole_witnesses =
+        assignment.outgoing.iter().filter(|quorum| quorum.members.len() == 1 && !quorum.is_async());
+    includes(&assignment.primary)
+        && sole_witnesses
+            .flat_map(|quorum| &quorum.members)
+            .filter(|it| assignment.is_member(it))
+            .all(includes)
+}
+
 pub fn advance(record: &mut Record, view: &View, decision: &mut Decision) {
     let assignment = &record.assignment;
     let mut election = record.election.clone().unwrap_or(Election {
@@ -65,29 +80,21 @@ pub fn advance(record: &mut Record, view: &View, decision: &mut Decision) {
             _ => None,
         })
         .collect();
-    let is_safe = answers.contains_key(&assignment.primary)
-        || is_quorate(assignment, |member| answers.contains_key(member));
+    let is_safe = suffice(assignment, election.cause, |member| answers.contains_key(member));
     if let Some(takeover) =
         view.requests.force_promotion.as_ref().filter(|it| it.epoch == assignment.epoch() && !is_safe)
     {
         election = Election { cause: Cause::Forced, favourite: Some(takeover.member.clone()), ..election };
     }
-    let forced = answers
-        .keys()
-        .find(|member| election.cause == Cause::Forced && election.favourite.as_ref() == Some(&member.name));
-    let pool = match forced {
-        Some(_) => Some(answers.clone()),
-        None => electorate(assignment, &election, &answers, view, decision),
-    };
-    let winner = pool
-        .as_ref()
-        .and_then(|pool| forced.filter(|_| !is_safe).or_else(|| best(pool, &election, assignment, view)));
+    let pool = electorate(assignment, &election, &answers, view, decision);
+    // Force waives the need for enough answers. It is no reason to pass over a longer log.
+    let winner = pool.as_ref().and_then(|pool| best(pool, &election, assignment, view));
     if let (Some(pool), Some(winner)) = (&pool, winner) {
         return appoint(record, winner.clone(), pool, election.cause, view);
     }
     let can_answer =
         |member: &_| view.live_member(member, assignment).is_some_and(|report| report.state.holds_data());
-    decision.blockers.push(if can_answer(&assignment.primary) || is_quorate(assignment, can_answer) {
+    decision.blockers.push(if suffice(assignment, election.cause, can_answer) {
         let evidence = format!(
             "epoch {}: {:?}; the members are saying what they hold",
             assignment.epoch(),
@@ -119,11 +126,13 @@ fn electorate(
     let is_planned = !election.cause.is_failure();
     // A failed primary may be ahead, but only by what it never acknowledged, and it is slow to restart.
     let pool = if others_suffice && !is_planned { others } else { answers.clone() };
-    if !others_suffice && !pool.contains_key(former) {
+    let is_forced = election.cause == Cause::Forced;
+    let is_waived = is_forced && pool.keys().any(|member| election.favourite.as_ref() == Some(&member.name));
+    if !is_waived && !suffice(assignment, election.cause, |member| pool.contains_key(member)) {
         return None;
     }
     let matters = |member: &MemberId| match is_planned {
-        true => member == former || election.favourite.as_ref() == Some(&member.name),
+        true => is_forced || member == former || election.favourite.as_ref() == Some(&member.name),
         false => !others_suffice && assignment.is_witness(member),
     };
     let wait = match () {
@@ -215,7 +224,11 @@ pub fn witness_missing(assignment: &Assignment, view: &View, evidence: String) -
     let survivors = assignment
         .member_ids()
         .filter(|member| view.live_member(member, assignment).is_some_and(|it| it.state.holds_data()));
-    let Some(survivor) = survivors.max_by_key(|member| assignment.is_witness(member)) else { return blocker };
+    let Some(survivor) =
+        survivors.max_by_key(|member| (*member == assignment.primary, assignment.is_witness(member)))
+    else {
+        return blocker;
+    };
     let takeover = Takeover { member: survivor.name, epoch: assignment.epoch() };
     let remedy = format!(
         "{} If they are gone for good, annotate the cluster with {}={takeover}. That loses for ever every write that {} has not received.",

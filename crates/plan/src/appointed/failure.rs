@@ -4,14 +4,12 @@ use std::time::Duration;
 
 use ballast_model::{Assignment, Blocker, Cause, Code, Election, Record, State};
 
-use super::{Decision, View, election, serving_primary};
+use super::{Decision, View, WHILE_PROBING, election, serving_primary};
 
 /// This many failovers within the window are normal. Each further one waits longer.
 const FREE_FAILOVERS: usize = 3;
 const DAMPING_WINDOW: Duration = Duration::from_secs(600);
 const DAMPING_STEP: Duration = Duration::from_secs(20);
-/// Agents report no passing of time, so a silence is measured by looking again.
-const WHILE_IN_DOUBT: Duration = Duration::from_millis(50);
 
 /// The election to open, if any.
 pub fn judge(record: &Record, view: &View, decision: &mut Decision) -> Option<Election> {
@@ -95,8 +93,8 @@ pub fn is_unreachable(
     if verdicts.contains(&true) && !is_overdue {
         // A replica that is itself cut off may doubt for hours, while the primary answers every probe.
         let unanimous = !verdicts.contains(&false);
-        decision.probe_primary = unanimous;
-        decision.recheck_within(if unanimous { WHILE_IN_DOUBT } else { view.suspect_after() });
+        decision.probe.extend(unanimous.then(|| assignment.primary.name.clone()));
+        decision.recheck_within(if unanimous { WHILE_PROBING } else { view.suspect_after() });
     }
     is_overdue && verdicts.contains(&true) && !verdicts.contains(&false)
 }

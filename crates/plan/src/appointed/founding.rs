@@ -15,18 +15,23 @@ const FOUNDER_PATIENCE: Duration = Duration::from_secs(10);
 /// Founds the group only when every volume has shown itself to be empty.
 pub fn attempt(view: &View, decision: &mut Decision) -> Option<Record> {
     let expected = view.wanted.union(&view.with_volumes);
-    let unknown: Vec<_> =
-        expected.filter(|name| view.live(name).is_none_or(|it| it.state == State::Foreign)).collect();
+    let unknown: Vec<_> = expected
+        .filter(|name| !view.is_vouched(name) || view.live(name).is_some_and(|it| it.state == State::Foreign))
+        .collect();
     if !unknown.is_empty() {
+        decision.ask_to_vouch(view);
         let evidence =
             format!("nothing is created until the volumes of {} are known to be empty", list(unknown));
         decision.blockers.push(Blocker::new(Code::AwaitingMembers, &view.group, evidence));
         return None;
     }
     let founder = founder(view, None)?;
+    let earlier =
+        view.heard.values().filter_map(|heard| Some(heard.report.assignment.as_ref()?.term().made + 1));
+    let made = earlier.fold(view.now.as_second(), i64::max);
     let mut assignment = Assignment {
         lineage: view.fresh_lineage.clone(),
-        stamp: Stamp { term: Term { rebuilt: 0, epoch: Epoch(1) }, revision: 1 },
+        stamp: Stamp { term: Term { made, epoch: Epoch(1) }, revision: 1 },
         witnesses: Quorum::alone(&founder),
         primary: founder,
         office: Office::Founding,
@@ -38,6 +43,13 @@ pub fn attempt(view: &View, decision: &mut Decision) -> Option<Record> {
     };
     members::admit(&mut assignment, view);
     Some(Record { format: Format, assignment, election: None, successions: Vec::new() })
+}
+
+/// A member refuses a founding that is no later than one it was told of by a record since lost.
+pub fn is_outranked(assignment: &Assignment, view: &View) -> bool {
+    let mut held = view.heard.values().filter_map(|heard| heard.report.assignment.as_ref());
+    !assignment.is_bootstrapped()
+        && held.any(|held| held.lineage != assignment.lineage && held.stamp >= assignment.stamp)
 }
 
 pub fn advance(assignment: &mut Assignment, view: &View) {

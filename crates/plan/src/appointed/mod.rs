@@ -15,22 +15,33 @@ mod witnesses;
 
 use std::time::Duration;
 
-use ballast_model::{Assignment, Blocker, Office, Record};
+use ballast_model::{Assignment, Blocker, MemberName, Office, Record};
 pub use members::{member_blocker, serving_primary};
 pub use view::{Heard, Link, View};
+
+/// An answer to a probe starts no pass, and nor does its absence, so the planner looks again.
+const WHILE_PROBING: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Default)]
 pub struct Decision {
     /// The record as it should now be. Nothing may act on it until it is stored.
     pub record: Option<Record>,
     pub blockers: Vec<Blocker>,
-    /// Ask the primary's agent for a sign of life.
-    pub probe_primary: bool,
+    /// The agents to ask for a sign of life.
+    pub probe: Vec<MemberName>,
     /// Decide again after this long, even if nothing is heard.
     pub recheck: Option<Duration>,
 }
 
 impl Decision {
+    fn ask_to_vouch(&mut self, view: &View) {
+        self.probe.extend(
+            view.heard.keys().filter(|name| view.live(name).is_some() && !view.is_vouched(name)).cloned(),
+        );
+        if !self.probe.is_empty() {
+            self.recheck_within(WHILE_PROBING);
+        }
+    }
     fn recheck_within(&mut self, delay: Duration) {
         self.recheck = Some(self.recheck.map_or(delay, |sooner| sooner.min(delay)));
     }
@@ -39,6 +50,13 @@ impl Decision {
 pub fn decide(stored: Option<&Record>, view: &View) -> Decision {
     let mut decision = Decision::default();
     let record = match stored {
+        // A founding has served nobody, so it gives way to data that turns up after all.
+        Some(founding) if !founding.assignment.is_bootstrapped() && rebuild::finds_data(view) => {
+            rebuild::attempt(None, view, &mut decision).or(Some(founding.clone()))
+        }
+        Some(founding) if founding::is_outranked(&founding.assignment, view) => {
+            founding::attempt(view, &mut decision).or(Some(founding.clone()))
+        }
         Some(stored) if !rebuild::is_needed(stored, view) => Some(advance(stored, view, &mut decision)),
         Some(stored) => rebuild::attempt(Some(stored), view, &mut decision).or(Some(stored.clone())),
         None if rebuild::finds_data(view) => rebuild::attempt(None, view, &mut decision),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ballast_model::{Assignment, Blocker, Cause, Code, Election, Format, MemberId, Office, Record};
+use ballast_model::{Assignment, Blocker, Cause, Code, Election, Format, MemberId, Office, Quorum, Record};
 
 use super::{Decision, View, election, list};
 
@@ -16,7 +16,7 @@ pub fn is_needed(stored: &Record, view: &View) -> bool {
     let is_requested = view
         .requests
         .rebuild_record
-        .is_some_and(|time| time <= view.now && recorded.term().rebuilt < time.as_second());
+        .is_some_and(|time| time <= view.now && recorded.term().made < time.as_second());
     (is_requested && recorded.is_bootstrapped())
         || found(view).any(|held| held.lineage == recorded.lineage && held.stamp > recorded.stamp)
 }
@@ -37,6 +37,15 @@ pub fn attempt(stored: Option<&Record>, view: &View, decision: &mut Decision) ->
     }
     let forced = view.requests.force_promotion.as_ref().filter(|takeover| takeover.epoch == newest.epoch());
     let missing = unheard(newest, view);
+    decision.ask_to_vouch(view);
+    if !missing.is_empty() && !decision.probe.is_empty() {
+        decision.blockers.push(Blocker::new(
+            Code::AwaitingMembers,
+            &view.group,
+            "the record is being rebuilt from the volumes",
+        ));
+        return None;
+    }
     if !missing.is_empty() && forced.is_none() {
         let evidence = format!(
             "the record is being rebuilt, and {} may know of a later epoch",
@@ -51,7 +60,16 @@ pub fn attempt(stored: Option<&Record>, view: &View, decision: &mut Decision) ->
         election: None,
         successions: stored.map(|stored| stored.successions.clone()).unwrap_or_default(),
     };
-    record.assignment.stamp.term.rebuilt = view.now.as_second().max(newest.term().rebuilt + 1);
+    record.assignment.stamp.term.made = view.now.as_second().max(newest.term().made + 1);
+    if newest.office == Office::Vacant {
+        // An appointment from the lost record may still be on its way to any of them.
+        let unlisted = newest
+            .member_ids()
+            .filter(|member| view.live_member(member, newest).is_some_and(|it| it.state.holds_data()))
+            .map(|member| Quorum::alone(&member))
+            .filter(|it| !newest.outgoing.contains(it));
+        record.assignment.outgoing.extend(unlisted);
+    }
     let (cause, favourite) = match forced {
         Some(takeover) if !missing.is_empty() => (Cause::Forced, takeover.member.clone()),
         _ => (Cause::RecordRebuilt, newest.primary.name.clone()),
@@ -67,14 +85,18 @@ fn found(view: &View) -> impl Iterator<Item = &Assignment> {
         .filter(|held| held.is_bootstrapped())
 }
 
-/// No later epoch can have begun without the primary or a witness knowing. In the middle of an
-/// election, though, any member may have been appointed without another hearing of it.
+/// The silent members, if they could have settled an election among themselves. In the middle of
+/// one, any member may have been appointed without another hearing of it.
 fn unheard(newest: &Assignment, view: &View) -> BTreeSet<MemberId> {
-    let mut needed: BTreeSet<MemberId> = newest.quorums().flat_map(|quorum| quorum.members.clone()).collect();
-    needed.insert(newest.primary.clone());
+    let is_silent =
+        |member: &MemberId| view.live_member(member, newest).is_none() || !view.is_vouched(&member.name);
+    let mut silent: BTreeSet<MemberId> = newest.quorums().flat_map(|quorum| quorum.members.clone()).collect();
+    silent.insert(newest.primary.clone());
     if newest.office == Office::Vacant {
-        needed.extend(newest.member_ids());
+        silent.extend(newest.member_ids());
+    } else if !is_silent(&newest.primary) && !election::is_quorate(newest, is_silent) {
+        silent.clear();
     }
-    needed.retain(|member| view.live_member(member, newest).is_none());
-    needed
+    silent.retain(is_silent);
+    silent
 }

@@ -20,6 +20,8 @@ pub enum Link {
 pub struct Heard {
     pub report: Report,
     pub link: Link,
+    /// The agent has answered a probe sent after the operator first saw the record, or its absence.
+    pub vouched: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -60,6 +62,12 @@ impl View {
     /// The report under this name, if its agent still answers.
     pub fn live(&self, name: &MemberName) -> Option<&Report> {
         self.heard.get(name).map(|heard| &heard.report).filter(|_| self.silence(name) < self.suspect_after())
+    }
+
+    /// Whether the report is known not to predate the record. Without a record to catch a stale
+    /// report out, nothing else may be believed.
+    pub fn is_vouched(&self, name: &MemberName) -> bool {
+        self.live(name).is_some() && self.heard.get(name).is_some_and(|heard| heard.vouched)
     }
 
     /// As [`View::live`], if it is from this very volume and that holds no other lineage's data.

@@ -5,7 +5,7 @@ mod secrets;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ballast_api::{Component, ComponentSpec, Lowered, labels};
+use ballast_api::{Blueprint, Component, ComponentSpec, Existing, Lowered, labels};
 use ballast_model::{Blocker, Catalogue, Code, Password};
 use ballast_render::Owner;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
@@ -45,8 +45,20 @@ impl Observed<'_> {
         self.components.iter().map(Arc::as_ref).filter(|component| is_ours(&component.metadata, &self.owner))
     }
 
-    pub fn existing_specs(&self) -> BTreeMap<String, ComponentSpec> {
-        self.own_components().map(|component| (component.name_any(), component.spec.clone())).collect()
+    /// By the name of the Component.
+    pub fn existing(&self) -> BTreeMap<String, Existing> {
+        let mut all = BTreeMap::<String, Existing>::new();
+        for component in self.own_components() {
+            all.entry(component.name_any()).or_default().asked_for = Some(component.spec.version.clone());
+        }
+        let usable =
+            self.claims.iter().filter(|claim| ownership(&claim.metadata, &self.owner) != Ownership::Foreign);
+        for claim in usable.filter(|claim| claim.metadata.deletion_timestamp.is_none()) {
+            let version = claim.annotations().get(labels::DATA_VERSION).and_then(|text| text.parse().ok());
+            let known = &mut all.entry(component_of(claim.as_ref()).to_owned()).or_default().data;
+            *known = known.take().max(version);
+        }
+        all
     }
 
     fn own_claims(&self) -> impl Iterator<Item = &PersistentVolumeClaim> {
@@ -72,7 +84,12 @@ pub fn plan(lowered: &Lowered, observed: &Observed, mint: &mut dyn Mint) -> Plan
         }
     }
     plan.blockers.extend(lowered.findings.iter().cloned());
-    let Some(blueprint) = &lowered.blueprint else { return plan };
+    let blueprint = lowered.blueprint.clone().unwrap_or_else(|| {
+        let last_valid = |it: &Component| {
+            (it.name_any(), ComponentSpec { requests: lowered.requests.clone(), ..it.spec.clone() })
+        };
+        Blueprint { components: observed.own_components().map(last_valid).collect() }
+    });
     for (name, spec) in &blueprint.components {
         converge_component(name, spec, observed, mint, &mut plan);
     }

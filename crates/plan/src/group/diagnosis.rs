@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ballast_api::Quantity;
 use ballast_model::{Blocker, Code};
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
@@ -17,12 +18,17 @@ use crate::{Kind, Target, appointed};
 const CLAIM_PATIENCE: Duration = Duration::from_secs(30);
 const AGENT_PATIENCE: Duration = Duration::from_secs(10);
 const LAST_LINES: usize = 6;
+const SAVE_THE_VOLUME: &str = "Do not delete the pod: the volume would go with it, and may be the only copy. \
+    Set the PersistentVolume's reclaim policy to Retain, or move the primary to a member whose claim is intact.";
 
 pub fn explain(group: &Group, work: &mut Work) {
     work.blockers.extend(group.observed.refusals.iter().cloned());
     for seat in &group.seats {
         let in_use = !group.is_winding_down() && workload::is_needed(group, seat);
-        let claim = seat.claim.filter(|_| in_use).and_then(|claim| claim_blocker(group, claim));
+        let claim = seat
+            .claim
+            .filter(|_| in_use || group.would_lose_data(seat) && !group.is_deleting())
+            .and_then(|claim| claim_blocker(group, seat, claim));
         let pod = seat.pod.and_then(|pod| pod_blocker(group, seat, pod, in_use));
         let only_awaits_claim = |pod: &Blocker| {
             pod.code == Code::Unschedulable && pod.evidence.to_lowercase().contains("persistentvolumeclaim")
@@ -33,7 +39,10 @@ pub fn explain(group: &Group, work: &mut Work) {
 }
 
 pub fn wanted_notes(group: &Group) -> Vec<String> {
-    let claims = group.seats.iter().filter_map(|seat| seat.claim.filter(|claim| !is_bound(claim))?.uid());
+    let claims = group
+        .seats
+        .iter()
+        .filter_map(|seat| seat.claim.filter(|claim| !is_bound(claim) || shortfall(claim).is_some())?.uid());
     let starting = group
         .seats
         .iter()
@@ -45,13 +54,32 @@ fn note<'a>(group: &'a Group, object: &impl ResourceExt) -> Option<&'a Note> {
     group.observed.notes.get(&object.uid()?)
 }
 
-fn claim_blocker(group: &Group, claim: &PersistentVolumeClaim) -> Option<Blocker> {
+/// Says so if a bound claim has less than it asks for.
+fn shortfall(claim: &PersistentVolumeClaim) -> Option<String> {
+    let asked = Quantity::from(claim.spec.as_ref()?.resources.as_ref()?.requests.as_ref()?.get("storage")?);
+    let has = Quantity::from(claim.status.as_ref()?.capacity.as_ref()?.get("storage")?);
+    (has.bytes() < asked.bytes()).then(|| format!("it has {has} of {asked}"))
+}
+
+fn claim_blocker(group: &Group, seat: &Seat, claim: &PersistentVolumeClaim) -> Option<Blocker> {
     let object = Target::new(Kind::PersistentVolumeClaim, &claim.metadata).to_string();
     if claim.metadata.deletion_timestamp.is_some() {
-        return Some(Blocker::new(Code::ClaimDeleted, object, "it is being deleted"));
+        let blocker = Blocker::new(Code::ClaimDeleted, object, "it is being deleted");
+        return Some(if group.would_lose_data(seat) {
+            blocker.with_remedy(SAVE_THE_VOLUME)
+        } else {
+            blocker
+        });
     }
     if is_bound(claim) {
-        return None;
+        let note = note(group, claim);
+        let code =
+            if note.is_some_and(|note| note.warning) { Code::ClaimNotGrowing } else { Code::ClaimGrowing };
+        return Some(Blocker::new(
+            code,
+            object,
+            format!("{}. {}", shortfall(claim)?, note.map_or("", |note| &note.message)),
+        ));
     }
     let is_overdue =
         claim.creation_timestamp().is_some_and(|created| group.view.since(created.0) > CLAIM_PATIENCE);
@@ -99,6 +127,28 @@ fn startup_blocker(group: &Group, seat: &Seat, pod: &Pod) -> Option<Blocker> {
             Code::Unschedulable,
             condition.message.as_deref().unwrap_or("the scheduler gave no reason"),
         );
+    }
+    if let Some(status) = pod.status.as_ref().filter(|_| workload::has_ended(pod)) {
+        let words = [&status.phase, &status.reason, &status.message].into_iter().flatten();
+        return blocker(Code::PodFailed, &words.cloned().collect::<Vec<_>>().join(": "));
+    }
+    let is_overdue =
+        pod.creation_timestamp().is_some_and(|created| group.view.since(created.0) > CLAIM_PATIENCE);
+    if let Some(spec) = pod.spec.as_ref().filter(|_| {
+        is_overdue
+            && seat.node.is_none()
+            && seat.claim.is_some_and(|it| {
+                is_bound(it) || note(group, it).is_some_and(|it| it.reason.starts_with("WaitFor"))
+            })
+    }) {
+        let evidence = match &spec.node_name {
+            Some(node) => format!("there is no node {node}"),
+            None => format!(
+                "the scheduler {} has not placed it",
+                spec.scheduler_name.as_deref().unwrap_or_default()
+            ),
+        };
+        return blocker(Code::Unschedulable, &evidence);
     }
     if let Some(message) = failed_pull(pod) {
         return blocker(Code::ImagePullFailed, message);

@@ -37,8 +37,8 @@ pub struct Plan {
     pub recipients: Vec<String>,
     /// In order of urgency.
     pub actions: Vec<Action>,
-    /// The UID of a pod whose agent should be asked for a sign of life.
-    pub probe: Option<String>,
+    /// The UIDs of the pods whose agents should be asked for a sign of life.
+    pub probe: Vec<String>,
     /// The UIDs of the objects whose latest Event would explain a blocker.
     pub wanted_notes: Vec<String>,
     pub recheck: Option<Duration>,
@@ -72,8 +72,10 @@ impl Group<'_> {
         appointed::serving_primary(assignment, &self.view).map(|_| &assignment.primary.name)
     }
 
-    fn primary_seat(&self) -> Option<&Seat<'_>> {
-        self.seats.iter().find(|seat| self.assignment().is_some_and(|it| it.primary.name == seat.name))
+    /// Whether removing this pod would let go of a volume that the group cannot do without.
+    fn would_lose_data(&self, seat: &Seat) -> bool {
+        let primary = self.seats.iter().find(|seat| Some(&seat.name) == self.serving_primary());
+        seat.is_doomed() && seat.has_volume() && seat.node.is_some() && primary.is_none_or(Seat::is_doomed)
     }
 
     fn is_deleting(&self) -> bool {
@@ -122,7 +124,12 @@ pub fn plan(observed: &Observed) -> Result<Plan, Blocker> {
     Ok(Plan {
         orders: orders::orders(&group),
         recipients: group.seats.iter().filter_map(|seat| seat.pod?.uid()).collect(),
-        probe: group.primary_seat().filter(|_| decision.probe_primary).and_then(|seat| seat.pod?.uid()),
+        probe: group
+            .seats
+            .iter()
+            .filter(|seat| decision.probe.contains(&seat.name))
+            .filter_map(|seat| seat.pod?.uid())
+            .collect(),
         wanted_notes: diagnosis::wanted_notes(&group),
         recheck: decision
             .recheck

@@ -12,7 +12,14 @@ use crate::{Action, Kind, appointed};
 
 pub fn converge(group: &Group, work: &mut Work) {
     let wanted = || group.seats.iter().filter(|seat| seat.wanted);
-    let new_pods_work = wanted().all(|seat| seat.outdated || seat.is_ready());
+    // With no primary to follow no pod is ready, and the most that one can show is that nothing fails.
+    let waits_for_primary = |seat: &Seat| {
+        group.serving_primary().is_none()
+            && group.view.live(&seat.name).is_some_and(|it| it.failure.is_none() && !it.terminating)
+    };
+    let new_pods_work = wanted().all(|seat| {
+        (seat.outdated && seat.staying_pod().is_some()) || seat.is_ready() || waits_for_primary(seat)
+    });
     let is_settled = is_settled(group);
     let primary = group.assignment().map(|assignment| &assignment.primary.name);
     let next = wanted().filter(|seat| seat.outdated).max_by_key(|seat| Some(&seat.name) != primary);
@@ -21,13 +28,13 @@ pub fn converge(group: &Group, work: &mut Work) {
         let is_its_turn = next.is_some_and(|next| next.name == seat.name);
         // A pod that serves nobody needs no turn: the edit may be what mends it.
         let replace = match seat.is_running(&group.render.definition.container) {
-            false => seat.outdated || pulls_other_images(group, pod) || has_lost_claim(seat),
+            false => seat.outdated || pulls_other_images(group, pod) || seat.is_doomed(),
             true if !seat.is_ready() => {
                 seat.outdated && new_pods_work && is_its_turn_among_broken(group, seat)
             }
             true => is_its_turn && is_settled && (Some(&seat.name) != primary || !can_hand_over(group, seat)),
         };
-        if replace {
+        if replace && !group.would_lose_data(seat) {
             work.actions.extend(Action::delete(Kind::Pod, &pod.metadata));
         }
         if seat.outdated {
@@ -83,9 +90,4 @@ fn is_its_turn_among_broken(group: &Group, seat: &Seat) -> bool {
 fn pulls_other_images(group: &Group, pod: &Pod) -> bool {
     diagnosis::failed_pull(pod).is_some()
         && pod.annotations().get(labels::IMAGES) != Some(&group.render.images())
-}
-
-/// An unscheduled pod does not hold its claim, and the scheduler is slow to notice a new one.
-fn has_lost_claim(seat: &Seat) -> bool {
-    seat.claim.is_some_and(|claim| claim.metadata.deletion_timestamp.is_some())
 }

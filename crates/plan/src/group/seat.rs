@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ballast_api::labels;
 use ballast_model::{Cause, MemberName};
 use ballast_render::{Owner, Renderer};
-use k8s_openapi::api::core::v1::{ContainerStatus, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::core::v1::{ContainerStatus, PersistentVolumeClaim, PersistentVolumeClaimSpec, Pod};
 use kube::ResourceExt;
 
 use super::{Agent, NodeState, Observed};
@@ -55,10 +55,23 @@ impl<'a> Seat<'a> {
             .is_some_and(|state| state.running.is_some())
     }
 
+    /// Its claim has been deleted, and only the pod keeps the volume from going.
+    pub fn is_doomed(&self) -> bool {
+        self.claim.is_some_and(|claim| claim.metadata.deletion_timestamp.is_some())
+    }
+
     /// Whether a volume exists under this name, whoever owns its claim.
     pub fn has_volume(&self) -> bool {
-        self.claim.or(self.other_claim).is_some_and(is_bound)
+        self.claim.or(self.other_claim).is_some_and(may_hold_data)
     }
+}
+
+/// A claim that is still pending may be about to get a snapshot's data, or an existing volume.
+pub fn may_hold_data(claim: &PersistentVolumeClaim) -> bool {
+    let has_source = |spec: &PersistentVolumeClaimSpec| {
+        spec.data_source.is_some() || spec.data_source_ref.is_some() || spec.selector.is_some()
+    };
+    is_bound(claim) || claim.spec.as_ref().is_some_and(has_source)
 }
 
 pub fn is_bound(claim: &PersistentVolumeClaim) -> bool {

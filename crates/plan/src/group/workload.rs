@@ -7,15 +7,21 @@ use kube::ResourceExt;
 
 use super::{
     Group, Work,
-    seat::{Seat, is_bound},
+    seat::{Seat, is_bound, may_hold_data},
 };
 use crate::{
     Action, Change, Kind, Object, Target,
     ownership::{Ownership, foreign, ownership},
 };
 
+const FAILED_POD_REST: std::time::Duration = std::time::Duration::from_secs(10);
+
 pub fn wind_down(group: &Group, work: &mut Work) {
-    let pods = group.seats.iter().filter_map(|seat| seat.pod);
+    let pods = group
+        .seats
+        .iter()
+        .filter(|seat| group.is_deleting() || !group.would_lose_data(seat))
+        .filter_map(|seat| seat.pod);
     work.actions.extend(pods.filter_map(|pod| Action::delete(Kind::Pod, &pod.metadata)));
 }
 
@@ -35,7 +41,15 @@ pub fn is_needed(group: &Group, seat: &Seat) -> bool {
 }
 
 fn provide(group: &Group, seat: &Seat, work: &mut Work) {
-    let wanted_claim = group.render.claim(&seat.name);
+    let mut wanted_claim = group.render.claim(&seat.name);
+    // Only once every pod runs it, so that an upgrade that fails can be reverted.
+    if group.serving_primary().is_some()
+        && group.seats.iter().all(|seat| !seat.outdated && seat.pod.is_some() == seat.is_ready())
+    {
+        wanted_claim
+            .annotations_mut()
+            .insert(labels::DATA_VERSION.into(), group.observed.component.spec.version.to_string());
+    }
     match (seat.claim, seat.other_claim) {
         (Some(claim), _) => align_claim(group, claim, &wanted_claim, work),
         (None, Some(other)) if ownership(&other.metadata, &group.owner) == Ownership::Released => {
@@ -50,7 +64,12 @@ fn provide(group: &Group, seat: &Seat, work: &mut Work) {
     }
     let mut wanted_pod = group.render.pod(&seat.name);
     match (seat.pod, seat.other_pod) {
-        (Some(pod), _) if has_ended(pod) => work.actions.extend(Action::delete(Kind::Pod, &pod.metadata)),
+        (Some(pod), _) if has_ended(pod) => {
+            // A kubelet that turns a pod away does so at once, and would again.
+            let has_rested =
+                pod.creation_timestamp().is_none_or(|created| group.view.since(created.0) > FAILED_POD_REST);
+            work.actions.extend(Action::delete(Kind::Pod, &pod.metadata).filter(|_| has_rested));
+        }
         (Some(pod), _) if !seat.outdated => {
             wanted_pod.annotations_mut().remove(labels::IMAGES);
             work.actions.extend(Action::align_metadata(Kind::Pod, &pod.metadata, &wanted_pod.metadata));
@@ -80,7 +99,7 @@ fn align_claim(
         template.storage_class_name.is_some() && template.storage_class_name != spec.storage_class_name;
     let asked_otherwise =
         claim.annotations().get(labels::STORAGE_CLASS) != template.storage_class_name.as_ref();
-    if !is_bound(claim) && (asked_otherwise || size != template.size.bytes()) {
+    if !may_hold_data(claim) && (asked_otherwise || size != template.size.bytes()) {
         // A claim's spec cannot change, and one that was never bound holds nothing.
         return work.actions.extend(Action::delete(Kind::PersistentVolumeClaim, &claim.metadata));
     }
@@ -89,8 +108,8 @@ fn align_claim(
             "a volume can neither shrink nor change its class; the template applies to new members";
         work.blockers.push(Blocker::new(Code::FieldIgnored, target.to_string(), evidence));
     }
-    let grow =
-        (size < template.size.bytes()).then(|| Action::Patch(target, Change::Storage(template.size.clone())));
+    let grow = (is_bound(claim) && size < template.size.bytes())
+        .then(|| Action::Patch(target, Change::Storage(template.size.clone())));
     work.actions.extend(
         Action::align_metadata(Kind::PersistentVolumeClaim, &claim.metadata, &wanted.metadata).or(grow),
     );
@@ -103,7 +122,7 @@ fn remove(group: &Group, seat: &Seat, work: &mut Work) {
     let may_go = |claim: &&PersistentVolumeClaim| {
         let is_spare = group.observed.component.spec.when_scaled == Retention::Delete
             && group.serving_primary().is_some();
-        is_spare || !is_bound(claim)
+        is_spare || !may_hold_data(claim)
     };
     work.actions.extend(
         seat.claim
@@ -113,6 +132,6 @@ fn remove(group: &Group, seat: &Seat, work: &mut Work) {
 }
 
 /// Evicted or shut down with its node. The kubelet never restarts such a pod.
-fn has_ended(pod: &Pod) -> bool {
+pub fn has_ended(pod: &Pod) -> bool {
     matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Failed" | "Succeeded"))
 }
