@@ -1,0 +1,235 @@
+//! The kubelet, the watchdog, and the loop that drives the real state machine.
+
+use std::{rc::Rc, time::Duration};
+
+use ballast_member::{Data, Member, Outcome, Plea, Probe, Reception, Step, Watchdog};
+use ballast_model::{Assignment, Incarnation, MemberId, Report};
+
+use crate::{
+    Sabotage, Violation,
+    database::{Server, Volume},
+    network::{Message, address, operator_host},
+    world::{NODES, OPERATORS, World},
+};
+
+pub struct Agent {
+    pub member: Member,
+    step: Option<(Step, Stage)>,
+    pub report: Rc<Report>,
+    watchdog: Watchdog,
+    beat_at: Duration,
+    has_credentials: bool,
+    /// The server and the watchdog go on meanwhile.
+    pub frozen_until: Duration,
+}
+
+/// A step can be abandoned, or its agent killed, between any two of these.
+#[derive(Clone)]
+enum Stage {
+    Chosen,
+    Begun,
+    Ended(Outcome),
+}
+
+impl World {
+    pub fn run_kubelet(&mut self, index: usize) {
+        let node = &self.nodes[index];
+        let is_recorded = self
+            .stored
+            .record
+            .as_ref()
+            .is_none_or(|record| record.assignment.members.contains_key(&node.name));
+        let is_needed = index < self.stored.spec.replicas || (is_recorded && node.volume.is_some());
+        let (now, node) = (self.now, &mut self.nodes[index]);
+        match &mut node.agent {
+            Some(agent) if !is_needed => agent.member.terminate(now),
+            None if is_needed && now >= node.down_until => {
+                let incarnation = Incarnation::from_random(self.rng.u64(..));
+                let volume = node.volume.get_or_insert(Volume { incarnation, assignment: None, log: None });
+                let id = MemberId { name: node.name.clone(), incarnation: volume.incarnation.clone() };
+                let member = Member::new(
+                    id,
+                    volume.assignment.clone(),
+                    if volume.log.is_some() { Data::Usable } else { Data::None },
+                    now,
+                );
+                node.agent = Some(Agent {
+                    report: member.report(now).into(),
+                    member,
+                    step: None,
+                    watchdog: Watchdog::Disarmed,
+                    beat_at: Duration::ZERO,
+                    has_credentials: false,
+                    frozen_until: Duration::ZERO,
+                });
+                self.trace(format_args!("m{index} starts"));
+            }
+            _ => {}
+        }
+    }
+
+    /// A thawed watchdog is taken to run before a thawed server does. The manual states this limit.
+    pub fn fire_watchdogs(&mut self) {
+        for index in 0..NODES {
+            let is_due =
+                |agent: &Agent| matches!(agent.watchdog, Watchdog::FireAt(deadline) if self.now >= deadline);
+            if !self.is_frozen(index) && self.nodes[index].agent.as_ref().is_some_and(is_due) {
+                self.trace(format_args!("m{index}'s watchdog fires"));
+                self.kill_container(index);
+            }
+        }
+    }
+
+    pub fn kill_container(&mut self, index: usize) {
+        let node = &mut self.nodes[index];
+        (node.agent, node.server) = (None, Server::Stopped);
+        node.down_until = node.down_until.max(self.now + Duration::from_millis(self.rng.u64(..2000)));
+        for other in 0..NODES {
+            let name = self.nodes[index].name.clone();
+            if self.reaches(index, other)
+                && let Some(agent) = self.awake_agent(other)
+                && agent.member.watched_primary().is_some_and(|primary| primary.name == name)
+            {
+                agent.member.primary_hung_up();
+            }
+        }
+    }
+
+    pub fn awake_agent(&mut self, index: usize) -> Option<&mut Agent> {
+        let (now, node) = (self.now, &mut self.nodes[index]);
+        node.agent.as_mut().filter(|agent| now >= agent.frozen_until && now >= node.frozen_until)
+    }
+
+    pub fn run_agent(&mut self, index: usize) -> Result<(), Violation> {
+        let (now, data) = (self.now, self.data(index));
+        let Some(agent) = self.awake_agent(index) else { return Ok(()) };
+        if agent.member.may_exit(now) {
+            self.kill_container(index);
+            return Ok(());
+        }
+        if agent.step.is_some() && agent.member.should_abandon(now) {
+            agent.step = None;
+            agent.member.abandon(data);
+        }
+        match agent.step.take().or_else(|| Some((agent.member.begin(now)?, Stage::Chosen))) {
+            Some((step, stage)) => self.advance(index, step, stage)?,
+            None => self.probe(index),
+        }
+        self.publish(index);
+        Ok(())
+    }
+
+    fn advance(&mut self, index: usize, step: Step, mut stage: Stage) -> Result<(), Violation> {
+        let failed = || Outcome::Failed("it went wrong".into());
+        let outcome = loop {
+            // Killing processes does not fail, and without that nothing could be promised.
+            let may_fail = !matches!(step, Step::Stop(_));
+            stage = match stage {
+                Stage::Ended(_) | Stage::Begun if may_fail && self.mishap(60) => break Some(failed()),
+                Stage::Chosen if self.begin_checked(index, &step)? => Stage::Begun,
+                Stage::Chosen => Stage::Ended(failed()),
+                Stage::Begun => Stage::Ended(self.complete_step(index, &step).unwrap_or_else(failed)),
+                Stage::Ended(outcome) => break Some(outcome),
+            };
+            if self.mishap(3) {
+                if let Some(agent) = &mut self.nodes[index].agent {
+                    agent.step = Some((step.clone(), stage));
+                }
+                break None;
+            }
+        };
+        self.trace(format_args!("m{index} {step:?}: {outcome:?}"));
+        let (now, data) = (self.now, self.data(index));
+        if let (Some(outcome), Some(agent)) = (outcome, &mut self.nodes[index].agent) {
+            agent.member.finish(outcome, data, now);
+        }
+        Ok(())
+    }
+
+    fn probe(&mut self, index: usize) {
+        if self.nodes[index].agent.as_ref().is_some_and(|agent| agent.member.wants_probes()) {
+            let probe = Probe { health: self.health(index), version: None };
+            self.nodes[index].agent.iter_mut().for_each(|agent| agent.member.probed(probe.clone(), self.now));
+        }
+    }
+
+    fn publish(&mut self, index: usize) {
+        let now = self.now;
+        let Some(agent) = &mut self.nodes[index].agent else { return };
+        agent.watchdog = agent.member.watchdog(now).unwrap_or(agent.watchdog);
+        let report = agent.member.report(now);
+        if report != *agent.report {
+            agent.report = report.into();
+        }
+        let (report, is_new_round) =
+            (agent.report.clone(), std::mem::replace(&mut agent.beat_at, now) != now);
+        let (beat, plea) =
+            if is_new_round { (agent.member.beat(now), agent.member.plea(now)) } else { (None, None) };
+        for operator in 0..OPERATORS {
+            // Sending again until it has arrived stands in for reconnecting.
+            if !self.operators[operator].knows(index, &report) {
+                self.send(index, operator_host(operator), Message::Report(report.clone()));
+            }
+            if let Some(Plea::Lease(claim)) = &plea {
+                self.send(index, operator_host(operator), Message::LeaseAsked(claim.clone()));
+            }
+        }
+        let Some(beat) = beat else { return };
+        for other in (0..NODES).filter(|other| *other != index) {
+            if self.nodes[other].agent.is_some() {
+                self.send(index, other, Message::Beat(beat.clone()));
+            }
+        }
+    }
+
+    pub fn agent_hears(&mut self, index: usize, from: usize, message: Message) {
+        let now = self.now;
+        let Some(agent) = self.awake_agent(index) else { return };
+        match message {
+            Message::Orders(assignment) => self.obey(index, &assignment),
+            Message::LeaseGranted(claim) => agent.member.heard_lease(&claim),
+            Message::Echo(echo) => agent.member.heard_echo(&echo),
+            Message::Beat(beat) => {
+                if let Some(echo) = agent.member.heard_beat(&beat, address(from), now) {
+                    self.send(index, from, Message::Echo(echo));
+                }
+            }
+            Message::Report(_) | Message::LeaseAsked(_) | Message::Flushed { .. } => {}
+        }
+    }
+
+    pub fn needs_orders(&self, index: usize, assignment: &Assignment) -> bool {
+        self.nodes[index].agent.as_ref().is_some_and(|agent| {
+            !agent.has_credentials
+                || agent
+                    .member
+                    .assignment()
+                    .is_none_or(|held| (held.stamp, &held.lineage) != (assignment.stamp, &assignment.lineage))
+        })
+    }
+
+    fn obey(&mut self, index: usize, assignment: &Assignment) {
+        let (now, takes_any) = (self.now, self.options.sabotage == Some(Sabotage::EpochCheck));
+        let node = &mut self.nodes[index];
+        let (Some(agent), Some(volume)) = (&mut node.agent, &mut node.volume) else { return };
+        agent.member.heard_operator(now);
+        let is_current = agent.member.assignment() == Some(assignment);
+        match agent.member.consider(assignment) {
+            Reception::Refuse if !is_current && !takes_any => return,
+            Reception::Refuse | Reception::Persist => {}
+            Reception::DiscardDataAndPersist => {
+                (volume.log, agent.step) = (None, None);
+                agent.member.abandon(Data::None);
+            }
+        }
+        if !std::mem::replace(&mut agent.has_credentials, true) {
+            agent.member.credentials_changed();
+        }
+        if !is_current {
+            volume.assignment = Some(assignment.clone());
+            agent.member.assign(assignment.clone(), now);
+            agent.watchdog = agent.member.watchdog(now).unwrap_or(agent.watchdog);
+            self.trace(format_args!("m{index} persists {:?}", assignment.stamp));
+        }
+    }
+}

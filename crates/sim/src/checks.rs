@@ -1,0 +1,162 @@
+//! What must hold after every step, and what must hold in the end.
+
+use ballast_member::Step;
+use ballast_model::{Code, Durability, Office, Quorum, State, Takeover};
+
+use crate::{
+    Violation,
+    database::{Entry, Server},
+    network::node_at,
+    world::{NODES, World},
+};
+
+#[derive(Default)]
+pub struct Promise {
+    /// The last acknowledged write and its offset. A log that has it has all the earlier ones.
+    last: Option<(usize, Entry)>,
+    /// The last write that a deposed primary acknowledged after its successor had begun to.
+    late: Option<(usize, Entry)>,
+    pub volumes_wiped: bool,
+    pub record_lost: bool,
+}
+
+impl Promise {
+    /// The user has accepted loss.
+    pub fn waive(&mut self) {
+        (self.last, self.late) = (None, None);
+    }
+}
+
+impl World {
+    pub fn acknowledged(&mut self, index: usize, offset: usize) {
+        let held = self.nodes[index].volume.as_ref().and_then(|volume| volume.assignment.as_ref());
+        let recorded = self.stored.record.as_ref().map(|record| &record.assignment);
+        let is_async = held
+            .into_iter()
+            .chain(recorded)
+            .any(|it| it.quorums().any(Quorum::is_async) || !it.leaseholders.is_empty());
+        let Some(entry) = self.log(index).map(|log| log[offset - 1]) else { return };
+        // A deposed primary may yet hear of a copy made before it was fenced. That write is then older.
+        let is_latest = self
+            .promise
+            .last
+            .is_none_or(|(last_offset, last)| (last.epoch, last_offset) <= (entry.epoch, offset));
+        let is_forced_out =
+            self.stored.spec.requests.force_promotion.as_ref().is_some_and(|it| entry.epoch <= it.epoch);
+        if self.stored.spec.durability != Durability::Async && !is_async && !is_forced_out {
+            self.promise.late = (!is_latest).then_some((offset, entry)).or(self.promise.late);
+            self.promise.last = is_latest.then_some((offset, entry)).or(self.promise.last);
+        }
+    }
+
+    fn holds_promise(&self, index: usize) -> bool {
+        let has = |(offset, entry): &(usize, Entry)| {
+            self.log(index).is_some_and(|log| log.get(offset - 1) == Some(entry))
+        };
+        self.promise.last.iter().chain(&self.promise.late).all(has)
+    }
+
+    fn promise_survives(&self) -> bool {
+        (0..NODES).any(|index| self.holds_promise(index))
+    }
+
+    /// Whether a new write could be acknowledged here, were the network to allow it.
+    fn can_acknowledge(&self, index: usize) -> bool {
+        let Server::Primary(primary) = &self.nodes[index].server else { return false };
+        let counts = |node: &&crate::world::Node| {
+            let follows = matches!(&node.server, Server::Standby(Some(it)) if it.epoch == primary.acks.epoch && node_at(it.address) == index);
+            follows
+                && node.volume.as_ref().is_some_and(|volume| primary.acks.from.contains(&volume.incarnation))
+        };
+        primary.open
+            && !self.is_frozen(index)
+            && self.nodes.iter().filter(counts).count() >= primary.acks.copies
+    }
+
+    pub fn check(&mut self) -> Result<(), Violation> {
+        let mut writers = (0..NODES).filter(|&index| self.can_acknowledge(index));
+        let (first, second) = (writers.next(), writers.next());
+        if let (Some(first), Some(second), None) = (first, second, self.options.sabotage) {
+            return Err(Violation::TwoPrimaries(format!("m{first} and m{second}")));
+        }
+        let Some(writer) = first.into_iter().chain(second).find(|&writer| !self.holds_promise(writer)) else {
+            return Ok(());
+        };
+        // With the record and every copy both gone, nothing is left that knows of the write.
+        if self.promise.record_lost && !self.promise_survives() {
+            self.promise.waive();
+            return Ok(());
+        }
+        Err(Violation::LostWrite(format!("m{writer} takes writes and lacks {:?}", self.promise.last)))
+    }
+
+    /// Begins a step, and returns whether it could.
+    pub fn begin_checked(&mut self, index: usize, step: &Step) -> Result<bool, Violation> {
+        let survived = self.promise_survives();
+        let began = self.begin_step(index, step);
+        if survived && !self.promise_survives() {
+            return Err(Violation::LostWrite(format!(
+                "m{index} erased the last copy of {:?}",
+                self.promise.last
+            )));
+        }
+        Ok(began)
+    }
+
+    pub fn why_not_whole(&self) -> Option<&'static str> {
+        let Some(record) = &self.stored.record else { return Some("there is no record") };
+        let (assignment, replicas) = (&record.assignment, self.stored.spec.replicas);
+        let states =
+            self.nodes[..replicas].iter().filter_map(|node| Some(&node.agent.as_ref()?.report.state));
+        let working =
+            states.filter(|state| matches!(state, State::Primary(_) | State::Standby { streaming: true }));
+        let is_async = self.stored.spec.durability == Durability::Async && replicas > 1;
+        match () {
+            () if assignment.office != Office::Held || !(0..replicas).any(|it| self.can_acknowledge(it)) => {
+                Some("nobody takes writes")
+            }
+            () if working.count() != replicas => Some("a member does not follow"),
+            () if assignment.members.len() != replicas => Some("a member is left over"),
+            () if !assignment.outgoing.is_empty() => Some("the witnesses are changing"),
+            () if assignment.witnesses.members.len() != (replicas - 1).max(1) => {
+                Some("a replica is no witness")
+            }
+            () if assignment.witnesses.is_async() != is_async => Some("it has another durability"),
+            () => None,
+        }
+    }
+
+    /// Waiting for a person is right only if a volume was lost, and only if the blocker says so.
+    pub fn is_excusably_stuck(&self) -> bool {
+        let needs_person = |code| matches!(code, Code::WitnessMissing | Code::DataLost | Code::ForeignData);
+        self.promise.volumes_wiped
+            && self.is_undisturbed()
+            && self.operators[0].blockers.iter().any(|blocker| needs_person(blocker.code))
+    }
+
+    fn is_undisturbed(&self) -> bool {
+        let node_ends = self.nodes.iter().flat_map(|node| {
+            [
+                node.down_until,
+                node.frozen_until,
+                node.agent.as_ref().map(|it| it.frozen_until).unwrap_or_default(),
+            ]
+        });
+        let ends = node_ends.chain(self.network.cut_until.into_iter().flatten()).chain([self.api_down_until]);
+        ends.chain(self.operators.iter().map(|operator| operator.stale_until)).all(|end| end < self.now)
+    }
+
+    /// Forces the promotion that the blocker offers. Returns false if it offers none.
+    pub fn follow_remedy(&mut self) -> bool {
+        let offer = |remedy: &str| remedy.split_once('=')?.1.split_once('.')?.0.parse::<Takeover>().ok();
+        let Some(takeover) = self.operators[0].blockers.iter().find_map(|blocker| offer(&blocker.remedy))
+        else {
+            return false;
+        };
+        self.trace(format_args!("FORCE {takeover}"));
+        self.promise.waive();
+        self.tally.forced += 1;
+        self.stored.edit(|spec| spec.requests.force_promotion = Some(takeover));
+        true
+    }
+}

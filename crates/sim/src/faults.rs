@@ -1,0 +1,146 @@
+//! What goes wrong, and what people ask for meanwhile.
+
+use std::time::Duration;
+
+use ballast_model::{Durability, Takeover};
+
+use crate::{
+    Violation,
+    database::Server,
+    network::{HOSTS, operator_host},
+    operator::Operator,
+    world::{NODES, OPERATORS, World},
+};
+
+#[derive(Clone, Copy, Debug)]
+enum Fault {
+    KillServer,
+    KillAgent,
+    FreezeAgent,
+    FreezeNode,
+    PowerOff,
+    PowerOffAll,
+    DeletePod,
+    Wipe,
+    Cut,
+    CutFromOperators,
+    CutOneWay,
+    SplitInTwo,
+    StaleCache,
+    KillOperator,
+    ApiOutage,
+    LoseRecord,
+    Switchover,
+    Cordon,
+    Scale,
+    ChangeDurability,
+    TogglePause,
+    RequestRebuild,
+}
+
+use Fault::*;
+
+/// The common ones are listed more than once.
+#[rustfmt::skip]
+const FAULTS: [Fault; 29] = [
+    KillServer, KillServer, KillAgent, FreezeAgent, FreezeAgent, FreezeNode, PowerOff, PowerOff, PowerOffAll,
+    DeletePod, Wipe, Cut, Cut, CutFromOperators, CutOneWay, CutOneWay, SplitInTwo, SplitInTwo, StaleCache, StaleCache,
+    KillOperator, ApiOutage, LoseRecord, Switchover, Cordon, Scale, ChangeDurability, TogglePause, RequestRebuild,
+];
+
+impl World {
+    pub fn inject(&mut self) -> Result<(), Violation> {
+        let fault = FAULTS[self.rng.usize(..FAULTS.len())];
+        let primary =
+            self.stored.record.as_ref().and_then(|record| {
+                self.nodes.iter().position(|it| it.name == record.assignment.primary.name)
+            });
+        let any = self.rng.usize(..self.stored.spec.replicas);
+        let node = primary.filter(|_| self.rng.bool()).unwrap_or(any);
+        let until = self.now + Duration::from_millis(self.rng.u64(200..9000));
+        self.trace(format_args!("FAULT {fault:?} on m{node}, until {:.3}", until.as_secs_f64()));
+        self.tally.faults += 1;
+        self.strike(fault, node, until);
+        self.check()
+    }
+
+    fn strike(&mut self, fault: Fault, node: usize, until: Duration) {
+        let (now, operator) = (self.now, self.rng.usize(..OPERATORS));
+        match fault {
+            KillServer => self.nodes[node].server = Server::Stopped,
+            KillAgent => self.kill_container(node),
+            FreezeAgent => self.nodes[node].agent.iter_mut().for_each(|agent| agent.frozen_until = until),
+            FreezeNode => self.nodes[node].frozen_until = until,
+            PowerOff => self.power_off(node, until),
+            PowerOffAll => {
+                for node in 0..NODES {
+                    let until = now + Duration::from_millis(self.rng.u64(..6000));
+                    self.power_off(node, until);
+                }
+            }
+            DeletePod => self.nodes[node].agent.iter_mut().for_each(|agent| agent.member.terminate(now)),
+            Wipe => {
+                self.kill_container(node);
+                self.nodes[node].volume = None;
+                self.promise.volumes_wiped = true;
+            }
+            Cut => self.sever(until, |a, _| a == node),
+            CutFromOperators => self.sever(until, |a, b| a == node && b >= operator_host(0)),
+            CutOneWay => self.network.cut_until[node][self.rng.usize(..HOSTS)] = until,
+            SplitInTwo => {
+                let side = self.rng.u32(..);
+                self.sever(until, |a, b| side >> a & 1 != side >> b & 1);
+            }
+            StaleCache => self.operators[operator].stale_until = until,
+            KillOperator => self.operators[operator] = Operator::new(self.stored.clone(), now),
+            ApiOutage => self.api_down_until = until,
+            LoseRecord => {
+                (self.stored.record, self.promise.record_lost) = (None, true);
+                self.stored.version += 1;
+            }
+            request => self.request(request, node),
+        }
+    }
+
+    fn request(&mut self, request: Fault, node: usize) {
+        let epoch = self.stored.record.as_ref().map(|record| record.assignment.epoch()).unwrap_or_default();
+        let (member, now, rng) = (self.nodes[node].name.clone(), self.wall_clock(), &mut self.rng);
+        self.stored.edit(|spec| match request {
+            Switchover => spec.requests.switchover = Some(Takeover { member, epoch }),
+            Cordon => spec.cordoned = Some(node),
+            Scale => spec.replicas = [1, 2, 3, 5][rng.usize(..4)],
+            ChangeDurability => {
+                spec.durability =
+                    [Durability::Preferred, Durability::Required, Durability::Async][rng.usize(..3)]
+            }
+            TogglePause => spec.requests.paused = !spec.requests.paused && rng.bool(),
+            _ => spec.requests.rebuild_record = Some(now),
+        });
+        if self.stored.spec.durability == Durability::Async {
+            self.promise.waive();
+        }
+        self.trace(format_args!("{:?}", self.stored.spec));
+    }
+
+    fn power_off(&mut self, node: usize, until: Duration) {
+        self.sever(until, |a, _| a == node);
+        self.nodes[node].down_until = until;
+        self.kill_container(node);
+    }
+
+    fn sever(&mut self, until: Duration, is_cut: impl Fn(usize, usize) -> bool) {
+        for (a, b) in
+            (0..HOSTS).flat_map(|a| (0..HOSTS).map(move |b| (a, b))).filter(|&(a, b)| a != b && is_cut(a, b))
+        {
+            self.network.cut_until[a][b] = until;
+            self.network.cut_until[b][a] = until;
+        }
+    }
+
+    /// Late messages still arrive, and timed faults run their course.
+    pub fn end_faults(&mut self) {
+        self.trace(format_args!("CALM"));
+        self.calm = true;
+        self.stored.edit(|spec| spec.requests.paused = false);
+    }
+}

@@ -1,0 +1,81 @@
+//! A deterministic simulation of one appointed group.
+//!
+//! The planner ([`ballast_plan::appointed`]) and the agent's state machine ([`ballast_member`]) are the
+//! real ones. The database, the network, the API server and the kubelet are models. A seed fixes a
+//! whole schedule: a time of faults and requests, then a time of calm in which the group must recover.
+
+mod agent;
+mod checks;
+mod database;
+mod faults;
+mod network;
+mod operator;
+mod world;
+
+use std::fmt;
+
+use crate::world::World;
+
+/// A safeguard to switch off, to show that the checks can fail. The models do the switching: the
+/// product has no such setting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Sabotage {
+    /// A member says that it has stopped following, and goes on acknowledging.
+    Fencing,
+    /// One witness's answer settles an election.
+    WitnessRule,
+    /// Members take any assignment, however old, and primaries count any epoch's followers.
+    EpochCheck,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// With one, only a lost write counts as a violation.
+    pub sabotage: Option<Sabotage>,
+    /// Print everything that happens.
+    pub trace: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Violation {
+    TwoPrimaries(String),
+    LostWrite(String),
+    Stuck(String),
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TwoPrimaries(detail) => write!(formatter, "two members can acknowledge writes: {detail}"),
+            Self::LostWrite(detail) => write!(formatter, "an acknowledged write is lost: {detail}"),
+            Self::Stuck(detail) => write!(formatter, "the group did not recover: {detail}"),
+        }
+    }
+}
+
+/// What happened in schedules that passed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub steps: u64,
+    pub faults: u64,
+    pub acknowledged: u64,
+    pub promotions: u64,
+    pub rewinds: u64,
+    /// Times that wiped volumes left no safe choice, and the remedy in the blocker was followed.
+    pub forced: u64,
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.steps += other.steps;
+        self.faults += other.faults;
+        self.acknowledged += other.acknowledged;
+        self.promotions += other.promotions;
+        self.rewinds += other.rewinds;
+        self.forced += other.forced;
+    }
+}
+
+pub fn run(seed: u64, options: Options) -> Result<Tally, Violation> {
+    World::new(seed, options).run()
+}

@@ -1,0 +1,239 @@
+//! Two operators that both believe that they lead, each with a cache of its own.
+
+use std::{collections::BTreeSet, rc::Rc, time::Duration};
+
+use ballast_model::{Blocker, Cause, Durability, Lineage, Office, Record, Report, Requests, protocol::Claim};
+use ballast_plan::appointed::{self, Heard, Link, View};
+use jiff::Timestamp;
+
+use crate::{
+    Sabotage,
+    network::{Message, operator_host},
+    world::{NODES, World},
+};
+
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub replicas: usize,
+    pub durability: Durability,
+    pub requests: Requests,
+    pub cordoned: Option<usize>,
+}
+
+#[derive(Clone)]
+pub struct Object {
+    pub version: u64,
+    pub spec: Rc<Spec>,
+    pub record: Option<Rc<Record>>,
+}
+
+impl Object {
+    pub fn new(replicas: usize, durability: Durability) -> Self {
+        let mut object = Self {
+            version: 0,
+            spec: Rc::new(Spec { replicas, durability, requests: Requests::default(), cordoned: None }),
+            record: None,
+        };
+        object.edit(|_| ());
+        object
+    }
+
+    pub fn edit(&mut self, change: impl FnOnce(&mut Spec)) {
+        let spec = Rc::make_mut(&mut self.spec);
+        change(spec);
+        // Lowering refuses this pair.
+        if spec.replicas == 1 && spec.durability == Durability::Required {
+            spec.durability = Durability::Preferred;
+        }
+        self.version += 1;
+    }
+}
+
+#[derive(Clone, Default)]
+struct Line {
+    report: Option<Rc<Report>>,
+    silent_since: Option<Duration>,
+    closed: bool,
+    /// The version of the Component that the operator had when it sent the last answered ping.
+    vouched_at: Option<u64>,
+}
+
+pub struct Operator {
+    cached: Object,
+    lines: [Line; NODES],
+    started: Duration,
+    pub stale_until: Duration,
+    /// When it must plan again even if it hears nothing new.
+    next_pass: Duration,
+    pub blockers: Vec<Blocker>,
+}
+
+impl Operator {
+    pub fn new(cached: Object, started: Duration) -> Self {
+        Self {
+            cached,
+            lines: Default::default(),
+            started,
+            stale_until: Duration::ZERO,
+            next_pass: Duration::ZERO,
+            blockers: Vec::new(),
+        }
+    }
+
+    pub fn knows(&self, node: usize, report: &Rc<Report>) -> bool {
+        self.lines[node].report.as_ref().is_some_and(|known| Rc::ptr_eq(known, report))
+    }
+}
+
+impl World {
+    pub fn wall_clock(&self) -> Timestamp {
+        Timestamp::UNIX_EPOCH + self.now
+    }
+
+    pub fn operator_hears(&mut self, index: usize, node: usize, report: Rc<Report>) {
+        let operator = &mut self.operators[index];
+        operator.lines[node] =
+            Line { report: Some(report), silent_since: None, closed: false, vouched_at: None };
+        operator.next_pass = Duration::ZERO;
+    }
+
+    pub fn operator_considers(&mut self, index: usize, node: usize, claim: Claim) {
+        let is_upheld =
+            self.stored.record.as_ref().is_some_and(|record| claim.is_upheld_by(&record.assignment));
+        if is_upheld && self.now >= self.api_down_until {
+            self.send(operator_host(index), node, Message::LeaseGranted(claim));
+        }
+    }
+
+    pub fn run_operator(&mut self, index: usize) {
+        let (now, api_is_up) = (self.now, self.now >= self.api_down_until);
+        self.ping(index);
+        let operator = &mut self.operators[index];
+        if api_is_up && now >= operator.stale_until && operator.cached.version != self.stored.version {
+            (operator.cached, operator.next_pass) = (self.stored.clone(), Duration::ZERO);
+        }
+        if now >= operator.next_pass && !self.plan(index, api_is_up) {
+            return;
+        }
+        if self.mishap(80) {
+            self.trace(format_args!("operator {index} crashes"));
+            self.operators[index] = Operator::new(self.operators[index].cached.clone(), now);
+            return;
+        }
+        let Some(record) = self.operators[index].cached.record.clone() else { return };
+        for node in 0..NODES {
+            if self.needs_orders(node, &record.assignment) {
+                self.send(operator_host(index), node, Message::Orders(record.assignment.clone().into()));
+            }
+        }
+    }
+
+    /// Returns whether what it decided is stored.
+    fn plan(&mut self, index: usize, api_is_up: bool) -> bool {
+        let view = self.view(index);
+        let mut cached = self.operators[index].cached.record.clone();
+        if let Some(record) = cached.as_mut().filter(|it| {
+            self.options.sabotage == Some(Sabotage::WitnessRule) && it.assignment.office == Office::Vacant
+        }) {
+            let assignment = &mut Rc::make_mut(record).assignment;
+            assignment.witnesses.copies = assignment.witnesses.members.len();
+            assignment.outgoing.clear();
+        }
+        let decision = appointed::decide(cached.as_deref(), &view);
+        let operator = &mut self.operators[index];
+        operator.next_pass = self.now + decision.recheck.unwrap_or(Duration::from_secs(2));
+        operator.blockers = decision.blockers;
+        if self.promise.record_lost {
+            let assignment = decision.record.as_ref().map(|record| &record.assignment);
+            let of_members = view
+                .heard
+                .iter()
+                .filter_map(|(name, it)| appointed::member_blocker(name, &it.report, assignment, &view));
+            operator.blockers.extend(of_members);
+        }
+        if decision.record.as_ref() == cached.as_deref() {
+            return true;
+        }
+        operator.next_pass = Duration::ZERO;
+        if !api_is_up || operator.cached.version != self.stored.version {
+            return false;
+        }
+        self.stored = Object {
+            version: self.stored.version + 1,
+            spec: self.stored.spec.clone(),
+            record: decision.record.map(Rc::new),
+        };
+        operator.cached = self.stored.clone();
+        self.trace(format_args!(
+            "operator {index} records {:?}",
+            self.stored.record.as_ref().map(|it| (&it.assignment, &it.election))
+        ));
+        true
+    }
+
+    fn ping(&mut self, index: usize) {
+        for node in 0..NODES {
+            let (now, connects) =
+                (self.now, self.connects(operator_host(index), node) && !self.is_frozen(node));
+            let is_dead = self.nodes[node].agent.is_none();
+            let answers =
+                connects && self.awake_agent(node).map(|agent| agent.member.heard_operator(now)).is_some();
+            let operator = &mut self.operators[index];
+            let is_abreast = self.nodes[node].agent.as_ref().is_some_and(|agent| {
+                operator.knows(node, &agent.report)
+                    && agent.report.assignment.as_ref().map(|it| it.stamp)
+                        == agent.member.assignment().map(|it| it.stamp)
+            });
+            let line = &mut operator.lines[node];
+            if answers && is_abreast {
+                line.vouched_at = Some(operator.cached.version);
+            }
+            let before = (line.closed, line.silent_since);
+            line.closed = (line.closed && !answers) || (connects && is_dead);
+            line.silent_since = if answers { None } else { line.silent_since.or(Some(now)) };
+            if line.report.is_some() && before != (line.closed, line.silent_since) {
+                operator.next_pass = Duration::ZERO;
+            }
+        }
+    }
+
+    fn view(&mut self, index: usize) -> View {
+        let operator = &self.operators[index];
+        let spec = &operator.cached.spec;
+        let heard = self.nodes.iter().zip(&operator.lines).filter_map(|(node, line)| {
+            let link = if line.closed {
+                Link::Closed
+            } else {
+                Link::Open(line.silent_since.map_or(Duration::ZERO, |since| self.now - since))
+            };
+            Some((
+                node.name.clone(),
+                Heard {
+                    report: Report::clone(line.report.as_ref()?),
+                    link,
+                    vouched: line.vouched_at == Some(operator.cached.version),
+                },
+            ))
+        });
+        let names = |test: &dyn Fn(usize) -> bool| {
+            (0..NODES).filter(|it| test(*it)).map(|it| self.nodes[it].name.clone()).collect::<BTreeSet<_>>()
+        };
+        View {
+            group: String::new(),
+            now: self.wall_clock(),
+            listening_for: self.now - operator.started,
+            fresh_lineage: Lineage::from_random(self.rng.u64(..)),
+            wanted: names(&|node| node < spec.replicas),
+            with_volumes: names(&|node| self.nodes[node].volume.is_some()),
+            departing: spec
+                .cordoned
+                .map(|node| (self.nodes[node].name.clone(), Cause::NodeCordoned))
+                .into_iter()
+                .collect(),
+            durability: spec.durability,
+            suspect_after_ms: 2000,
+            requests: spec.requests.clone(),
+            heard: heard.collect(),
+        }
+    }
+}
