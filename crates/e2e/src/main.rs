@@ -1,5 +1,6 @@
 //! Runs on the lab's client host, where Services and cluster DNS work. `cargo xtask` starts it.
 
+mod bench;
 mod demo;
 mod harness;
 mod tests;
@@ -20,6 +21,8 @@ enum Command {
     },
     /// Show a PostgreSQL surviving the loss of its primary's node.
     Demo,
+    /// Measure Ballast and Patroni.
+    Bench(bench::Options),
 }
 
 #[tokio::main]
@@ -27,6 +30,7 @@ async fn main() -> anyhow::Result<ExitCode> {
     let succeeded = match Command::parse() {
         Command::Test { all, filters } => harness::run(tests::all(), all, &filters).await,
         Command::Demo => demo::run().await.map(|()| true)?,
+        Command::Bench(options) => bench::run(&options).await?,
     };
     Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

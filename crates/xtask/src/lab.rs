@@ -43,6 +43,15 @@ pub struct UpOptions {
     /// Keep Kubernetes' own node grace period and restart back-off, for benchmarks
     #[arg(long)]
     stock_timings: bool,
+    /// Build the operator and the agent with optimisations, for benchmarks
+    #[arg(long, conflicts_with = "bare")]
+    release: bool,
+}
+
+impl UpOptions {
+    pub fn for_benchmark(release: bool) -> Self {
+        Self { bare: false, stock_timings: true, release }
+    }
 }
 
 pub async fn run(task: LabTask) -> Result<()> {
@@ -71,13 +80,16 @@ pub async fn up(options: &UpOptions) -> Result<(Lab, Binaries)> {
     ballast_lab::check_prerequisites()?;
     progress("Building");
     let binaries = cargo::build([if options.bare { "--package=ballast-lab" } else { "--workspace" }])?;
+    let optimised = ["--release", "--package=ballast-operator", "--package=ballast-agent"];
+    let optimised = options.release.then(|| cargo::build(optimised)).transpose()?;
     let timings = if options.stock_timings { Timings::Stock } else { Timings::Quick };
     let lab =
         ballast_lab::up(&Setup { daemon: binaries.get("ballast-labd")?, revision: revision()?, timings })?;
     if !options.bare {
         progress("Installing Ballast");
         let chart = root().join("charts/ballast");
-        lab.deploy(Product { binaries: binaries.operator()?, cli: binaries.get("ballast")?, chart }).await?;
+        let operator = optimised.as_ref().unwrap_or(&binaries).operator()?;
+        lab.deploy(Product { binaries: operator, cli: binaries.get("ballast")?, chart }).await?;
     }
     Ok((lab, binaries))
 }

@@ -1,5 +1,6 @@
 //! Ballast's developer commands: `cargo xtask help`.
 
+mod bench;
 mod cargo;
 mod image;
 mod lab;
@@ -25,6 +26,9 @@ enum Task {
     Sim(Passed),
     /// Cause random faults on the lab, and check every acknowledged write
     Chaos(Passed),
+    /// Run a benchmark
+    #[command(subcommand)]
+    Bench(bench::Benchmark),
     /// Check formatting, Rust lints, shell scripts, workflows and the chart
     Lint,
     /// Run a real three-node Kubernetes on this machine
@@ -59,6 +63,7 @@ async fn run(task: Task) -> Result<()> {
             .args(arguments)
             .show(),
         Task::Chaos(Passed { arguments }) => suite::chaos(&arguments).await,
+        Task::Bench(benchmark) => bench::run(benchmark).await,
         Task::Lint => lint::run(),
         Task::Lab(task) => lab::run(task).await,
         Task::Image(options) => image::build(&options),

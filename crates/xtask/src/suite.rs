@@ -5,6 +5,7 @@ use ballast_lab::Lab;
 use ballast_lab::shell::{Run, progress};
 use clap::Args;
 
+use crate::cargo::Binaries;
 use crate::lab::{self, UpOptions};
 use crate::{cargo, root};
 
@@ -50,6 +51,10 @@ pub async fn chaos(arguments: &[String]) -> Result<()> {
 
 async fn end_to_end(arguments: &[&str]) -> Result<()> {
     let (lab, binaries) = lab::up(&UpOptions::default()).await?;
+    on_client_host(&lab, &binaries, arguments)
+}
+
+pub fn on_client_host(lab: &Lab, binaries: &Binaries, arguments: &[&str]) -> Result<()> {
     let status =
         lab.client_command(binaries.get("ballast-e2e")?)?.args(arguments).current_dir(root()).status()?;
     anyhow::ensure!(status.success(), "`ballast-e2e {}` failed ({status})", arguments.join(" "));

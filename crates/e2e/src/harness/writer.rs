@@ -23,6 +23,7 @@ const PACE: Duration = Duration::from_millis(5);
 #[derive(Clone, Default)]
 pub struct Ledger {
     acknowledged: Vec<(u64, Instant)>,
+    failures: usize,
 }
 
 pub struct Writer {
@@ -32,9 +33,14 @@ pub struct Writer {
 
 impl Writer {
     pub async fn start(db: &Database) -> Result<Self> {
+        let service = async || db.config_for(&db.service_address(&db.write_service()).await?).await;
+        Self::start_at(eventually("the write Service", service).await?).await
+    }
+
+    /// Writes to any PostgreSQL, whoever runs it.
+    pub async fn start_at(config: Config) -> Result<Self> {
         let create = "CREATE TABLE IF NOT EXISTS ledger (id bigint PRIMARY KEY)";
-        eventually("the ledger's table", async || db.connect().await?.run(create).await).await?;
-        let config = db.config_for(&db.service_address(&db.write_service()).await?).await?;
+        eventually("the ledger's table", async || Sql::connect(&config).await?.run(create).await).await?;
         let (sender, ledger) = watch::channel(Ledger::default());
         Ok(Self { ledger, task: tokio::spawn(write(config, sender)) })
     }
@@ -47,6 +53,11 @@ impl Writer {
             Ok(())
         })
         .await
+    }
+
+    /// How many attempts to connect or to write have failed or run out of time.
+    pub fn failures(&self) -> usize {
+        self.ledger.borrow().failures
     }
 
     pub async fn stop(mut self) -> Result<Ledger> {
@@ -82,6 +93,9 @@ async fn write(config: Config, ledger: watch::Sender<Ledger>) {
                 _ => connection = None,
             }
         }
+        if connection.is_none() {
+            ledger.send_modify(|ledger| ledger.failures += 1);
+        }
         sleep(PACE).await;
     }
 }
@@ -92,7 +106,13 @@ impl Ledger {
     }
 
     pub fn longest_gap(&self) -> Duration {
-        self.acknowledged.windows(2).map(|pair| pair[1].1 - pair[0].1).max().unwrap_or_default()
+        self.longest_pause().map(|(from, until)| until - from).unwrap_or_default()
+    }
+
+    /// The times of the two acknowledgements around the longest gap.
+    pub fn longest_pause(&self) -> Option<(Instant, Instant)> {
+        let pauses = self.acknowledged.windows(2).map(|pair| (pair[0].1, pair[1].1));
+        pauses.max_by_key(|(from, until)| *until - *from)
     }
 
     /// How many of the acknowledged rows this server has.

@@ -47,6 +47,14 @@ impl EngineImage {
         format!("{}/{}:{}", registry::HOST, self.repository, self.package.version)
     }
 
+    pub(super) fn layers(&self, store: &Store, debian: &Digest) -> Result<Vec<Digest>> {
+        Ok(vec![debian.clone(), self.accounts_layer(store, debian)?, self.software_layer(store)?])
+    }
+
+    pub(super) fn runtime(&self) -> Runtime {
+        (self.recipe.runtime)(self)
+    }
+
     fn software_layer(&self, store: &Store) -> Result<Digest> {
         let name = self.name();
         store.remember(&[&name, self.recipe.source, include_str!("conda.rs")].concat(), || {
@@ -81,11 +89,11 @@ pub fn build_all() -> Result<Vec<(String, Digest)>> {
     let store = Store::cached();
     let (debian, software) = std::thread::scope(|scope| {
         let debian = scope.spawn(|| base::debian_layer(&store));
-        let software: Result<Vec<_>> =
-            ENGINE_IMAGES.iter().map(|image| image.software_layer(&store)).collect();
+        let software = ENGINE_IMAGES.iter().try_for_each(|image| image.software_layer(&store).map(drop));
         (debian.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), software)
     });
     let debian = debian?;
+    software?;
     let assemble = |layers: &[Digest], runtime| oci::assemble(&store, HOST_ARCHITECTURE, layers, &runtime);
 
     let pause = Runtime { user: Some("65535:65535"), entrypoint: vec!["/pause", "-P"], ..Runtime::default() };
@@ -94,9 +102,8 @@ pub fn build_all() -> Result<Vec<(String, Digest)>> {
         (registry::PAUSE_IMAGE.to_owned(), assemble(&[base::pause_layer(&store)?], pause)?),
         (base_name(), assemble(std::slice::from_ref(&debian), shell)?),
     ];
-    for (image, software) in ENGINE_IMAGES.iter().zip(software?) {
-        let layers = [debian.clone(), image.accounts_layer(&store, &debian)?, software];
-        images.push((image.name(), assemble(&layers, (image.recipe.runtime)(image))?));
+    for image in &ENGINE_IMAGES {
+        images.push((image.name(), assemble(&image.layers(&store, &debian)?, image.runtime())?));
     }
     Ok(images)
 }

@@ -7,6 +7,7 @@ mod conda;
 mod layer;
 mod oci;
 mod operator;
+pub mod patroni;
 mod postgresql;
 #[doc(hidden)]
 pub mod registry;
