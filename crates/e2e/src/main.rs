@@ -1,6 +1,7 @@
 //! Runs on the lab's client host, where Services and cluster DNS work. `cargo xtask` starts it.
 
 mod bench;
+mod chaos;
 mod demo;
 mod harness;
 mod tests;
@@ -21,6 +22,8 @@ enum Command {
     },
     /// Show a PostgreSQL surviving the loss of its primary's node.
     Demo,
+    /// Cause random faults under writers, and check every acknowledgement.
+    Chaos(chaos::Options),
     /// Measure Ballast and Patroni.
     Bench(bench::Options),
 }
@@ -30,6 +33,7 @@ async fn main() -> anyhow::Result<ExitCode> {
     let succeeded = match Command::parse() {
         Command::Test { all, filters } => harness::run(tests::all(), all, &filters).await,
         Command::Demo => demo::run().await.map(|()| true)?,
+        Command::Chaos(options) => chaos::run(&options).await?,
         Command::Bench(options) => bench::run(&options).await?,
     };
     Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })

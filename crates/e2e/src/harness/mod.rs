@@ -3,6 +3,7 @@
 mod database;
 mod manifest;
 mod process;
+mod protocol;
 mod runner;
 mod site;
 mod sql;

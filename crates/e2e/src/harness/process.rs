@@ -63,6 +63,11 @@ impl Process {
         self.arguments.get(position).is_some_and(|word| Path::new(word).ends_with(name))
     }
 
+    /// PostgreSQL's processes say in their title what they are.
+    pub fn title_contains(&self, text: &str) -> bool {
+        self.arguments.first().is_some_and(|title| title.contains(text))
+    }
+
     pub fn signal(&self, signal: Signal) -> Result<()> {
         // Its id may have passed to another process since it was found.
         ensure!(Self::read(self.id, &self.cgroup).is_some(), "{:?} has ended", self.arguments);

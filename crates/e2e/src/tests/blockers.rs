@@ -100,7 +100,9 @@ pub async fn crashing_container(site: Site) -> Result<()> {
 }
 
 pub async fn engine_error(site: Site) -> Result<()> {
-    let db = site.create(&Manifest::postgresql(2).component("env", json!([{"name": "LANG", "value": "xx_XX.UTF-8"}]))).await?;
+    let db = site
+        .create(&Manifest::postgresql(2).component("env", json!([{"name": "LANG", "value": "xx_XX.UTF-8"}])))
+        .await?;
     db.blocked(Code::EngineError, "invalid locale").await?;
     site.create(&Manifest::postgresql(2)).await?;
     recovers(&db).await

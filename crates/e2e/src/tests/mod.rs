@@ -3,14 +3,16 @@
 mod bad_input;
 mod blockers;
 mod deletion;
+mod durability;
 mod failover;
 mod founding;
 mod platform;
 mod postgresql;
 mod scaling;
 mod stale_cache;
+mod switchover;
 
-use crate::harness::Test;
+use crate::{chaos, harness::Test};
 
 macro_rules! test {
     ($module:ident::$function:ident $(, $argument:literal)?) => {
@@ -46,8 +48,29 @@ pub fn all() -> Vec<Test> {
         test!(blockers::somebody_elses_claim),
         test!(blockers::exhausted_quota),
         test!(bad_input::is_refused_by_name_and_harms_no_other),
-        test!(failover::node_power_cut, "14").alone(),
+        test!(switchover::on_request_loses_nothing, "Preferred").extra(),
+        test!(switchover::on_request_loses_nothing, "Async"),
+        test!(switchover::a_pause_leaves_the_servers_to_a_person),
+        test!(durability::a_lagging_replica_leaves_the_read_service),
+        test!(durability::alter_system_cannot_switch_the_witnesses_off),
+        test!(durability::a_lost_record_is_rebuilt),
+        test!(switchover::a_drain_finishes_unaided).alone(),
+        test!(failover::node_power_cut, "14").alone().extra(),
         test!(failover::node_power_cut, "18").alone(),
+        test!(failover::a_cut_off_primary_acknowledges_nothing_and_is_rewound, "14").alone(),
+        test!(failover::a_cut_off_primary_acknowledges_nothing_and_is_rewound, "18").alone().extra(),
+        test!(failover::a_server_crash, "Required").alone().extra(),
+        test!(failover::a_server_crash, "Async").alone().extra(),
+        test!(failover::the_watchdog_ends_a_primary_whose_agent_is_frozen).alone().extra(),
+        test!(failover::a_diverged_replica_is_rewound).alone().extra(),
+        test!(failover::every_node_loses_power_at_once).alone().extra(),
+        test!(failover::a_primary_restarts_and_serves_with_no_api_server).alone().extra(),
+        test!(failover::an_async_primary_stops_without_a_lease).alone().extra(),
+        test!(durability::required_waits_for_a_replica).alone().extra(),
+        test!(durability::a_lone_primary_is_replaced_only_by_force).alone().extra(),
+        test!(durability::five_members_wait_for_two).alone().extra(),
+        test!(durability::an_absent_replica_cannot_fill_the_disk).alone().extra(),
+        test!(chaos::one_of_each).alone(),
         test!(stale_cache::cannot_delete_a_namesake).alone(),
         test!(platform::picks_the_user).alone(),
     ]

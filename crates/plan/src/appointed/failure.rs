@@ -9,6 +9,8 @@ use super::{Decision, View, WHILE_PROBING, election, serving_primary};
 /// This many failovers within the window are normal. Each further one waits longer.
 const FREE_FAILOVERS: usize = 3;
 const DAMPING_WINDOW: Duration = Duration::from_secs(600);
+/// In halves of the time to suspicion. Waiting for an unreachable primary is an outage, so it is capped.
+const MOST_EXTRA_SILENCE: u32 = 2;
 const DAMPING_STEP: Duration = Duration::from_secs(20);
 
 /// The election to open, if any.
@@ -89,7 +91,7 @@ pub fn is_unreachable(
     let verdicts: Vec<bool> =
         others.filter_map(|member| Some(view.current(&member, assignment)?.primary_silent)).collect();
     let silence = view.silence(&assignment.primary.name);
-    let is_overdue = silence >= view.suspect_after() / 2 * (1 + excess_failovers);
+    let is_overdue = silence >= view.suspect_after() / 2 * (1 + excess_failovers.min(MOST_EXTRA_SILENCE));
     if verdicts.contains(&true) && !is_overdue {
         // A replica that is itself cut off may doubt for hours, while the primary answers every probe.
         let unanimous = !verdicts.contains(&false);

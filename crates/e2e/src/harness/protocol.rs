@@ -1,0 +1,88 @@
+//! Looking at, and interfering with, the failover protocol of one cluster.
+
+use anyhow::{Context, Result, ensure};
+use ballast_model::{Assignment, Office};
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use rustix::process::Signal;
+
+use super::{Database, Process, eventually};
+
+impl Database {
+    pub async fn pod(&self, member: &str) -> Result<Pod> {
+        Ok(self.site.api::<Pod>().get(member).await?)
+    }
+
+    pub async fn replicas(&self) -> Result<Vec<String>> {
+        let primary = self.primary().await?;
+        Ok(self.pods().await?.iter().map(ResourceExt::name_any).filter(|name| *name != primary).collect())
+    }
+
+    pub async fn assignment(&self) -> Result<Assignment> {
+        Ok(self.component().await?.record.context("no record")?.assignment)
+    }
+
+    /// How many replicas are witnesses, with no change under way.
+    pub async fn witness_count(&self) -> Result<usize> {
+        let assignment = self.assignment().await?;
+        let is_settled = assignment.office == Office::Held && assignment.outgoing.is_empty();
+        Ok(assignment.witnesses.members.iter().filter(|it| is_settled && **it != assignment.primary).count())
+    }
+
+    /// Waits until the record and the primary itself agree on it.
+    pub async fn has_witnesses(&self, count: usize) -> Result<()> {
+        eventually(&format!("{count} witnesses"), async || {
+            ensure!(self.witness_count().await? == count, "{:?}", self.component().await?.summary.message);
+            let counted = "SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'quorum' AND state = 'streaming'";
+            super::Sql::connect(&self.config().await?).await?.expect(counted, &count.to_string()).await
+        })
+        .await
+    }
+
+    /// `request` is an annotation as kubectl takes it, without its prefix.
+    pub async fn request(&self, request: &str) -> Result<()> {
+        self.site
+            .kubectl(&["annotate", "--overwrite", "cluster", &self.name, &format!("ballast.dev/{request}")])
+            .await
+            .map(drop)
+    }
+
+    pub async fn switch_over_to(&self, member: &str) -> Result<()> {
+        eventually("the switchover", async || {
+            if self.primary().await? != member {
+                self.request(&format!("switchover={member}@{}", self.assignment().await?.epoch())).await?;
+            }
+            ensure!(self.primary().await? == member, "another is primary");
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn exec(&self, member: &str, command: &[&str]) -> Result<String> {
+        self.site.kubectl(&[&["exec", member, "-c", "postgresql", "--"], command].concat()).await
+    }
+
+    /// Waits for words in the log of a member's running container.
+    pub async fn logs(&self, member: &str, words: &str) -> Result<()> {
+        eventually(&format!("{words:?} in the log of {member}"), async || {
+            ensure!(
+                self.site.kubectl(&["logs", member, "-c", "postgresql"]).await?.contains(words),
+                "not so far"
+            );
+            Ok(())
+        })
+        .await
+    }
+
+    /// Stops a member dead, empties its volume and lets its container start again.
+    pub async fn wipe(&self, pod: &Pod) -> Result<()> {
+        let watchdog = Process::watchdog(pod)?;
+        for process in Process::all_in(pod)?.iter().filter(|process| !process.has_name(0, "pause")) {
+            // A backend may have ended by itself.
+            let _ = process.signal(Signal::STOP);
+        }
+        let empty = ["find", "/home/postgres/pgdata", "-mindepth", "1", "-delete"];
+        eventually("an empty volume", async || self.exec(&pod.name_any(), &empty).await).await?;
+        watchdog.signal(Signal::KILL)
+    }
+}
