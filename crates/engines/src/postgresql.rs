@@ -7,6 +7,7 @@ use ballast_model::{
 
 const NAME: &str = "postgresql";
 const DATA_PATH: &str = "/home/postgres/pgdata";
+const SOCKET_PATH: &str = "/var/run/postgresql";
 const MIB: u64 = 1 << 20;
 
 /// The versions that KubeBlocks manifests name. Their third part is not PostgreSQL's.
@@ -63,7 +64,7 @@ pub fn definition() -> Definition {
         default_database: "postgres".into(),
         data_volume: "data".into(),
         data_path: DATA_PATH.into(),
-        scratch_paths: vec!["/var/run/postgresql".into()],
+        scratch_paths: vec![SOCKET_PATH.into()],
         user_id: 999,
         min_memory_bytes: 128 * MIB,
         min_storage_bytes: 256 * MIB,
@@ -76,6 +77,7 @@ pub fn definition() -> Definition {
         env: BTreeMap::from([
             ("PGDATA".into(), format!("{DATA_PATH}/pgroot/data")),
             ("PGUSER".into(), "postgres".into()),
+            ("PGHOST".into(), SOCKET_PATH.into()),
         ]),
         refused_env: BTreeMap::from([("PG_MODE".into(), "standby clusters are not supported".into())]),
         inert_env: PATRONI_STORE_ENV.map(|name| (name.to_owned(), needs_no_store.to_owned())).into(),

@@ -117,7 +117,7 @@ impl Member {
     pub fn beat(&self, now: Duration) -> Option<Beat> {
         let promoted =
             self.server.as_primary().is_some_and(|primary| primary.in_force.is_some() || primary.open);
-        Some(Beat { claim: self.claim(now)?, promoted: promoted && self.retained.is_some() })
+        Some(Beat { claim: self.claim(now)?, promoted })
     }
 
     pub fn plea(&self, now: Duration) -> Option<Plea> {

@@ -130,9 +130,8 @@ impl Member {
             Server::Stopped if self.data == Data::Usable && may_write => {
                 Some(Step::Start(Acks::of(assignment)))
             }
-            // Before the promotion, so that followers can attach the moment that it is done.
-            Server::Standby(standby) if standby.pulse == Pulse::Answering => {
-                self.retain(assignment).or_else(|| may_write.then(|| Step::Promote(Acks::of(assignment))))
+            Server::Standby(standby) if standby.pulse == Pulse::Answering && may_write => {
+                Some(Step::Promote(Acks::of(assignment)))
             }
             Server::Primary(primary) if primary.pulse == Pulse::Answering => {
                 self.serve(primary, assignment, now)

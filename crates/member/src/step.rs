@@ -79,6 +79,7 @@ pub enum Step {
     /// Follow the primary and admit readers, starting the server if need be.
     Follow(Upstream),
     /// Replay everything and become primary, closed to clients and waiting for these acknowledgements.
+    /// Those who are to give them can follow as soon as this is done.
     Promote(Acks),
     /// Put these acknowledgements in force, and return an offset past every commit that did not wait for them.
     Await(Acks),

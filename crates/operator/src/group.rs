@@ -95,6 +95,8 @@ async fn converge(operator: &Arc<Operator>, component: &Component) -> Result<Opt
     for pod in &plan.probe {
         operator.hub.probe(&key, pod);
     }
+    let mut refusals =
+        act::carry_out::<Component>(&operator.client, &owner, component.meta(), &plan.routes).await?;
     store(operator, component, &plan.status).await?;
     if let Some(orders) = plan.orders {
         operator.hub.send(&key, &plan.recipients, orders);
@@ -105,8 +107,8 @@ async fn converge(operator: &Arc<Operator>, component: &Component) -> Result<Opt
         .get(&key.0, &key.1)
         .filter(|it| is_same_spec(it, component))
         .ok_or(Error::Stale)?;
-    let refusals =
-        act::carry_out::<Component>(&operator.client, &owner, stored.meta(), &plan.actions).await?;
+    refusals
+        .extend(act::carry_out::<Component>(&operator.client, &owner, stored.meta(), &plan.actions).await?);
     remember(operator, key, refusals, plan.wanted_notes);
     Ok(plan.recheck)
 }

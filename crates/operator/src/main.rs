@@ -49,7 +49,11 @@ struct Operator {
 #[tokio::main(worker_threads = 2)]
 async fn main() -> anyhow::Result<()> {
     let options = Options::parse();
-    tracing_subscriber::fmt().json().with_env_filter(EnvFilter::new(&options.log)).init();
+    tracing_subscriber::fmt()
+        .json()
+        .with_span_list(false)
+        .with_env_filter(EnvFilter::new(&options.log))
+        .init();
     let mut config = Config::infer().await?;
     // A pass that fails is planned afresh, which is better than repeating a stale write.
     config.default_retry = false;

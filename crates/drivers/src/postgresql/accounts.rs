@@ -29,7 +29,14 @@ impl Postgresql {
         self.clear_data().await?;
         let mut initdb = self.layout.command("initdb");
         initdb.arg("--pgdata").arg(&self.layout.data).envs(self.passwd_entry()?);
-        initdb.args(["--username", OWNER, "--data-checksums", "--encoding=UTF8", "--auth=reject"]);
+        initdb.args([
+            "--username",
+            OWNER,
+            "--data-checksums",
+            "--encoding=UTF8",
+            "--auth=reject",
+            "--no-sync",
+        ]);
         Process::spawn(&mut initdb, |_| Line::Evidence)?.finish("").await?;
         let accounts = with_replicator(context)?;
         let mut statements = blocking(move || Ok(statements(&accounts, &[OWNER.to_owned()]))).await?;
@@ -41,6 +48,14 @@ impl Postgresql {
         Process::spawn(self.layout.single_user(&[]).envs(self.passwd_entry()?), |_| Line::Evidence)?
             .finish(&statements.concat())
             .await?;
+        self.mark_whole().await
+    }
+
+    /// The tools are told not to sync, because doing it once for the volume is much quicker.
+    pub(super) async fn mark_whole(&self) -> Result<()> {
+        let layout = self.layout.clone();
+        blocking(move || Ok(rustix::fs::syncfs(fs::File::open(&layout.root)?)?)).await?;
+        // Not in the same job, which would go on even if this step were abandoned.
         Ok(files::remove(&self.layout.incomplete)?)
     }
 

@@ -102,10 +102,12 @@ impl Settings {
     }
 }
 
-const DEFAULTS: [(&str, &str); 14] = [
+const DEFAULTS: [(&str, &str); 15] = [
     ("superuser_reserved_connections", "5"),
     ("password_encryption", "scram-sha-256"),
     ("wal_compression", "on"),
+    // After a crash or a copy: one call for the volume, not one for each file.
+    ("recovery_init_sync_method", "syncfs"),
     ("wal_sender_timeout", "15s"),
     ("wal_receiver_timeout", "15s"),
     // The default of 5 s would be most of a failover.

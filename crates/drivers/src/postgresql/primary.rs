@@ -15,7 +15,7 @@ use super::{
 };
 
 /// Keeps the checkpoint that follows a promotion out of the way of the first commits.
-const CHECKPOINT_DELAY: Duration = Duration::from_secs(1);
+const CHECKPOINT_DELAY: Duration = Duration::from_secs(2);
 
 impl Postgresql {
     /// Returns whether it started as primary.
@@ -44,7 +44,8 @@ impl Postgresql {
         session
             .execute(&format!("{end_sessions}; SELECT pg_wal_replay_resume(); SELECT pg_promote(false)"))
             .await?;
-        session.until("SELECT NOT pg_is_in_recovery()", &[]).await?;
+        self.retain(&acks.from).await?;
+        self.session().await?.until("SELECT NOT pg_is_in_recovery()", &[]).await?;
         // Until this checkpoint, `pg_rewind` before version 16 takes the server to be on its old timeline.
         tokio::spawn(async {
             sleep(CHECKPOINT_DELAY).await;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use ballast_member::{Follower, Health, Probe};
 use ballast_model::{Epoch, Incarnation};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 use tokio_postgres::{Row, types::PgLsn};
 
 use super::{
@@ -16,6 +16,9 @@ use super::{
 
 /// An open session goes on answering while the postmaster is hung, so new ones are tried too.
 const RECONNECT_EVERY: Duration = Duration::from_secs(5);
+
+/// Each refused connection costs the server a process, and a line in its log.
+const WHILE_STARTING: Duration = Duration::from_millis(25);
 
 const STANDBY: &str = "SELECT pg_is_in_recovery(), \
     EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming' AND written_lsn IS NOT NULL), \
@@ -38,6 +41,9 @@ impl Postgresql {
             }
             _ => Health::Unresponsive(error.to_string()),
         });
+        if health == Health::Starting {
+            sleep(WHILE_STARTING).await;
+        }
         Probe { health, version: self.session.as_ref().and_then(|session| session.version.clone()) }
     }
 

@@ -95,6 +95,7 @@ impl Postgresql {
             "--checkpoint=fast",
             "--progress",
             "--no-manifest",
+            "--no-sync",
             "--no-password",
         ]);
         let progress = context.progress.clone();
@@ -106,7 +107,7 @@ impl Postgresql {
             None => Line::Evidence,
         };
         Process::spawn(&mut command, sort)?.finish("").await?;
-        Ok(files::remove(&self.layout.incomplete)?)
+        self.mark_whole().await
     }
 
     /// If this fails once it has begun, the data is left marked incomplete, and so is copied afresh.
@@ -123,14 +124,18 @@ impl Postgresql {
         self.prepare_data()?;
         files::remove(&self.layout.standby_signal())?;
         // Finishes crash recovery, keeping the log that the rewind reads.
-        let mut recover = self.layout.single_user(&["wal_keep_size=1TB", "shared_buffers=16MB"]);
+        let mut recover = self.layout.single_user(&[
+            "wal_keep_size=1TB",
+            "shared_buffers=16MB",
+            "recovery_init_sync_method=syncfs",
+        ]);
         Process::spawn(recover.envs(self.passwd_entry()?), |_| Line::Evidence)?.finish("").await?;
         let mut rewind = self.layout.command("pg_rewind");
         rewind
             .arg("--target-pgdata")
             .arg(&self.layout.data)
             .env("PGPASSWORD", replication_password(context)?.expose());
-        rewind.args(["--source-server", &conninfo(upstream.address), "--no-ensure-shutdown"]);
+        rewind.args(["--source-server", &conninfo(upstream.address), "--no-ensure-shutdown", "--no-sync"]);
         Process::spawn(&mut rewind, |_| Line::Evidence)?.finish("").await?;
         // The data is whole only when it has replayed up to where the primary was.
         self.follow(upstream, context).await?;
@@ -145,7 +150,7 @@ impl Postgresql {
                 ));
             }
         }
-        Ok(files::remove(&self.layout.incomplete)?)
+        self.mark_whole().await
     }
 }
 

@@ -117,12 +117,18 @@ impl Postgresql {
     pub(super) async fn stop(&mut self, shutdown: Shutdown) -> Result<()> {
         if shutdown == Shutdown::Clean && self.is_running() {
             // While clients are still served, so that the checkpoint of the shutdown has little to do.
-            if let Err(error) = session::checkpoint().await {
+            if let Err(error) = self.prepare_to_stop().await {
                 tracing::warn!(%error, "could not checkpoint before shutting down");
             }
             self.shut_down().await;
         }
         self.kill().await
+    }
+
+    async fn prepare_to_stop(&mut self) -> Result<()> {
+        session::checkpoint().await?;
+        // On a new timeline, followers fetch the current segment again from its start.
+        self.session().await?.execute("SELECT pg_switch_wal() WHERE NOT pg_is_in_recovery()").await
     }
 
     async fn shut_down(&mut self) {

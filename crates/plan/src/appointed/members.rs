@@ -27,8 +27,13 @@ pub fn dismiss(assignment: &mut Assignment, view: &View) {
 
 /// The recorded primary's state, if it admits clients.
 pub fn serving_primary<'a>(assignment: &Assignment, view: &'a View) -> Option<&'a Primary> {
+    promoted_primary(assignment, view).filter(|primary| primary.open)
+}
+
+/// The recorded primary's state, even while it still turns clients away.
+pub fn promoted_primary<'a>(assignment: &Assignment, view: &'a View) -> Option<&'a Primary> {
     match &view.current(&assignment.primary, assignment)?.state {
-        State::Primary(primary) if primary.open && assignment.office == Office::Held => Some(primary),
+        State::Primary(primary) if assignment.office == Office::Held => Some(primary),
         _ => None,
     }
 }

@@ -16,7 +16,7 @@ mod witnesses;
 use std::time::Duration;
 
 use ballast_model::{Assignment, Blocker, MemberName, Office, Record};
-pub use members::{member_blocker, serving_primary};
+pub use members::{member_blocker, promoted_primary, serving_primary};
 pub use view::{Heard, Link, View};
 
 /// An answer to a probe starts no pass, and nor does its absence, so the planner looks again.

@@ -22,7 +22,7 @@ pub use observed::{Agent, NodeState, Note, Observed};
 
 use self::seat::Seat;
 use crate::{
-    Action,
+    Action, Change,
     appointed::{self, Decision, View},
 };
 
@@ -30,12 +30,15 @@ use crate::{
 const WHILE_BLOCKED: Duration = Duration::from_secs(2);
 
 pub struct Plan {
-    /// It holds the record, so it is stored before anything else is done.
+    /// Moves of Services. They go first: kube-proxy applies one change at once and later ones a
+    /// second apart. They need not wait for the status, as they follow a primary that is recorded already.
+    pub routes: Vec<Action>,
+    /// It holds the record, so it is stored before the orders and the actions.
     pub status: ComponentStatus,
     pub orders: Option<Orders>,
     /// The UIDs of this Component's pods. Only their agents may be sent its passwords.
     pub recipients: Vec<String>,
-    /// In order of urgency.
+
     pub actions: Vec<Action>,
     /// The UIDs of the pods whose agents should be asked for a sign of life.
     pub probe: Vec<String>,
@@ -121,6 +124,8 @@ pub fn plan(observed: &Observed) -> Result<Plan, Blocker> {
     diagnosis::explain(&group, &mut work);
     let status = status::status(&group, &work);
     let is_blocked = status.summary.worst().is_some_and(|worst| worst != Severity::Notice);
+    let (routes, actions) =
+        work.actions.into_iter().partition(|it| matches!(it, Action::Patch(_, Change::Selector(_))));
     Ok(Plan {
         orders: orders::orders(&group),
         recipients: group.seats.iter().filter_map(|seat| seat.pod?.uid()).collect(),
@@ -134,9 +139,10 @@ pub fn plan(observed: &Observed) -> Result<Plan, Blocker> {
         recheck: decision
             .recheck
             .into_iter()
-            .chain((is_blocked || status::is_warming_up(&group)).then_some(WHILE_BLOCKED))
+            .chain((is_blocked || status::is_held_back(&group)).then_some(WHILE_BLOCKED))
             .min(),
-        actions: work.actions,
+        routes,
+        actions,
         status,
     })
 }

@@ -13,15 +13,15 @@ use crate::{
     ownership::{Ownership, foreign, ownership},
 };
 
-/// The write Service comes first: kube-proxy applies the first change at once, and later ones a second apart.
 pub fn converge(group: &Group, work: &mut Work) {
     let spec = &group.observed.component.spec;
     let routed = routed_to(group);
-    let primary = group.serving_primary().or(routed.as_ref());
-    let mut services: Vec<_> = spec.services.iter().collect();
-    services.sort_by_key(|service| service.role != Role::Primary);
-    for wanted in services
-        .into_iter()
+    // The Service moves while the new primary waits for a witness, so that the two waits overlap.
+    let promoted = group.assignment().filter(|it| appointed::promoted_primary(it, &group.view).is_some());
+    let primary = promoted.map(|assignment| &assignment.primary.name).or(routed.as_ref());
+    for wanted in spec
+        .services
+        .iter()
         .map(|it| group.render.service(it, primary))
         .chain([group.render.headless_service()])
     {

@@ -10,7 +10,25 @@ use super::{Group, Work, routing};
 /// Agents need this long to find a new operator. Until then their silence says nothing.
 const WARM_UP: Duration = Duration::from_secs(10);
 
-pub fn is_warming_up(group: &Group) -> bool {
+/// A change of primary should be over by then.
+const HANDOVER: Duration = Duration::from_secs(2);
+
+/// Whether the status stays as it is for now, apart from the record.
+pub fn is_held_back(group: &Group) -> bool {
+    is_warming_up(group) || is_handing_over(group)
+}
+
+/// Describing each moment of it would take writes that the next step has to queue behind.
+fn is_handing_over(group: &Group) -> bool {
+    let Some(record) = group.observed.component.record().filter(|it| Some(*it) == group.record.as_ref())
+    else {
+        return false;
+    };
+    let began = record.election.as_ref().map(|it| it.since).or(record.successions.last().map(|it| it.at));
+    group.serving_primary().is_none() && began.is_some_and(|began| group.view.since(began) < HANDOVER)
+}
+
+fn is_warming_up(group: &Group) -> bool {
     group.view.listening_for < WARM_UP
         && group.seats.iter().any(|seat| seat.is_ready() && seat.agent.is_none())
 }
@@ -18,7 +36,7 @@ pub fn is_warming_up(group: &Group) -> bool {
 pub fn status(group: &Group, work: &Work) -> ComponentStatus {
     let component = group.observed.component;
     let previous = component.status.clone().unwrap_or_default();
-    if is_warming_up(group) {
+    if is_held_back(group) {
         return ComponentStatus { record: group.record.clone(), ..previous };
     }
     let (generation, now) = (component.metadata.generation, group.observed.now);
