@@ -58,10 +58,9 @@ async fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo => suite::demo().await,
         Task::Test(options) => suite::test(&options).await,
-        Task::Sim(Passed { arguments }) => cargo::command()
-            .args(["run", "--release", "--package", "ballast-sim", "--"])
-            .args(arguments)
-            .show(),
+        Task::Sim(Passed { arguments }) => {
+            cargo::command().args(["run", "--package", "ballast-sim", "--"]).args(arguments).show()
+        }
         Task::Chaos(Passed { arguments }) => suite::chaos(&arguments).await,
         Task::Bench(benchmark) => bench::run(benchmark).await,
         Task::Lint => lint::run(),

@@ -36,6 +36,7 @@ pub fn all() -> Vec<Test> {
         test!(postgresql::an_edit_rolls_the_pods_and_a_bad_one_halts),
         test!(scaling::out_and_in_past_the_primary),
         test!(scaling::kept_claims_are_used_again),
+        test!(scaling::a_larger_template_grows_the_volume),
         test!(deletion::do_not_terminate_survives_a_foreground_cascade),
         test!(deletion::removes_everything, "Delete"),
         test!(deletion::removes_everything, "WipeOut"),
