@@ -118,7 +118,7 @@ impl Postgresql {
         if shutdown == Shutdown::Clean && self.is_running() {
             // While clients are still served, so that the checkpoint of the shutdown has little to do.
             if let Err(error) = self.prepare_to_stop().await {
-                tracing::warn!(%error, "could not checkpoint before shutting down");
+                tracing::warn!(%error, "shutting down unprepared");
             }
             self.shut_down().await;
         }
@@ -126,9 +126,12 @@ impl Postgresql {
     }
 
     async fn prepare_to_stop(&mut self) -> Result<()> {
-        session::checkpoint().await?;
         // On a new timeline, followers fetch the current segment again from its start.
-        self.session().await?.execute("SELECT pg_switch_wal() WHERE NOT pg_is_in_recovery()").await
+        self.session().await?.execute("SELECT pg_switch_wal() WHERE NOT pg_is_in_recovery()").await?;
+        session::checkpoint().await?;
+        let caught_up = "SELECT NOT EXISTS (SELECT FROM pg_stat_replication, pg_control_checkpoint() \
+            WHERE state = 'streaming' AND flush_lsn < checkpoint_lsn)";
+        timeout(FOLLOWERS_GRACE, self.session().await?.until(caught_up, &[])).await?
     }
 
     async fn shut_down(&mut self) {
