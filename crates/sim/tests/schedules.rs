@@ -5,7 +5,8 @@ use ballast_sim::{Options, Sabotage, Tally, Violation, run};
 #[test]
 fn schedules_keep_the_invariants_and_recover() {
     let mut tally = Tally::default();
-    for seed in 0..1500 {
+    // The last once rebuilt a record from a member that had missed two elections.
+    for seed in (0..1500).chain([135_799]) {
         tally += run(seed, Options::default())
             .unwrap_or_else(|violation| panic!("`cargo xtask sim --seed {seed}`: {violation}"));
     }
