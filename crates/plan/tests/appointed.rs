@@ -45,7 +45,10 @@ fn view(record: &Record, states: &[(&str, State)]) -> View {
             failure: None,
             server_version: None,
         };
-        (id(name).name, Heard { report, link: Link::Open(Duration::ZERO), vouched: true })
+        (
+            id(name).name,
+            Heard { report, link: Link::Open(Duration::ZERO), probed_for: Duration::ZERO, vouched: true },
+        )
     });
     View {
         group: "group".into(),
@@ -121,11 +124,13 @@ fn the_last_primary_may_always_be_reappointed() {
 #[test]
 fn a_primary_is_suspected_only_when_the_operator_and_every_replica_have_lost_it() {
     let record = record(Office::Held);
-    for (silence, doubters, expected) in
-        [(5000, 1, Office::Held), (500, 2, Office::Held), (1000, 2, Office::Vacant)]
+    // In the second case, a routine ping happened to go out just as the primary fell silent.
+    for (silence, probed_for, doubters, expected) in
+        [(5000, 4000, 1, Office::Held), (1100, 100, 2, Office::Held), (1000, 1000, 2, Office::Vacant)]
     {
         let mut view = view(&record, &[("a", State::Starting), ("b", STANDBY), ("c", STANDBY)]);
         heard(&mut view, "a").link = Link::Open(Duration::from_millis(silence));
+        heard(&mut view, "a").probed_for = Duration::from_millis(probed_for);
         for name in &["b", "c"][..doubters] {
             heard(&mut view, name).report.primary_silent = true;
         }

@@ -103,7 +103,7 @@ fn empty_agent(ordinal: u64) -> Agent {
     };
     Agent {
         address: [127, 0, 0, 1].into(),
-        heard: Heard { report, link: Link::Open(Duration::ZERO), vouched: true },
+        heard: Heard { report, link: Link::Open(Duration::ZERO), probed_for: Duration::ZERO, vouched: true },
     }
 }
 

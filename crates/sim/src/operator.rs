@@ -211,6 +211,8 @@ impl World {
                 Heard {
                     report: Report::clone(line.report.as_ref()?),
                     link,
+                    // The quickest that it could be: as if the probe had gone out with the first ping that was missed.
+                    probed_for: line.silent_since.map_or(Duration::ZERO, |since| self.now - since),
                     vouched: line.vouched_at == Some(operator.cached.version),
                 },
             ))

@@ -39,8 +39,9 @@ pub async fn run(options: &Options) -> Result<bool> {
     let seed = options.seed.unwrap_or_else(rand::random);
     println!("seed {seed}");
     let mut rng = StdRng::seed_from_u64(seed);
-    let faults: Vec<Fault> =
-        (0..options.faults).filter_map(|_| Fault::ALL.choose(&mut rng).copied()).collect();
+    let mut faults: Vec<Fault> =
+        (0..options.faults).step_by(FAULTS_PER_CLUSTER).flat_map(|_| draw(&mut rng)).collect();
+    faults.truncate(options.faults);
     let mut totals = Totals::default();
     for (batch, major) in faults.chunks(FAULTS_PER_CLUSTER).zip((14..=18).rev().cycle()) {
         let site = Site::fresh().await?;
@@ -63,6 +64,16 @@ pub async fn run(options: &Options) -> Result<bool> {
     );
     println!("None of those writes is missing from any member, and no two members acknowledged at once.");
     Ok(true)
+}
+
+/// One cluster's faults. Only one is an outage of the API server: with each that follows soon
+/// after another, the kubelets and kube-proxy back off for longer, up to a minute.
+fn draw(rng: &mut StdRng) -> Vec<Fault> {
+    let any = std::iter::repeat_with(|| Fault::ALL.choose(rng).copied()).flatten();
+    let mut faults: Vec<Fault> =
+        any.filter(|fault| *fault != Fault::ApiOutage).take(FAULTS_PER_CLUSTER - 1).collect();
+    faults.insert(rng.random_range(0..FAULTS_PER_CLUSTER), Fault::ApiOutage);
+    faults
 }
 
 /// For the test suite.

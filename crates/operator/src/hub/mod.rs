@@ -52,6 +52,8 @@ struct LineState {
     asked_at: Option<Instant>,
     /// When the last answered ping was sent. An agent sends any new report before its answer.
     vouched_for: Option<Instant>,
+    /// When a planner first asked for the answer that is still missing.
+    probed_at: Option<Instant>,
     closed: bool,
 }
 
@@ -84,6 +86,7 @@ impl Hub {
                 heard: Heard {
                     report: state.report.clone()?,
                     link,
+                    probed_for: state.probed_at.map_or(Duration::ZERO, |probed| probed.elapsed()),
                     vouched: state.vouched_for > Some(record_seen),
                 },
             })
@@ -107,6 +110,7 @@ impl Hub {
 
     pub fn probe(&self, component: &Key, pod: &str) {
         if let Some(line) = self.line(component, pod) {
+            lock(&line.state).probed_at.get_or_insert_with(Instant::now);
             line.probe.notify_one();
         }
     }

@@ -112,7 +112,9 @@ impl Session<'_> {
         let mut state = lock(&self.line.state);
         let answered = state.asked_at.take_if(|_| message == ToOperator::Pong);
         let was_silent = answered.is_some_and(|asked| asked.elapsed() > Duration::from_millis(500));
-        state.vouched_for = answered.or(state.vouched_for);
+        if answered.is_some() {
+            (state.vouched_for, state.probed_at) = (answered, None);
+        }
         if let ToOperator::Report(report) = &message {
             state.report = Some((**report).clone());
         }

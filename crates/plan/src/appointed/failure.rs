@@ -91,7 +91,10 @@ pub fn is_unreachable(
     let verdicts: Vec<bool> =
         others.filter_map(|member| Some(view.current(&member, assignment)?.primary_silent)).collect();
     let silence = view.silence(&assignment.primary.name);
-    let is_overdue = silence >= view.suspect_after() / 2 * (1 + excess_failovers.min(MOST_EXTRA_SILENCE));
+    let probed_for = view.heard.get(&assignment.primary.name).map_or(silence, |heard| heard.probed_for);
+    let half = view.suspect_after() / 2;
+    let is_overdue =
+        probed_for.max(silence.saturating_sub(half)) >= half * (1 + excess_failovers.min(MOST_EXTRA_SILENCE));
     if verdicts.contains(&true) && !is_overdue {
         // A replica that is itself cut off may doubt for hours, while the primary answers every probe.
         let unanimous = !verdicts.contains(&false);

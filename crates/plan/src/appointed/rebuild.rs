@@ -93,7 +93,8 @@ fn unheard(newest: &Assignment, view: &View) -> BTreeSet<MemberId> {
     let mut silent: BTreeSet<MemberId> = newest.quorums().flat_map(|quorum| quorum.members.clone()).collect();
     silent.insert(newest.primary.clone());
     // The outgoing quorums are no safeguard: the lost record may have dropped them already.
-    let could_elect = newest.witnesses.members.iter().filter(|it| is_silent(it)).count() >= newest.witnesses.answers_needed();
+    let could_elect = newest.witnesses.members.iter().filter(|it| is_silent(it)).count()
+        >= newest.witnesses.answers_needed();
     if newest.office == Office::Vacant {
         silent.extend(newest.member_ids());
     } else if !is_silent(&newest.primary) && !could_elect {

@@ -20,6 +20,8 @@ pub enum Link {
 pub struct Heard {
     pub report: Report,
     pub link: Link,
+    /// How long the planner's own probe has gone unanswered. A routine ping may have been open for longer.
+    pub probed_for: Duration,
     /// The agent has answered a probe sent after the operator first saw the record, or its absence.
     pub vouched: bool,
 }
