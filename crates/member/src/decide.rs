@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use ballast_model::{Assignment, Incarnation, protocol::LEASE_WAIT};
+use ballast_model::{Assignment, Epoch, Incarnation, protocol::LEASE_WAIT};
 
 use crate::{
     Acks, Data, Duty, History, Member, Shutdown, Step,
@@ -14,6 +14,9 @@ const PRIMARY_LINGER: Duration = Duration::from_secs(20);
 /// How long a deleted witness stays, so that commits need not stall when it goes.
 const WITNESS_LINGER: Duration = Duration::from_secs(3);
 
+/// A former primary turns clients away for this long. The write Service may still lead to it, and
+/// a pool would keep the read-only connections for good.
+const ROUTES_SETTLE: Duration = Duration::from_secs(5);
 const ACCOUNTS_DELAY: Duration = Duration::from_secs(2);
 
 impl Member {
@@ -91,7 +94,7 @@ impl Member {
             Duty::Found => (self.data == Data::None && self.has_credentials).then_some(Step::Initialize),
             Duty::Fence => self.fence(),
             Duty::Lead => self.lead(assignment, now),
-            Duty::Follow => self.follow(assignment),
+            Duty::Follow => self.follow(assignment, now),
         }
     }
 
@@ -171,7 +174,7 @@ impl Member {
         (self.retained.as_ref() != Some(&others)).then_some(Step::Retain(others))
     }
 
-    fn follow(&self, assignment: &Assignment) -> Option<Step> {
+    fn follow(&self, assignment: &Assignment, now: Duration) -> Option<Step> {
         if let Server::Standby(standby) = &self.server {
             let works = standby.link.as_ref().is_some_and(|link| {
                 let moved =
@@ -179,7 +182,10 @@ impl Member {
                 link.term == assignment.term() && !link.stalled && !moved
             });
             if works && standby.pulse != Pulse::Unresponsive {
-                return None;
+                let is_unrouted = assignment.epoch() == Epoch(1) || now >= self.duty_since + ROUTES_SETTLE;
+                let may_open =
+                    standby.pulse == Pulse::Answering && standby.streamed_at.is_some() && is_unrouted;
+                return (may_open && !standby.open).then_some(Step::Open);
             }
         }
         if let Some(step) = self.fence() {

@@ -81,6 +81,7 @@ impl Member {
                 primary.in_force = Some(InForce::new(acks, offset));
             }
             (Step::Open, _, Server::Primary(primary)) => primary.open = true,
+            (Step::Open, _, Server::Standby(standby)) => standby.open = true,
             (Step::Detach, _, Server::Standby(standby)) => standby.link = None,
             (Step::Retain(members), ..) => self.retained = Some(members),
             (Step::Rewind(upstream), ..) => self.attach(upstream, term, now),

@@ -30,7 +30,9 @@ impl Member {
         match &self.server {
             Server::Primary(primary) => primary.open && primary.pulse == Pulse::Answering,
             Server::Standby(standby) => {
-                !self.needs_repair() && standby.streamed_at.is_some_and(|at| now < at + READY_WITHOUT_STREAM)
+                standby.open
+                    && !self.needs_repair()
+                    && standby.streamed_at.is_some_and(|at| now < at + READY_WITHOUT_STREAM)
             }
             Server::Uncertain => matches!(self.running, Some((Step::Promote(_), ..))),
             Server::Stopped => false,
@@ -73,6 +75,7 @@ impl Member {
                 Pulse::Starting => State::Starting,
                 Pulse::Answering if duty == Duty::Lead => State::Promoting,
                 Pulse::Answering => State::Standby {
+                    open: standby.open,
                     streaming: standby
                         .link
                         .as_ref()

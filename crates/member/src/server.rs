@@ -29,6 +29,7 @@ pub enum Pulse {
 #[derive(Clone, Debug)]
 pub struct Standby {
     pub pulse: Pulse,
+    pub open: bool,
     pub link: Option<Link>,
     pub received: u64,
     /// When it last streamed from a primary whose history it had checked.
@@ -74,7 +75,7 @@ impl InForce {
 
 impl Standby {
     pub fn starting() -> Self {
-        Self { pulse: Pulse::Starting, link: None, received: 0, streamed_at: None }
+        Self { pulse: Pulse::Starting, open: false, link: None, received: 0, streamed_at: None }
     }
 }
 

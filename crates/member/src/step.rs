@@ -76,7 +76,7 @@ pub enum Step {
     Locate,
     /// Compare a log that ends here with the primary's.
     Compare(Upstream, Position),
-    /// Follow the primary and admit readers, starting the server if need be.
+    /// Follow the primary. A server that has to be started for that is closed to clients.
     Follow(Upstream),
     /// Replay everything and become primary, closed to clients and waiting for these acknowledgements.
     /// Those who are to give them can follow as soon as this is done.
@@ -85,6 +85,7 @@ pub enum Step {
     Await(Acks),
     /// Keep the log for exactly these members.
     Retain(BTreeSet<Incarnation>),
+    /// Admit clients: writers on a primary, readers on a standby.
     Open,
     ApplyAccounts,
 }

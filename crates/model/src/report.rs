@@ -49,6 +49,8 @@ pub enum State {
     Fenced(Position),
     Standby {
         streaming: bool,
+        /// It admits readers.
+        open: bool,
     },
     /// Appointed, and on its way to being primary.
     Promoting,

@@ -78,7 +78,7 @@ fn office(decision: &Decision) -> (Office, &str) {
     (assignment.office, assignment.primary.name.as_str())
 }
 
-const STANDBY: State = State::Standby { streaming: false };
+const STANDBY: State = State::Standby { streaming: false, open: true };
 
 #[test]
 fn a_later_epoch_beats_a_longer_log() {

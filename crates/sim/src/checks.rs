@@ -108,8 +108,9 @@ impl World {
         let (assignment, replicas) = (&record.assignment, self.stored.spec.replicas);
         let states =
             self.nodes[..replicas].iter().filter_map(|node| Some(&node.agent.as_ref()?.report.state));
-        let working =
-            states.filter(|state| matches!(state, State::Primary(_) | State::Standby { streaming: true }));
+        let working = states.filter(|state| {
+            matches!(state, State::Primary(_) | State::Standby { streaming: true, open: true })
+        });
         let is_async = self.stored.spec.durability == Durability::Async && replicas > 1;
         match () {
             () if assignment.office != Office::Held || !(0..replicas).any(|it| self.can_acknowledge(it)) => {

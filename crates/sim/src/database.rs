@@ -261,7 +261,8 @@ impl World {
                 return Some(Outcome::InForceFrom(end?.offset));
             }
             (Step::Open, Server::Primary(primary)) => primary.open = true,
-            (Step::Retain(_) | Step::ApplyAccounts, Server::Standby(_) | Server::Primary(_)) => {}
+            (Step::Open | Step::Retain(_) | Step::ApplyAccounts, Server::Standby(_) | Server::Primary(_)) => {
+            }
             _ => return None,
         }
         Some(Outcome::Done)

@@ -69,6 +69,9 @@ impl Postgresql {
     }
 
     async fn try_perform(&mut self, step: &Step, context: &Context) -> Result<Outcome> {
+        if matches!(step, Step::Stop(_) | Step::Copy(_) | Step::Rewind(_)) {
+            self.settings.open = false;
+        }
         match step {
             Step::Start(acks) => return Ok(Outcome::Started { as_primary: self.start_to_lead(acks).await? }),
             Step::Locate => return Ok(Outcome::Located(self.locate().await?)),

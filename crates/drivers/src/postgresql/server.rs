@@ -153,6 +153,7 @@ impl Postgresql {
     /// Clears up after a server that ended by itself, and says how it did.
     pub(super) async fn bury(&mut self) -> String {
         let server = self.server.take();
+        self.settings.open = false;
         while let Err(error) = self.kill().await {
             tracing::warn!(%error, "the server's children have not all ended");
             sleep(Duration::from_secs(1)).await;

@@ -22,7 +22,7 @@ impl Postgresql {
     pub(super) async fn follow(&mut self, upstream: &Upstream, context: &Context) -> Result<()> {
         files::create_dir(&self.layout.config)?;
         files::write(&self.layout.passfile(), config::passfile(replication_password(context)?))?;
-        let settings = Settings { acks: None, upstream: Some(upstream.clone()), open: true };
+        let settings = Settings { acks: None, upstream: Some(upstream.clone()), open: self.settings.open };
         if !self.is_running() || self.session().await.is_err() {
             return self.start(settings).await;
         }

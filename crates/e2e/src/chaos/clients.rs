@@ -83,7 +83,11 @@ async fn write(client: u32, config: Config, deadline: Duration, history: watch::
                     history.push(Acknowledged { id, client, epoch, server, sent, at: Instant::now() })
                 });
             }
-            Ok(None) => sleep(AFTER_REFUSAL).await,
+            Ok(None) => {
+                // Kubernetes does not say when a Service has moved everywhere, so its client checks.
+                session.take_if(|_| client == 0);
+                sleep(AFTER_REFUSAL).await;
+            }
             Err(_) => session = None,
         }
         sleep(PACE).await;

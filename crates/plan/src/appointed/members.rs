@@ -123,6 +123,9 @@ fn replica_blocker(
         Some(_) if !assignment.is_witness(member) => {
             (Code::EngineStarting, "it is becoming a witness".to_owned())
         }
+        Some(_) if matches!(report.state, State::Standby { open: false, .. }) => {
+            (Code::EngineStarting, "it is about to admit readers".to_owned())
+        }
         Some(Follower::Current) => return None,
         Some(Follower::Lagging) => {
             (Code::ReplicaLagging, "it is more than 10 s behind in applying the log".to_owned())

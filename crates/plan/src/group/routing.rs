@@ -1,7 +1,7 @@
 //! Services, role labels and the disruption budget.
 
 use ballast_api::labels;
-use ballast_model::{Follower, MemberName, Role};
+use ballast_model::{Follower, MemberName, Role, State};
 use k8s_openapi::api::core::v1::Service;
 use kube::ResourceExt;
 
@@ -59,7 +59,12 @@ pub fn role(group: &Group, seat: &Seat) -> Option<Role> {
         return Some(Role::Primary);
     }
     let incarnation = assignment.members.get(&seat.name)?;
-    (primary.followers.get(incarnation) == Some(&Follower::Current)).then_some(Role::Secondary)
+    // The pod of a former primary may still be marked ready.
+    let is_open = group
+        .view
+        .live(&seat.name)
+        .is_none_or(|report| matches!(report.state, State::Standby { open: true, .. }));
+    (is_open && primary.followers.get(incarnation) == Some(&Follower::Current)).then_some(Role::Secondary)
 }
 
 fn converge_service(group: &Group, wanted: Service, work: &mut Work) {
