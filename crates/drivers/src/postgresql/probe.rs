@@ -10,7 +10,7 @@ use tokio_postgres::{Row, types::PgLsn};
 use super::{
     Error, Postgresql, Result,
     config::{SLOT_PREFIX, follower_of},
-    server::is_starting,
+    server::is_passing,
     session::Session,
 };
 
@@ -35,8 +35,7 @@ impl Postgresql {
             false => Ok(Health::Exited(self.bury().await)),
         };
         let health = health.unwrap_or_else(|error| match &error {
-            // A session that somebody ended says nothing about the server; the next look will.
-            _ if is_starting(&error) || self.session.as_ref().is_some_and(Session::is_closed) => {
+            _ if is_passing(&error) || self.session.as_ref().is_some_and(Session::is_closed) => {
                 Health::Starting
             }
             _ => Health::Unresponsive(error.to_string()),

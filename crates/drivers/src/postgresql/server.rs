@@ -107,7 +107,7 @@ impl Postgresql {
             }
             match self.session().await {
                 Ok(_) => return Ok(true),
-                Err(error) if is_starting(&error) => sleep(Duration::from_millis(50)).await,
+                Err(error) if is_passing(&error) => sleep(Duration::from_millis(50)).await,
                 Err(error) => return Err(error),
             }
         }
@@ -165,9 +165,11 @@ impl Postgresql {
     }
 }
 
-/// Whether a connection failed only because the server is starting or stopping.
-pub fn is_starting(error: &Error) -> bool {
-    matches!(error, Error::Sql(error) if error.code().is_none_or(|code| *code == SqlState::CANNOT_CONNECT_NOW))
+/// Whether a call failed only because the server is starting or stopping, or because somebody
+/// ended or cancelled the session. That says nothing against the server; the next call will.
+pub fn is_passing(error: &Error) -> bool {
+    let passing = [SqlState::CANNOT_CONNECT_NOW, SqlState::ADMIN_SHUTDOWN, SqlState::QUERY_CANCELED];
+    matches!(error, Error::Sql(error) if error.code().is_none_or(|code| passing.contains(code)))
 }
 
 /// Status may quote the server's own lines, but never a session's, which hold users' SQL.

@@ -8,7 +8,7 @@ use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::Api;
 use rand::{Rng, rngs::StdRng, seq::IteratorRandom};
 use rustix::process::Signal;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::Clients;
 use crate::harness::{Database, Process, eventually};
@@ -29,6 +29,8 @@ pub enum Fault {
 }
 
 use Fault::*;
+
+const LONGEST_FAULT: Duration = Duration::from_secs(20);
 
 impl Fault {
     pub const ALL: [Self; 11] = [
@@ -58,10 +60,13 @@ impl Fault {
         .await?;
         // Some end while the group is still reacting, and the others only once it has.
         let (length, outlasts) = (Duration::from_millis(rng.random_range(500..4000)), rng.random_bool(0.5));
-        let can_do_without = outlasts && db.witness_count().await? == 2;
+
         let last = async || {
             sleep(length).await;
-            if can_do_without { clients.more().await } else { Ok(()) }
+            // On the heels of another fault, waiting for this member can be the right thing to do.
+            timeout(if outlasts { LONGEST_FAULT } else { Duration::ZERO }, clients.more())
+                .await
+                .unwrap_or(Ok(()))
         };
         let (lab, node) = (&db.site.lab, db.node_of(&member).await?);
         let node_fault = async |begin, end| {

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use tokio::time::{Instant, sleep, timeout};
 
 /// Only there to end a test that will never pass. It is no claim about how long anything takes.
-const PATIENCE: Duration = Duration::from_secs(180);
+const PATIENCE: Duration = Duration::from_secs(300);
 const ATTEMPT: Duration = Duration::from_secs(30);
 
 /// Tries until `attempt` succeeds. If it never does, the error is its last one.

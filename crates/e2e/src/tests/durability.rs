@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use ballast_lab::NodeAction;
-use ballast_model::Code;
+use ballast_model::{Cause, Code};
 use kube::ResourceExt;
 use rustix::process::Signal;
 
@@ -136,6 +136,24 @@ pub async fn alter_system_cannot_switch_the_witnesses_off(site: Site) -> Result<
     eventually("the setting to be struck", async || db.connect().await?.expect(altered, "0").await).await?;
     db.has_witnesses(1).await?;
     writer.verify(&db).await
+}
+
+/// As administrators do to clear a database of sessions.
+pub async fn ending_the_agents_session_is_no_failure(site: Site) -> Result<()> {
+    let (db, writer) = started(&site, Manifest::postgresql(2)).await?;
+    let sql = db.connect().await?;
+    let mut ended = 0;
+    for action in ["pg_terminate_backend", "pg_cancel_backend"].repeat(2000) {
+        ended += sql
+            .column(&format!("SELECT {action}(pid) FROM pg_stat_activity WHERE usename = 'ballast'"))
+            .await?
+            .len();
+    }
+    ensure!(ended > 0, "the agent had no session");
+    writer.verify(&db).await?;
+    let successions = db.component().await?.record.context("no record")?.successions;
+    ensure!(successions.iter().all(|it| it.cause != Cause::ServerDown), "{successions:?}");
+    Ok(())
 }
 
 pub async fn a_lost_record_is_rebuilt(site: Site) -> Result<()> {

@@ -55,6 +55,7 @@ pub fn all() -> Vec<Test> {
         test!(durability::a_lagging_replica_leaves_the_read_service),
         test!(durability::alter_system_cannot_switch_the_witnesses_off),
         test!(durability::a_lost_record_is_rebuilt),
+        test!(durability::ending_the_agents_session_is_no_failure).extra(),
         test!(switchover::a_drain_finishes_unaided).alone(),
         test!(failover::node_power_cut, "14").alone().extra(),
         test!(failover::node_power_cut, "18").alone(),

@@ -51,7 +51,7 @@ pub async fn a_pause_leaves_the_servers_to_a_person(site: Site) -> Result<()> {
     // The operator has then seen the server down, which is when it would fail over.
     eventually("the stop to be seen", async || {
         ensure!(
-            db.summary().await?.blockers.iter().any(|it| it.code == Code::EngineError),
+            db.summary().await?.blockers.iter().any(|it| it.evidence.contains("keep the server running")),
             "it is not reported"
         );
         Ok(())
