@@ -1,6 +1,7 @@
 //! Ballast's agent. It is copied into an engine's unmodified image, and runs the database there.
 
 mod clock;
+mod disk;
 mod health;
 mod network;
 mod operator_link;

@@ -59,6 +59,11 @@ impl Volume {
         Ok(Self { file, stored, is_foreign, _lock: lock })
     }
 
+    /// A file of the agent's to try writes on, unless the volume is not Ballast's to write to.
+    pub fn touchstone(&self) -> Option<PathBuf> {
+        (!self.is_foreign).then(|| self.file.with_file_name("touchstone"))
+    }
+
     pub async fn store(&mut self, stored: Stored) -> io::Result<()> {
         if stored != self.stored && !self.is_foreign {
             let file = self.file.clone();

@@ -150,7 +150,7 @@ impl Member {
     }
 
     pub(crate) fn has_authority(&self, assignment: &Assignment, now: Duration) -> bool {
-        self.authority_ends(assignment).is_none_or(|end| now < end)
+        !self.outranked && self.authority_ends(assignment).is_none_or(|end| now < end)
     }
 
     fn authority_ends(&self, assignment: &Assignment) -> Option<Duration> {

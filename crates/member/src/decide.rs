@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use ballast_model::{Assignment, Epoch, Incarnation, protocol::LEASE_WAIT};
 
 use crate::{
-    Acks, Data, Duty, History, Member, Shutdown, Step,
+    Acks, Data, Duty, History, Member, Retry, Shutdown, Step,
     server::{Primary, Pulse, Server},
 };
 
@@ -86,7 +86,8 @@ impl Member {
         if self.is_leaving(now) {
             return self.stop(Shutdown::Clean);
         }
-        if assignment.paused || self.retry.as_ref().is_some_and(|retry| now < retry.not_before) {
+        let must_wait = |retry: &Retry| now < retry.not_before || (!retry.probed && self.wants_probes());
+        if assignment.paused || self.retry.as_ref().is_some_and(must_wait) {
             return None;
         }
         match self.duty() {
@@ -133,7 +134,8 @@ impl Member {
             Server::Stopped if self.data == Data::Usable && may_write => {
                 Some(Step::Start(Acks::of(assignment)))
             }
-            Server::Standby(standby) if standby.pulse == Pulse::Answering && may_write => {
+            // Some servers answer only once they are promoted.
+            Server::Standby(standby) if standby.pulse != Pulse::Unresponsive && may_write => {
                 Some(Step::Promote(Acks::of(assignment)))
             }
             Server::Primary(primary) if primary.pulse == Pulse::Answering => {
@@ -196,7 +198,7 @@ impl Member {
         let may_repair = !assignment.is_witness(&self.id);
         let repair = |step: Step| may_repair.then(|| self.stop(Shutdown::Immediate).unwrap_or(step));
         match (self.data, self.history) {
-            (Data::Foreign, _) => None,
+            (Data::Foreign, _) | (Data::Usable, Some(History::Ahead)) => None,
             (Data::None, _) | (Data::Usable, Some(History::TooOld)) => repair(Step::Copy(upstream)),
             (Data::Usable, Some(History::Diverged)) => repair(Step::Rewind(upstream)),
             (Data::Usable, Some(History::Continues)) => Some(Step::Follow(upstream)),

@@ -48,6 +48,8 @@ struct Retry {
     failure: Failure,
     attempts: u32,
     not_before: Duration,
+    /// The server has been looked at since. Otherwise retries could keep a hung one from being noticed.
+    probed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -72,6 +74,9 @@ pub struct Member {
     progress: Progress,
     server_version: Option<String>,
     terminating_since: Option<Duration>,
+    /// It has been offered a later term than it could store.
+    outranked: bool,
+    volume_stalled: bool,
 }
 
 impl Member {
@@ -94,6 +99,8 @@ impl Member {
             progress: Progress::default(),
             server_version: None,
             terminating_since: None,
+            outranked: false,
+            volume_stalled: false,
         }
     }
 
@@ -129,11 +136,22 @@ impl Member {
             self.retry = None;
         }
         if new_term {
+            self.outranked = false;
             self.fenced_at = None;
             self.history = None;
             self.contact.forget_term();
         }
         self.assignment = Some(assignment);
+    }
+
+    /// An assignment that [`Member::consider`] accepted could not be put on the volume.
+    pub fn could_not_persist(&mut self, offered: &Assignment) {
+        self.outranked |= offered.term() > self.term();
+    }
+
+    /// Writes to the volume have begun, or ceased, to hang.
+    pub fn volume_stalled(&mut self, stalled: bool) {
+        self.volume_stalled = stalled;
     }
 
     pub fn data_discarded(&mut self) {

@@ -121,6 +121,9 @@ impl Member {
                 self.forget_log();
             }
         }
+        if let Some(retry) = &mut self.retry {
+            retry.probed = true;
+        }
     }
 
     fn probed_standby(&mut self, streaming: bool, received: u64, now: Duration) {
@@ -225,6 +228,7 @@ impl Member {
             failure: Failure { action: action.to_owned(), evidence },
             attempts,
             not_before: now + delay,
+            probed: false,
         });
     }
 

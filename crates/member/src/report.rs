@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ballast_model::{self as model, Assignment, Report, State, WitnessChange};
+use ballast_model::{self as model, Assignment, Failure, Report, State, WitnessChange};
 
 use crate::{
     Acks, Data, Duty, History, Member, Step,
@@ -20,7 +20,7 @@ impl Member {
             state: self.state(now),
             primary_silent: self.is_primary_silent(now),
             terminating: self.terminating_since.is_some(),
-            failure: self.retry.as_ref().map(|retry| retry.failure.clone()),
+            failure: self.failure(),
             server_version: self.server_version.clone(),
         }
     }
@@ -28,6 +28,7 @@ impl Member {
     /// Whether Kubernetes should count the pod as ready.
     pub fn is_ready(&self, now: Duration) -> bool {
         match &self.server {
+            _ if self.volume_stalled => false,
             Server::Primary(primary) => primary.open && primary.pulse == Pulse::Answering,
             Server::Standby(standby) => {
                 standby.open
@@ -37,6 +38,11 @@ impl Member {
             Server::Uncertain => matches!(self.running, Some((Step::Promote(_), ..))),
             Server::Stopped => false,
         }
+    }
+
+    fn failure(&self) -> Option<Failure> {
+        let stall = || Failure { action: "write to its volume".into(), evidence: "the write hangs".into() };
+        self.volume_stalled.then(stall).or_else(|| Some(self.retry.as_ref()?.failure.clone()))
     }
 
     fn needs_repair(&self) -> bool {
@@ -66,7 +72,9 @@ impl Member {
             return State::Fenced(position);
         }
         match &self.server {
+            _ if self.volume_stalled => State::Unresponsive,
             _ if self.needs_repair() => State::Diverged,
+            _ if self.history == Some(History::Ahead) => State::Ahead,
             Server::Stopped => State::Stopped,
             Server::Uncertain if matches!(self.running, Some((Step::Promote(_), ..))) => State::Promoting,
             Server::Uncertain => State::Starting,

@@ -119,6 +119,8 @@ pub enum History {
     Continues,
     /// It has records that the primary never had.
     Diverged,
+    /// It has more of the primary's own epoch than the primary, whose volume must have gone back in time.
+    Ahead,
     /// The primary no longer has what comes next.
     TooOld,
 }

@@ -69,6 +69,7 @@ codes! {
     EngineError: Fault, "Fix what the engine names; the agent keeps trying.";
     AgentUnreachable: Fault, "Read the pod's log, and check that it can resolve and reach the operator's Service on port 7470.";
     DataLost: Fault, "Bring back a volume of this cluster. To start again with no data, delete the cluster.";
+    PrimaryBehind: Fault, "To go on from the replicas' data, delete the primary's claim and pod. To go on from the primary's, delete theirs.";
     WitnessMissing: Fault, "Bring the missing members back.";
     FailoverDamped: Fault, "Find out why primaries keep failing; status.record.successions lists them.";
     ReplicationBroken: Fault, "Check that the members can reach each other, on the database's port and on 7470.";

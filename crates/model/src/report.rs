@@ -41,6 +41,8 @@ pub enum State {
     Copying(Progress),
     /// Its log cannot continue into the primary's. It is repaired once it is no witness.
     Diverged,
+    /// It holds writes of this epoch that the primary has lost. It is never repaired.
+    Ahead,
     Rewinding,
     Stopped,
     Starting,

@@ -178,3 +178,30 @@ fn empty_volumes_never_replace_a_group_that_had_data() {
     let decision = decide(Some(&record), &view);
     assert_eq!((office(&decision).0, decision.blockers[0].code), (Office::Held, Code::DataLost));
 }
+
+fn serving(followers: &[&str], absent: &[&str]) -> State {
+    State::Primary(Primary {
+        open: true,
+        accounts_applied: true,
+        witnesses: WitnessChange::Complete,
+        followers: followers.iter().map(|name| (id(name).incarnation, Follower::Current)).collect(),
+        absent: absent.iter().map(|name| id(name).incarnation).collect(),
+    })
+}
+
+#[test]
+fn a_member_that_streams_while_it_is_rewound_is_no_witness_yet() {
+    let mut record = record(Office::Held);
+    record.assignment.witnesses.members.remove(&id("c"));
+    for (state, expected) in [(State::Rewinding, false), (STANDBY, true)] {
+        let view = view(&record, &[("a", serving(&["b", "c"], &[])), ("b", STANDBY), ("c", state)]);
+        assert_eq!(decide(Some(&record), &view).record.unwrap().assignment.is_witness(&id("c")), expected);
+    }
+}
+
+#[test]
+fn a_primary_that_has_lost_writes_never_goes_alone() {
+    let record = record(Office::Held);
+    let view = view(&record, &[("a", serving(&[], &["b", "c"])), ("b", State::Ahead)]);
+    assert_eq!(decide(Some(&record), &view).record, Some(record));
+}

@@ -54,12 +54,10 @@ impl Renderer<'_> {
         v1::ServiceSpec { selector: Some(selector), ports: Some(ports.collect()), ..Default::default() }
     }
 
-    /// One member at a time may be evicted. It is an integer `minAvailable` because anything else
-    /// needs a scale subresource, and would block every drain.
-    pub fn budget(&self) -> PodDisruptionBudget {
-        let all_but_one = i32::try_from(self.component.spec.replicas.saturating_sub(1)).unwrap_or(i32::MAX);
+    /// It is an integer `minAvailable` because anything else needs a scale subresource, and would block every drain.
+    pub fn budget(&self, min_available: u32) -> PodDisruptionBudget {
         let spec = PodDisruptionBudgetSpec {
-            min_available: Some(IntOrString::Int(all_but_one)),
+            min_available: Some(IntOrString::Int(i32::try_from(min_available).unwrap_or(i32::MAX))),
             selector: Some(self.label_selector()),
             unhealthy_pod_eviction_policy: Some("AlwaysAllow".into()),
             max_unavailable: None,

@@ -34,6 +34,7 @@ pub enum Input {
     Echo(Echo),
     Beat { beat: Beat, from: IpAddr, reply: oneshot::Sender<Echo> },
     PrimaryHungUp,
+    VolumeStalled(bool),
     Terminate,
 }
 
@@ -152,6 +153,7 @@ impl Supervisor {
                 }
             }
             Input::PrimaryHungUp => self.member.primary_hung_up(),
+            Input::VolumeStalled(stalled) => self.member.volume_stalled(stalled),
             Input::Terminate => self.member.terminate(now),
         }
     }
@@ -175,7 +177,7 @@ impl Supervisor {
         if let Err(error) = self.volume.store(stored).await {
             self.volume_failure =
                 Some(Failure { action: "store its assignment".into(), evidence: error.to_string() });
-            return;
+            return self.member.could_not_persist(&assignment);
         }
         self.volume_failure = None;
         self.addresses = addresses;

@@ -18,7 +18,7 @@ use tokio::{
 
 use super::{Input, Supervisor, outputs::Outputs};
 use crate::{
-    clock, health, network, operator_link::OperatorLink, options::Options, peers::Peers, volume::Volume,
+    clock, disk, health, network, operator_link::OperatorLink, options::Options, peers::Peers, volume::Volume,
 };
 
 /// The pace of heartbeats, and of noticing that a deadline has passed.
@@ -59,6 +59,9 @@ async fn run_with(mut driver: impl Driver, options: Arc<Options>, volume: Volume
         watchdog: None,
     };
     let (sender, inputs) = mpsc::channel(QUEUED_INPUTS);
+    if let Some(file) = volume.touchstone() {
+        tokio::spawn(disk::watch(file, sender.clone()));
+    }
     start_tasks(&options, &outputs, sender).await?;
     let (progress_sender, progress) = watch::channel(Progress::default());
 

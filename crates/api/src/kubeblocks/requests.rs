@@ -8,7 +8,8 @@ use super::findings::Findings;
 use crate::labels::{self, Labels};
 
 const DEFAULT_SUSPECT_AFTER_MS: u32 = 2000;
-const SUSPECT_AFTER_MS: RangeInclusive<u32> = 1000..=600_000;
+/// After longer, the connections between agents and to the operator have timed out anyway.
+const SUSPECT_AFTER_MS: RangeInclusive<u32> = 1000..=10_000;
 
 /// KubeBlocks' annotations that change what a cluster is. Ignoring the first would answer a
 /// request for a restore with an empty database.

@@ -9,7 +9,7 @@ use postgres_protocol::{
 };
 use rustix::process::{getgid, getuid};
 
-use super::{Error, Postgresql, Result, blocking, rejoin::replication_password};
+use super::{Error, Postgresql, Result, blocking, upstream::replication_password};
 use crate::{
     Context, Driver, files,
     process::{Line, Process},

@@ -123,10 +123,14 @@ const DEFAULTS: [(&str, &str); 15] = [
     ("default_text_search_config", "pg_catalog.english"),
 ];
 
+/// Recovery fails without these, if there are logical slots or prepared transactions.
+pub const FOR_RECOVERY: [&str; 3] =
+    ["wal_level=logical", "max_replication_slots=40", "max_prepared_transactions=100"];
+
 /// What the agent rests on. The command line outranks even `ALTER SYSTEM`.
 pub fn fixed(layout: &Layout) -> Vec<String> {
     let path = |name: &str, path: &Path| format!("{name}={}", path.display());
-    vec![
+    [
         path("config_file", &layout.main_config()),
         path("hba_file", &layout.hba()),
         path("ident_file", &layout.data.join("pg_ident.conf")),
@@ -134,19 +138,19 @@ pub fn fixed(layout: &Layout) -> Vec<String> {
         format!("port={PORT}"),
         "listen_addresses=*".into(),
         "hot_standby=on".into(),
-        "wal_level=logical".into(),
-        "max_replication_slots=40".into(),
         // A standby may not have less of these than its primary, so they are the same on every member.
         "max_connections=200".into(),
         "max_wal_senders=40".into(),
         "max_worker_processes=16".into(),
         "max_locks_per_transaction=128".into(),
-        "max_prepared_transactions=100".into(),
         "fsync=on".into(),
         "full_page_writes=on".into(),
         // A restart that the agent did not order would open with nobody's leave.
         "restart_after_crash=off".into(),
     ]
+    .into_iter()
+    .chain(FOR_RECOVERY.map(String::from))
+    .collect()
 }
 
 fn sized(environment: &Environment) -> [(&'static str, String); 8] {

@@ -14,6 +14,7 @@ mod server;
 mod session;
 mod standby;
 mod timelines;
+mod upstream;
 mod wal;
 
 use std::{collections::BTreeSet, io};

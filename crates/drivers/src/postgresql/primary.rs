@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use ballast_member::Acks;
 use ballast_model::Incarnation;
+use rustix::process::Signal;
 use tokio::time::{sleep, timeout};
 
 use super::{
@@ -13,6 +14,7 @@ use super::{
     session::{self, DEADLINE},
     timelines::Timelines,
 };
+use crate::files;
 
 /// Keeps the checkpoint that follows a promotion out of the way of the first commits.
 const CHECKPOINT_DELAY: Duration = Duration::from_secs(2);
@@ -33,17 +35,15 @@ impl Postgresql {
         let history = Timelines::read(&self.layout.wal)?.up_to(end.epoch);
         if history.store(&self.layout.wal, end.epoch)? {
             self.start(Settings::default()).await?;
-            while !self.answers_within(DEADLINE).await? {}
         }
+        let takes_connections = self.replays().await?;
         history.fill(&self.layout.wal, end.epoch, acks.epoch)?;
-        self.reload(Settings { acks: Some(acks.clone()), upstream: None, open: false }).await?;
-        let session = self.session().await?;
-        // Readers can hold up replay, and replay must finish first.
-        let end_sessions = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity \
-            WHERE backend_type IN ('client backend', 'walsender') AND pid <> pg_backend_pid()";
-        session
-            .execute(&format!("{end_sessions}; SELECT pg_wal_replay_resume(); SELECT pg_promote(false)"))
-            .await?;
+        let leading = Settings { acks: Some(acks.clone()), upstream: None, open: false };
+        if takes_connections {
+            self.promote_by_query(leading).await?
+        } else {
+            self.promote_by_signal(leading).await?
+        }
         self.retain(&acks.from).await?;
         self.session().await?.until("SELECT NOT pg_is_in_recovery()", &[]).await?;
         // Until this checkpoint, `pg_rewind` before version 16 takes the server to be on its old timeline.
@@ -54,6 +54,22 @@ impl Postgresql {
                 .inspect_err(|error| tracing::warn!(%error, "could not checkpoint after promotion"))
         });
         self.confirm(acks).await
+    }
+
+    async fn promote_by_query(&mut self, leading: Settings) -> Result<()> {
+        self.reload(leading).await?;
+        // Readers can hold up replay, and replay must finish first.
+        let end_sessions = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity \
+                            WHERE backend_type IN ('client backend', 'walsender') AND pid <> pg_backend_pid()";
+        let promote = format!("{end_sessions}; SELECT pg_wal_replay_resume(); SELECT pg_promote(false)");
+        self.session().await?.execute(&promote).await
+    }
+
+    async fn promote_by_signal(&mut self, leading: Settings) -> Result<()> {
+        files::write(&self.layout.data.join("promote"), "")?;
+        self.server.iter().for_each(|server| server.signal(Signal::USR1));
+        while !self.answers_within(DEADLINE).await? {}
+        self.reload(leading).await
     }
 
     pub(super) async fn await_acks(&mut self, acks: &Acks) -> Result<u64> {

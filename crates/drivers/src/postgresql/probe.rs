@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, time::Duration};
 
 use ballast_member::{Follower, Health, Probe};
 use ballast_model::{Epoch, Incarnation};
+use rustix::process::Signal;
 use tokio::time::{Instant, sleep};
-use tokio_postgres::{Row, types::PgLsn};
+use tokio_postgres::{Row, error::SqlState, types::PgLsn};
 
 use super::{
     Error, Postgresql, Result,
@@ -48,9 +49,14 @@ impl Postgresql {
 
     async fn ask(&mut self) -> Result<Health> {
         if self.session.is_some() && self.connected_at.elapsed() > RECONNECT_EVERY {
-            // A refusal, such as for too many clients, is an answer too.
-            if let Err(hung @ Error::Timeout(_)) = Session::local().await {
-                return Err(hung);
+            match Session::local().await {
+                Err(hung @ Error::Timeout(_)) => return Err(hung),
+                // A smart shutdown admits nobody, and would wait for ever for the agent's own session.
+                Err(Error::Sql(error)) if error.code() == Some(&SqlState::CANNOT_CONNECT_NOW) => {
+                    self.server.iter().for_each(|server| server.signal(Signal::INT));
+                }
+                // Any other refusal, such as for too many clients, is an answer.
+                _ => {}
             }
             self.connected_at = Instant::now();
         }

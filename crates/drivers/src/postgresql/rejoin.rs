@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use ballast_member::{History, Upstream};
-use ballast_model::{Epoch, Password, Position, Progress};
+use ballast_model::{Position, Progress};
 
 use super::{
     Error, Postgresql, Result,
-    config::{conninfo, slot_name},
+    config::{FOR_RECOVERY, conninfo, slot_name},
     control::Control,
     session::Session,
-    timelines::{self, Timelines},
-    wal,
+    upstream::replication_password,
 };
 use crate::{
     Context, Driver, files,
@@ -21,25 +20,6 @@ use crate::{
 /// A rewound server that neither opens nor streams for this long never will.
 const REWOUND_PATIENCE: Duration = Duration::from_secs(60);
 
-pub fn replication_password(context: &Context) -> Result<&Password> {
-    context
-        .replication_password
-        .as_ref()
-        .ok_or_else(|| Error::Unexpected("the operator has not sent the replication password".into()))
-}
-
-/// Connects, and checks that this is the primary of the epoch. Returns how far it has written.
-async fn reach(upstream: &Upstream, context: &Context) -> Result<(Session, u64)> {
-    let primary = Session::remote(upstream.address, replication_password(context)?).await?;
-    match primary.write_position().await? {
-        (timeline, offset) if timeline == upstream.epoch => Ok((primary, offset)),
-        (timeline, _) => Err(Error::Unexpected(format!(
-            "{} writes timeline {timeline}, not {}",
-            upstream.address, upstream.epoch
-        ))),
-    }
-}
-
 impl Postgresql {
     pub(super) async fn compare(
         &mut self,
@@ -47,29 +27,24 @@ impl Postgresql {
         end: Position,
         context: &Context,
     ) -> Result<History> {
-        let (primary, written) = reach(upstream, context).await?;
-        let facts = "SELECT (SELECT system_identifier FROM pg_control_system()), \
-            (SELECT name FROM pg_ls_waldir() WHERE length(name) = 24 ORDER BY substr(name, 9) COLLATE \"C\" LIMIT 1), \
-            CASE WHEN $1 <> '' THEN encode(pg_read_binary_file('pg_wal/' || $1), 'escape') ELSE '' END";
-        let history_file =
-            if upstream.epoch > Epoch(1) { timelines::file_name(upstream.epoch) } else { String::new() };
-        let row = primary.row(facts, &[&history_file]).await?;
-        let (theirs, ours) =
-            (row.try_get::<_, i64>(0)?.cast_unsigned(), Control::read(&self.layout.data)?.system_identifier);
+        let primary = self.reach(upstream, context).await?;
+        let (theirs, ours) = (primary.system_identifier, Control::read(&self.layout.data)?.system_identifier);
         if theirs != ours {
             return Err(Error::Unexpected(format!(
                 "the primary's system identifier is {theirs}, and this volume's is {ours}"
             )));
         }
-        let history = Timelines::parse(upstream.epoch, row.try_get(2)?)?;
-        if !history.contains(end) || end.offset > written {
+        if !primary.history.contains(end) {
             return Ok(History::Diverged);
         }
-        if wal::segment_start(row.try_get(1)?).is_some_and(|oldest| end.offset < oldest) {
+        if end.offset > primary.flushed {
+            return Ok(History::Ahead);
+        }
+        if end.offset < primary.oldest {
             return Ok(History::TooOld);
         }
         // A primary that was itself copied lacks the files of earlier timelines, which a receiver would ask for.
-        if history.store(&self.layout.wal, end.epoch)? {
+        if primary.history.store(&self.layout.wal, end.epoch)? {
             self.kill().await?;
         }
         Ok(History::Continues)
@@ -77,7 +52,7 @@ impl Postgresql {
 
     pub(super) async fn copy(&mut self, upstream: &Upstream, context: &Context) -> Result<()> {
         // Nothing is erased until the primary has answered.
-        reach(upstream, context).await?;
+        self.reach(upstream, context).await?;
         self.clear_data().await?;
         let mut command = self.layout.command("pg_basebackup");
         command
@@ -112,7 +87,8 @@ impl Postgresql {
 
     /// If this fails once it has begun, the data is left marked incomplete, and so is copied afresh.
     pub(super) async fn rewind(&mut self, upstream: &Upstream, context: &Context) -> Result<()> {
-        let (primary, _) = reach(upstream, context).await?;
+        self.reach(upstream, context).await?;
+        let primary = Session::remote(upstream.address, replication_password(context)?).await?;
         primary
             .until(
                 "SELECT timeline_id::text = $1 FROM pg_control_checkpoint()",
@@ -124,11 +100,8 @@ impl Postgresql {
         self.prepare_data()?;
         files::remove(&self.layout.standby_signal())?;
         // Finishes crash recovery, keeping the log that the rewind reads.
-        let mut recover = self.layout.single_user(&[
-            "wal_keep_size=1TB",
-            "shared_buffers=16MB",
-            "recovery_init_sync_method=syncfs",
-        ]);
+        let settings = ["wal_keep_size=1TB", "shared_buffers=16MB", "recovery_init_sync_method=syncfs"];
+        let mut recover = self.layout.single_user(&[settings, FOR_RECOVERY].concat());
         Process::spawn(recover.envs(self.passwd_entry()?), |_| Line::Evidence)?.finish("").await?;
         let mut rewind = self.layout.command("pg_rewind");
         rewind

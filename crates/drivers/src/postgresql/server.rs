@@ -8,7 +8,7 @@ use std::{
 };
 
 use ballast_member::Shutdown;
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::error::SqlState;
 
@@ -26,6 +26,8 @@ use crate::{
 
 /// After its last checkpoint a primary waits for every follower to confirm it, dead ones too.
 const FOLLOWERS_GRACE: Duration = Duration::from_millis(500);
+
+const HOT_STANDBY_PATIENCE: Duration = Duration::from_secs(1);
 
 impl Postgresql {
     pub(super) async fn start(&mut self, settings: Settings) -> Result<()> {
@@ -114,13 +116,31 @@ impl Postgresql {
         Ok(false)
     }
 
+    /// Waits until a standby has chosen its timeline and replays. Returns whether it takes connections,
+    /// which with many subtransactions open it never does before a primary tells it more.
+    pub(super) async fn replays(&mut self) -> Result<bool> {
+        while !self.answers_within(HOT_STANDBY_PATIENCE).await? {
+            if self
+                .session()
+                .await
+                .is_err_and(|error| error.to_string().contains("not yet accepting connections"))
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     pub(super) async fn stop(&mut self, shutdown: Shutdown) -> Result<()> {
         if shutdown == Shutdown::Clean && self.is_running() {
             // While clients are still served, so that the checkpoint of the shutdown has little to do.
+            let consumers = self.foreign_senders().await.unwrap_or_default();
             if let Err(error) = self.prepare_to_stop().await {
                 tracing::warn!(%error, "shutting down unprepared");
             }
-            self.shut_down().await;
+            if timeout(DEADLINE, self.shut_down(&consumers)).await.is_err() {
+                tracing::warn!("the server did not shut down in time, and is killed");
+            }
         }
         self.kill().await
     }
@@ -134,11 +154,20 @@ impl Postgresql {
         timeout(FOLLOWERS_GRACE, self.session().await?.until(caught_up, &[])).await?
     }
 
-    async fn shut_down(&mut self) {
+    /// The shutdown waits for ever for a logical consumer that confirms nothing.
+    async fn foreign_senders(&mut self) -> Result<Vec<i32>> {
+        let senders = "SELECT pid FROM pg_stat_replication WHERE NOT starts_with(application_name, $1)";
+        self.session().await?.column(senders, &[SLOT_PREFIX]).await
+    }
+
+    async fn shut_down(&mut self, consumers: &[i32]) {
         let Some(server) = &mut self.server else { return };
         server.signal(Signal::INT);
         let mut checkpointed = false;
         while timeout(FOLLOWERS_GRACE, server.wait()).await.is_err() && !checkpointed {
+            for sender in consumers.iter().copied().filter_map(Pid::from_raw) {
+                let _ = kill_process(sender, Signal::TERM);
+            }
             checkpointed = Control::read(&self.layout.data).is_ok_and(|control| control.is_shut_down);
         }
     }

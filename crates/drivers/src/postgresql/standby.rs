@@ -12,8 +12,8 @@ use super::{
     Postgresql, Result, blocking,
     config::{self, Settings},
     control::Control,
-    rejoin::replication_password,
     session::{DEADLINE, POLL},
+    upstream::replication_password,
     wal,
 };
 use crate::{Context, files};

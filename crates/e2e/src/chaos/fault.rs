@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::Clients;
 use crate::harness::{Database, Process, eventually};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Fault {
     KillServer,
     KillAgent,
@@ -33,20 +33,6 @@ use Fault::*;
 const LONGEST_FAULT: Duration = Duration::from_secs(20);
 
 impl Fault {
-    pub const ALL: [Self; 11] = [
-        KillServer,
-        KillAgent,
-        FreezeAgent,
-        DeletePod,
-        NodeOff,
-        NodeCut,
-        NodeFreeze,
-        CutOneWay,
-        WipeVolume,
-        KillOperator,
-        ApiOutage,
-    ];
-
     /// Returns what it struck: the primary, two times in three.
     pub async fn strike(self, db: &Database, clients: &Clients, rng: &mut StdRng) -> Result<String> {
         let (aims_at_primary, any) = (rng.random_ratio(2, 3), db.member(rng.random_range(0..3)));

@@ -7,6 +7,7 @@ mod history;
 use std::{collections::BTreeMap, time::Instant};
 
 use anyhow::Result;
+use clap::ValueEnum;
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use self::{clients::Clients, fault::Fault};
@@ -69,7 +70,7 @@ pub async fn run(options: &Options) -> Result<bool> {
 /// One cluster's faults. Only one is an outage of the API server: with each that follows soon
 /// after another, the kubelets and kube-proxy back off for longer, up to a minute.
 fn draw(rng: &mut StdRng) -> Vec<Fault> {
-    let any = std::iter::repeat_with(|| Fault::ALL.choose(rng).copied()).flatten();
+    let any = std::iter::repeat_with(|| Fault::value_variants().choose(rng).copied()).flatten();
     let mut faults: Vec<Fault> =
         any.filter(|fault| *fault != Fault::ApiOutage).take(FAULTS_PER_CLUSTER - 1).collect();
     faults.insert(rng.random_range(0..FAULTS_PER_CLUSTER), Fault::ApiOutage);
@@ -78,7 +79,7 @@ fn draw(rng: &mut StdRng) -> Vec<Fault> {
 
 /// For the test suite.
 pub async fn one_of_each(site: Site) -> Result<()> {
-    endure(&site, 18, &Fault::ALL, &mut StdRng::from_os_rng(), &mut Totals::default()).await
+    endure(&site, 18, Fault::value_variants(), &mut StdRng::from_os_rng(), &mut Totals::default()).await
 }
 
 async fn endure(

@@ -24,6 +24,24 @@ pub struct Memory {
     pub resident: u64,
 }
 
+/// It thaws when dropped, even if its container has gone.
+pub struct FrozenVolume(fs::File);
+
+impl FrozenVolume {
+    fn set(&self, state: &str) -> Result<()> {
+        let mut fsfreeze = std::process::Command::new("fsfreeze");
+        let status = fsfreeze.args([state, "/proc/self/fd/0"]).stdin(self.0.try_clone()?).status()?;
+        ensure!(status.success(), "fsfreeze {state} failed");
+        Ok(())
+    }
+}
+
+impl Drop for FrozenVolume {
+    fn drop(&mut self) {
+        let _ = self.set("--unfreeze");
+    }
+}
+
 impl Process {
     pub fn all_in(pod: &Pod) -> Result<Vec<Self>> {
         let cgroup = format!("/pod{}/", pod.uid().context("the pod has no UID")?);
@@ -72,6 +90,16 @@ impl Process {
         // Its id may have passed to another process since it was found.
         ensure!(Self::read(self.id, &self.cgroup).is_some(), "{:?} has ended", self.arguments);
         Ok(kill_process(self.id, signal)?)
+    }
+
+    /// Makes every write to the volume at this path in its container hang.
+    pub fn freeze_volume(&self, path: &str) -> Result<FrozenVolume> {
+        let folder = fs::File::open(format!("/proc/{}/root/{path}", self.id.as_raw_nonzero()))?;
+        // The host's own disk must never be frozen.
+        let is_loop_device = rustix::fs::major(rustix::fs::fstat(&folder)?.st_dev) == 7;
+        ensure!(is_loop_device, "{path} is not one of the lab's volumes");
+        let volume = FrozenVolume(folder);
+        volume.set("--freeze").map(|()| volume)
     }
 
     pub fn memory(&self) -> Result<Memory> {

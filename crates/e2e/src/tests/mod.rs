@@ -6,6 +6,7 @@ mod deletion;
 mod durability;
 mod failover;
 mod founding;
+mod hangs;
 mod platform;
 mod postgresql;
 mod scaling;
@@ -56,6 +57,13 @@ pub fn all() -> Vec<Test> {
         test!(durability::alter_system_cannot_switch_the_witnesses_off),
         test!(durability::a_lost_record_is_rebuilt),
         test!(durability::ending_the_agents_session_is_no_failure).extra(),
+        test!(hangs::a_replica_returns_to_a_primary_with_no_free_connection).extra(),
+        test!(hangs::a_stuck_logical_consumer_holds_up_no_switchover).extra(),
+        test!(hangs::a_winner_that_cannot_reach_hot_standby_is_promoted).extra(),
+        test!(hangs::a_smart_shutdown_ends).extra(),
+        test!(hangs::a_primary_put_back_in_time_erases_nobody).extra(),
+        test!(hangs::a_primary_whose_volume_hangs_is_replaced).alone().extra(),
+        test!(hangs::a_former_primary_with_a_logical_slot_is_rewound).alone().extra(),
         test!(switchover::a_drain_finishes_unaided).alone(),
         test!(failover::node_power_cut, "14").alone().extra(),
         test!(failover::node_power_cut, "18").alone(),

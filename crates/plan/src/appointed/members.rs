@@ -67,6 +67,13 @@ pub fn member_blocker(
                 &format!("could not {}: {}", failure.action, failure.evidence),
             );
         }
+        (State::Ahead, _) => {
+            let evidence = format!(
+                "it holds writes that the primary, {}, has lost, as if that volume were an older snapshot",
+                assignment.primary.name
+            );
+            return blocker(Code::PrimaryBehind, &evidence);
+        }
         (State::Initializing, _) => return blocker(Code::Initializing, "creating the database"),
         (State::Copying(_), _) => return blocker(Code::Copying, "waiting for the primary's checkpoint"),
         (State::Diverged | State::Rewinding, _) => {

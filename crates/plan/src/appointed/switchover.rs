@@ -21,7 +21,9 @@ pub fn consider(record: &mut Record, view: &View, decision: &mut Decision) {
             if is_optional { view.departure(name).is_none() } else { !view.is_leaving(name) };
         let is_asked_for = cause != Cause::Requested || request.is_some_and(|it| it.member == *name);
         let is_current = state.followers.get(&member.incarnation) == Some(&Follower::Current);
-        is_better_placed && is_asked_for && is_current && view.current(member, assignment).is_some()
+        let is_standby =
+            view.current(member, assignment).is_some_and(|it| matches!(it.state, State::Standby { .. }));
+        is_better_placed && is_asked_for && is_current && is_standby
     });
     let candidate = candidates.min_by_key(|member| view.departure(&member.name).is_some());
     // Unless time is short, a change of witnesses finishes first: only one thing is disturbed at a time.
@@ -49,6 +51,7 @@ pub fn complete(record: &mut Record, view: &View, decision: &mut Decision) {
     let report = view.current(&assignment.primary, assignment);
     let has_stopped =
         report.is_some_and(|report| report.state == State::Stopped || !report.state.holds_data());
+    let is_hung = report.is_some_and(|report| report.state == State::Unresponsive);
     let is_lost =
         !assignment.is_member(&assignment.primary) || failure::is_unreachable(assignment, view, 0, decision);
     let planned = record.election.clone().unwrap_or(Election {
@@ -56,7 +59,7 @@ pub fn complete(record: &mut Record, view: &View, decision: &mut Decision) {
         since: view.now,
         favourite: None,
     });
-    if has_stopped || is_lost {
+    if has_stopped || is_hung || is_lost {
         return election::open(record, Election { since: view.now, ..planned });
     }
     let evidence = format!("{:?}: it is shutting down, so that a replica can take over", planned.cause);

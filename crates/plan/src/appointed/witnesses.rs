@@ -22,6 +22,10 @@ pub fn adjust(assignment: &mut Assignment, view: &View) {
     if report.assignment.as_ref().is_none_or(|held| held.stamp != assignment.stamp) {
         return;
     }
+    // Its witnesses keep a primary that has lost writes from taking new ones.
+    if assignment.member_ids().any(|it| state(&it, assignment, view) == Some(&State::Ahead)) {
+        return;
+    }
     let holds_up_repair = assignment
         .outgoing
         .iter()
@@ -73,10 +77,14 @@ fn wanted(assignment: &Assignment, primary: &Primary, view: &View) -> Quorum {
         })
         .collect();
     let working = fit.iter().filter(|member| {
-        let id = &member.incarnation;
+        let (id, state) = (&member.incarnation, state(member, assignment, view));
+        // The primary cannot tell a member that streams from one that is still being rewound.
+        let may_join = primary.followers.contains_key(id)
+            && matches!(state, Some(State::Standby { .. } | State::Starting));
         !view.is_leaving(&member.name)
             && !primary.absent.contains(id)
-            && (is_listed(member) || primary.followers.contains_key(id))
+            && state != Some(&State::Unresponsive)
+            && (is_listed(member) || may_join)
     });
     let mut members: BTreeSet<MemberId> = working.cloned().collect();
     if members.is_empty() && view.durability == Durability::Required {
@@ -87,6 +95,9 @@ fn wanted(assignment: &Assignment, primary: &Primary, view: &View) -> Quorum {
 }
 
 fn needs_repair(member: &MemberId, assignment: &Assignment, view: &View) -> bool {
-    view.current(member, assignment)
-        .is_some_and(|report| matches!(report.state, State::Diverged | State::Empty))
+    state(member, assignment, view).is_some_and(|state| *state == State::Diverged || !state.holds_data())
+}
+
+fn state<'a>(member: &MemberId, assignment: &Assignment, view: &'a View) -> Option<&'a State> {
+    view.current(member, assignment).map(|report| &report.state)
 }

@@ -89,7 +89,12 @@ fn converge_service(group: &Group, wanted: Service, work: &mut Work) {
 }
 
 fn converge_budget(group: &Group, work: &mut Work) {
-    let wanted = group.render.budget();
+    // A replica can be ready long before it holds what a primary acknowledged alone.
+    let is_only_copy =
+        group.assignment().is_some_and(|it| it.quorums().any(|quorum| quorum.is_alone(&it.primary)));
+    let replicas = group.observed.component.spec.replicas;
+    let wanted =
+        group.render.budget(if is_only_copy && replicas > 1 { replicas } else { replicas.saturating_sub(1) });
     let Some(found) =
         group.observed.budgets.iter().find(|budget| budget.metadata.name == wanted.metadata.name)
     else {

@@ -12,10 +12,9 @@ fn id(name: &str) -> MemberId {
     MemberId { name: name.into(), incarnation: name.into() }
 }
 
-#[test]
-fn a_former_primary_admits_no_reader_while_the_write_service_may_still_lead_to_it() {
+fn assignment() -> Assignment {
     let term = Term { made: 1, epoch: Epoch(2) };
-    let assignment = Assignment {
+    Assignment {
         lineage: "lineage".into(),
         stamp: Stamp { term, revision: 9 },
         primary: id("new"),
@@ -26,7 +25,12 @@ fn a_former_primary_admits_no_reader_while_the_write_service_may_still_lead_to_i
         leaseholders: Default::default(),
         suspect_after_ms: 2000,
         paused: false,
-    };
+    }
+}
+
+#[test]
+fn a_former_primary_admits_no_reader_while_the_write_service_may_still_lead_to_it() {
+    let (assignment, term) = (assignment(), assignment().term());
     let (start, later) = (Duration::from_secs(100), Duration::from_secs(105));
     let mut old = Member::new(id("old"), Some(assignment), Data::Usable, start);
     let claim = Claim { lineage: "lineage".into(), term, primary: id("new"), sent: Sent(start) };
@@ -44,4 +48,39 @@ fn a_former_primary_admits_no_reader_while_the_write_service_may_still_lead_to_i
     assert_eq!(old.begin(later), Some(Step::Open));
     old.finish(Outcome::Done, Data::Usable, later);
     assert!(old.is_ready(later));
+}
+
+const NOW: Duration = Duration::from_secs(100);
+
+fn look(member: &mut Member, health: Health) {
+    member.probed(Probe { health, version: None }, NOW);
+}
+
+/// It has started, and is about to put its witnesses in force.
+fn primary() -> Member {
+    let mut primary = Member::new(id("new"), Some(assignment()), Data::Usable, NOW);
+    primary.begin(NOW).unwrap();
+    primary.finish(Outcome::Started { as_primary: true }, Data::Usable, NOW);
+    look(&mut primary, Health::Primary { followers: Default::default(), tampered: false });
+    primary
+}
+
+#[test]
+fn a_failed_step_is_not_tried_again_before_the_server_has_been_looked_at() {
+    let (mut primary, later) = (primary(), NOW * 2);
+    primary.begin(NOW).unwrap();
+    primary.finish(Outcome::Failed("no answer".into()), Data::Usable, NOW);
+    assert!(!primary.has_work(later));
+    look(&mut primary, Health::Unresponsive("no answer".into()));
+    assert_eq!(primary.report(later).state, State::Unresponsive);
+}
+
+#[test]
+fn a_primary_that_cannot_store_a_later_epoch_stops_and_stays_stopped() {
+    let (mut primary, mut later) = (primary(), assignment());
+    later.stamp.term.epoch = Epoch(3);
+    primary.could_not_persist(&later);
+    assert_eq!(primary.begin(NOW), Some(Step::Stop(ballast_member::Shutdown::Immediate)));
+    primary.finish(Outcome::Done, Data::Usable, NOW);
+    assert_eq!(primary.begin(NOW), None);
 }
