@@ -17,7 +17,8 @@ const WITNESS_LINGER: Duration = Duration::from_secs(3);
 /// A former primary turns clients away for this long. The write Service may still lead to it, and
 /// a pool would keep the read-only connections for good.
 const ROUTES_SETTLE: Duration = Duration::from_secs(5);
-const ACCOUNTS_DELAY: Duration = Duration::from_secs(2);
+/// Work that a new primary's first commits do not need waits this long, to leave them the processor.
+const HEAD_START: Duration = Duration::from_secs(1);
 
 impl Member {
     /// Chooses the next step and counts it as begun. Call [`Member::finish`] or [`Member::abandon`] before the next.
@@ -159,8 +160,8 @@ impl Member {
         if !primary.open && in_force.is_some_and(|in_force| in_force.complete) {
             return Some(Step::Open);
         }
-        // Hashing passwords would hold up the opening, unless a new password is what the witnesses lack.
-        let has_time = primary.open || now >= self.duty_since + ACCOUNTS_DELAY;
+        // It cannot wait for the opening, as a new password may be what the witnesses lack.
+        let has_time = now >= self.duty_since + HEAD_START;
         self.retain(assignment).or_else(|| {
             (has_time && self.has_credentials && !self.accounts_applied).then_some(Step::ApplyAccounts)
         })
@@ -192,6 +193,14 @@ impl Member {
         }
         if let Some(step) = self.fence() {
             return Some(step);
+        }
+        let others =
+            assignment.witnesses.members.iter().filter(|it| **it != self.id && **it != assignment.primary);
+        if self.server.is_stopped()
+            && others.count() >= assignment.witnesses.copies.max(1)
+            && now < self.duty_since + HEAD_START
+        {
+            return None;
         }
         let upstream = self.upstream(assignment, self.contact.primary_address?);
         // An election may count on what a witness holds, so a witness gives up nothing.

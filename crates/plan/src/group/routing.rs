@@ -2,7 +2,7 @@
 
 use ballast_api::labels;
 use ballast_model::{Follower, MemberName, Role, State};
-use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::{api::core::v1::Service, apimachinery::pkg::util::intstr::IntOrString};
 use kube::ResourceExt;
 
 use super::{Group, Work, seat::Seat};
@@ -17,6 +17,7 @@ pub fn converge(group: &Group, work: &mut Work) {
     let spec = &group.observed.component.spec;
     let routed = routed_to(group);
     // The Service moves while the new primary waits for a witness, so that the two waits overlap.
+    // Any sooner, and the clients that it turns away would slow its promotion.
     let promoted = group.assignment().filter(|it| appointed::promoted_primary(it, &group.view).is_some());
     let primary = promoted.map(|assignment| &assignment.primary.name).or(routed.as_ref());
     for wanted in spec
@@ -88,13 +89,21 @@ fn converge_service(group: &Group, wanted: Service, work: &mut Work) {
         .extend(route.or_else(|| Action::align_metadata(Kind::Service, &found.metadata, &wanted.metadata)));
 }
 
-fn converge_budget(group: &Group, work: &mut Work) {
-    // A replica can be ready long before it holds what a primary acknowledged alone.
-    let is_only_copy =
-        group.assignment().is_some_and(|it| it.quorums().any(|quorum| quorum.is_alone(&it.primary)));
+/// All but one. A replica can be ready long before it holds what a primary acknowledged alone, so
+/// once a primary has gone alone it is all of them, until it has witnesses again.
+fn min_available(group: &Group) -> u32 {
     let replicas = group.observed.component.spec.replicas;
-    let wanted =
-        group.render.budget(if is_only_copy && replicas > 1 { replicas } else { replicas.saturating_sub(1) });
+    let all = i32::try_from(replicas).ok().map(IntOrString::Int);
+    let was_all = group.observed.budgets.iter().flat_map(|it| &it.spec).any(|spec| spec.min_available == all);
+    let is_only_copy = group.assignment().is_some_and(|it| {
+        it.witnesses.is_alone(&it.primary)
+            || (was_all && it.outgoing.iter().any(|quorum| quorum.is_alone(&it.primary)))
+    });
+    if is_only_copy && replicas > 1 { replicas } else { replicas.saturating_sub(1) }
+}
+
+fn converge_budget(group: &Group, work: &mut Work) {
+    let wanted = group.render.budget(min_available(group));
     let Some(found) =
         group.observed.budgets.iter().find(|budget| budget.metadata.name == wanted.metadata.name)
     else {
