@@ -42,8 +42,9 @@ jobs:
           sudo apt-get install --yes musl-tools
           rustup toolchain install 1.95 --profile minimal --target "$TARGET"
           cargo +1.95 build --locked --release --package ballast --target "$TARGET"
+          ln -s ballast "target/$TARGET/release/kubectl-ballast"
           mkdir dist
-          tar -czf "dist/ballast-${GITHUB_REF_NAME#v}-linux-$ARCH.tar.gz" LICENSE -C "target/$TARGET/release" ballast
+          tar -czf "dist/ballast-${GITHUB_REF_NAME#v}-linux-$ARCH.tar.gz" LICENSE -C "target/$TARGET/release" ballast kubectl-ballast
       - uses: actions/upload-artifact@v4
         with:
           name: cli-${{ matrix.arch }}

@@ -10,12 +10,18 @@ metadata:
   labels:
     {{- include "ballast.labels" . | nindent 4 }}
 rules:
-  # Patched only for the finalizer.
+  # Patched only for the finalizer, and to carry out an OpsRequest.
   - apiGroups: [apps.kubeblocks.io]
     resources: [clusters]
     verbs: [get, list, watch, patch]
   - apiGroups: [apps.kubeblocks.io]
     resources: [clusters/status]
+    verbs: [patch]
+  - apiGroups: [operations.kubeblocks.io]
+    resources: [opsrequests]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [operations.kubeblocks.io]
+    resources: [opsrequests/status]
     verbs: [patch]
   - apiGroups: [ballast.dev]
     resources: [components]
@@ -26,10 +32,16 @@ rules:
   - apiGroups: [""]
     resources: [pods, persistentvolumeclaims, secrets]
     verbs: [get, list, watch, create, patch, delete]
-  # These two go with their Component, by owner reference.
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
+  # To quote the last lines of a sidecar that crashed.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
   - apiGroups: [""]
     resources: [services]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch, create, patch]
@@ -98,6 +110,9 @@ rules:
   - apiGroups: [apps.kubeblocks.io]
     resources: [clusters]
     verbs: [create, update, patch, delete, deletecollection]
+  - apiGroups: [operations.kubeblocks.io]
+    resources: [opsrequests]
+    verbs: [create, update, patch, delete, deletecollection]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -112,4 +127,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [ballast.dev]
     resources: [components]
+    verbs: [get, list, watch]
+  - apiGroups: [operations.kubeblocks.io]
+    resources: [opsrequests]
     verbs: [get, list, watch]

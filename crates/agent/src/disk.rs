@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use rustix::fs::{FallocateFlags, fallocate, statvfs};
 use tokio::{
     sync::mpsc,
     task::spawn_blocking,
@@ -17,26 +18,53 @@ use tokio::{
 
 use crate::supervisor::Input;
 
-const EVERY: Duration = Duration::from_secs(5);
+const EVERY: Duration = Duration::from_secs(1);
+const LOOKS_PER_WRITE: u32 = 5;
 /// Far longer than a busy disk takes.
 const STALL: Duration = Duration::from_secs(20);
+/// Given up when the volume is too full for an assignment.
+const RESERVE_BYTES: u64 = 1 << 20;
 
-pub async fn watch(file: PathBuf, inputs: mpsc::Sender<Input>) -> Result<(), mpsc::error::SendError<Input>> {
-    loop {
-        sleep(EVERY).await;
-        let file = file.clone();
-        // An error is an answer. The server meets it too, and says more.
-        let mut write = pin!(spawn_blocking(move || touch(&file)));
-        if timeout(STALL, &mut write).await.is_err() {
-            inputs.send(Input::VolumeStalled(true)).await?;
-            let _ = write.await;
-            inputs.send(Input::VolumeStalled(false)).await?;
+#[derive(Clone, Copy)]
+pub struct Space {
+    pub free_bytes: u64,
+    pub total_bytes: u64,
+}
+
+pub fn space(path: &Path) -> io::Result<Space> {
+    let blocks = statvfs(path)?;
+    let bytes = |count: u64| count.saturating_mul(blocks.f_frsize);
+    Ok(Space { free_bytes: bytes(blocks.f_bavail), total_bytes: bytes(blocks.f_blocks) })
+}
+
+pub async fn watch(
+    reserve: PathBuf,
+    inputs: mpsc::Sender<Input>,
+) -> Result<(), mpsc::error::SendError<Input>> {
+    for turn in (0..LOOKS_PER_WRITE).cycle() {
+        let reserve = reserve.clone();
+        let mut look = pin!(spawn_blocking(move || {
+            // An error is an answer. The server meets it too, and says more.
+            let _ = (turn == 0).then(|| touch(&reserve));
+            space(reserve.parent().unwrap_or(&reserve))
+        }));
+        match timeout(STALL, &mut look).await {
+            Ok(Ok(Ok(space))) => inputs.send(Input::Space(space)).await?,
+            Ok(_) => {}
+            Err(_) => {
+                inputs.send(Input::VolumeStalled(true)).await?;
+                let _ = look.await;
+                inputs.send(Input::VolumeStalled(false)).await?;
+            }
         }
+        sleep(EVERY).await;
     }
+    Ok(())
 }
 
 fn touch(path: &Path) -> io::Result<()> {
     let file = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;
     file.write_all_at(b"\n", 0)?;
-    file.sync_data()
+    file.sync_data()?;
+    Ok(fallocate(&file, FallocateFlags::empty(), 0, RESERVE_BYTES)?)
 }

@@ -1,9 +1,10 @@
-//! Answers the kubelet's readiness probe.
+//! Answers the kubelet's readiness probe, and whoever asks for the member's vitals.
 
 use std::{convert::Infallible, future::ready, time::Duration};
 
-use http_body_util::Empty;
-use hyper::{Response, StatusCode, body::Bytes, server::conn::http1, service::service_fn};
+use ballast_model::protocol::{VITALS_PATH, Vitals};
+use http_body_util::Full;
+use hyper::{Request, Response, StatusCode, body::Bytes, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::{net::TcpListener, sync::watch, time::timeout};
 
@@ -11,14 +12,17 @@ use crate::network;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
-pub async fn serve(listener: TcpListener, is_ready: watch::Receiver<bool>) {
+pub async fn serve(listener: TcpListener, is_ready: watch::Receiver<bool>, vitals: watch::Receiver<Vitals>) {
     loop {
         let socket = TokioIo::new(network::accept(&listener).await);
-        let is_ready = is_ready.clone();
-        let answer = service_fn(move |_| {
-            let mut response = Response::new(Empty::<Bytes>::new());
-            *response.status_mut() =
-                if *is_ready.borrow() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+        let (is_ready, vitals) = (is_ready.clone(), vitals.clone());
+        let answer = service_fn(move |request: Request<_>| {
+            let mut response = Response::new(Full::<Bytes>::default());
+            if request.uri().path() == VITALS_PATH {
+                *response.body_mut() = serde_json::to_vec(&*vitals.borrow()).unwrap_or_default().into();
+            } else if !*is_ready.borrow() {
+                *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+            }
             ready(Ok::<_, Infallible>(response))
         });
         tokio::spawn(timeout(

@@ -3,6 +3,7 @@
 mod clock;
 mod disk;
 mod health;
+mod memory;
 mod network;
 mod operator_link;
 mod options;

@@ -6,7 +6,7 @@ use ballast_link::{Error, Peer, Wire};
 use ballast_member::Plea;
 use ballast_model::{
     Report,
-    protocol::{self, Hello, ToAgent, ToOperator},
+    protocol::{self, Hello, LinkFailure, ToAgent, ToOperator, Vitals},
 };
 use tokio::{
     sync::{mpsc, watch},
@@ -28,6 +28,7 @@ pub struct OperatorLink {
     pub inputs: mpsc::Sender<Input>,
     pub report: watch::Receiver<Report>,
     pub plea: watch::Receiver<Option<Plea>>,
+    pub vitals: watch::Sender<Vitals>,
 }
 
 impl OperatorLink {
@@ -43,7 +44,8 @@ impl OperatorLink {
                     })
                 }
                 Err(error) => {
-                    tracing::warn!(%error, host = self.options.operator, "could not resolve the operator")
+                    tracing::warn!(%error, host = self.options.operator, "could not resolve the operator");
+                    self.note(Some(LinkFailure::Lookup(error.to_string())));
                 }
             }
             let pause = (unsettled_since.elapsed() / 10).clamp(SOONEST_LOOKUP, LATEST_LOOKUP);
@@ -65,9 +67,14 @@ impl OperatorLink {
     async fn session(mut self, address: SocketAddr) -> (SocketAddr, bool) {
         let wire = self.introduce(address).await;
         let had_connected = wire.is_ok();
+        self.note(wire.as_ref().err().map(|error| LinkFailure::Connection(error.to_string())));
         let Err(error) = async { self.converse(wire?).await }.await;
         tracing::info!(%address, %error, "no connection to an operator replica");
         (address, had_connected)
+    }
+
+    fn note(&self, failure: Option<LinkFailure>) {
+        self.vitals.send_modify(|vitals| vitals.link_failure = failure);
     }
 
     async fn introduce(&self, address: SocketAddr) -> Result<Wire<ToOperator, ToAgent>, Error> {

@@ -12,6 +12,7 @@ use ballast_model::{Assignment, Format, Incarnation, Password};
 use serde::{Deserialize, Serialize};
 
 const FOLDER: &str = "ballast";
+const TOUCHSTONE: &str = "touchstone";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -59,9 +60,9 @@ impl Volume {
         Ok(Self { file, stored, is_foreign, _lock: lock })
     }
 
-    /// A file of the agent's to try writes on, unless the volume is not Ballast's to write to.
+    /// A file of the agent's that holds room and takes trial writes, unless the volume is not Ballast's to write to.
     pub fn touchstone(&self) -> Option<PathBuf> {
-        (!self.is_foreign).then(|| self.file.with_file_name("touchstone"))
+        (!self.is_foreign).then(|| self.file.with_file_name(TOUCHSTONE))
     }
 
     pub async fn store(&mut self, stored: Stored) -> io::Result<()> {
@@ -78,7 +79,15 @@ fn write(file: &Path, stored: &Stored) -> io::Result<()> {
     if let Some(folder) = file.parent().filter(|folder| !folder.exists()) {
         files::create_dir(folder)?;
     }
-    files::write(file, serde_json::to_vec_pretty(stored)?)
+    let text = serde_json::to_vec_pretty(stored)?;
+    match files::write(file, &text) {
+        // A member that cannot store an epoch cannot answer an election.
+        Err(error) if error.kind() == io::ErrorKind::StorageFull => {
+            File::create(file.with_file_name(TOUCHSTONE))?.sync_all()?;
+            files::write(file, text)
+        }
+        outcome => outcome,
+    }
 }
 
 /// File systems and storage appliances put `lost+found` and hidden folders on an empty volume.

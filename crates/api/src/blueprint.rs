@@ -41,6 +41,8 @@ pub struct Existing {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lowered {
+    /// No refusal kept a field from being judged.
+    pub is_read_whole: bool,
     /// Absent if anything was refused.
     pub blueprint: Option<Blueprint>,
     pub disposal: Disposal,

@@ -1,19 +1,46 @@
 //! The chart's CRDs, generated from the types.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
+    CustomResourceColumnDefinition, CustomResourceDefinition, CustomResourceDefinitionVersion,
+    JSONSchemaProps, JSONSchemaPropsOrArray,
 };
 use kube::{CustomResourceExt, ResourceExt};
 
-use crate::{Component, kubeblocks::Cluster};
+use crate::{Component, kubeblocks::Cluster, operations::OpsRequest};
 
 /// Kubernetes documents these itself, and their descriptions would be most of a CRD's size.
-const KUBERNETES_FIELDS: [&str; 5] =
-    ["affinity", "conditions", "env", "tolerations", "topologySpreadConstraints"];
+const KUBERNETES_FIELDS: [&str; 7] =
+    ["affinity", "conditions", "env", "ports", "tolerations", "topologySpreadConstraints", "volumes"];
 
 /// Each CRD's file name in the chart's templates, and its text.
 pub fn chart_templates() -> Result<Vec<(String, String)>, serde_saphyr::ser::Error> {
-    [Cluster::crd(), Component::crd()].into_iter().map(template).collect()
+    [cluster(), Component::crd(), OpsRequest::crd()].into_iter().map(template).collect()
+}
+
+/// Both versions have one schema, so that no field is lost between them and no webhook is needed.
+fn cluster() -> CustomResourceDefinition {
+    let mut crd = Cluster::crd();
+    let old = crd.spec.versions.first().map(|current| {
+        let mut old =
+            CustomResourceDefinitionVersion { name: "v1alpha1".into(), storage: false, ..current.clone() };
+        let columns = old.additional_printer_columns.get_or_insert_default();
+        let column = |name: &str, path: &str| CustomResourceColumnDefinition {
+            name: name.into(),
+            json_path: path.into(),
+            type_: "string".into(),
+            ..Default::default()
+        };
+        columns.splice(
+            ..1,
+            [
+                column("CLUSTER-DEFINITION", ".spec.clusterDefinitionRef"),
+                column("VERSION", ".spec.clusterVersionRef"),
+            ],
+        );
+        old
+    });
+    crd.spec.versions.extend(old);
+    crd
 }
 
 fn template(mut crd: CustomResourceDefinition) -> Result<(String, String), serde_saphyr::ser::Error> {
@@ -38,7 +65,8 @@ fn trim(schema: &mut JSONSchemaProps, is_kubernetes_type: bool) {
         schema.description = None;
     }
     for (name, field) in schema.properties.iter_mut().flatten() {
-        trim(field, is_kubernetes_type || KUBERNETES_FIELDS.contains(&name.as_str()));
+        let is_service = field.properties.as_ref().is_some_and(|fields| fields.contains_key("clusterIP"));
+        trim(field, is_kubernetes_type || is_service || KUBERNETES_FIELDS.contains(&name.as_str()));
     }
     if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
         trim(items, is_kubernetes_type);

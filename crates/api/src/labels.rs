@@ -14,11 +14,26 @@ pub const CLUSTER: &str = "ballast.dev/cluster";
 pub const COMPONENT: &str = "ballast.dev/component";
 /// A pod's own name, so that a Service can select exactly one.
 pub const MEMBER: &str = "ballast.dev/member";
-/// A digest of the user's inputs that a pod was made from.
+/// A digest of the user's inputs that a pod or a Service was made from.
 pub const INPUTS: &str = "ballast.dev/inputs";
 
 /// The images that a pod was given. Its spec may differ, because admission controllers rewrite them.
 pub const IMAGES: &str = "ballast.dev/images";
+/// On a pod: the engine's version in the spec that it was made from.
+pub const VERSION: &str = "ballast.dev/version";
+/// On a pod: the resources that its spec was given, for the same reason.
+pub const RESOURCES: &str = "ballast.dev/resources";
+/// On a pod: the memory that its engine sizes itself by.
+pub const MEMORY_BYTES: &str = "ballast.dev/memory-bytes";
+/// On a pod whose resources may be neither the old nor the new ones.
+pub const RESIZING: &str = "ballast.dev/resizing";
+/// On a pod: the node that a rebuild asked for.
+pub const PINNED: &str = "ballast.dev/pinned-to";
+/// The labels and annotations that Ballast put on an object, so that it can take them off again.
+pub const OWN_LABELS: &str = "ballast.dev/labels";
+pub const OWN_ANNOTATIONS: &str = "ballast.dev/annotations";
+/// On a cluster: the UIDs of the unfinished OpsRequests whose edits it has. They are written together.
+pub const APPLIED: &str = "ballast.dev/applied-requests";
 /// The class that a claim asked for. Its spec cannot tell that from a default filled in later.
 pub const STORAGE_CLASS: &str = "ballast.dev/storage-class";
 
@@ -26,6 +41,7 @@ pub const STORAGE_CLASS: &str = "ballast.dev/storage-class";
 pub const DATA_VERSION: &str = "ballast.dev/data-version";
 
 pub const FINALIZER: &str = "ballast.dev/finalizer";
+pub const OPERATOR_LEASE: &str = "ballast-operator";
 
 pub const PAUSED: &str = "ballast.dev/paused";
 pub const SWITCHOVER: &str = "ballast.dev/switchover";

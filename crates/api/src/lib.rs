@@ -8,14 +8,17 @@ mod component;
 pub mod crds;
 pub mod kubeblocks;
 pub mod labels;
+pub mod operations;
 mod quantity;
 mod schema;
 mod status;
 
 pub use blueprint::{Blueprint, Disposal, Existing, Lowered, Retention};
 pub use component::{
-    AccountSpec, ClaimTemplate, Component, ComponentSpec, ComponentStatus, MemberStatus, Naming, PodInputs,
-    Scheduling, ServiceSpec,
+    AccountSpec, ClaimTemplate, Component, ComponentSpec, ComponentStatus, InstanceTemplate, LetterCase,
+    MemberStatus, Naming, PasswordRecipe, PodInputs, Rollout, Scheduling, SecretKey, ServiceSpec,
+    ServiceStatus, Shape,
 };
 pub use quantity::{Quantity, Resources};
-pub use status::{Conditions, Phase, Summary};
+pub use schema::Opaque;
+pub use status::{Conditions, Phase, Summary, one_line, whole_seconds};

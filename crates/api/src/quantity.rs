@@ -2,14 +2,14 @@
 
 use std::{borrow::Cow, collections::BTreeMap, fmt};
 
-use k8s_openapi::apimachinery::pkg::api::resource;
+use k8s_openapi::{api::core::v1::ResourceRequirements, apimachinery::pkg::api::resource};
 use kube_quantity::ParsedQuantity;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 /// Kept as text, so that a bad amount is one field's error and not the whole object's.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(transparent)]
 pub struct Quantity(String);
 
@@ -40,6 +40,12 @@ impl Quantity {
 
     pub fn from_cores(cores: f64) -> Self {
         Self(format!("{}m", (cores * 1000.0).round()))
+    }
+}
+
+impl From<&str> for Quantity {
+    fn from(text: &str) -> Self {
+        Self(text.trim().to_owned())
     }
 }
 
@@ -88,6 +94,24 @@ pub struct Resources {
     pub limits: BTreeMap<String, Quantity>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub requests: BTreeMap<String, Quantity>,
+}
+
+impl From<&ResourceRequirements> for Resources {
+    fn from(resources: &ResourceRequirements) -> Self {
+        let amounts = |of: &Option<BTreeMap<String, resource::Quantity>>| {
+            of.iter().flatten().map(|(name, it)| (name.clone(), it.into())).collect()
+        };
+        Self { limits: amounts(&resources.limits), requests: amounts(&resources.requests) }
+    }
+}
+
+impl From<&Resources> for ResourceRequirements {
+    fn from(resources: &Resources) -> Self {
+        let amounts = |of: &BTreeMap<String, Quantity>| {
+            Some(of.iter().map(|(name, it)| (name.clone(), it.into())).collect())
+        };
+        Self { limits: amounts(&resources.limits), requests: amounts(&resources.requests), claims: None }
+    }
 }
 
 impl Resources {

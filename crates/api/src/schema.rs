@@ -12,15 +12,32 @@ pub fn whole_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "nullable": true, "x-kubernetes-preserve-unknown-fields": true})
 }
 
+pub fn whole_objects(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "array", "items": whole_object(generator)})
+}
+
 /// A field that a dialect has and Ballast does not act on. It is stored as written, so that
 /// lowering can refuse it, or warn about it, by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Opaque(Value);
+pub struct Opaque(pub Value);
 
 impl Opaque {
-    pub fn as_text(&self) -> Option<&str> {
-        self.0.as_str()
+    pub fn of(value: &impl Serialize) -> Self {
+        Self(serde_json::to_value(value).unwrap_or_default())
+    }
+
+    /// YAML reads an unquoted `200` or `on` as something other than text.
+    pub fn as_scalar(&self) -> Option<String> {
+        match &self.0 {
+            Value::String(text) => Some(text.clone()),
+            Value::Bool(_) | Value::Number(_) => Some(self.0.to_string()),
+            Value::Null | Value::Array(_) | Value::Object(_) => None,
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        self.0.is_null()
     }
     pub fn is_unset(&self) -> bool {
         is_blank(&self.0)
@@ -29,13 +46,6 @@ impl Opaque {
     /// Whether its own `enabled` says that the rest of it does nothing.
     pub fn is_disabled(&self) -> bool {
         is_blank(&self.0["enabled"]) && is_blank(&self.0["pitrEnabled"])
-    }
-
-    /// Whether nothing is set in it but `field`, to `value`.
-    pub fn is_only(&self, field: &str, value: &str) -> bool {
-        self.0
-            .as_object()
-            .is_some_and(|all| all.iter().all(|(name, it)| is_blank(it) || (name == field && it == value)))
     }
 }
 

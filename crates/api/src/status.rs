@@ -65,7 +65,7 @@ impl Summary {
         Self {
             observed_generation: generation,
             phase,
-            reason: first.map(one_line),
+            reason: first.map(reason),
             message: first.map(|blocker| format!("{blocker}\nRemedy: {}", blocker.remedy)),
             blockers,
             conditions: Vec::new(),
@@ -81,10 +81,15 @@ impl Summary {
     }
 }
 
-fn one_line(blocker: &Blocker) -> String {
+fn reason(blocker: &Blocker) -> String {
     let subject =
         if blocker.code == Code::InvalidSpec { blocker.to_string() } else { blocker.evidence.clone() };
-    let line = format!("{}: {}", blocker.code, subject.split_whitespace().collect::<Vec<_>>().join(" "));
+    one_line(&format!("{}: {subject}", blocker.code))
+}
+
+/// For a column.
+pub fn one_line(text: &str) -> String {
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
     match line.char_indices().nth(REASON_CHARS) {
         Some((end, _)) => format!("{}…", &line[..end]),
         None => line,
@@ -93,7 +98,7 @@ fn one_line(blocker: &Blocker) -> String {
 
 /// The API server keeps no fractions in a condition, and a status that never equals its stored
 /// form would be written for ever.
-fn whole_seconds(time: Timestamp) -> Timestamp {
+pub fn whole_seconds(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 

@@ -10,6 +10,7 @@ fn the_charts_crds_match_the_types_and_fit_an_annotation() {
             fs::read_to_string(folder.join(&name)).unwrap() == text,
             "{name} is stale: run `cargo xtask crds`"
         );
-        assert!(text.len() < 256 << 10, "{name} is too large for `kubectl apply`");
+        let as_annotation = serde_saphyr::from_str::<serde_json::Value>(&text).unwrap().to_string();
+        assert!(as_annotation.len() < 256 << 10, "{name} is too large for `kubectl apply`");
     }
 }

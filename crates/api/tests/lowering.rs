@@ -102,7 +102,7 @@ fn a_component_def_may_be_a_prefix_a_full_name_or_an_expression() {
 fn an_unstated_version_stays_what_it_was() {
     let running = only_component(lowered(&[("serviceVersion", json!("16.4.0"))]));
     for written in [Value::Null, json!("16")] {
-        for existing in [existing("16.4.0", ""), existing("", "16.4.0")] {
+        for existing in [existing("16.4.0", ""), existing("", "16.4.0"), existing("16.14.0", "16.4.0")] {
             assert_eq!(
                 only_component(lowered_beside(&[("serviceVersion", written.clone())], existing)),
                 running
@@ -114,11 +114,12 @@ fn an_unstated_version_stays_what_it_was() {
 #[test]
 fn a_version_that_could_not_open_the_data_is_refused() {
     let change =
-        |version| lowered_beside(&[("serviceVersion", json!(version))], existing("14.23.0", "14.18.0"));
-    assert!(refusals(&change("14.8.0")).contains("downgrade"));
-    assert!(refusals(&change("15.7.0")).contains("belongs to PostgreSQL 14 on Debian bookworm"));
-    assert!(refusals(&change("14.7.2")).contains("bullseye"));
-    assert!(change("14.18.0").blueprint.is_some(), "an upgrade that has not finished can be reverted");
+        |version| lowered_beside(&[("serviceVersion", json!(version))], existing("15.18.0", "15.13.0"));
+    assert!(refusals(&change("15.7.0")).contains("downgrade"));
+    assert!(refusals(&change("16.4.0")).contains("belongs to PostgreSQL 15 on Debian bookworm"));
+    let other_library = lowered_beside(&[("serviceVersion", json!("14.18.0"))], existing("14.8.0", "14.8.0"));
+    assert!(refusals(&other_library).contains("bullseye"));
+    assert!(change("15.13.0").blueprint.is_some(), "an upgrade that has not finished can be reverted");
 }
 
 #[test]
@@ -146,6 +147,7 @@ fn each_refusal_names_its_field_and_the_way_out() {
             json!({"ballast.dev/switchover": "pg-1"}),
             "switchover]: \"pg-1\": expected a pod's name and",
         ),
+        ("/metadata/annotations", json!({"ballast.dev/suspect-after-ms": "10001"}), "suspect-after-ms]"),
         (
             "name",
             json!("db"),
@@ -171,6 +173,21 @@ fn each_refusal_names_its_field_and_the_way_out() {
         ),
         ("env", json!([{"name": "PG_MODE", "value": "standby"}]), "env[0]: PG_MODE: standby clusters"),
         ("tls", json!(true), "[0].tls: this release"),
+        ("parameters", json!({"FSync": "off"}), "parameters[FSync]: Ballast sets FSync itself"),
+        ("parameters", json!({"a = 1\nb": 2}), "is not a parameter's name"),
+        ("instances", json!([{"name": "big", "replicas": 4}]), "replicas: it is 3, and counts the 4"),
+        ("offlineInstances", json!(["other-0"]), "offlineInstances: other-0 is no pod of pg-postgresql"),
+        ("volumes", json!([{"name": "data", "emptyDir": {}}]), "volumes[0].name: \"data\": each member's"),
+        (
+            "/spec/services",
+            json!([{"name": "a", "roleSelector": "leader"}]),
+            "choose from: primary, secondary",
+        ),
+        (
+            "systemAccounts",
+            json!([{"name": "postgres", "disabled": true}]),
+            "the administrator's account cannot be disabled",
+        ),
     ];
     for (path, value, expected) in cases {
         let found = refusals(&lowered(&[(path, value)]));

@@ -1,30 +1,69 @@
-//! A cluster as a tree: components, members, and each blocker with its evidence, age and remedy.
+//! A cluster as a tree: components, members, and under each its blockers with evidence, age and remedy.
 
+use anyhow::Result;
 use ballast_api::{Component, MemberStatus, kubeblocks::Cluster};
 use ballast_model::Blocker;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use kube::ResourceExt;
+use serde_json::json;
+
+use crate::{
+    output::{self, Data, age},
+    session::Session,
+};
+
+pub async fn run(session: &Session, name: &str, data: Option<Data>) -> Result<()> {
+    let cluster = session.cluster(name).await?;
+    let (components, operator) = (session.components(&cluster).await?, session.operator_trouble().await);
+    if let Some(data) = data {
+        let members: Vec<_> =
+            components.iter().flat_map(|it| &it.status).flat_map(|it| &it.members).collect();
+        return output::print(
+            data.text(&json!({"operatorTrouble": operator, "status": cluster.status, "members": members}))?,
+        );
+    }
+    output::print(
+        operator.map(|trouble| trouble + "\n\n").unwrap_or_default()
+            + &tree(&cluster, &components, Timestamp::now()),
+    )
+}
 
 pub fn tree(cluster: &Cluster, components: &[Component], now: Timestamp) -> String {
     let Some(status) = &cluster.status else {
         return format!("Cluster/{} has no status. Is the operator running?\n", cluster.name_any());
     };
+    let mut unplaced = status.summary.blockers.clone();
+    let mut take = |depth: usize, is_its: &dyn Fn(&Blocker) -> bool| -> Vec<String> {
+        unplaced.extract_if(.., |it| is_its(it)).map(|it| blocker(&it, depth, now)).collect()
+    };
+    let mut below = Vec::new();
+    for component in components {
+        let status = component.status.clone().unwrap_or_default();
+        let mut members = Vec::new();
+        for it in &status.members {
+            let objects = [
+                format!("Pod/{}", it.name),
+                format!("PersistentVolumeClaim/{}-{}", component.spec.data_claim.name, it.name),
+            ];
+            members.push(member(it));
+            members.extend(take(3, &|blocker| objects.contains(&blocker.object)));
+        }
+        below.push(format!("  Component/{}: {:?}", component.name_any(), status.summary.phase));
+        below.extend(take(2, &|blocker| status.summary.blockers.iter().any(|it| it.is_same_cause(blocker))));
+        below.extend(members);
+    }
     let mut lines = vec![format!("Cluster/{}: {:?}", cluster.name_any(), status.summary.phase)];
     if status.summary.observed_generation != cluster.metadata.generation {
         lines.push("  The operator has not seen the latest edit. Is it running?".into());
     }
-    for component in components {
-        let status = component.status.clone().unwrap_or_default();
-        lines.push(format!("  Component/{}: {:?}", component.name_any(), status.summary.phase));
-        lines.extend(status.members.iter().map(member));
-    }
-    lines.extend(status.summary.blockers.iter().map(|it| blocker(it, now)));
+    lines.extend(take(1, &|_| true).into_iter().chain(below));
     lines.join("\n") + "\n"
 }
 
 fn member(member: &MemberStatus) -> String {
     let facts = [
         Some(member.role.map_or("no role".to_owned(), |role| format!("{role:?}").to_lowercase())),
+        member.pod_uid.is_none().then(|| "no pod".to_owned()),
         member.witness.then(|| "witness".to_owned()),
         member.running_version.as_ref().map(|version| format!("version {version}")),
         member.node.as_ref().map(|node| format!("on {node}")),
@@ -32,15 +71,11 @@ fn member(member: &MemberStatus) -> String {
     format!("    Pod/{}: {}", member.name, facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }
 
-fn blocker(blocker: &Blocker, now: Timestamp) -> String {
-    let age = SignedDuration::from_secs(
-        blocker.since.map_or(0, |since| now.duration_since(since).as_secs().max(0)),
-    );
-    let evidence = blocker.evidence.replace('\n', "\n  ");
-    format!(
-        "\n{} on {}, for {age:#}\n  {evidence}\n  Remedy: {}",
-        blocker.code, blocker.object, blocker.remedy
-    )
+pub fn blocker(blocker: &Blocker, depth: usize, now: Timestamp) -> String {
+    let Blocker { code, object, since, evidence, remedy } = blocker;
+    let indent = "  ".repeat(depth);
+    let details = format!("\n{evidence}\nRemedy: {remedy}").replace('\n', &format!("\n{indent}  "));
+    format!("{indent}{code} on {object}, for {}{details}", age(since.unwrap_or(now), now))
 }
 
 #[cfg(test)]
@@ -54,7 +89,7 @@ mod tests {
         let since = Some(Timestamp::UNIX_EPOCH);
         let crashed = Blocker { since, ..Blocker::on_pod(Code::ContainerCrashed, "pg-0", "exit 1:\nboom") }
             .with_remedy("Mend it.");
-        let text = blocker(&crashed, Timestamp::from_second(90).unwrap());
-        assert_eq!(text, "\nContainerCrashed on Pod/pg-0, for 1m 30s\n  exit 1:\n  boom\n  Remedy: Mend it.");
+        let text = blocker(&crashed, 0, Timestamp::from_second(90).unwrap());
+        assert_eq!(text, "ContainerCrashed on Pod/pg-0, for 1m 30s\n  exit 1:\n  boom\n  Remedy: Mend it.");
     }
 }

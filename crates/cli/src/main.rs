@@ -1,66 +1,95 @@
-//! The `ballast` command line. It shows what the operator has recorded, and decides nothing.
+//! The `ballast` command line. It shows what the operator has recorded, asks it for things, and decides nothing.
 
+mod check;
+mod cluster;
 mod explain;
+mod output;
+mod session;
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-    time::Duration,
-};
+use std::{env, io, path::Path, process::ExitCode};
 
-use anyhow::Context;
-use ballast_api::{Component, kubeblocks::Cluster, labels};
-use clap::{Parser, Subcommand};
-use kube::{
-    Api, Client, Config, ResourceExt,
-    api::ListParams,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-const DEADLINE: Duration = Duration::from_secs(20);
+use crate::session::Target;
 
 #[derive(Parser)]
-#[command(version, about)]
+#[command(name = "ballast", version, about)]
 struct Arguments {
-    /// The namespace; by default that of the context.
-    #[arg(short, long, global = true)]
-    namespace: Option<String>,
-    /// The kubeconfig context; by default the current one.
-    #[arg(long, global = true)]
-    context: Option<String>,
-    /// The kubeconfig file; by default the one that kubectl reads.
-    #[arg(long, global = true)]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    target: Target,
     #[command(subcommand)]
     command: Command,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show a cluster's members, and what it is waiting for.
-    Explain { name: String },
+    /// Show a cluster's members, and what each is waiting for
+    Explain {
+        name: String,
+        /// json or yaml
+        #[arg(short, long)]
+        output: Option<output::Data>,
+    },
+    /// Create, inspect and operate clusters
+    #[command(subcommand)]
+    Cluster(Box<cluster::Command>),
+    /// Say what Ballast would make of each field of a manifest, without a Kubernetes
+    Check(check::Options),
+    /// Print a completion script for a shell
+    Completion { shell: clap_complete::Shell },
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> anyhow::Result<()> {
-    let arguments = Arguments::parse();
-    let text =
-        tokio::time::timeout(DEADLINE, run(arguments)).await.context("the API server did not answer")??;
-    Ok(io::stdout().write_all(text.as_bytes())?)
+async fn main() -> ExitCode {
+    let is_plugin =
+        env::args_os().next().is_some_and(|program| Path::new(&program).ends_with("kubectl-ballast"));
+    let parser = with_go_switches(Arguments::command()).bin_name(if is_plugin {
+        "kubectl ballast"
+    } else {
+        "ballast"
+    });
+    let arguments = Arguments::from_arg_matches(&parser.get_matches()).unwrap_or_else(|error| error.exit());
+    run(arguments).await.unwrap_or_else(|error| {
+        // Such as `| head`.
+        if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
 }
 
-async fn run(arguments: Arguments) -> anyhow::Result<String> {
-    let file = arguments.kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
-    let options = KubeConfigOptions { context: arguments.context, ..Default::default() };
-    let config = Config::from_custom_kubeconfig(file, &options).await?;
-    let namespace = arguments.namespace.unwrap_or_else(|| config.default_namespace.clone());
-    let client = Client::try_from(config)?;
-    let Command::Explain { name } = arguments.command;
-    let cluster = Api::<Cluster>::namespaced(client.clone(), &namespace).get_opt(&name).await?;
-    let cluster =
-        cluster.with_context(|| format!("there is no cluster {name:?} in the namespace {namespace:?}"))?;
-    let owned =
-        ListParams::default().labels(&format!("{}={}", labels::OWNER, cluster.uid().unwrap_or_default()));
-    let components = Api::<Component>::namespaced(client, &namespace).list(&owned).await?;
-    Ok(explain::tree(&cluster, &components.items, jiff::Timestamp::now()))
+/// Scripts written for kubectl and kbcli say `--auto-approve=true`.
+fn with_go_switches(command: clap::Command) -> clap::Command {
+    let widen = |flag: clap::Arg| match flag.get_action() {
+        ArgAction::SetTrue if flag.get_short().is_none() => flag
+            .action(ArgAction::Set)
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_value("false")
+            .default_missing_value("true")
+            .hide_default_value(true)
+            .hide_possible_values(true),
+        _ => flag,
+    };
+    command.mut_args(widen).mut_subcommands(with_go_switches)
+}
+
+async fn run(Arguments { target, command }: Arguments) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Check(options) => return check::run(&options, target.namespace.as_deref()),
+        Command::Explain { name, output } => explain::run(&target.connect().await?, &name, output).await?,
+        Command::Cluster(command) => cluster::run(&target, *command).await?,
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "ballast", &mut script);
+            output::print(String::from_utf8(script)?)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+#[test]
+fn no_two_flags_clash() {
+    with_go_switches(Arguments::command()).debug_assert();
 }

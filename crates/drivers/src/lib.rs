@@ -6,7 +6,7 @@ mod process;
 
 use std::{io, path::PathBuf};
 
-use ballast_member::{Data, Outcome, Probe, Step};
+use ballast_member::{Configuration, Data, Outcome, Probe, Step};
 use ballast_model::{Incarnation, Password, Progress, protocol::Account};
 use tokio::sync::watch;
 
@@ -15,8 +15,6 @@ use tokio::sync::watch;
 pub struct Environment {
     pub volume: PathBuf,
     pub incarnation: Incarnation,
-    pub memory_bytes: Option<u64>,
-    pub volume_bytes: u64,
 }
 
 /// What a step may need besides its own arguments.
@@ -24,6 +22,9 @@ pub struct Environment {
 pub struct Context {
     pub replication_password: Option<Password>,
     pub accounts: Vec<Account>,
+    pub disabled_accounts: Vec<String>,
+    /// For a server that the step starts.
+    pub configuration: Configuration,
     pub progress: watch::Sender<Progress>,
 }
 

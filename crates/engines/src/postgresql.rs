@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
 use ballast_model::{
-    AccountDefinition, Definition, Engine, Port, Privilege, Release, Role, ServiceDefinition, Topology,
-    Version,
+    AccountDefinition, Definition, Engine, Port, Privilege, Release, Reserved, Role, ServiceDefinition,
+    Topology, Version,
 };
 
 const NAME: &str = "postgresql";
@@ -42,7 +42,7 @@ const PATRONI_STORE_ENV: [&str; 6] =
 
 fn release(version @ [major, minor, _]: [u32; 3]) -> Release {
     // Another C library may sort text differently and so break indexes. A bare tag's moves, so it is pinned.
-    let debian = if (major, minor) < (14, 8) { "bullseye" } else { "bookworm" };
+    let debian = if (major, minor) <= (14, 8) { "bullseye" } else { "bookworm" };
     Release {
         version: Version::new(&version),
         series: format!("{NAME}-{major}"),
@@ -50,6 +50,55 @@ fn release(version @ [major, minor, _]: [u32; 3]) -> Release {
         registry: "docker.io".into(),
         image: format!("library/postgres:{major}.{minor}-{debian}"),
     }
+}
+
+fn reserved_parameters() -> Vec<Reserved> {
+    let words = |text: &str| text.split_whitespace().map(String::from).collect();
+    let reserved =
+        |names, values, why: &str| Reserved { names: words(names), values: words(values), why: why.into() };
+    vec![
+        reserved("synchronous_standby_names", "", "it follows the witnesses; set durability instead"),
+        reserved(
+            "synchronous_commit",
+            "on true",
+            "no acknowledged write may be lost; set durability instead",
+        ),
+        reserved("fsync full_page_writes", "on true", "without it a power cut corrupts the data"),
+        reserved("hot_standby", "on true", "the agent has to connect to replicas"),
+        reserved("wal_level", "logical", "replication rests on it"),
+        reserved("restart_after_crash", "off false", "only the agent may start a server"),
+        reserved(
+            "archive_mode",
+            "off false",
+            "the log is archived by backups, which this release does not have",
+        ),
+        reserved(
+            "archive_command archive_library archive_cleanup_command restore_command",
+            "",
+            "the log is archived by backups, which this release does not have",
+        ),
+        reserved(
+            "primary_conninfo primary_slot_name promote_trigger_file recovery_target* recovery_end_command \
+             recovery_min_apply_delay max_wal_senders max_replication_slots",
+            "",
+            "replication and failover rest on it",
+        ),
+        reserved("port", "5432", "Services and the other members expect it"),
+        reserved("listen_addresses", "*", "Services and the other members expect it"),
+        reserved("unix_socket_* superuser_reserved_connections", "", "the agent has to be able to connect"),
+        reserved(
+            "data_directory config_file hba_file ident_file external_pid_file include include_dir include_if_exists",
+            "",
+            "the agent writes the server's files",
+        ),
+        reserved("logging_collector", "off false", "status quotes the server's log"),
+        reserved("log_destination", "stderr", "status quotes the server's log"),
+        reserved(
+            "log_line_prefix lc_messages",
+            "",
+            "the agent tells the server's own log lines from those that hold users' data",
+        ),
+    ]
 }
 
 pub fn definition() -> Definition {
@@ -79,6 +128,8 @@ pub fn definition() -> Definition {
             ("PGUSER".into(), "postgres".into()),
             ("PGHOST".into(), SOCKET_PATH.into()),
         ]),
+        reserved_parameters: reserved_parameters(),
+        client: vec!["psql".into()],
         refused_env: BTreeMap::from([("PG_MODE".into(), "standby clusters are not supported".into())]),
         inert_env: PATRONI_STORE_ENV.map(|name| (name.to_owned(), needs_no_store.to_owned())).into(),
     }

@@ -23,7 +23,9 @@ pub enum NodeAction {
     On,
     /// Drops every packet to and from the node, which keeps running.
     Cut,
-    /// Ends the node's cuts, one-way cuts included.
+    /// New pods on the node get no network.
+    BreakCni,
+    /// Ends the node's cuts, one-way cuts included, and mends its network plugin.
     Heal,
     /// Stops every process of the node. Its kernel still answers on the network.
     Freeze,
@@ -38,10 +40,11 @@ impl FromStr for NodeAction {
             "off" => Self::Off,
             "on" => Self::On,
             "cut" => Self::Cut,
+            "break-cni" => Self::BreakCni,
             "heal" => Self::Heal,
             "freeze" => Self::Freeze,
             "thaw" => Self::Thaw,
-            _ => bail!("choose off, on, cut, heal, freeze or thaw"),
+            _ => bail!("choose off, on, cut, break-cni, heal, freeze or thaw"),
         })
     }
 }

@@ -62,6 +62,7 @@ pub(crate) fn deploy(product: &Product) -> Result<()> {
 
     // Copies, so that the lab keeps working while the checkout changes.
     Command::new("install").arg(&product.cli).arg(paths::bin().join("ballast")).run()?;
+    Command::new("ln").args(["-sf", "ballast"]).arg(paths::bin().join("kubectl-ballast")).run()?;
     if chart().exists() {
         fs::remove_dir_all(chart())?;
     }

@@ -95,6 +95,9 @@ impl Member {
             Duty::Idle | Duty::Yield => self.stop(Shutdown::Clean),
             Duty::Found => (self.data == Data::None && self.has_credentials).then_some(Step::Initialize),
             Duty::Fence => self.fence(),
+            Duty::Lead | Duty::Follow if self.is_told_to_restart(assignment) && !self.server.is_stopped() => {
+                Some(Step::Stop(Shutdown::Clean))
+            }
             Duty::Lead => self.lead(assignment, now),
             Duty::Follow => self.follow(assignment, now),
         }
@@ -162,9 +165,8 @@ impl Member {
         }
         // It cannot wait for the opening, as a new password may be what the witnesses lack.
         let has_time = now >= self.duty_since + HEAD_START;
-        self.retain(assignment).or_else(|| {
-            (has_time && self.has_credentials && !self.accounts_applied).then_some(Step::ApplyAccounts)
-        })
+        let accounts = || (self.has_credentials && !self.accounts_applied).then_some(Step::ApplyAccounts);
+        self.retain(assignment).or_else(|| has_time.then(|| accounts().or_else(|| self.tune()))?)
     }
 
     fn retain(&self, assignment: &Assignment) -> Option<Step> {
@@ -188,7 +190,10 @@ impl Member {
                 let is_unrouted = assignment.epoch() == Epoch(1) || now >= self.duty_since + ROUTES_SETTLE;
                 let may_open =
                     standby.pulse == Pulse::Answering && standby.streamed_at.is_some() && is_unrouted;
-                return (may_open && !standby.open).then_some(Step::Open);
+                let may_tune = standby.pulse == Pulse::Answering && now >= self.duty_since + HEAD_START;
+                return (may_open && !standby.open)
+                    .then_some(Step::Open)
+                    .or_else(|| may_tune.then(|| self.tune())?);
             }
         }
         if let Some(step) = self.fence() {

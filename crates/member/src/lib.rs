@@ -10,15 +10,16 @@ mod outcome;
 mod report;
 mod server;
 mod step;
+mod tuning;
 
 use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 
-use ballast_model::{Assignment, Failure, Incarnation, MemberId, Office, Position, Progress, Term};
+use ballast_model::{Assignment, Failure, Incarnation, MemberId, Office, Position, Progress, Run, Term};
 
-use crate::{authority::Contact, server::Server};
+use crate::{authority::Contact, server::Server, tuning::Tuning};
 pub use crate::{
     authority::{Plea, Watchdog},
-    step::{Acks, Data, Follower, Health, History, Outcome, Probe, Shutdown, Step, Upstream},
+    step::{Acks, Configuration, Data, Follower, Health, History, Outcome, Probe, Shutdown, Step, Upstream},
 };
 
 /// What becomes of an assignment that is offered to a member.
@@ -77,6 +78,7 @@ pub struct Member {
     /// It has been offered a later term than it could store.
     outranked: bool,
     volume_stalled: bool,
+    tuning: Tuning,
 }
 
 impl Member {
@@ -101,6 +103,7 @@ impl Member {
             terminating_since: None,
             outranked: false,
             volume_stalled: false,
+            tuning: Tuning::new(Run(now.as_nanos() as u64)),
         }
     }
 
@@ -128,6 +131,7 @@ impl Member {
 
     /// Takes on an assignment that is already on the volume.
     pub fn assign(&mut self, assignment: Assignment, now: Duration) {
+        self.before_assigning(&assignment);
         let held = self.assignment.as_ref();
         let new_term =
             held.is_none_or(|held| held.term() != assignment.term() || held.lineage != assignment.lineage);

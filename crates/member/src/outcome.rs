@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use ballast_model::{Failure, Incarnation, Progress, Term};
+use ballast_model::{Failure, Incarnation, Progress, Term, Trouble};
 
 use crate::{
     Data, Duty, Follower, Health, History, Member, Outcome, Probe, Retry, Shutdown, Step, Upstream,
@@ -17,6 +17,9 @@ const STALL: Duration = Duration::from_secs(5);
 impl Member {
     /// Records what may be true from the moment that `step` begins.
     pub(crate) fn anticipate(&mut self, step: &Step, now: Duration) {
+        if self.server.is_stopped() && matches!(step, Step::Start(_) | Step::Follow(_)) {
+            self.before_starting();
+        }
         match step {
             Step::Copy(_) | Step::Rewind(_) => {
                 self.forget_log();
@@ -50,6 +53,7 @@ impl Member {
             }
             Some((Step::ApplyAccounts, ..)) => self.accounts_applied = false,
             Some((Step::Retain(_), ..)) => self.retained = None,
+            Some((Step::Configure(_), ..)) => self.tuning.reconsider(),
             _ => {}
         }
     }
@@ -61,10 +65,20 @@ impl Member {
             if matches!(step, Step::Stop(Shutdown::Clean)) {
                 self.server = Server::Uncertain;
             }
-            return self.fail(step.describe(), evidence, now);
+            let trouble = match step {
+                Step::Promote(_) if self.blames_trial(&evidence) => return,
+                Step::Compare(..) | Step::Copy(_) | Step::Rewind(_) => Trouble::Replication,
+                _ => Trouble::Engine,
+            };
+            return self.fail(step.describe(), evidence, trouble, now);
         }
         self.running = None;
         self.data = data;
+        if let (Step::Configure(configuration), Outcome::Configured(uptake)) = (&step, &outcome)
+            && let Some(evidence) = self.tuned(configuration.clone(), uptake.clone())
+        {
+            return self.fail(step.describe(), evidence, Trouble::Engine, now);
+        }
         self.recovered_from(step.describe());
         match (step, outcome, &mut self.server) {
             (Step::Stop(_), ..) => self.stopped(),
@@ -76,11 +90,13 @@ impl Member {
                 *server =
                     Server::Primary(Primary::new(term, Pulse::Answering, Some(InForce::new(acks, offset))));
                 self.accounts_applied = false;
+                self.tuning.reconsider();
             }
             (Step::Await(acks), Outcome::InForceFrom(offset), Server::Primary(primary)) => {
                 primary.in_force = Some(InForce::new(acks, offset));
             }
-            (Step::Open, _, Server::Primary(primary)) => primary.open = true,
+            // A step that failed on the way here, such as a promotion, may never be needed again.
+            (Step::Open, _, Server::Primary(primary)) => (primary.open, self.retry) = (true, None),
             (Step::Open, _, Server::Standby(standby)) => standby.open = true,
             (Step::Detach, _, Server::Standby(standby)) => standby.link = None,
             (Step::Retain(members), ..) => self.retained = Some(members),
@@ -99,14 +115,29 @@ impl Member {
 
     pub fn probed(&mut self, probe: Probe, now: Duration) {
         self.server_version = probe.version.or(self.server_version.take());
+        match &probe.health {
+            Health::Exited(evidence) | Health::Unresponsive(evidence) if self.blames_trial(evidence) => {
+                return self.server = Server::Uncertain;
+            }
+            Health::Standby { .. } | Health::Primary { .. } => self.tuning.server_answered(),
+            _ => {}
+        }
+        if probe.drifted {
+            self.tuning.reconsider();
+        }
         match (probe.health, &mut self.server) {
             (Health::Exited(evidence), _) => {
                 self.stopped();
-                self.fail(KEEP_RUNNING, evidence, now);
+                self.fail(
+                    KEEP_RUNNING,
+                    evidence,
+                    if probe.starved { Trouble::Memory } else { Trouble::Engine },
+                    now,
+                );
             }
             (Health::Unresponsive(evidence), _) => {
                 self.set_pulse(Pulse::Unresponsive);
-                self.fail(GET_ANSWER, evidence, now);
+                self.fail(GET_ANSWER, evidence, Trouble::Engine, now);
             }
             (Health::Starting, _) => self.set_pulse(Pulse::Starting),
             (Health::Standby { streaming, received }, Server::Standby(_)) => {
@@ -146,7 +177,8 @@ impl Member {
             }
         }
         if streaming {
-            self.retry = None;
+            self.retry
+                .take_if(|retry| retry.failure.action != Step::Configure(Default::default()).describe());
         }
         self.recovered_from(GET_ANSWER);
     }
@@ -205,6 +237,7 @@ impl Member {
 
     fn stopped(&mut self) {
         self.server = Server::Stopped;
+        self.tuning.server_stopped();
         self.retained = None;
     }
 
@@ -221,11 +254,11 @@ impl Member {
         }
     }
 
-    fn fail(&mut self, action: &str, evidence: String, now: Duration) {
+    fn fail(&mut self, action: &str, evidence: String, trouble: Trouble, now: Duration) {
         let attempts = self.retry.as_ref().map_or(0, |retry| retry.attempts.saturating_add(1));
         let delay = FIRST_RETRY.saturating_mul(2u32.saturating_pow(attempts)).min(LONGEST_RETRY);
         self.retry = Some(Retry {
-            failure: Failure { action: action.to_owned(), evidence },
+            failure: Failure { action: action.to_owned(), evidence, trouble },
             attempts,
             not_before: now + delay,
             probed: false,

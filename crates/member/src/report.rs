@@ -1,8 +1,8 @@
 //! What the member says about itself.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use ballast_model::{self as model, Assignment, Failure, Report, State, WitnessChange};
+use ballast_model::{self as model, Assignment, Failure, MemberName, Report, State, Trouble, WitnessChange};
 
 use crate::{
     Acks, Data, Duty, History, Member, Step,
@@ -22,7 +22,20 @@ impl Member {
             terminating: self.terminating_since.is_some(),
             failure: self.failure(),
             server_version: self.server_version.clone(),
+            uptake: self.uptake(),
+            run: self.tuning.run,
+            disk: self.tuning.disk,
         }
+    }
+
+    /// On a primary: how many bytes of its log each replica has yet to apply.
+    pub fn lag(&self) -> BTreeMap<MemberName, u64> {
+        let members = self.assignment.iter().flat_map(|assignment| &assignment.members);
+        members
+            .filter_map(|(name, id)| {
+                Some((name.clone(), self.server.as_primary()?.followers.get(id)?.behind))
+            })
+            .collect()
     }
 
     /// Whether Kubernetes should count the pod as ready.
@@ -41,7 +54,11 @@ impl Member {
     }
 
     fn failure(&self) -> Option<Failure> {
-        let stall = || Failure { action: "write to its volume".into(), evidence: "the write hangs".into() };
+        let stall = || Failure {
+            action: "write to its volume".into(),
+            evidence: "the write hangs".into(),
+            trouble: Trouble::Engine,
+        };
         self.volume_stalled.then(stall).or_else(|| Some(self.retry.as_ref()?.failure.clone()))
     }
 

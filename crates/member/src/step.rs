@@ -5,7 +5,7 @@ use std::{
     net::IpAddr,
 };
 
-use ballast_model::{Assignment, Epoch, Incarnation, MemberId, Position};
+use ballast_model::{Assignment, Epoch, Incarnation, MemberId, Parameters, Position, Sizes, Uptake};
 
 /// What is on the volume.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +88,16 @@ pub enum Step {
     /// Admit clients: writers on a primary, readers on a standby.
     Open,
     ApplyAccounts,
+    /// Have the engine check these settings, reload them and read them back. If it refuses, the server keeps the last.
+    Configure(Configuration),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Configuration {
+    pub parameters: Parameters,
+    pub sizes: Sizes,
+    /// The volume is nearly full.
+    pub refuses_writes: bool,
 }
 
 impl Step {
@@ -107,6 +117,7 @@ impl Step {
             Self::Await(_) => "change the witnesses",
             Self::Retain(_) => "keep the log for the replicas",
             Self::Open => "admit clients",
+            Self::Configure(_) => "apply the settings",
             Self::ApplyAccounts => "set up the accounts",
         }
     }
@@ -138,6 +149,8 @@ pub enum Outcome {
     Compared(History),
     /// From [`Step::Await`] and [`Step::Promote`].
     InForceFrom(u64),
+    /// From [`Step::Configure`].
+    Configured(Uptake),
     /// In the engine's own words.
     Failed(String),
 }
@@ -147,6 +160,16 @@ pub enum Outcome {
 pub struct Probe {
     pub health: Health,
     pub version: Option<String>,
+    /// The last answer to [`Step::Configure`] may no longer hold.
+    pub drifted: bool,
+    /// The kernel has killed one of its processes for want of memory.
+    pub starved: bool,
+}
+
+impl From<Health> for Probe {
+    fn from(health: Health) -> Self {
+        Self { health, version: None, drifted: false, starved: false }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -171,6 +194,8 @@ pub enum Health {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Follower {
     pub flushed: u64,
+    /// How much of the log it has yet to apply.
+    pub behind: u64,
     /// It has caught up at least once.
     pub streaming: bool,
     pub lagging: bool,

@@ -25,6 +25,7 @@ fn assignment() -> Assignment {
         leaseholders: Default::default(),
         suspect_after_ms: 2000,
         paused: false,
+        settings: Settings::default(),
     }
 }
 
@@ -41,7 +42,7 @@ fn a_former_primary_admits_no_reader_while_the_write_service_may_still_lead_to_i
         old.begin(start).unwrap();
         old.finish(outcome, Data::Usable, start);
     }
-    old.probed(Probe { health: Health::Standby { streaming: true, received: 1 }, version: None }, start);
+    old.probed(Probe::from(Health::Standby { streaming: true, received: 1 }), start);
     assert_eq!(old.report(start).state, State::Standby { streaming: true, open: false });
     assert_eq!((old.begin(start), old.is_ready(start)), (None, false));
 
@@ -53,7 +54,7 @@ fn a_former_primary_admits_no_reader_while_the_write_service_may_still_lead_to_i
 const NOW: Duration = Duration::from_secs(100);
 
 fn look(member: &mut Member, health: Health) {
-    member.probed(Probe { health, version: None }, NOW);
+    member.probed(Probe::from(health), NOW);
 }
 
 /// It has started, and is about to put its witnesses in force.

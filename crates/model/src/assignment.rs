@@ -9,7 +9,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Incarnation, Lineage, MemberId, MemberName};
+use crate::{Incarnation, Lineage, MemberId, MemberName, Settings};
 
 /// What an acknowledged commit survives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -116,6 +116,8 @@ pub struct Assignment {
     pub suspect_after_ms: u32,
     #[serde(default)]
     pub paused: bool,
+    #[serde(default, skip_serializing_if = "Settings::is_empty")]
+    pub settings: Settings,
 }
 
 impl Assignment {

@@ -61,6 +61,29 @@ pub struct Definition {
     pub inert_env: BTreeMap<String, String>,
     /// Variables that would be wrong to ignore, each with why.
     pub refused_env: BTreeMap<String, String>,
+    pub reserved_parameters: Vec<Reserved>,
+    /// The command that opens the engine's own client in a pod.
+    pub client: Vec<String>,
+}
+
+/// Parameters that Ballast's safety rests on.
+#[derive(Clone, Debug)]
+pub struct Reserved {
+    /// In lower case. One that ends in `*` stands for all that begin so.
+    pub names: Vec<String>,
+    /// The spellings of the value that Ballast gives them, which users may repeat.
+    pub values: Vec<String>,
+    pub why: String,
+}
+
+impl Definition {
+    pub fn reserved_parameter(&self, name: &str) -> Option<&Reserved> {
+        let name = name.to_lowercase();
+        let is_it = |pattern: &String| {
+            pattern.strip_suffix('*').map_or(*pattern == name, |stem| name.starts_with(stem))
+        };
+        self.reserved_parameters.iter().find(|reserved| reserved.names.iter().any(is_it))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -6,13 +6,14 @@ use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Assignment, Lineage, MemberId, MemberName, Password, Privilege, Report, Term};
+use crate::{Assignment, Lineage, MemberId, MemberName, Password, Privilege, Report, Sizes, Term};
 
 pub const VERSION: u32 = 1;
 /// Where agents reach the operator, and each other.
 pub const PORT: u16 = 7470;
 /// Where the kubelet asks whether a pod is ready, over plain HTTP.
 pub const HEALTH_PORT: u16 = 7471;
+pub const VITALS_PATH: &str = "/vitals";
 
 /// How long an asynchronous primary may serve after asking for a lease that was granted.
 pub const LEASE: Duration = Duration::from_secs(3);
@@ -81,6 +82,9 @@ pub struct Orders {
     pub credentials: Option<Credentials>,
     /// Hints only: whoever answers there must still prove who it is.
     pub addresses: BTreeMap<MemberName, IpAddr>,
+    /// A pod and its claim can grow while it runs.
+    #[serde(default)]
+    pub sizes: BTreeMap<MemberName, Sizes>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,6 +92,9 @@ pub struct Credentials {
     /// Ballast's own, so that changing a user's password cannot break replication.
     pub replication: Password,
     pub accounts: Vec<Account>,
+    /// The accounts that may not log in, if they exist.
+    #[serde(default)]
+    pub disabled: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,6 +102,22 @@ pub struct Account {
     pub name: String,
     pub privilege: Privilege,
     pub password: Password,
+}
+
+/// What an agent tells whoever asks at [`VITALS_PATH`]. It changes too often for a report, and holds no secret.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Vitals {
+    /// Why it has no connection to the operator.
+    pub link_failure: Option<LinkFailure>,
+    /// On a primary: how much of its log each replica has yet to apply.
+    pub lag_bytes: BTreeMap<MemberName, u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LinkFailure {
+    Lookup(String),
+    Connection(String),
 }
 
 /// A primary's heartbeat to each member that watches it.

@@ -1,11 +1,15 @@
 //! The operator's durable memory of one group.
 
-use std::{fmt, str::FromStr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    str::FromStr,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Assignment, Epoch, Format, MemberName};
+use crate::{Assignment, Epoch, Format, MemberName, Refusal};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -18,6 +22,8 @@ pub struct Record {
     /// The latest changes of primary, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub successions: Vec<Succession>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +56,8 @@ pub enum Cause {
     NodeCordoned,
     PodDeleted,
     PodOutdated,
+    SettingsChanged,
+    MemberRebuilt,
     ScaledIn,
 }
 
@@ -72,6 +80,30 @@ pub struct Requests {
     /// Distrust a record that was last rebuilt before this time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rebuild_record: Option<Timestamp>,
+    /// The UIDs of pods to replace.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub restart: BTreeSet<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub rebuild: BTreeMap<MemberName, Rebuild>,
+}
+
+impl Requests {
+    /// Adds what an operation asks for.
+    pub fn include(&mut self, other: &Self) {
+        self.switchover = other.switchover.clone().or(self.switchover.take());
+        self.restart.extend(other.restart.iter().cloned());
+        self.rebuild.extend(other.rebuild.clone());
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rebuild {
+    /// The UID of the claim to give up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<String>,
+    /// Where the new volume is to be made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
 }
 
 /// Asks that `member` take over from the primary of `epoch`. Written `member@epoch`.

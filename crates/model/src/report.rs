@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Assignment, Epoch, Incarnation};
+use crate::{Assignment, Epoch, Fullness, Incarnation, Run, Uptake};
 
 /// The end of a member's log. The order is that of elections: the epoch that wrote the last
 /// record, then the offset.
@@ -29,6 +29,12 @@ pub struct Report {
     pub failure: Option<Failure>,
     /// As the running server states it.
     pub server_version: Option<String>,
+    #[serde(default)]
+    pub uptake: Uptake,
+    #[serde(default)]
+    pub run: Run,
+    #[serde(default)]
+    pub disk: Option<Fullness>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,4 +117,16 @@ pub struct Failure {
     pub action: String,
     /// The engine's own words.
     pub evidence: String,
+    #[serde(default)]
+    pub trouble: Trouble,
+}
+
+/// Where to look for the cause of a [`Failure`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Trouble {
+    Replication,
+    Memory,
+    #[default]
+    #[serde(other)]
+    Engine,
 }

@@ -1,8 +1,8 @@
 //! Carries out a planner's actions. It chooses nothing.
 
 use ballast_api::Component;
-use ballast_model::{Blocker, Code};
-use ballast_plan::{Action, Change, Kind, Object, Target, obstacle};
+use ballast_model::Blocker;
+use ballast_plan::{Action, Change, Kind, Object, Target, obstacle, refusal};
 use ballast_render::Owner;
 use k8s_openapi::{
     api::{
@@ -15,7 +15,7 @@ use kube::{
     Api, Client,
     api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
 };
-use serde::Serialize;
+
 use serde_json::{Value, json};
 
 use crate::api::{self, Error, Namespaced, call};
@@ -45,7 +45,7 @@ pub async fn carry_out<K: Namespaced>(
             Err(error) if error.is_stale() => tracing::debug!(%action, %error, "overtaken"),
             // A webhook that is down outlasts the deadline.
             Err(error @ (Error::Kube(kube::Error::Api(_)) | Error::Timeout(_))) => {
-                refusals.push(Blocker::new(Code::RequestRefused, target.to_string(), error.to_string()));
+                refusals.push(refusal(&target, &error.to_string()));
             }
             Err(error) => return Err(error),
         }
@@ -57,15 +57,15 @@ async fn execute(client: &Client, namespace: &str, action: &Action) -> Result<()
     let target = action.target();
     let api = dynamic(client, namespace, target.kind);
     match action {
-        Action::Create(Object::Component(object)) => create(client, namespace, &**object).await,
-        Action::Create(Object::Pod(object)) => create(client, namespace, &**object).await,
-        Action::Create(Object::Claim(object)) => create(client, namespace, &**object).await,
-        Action::Create(Object::Service(object)) => create(client, namespace, &**object).await,
-        Action::Create(Object::Budget(object)) => create(client, namespace, &**object).await,
-        Action::Create(Object::Secret(object)) => create(client, namespace, &**object).await,
-        Action::Replace(component) => {
-            let api = Api::<Component>::namespaced(client.clone(), namespace);
-            call(api.replace(&target.name, &PostParams::default(), component)).await.map(drop)
+        Action::Create(object) => call(api.create(&PostParams::default(), &erased(object)?)).await.map(drop),
+        Action::Replace(object) => {
+            call(api.replace(&target.name, &PostParams::default(), &erased(object)?)).await.map(drop)
+        }
+        Action::Patch(_, change @ Change::Resize(_)) => {
+            let patch = Patch::Strategic(merge_patch(&target, change));
+            call(api.patch_subresource("resize", &target.name, &PatchParams::default(), &patch))
+                .await
+                .map(drop)
         }
         Action::Patch(_, change) => call(api.patch_metadata(
             &target.name,
@@ -83,12 +83,8 @@ async fn execute(client: &Client, namespace: &str, action: &Action) -> Result<()
     }
 }
 
-async fn create<K: Namespaced + Serialize>(
-    client: &Client,
-    namespace: &str,
-    object: &K,
-) -> Result<(), Error> {
-    call(Api::namespaced(client.clone(), namespace).create(&PostParams::default(), object)).await.map(drop)
+fn erased(object: &Object) -> kube::Result<DynamicObject> {
+    serde_json::to_value(object).and_then(serde_json::from_value).map_err(kube::Error::SerdeError)
 }
 
 /// The UID and version in it make the API server refuse it for any other object.
@@ -100,6 +96,7 @@ fn merge_patch(target: &Target, change: &Change) -> Value {
         Change::Selector(selector) => json!({"spec": {"selector": selector}}),
         Change::MinAvailable(count) => json!({"spec": {"minAvailable": count}}),
         Change::Storage(size) => json!({"spec": {"resources": {"requests": {"storage": size}}}}),
+        Change::Resize(container) => json!({"spec": {"containers": [container]}}),
         Change::SecretData(data) => json!({"data": data}),
     };
     patch["metadata"]["uid"] = json!(target.uid);

@@ -24,6 +24,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the same write would be turned down again.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Kube(kube::Error::Api(status)) if [400, 403, 422].contains(&status.code))
+    }
+
     /// Whether the world has merely moved on, so that planning again is all it takes.
     pub fn is_stale(&self) -> bool {
         match self {

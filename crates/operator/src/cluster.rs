@@ -1,16 +1,20 @@
 //! One pass over a `Cluster`: lower it, plan, act, and say how it stands.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use ballast_api::{
     Component, Disposal, Phase, Summary,
     kubeblocks::{self, Cluster, ClusterStatus, FINALIZER},
 };
 use ballast_model::{Blocker, Code, Severity};
-use ballast_plan::cluster::{self, Observed};
+use ballast_plan::{
+    cluster::{self, Observed},
+    operation::wishes,
+};
 use ballast_render::Owner;
 use jiff::Timestamp;
-use kube::{Resource, ResourceExt, core::error_boundary::InvalidObject};
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Resource, ResourceExt, core::error_boundary::InvalidObject};
 use tracing::Instrument;
 
 use crate::{
@@ -18,11 +22,15 @@ use crate::{
     api::{self, Error},
     cache::key_of,
     mint::Mint,
+    operation::requests_for,
     watches::Guarded,
 };
 
 /// What stands in a cluster's way, such as somebody else's Secret, is not watched.
 const WHILE_BLOCKED: Duration = Duration::from_secs(3);
+
+/// Users' own Secrets are read, not watched, so that none of them is ever cached.
+const SOURCES_EVERY: Duration = Duration::from_secs(10);
 
 pub async fn pass(
     operator: Arc<Operator>,
@@ -56,6 +64,22 @@ async fn converge(operator: &Operator, cluster: &Cluster) -> Result<Option<Durat
             api::list_owned(client, namespace, uid),
         )?;
     }
+    let Owner { namespace, name, uid } = &observed.owner;
+    observed.wishes = wishes(&requests_for(operator, namespace, name), uid);
+    let specs = lowered
+        .blueprint
+        .iter()
+        .flat_map(|it| it.components.values())
+        .chain(observed.own_components().map(|it| &it.spec));
+    let sources: BTreeSet<String> = specs
+        .flat_map(|spec| &spec.accounts)
+        .filter_map(|it| Some(it.source.as_ref()?.name.clone()))
+        .collect();
+    for source in &sources {
+        observed
+            .sources
+            .extend(api::call(Api::<Secret>::namespaced(client.clone(), namespace).get_opt(source)).await?);
+    }
     let plan = cluster::plan(&lowered, &observed, &mut Mint(&operator.authority));
     if plan.finished {
         return api::set_finalizer::<Cluster>(client, cluster.meta(), FINALIZER, false).await.map(|()| None);
@@ -75,16 +99,17 @@ async fn converge(operator: &Operator, cluster: &Cluster) -> Result<Option<Durat
             &status.summary,
         );
     }
-    Ok((is_waiting || observed.deleting).then_some(WHILE_BLOCKED))
+    Ok((is_waiting || observed.deleting)
+        .then_some(WHILE_BLOCKED)
+        .or((!sources.is_empty()).then_some(SOURCES_EVERY)))
 }
 
-fn observe<'a>(operator: &'a Operator, cluster: &Cluster) -> Observed<'a> {
+pub fn observe<'a>(operator: &'a Operator, cluster: &Cluster) -> Observed<'a> {
     let (namespace, name) = key_of(cluster);
     let (caches, prefix) = (&operator.caches, format!("{name}-"));
     let components = caches.components.starting_with(&namespace, &prefix);
     let volumes = operator.catalogue.definitions.iter().map(|definition| &definition.data_volume);
-    let claim_prefixes: std::collections::BTreeSet<String> =
-        volumes.map(|volume| format!("{volume}-{prefix}")).collect();
+    let claim_prefixes: BTreeSet<String> = volumes.map(|volume| format!("{volume}-{prefix}")).collect();
     Observed {
         deleting: cluster.metadata.deletion_timestamp.is_some(),
         catalogue: &operator.catalogue,
@@ -94,6 +119,8 @@ fn observe<'a>(operator: &'a Operator, cluster: &Cluster) -> Observed<'a> {
             .iter()
             .flat_map(|prefix| caches.claims.starting_with(&namespace, prefix))
             .collect(),
+        sources: Vec::new(),
+        wishes: Default::default(),
         owner: Owner { uid: cluster.uid().unwrap_or_default(), namespace, name },
     }
 }

@@ -1,6 +1,9 @@
 //! Kubernetes Events: reading others' as evidence, and publishing changes of status.
 
-use ballast_api::Summary;
+use ballast_api::{
+    Summary,
+    operations::{OpsPhase, OpsStatus},
+};
 use ballast_model::{Severity, Succession};
 use ballast_plan::group::Note;
 use k8s_openapi::api::core::v1::{self, ObjectReference};
@@ -57,6 +60,17 @@ impl Events {
         );
     }
 
+    pub fn announce_request(&self, object: ObjectReference, status: &OpsStatus) {
+        let has_failed = matches!(status.phase, OpsPhase::Failed | OpsPhase::Aborted);
+        let phase = format!("{:?}", status.phase);
+        let note = status
+            .message
+            .clone()
+            .filter(|_| status.phase.is_final())
+            .unwrap_or(format!("The request is {phase}."));
+        self.publish(object, if has_failed { EventType::Warning } else { EventType::Normal }, &phase, note);
+    }
+
     /// Status says the same, so an Event that is lost is only logged.
     fn publish(&self, object: ObjectReference, type_: EventType, reason: &str, mut note: String) {
         note.truncate(note.floor_char_boundary(MAX_NOTE_BYTES));
@@ -76,28 +90,18 @@ impl Events {
     }
 }
 
-/// The latest Event about each of these objects that has one.
-pub async fn latest_notes(client: &Client, namespace: &str, uids: Vec<String>) -> Vec<(String, Note)> {
-    let api = Api::<v1::Event>::namespaced(client.clone(), namespace);
-    let mut notes = Vec::new();
-    for uid in uids {
-        // Version 0 is answered from the API server's cache, where it has one.
-        let about = ListParams::default().fields(&format!("involvedObject.uid={uid}")).match_any();
-        let events =
-            call(api.list(&about)).await.inspect_err(|error| tracing::warn!(%error, "could not read Events"));
-        notes.extend(events.ok().and_then(|events| events.into_iter().max_by_key(recency)).map(|event| {
-            let warning = event.type_.as_deref() == Some("Warning");
-            (
-                uid,
-                Note {
-                    warning,
-                    reason: event.reason.unwrap_or_default(),
-                    message: event.message.unwrap_or_default(),
-                },
-            )
-        }));
-    }
-    notes
+pub async fn latest_note(client: &Client, namespace: &str, uid: &str) -> Option<Note> {
+    // Version 0 is answered from the API server's cache, where it has one.
+    let about = ListParams::default().fields(&format!("involvedObject.uid={uid}")).match_any();
+    let events = call(Api::<v1::Event>::namespaced(client.clone(), namespace).list(&about)).await;
+    let events = events.inspect_err(|error| tracing::warn!(%error, "could not read Events")).ok()?;
+    // The kubelet repeats this after a failure, and it would hide the cause.
+    let telling = events.into_iter().filter(|event| event.reason.as_deref() != Some("SandboxChanged"));
+    telling.max_by_key(recency).map(|event| Note {
+        warning: event.type_.as_deref() == Some("Warning"),
+        reason: event.reason.unwrap_or_default(),
+        message: event.message.unwrap_or_default(),
+    })
 }
 
 /// Times are in whole seconds, and within one a warning says the most.

@@ -8,7 +8,7 @@ use std::{
 
 use ballast_api::{Component, ComponentStatus, Phase, Summary, labels};
 use ballast_model::{Blocker, Lineage, Stamp};
-use ballast_plan::group::{self, NodeState, Note, Observed};
+use ballast_plan::group::{self, Inquiry, NodeState, Observed};
 use ballast_render::Owner;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -19,18 +19,18 @@ use crate::{
     Operator, act,
     api::{self, Error},
     cache::{Key, key_of, lock},
-    events,
+    inquiry::Evidence,
     watches::Guarded,
 };
 
-const NOTES_FRESH_FOR: Duration = Duration::from_millis(1500);
+const EVIDENCE_FRESH_FOR: Duration = Duration::from_millis(1500);
 
 /// What one pass learns for the next. Losing it only delays a blocker's evidence.
 #[derive(Clone, Default)]
 struct Memo {
     refusals: Vec<Blocker>,
-    notes: BTreeMap<String, Note>,
-    notes_asked: Option<Instant>,
+    evidence: Evidence,
+    inquired: Option<Instant>,
     /// When this spec and this record were first seen together.
     first_seen: Option<(Sight, Instant)>,
 }
@@ -109,7 +109,7 @@ async fn converge(operator: &Arc<Operator>, component: &Component) -> Result<Opt
         .ok_or(Error::Stale)?;
     refusals
         .extend(act::carry_out::<Component>(&operator.client, &owner, stored.meta(), &plan.actions).await?);
-    remember(operator, key, refusals, plan.wanted_notes);
+    remember(operator, key, refusals, plan.inquiries);
     Ok(plan.recheck)
 }
 
@@ -161,7 +161,7 @@ fn observe<'a>(operator: &'a Operator, component: &'a Component) -> Observed<'a>
     let pods = caches.pods.starting_with(namespace, &format!("{name}-"));
     let nodes = pods.iter().filter_map(|pod| caches.nodes.get("", pod.spec.as_ref()?.node_name.as_ref()?));
     let spec = &component.spec;
-    let services = spec.services.iter().map(|service| &service.name).chain([&spec.naming.headless_service]);
+
     let secrets = spec
         .accounts
         .iter()
@@ -176,11 +176,13 @@ fn observe<'a>(operator: &'a Operator, component: &'a Component) -> Observed<'a>
         fresh_lineage: Lineage::from_random(rand::random()),
         nodes: nodes.map(|node| (node.name_any(), node_state(&node))).collect(),
         claims: caches.claims.starting_with(namespace, &format!("{}-{name}-", spec.data_claim.name)),
-        services: services.filter_map(|service| caches.services.get(namespace, service)).collect(),
+        services: caches.services.starting_with(namespace, &Owner::of_component(component).name),
         budgets: caches.budgets.get(namespace, name).into_iter().collect(),
         secrets: secrets.filter_map(|secret| caches.secrets.get(namespace, &secret)).collect(),
         agents: operator.hub.agents(&key, first_seen),
-        notes: memo.notes,
+        notes: memo.evidence.notes,
+        link_failures: memo.evidence.link_failures,
+        last_lines: memo.evidence.last_lines,
         refusals: memo.refusals,
         pods,
     }
@@ -195,25 +197,25 @@ fn node_state(node: &Node) -> NodeState {
     }
 }
 
-/// Events are fetched to one side, so that explaining never holds up a failover.
-fn remember(operator: &Arc<Operator>, key: Key, refusals: Vec<Blocker>, wanted_notes: Vec<String>) {
+/// Evidence is fetched to one side, so that explaining never holds up a failover.
+fn remember(operator: &Arc<Operator>, key: Key, refusals: Vec<Blocker>, inquiries: Vec<Inquiry>) {
     let mut memos = lock(&operator.memos.0);
     let memo = memos.entry(key.clone()).or_default();
     if std::mem::replace(&mut memo.refusals, refusals) != memo.refusals {
         operator.triggers.group(&key.0, &key.1);
     }
-    memo.notes.retain(|uid, _| wanted_notes.contains(uid));
-    if wanted_notes.is_empty() || memo.notes_asked.is_some_and(|asked| asked.elapsed() < NOTES_FRESH_FOR) {
+    memo.evidence.keep_only(&inquiries);
+    if inquiries.is_empty() || memo.inquired.is_some_and(|asked| asked.elapsed() < EVIDENCE_FRESH_FOR) {
         return;
     }
-    memo.notes_asked = Some(Instant::now());
+    memo.inquired = Some(Instant::now());
     let operator = operator.clone();
     tokio::spawn(async move {
-        let notes = events::latest_notes(&operator.client, &key.0, wanted_notes).await;
+        let found = Evidence::gather(&operator.client, &key.0, inquiries).await;
         if let Some(memo) = lock(&operator.memos.0).get_mut(&key) {
-            let before = memo.notes.clone();
-            memo.notes.extend(notes);
-            if memo.notes != before {
+            let before = memo.evidence.clone();
+            memo.evidence.update(found);
+            if memo.evidence != before {
                 operator.triggers.group(&key.0, &key.1);
             }
         }

@@ -18,7 +18,7 @@ use crate::{
     cache::lock,
 };
 
-const NAME: &str = "ballast-operator";
+const NAME: &str = ballast_api::labels::OPERATOR_LEASE;
 const DURATION_SECONDS: u8 = 4;
 const DURATION: Duration = Duration::from_secs(DURATION_SECONDS as u64);
 const RENEW_EVERY: Duration = Duration::from_secs(1);

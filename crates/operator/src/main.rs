@@ -7,9 +7,12 @@ mod cluster;
 mod events;
 mod group;
 mod hub;
+mod inquiry;
 mod lease;
 mod mint;
+mod operation;
 mod options;
+mod triggers;
 mod watches;
 
 use std::{sync::Arc, time::Instant};
@@ -23,13 +26,7 @@ use kube::{Client, Config};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use crate::{
-    events::Events,
-    hub::Hub,
-    lease::Lease,
-    options::Options,
-    watches::{Caches, Triggers},
-};
+use crate::{events::Events, hub::Hub, lease::Lease, options::Options, triggers::Triggers, watches::Caches};
 
 /// What every pass works with.
 struct Operator {

@@ -1,13 +1,17 @@
 //! Passwords and certificates.
 
 use anyhow::Context;
+use ballast_api::{LetterCase, PasswordRecipe};
 use ballast_link::{Authority, Peer};
 use ballast_model::{Password, pod};
 use ballast_plan::cluster::{self, Identity};
 use ballast_render::secret;
 use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::{Api, Client, api::PostParams};
-use rand::distr::{Alphanumeric, SampleString};
+use rand::{
+    distr::{Alphanumeric, SampleString},
+    seq::{IteratorRandom, SliceRandom},
+};
 
 use crate::api::call;
 
@@ -18,9 +22,26 @@ const PASSWORD_LENGTH: usize = 24;
 pub struct Mint<'a>(pub &'a Authority);
 
 impl cluster::Mint for Mint<'_> {
-    /// Letters and digits only, so that it needs quoting nowhere.
-    fn password(&mut self) -> Password {
-        Password::new(Alphanumeric.sample_string(&mut rand::rng(), PASSWORD_LENGTH))
+    /// Without a recipe, letters and digits only, so that it needs quoting nowhere.
+    fn password(&mut self, recipe: Option<&PasswordRecipe>) -> Password {
+        let rng = &mut rand::rng();
+        let Some(recipe) = recipe else {
+            return Password::new(Alphanumeric.sample_string(rng, PASSWORD_LENGTH));
+        };
+        let letters: String = match recipe.letter_case {
+            LetterCase::MixedCases => ('a'..='z').chain('A'..='Z').collect(),
+            LetterCase::UpperCases => ('A'..='Z').collect(),
+            LetterCase::LowerCases => ('a'..='z').collect(),
+        };
+        let rest = recipe.length.saturating_sub(recipe.digits.saturating_add(recipe.symbols));
+        let mut drawn = Vec::new();
+        for (alphabet, count) in
+            [("0123456789", recipe.digits), (&recipe.symbol_characters, recipe.symbols), (&letters, rest)]
+        {
+            drawn.extend((0..count).filter_map(|_| alphabet.chars().choose(rng)));
+        }
+        drawn.shuffle(rng);
+        Password::new(String::from_iter(drawn))
     }
 
     fn authority(&self) -> &str {

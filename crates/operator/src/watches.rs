@@ -2,11 +2,8 @@
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
-use ballast_api::{Component, kubeblocks::Cluster, labels};
-use futures::{
-    Stream, StreamExt,
-    channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded},
-};
+use ballast_api::{Component, kubeblocks::Cluster, labels, operations::OpsRequest};
+use futures::{Stream, StreamExt};
 use k8s_openapi::api::{
     core::v1::{Node, PersistentVolumeClaim, Pod, Secret, Service},
     policy::v1::PodDisruptionBudget,
@@ -14,17 +11,16 @@ use k8s_openapi::api::{
 use kube::{
     Api, Resource, ResourceExt,
     core::DeserializeGuard,
-    runtime::{
-        Controller, WatchStreamExt,
-        controller::Action,
-        reflector::{self, ObjectRef},
-        utils::Backoff,
-        watcher,
-    },
+    runtime::{Controller, WatchStreamExt, controller::Action, reflector, utils::Backoff, watcher},
 };
 use serde::de::DeserializeOwned;
 
-use crate::{Operator, api, cache::Cache, cluster, group};
+use crate::{
+    Operator, api,
+    cache::Cache,
+    cluster, group, operation,
+    triggers::{Queue, Queues},
+};
 
 /// One object that cannot be read must not stop the watch of the others.
 pub type Guarded<K> = DeserializeGuard<K>;
@@ -38,6 +34,7 @@ const AFTER_ERROR: Duration = Duration::from_secs(1);
 pub struct Caches {
     pub clusters: Cache<Guarded<Cluster>>,
     pub components: Cache<Guarded<Component>>,
+    pub requests: Cache<Guarded<OpsRequest>>,
     pub pods: Cache<Pod>,
     pub claims: Cache<PersistentVolumeClaim>,
     pub services: Cache<Service>,
@@ -48,88 +45,66 @@ pub struct Caches {
 
 impl Caches {
     pub async fn synced(&self) {
-        let Self { clusters, components, pods, claims, services, budgets, secrets, nodes } = self;
-        tokio::join!(clusters.synced(), components.synced(), pods.synced(), claims.synced());
+        let Self { clusters, components, requests, pods, claims, services, budgets, secrets, nodes } = self;
+        tokio::join!(
+            clusters.synced(),
+            components.synced(),
+            requests.synced(),
+            pods.synced(),
+            claims.synced()
+        );
         tokio::join!(services.synced(), budgets.synced(), secrets.synced(), nodes.synced());
-    }
-}
-
-#[derive(Clone)]
-pub struct Triggers {
-    clusters: UnboundedSender<ObjectRef<Guarded<Cluster>>>,
-    groups: UnboundedSender<ObjectRef<Guarded<Component>>>,
-    all: [UnboundedSender<()>; 2],
-}
-
-pub struct Queues {
-    clusters: UnboundedReceiver<ObjectRef<Guarded<Cluster>>>,
-    groups: UnboundedReceiver<ObjectRef<Guarded<Component>>>,
-    all: [UnboundedReceiver<()>; 2],
-}
-
-// Sending fails only while the process is ending.
-impl Triggers {
-    pub fn new() -> (Self, Queues) {
-        let (clusters, groups, all_clusters, all_groups) =
-            (unbounded(), unbounded(), unbounded(), unbounded());
-        (
-            Self { clusters: clusters.0, groups: groups.0, all: [all_clusters.0, all_groups.0] },
-            Queues { clusters: clusters.1, groups: groups.1, all: [all_clusters.1, all_groups.1] },
-        )
-    }
-
-    pub fn group(&self, namespace: &str, component: &str) {
-        let _ = self.groups.unbounded_send(ObjectRef::new(component).within(namespace));
-    }
-
-    pub fn everything(&self) {
-        for all in &self.all {
-            let _ = all.unbounded_send(());
-        }
-    }
-
-    fn group_of(&self, object: &impl ResourceExt) {
-        if let (Some(namespace), Some(component)) =
-            (object.namespace(), object.labels().get(labels::COMPONENT))
-        {
-            self.group(&namespace, component);
-        }
-    }
-
-    fn cluster_of(&self, object: &impl ResourceExt) {
-        if let (Some(namespace), Some(cluster)) = (object.namespace(), object.labels().get(labels::CLUSTER)) {
-            let _ = self.clusters.unbounded_send(ObjectRef::new(cluster).within(&namespace));
-        }
-    }
-
-    fn both_of(&self, object: &impl ResourceExt) {
-        self.group_of(object);
-        self.cluster_of(object);
     }
 }
 
 /// Returns only if a watch ends, which none should.
 pub async fn run(operator: Arc<Operator>, queues: Queues) {
-    let [all_clusters, all_groups] = queues.all;
     let (all, ours) = (watcher::Config::default(), watcher::Config::default().labels(labels::OWNER));
-    let clusters = watch(&operator, &all, |caches| &caches.clusters, |_, _| ());
-    let components = watch(
+    let clusters = watch(
         &operator,
         &all,
-        |caches| &caches.components,
-        |it, component| it.triggers.cluster_of(component),
+        |caches| &caches.clusters,
+        |it, cluster| nudge_requests(it, cluster, &cluster.name_any()),
     );
-    let clusters = controller(clusters).reconcile_on(queues.clusters).reconcile_all_on(all_clusters);
-    let groups = controller(components).reconcile_on(queues.groups).reconcile_all_on(all_groups);
+    let components = watch(&operator, &all, |caches| &caches.components, component_changed);
+    let requests = watch(&operator, &all, |caches| &caches.requests, request_changed);
+    let (clusters, groups, requests) = (
+        controller(clusters, queues.clusters),
+        controller(components, queues.groups),
+        controller(requests, queues.requests),
+    );
     tokio::select! {
         _ = tokio::spawn(drain(clusters.run(|it, op| lead(op.clone(), cluster::pass(op, it)), retry, operator.clone()))) => {}
         _ = tokio::spawn(drain(groups.run(|it, op| lead(op.clone(), group::pass(op, it)), retry, operator.clone()))) => {}
+        _ = tokio::spawn(drain(requests.run(|it, op| lead(op.clone(), operation::pass(op, it)), retry, operator.clone()))) => {}
         () = drain(watch(&operator, &ours, |caches| &caches.pods, |it, pod| it.triggers.group_of(pod))) => {}
         () = drain(watch(&operator, &ours, |caches| &caches.claims, |it, claim| it.triggers.both_of(claim))) => {}
         () = drain(watch(&operator, &ours, |caches| &caches.services, |it, service| it.triggers.group_of(service))) => {}
         () = drain(watch(&operator, &ours, |caches| &caches.budgets, |it, budget| it.triggers.group_of(budget))) => {}
         () = drain(watch(&operator, &ours, |caches| &caches.secrets, |it, secret| it.triggers.both_of(secret))) => {}
         () = drain(watch(&operator, &all, |caches| &caches.nodes, node_changed)) => {}
+    }
+}
+
+/// Runs a pass for each of a cluster's requests that has not ended.
+fn nudge_requests(operator: &Operator, neighbour: &impl ResourceExt, cluster: &str) {
+    let namespace = neighbour.namespace().unwrap_or_default();
+    for request in operator.caches.requests.starting_with(&namespace, "") {
+        if request.0.as_ref().is_ok_and(|it| it.spec.cluster_name == cluster && !it.phase().is_final()) {
+            operator.triggers.request(&namespace, &request.name_any());
+        }
+    }
+}
+
+fn component_changed(operator: &Operator, component: &Guarded<Component>) {
+    operator.triggers.cluster_of(component);
+    component.labels().get(labels::CLUSTER).inspect(|cluster| nudge_requests(operator, component, cluster));
+}
+
+fn request_changed(operator: &Operator, request: &Guarded<OpsRequest>) {
+    if let Ok(request) = &request.0 {
+        operator.triggers.cluster(&request.namespace().unwrap_or_default(), &request.spec.cluster_name);
+        nudge_requests(operator, request, &request.spec.cluster_name);
     }
 }
 
@@ -158,7 +133,10 @@ fn retry<K>(_: Arc<K>, error: &api::Error, _: Arc<Operator>) -> Action {
     Action::requeue(AFTER_ERROR)
 }
 
-trait Watched: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static {}
+pub trait Watched:
+    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+{
+}
 impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Watched for K {}
 
 fn watch<K: Watched>(
@@ -179,9 +157,13 @@ fn watch<K: Watched>(
 
 fn controller<K: Watched>(
     events: impl Stream<Item = watcher::Result<watcher::Event<K>>> + Send + 'static,
+    queue: Queue<K>,
 ) -> Controller<K> {
     let (store, writer) = reflector::store();
-    Controller::for_stream(events.reflect(writer).applied_objects(), store).trigger_backoff(EverySecond)
+    Controller::for_stream(events.reflect(writer).applied_objects(), store)
+        .trigger_backoff(EverySecond)
+        .reconcile_on(queue.one)
+        .reconcile_all_on(queue.all)
 }
 
 async fn drain(stream: impl Stream) {

@@ -3,11 +3,15 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use ballast_api::{Component, Quantity, labels::Labels};
+use ballast_api::{
+    Component, Quantity,
+    labels::{self, Labels},
+};
+use ballast_model::{Blocker, Code};
 use ballast_render::secret;
 use k8s_openapi::{
     api::{
-        core::v1::{PersistentVolumeClaim, Pod, Secret, Service},
+        core::v1::{Container, PersistentVolumeClaim, Pod, Secret, Service},
         policy::v1::PodDisruptionBudget,
     },
     apimachinery::pkg::{apis::meta::v1::ObjectMeta, util::intstr::IntOrString},
@@ -23,7 +27,8 @@ pub enum Kind {
     Secret,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, serde::Serialize)]
+#[serde(untagged)]
 pub enum Object {
     Component(Box<Component>),
     Pod(Box<Pod>),
@@ -78,18 +83,23 @@ pub type Edits = BTreeMap<String, Option<String>>;
 
 #[derive(Clone, PartialEq)]
 pub enum Change {
-    Metadata { labels: Edits, annotations: Edits },
+    Metadata {
+        labels: Edits,
+        annotations: Edits,
+    },
     Selector(Edits),
     MinAvailable(Option<IntOrString>),
     Storage(Quantity),
     SecretData(secret::Data),
+    /// Only the container's name and resources count.
+    Resize(Box<Container>),
 }
 
 /// It has no `Debug`, because it may hold a password.
 #[derive(Clone, PartialEq)]
 pub enum Action {
     Create(Object),
-    Replace(Box<Component>),
+    Replace(Object),
     Patch(Target, Change),
     Delete(Target),
 }
@@ -97,16 +107,28 @@ pub enum Action {
 impl Action {
     pub fn target(&self) -> Target {
         match self {
-            Self::Create(object) => object.target(),
-            Self::Replace(component) => Target::new(Kind::Component, &component.metadata),
+            Self::Create(object) | Self::Replace(object) => object.target(),
             Self::Patch(target, _) | Self::Delete(target) => target.clone(),
         }
     }
 
-    /// Adds what `wanted` has and `found` lacks. What others have put there stays.
+    /// Adds what `wanted` has and `found` lacks, and removes what Ballast once added. What others have put there stays.
     pub(crate) fn align_metadata(kind: Kind, found: &ObjectMeta, wanted: &ObjectMeta) -> Option<Self> {
-        let (labels, annotations) =
-            (missing(&found.labels, &wanted.labels), missing(&found.annotations, &wanted.annotations));
+        let edits = |list: &str, has: &Option<Labels>, wants: &Option<Labels>| {
+            let added = found
+                .annotations
+                .as_ref()
+                .and_then(|it| it.get(list))
+                .into_iter()
+                .flat_map(|it| it.split(','));
+            let holds =
+                |entries: &Option<Labels>, key: &str| entries.as_ref().is_some_and(|it| it.contains_key(key));
+            let dropped =
+                added.filter(|key| holds(has, key) && !holds(wants, key)).map(|key| (key.to_owned(), None));
+            missing(has, wants).into_iter().chain(dropped).collect::<Edits>()
+        };
+        let labels = edits(labels::OWN_LABELS, &found.labels, &wanted.labels);
+        let annotations = edits(labels::OWN_ANNOTATIONS, &found.annotations, &wanted.annotations);
         (!labels.is_empty() || !annotations.is_empty())
             .then(|| Self::Patch(Target::new(kind, found), Change::Metadata { labels, annotations }))
     }
@@ -120,6 +142,16 @@ impl Action {
     pub(crate) fn delete(kind: Kind, found: &ObjectMeta) -> Option<Self> {
         found.deletion_timestamp.is_none().then(|| Self::Delete(Target::new(kind, found)))
     }
+}
+
+/// For a write that the API server turned down with these words.
+pub fn refusal(target: &Target, words: &str) -> Blocker {
+    let code = if words.contains("exceeded quota") || words.contains("failed quota") {
+        Code::QuotaExceeded
+    } else {
+        Code::RequestRefused
+    };
+    Blocker::new(code, target.to_string(), words)
 }
 
 pub(crate) fn missing(found: &Option<Labels>, wanted: &Option<Labels>) -> Edits {
@@ -136,6 +168,7 @@ impl fmt::Display for Action {
             Self::Patch(_, Change::Metadata { .. }) => "label",
             Self::Patch(_, Change::Selector(_)) => "route",
             Self::Patch(_, Change::Storage(_)) => "grow",
+            Self::Patch(_, Change::Resize(_)) => "resize",
             Self::Delete(_) => "delete",
         };
         write!(formatter, "{verb} {}", self.target())

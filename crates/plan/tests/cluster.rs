@@ -17,7 +17,7 @@ const EXAMPLE: &str = include_str!("../../../examples/postgresql.yaml");
 struct Fixed(&'static str);
 
 impl Mint for Fixed {
-    fn password(&mut self) -> Password {
+    fn password(&mut self, _: Option<&ballast_api::PasswordRecipe>) -> Password {
         Password::new("drawn")
     }
 
@@ -49,8 +49,16 @@ fn verbs(plan: &Plan) -> Vec<String> {
 /// The example cluster once everything exists.
 fn settled(catalogue: &Catalogue) -> Observed<'_> {
     let owner = Owner { namespace: "shop".into(), name: "pg".into(), uid: "uid-1".into() };
-    let mut observed =
-        Observed { owner, deleting: false, catalogue, components: vec![], secrets: vec![], claims: vec![] };
+    let mut observed = Observed {
+        owner,
+        deleting: false,
+        catalogue,
+        components: vec![],
+        secrets: vec![],
+        claims: vec![],
+        sources: vec![],
+        wishes: Default::default(),
+    };
     for expected in ["Secret", "Component"] {
         for action in plan(EXAMPLE, &observed).actions {
             assert!(action.to_string().starts_with(&format!("create {expected}/")), "{action}");
@@ -105,7 +113,10 @@ fn a_request_gets_through_while_the_spec_is_refused() {
     let refused = EXAMPLE
         .replace("replicas: 3", "replicas: 0")
         .replace("name: pg", "name: pg\n  annotations: {ballast.dev/paused: 'true'}");
-    let [Action::Replace(component)] = &plan(&refused, &settled(&catalogue)).actions[..] else { panic!() };
+    let [Action::Replace(Object::Component(component))] = &plan(&refused, &settled(&catalogue)).actions[..]
+    else {
+        panic!()
+    };
     assert!(component.spec.requests.paused && component.spec.replicas == 3);
 }
 

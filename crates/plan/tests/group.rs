@@ -50,6 +50,8 @@ impl Fixture {
             nodes: Default::default(),
             agents: Default::default(),
             notes: Default::default(),
+            last_lines: Default::default(),
+            link_failures: Default::default(),
             refusals: vec![],
         }
     }
@@ -100,6 +102,9 @@ fn empty_agent(ordinal: u64) -> Agent {
         terminating: false,
         failure: None,
         server_version: None,
+        uptake: Default::default(),
+        run: Default::default(),
+        disk: None,
     };
     Agent {
         address: [127, 0, 0, 1].into(),

@@ -1,17 +1,35 @@
 //! Kubernetes objects for a Component, one module for each kind. Nothing here decides anything.
 
 mod claim;
+mod inputs;
 mod pod;
 pub mod secret;
 mod service;
+mod volumes;
 
 use ballast_api::{
-    Component, ComponentSpec,
+    Component, ComponentSpec, Shape,
     labels::{self, Labels},
 };
 use ballast_model::{Definition, MemberName};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::{Resource, ResourceExt};
+
+pub const INSTALLER: &str = "install-agent";
+
+/// Notes which labels and annotations are from the spec, so that they go again when they leave it.
+pub fn list_keys(mut metadata: ObjectMeta) -> ObjectMeta {
+    let list = |entries: &Option<Labels>| {
+        let keys = entries.iter().flat_map(Labels::keys).filter(|key| !key.starts_with(labels::PREFIX));
+        keys.map(String::as_str).collect::<Vec<_>>().join(",")
+    };
+    let lists = [
+        (labels::OWN_LABELS.into(), list(&metadata.labels)),
+        (labels::OWN_ANNOTATIONS.into(), list(&metadata.annotations)),
+    ];
+    metadata.annotations.get_or_insert_default().extend(lists);
+    metadata
+}
 
 /// What the chart says about this installation.
 #[derive(Clone, Debug, Default)]
@@ -79,14 +97,26 @@ pub struct Renderer<'a> {
 }
 
 impl Renderer<'_> {
-    pub fn member_name(&self, ordinal: u32) -> MemberName {
-        format!("{}-{ordinal}", self.component.name_any()).as_str().into()
+    pub fn shape(&self, member: &MemberName) -> Shape<'_> {
+        self.component.spec.shape(&self.component.name_any(), member)
     }
 
-    /// The reverse of [`Renderer::member_name`].
-    pub fn ordinal(&self, member: &str) -> Option<u32> {
-        let ordinal = member.rsplit_once('-')?.1.parse().ok()?;
-        (self.member_name(ordinal).as_str() == member).then_some(ordinal)
+    /// Whether the Component itself, without a template, could give a member this name.
+    pub fn could_name(&self, member: &str) -> bool {
+        member.rsplit_once('-').is_some_and(|(stem, ordinal)| {
+            stem == self.component.name_any() && ordinal.parse::<u32>().is_ok()
+        })
+    }
+
+    /// With what the member's instance template adds.
+    fn member_metadata(&self, member: &MemberName, mut metadata: ObjectMeta) -> ObjectMeta {
+        let labels = metadata.labels.get_or_insert_default();
+        labels.insert(self.component.spec.naming.pod_name_label.clone(), member.to_string());
+        if let Some(template) = self.shape(member).template {
+            labels.extend(template.labels.clone());
+            metadata.annotations.get_or_insert_default().extend(template.annotations.clone());
+        }
+        metadata
     }
 
     fn metadata(&self, name: &str) -> ObjectMeta {

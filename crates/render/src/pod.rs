@@ -1,46 +1,41 @@
 //! A member's pod: the unmodified engine image, run by the agent that an init container copies in.
 
-use std::collections::BTreeMap;
-
-use ballast_api::{Quantity, labels};
+use ballast_api::labels;
 use ballast_model::{
     MemberName,
     pod::{self as layout, env},
     protocol,
 };
-use k8s_openapi::{
-    api::core::v1::*,
-    apimachinery::pkg::{api::resource, util::intstr::IntOrString},
-};
+use k8s_openapi::{api::core::v1::*, apimachinery::pkg::util::intstr::IntOrString};
 use kube::ResourceExt;
-use sha2::{Digest, Sha256};
 
-use crate::{Renderer, secret::agent_secret_name};
+use crate::{
+    INSTALLER, Renderer, list_keys,
+    volumes::{BIN_VOLUME, mount},
+};
 
 /// Time to hand over the primary's role and then shut down cleanly.
 const GRACE_SECONDS: i64 = 60;
 const HOSTNAME: &str = "kubernetes.io/hostname";
-const BIN_VOLUME: &str = "ballast-bin";
-const TLS_VOLUME: &str = "ballast-tls";
 
 impl Renderer<'_> {
-    /// A digest of what the user asked for. A new operator, agent or default image leaves it as it is.
-    pub fn inputs_digest(&self) -> String {
-        let spec = &self.component.spec;
-        let inputs = serde_json::to_vec(&(&spec.version, &spec.pod)).unwrap_or_default();
-        format!("{:.16x}", Sha256::digest(inputs))
-    }
-
     pub fn pod(&self, member: &MemberName) -> Pod {
-        let spec = &self.component.spec;
-        let mut metadata = self.dependent_metadata(member.as_str());
+        let (spec, shape) = (&self.component.spec, self.shape(member));
+        let mut metadata = self.member_metadata(member, self.dependent_metadata(member.as_str()));
         let labels = metadata.labels.get_or_insert_default();
         labels.extend(spec.naming.pod_labels.clone());
-        labels.insert(spec.naming.pod_name_label.clone(), member.to_string());
+
         labels.insert(labels::MEMBER.into(), member.to_string());
-        labels.insert(labels::INPUTS.into(), self.inputs_digest());
-        metadata.annotations.get_or_insert_default().insert(labels::IMAGES.into(), self.images());
-        let scheduling = spec.pod.scheduling.clone();
+        labels.insert(labels::INPUTS.into(), self.inputs_digest(member));
+        let made_from = [
+            (labels::IMAGES.into(), self.images(member)),
+            (labels::VERSION.into(), spec.version.to_string()),
+        ];
+        metadata
+            .annotations
+            .get_or_insert_default()
+            .extend(self.size_annotations(member).into_iter().chain(made_from));
+        let scheduling = shape.pod.scheduling.clone();
         let mut affinity = scheduling.affinity.unwrap_or_default();
         if scheduling.topology_spread_constraints.is_none() {
             affinity.pod_anti_affinity.get_or_insert_with(|| self.default_anti_affinity());
@@ -50,16 +45,16 @@ impl Renderer<'_> {
         let pod = PodSpec {
             hostname: Some(member.to_string()),
             subdomain: Some(spec.naming.headless_service.clone()),
-            init_containers: Some(vec![self.installer()]),
-            containers: vec![self.database()],
+            init_containers: Some(vec![self.installer(member)]),
+            containers: vec![self.database(member)],
             volumes: Some(self.volumes(member).into_iter().map(|(volume, _)| volume).collect()),
             security_context: Some(self.pod_security()),
-            service_account_name: spec.pod.service_account_name.clone(),
+            service_account_name: shape.pod.service_account_name.clone(),
             automount_service_account_token: Some(false),
             enable_service_links: Some(false),
             image_pull_secrets: Some(pull_secrets.collect()),
             termination_grace_period_seconds: Some(GRACE_SECONDS),
-            runtime_class_name: spec.pod.runtime_class_name.clone(),
+            runtime_class_name: shape.pod.runtime_class_name.clone(),
             scheduler_name: scheduling.scheduler_name,
             node_name: scheduling.node_name,
             node_selector: scheduling.node_selector,
@@ -70,34 +65,20 @@ impl Renderer<'_> {
                 .or_else(|| Some(self.default_spread())),
             ..Default::default()
         };
-        Pod { metadata, spec: Some(pod), status: None }
+        Pod { metadata: list_keys(metadata), spec: Some(pod), status: None }
     }
 
-    /// What a pod pulls, and with which Secrets.
-    pub fn images(&self) -> String {
-        let images = [self.platform.agent_image.as_str(), self.image()];
-        images
-            .into_iter()
-            .chain(self.platform.pull_secrets.iter().map(String::as_str))
-            .collect::<Vec<_>>()
-            .join(" ")
-    }
-
-    fn image(&self) -> &str {
-        self.component.spec.pod.image.as_ref().unwrap_or(&self.default_image)
-    }
-
-    fn installer(&self) -> Container {
+    fn installer(&self, member: &MemberName) -> Container {
         Container {
             command: Some(["/ballast-agent", "install", layout::AGENT].map(String::from).into()),
             volume_mounts: Some(vec![mount(BIN_VOLUME, layout::BIN_DIR)]),
             // Not for the database, whose log may hold users' SQL: its agent writes its own last words.
             termination_message_policy: Some("FallbackToLogsOnError".into()),
-            ..self.container("install-agent", &self.platform.agent_image)
+            ..self.container(member, INSTALLER, &self.platform.agent_image)
         }
     }
 
-    fn database(&self) -> Container {
+    fn database(&self, member: &MemberName) -> Container {
         let engine_ports = self.definition.ports.iter().map(|port| (port.name.as_str(), port.number));
         let ports =
             engine_ports.chain([("ballast", protocol::PORT), ("ballast-health", protocol::HEALTH_PORT)]);
@@ -114,11 +95,9 @@ impl Renderer<'_> {
 
         Container {
             command: Some([layout::AGENT, "run"].map(String::from).into()),
-            env: Some(self.env()),
+            env: Some(self.env(member)),
             ports: Some(ports.collect()),
-            volume_mounts: Some(
-                self.volumes(&self.member_name(0)).into_iter().map(|(_, mount)| mount).collect(),
-            ),
+            volume_mounts: Some(self.volumes(member).into_iter().map(|(_, mount)| mount).collect()),
             // There is no liveness probe: it could only kill a member that is making slow progress.
             readiness_probe: Some(Probe {
                 http_get: Some(ready),
@@ -127,24 +106,16 @@ impl Renderer<'_> {
                 failure_threshold: Some(2),
                 ..Default::default()
             }),
-            ..self.container(&self.definition.container, self.image())
+            ..self.container(member, &self.definition.container, self.image(member))
         }
     }
 
     /// The installer has the database's resources too: that keeps the pod's QoS class, and costs nothing.
-    fn container(&self, name: &str, image: &str) -> Container {
-        let resources = &self.component.spec.pod.resources;
-        let amounts = |amounts: &BTreeMap<String, Quantity>| -> BTreeMap<String, resource::Quantity> {
-            amounts.iter().map(|(name, amount)| (name.clone(), amount.into())).collect()
-        };
+    fn container(&self, member: &MemberName, name: &str, image: &str) -> Container {
         Container {
             name: name.to_owned(),
             image: Some(image.to_owned()),
-            resources: Some(ResourceRequirements {
-                limits: Some(amounts(&resources.limits)),
-                requests: Some(amounts(&resources.requests)),
-                claims: None,
-            }),
+            resources: Some((&self.shape(member).pod.resources).into()),
             security_context: Some(SecurityContext {
                 allow_privilege_escalation: Some(false),
                 read_only_root_filesystem: Some(true),
@@ -156,8 +127,8 @@ impl Renderer<'_> {
         }
     }
 
-    fn env(&self) -> Vec<EnvVar> {
-        let spec = &self.component.spec;
+    fn env(&self, member: &MemberName) -> Vec<EnvVar> {
+        let (spec, shape) = (&self.component.spec, self.shape(member));
         let literal =
             |name: &str, value: String| EnvVar { name: name.into(), value: Some(value), value_from: None };
         let field = |name: &str, path: &str| {
@@ -184,59 +155,14 @@ impl Renderer<'_> {
             literal(env::OPERATOR, self.platform.operator_host.clone()),
             literal(env::VOLUME, self.definition.data_path.clone()),
         ];
-        let sizes = [
-            (
-                env::MEMORY_BYTES,
-                spec.pod.resources.memory_bytes().map(|bytes| bytes.max(self.definition.min_memory_bytes)),
-            ),
-            (env::VOLUME_BYTES, spec.data_claim.size.bytes()),
-        ];
-        all.extend(sizes.into_iter().filter_map(|(name, bytes)| Some(literal(name, bytes?.to_string()))));
+        // By reference, so that a container that restarts after a resize in place gets the new figure.
+        all.push(field(env::MEMORY_BYTES, &format!("metadata.annotations['{}']", labels::MEMORY_BYTES)));
+        all.push(literal(env::VOLUME_BYTES, shape.data_claim.size.bytes().unwrap_or_default().to_string()));
         let defaults =
-            self.definition.env.iter().filter(|(name, _)| spec.pod.env.iter().all(|it| it.name != **name));
+            self.definition.env.iter().filter(|(name, _)| shape.pod.env.iter().all(|it| it.name != **name));
         all.extend(defaults.map(|(name, value)| literal(name, value.clone())));
-        all.extend(spec.pod.env.iter().cloned());
+        all.extend(shape.pod.env.iter().cloned());
         all
-    }
-
-    fn volumes(&self, member: &MemberName) -> Vec<(Volume, VolumeMount)> {
-        let empty = |name: &str, path: &str, medium: Option<&str>| {
-            let source = EmptyDirVolumeSource { medium: medium.map(String::from), size_limit: None };
-            (Volume { name: name.into(), empty_dir: Some(source), ..Default::default() }, mount(name, path))
-        };
-        let read_only = |(volume, mount)| (volume, VolumeMount { read_only: Some(true), ..mount });
-        let data_name = &self.component.spec.data_claim.name;
-        let claim =
-            PersistentVolumeClaimVolumeSource { claim_name: self.claim_name(member), read_only: None };
-        let files = [layout::CA_FILE, layout::CERTIFICATE_FILE, layout::KEY_FILE];
-        let tls = SecretVolumeSource {
-            secret_name: Some(agent_secret_name(&self.component.name_any())),
-            items: Some(
-                files.map(|file| KeyToPath { key: file.into(), path: file.into(), mode: None }).into(),
-            ),
-            ..Default::default()
-        };
-        let mut volumes = vec![
-            (
-                Volume {
-                    name: data_name.clone(),
-                    persistent_volume_claim: Some(claim),
-                    ..Default::default()
-                },
-                mount(data_name, &self.definition.data_path),
-            ),
-            read_only((
-                Volume { name: TLS_VOLUME.into(), secret: Some(tls), ..Default::default() },
-                mount(TLS_VOLUME, layout::TLS_DIR),
-            )),
-            read_only(empty(BIN_VOLUME, layout::BIN_DIR, None)),
-            empty("tmp", layout::SCRATCH_DIR, None),
-            // The runtime's own is 64 MB, which parallel queries exhaust.
-            empty("shm", "/dev/shm", Some("Memory")),
-        ];
-        let scratch = self.definition.scratch_paths.iter().enumerate();
-        volumes.extend(scratch.map(|(index, path)| empty(&format!("scratch-{index}"), path, Some("Memory"))));
-        volumes
     }
 
     fn pod_security(&self) -> PodSecurityContext {
@@ -278,8 +204,4 @@ impl Renderer<'_> {
         };
         vec![over("topology.kubernetes.io/zone"), over(HOSTNAME)]
     }
-}
-
-fn mount(name: &str, path: &str) -> VolumeMount {
-    VolumeMount { name: name.into(), mount_path: path.into(), ..Default::default() }
 }

@@ -30,6 +30,13 @@ pub fn password(secret: &Secret, key: &str) -> Option<Password> {
     text(secret, key).filter(|text| !text.is_empty() && !text.contains('\0')).map(Password::new)
 }
 
+/// Adds the key that `v1alpha1`'s connection Secret has as well.
+pub fn with_endpoint(mut data: Data) -> Data {
+    let [host, port] = ["host", "port"].map(|key| data.get(key).map(|it| it.0.clone()).unwrap_or_default());
+    data.insert("endpoint".into(), ByteString([host, port].join(&b':')));
+    data
+}
+
 /// All that an application needs in order to connect as `account`.
 pub fn account_data(
     namespace: &str,
@@ -38,7 +45,7 @@ pub fn account_data(
     account: &AccountSpec,
     password: &Password,
 ) -> Data {
-    let write_service = spec.services.iter().find(|service| service.role == Role::Primary);
+    let write_service = spec.services.iter().find(|service| service.role == Some(Role::Primary));
     let host =
         format!("{}.{namespace}.svc", write_service.map_or(&spec.naming.headless_service, |it| &it.name));
     let port = definition.ports.first().map(|port| port.number.to_string()).unwrap_or_default();

@@ -1,9 +1,6 @@
 //! What selects pods: Services and the disruption budget.
 
-use ballast_api::{
-    ServiceSpec,
-    labels::{self, Labels},
-};
+use ballast_api::{ServiceSpec, labels};
 use ballast_model::{MemberName, Role};
 use k8s_openapi::{
     api::{
@@ -14,44 +11,58 @@ use k8s_openapi::{
 };
 use kube::ResourceExt;
 
-use crate::Renderer;
+use crate::{Renderer, inputs::digest, list_keys};
 
 impl Renderer<'_> {
     /// A write Service selects `primary` by name, ready or not, so that it moves in one write.
     pub fn service(&self, service: &ServiceSpec, primary: Option<&MemberName>) -> Service {
         let naming = &self.component.spec.naming;
-        let narrowed = match service.role {
-            Role::Primary => {
-                (labels::MEMBER.to_owned(), primary.map(MemberName::to_string).unwrap_or_default())
-            }
-            Role::Secondary => (naming.role_label.clone(), naming.secondary_role.clone()),
+        let by_name = |member: Option<&MemberName>| {
+            (labels::MEMBER.to_owned(), member.map(MemberName::to_string).unwrap_or_default())
         };
-        let mut spec = self.service_spec(self.selector().into_iter().chain([narrowed]).collect());
-        spec.publish_not_ready_addresses = Some(service.role == Role::Primary);
-        Service { metadata: self.dependent_metadata(&service.name), spec: Some(spec), status: None }
+        let narrowed = match service.role {
+            Some(Role::Primary) => Some(by_name(primary)),
+            Some(Role::Secondary) => Some((naming.role_label.clone(), naming.secondary_role.clone())),
+            None => service.member.as_ref().map(|member| by_name(Some(member))),
+        };
+        let mut spec = service.spec.clone();
+        spec.selector.get_or_insert_default().extend(self.selector().into_iter().chain(narrowed));
+        spec.ports = spec.ports.filter(|ports| !ports.is_empty()).or_else(|| Some(self.ports()));
+        spec.publish_not_ready_addresses =
+            spec.publish_not_ready_addresses.or(Some(service.role == Some(Role::Primary)));
+        let mut metadata = self.dependent_metadata(&service.name);
+        metadata
+            .labels
+            .get_or_insert_default()
+            .insert(labels::INPUTS.into(), digest(&(service.role, &service.spec)));
+        metadata.annotations.get_or_insert_default().extend(service.annotations.clone());
+        Service { metadata: list_keys(metadata), spec: Some(spec), status: None }
     }
 
     pub fn headless_service(&self) -> Service {
         let spec = v1::ServiceSpec {
             cluster_ip: Some("None".into()),
             publish_not_ready_addresses: Some(true),
-            ..self.service_spec(self.selector())
+            ..Default::default()
         };
-        Service {
-            metadata: self.dependent_metadata(&self.component.spec.naming.headless_service),
-            spec: Some(spec),
-            status: None,
-        }
+        self.service(
+            &ServiceSpec {
+                name: self.component.spec.naming.headless_service.clone(),
+                spec,
+                ..Default::default()
+            },
+            None,
+        )
     }
 
-    fn service_spec(&self, selector: Labels) -> v1::ServiceSpec {
+    fn ports(&self) -> Vec<ServicePort> {
         let ports = self.definition.ports.iter().map(|port| ServicePort {
             name: Some(port.name.clone()),
             port: port.number.into(),
             target_port: Some(IntOrString::String(port.name.clone())),
             ..Default::default()
         });
-        v1::ServiceSpec { selector: Some(selector), ports: Some(ports.collect()), ..Default::default() }
+        ports.collect()
     }
 
     /// It is an integer `minAvailable` because anything else needs a scale subresource, and would block every drain.

@@ -40,6 +40,7 @@ impl World {
             .as_ref()
             .is_none_or(|record| record.assignment.members.contains_key(&node.name));
         let is_needed = index < self.stored.spec.replicas || (is_recorded && node.volume.is_some());
+        let is_needed = if self.kubernetes.is_some() { self.sync_pod(index) } else { is_needed };
         let (now, node) = (self.now, &mut self.nodes[index]);
         match &mut node.agent {
             Some(agent) if !is_needed => agent.member.terminate(now),
@@ -148,7 +149,7 @@ impl World {
 
     fn probe(&mut self, index: usize) {
         if self.nodes[index].agent.as_ref().is_some_and(|agent| agent.member.wants_probes()) {
-            let probe = Probe { health: self.health(index), version: None };
+            let probe = Probe::from(self.health(index));
             self.nodes[index].agent.iter_mut().for_each(|agent| agent.member.probed(probe.clone(), self.now));
         }
     }

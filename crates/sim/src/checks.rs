@@ -74,6 +74,7 @@ impl World {
     }
 
     pub fn check(&mut self) -> Result<(), Violation> {
+        self.check_settings()?;
         let mut writers = (0..NODES).filter(|&index| self.can_acknowledge(index));
         let (first, second) = (writers.next(), writers.next());
         if let (Some(first), Some(second), None) = (first, second, self.options.sabotage) {
@@ -123,6 +124,7 @@ impl World {
                 Some("a replica is no witness")
             }
             () if assignment.witnesses.is_async() != is_async => Some("it has another durability"),
+            () if !self.has_settled_settings() => Some("the settings are changing"),
             () => None,
         }
     }

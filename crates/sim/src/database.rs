@@ -186,7 +186,12 @@ impl World {
             let incarnation = &self.nodes[other].volume.as_ref()?.incarnation;
             Some((
                 incarnation.clone(),
-                Follower { flushed: *primary.flushed.get(incarnation)?, streaming: true, lagging: false },
+                Follower {
+                    flushed: *primary.flushed.get(incarnation)?,
+                    behind: 0,
+                    streaming: true,
+                    lagging: false,
+                },
             ))
         });
         Health::Primary { followers: followers.collect(), tampered: false }
@@ -194,6 +199,10 @@ impl World {
 
     /// What a step destroys before it builds anything. Returns false if it cannot begin.
     pub fn begin_step(&mut self, index: usize, step: &Step) -> bool {
+        let node = &mut self.nodes[index];
+        if let (Server::Stopped, Some(agent)) = (&node.server, &node.agent) {
+            node.booted = agent.member.configuration().parameters;
+        }
         match step {
             Step::Copy(upstream) | Step::Rewind(upstream) if self.reach(index, upstream).is_none() => {
                 return false;
@@ -234,6 +243,7 @@ impl World {
                 let as_primary = end?.epoch == acks.epoch;
                 self.nodes[index].server =
                     if as_primary { primary(self, acks) } else { Server::Standby(None) };
+                self.boot(index);
                 return Some(Outcome::Started { as_primary });
             }
             (Step::Detach, Server::Standby(_)) if self.options.sabotage == Some(Sabotage::Fencing) => {}
@@ -250,6 +260,10 @@ impl World {
             }
             (Step::Follow(upstream), server @ (Server::Stopped | Server::Standby(_))) if end.is_some() => {
                 *server = Server::Standby(Some(upstream.clone()));
+                self.boot(index);
+            }
+            (Step::Configure(it), Server::Standby(_) | Server::Primary(_)) => {
+                return Some(Outcome::Configured(self.uptake(index, &it.parameters)));
             }
             (Step::Promote(acks), Server::Standby(_)) => {
                 self.nodes[index].server = primary(self, acks);

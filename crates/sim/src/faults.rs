@@ -36,16 +36,18 @@ enum Fault {
     ChangeDurability,
     TogglePause,
     RequestRebuild,
+    Reconfigure,
 }
 
 use Fault::*;
 
 /// The common ones are listed more than once.
 #[rustfmt::skip]
-const FAULTS: [Fault; 29] = [
+const FAULTS: [Fault; 30] = [
     KillServer, KillServer, KillAgent, FreezeAgent, FreezeAgent, FreezeNode, PowerOff, PowerOff, PowerOffAll,
     DeletePod, Wipe, Cut, Cut, CutFromOperators, CutOneWay, CutOneWay, SplitInTwo, SplitInTwo, StaleCache, StaleCache,
     KillOperator, ApiOutage, LoseRecord, Switchover, Cordon, Scale, ChangeDurability, TogglePause, RequestRebuild,
+    Reconfigure,
 ];
 
 impl World {
@@ -104,9 +106,11 @@ impl World {
 
     fn request(&mut self, request: Fault, node: usize) {
         let epoch = self.stored.record.as_ref().map(|record| record.assignment.epoch()).unwrap_or_default();
+        let parameter = self.any_parameter();
         let (member, now, rng) = (self.nodes[node].name.clone(), self.wall_clock(), &mut self.rng);
         self.stored.edit(|spec| match request {
             Switchover => spec.requests.switchover = Some(Takeover { member, epoch }),
+            Reconfigure => spec.parameters = [parameter].into(),
             Cordon => spec.cordoned = Some(node),
             Scale => spec.replicas = [1, 2, 3, 5][rng.usize(..4)],
             ChangeDurability => {

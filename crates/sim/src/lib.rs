@@ -9,7 +9,9 @@ mod checks;
 mod database;
 mod faults;
 mod network;
+mod operations;
 mod operator;
+mod settings;
 mod world;
 
 use std::fmt;
@@ -34,6 +36,8 @@ pub struct Options {
     pub sabotage: Option<Sabotage>,
     /// Print everything that happens.
     pub trace: bool,
+    /// Run OpsRequests through every planner, instead of faults through the failover protocol.
+    pub operations: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,6 +45,7 @@ pub enum Violation {
     TwoPrimaries(String),
     LostWrite(String),
     Stuck(String),
+    Misapplied(String),
 }
 
 impl fmt::Display for Violation {
@@ -48,6 +53,7 @@ impl fmt::Display for Violation {
         match self {
             Self::TwoPrimaries(detail) => write!(formatter, "two members can acknowledge writes: {detail}"),
             Self::LostWrite(detail) => write!(formatter, "an acknowledged write is lost: {detail}"),
+            Self::Misapplied(detail) => write!(formatter, "a change went wrong: {detail}"),
             Self::Stuck(detail) => write!(formatter, "the group did not recover: {detail}"),
         }
     }
@@ -61,6 +67,8 @@ pub struct Tally {
     pub acknowledged: u64,
     pub promotions: u64,
     pub rewinds: u64,
+    /// OpsRequests that succeeded.
+    pub operations: u64,
     /// Times that wiped volumes left no safe choice, and the remedy in the blocker was followed.
     pub forced: u64,
 }
@@ -72,10 +80,12 @@ impl std::ops::AddAssign for Tally {
         self.acknowledged += other.acknowledged;
         self.promotions += other.promotions;
         self.rewinds += other.rewinds;
+        self.operations += other.operations;
         self.forced += other.forced;
     }
 }
 
 pub fn run(seed: u64, options: Options) -> Result<Tally, Violation> {
-    World::new(seed, options).run()
+    let world = World::new(seed, options);
+    if options.operations { world.run_operations() } else { world.run() }
 }

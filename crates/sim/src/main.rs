@@ -28,12 +28,15 @@ struct Arguments {
     /// Switch a safeguard off.
     #[arg(long)]
     without: Option<Sabotage>,
+    /// Run sequences of OpsRequests, with a crash of the operator after each write. These are far slower.
+    #[arg(long, conflicts_with = "without")]
+    operations: bool,
 }
 
 fn main() -> ExitCode {
-    let Arguments { schedules, from, seed, without } = Arguments::parse();
+    let Arguments { schedules, from, seed, without, operations } = Arguments::parse();
     let (first, count) = seed.map_or((from, schedules), |seed| (seed, 1));
-    let options = Options { sabotage: without, trace: seed.is_some() };
+    let options = Options { sabotage: without, trace: seed.is_some(), operations };
     let (taken, passed, failed, started) =
         (AtomicU64::new(0), AtomicU64::new(0), AtomicU64::new(0), Instant::now());
     let work = || {

@@ -2,12 +2,14 @@
 
 use std::{collections::BTreeSet, rc::Rc, time::Duration};
 
-use ballast_model::{Blocker, Cause, Durability, Lineage, Office, Record, Report, Requests, protocol::Claim};
-use ballast_plan::appointed::{self, Heard, Link, View};
+use ballast_model::{
+    Blocker, Cause, Durability, Lineage, Office, Parameters, Record, Report, Requests, protocol::Claim,
+};
+use ballast_plan::appointed::{self, Heard, Link, View, Wish};
 use jiff::Timestamp;
 
 use crate::{
-    Sabotage,
+    Sabotage, Violation,
     network::{Message, operator_host},
     world::{NODES, World},
 };
@@ -18,6 +20,7 @@ pub struct Spec {
     pub durability: Durability,
     pub requests: Requests,
     pub cordoned: Option<usize>,
+    pub parameters: Parameters,
 }
 
 #[derive(Clone)]
@@ -31,7 +34,13 @@ impl Object {
     pub fn new(replicas: usize, durability: Durability) -> Self {
         let mut object = Self {
             version: 0,
-            spec: Rc::new(Spec { replicas, durability, requests: Requests::default(), cordoned: None }),
+            spec: Rc::new(Spec {
+                replicas,
+                durability,
+                requests: Requests::default(),
+                cordoned: None,
+                parameters: Parameters::new(),
+            }),
             record: None,
         };
         object.edit(|_| ());
@@ -80,6 +89,10 @@ impl Operator {
         }
     }
 
+    pub fn forget(&mut self, node: usize) {
+        self.lines[node] = Line::default();
+    }
+
     pub fn knows(&self, node: usize, report: &Rc<Report>) -> bool {
         self.lines[node].report.as_ref().is_some_and(|known| Rc::ptr_eq(known, report))
     }
@@ -105,7 +118,19 @@ impl World {
         }
     }
 
-    pub fn run_operator(&mut self, index: usize) {
+    pub fn run_operator(&mut self, index: usize) -> Result<(), Violation> {
+        if self.kubernetes.is_none() {
+            self.run_protocol(index);
+        } else if index == 0 {
+            self.ping(index);
+            self.run_passes()?;
+            self.operators[index].cached = self.stored.clone();
+            self.send_orders(index);
+        }
+        Ok(())
+    }
+
+    fn run_protocol(&mut self, index: usize) {
         let (now, api_is_up) = (self.now, self.now >= self.api_down_until);
         self.ping(index);
         let operator = &mut self.operators[index];
@@ -120,6 +145,10 @@ impl World {
             self.operators[index] = Operator::new(self.operators[index].cached.clone(), now);
             return;
         }
+        self.send_orders(index);
+    }
+
+    fn send_orders(&mut self, index: usize) {
         let Some(record) = self.operators[index].cached.record.clone() else { return };
         for node in 0..NODES {
             if self.needs_orders(node, &record.assignment) {
@@ -197,7 +226,7 @@ impl World {
         }
     }
 
-    fn view(&mut self, index: usize) -> View {
+    pub fn view(&mut self, index: usize) -> View {
         let operator = &self.operators[index];
         let spec = &operator.cached.spec;
         let heard = self.nodes.iter().zip(&operator.lines).filter_map(|(node, line)| {
@@ -235,6 +264,7 @@ impl World {
             durability: spec.durability,
             suspect_after_ms: 2000,
             requests: spec.requests.clone(),
+            settings: Wish { parameters: spec.parameters.clone(), may_restart: true, ..Wish::default() },
             heard: heard.collect(),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use ballast_model::{Durability, MemberName};
+use ballast_model::{Durability, MemberName, Parameters};
 use fastrand::Rng;
 
 use crate::{
@@ -11,6 +11,7 @@ use crate::{
     checks::Promise,
     database::{Server, Volume},
     network::Network,
+    operations::Store,
     operator::{Object, Operator},
 };
 
@@ -26,6 +27,8 @@ pub struct Node {
     pub volume: Option<Volume>,
     pub agent: Option<Agent>,
     pub server: Server,
+    /// What its server was last started with.
+    pub booted: Parameters,
     /// The kubelet starts no agent before this.
     pub down_until: Duration,
     /// Agent, watchdog and server all stand still.
@@ -42,6 +45,8 @@ pub struct World {
     pub operators: [Operator; OPERATORS],
     /// The Component, as the API server has it.
     pub stored: Object,
+    /// Every other object, in a schedule of operations.
+    pub kubernetes: Option<Box<Store>>,
     pub api_down_until: Duration,
     pub network: Network,
     pub promise: Promise,
@@ -71,6 +76,7 @@ impl World {
             volume: None,
             agent: None,
             server: Server::Stopped,
+            booted: Parameters::new(),
             down_until: Duration::ZERO,
             frozen_until: Duration::ZERO,
         };
@@ -81,6 +87,7 @@ impl World {
             nodes: (0..NODES).map(node).collect(),
             operators: std::array::from_fn(|_| Operator::new(stored.clone(), Duration::from_secs(100))),
             stored,
+            kubernetes: None,
             api_down_until: Duration::ZERO,
             network: Network::new(&mut rng),
             promise: Promise::default(),
@@ -114,7 +121,7 @@ impl World {
         Ok(self.tally)
     }
 
-    fn recover(&mut self) -> Result<(), Violation> {
+    pub fn recover(&mut self) -> Result<(), Violation> {
         let (mut give_up, mut whole_since, mut excused) = (self.now + TIME_TO_RECOVER, None, 0);
         loop {
             self.round()?;
@@ -150,11 +157,14 @@ impl World {
         }
     }
 
-    fn round(&mut self) -> Result<(), Violation> {
+    pub fn round(&mut self) -> Result<(), Violation> {
         self.now += Duration::from_millis(self.rng.u64(10..300));
         self.fire_watchdogs();
-        let present = (0..NODES)
-            .filter(|&index| self.nodes[index].volume.is_some() || index < self.stored.spec.replicas);
+        let present = (0..NODES).filter(|&index| {
+            self.nodes[index].volume.is_some()
+                || index < self.stored.spec.replicas
+                || self.kubernetes.is_some()
+        });
         let mut turns: Vec<Turn> = present
             .flat_map(|it| [Turn::Kubelet(it), Turn::Agent(it), Turn::Agent(it), Turn::Server(it)])
             .collect();
@@ -165,7 +175,7 @@ impl World {
                 Turn::Kubelet(index) => self.run_kubelet(index),
                 Turn::Agent(index) => self.run_agent(index)?,
                 Turn::Server(index) => self.run_server(index),
-                Turn::Operator(index) => self.run_operator(index),
+                Turn::Operator(index) => self.run_operator(index)?,
                 Turn::Network => self.deliver(),
             }
             self.tally.steps += 1;

@@ -28,7 +28,7 @@ pub enum LabTask {
     },
     /// Cause or end a fault on a node
     Node {
-        /// off, on, cut, heal, freeze or thaw
+        /// off, on, cut, break-cni, heal, freeze or thaw
         action: NodeAction,
         /// node1, node2 or node3
         node: Node,

@@ -53,6 +53,8 @@ spec:
               accounts:
                 items:
                   properties:
+                    disabled:
+                      type: boolean
                     name:
                       type: string
                     privilege:
@@ -61,8 +63,54 @@ spec:
                       - Monitor
                       - Replicate
                       type: string
+                    recipe:
+                      nullable: true
+                      properties:
+                        digits:
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        length:
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        letterCase:
+                          enum:
+                          - MixedCases
+                          - UpperCases
+                          - LowerCases
+                          type: string
+                        symbolCharacters:
+                          type: string
+                        symbols:
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - digits
+                      - length
+                      - letterCase
+                      - symbolCharacters
+                      - symbols
+                      type: object
+                    secondSecret:
+                      description: One more Secret, which follows the first.
+                      nullable: true
+                      type: string
                     secret:
                       type: string
+                    source:
+                      description: The user's own Secret, which the password is copied from.
+                      nullable: true
+                      properties:
+                        key:
+                          type: string
+                        name:
+                          type: string
+                      required:
+                      - key
+                      - name
+                      type: object
                   required:
                   - name
                   - privilege
@@ -110,6 +158,12 @@ spec:
                 - Required
                 - Async
                 type: string
+              instances:
+                items:
+                  nullable: true
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               naming:
                 properties:
                   annotations:
@@ -147,11 +201,28 @@ spec:
                 - roleLabel
                 - secondaryRole
                 type: object
+              offline:
+                description: Names that no member gets.
+                items:
+                  type: string
+                type: array
+              ordinals:
+                description: The ordinals of the members of no template. Empty means from 0 upwards.
+                items:
+                  format: uint32
+                  minimum: 0.0
+                  type: integer
+                type: array
+              parameters:
+                additionalProperties:
+                  type: string
+                type: object
               pod:
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               replicas:
+                description: Those of the instance templates included.
                 format: uint32
                 minimum: 0.0
                 type: integer
@@ -159,20 +230,27 @@ spec:
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              rollout:
+                description: How far a change to the pods may go by itself.
+                properties:
+                  mostUpdated:
+                    description: It pauses when this many members are up to date.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  neverReplace:
+                    description: Except for another version.
+                    type: boolean
+                  neverResize:
+                    type: boolean
+                type: object
               services:
+                description: The engine's own come first.
                 items:
-                  properties:
-                    name:
-                      type: string
-                    role:
-                      enum:
-                      - primary
-                      - secondary
-                      type: string
-                  required:
-                  - name
-                  - role
+                  nullable: true
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               shortName:
                 description: Its name within the cluster.
@@ -261,14 +339,23 @@ spec:
                   type: object
                 type: array
               members:
+                description: Those that are wanted, and those that still have a pod.
                 items:
                   properties:
+                    claimUid:
+                      nullable: true
+                      type: string
                     name:
                       description: The name of a member's pod.
                       type: string
                     node:
                       nullable: true
                       type: string
+                    podUid:
+                      nullable: true
+                      type: string
+                    ready:
+                      type: boolean
                     role:
                       enum:
                       - primary
@@ -279,6 +366,12 @@ spec:
                     runningVersion:
                       nullable: true
                       type: string
+                    storage:
+                      description: Its volume's size. While it has no pod, the size that the next will find.
+                      x-kubernetes-preserve-unknown-fields: true
+                    upToDate:
+                      description: Its pod and its server's settings are as the spec says.
+                      type: boolean
                     witness:
                       description: Commits may wait for it.
                       type: boolean
@@ -313,6 +406,24 @@ spec:
                 description: As the primary's server states it.
                 nullable: true
                 type: string
+              services:
+                description: Those that exist.
+                items:
+                  properties:
+                    external:
+                      description: Where clients outside Kubernetes reach it.
+                      nullable: true
+                      type: string
+                    name:
+                      type: string
+                    ready:
+                      description: It is as the spec says, and has its load balancer if it asks for one.
+                      type: boolean
+                  required:
+                  - name
+                  - ready
+                  type: object
+                type: array
             type: object
         required:
         - spec

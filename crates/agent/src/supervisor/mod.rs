@@ -11,7 +11,7 @@ use std::{
 };
 
 use ballast_drivers::{Context, Driver};
-use ballast_member::{Data, Member, Outcome, Reception, Step};
+use ballast_member::{Data, Health, Member, Outcome, Reception, Step};
 use ballast_model::{
     Failure, MemberName, Progress,
     protocol::{Beat, Credentials, Echo, Orders, ToAgent},
@@ -23,7 +23,7 @@ use tokio::{
 pub use wiring::run;
 
 use self::outputs::Outputs;
-use crate::{clock, volume::Volume};
+use crate::{clock, disk::Space, memory, volume::Volume};
 
 /// Probes come quickly after a change, when another is likely, and slow down at rest.
 const QUICKEST_PROBE: Duration = Duration::from_millis(3);
@@ -35,6 +35,7 @@ pub enum Input {
     Beat { beat: Beat, from: IpAddr, reply: oneshot::Sender<Echo> },
     PrimaryHungUp,
     VolumeStalled(bool),
+    Space(Space),
     Terminate,
 }
 
@@ -51,6 +52,7 @@ struct Supervisor {
     /// Orders that wait for the driver to discard its data.
     deferred: Option<Box<Orders>>,
     volume_failure: Option<Failure>,
+    memory_kills: u64,
 
     changed_at: Instant,
 }
@@ -75,6 +77,8 @@ impl Supervisor {
         let context = Context {
             replication_password: self.volume.stored.replication_password.clone(),
             accounts: self.credentials.iter().flat_map(|it| it.accounts.clone()).collect(),
+            disabled_accounts: self.credentials.iter().flat_map(|it| it.disabled.clone()).collect(),
+            configuration: self.member.configuration(),
             progress: self.progress_sender.clone(),
         };
         let started = Instant::now();
@@ -104,7 +108,11 @@ impl Supervisor {
             }
             if wants_probes { Some(driver.probe().await) } else { None }
         };
-        if let Some(Some(probe)) = self.alongside(look, Member::has_work).await? {
+        if let Some(Some(mut probe)) = self.alongside(look, Member::has_work).await? {
+            if matches!(probe.health, Health::Exited(_)) {
+                probe.starved =
+                    std::mem::replace(&mut self.memory_kills, memory::kills()) < self.memory_kills;
+            }
             self.member.probed(probe, clock::now());
         }
         Ok(())
@@ -154,6 +162,7 @@ impl Supervisor {
             }
             Input::PrimaryHungUp => self.member.primary_hung_up(),
             Input::VolumeStalled(stalled) => self.member.volume_stalled(stalled),
+            Input::Space(space) => self.member.measured_volume(space.free_bytes, space.total_bytes),
             Input::Terminate => self.member.terminate(now),
         }
     }
@@ -169,14 +178,18 @@ impl Supervisor {
 
     /// Nothing is acted on before it is on the volume.
     async fn persist(&mut self, orders: Orders) {
-        let Orders { assignment, credentials, addresses } = orders;
+        let Orders { assignment, credentials, addresses, sizes } = orders;
+        sizes.get(&self.member.id().name).inspect(|sizes| self.member.resized(**sizes));
         let mut stored = self.volume.stored.clone();
         stored.assignment = Some(assignment.clone());
         stored.replication_password =
             credentials.as_ref().map(|it| it.replication.clone()).or(stored.replication_password);
         if let Err(error) = self.volume.store(stored).await {
-            self.volume_failure =
-                Some(Failure { action: "store its assignment".into(), evidence: error.to_string() });
+            self.volume_failure = Some(Failure {
+                action: "store its assignment".into(),
+                evidence: error.to_string(),
+                trouble: Default::default(),
+            });
             return self.member.could_not_persist(&assignment);
         }
         self.volume_failure = None;

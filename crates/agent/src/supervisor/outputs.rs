@@ -3,7 +3,10 @@
 use std::{collections::BTreeMap, io, net::IpAddr};
 
 use ballast_member::{Member, Plea, Watchdog};
-use ballast_model::{Failure, MemberName, Report, protocol::Beat};
+use ballast_model::{
+    Failure, MemberName, Report,
+    protocol::{Beat, Vitals},
+};
 use tokio::sync::watch::Sender;
 
 use crate::{clock, peers::Watched, watchdog};
@@ -14,6 +17,7 @@ pub struct Outputs {
     pub beat: Sender<Option<Beat>>,
     pub plea: Sender<Option<Plea>>,
     pub watched: Sender<Option<Watched>>,
+    pub vitals: Sender<Vitals>,
     pub watchdog: Option<Watchdog>,
 }
 
@@ -47,6 +51,7 @@ impl Outputs {
         let beat = member.beat(now);
         let gist = |beat: &Option<Beat>| beat.as_ref().map(|beat| (beat.claim.term, beat.promoted));
         if is_tick || gist(&beat) != gist(&self.beat.borrow()) {
+            self.vitals.send_modify(|vitals| vitals.lag_bytes = member.lag());
             self.beat.send_replace(beat);
             self.plea.send_replace(member.plea(now));
         }

@@ -9,7 +9,7 @@ use std::{
 use anyhow::Context as _;
 use ballast_drivers::{Driver, Environment, postgresql::Postgresql};
 use ballast_member::{Data, Member};
-use ballast_model::{Engine, MemberId, Progress, protocol};
+use ballast_model::{Engine, MemberId, Progress, Sizes, protocol};
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::{mpsc, watch},
@@ -23,22 +23,12 @@ use crate::{
 
 /// The pace of heartbeats, and of noticing that a deadline has passed.
 const TICK: Duration = Duration::from_millis(200);
-/// A file system keeps some of its volume for itself, which should not show in the settings.
-const GRAIN: u64 = 256 << 20;
 const QUEUED_INPUTS: usize = 256;
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let volume = Volume::open(&options.volume)?;
-    let disk = rustix::fs::statvfs(&options.volume)?;
-    let environment = Environment {
-        volume: options.volume.clone(),
-        incarnation: volume.stored.incarnation.clone(),
-        memory_bytes: options.memory_bytes,
-        // Some volumes have not grown to their claim yet, and some share a whole disk.
-        volume_bytes: options
-            .volume_bytes
-            .min(disk.f_blocks.saturating_mul(disk.f_frsize).next_multiple_of(GRAIN)),
-    };
+    let environment =
+        Environment { volume: options.volume.clone(), incarnation: volume.stored.incarnation.clone() };
     match options.engine {
         Engine::Postgresql => run_with(Postgresql::new(environment)?, options.into(), volume).await,
     }
@@ -49,13 +39,20 @@ async fn run_with(mut driver: impl Driver, options: Arc<Options>, volume: Volume
         MemberId { name: options.member.as_str().into(), incarnation: volume.stored.incarnation.clone() };
     tracing::info!(member = %id.name, incarnation = %id.incarnation, version = env!("CARGO_PKG_VERSION"), "starting");
     let data = if volume.is_foreign { Data::Foreign } else { driver.data() };
-    let member = Member::new(id, volume.stored.assignment.clone(), data, clock::now());
+    let mut member = Member::new(id, volume.stored.assignment.clone(), data, clock::now());
+    member.resized(Sizes {
+        memory_bytes: options.memory_bytes.filter(|bytes| *bytes > 0),
+        volume_bytes: options.volume_bytes,
+    });
+    let space = disk::space(&options.volume)?;
+    member.measured_volume(space.free_bytes, space.total_bytes);
     let outputs = Outputs {
         report: watch::Sender::new(member.report(clock::now())),
         ready: watch::Sender::default(),
         beat: watch::Sender::default(),
         plea: watch::Sender::default(),
         watched: watch::Sender::default(),
+        vitals: watch::Sender::default(),
         watchdog: None,
     };
     let (sender, inputs) = mpsc::channel(QUEUED_INPUTS);
@@ -79,6 +76,7 @@ async fn run_with(mut driver: impl Driver, options: Arc<Options>, volume: Volume
         addresses: BTreeMap::new(),
         deferred: None,
         volume_failure: None,
+        memory_kills: crate::memory::kills(),
 
         changed_at: Instant::now(),
     };
@@ -95,10 +93,23 @@ async fn start_tasks(
     };
     let peers = Peers { options: options.clone(), inputs: inputs.clone() };
     let (report, plea) = (outputs.report.subscribe(), outputs.plea.subscribe());
-    tokio::spawn(health::serve(listen(protocol::HEALTH_PORT).await?, outputs.ready.subscribe()));
+    tokio::spawn(health::serve(
+        listen(protocol::HEALTH_PORT).await?,
+        outputs.ready.subscribe(),
+        outputs.vitals.subscribe(),
+    ));
     tokio::spawn(peers.clone().serve(listen(protocol::PORT).await?, outputs.beat.subscribe()));
     tokio::spawn(peers.watch(outputs.watched.subscribe()));
-    tokio::spawn(OperatorLink { options: options.clone(), inputs: inputs.clone(), report, plea }.run());
+    tokio::spawn(
+        OperatorLink {
+            options: options.clone(),
+            inputs: inputs.clone(),
+            report,
+            plea,
+            vitals: outputs.vitals.clone(),
+        }
+        .run(),
+    );
     let mut terminate = signal(SignalKind::terminate())?;
     tokio::spawn(async move {
         terminate.recv().await;

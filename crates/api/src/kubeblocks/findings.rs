@@ -1,17 +1,36 @@
 //! Collects every field that is refused or ignored, so that one edit can mend them all.
 
-use std::fmt::Display;
+use std::{collections::BTreeMap, fmt::Display};
 
 use ballast_model::{Blocker, Code};
 
 use crate::schema::Opaque;
 
 #[derive(Default)]
-pub struct Findings(pub Vec<Blocker>);
+pub struct Findings {
+    found: Vec<Blocker>,
+    /// The fields that were written another way, so that a finding names what the user wrote.
+    spellings: BTreeMap<String, String>,
+}
 
 impl Findings {
     pub fn refuse(&mut self, field: impl Into<String>, why: impl AsRef<str>) {
-        self.0.push(Blocker::new(Code::InvalidSpec, field, why));
+        self.add(Code::InvalidSpec, field.into(), why.as_ref());
+    }
+
+    fn add(&mut self, code: Code, field: String, why: &str) {
+        let finding = Blocker::new(code, self.spellings.get(&field).unwrap_or(&field), why);
+        if !self.found.contains(&finding) {
+            self.found.push(finding);
+        }
+    }
+
+    pub fn respell(&mut self, field: impl Into<String>, written: impl Into<String>) {
+        self.spellings.insert(field.into(), written.into());
+    }
+
+    pub fn into_blockers(self) -> Vec<Blocker> {
+        self.found
     }
 
     /// As [`Findings::refuse`], for where nothing more can be read.
@@ -21,7 +40,13 @@ impl Findings {
     }
 
     pub fn ignore(&mut self, field: impl Into<String>, why: impl AsRef<str>) {
-        self.0.push(Blocker::new(Code::FieldIgnored, field, why));
+        self.add(Code::FieldIgnored, field.into(), why.as_ref());
+    }
+
+    pub fn ignore_if_set(&mut self, field: impl Into<String>, value: &Opaque, why: &str) {
+        if !value.is_unset() {
+            self.ignore(field, why);
+        }
     }
 
     pub fn refuse_unsupported(&mut self, parent: &str, fields: &[(&str, &Opaque)]) {
@@ -31,7 +56,7 @@ impl Findings {
     }
 
     pub fn has_refusal(&self) -> bool {
-        self.0.iter().any(|finding| finding.code == Code::InvalidSpec)
+        self.found.iter().any(|finding| finding.code == Code::InvalidSpec)
     }
 }
 

@@ -6,11 +6,13 @@ use ballast_model::{Catalogue, Definition, Durability, Requests, Topology};
 use kube::ResourceExt;
 
 use super::{
-    Cluster, ClusterComponent, ClusterSpec, TerminationPolicy,
+    Cluster, ClusterComponent, ClusterSpec, TerminationPolicy, accounts,
     findings::Findings,
+    instances, legacy,
     names::Names,
+    parameters::parameters,
     release::{self, Choice},
-    requests,
+    requests, services,
     spec::text,
     workload::Workload,
 };
@@ -19,18 +21,22 @@ use crate::{Blueprint, ComponentSpec, Disposal, Existing, Lowered, Retention};
 /// `existing` is by the name of the Component.
 pub fn lower(cluster: &Cluster, catalogue: &Catalogue, existing: &BTreeMap<String, Existing>) -> Lowered {
     let mut findings = Findings::default();
+    let cluster = &legacy::modernize(cluster, &mut findings);
     let requests = requests::requests(cluster.annotations(), &mut findings);
     let blueprint = blueprint(cluster, catalogue, existing, &requests, &mut findings);
+    let written = cluster.spec.component_specs.iter().flatten().count();
     Lowered {
+        is_read_whole: blueprint.as_ref().is_some_and(|it| it.components.len() == written),
         blueprint: blueprint.filter(|_| !findings.has_refusal()),
         disposal: disposal(cluster),
         requests,
-        findings: findings.0,
+        findings: findings.into_blockers(),
     }
 }
 
 fn disposal(cluster: &Cluster) -> Disposal {
-    if cluster.spec.termination_policy == TerminationPolicy::DoNotTerminate {
+    if matches!(cluster.spec.termination_policy, TerminationPolicy::DoNotTerminate | TerminationPolicy::Halt)
+    {
         return Disposal::Protected;
     }
     let fates = cluster.spec.component_specs.iter().flatten().filter_map(|written| {
@@ -49,10 +55,7 @@ fn blueprint(
     findings: &mut Findings,
 ) -> Option<Blueprint> {
     let ClusterSpec { shardings, services, backup, restore, component_specs, .. } = &cluster.spec;
-    findings.refuse_unsupported(
-        "spec",
-        &[("shardings", shardings), ("services", services), ("restore", restore)],
-    );
+    findings.refuse_unsupported("spec", &[("shardings", shardings), ("restore", restore)]);
     if !backup.is_disabled() {
         findings.refuse_unsupported("spec", &[("backup", backup)]);
     }
@@ -76,7 +79,16 @@ fn blueprint(
             findings.refuse(format!("{path}.name"), format!("{:?} is listed twice", twin.short_name));
         }
     }
-    Some(Blueprint { components })
+    let mut blueprint = Blueprint { components };
+    if blueprint.components.len() == written.len() {
+        services::add_extra(
+            &cluster.name_any(),
+            services.as_deref().unwrap_or_default(),
+            &mut blueprint,
+            findings,
+        );
+    }
+    Some(blueprint)
 }
 
 struct Context<'a> {
@@ -110,11 +122,16 @@ impl Context<'_> {
         let workload = Workload { path, written, definition };
         let retention = written.persistent_volume_claim_retention_policy.clone().unwrap_or_default();
         let replicas = written.replicas.map_or(1, |count| u32::try_from(count).unwrap_or(u32::MAX));
-        let spec = ComponentSpec {
+        let mut spec = ComponentSpec {
             short_name: short_name.to_owned(),
             definition: definition.name.clone(),
             version: release.version.clone(),
             replicas,
+            ordinals: Vec::new(),
+            instances: Vec::new(),
+            offline: Default::default(),
+            parameters: parameters(path, written, definition, findings),
+            rollout: instances::rollout(path, written, replicas, findings),
             stopped: written.stop.unwrap_or(false) || replicas == 0,
             durability: written.durability.unwrap_or_default(),
             suspect_after_ms: self.suspect_after_ms,
@@ -127,6 +144,21 @@ impl Context<'_> {
             data_claim: workload.data_claim(findings)?,
         };
         check_replicas(path, &spec, definition, findings);
+        spec.replicas = spec.replicas.min(definition.max_replicas);
+        instances::adjust(&workload, &names.full(), &self.cluster.spec, &mut spec, findings);
+        services::adjust(path, &names.full(), written, definition, &mut spec, findings);
+        accounts::adjust(
+            path,
+            self.cluster.metadata.namespace.as_deref(),
+            written,
+            &mut spec.accounts,
+            findings,
+        );
+        let is_first = self.cluster.spec.component_specs.iter().flatten().next() == Some(written);
+        if let Some(administrator) = spec.accounts.first_mut().filter(|_| is_first) {
+            let is_old_style = text(&self.cluster.spec.legacy.cluster_definition_ref).is_some();
+            administrator.second_secret = is_old_style.then(|| names.connection_secret());
+        }
         Some((names.full(), spec))
     }
 }
@@ -151,37 +183,15 @@ fn sort_out_unsupported(path: &str, written: &ClusterComponent, findings: &mut F
     let ClusterComponent {
         name: _, component_def: _, service_version: _, replicas: _, resources: _, volume_claim_templates: _,
         persistent_volume_claim_retention_policy: _, scheduling_policy: _, service_account_name: _, env: _,
-        labels: _, annotations: _, stop: _, durability: _, image: _,
-        disable_exporter, volumes, services, system_accounts, tls, issuer, configs, service_refs, instances,
-        offline_instances, pod_update_policy, pod_upgrade_policy, instance_update_strategy,
-        parallel_pod_management_concurrency, network, ordinals, flat_instance_ordinal, enable_instance_api,
+        labels: _, annotations: _, stop: _, durability: _, image: _, parameters: _, volumes: _, services: _,
+        system_accounts: _, offline_instances: _, ordinals: _, pod_update_policy: _, pod_upgrade_policy: _,
+        instance_update_strategy: _, instances: _, legacy: _,
+        disable_exporter, tls, issuer, configs, service_refs, parallel_pod_management_concurrency, network,
+        flat_instance_ordinal, enable_instance_api,
     } = written;
-    let refused = [
-        ("volumes", volumes),
-        ("services", services),
-        ("systemAccounts", system_accounts),
-        ("tls", tls),
-        ("configs", configs),
-        ("serviceRefs", service_refs),
-        ("instances", instances),
-        ("offlineInstances", offline_instances),
-        ("network", network),
-        ("ordinals", ordinals),
-    ];
+    let refused = [("tls", tls), ("configs", configs), ("serviceRefs", service_refs), ("network", network)];
     findings.refuse_unsupported(path, &refused);
-    if !instance_update_strategy.is_only("type", "RollingUpdate") {
-        findings.refuse_unsupported(path, &[("instanceUpdateStrategy", instance_update_strategy)]);
-    }
-    for (name, policy) in [("podUpdatePolicy", pod_update_policy), ("podUpgradePolicy", pod_upgrade_policy)] {
-        match policy.as_text() {
-            Some("StrictInPlace") => findings
-                .refuse(format!("{path}.{name}"), "a change replaces pods; choose from: PreferInPlace"),
-            _ if policy.is_unset() => {}
-            _ => findings
-                .ignore(format!("{path}.{name}"), "a change replaces pods one at a time, the primary last"),
-        }
-    }
-    let ignored = [
+    for (name, value, why) in [
         ("issuer", issuer, "it has no effect without tls"),
         (
             "parallelPodManagementConcurrency",
@@ -190,11 +200,10 @@ fn sort_out_unsupported(path: &str, written: &ClusterComponent, findings: &mut F
         ),
         ("flatInstanceOrdinal", flat_instance_ordinal, "it has no effect without instances"),
         ("enableInstanceAPI", enable_instance_api, "Ballast makes no Instance objects"),
-    ];
-    for (name, _, why) in ignored.into_iter().filter(|(_, value, _)| !value.is_unset()) {
-        findings.ignore(format!("{path}.{name}"), why);
+    ] {
+        findings.ignore_if_set(format!("{path}.{name}"), value, why);
     }
     if *disable_exporter == Some(false) {
-        findings.ignore(format!("{path}.disableExporter"), "this release of Ballast exports no metrics");
+        findings.ignore(format!("{path}.disableExporter"), legacy::NO_METRICS);
     }
 }

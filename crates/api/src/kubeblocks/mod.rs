@@ -1,15 +1,27 @@
 //! The KubeBlocks dialect: its `Cluster`, what that lowers to, and how status reads in it.
 
+mod accounts;
 mod findings;
+mod instances;
+mod legacy;
 mod lower;
 mod names;
+mod parameters;
 mod release;
 mod requests;
+mod services;
 mod spec;
 mod status;
 mod workload;
 
+pub use legacy::anti_affinity;
 pub use lower::lower;
-pub use names::FINALIZER;
-pub use spec::{Cluster, ClusterComponent, ClusterSpec, TerminationPolicy};
+pub use names::{FINALIZER, Names, label_objection};
+pub use parameters::objection;
+pub use spec::*;
 pub use status::{ClusterStatus, ComponentSummary, status};
+pub(crate) use {
+    findings::{Findings, choices},
+    legacy::modernize,
+    workload::amounts,
+};

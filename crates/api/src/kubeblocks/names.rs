@@ -1,6 +1,6 @@
 //! The names and labels that applications written against KubeBlocks depend on.
 
-use ballast_model::{Definition, Release};
+use ballast_model::{Definition, Release, ServiceDefinition};
 
 use super::{ClusterComponent, findings::Findings};
 use crate::{
@@ -30,7 +30,7 @@ impl Names<'_> {
         for (field, name) in
             [("metadata.name".to_owned(), self.cluster), (format!("{path}.name"), self.component)]
         {
-            if !is_dns_label(name) {
+            if !is_spelled_as_label(name) {
                 findings.refuse(field, format!("{name:?} cannot be part of a Service's name: {RULE}"));
             }
         }
@@ -54,12 +54,8 @@ impl Names<'_> {
         findings: &mut Findings,
     ) -> Naming {
         let mut labels = users_own(&format!("{path}.labels"), &written.labels, findings);
-        labels.extend(pairs([
-            ("app.kubernetes.io/managed-by", "kubeblocks"),
-            ("app.kubernetes.io/instance", self.cluster),
-            ("app.kubernetes.io/component", &release.series),
-            ("apps.kubeblocks.io/component-name", self.component),
-        ]));
+        let values = ["kubeblocks", self.cluster, &release.series, self.component];
+        labels.extend(IDENTITY_LABELS.map(String::from).into_iter().zip(values.map(String::from)));
         Naming {
             labels,
             annotations: users_own(&format!("{path}.annotations"), &written.annotations, findings),
@@ -78,13 +74,12 @@ impl Names<'_> {
     }
 
     pub fn services(&self, definition: &Definition) -> Vec<ServiceSpec> {
-        let services = definition.services.iter();
-        services
-            .map(|service| ServiceSpec {
-                name: format!("{}-{}", self.full(), service.suffix),
-                role: service.role,
-            })
-            .collect()
+        let service = |it: &ServiceDefinition| ServiceSpec {
+            name: format!("{}-{}", self.full(), it.suffix),
+            role: Some(it.role),
+            ..ServiceSpec::default()
+        };
+        definition.services.iter().map(service).collect()
     }
 
     pub fn accounts(&self, definition: &Definition) -> Vec<AccountSpec> {
@@ -92,12 +87,36 @@ impl Names<'_> {
             name: account.name.clone(),
             privilege: account.privilege,
             secret: format!("{}-account-{}", self.full(), account.name.replace('_', "-")),
+            second_secret: None,
+            disabled: false,
+            source: None,
+            recipe: None,
         });
         accounts.collect()
+    }
+
+    /// Where applications written against `v1alpha1` find the administrator's password.
+    pub fn connection_secret(&self) -> String {
+        format!("{}-conn-credential", self.cluster)
+    }
+}
+
+pub fn check_service_name(field: &str, name: &str, findings: &mut Findings) {
+    if !is_dns_label(name) {
+        let why = format!(
+            "{name:?} cannot be a Service's name: use at most {MAX_DNS_LABEL} lower-case letters, digits and '-'"
+        );
+        findings.refuse(field, why);
     }
 }
 
 const ROLE_LABEL: &str = "kubeblocks.io/role";
+const IDENTITY_LABELS: [&str; 4] = [
+    "app.kubernetes.io/managed-by",
+    "app.kubernetes.io/instance",
+    "app.kubernetes.io/component",
+    "apps.kubeblocks.io/component-name",
+];
 
 /// Labels or annotations from the manifest, less those that routing and ownership rest on.
 pub fn users_own(path: &str, written: &Option<Labels>, findings: &mut Findings) -> Labels {
@@ -105,14 +124,39 @@ pub fn users_own(path: &str, written: &Option<Labels>, findings: &mut Findings) 
     for (key, _) in entries.extract_if(.., |key, _| key.starts_with(labels::PREFIX) || key == ROLE_LABEL) {
         findings.refuse(format!("{path}[{key}]"), "Ballast sets this itself");
     }
+    if path.ends_with(".labels") {
+        // Helm charts put these on everything.
+        for (key, _) in entries.extract_if(.., |key, _| IDENTITY_LABELS.contains(&key.as_str())) {
+            findings
+                .ignore(format!("{path}[{key}]"), "applications select by it, so it keeps its usual value");
+        }
+        for (key, why) in entries.iter().filter_map(|(key, value)| Some((key, label_objection(value)?))) {
+            findings.refuse(format!("{path}[{key}]"), why);
+        }
+    }
     entries
+}
+
+pub fn label_objection(value: &str) -> Option<String> {
+    let is_valid = value.len() <= MAX_DNS_LABEL
+        && value.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it))
+        && value.trim_matches(['-', '_', '.']) == value;
+    (!is_valid).then(|| {
+        format!(
+            "{value:?} cannot be a label: use at most 63 letters and digits, with '-', '_' or '.' between"
+        )
+    })
 }
 
 fn pairs<const N: usize>(entries: [(&str, &str); N]) -> Labels {
     entries.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
 }
 
-fn is_dns_label(name: &str) -> bool {
+pub fn is_dns_label(name: &str) -> bool {
+    name.len() <= MAX_DNS_LABEL && is_spelled_as_label(name)
+}
+
+fn is_spelled_as_label(name: &str) -> bool {
     name.starts_with(|first: char| first.is_ascii_lowercase())
         && !name.ends_with('-')
         && name.chars().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-')

@@ -59,9 +59,10 @@ impl Choice<'_> {
         let Existing { asked_for, data } = self.existing;
         let is = |version: &Option<Version>, (_, release): &Offer| version.as_ref() == Some(&release.version);
         // A newer operator offers newer versions, and must not move a cluster to one unasked.
+        // The data's comes first, so that going back to a prefix takes an unfinished upgrade back.
         let chosen = offers
             .into_iter()
-            .max_by_key(|offer| (is(asked_for, offer), is(data, offer), &offer.1.version))?;
+            .max_by_key(|offer| (is(data, offer), is(asked_for, offer), &offer.1.version))?;
         if let Some((_, running)) =
             all.into_iter().find(|offer| offer.0.name == chosen.0.name && is(data, offer))
         {

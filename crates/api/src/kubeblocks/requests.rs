@@ -26,6 +26,7 @@ pub fn requests(annotations: &Labels, findings: &mut Findings) -> Requests {
         switchover: parse(annotations, labels::SWITCHOVER, findings),
         force_promotion: parse(annotations, labels::FORCE_PROMOTION, findings),
         rebuild_record: parse(annotations, labels::REBUILD_RECORD, findings),
+        ..Requests::default()
     }
 }
 

@@ -125,7 +125,7 @@ fn conditions(build: &Conditions, summary: &Summary, available: bool) -> Vec<Con
         unless("ProvisioningStarted", &[Code::InvalidSpec], "PreCheckSucceed", "PreCheckFailed"),
         unless(
             "ApplyResources",
-            &[Code::RequestRefused, Code::ForeignObject],
+            &[Code::QuotaExceeded, Code::RequestRefused, Code::ForeignObject],
             "ApplyResourcesSucceed",
             "ApplyResourcesFailed",
         ),

@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 
 use ballast_model::Definition;
-use k8s_openapi::api::core::v1::EnvVar;
+use k8s_openapi::api::core::v1::{EnvVar, Volume};
 
 use super::{
     ClusterComponent, ClusterSpec,
     findings::Findings,
-    names::{CLAIM_TEMPLATE_LABEL, users_own},
+    names::{CLAIM_TEMPLATE_LABEL, is_dns_label, users_own},
     spec::{ClaimSpec, text},
 };
 use crate::{ClaimTemplate, PodInputs, Quantity, Resources, Scheduling};
 
 const AGENT_ENV_PREFIX: &str = "BALLAST_";
+const RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 
 pub struct Workload<'a> {
     pub path: &'a str,
@@ -24,8 +25,7 @@ pub struct Workload<'a> {
 impl Workload<'_> {
     pub fn pod(&self, cluster: &ClusterSpec, findings: &mut Findings) -> PodInputs {
         let policies = [&self.written.scheduling_policy, &cluster.scheduling_policy];
-        let scheduling =
-            policies.into_iter().flatten().map(without_blanks).find(|it| *it != Scheduling::default());
+        let scheduling = policies.into_iter().find_map(stated);
         PodInputs {
             image: text(&self.written.image).map(str::to_owned),
             resources: self.resources(findings),
@@ -33,7 +33,25 @@ impl Workload<'_> {
             scheduling: scheduling.unwrap_or_default(),
             runtime_class_name: text(&cluster.runtime_class_name).map(str::to_owned),
             service_account_name: text(&self.written.service_account_name).map(str::to_owned),
+            volumes: self.volumes(findings),
         }
+    }
+
+    fn volumes(&self, findings: &mut Findings) -> Vec<Volume> {
+        let volumes = self.written.volumes.clone().unwrap_or_default();
+        for (index, Volume { name, .. }) in volumes.iter().enumerate() {
+            let why = match name {
+                _ if *name == self.definition.data_volume => {
+                    "each member's data needs a claim of its own; use volumeClaimTemplates"
+                }
+                _ if name.starts_with("ballast-") || name.starts_with("scratch-") => "that name is Ballast's",
+                _ if volumes.iter().take(index).any(|it| it.name == *name) => "it is listed twice",
+                _ if !is_dns_label(name) => "use lower-case letters, digits and '-'",
+                _ => continue,
+            };
+            findings.refuse(format!("{}.volumes[{index}].name", self.path), format!("{name:?}: {why}"));
+        }
+        volumes
     }
 
     fn resources(&self, findings: &mut Findings) -> Resources {
@@ -163,12 +181,16 @@ impl Workload<'_> {
 }
 
 /// Each amount in its one spelling. Kubernetes reads a zero as not set.
-fn amounts(
+pub fn amounts(
     path: &str,
     written: &Option<BTreeMap<String, Quantity>>,
     findings: &mut Findings,
 ) -> BTreeMap<String, Quantity> {
     let canonical = written.iter().flatten().filter_map(|(name, typed)| {
+        if !(RESOURCES.contains(&name.as_str()) || name.starts_with("hugepages-") || name.contains('/')) {
+            let why = format!("there is no such resource; choose from: {}", RESOURCES.join(", "));
+            return findings.give_up(format!("{path}.{name}"), why);
+        }
         let amount =
             typed.amount().or_else(|| findings.give_up(format!("{path}.{name}"), malformed(typed)))?;
         let canonical =
@@ -180,6 +202,11 @@ fn amounts(
 
 fn malformed(typed: &Quantity) -> String {
     format!("{:?} is not an amount; write it like 500m, 2, 512Mi or 20Gi", typed.to_string())
+}
+
+/// `None` for a policy that says nothing.
+pub fn stated(policy: &Option<Scheduling>) -> Option<Scheduling> {
+    policy.as_ref().map(without_blanks).filter(|it| *it != Scheduling::default())
 }
 
 fn without_blanks(written: &Scheduling) -> Scheduling {

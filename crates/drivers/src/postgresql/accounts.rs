@@ -70,7 +70,12 @@ impl Postgresql {
         let accounts = with_replicator(context)?;
         let session = self.session().await?;
         let existing: Vec<String> = session.column("SELECT rolname::text FROM pg_roles", &[]).await?;
-        session.execute(&blocking(move || Ok(statements(&accounts, &existing))).await?.concat()).await
+        let disabled = context.disabled_accounts.iter().filter(|name| existing.contains(name));
+        let locks: String =
+            disabled.map(|name| format!("ALTER ROLE {} NOLOGIN;\n", escape_identifier(name))).collect();
+        session
+            .execute(&(blocking(move || Ok(statements(&accounts, &existing))).await?.concat() + &locks))
+            .await
     }
 
     /// `initdb` and single-user mode refuse a user id that has no name, and the platform may have picked any.
@@ -102,7 +107,9 @@ fn statements(accounts: &[Account], existing: &[String]) -> Vec<String> {
         let name = escape_identifier(&account.name);
         let hash = escape_literal(&scram_sha_256(account.password.expose().as_bytes()));
         let rights = match account.privilege {
-            _ if existing.contains(&account.name) => return format!("ALTER ROLE {name} PASSWORD {hash};\n"),
+            _ if existing.contains(&account.name) => {
+                return format!("ALTER ROLE {name} LOGIN PASSWORD {hash};\n");
+            }
             Privilege::Administer => "SUPERUSER",
             Privilege::Monitor => "IN ROLE pg_monitor",
             Privilege::Replicate => "REPLICATION",

@@ -3,17 +3,14 @@
 use std::{fmt::Write, net::IpAddr, path::Path};
 
 use ballast_member::{Acks, Upstream};
-use ballast_model::{Epoch, Incarnation, Password};
+use ballast_model::{Epoch, Incarnation, Parameters, Password};
 
 use super::{
     accounts::{AGENT, REPLICATOR},
     layout::{Layout, PORT, SOCKET_DIR},
+    tuning::{CAPACITIES, Values},
 };
-use crate::Environment;
 
-const MIB: u64 = 1 << 20;
-const GIB: u64 = 1 << 30;
-const ASSUMED_MEMORY: u64 = 512 * MIB;
 pub const SLOT_PREFIX: &str = "ballast_";
 
 /// `ALTER SYSTEM` outranks the configuration file, so these are struck from its file.
@@ -68,8 +65,7 @@ impl Settings {
         }
     }
 
-    pub fn main(&self, environment: &Environment, layout: &Layout) -> String {
-        let me = &environment.incarnation;
+    pub fn main(&self, values: &Values, me: &Incarnation, layout: &Layout) -> String {
         let upstream = self.upstream.as_ref().map(|upstream| {
             let (name, passfile) = (follower_name(upstream.epoch, me), layout.passfile());
             format!("{} application_name={name} passfile={}", conninfo(upstream.address), passfile.display())
@@ -79,15 +75,13 @@ impl Settings {
             ("primary_conninfo", upstream.unwrap_or_default()),
             ("primary_slot_name", slot_name(me)),
         ];
-        let all = DEFAULTS
-            .map(|(name, value)| (name, value.to_owned()))
-            .into_iter()
-            .chain(sized(environment))
-            .chain(role);
+        let all = values.iter().map(|(name, value)| (name.as_str(), value.clone())).chain(role);
         all.fold(
             "# Written by Ballast's agent. Edits are overwritten.\n".to_owned(),
             |mut text, (name, value)| {
-                let _ = writeln!(text, "{name} = '{}'", value.replace('\\', r"\\").replace('\'', "''"));
+                let escaped =
+                    value.replace('\\', r"\\").replace('\'', "''").replace('\n', r"\n").replace('\r', r"\r");
+                let _ = writeln!(text, "{name} = '{escaped}'");
                 text
             },
         )
@@ -102,30 +96,8 @@ impl Settings {
     }
 }
 
-const DEFAULTS: [(&str, &str); 15] = [
-    ("superuser_reserved_connections", "5"),
-    ("password_encryption", "scram-sha-256"),
-    ("wal_compression", "on"),
-    // After a crash or a copy: one call for the volume, not one for each file.
-    ("recovery_init_sync_method", "syncfs"),
-    ("wal_sender_timeout", "15s"),
-    ("wal_receiver_timeout", "15s"),
-    // The default of 5 s would be most of a failover.
-    ("wal_retrieve_retry_interval", "100ms"),
-    // A container is offered the node's huge pages, and is killed when it touches one.
-    ("huge_pages", "off"),
-    ("tcp_keepalives_idle", "60"),
-    ("tcp_keepalives_interval", "10"),
-    ("log_line_prefix", "%m [%p] %q%u@%d "),
-    ("log_timezone", "UTC"),
-    ("timezone", "UTC"),
-    ("lc_messages", "C"),
-    ("default_text_search_config", "pg_catalog.english"),
-];
-
-/// Recovery fails without these, if there are logical slots or prepared transactions.
-pub const FOR_RECOVERY: [&str; 3] =
-    ["wal_level=logical", "max_replication_slots=40", "max_prepared_transactions=100"];
+/// Recovery fails without these, if there are logical slots.
+pub const FOR_RECOVERY: [&str; 2] = ["wal_level=logical", "max_replication_slots=40"];
 
 /// What the agent rests on. The command line outranks even `ALTER SYSTEM`.
 pub fn fixed(layout: &Layout) -> Vec<String> {
@@ -138,11 +110,7 @@ pub fn fixed(layout: &Layout) -> Vec<String> {
         format!("port={PORT}"),
         "listen_addresses=*".into(),
         "hot_standby=on".into(),
-        // A standby may not have less of these than its primary, so they are the same on every member.
-        "max_connections=200".into(),
         "max_wal_senders=40".into(),
-        "max_worker_processes=16".into(),
-        "max_locks_per_transaction=128".into(),
         "fsync=on".into(),
         "full_page_writes=on".into(),
         // A restart that the agent did not order would open with nobody's leave.
@@ -153,29 +121,14 @@ pub fn fixed(layout: &Layout) -> Vec<String> {
     .collect()
 }
 
-fn sized(environment: &Environment) -> [(&'static str, String); 8] {
-    let (memory, disk) = (environment.memory_bytes.unwrap_or(ASSUMED_MEMORY), environment.volume_bytes);
-    [
-        ("shared_buffers", memory / 4),
-        ("effective_cache_size", memory / 4 * 3),
-        ("maintenance_work_mem", (memory / 16).min(GIB)),
-        ("work_mem", (memory / 256).clamp(MIB, 64 * MIB)),
-        ("min_wal_size", (disk / 50).clamp(32 * MIB, GIB)),
-        ("max_wal_size", (disk / 8).clamp(32 * MIB, 8 * GIB)),
-        // A new primary has no slots yet for the members that are behind it.
-        ("wal_keep_size", (disk / 20).min(GIB)),
-        // A member that stays away is copied afresh, and does not fill the primary's disk.
-        ("max_slot_wal_keep_size", disk / 4),
-    ]
-    .map(|(name, bytes)| (name, format!("{}MB", bytes / MIB)))
-}
-
-/// `postgresql.auto.conf` without the settings that are the agent's.
-pub fn without_role_settings(text: &str) -> String {
-    let name = |line: &str| {
-        line.split(['=', ' ', '\t']).find(|word| !word.is_empty()).unwrap_or_default().to_lowercase()
+/// `postgresql.auto.conf` without the settings that are the agent's or the spec's.
+pub fn without_own_settings(text: &str, parameters: &Parameters) -> String {
+    let is_own = |line: &str| {
+        let name = line.split(['=', ' ', '\t']).find(|word| !word.is_empty()).unwrap_or_default();
+        let own = ROLE_SETTINGS.into_iter().chain(CAPACITIES.map(|(name, _)| name));
+        own.chain(parameters.keys().map(String::as_str)).any(|own| own.eq_ignore_ascii_case(name))
     };
-    text.split_inclusive('\n').filter(|line| !ROLE_SETTINGS.contains(&name(line).as_str())).collect()
+    text.split_inclusive('\n').filter(|line| !is_own(line)).collect()
 }
 
 #[cfg(test)]
@@ -203,21 +156,8 @@ mod tests {
     }
 
     #[test]
-    fn memory_and_log_sizes_follow_the_limits() {
-        let environment = Environment {
-            volume: "/v".into(),
-            incarnation: "a1".into(),
-            memory_bytes: Some(2 * GIB),
-            volume_bytes: 20 * GIB,
-        };
-        let sizes = std::collections::BTreeMap::from(sized(&environment));
-        assert_eq!(sizes["shared_buffers"], "512MB");
-        assert_eq!(sizes["max_slot_wal_keep_size"], "5120MB");
-    }
-
-    #[test]
     fn alter_system_keeps_everything_but_the_role_settings() {
         let text = "# note\nwork_mem = '9MB'\nSynchronous_Standby_Names = ''\n  primary_conninfo='x'\n";
-        assert_eq!(without_role_settings(text), "# note\nwork_mem = '9MB'\n");
+        assert_eq!(without_own_settings(text, &Parameters::new()), "# note\nwork_mem = '9MB'\n");
     }
 }

@@ -14,6 +14,8 @@ pub struct Control {
     pub is_shut_down: bool,
     pub checkpoint: u64,
     pub checkpoint_timeline: Epoch,
+    /// The primary's connections, worker processes, prepared transactions and locks for each.
+    pub capacities: [u32; 4],
 }
 
 impl Control {
@@ -26,6 +28,12 @@ impl Control {
                 is_shut_down: matches!(u32_at(&bytes, 16)?, SHUT_DOWN | SHUT_DOWN_IN_RECOVERY),
                 checkpoint: u64_at(&bytes, 32)?,
                 checkpoint_timeline: Epoch(u32_at(&bytes, 48)?),
+                capacities: [
+                    u32_at(&bytes, 180)?,
+                    u32_at(&bytes, 184)?,
+                    u32_at(&bytes, 192)?,
+                    u32_at(&bytes, 196)?,
+                ],
             })
         };
         parse().ok_or_else(|| naming(&path)(io::ErrorKind::UnexpectedEof.into()))

@@ -14,16 +14,17 @@ mod server;
 mod session;
 mod standby;
 mod timelines;
+mod tuning;
 mod upstream;
 mod wal;
 
 use std::{collections::BTreeSet, io};
 
-use ballast_member::{Data, Outcome, Probe, Step};
+use ballast_member::{Configuration, Data, Outcome, Probe, Step};
 use ballast_model::Incarnation;
 use tokio::time::Instant;
 
-use self::{config::Settings, layout::Layout, session::Session};
+use self::{config::Settings, layout::Layout, session::Session, tuning::Values};
 use crate::{Context, Driver, Environment, files, process::Process};
 
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +46,12 @@ pub struct Postgresql {
     layout: Layout,
     /// What the configuration files say.
     settings: Settings,
+    configuration: Configuration,
+    /// What the running server was started with, and what it was last found to accept.
+    booted: Values,
+    judged: Values,
+    /// An extension checks its own settings only once a server has loaded it.
+    is_read_back: bool,
     server: Option<Process>,
     session: Option<Session>,
     /// When a new connection last got an answer.
@@ -61,6 +68,10 @@ impl Postgresql {
             layout: Layout::find(&environment.volume)?,
             environment,
             settings: Settings::default(),
+            configuration: Configuration::default(),
+            booted: Values::new(),
+            judged: Values::new(),
+            is_read_back: false,
             server: None,
             session: None,
             connected_at: Instant::now(),
@@ -73,7 +84,13 @@ impl Postgresql {
         if matches!(step, Step::Stop(_) | Step::Copy(_) | Step::Rewind(_)) {
             self.settings.open = false;
         }
+        if !self.is_running() {
+            self.configuration = context.configuration.clone();
+        }
         match step {
+            Step::Configure(configuration) => {
+                return Ok(Outcome::Configured(self.configure(configuration).await?));
+            }
             Step::Start(acks) => return Ok(Outcome::Started { as_primary: self.start_to_lead(acks).await? }),
             Step::Locate => return Ok(Outcome::Located(self.locate().await?)),
             Step::Compare(upstream, end) => {

@@ -27,7 +27,8 @@ const STANDBY: &str = "SELECT pg_is_in_recovery(), \
     (SELECT count(*) FROM pg_replication_slots WHERE starts_with(slot_name, $1) AND wal_status IS DISTINCT FROM 'lost')";
 
 const FOLLOWERS: &str = "SELECT application_name, coalesce(flush_lsn, '0/0'), state = 'streaming', \
-    coalesce(replay_lag > '10 s' AND replay_lsn < sent_lsn, false) FROM pg_stat_replication";
+    coalesce(replay_lag > '10 s' AND replay_lsn < sent_lsn, false), \
+    coalesce(pg_current_wal_lsn() - replay_lsn, 0)::int8 FROM pg_stat_replication";
 
 impl Postgresql {
     pub(super) async fn look(&mut self) -> Probe {
@@ -44,7 +45,8 @@ impl Postgresql {
         if health == Health::Starting {
             sleep(WHILE_STARTING).await;
         }
-        Probe { health, version: self.session.as_ref().and_then(|session| session.version.clone()) }
+        let version = self.session.as_ref().and_then(|session| session.version.clone());
+        Probe { version, drifted: self.has_drifted(), ..health.into() }
     }
 
     async fn ask(&mut self) -> Result<Health> {
@@ -84,7 +86,12 @@ fn followers(rows: &[Row], epoch: Epoch) -> Result<BTreeMap<Incarnation, Followe
     for row in rows {
         if let Some(incarnation) = follower_of(row.try_get(0)?, epoch) {
             let flushed = row.try_get::<_, PgLsn>(1)?.into();
-            let follower = Follower { flushed, streaming: row.try_get(2)?, lagging: row.try_get(3)? };
+            let follower = Follower {
+                flushed,
+                behind: row.try_get::<_, i64>(4)?.try_into().unwrap_or(0),
+                streaming: row.try_get(2)?,
+                lagging: row.try_get(3)?,
+            };
             // A member that has reconnected is listed twice until its old sender times out.
             let known: &mut Follower = followers.entry(incarnation).or_insert(follower);
             if flushed > known.flushed {

@@ -54,6 +54,8 @@ impl Postgresql {
         // Nothing is erased until the primary has answered.
         self.reach(upstream, context).await?;
         self.clear_data().await?;
+        let (mut progress_so_far, room) =
+            (context.progress.subscribe(), context.configuration.sizes.volume_bytes);
         let mut command = self.layout.command("pg_basebackup");
         command
             .arg("--pgdata")
@@ -81,7 +83,15 @@ impl Postgresql {
             }
             None => Line::Evidence,
         };
-        Process::spawn(&mut command, sort)?.finish("").await?;
+        // Otherwise the primary would send all that fits, again and again.
+        let is_too_large = async {
+            progress_so_far.changed().await?;
+            progress_so_far.wait_for(|it| it.total_bytes > room).await.map(|it| it.total_bytes >> 20)
+        };
+        tokio::select! {
+            outcome = Process::spawn(&mut command, sort)?.finish("") => outcome?,
+            Ok(needed) = is_too_large => return Err(Error::Unexpected(format!("No space left: the primary has {needed} MiB"))),
+        }
         self.mark_whole().await
     }
 
@@ -99,9 +109,12 @@ impl Postgresql {
         self.discard()?;
         self.prepare_data()?;
         files::remove(&self.layout.standby_signal())?;
+        let [_, _, prepared, _] = Control::read(&self.layout.data)?.capacities;
+        let prepared = format!("max_prepared_transactions={prepared}");
         // Finishes crash recovery, keeping the log that the rewind reads.
-        let settings = ["wal_keep_size=1TB", "shared_buffers=16MB", "recovery_init_sync_method=syncfs"];
-        let mut recover = self.layout.single_user(&[settings, FOR_RECOVERY].concat());
+        let settings =
+            ["wal_keep_size=1TB", "shared_buffers=16MB", "recovery_init_sync_method=syncfs", &prepared];
+        let mut recover = self.layout.single_user(&[&settings[..], &FOR_RECOVERY].concat());
         Process::spawn(recover.envs(self.passwd_entry()?), |_| Line::Evidence)?.finish("").await?;
         let mut rewind = self.layout.command("pg_rewind");
         rewind

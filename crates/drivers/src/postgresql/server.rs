@@ -42,6 +42,8 @@ impl Postgresql {
         let timelines = Timelines::read(&self.layout.wal)?;
         timelines.store(&self.layout.wal, timelines.tip)?;
         self.write_config(settings)?;
+        self.booted = self.values(&self.configuration);
+        (self.judged, self.is_read_back) = (self.booted.clone(), false);
         // A new standby's checkpointer reads the list long before any promotion; a primary's is made sure of.
         self.commits_wait = self.settings.acks.is_none();
         let mut command = self.layout.command("postgres");
@@ -72,11 +74,18 @@ impl Postgresql {
         self.commits_wait &= !settings.standby_names().is_empty();
         self.settings = settings;
         files::create_dir(&self.layout.config)?;
-        files::write(&self.layout.main_config(), self.settings.main(&self.environment, &self.layout))?;
+        files::write(
+            &self.layout.main_config(),
+            self.settings.main(
+                &self.values(&self.configuration),
+                &self.environment.incarnation,
+                &self.layout,
+            ),
+        )?;
         files::write(&self.layout.hba(), self.settings.hba())?;
         let altered = self.layout.data.join("postgresql.auto.conf");
         let text = fs::read_to_string(&altered).unwrap_or_default();
-        let kept = config::without_role_settings(&text);
+        let kept = config::without_own_settings(&text, &self.configuration.parameters);
         if kept == text { Ok(()) } else { files::write(&altered, kept) }
     }
 

@@ -14,7 +14,7 @@ use super::{
     stand::{Stand, quiet},
     system::{System, connect, whole},
 };
-use crate::harness::Writer;
+use crate::harness::{Sql, Writer};
 
 const OUTAGE: Duration = Duration::from_secs(60);
 const SPINNERS_PER_CORE: usize = 2;
@@ -62,7 +62,7 @@ async fn endure<S: System>(
     let cluster = stand.cluster().await?;
     let first_timeline = timeline(cluster).await?;
     quiet(&site, Duration::ZERO).await?;
-    let writer = Writer::start_at(cluster.config().await?).await?;
+    let writer = Writer::start_at::<Sql>(cluster.config().await?).await?;
     writer.more(10).await?;
     trouble(&writer).await?;
     // The status may be stale, and the system may be about to react.

@@ -12,7 +12,7 @@ use super::{
     stand::{Stand, quiet},
     system::{Members, System, connect, node_of, whole, whole_under},
 };
-use crate::harness::{Process, Site, Writer, eventually};
+use crate::harness::{Process, Site, Sql, Writer, eventually};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fault {
@@ -49,7 +49,7 @@ pub async fn repeat<S: System>(
 async fn suffer<S: System>(site: &Site, cluster: &S, fault: Fault) -> Result<(Pause, String)> {
     let before = arrange(cluster, fault).await?;
     let old = before.primary.name_any();
-    let writer = Writer::start_at(cluster.config().await?).await?;
+    let writer = Writer::start_at::<Sql>(cluster.config().await?).await?;
     quiet(site, S::PERIOD.mul_f64(rand::random())).await?;
 
     let (failures, injected) = (writer.failures(), Instant::now());

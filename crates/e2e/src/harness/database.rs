@@ -1,29 +1,35 @@
 //! One cluster, as its user sees it.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, marker::PhantomData};
 
 use anyhow::{Context, Result, ensure};
 use ballast_api::{Component, ComponentStatus, Phase, Summary, kubeblocks::Cluster};
 use ballast_lab::Node;
 use ballast_model::{Blocker, Code};
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret, Service};
-use kube::ResourceExt;
-use tokio_postgres::Config;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use serde_json::{Value, json};
 
-use super::{Site, Sql, eventually};
+use super::{Engine, Site, Sql, eventually};
 
-/// A digest of the rows that [`Database::seed`] writes.
-const SEEDED: &str = "SELECT count(*) || ':' || sum(id) FROM seeded";
-
-#[derive(Clone)]
-pub struct Database {
+pub struct Database<E = Sql> {
     pub site: Site,
     pub name: String,
+    engine: PhantomData<E>,
 }
 
-impl Database {
+impl<E: Engine> Clone for Database<E> {
+    fn clone(&self) -> Self {
+        Self::new(self.site.clone(), self.name.clone())
+    }
+}
+
+impl<E: Engine> Database<E> {
+    pub(super) fn new(site: Site, name: String) -> Self {
+        Self { site, name, engine: PhantomData }
+    }
+
     pub fn component_name(&self) -> String {
-        format!("{}-postgresql", self.name)
+        format!("{}-{}", self.name, E::NAME)
     }
 
     pub fn member(&self, ordinal: u32) -> String {
@@ -31,7 +37,7 @@ impl Database {
     }
 
     pub fn write_service(&self) -> String {
-        format!("{}-postgresql", self.component_name())
+        format!("{}-{}", self.component_name(), E::WRITE_SERVICE)
     }
 
     pub fn secret_name(&self, account: &str) -> String {
@@ -44,6 +50,10 @@ impl Database {
 
     pub async fn pods(&self) -> Result<Vec<Pod>> {
         self.site.list(&self.selector()).await
+    }
+
+    pub async fn pod_uids(&self) -> Result<BTreeSet<String>> {
+        Ok(self.pods().await?.into_iter().filter_map(|pod| pod.metadata.uid).collect())
     }
 
     pub async fn claims(&self) -> Result<Vec<PersistentVolumeClaim>> {
@@ -84,6 +94,15 @@ impl Database {
         .await
     }
 
+    pub async fn at_rest(&self) -> Result<()> {
+        eventually("Running or Stopped", async || {
+            let Summary { phase, message, .. } = self.summary().await?;
+            ensure!(matches!(phase, Phase::Running | Phase::Stopped), "{phase:?}: {message:?}");
+            Ok(())
+        })
+        .await
+    }
+
     pub async fn running(&self) -> Result<()> {
         self.running_with(|_| ()).await
     }
@@ -97,9 +116,9 @@ impl Database {
                 show(summary.reason.as_deref().unwrap_or(&blocker.evidence));
             }
             ensure!(summary.phase == Phase::Running, "{:?}: {:?}", summary.phase, summary.message);
-            let replicas = (self.pods().await?.len().saturating_sub(1)).to_string();
-            let sql = Sql::connect(&self.config().await?).await?;
-            sql.expect("SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'", &replicas).await
+            let (members, outlook) = (self.pods().await?.len(), self.try_connect().await?.outlook().await?);
+            ensure!(outlook.is_primary && outlook.followers + 1 == members, "{outlook:?}");
+            Ok(())
         })
         .await
     }
@@ -117,6 +136,16 @@ impl Database {
             let table = self.site.kubectl(&["get", "cluster", &self.name]).await?;
             ensure!(table.contains("REASON") && table.contains(&format!("{code}: ")), "{table}");
             Ok(blocker.clone())
+        })
+        .await
+    }
+
+    /// Waits for a blocker that others may outrank.
+    pub async fn lists(&self, code: Code, evidence: &str) -> Result<Blocker> {
+        eventually(&format!("{code} with {evidence:?}"), async || {
+            let blockers = self.summary().await?.blockers;
+            let found = blockers.iter().find(|it| it.code == code && it.to_string().contains(evidence));
+            found.cloned().with_context(|| format!("{blockers:?}"))
         })
         .await
     }
@@ -149,85 +178,20 @@ impl Database {
         self.node_of(&self.primary().await?).await
     }
 
-    pub async fn secret(&self, account: &str, key: &str) -> Result<String> {
-        let secret = self.site.api::<Secret>().get(&self.secret_name(account)).await?;
-        Ok(String::from_utf8(
-            secret.data.and_then(|mut data| data.remove(key)).with_context(|| format!("no key {key}"))?.0,
-        )?)
+    /// Sets one field of the component, as a person or a GitOps tool would.
+    pub async fn edit(&self, field: &str, value: impl Into<Value>) -> Result<()> {
+        let path = format!("/spec/componentSpecs/0/{field}");
+        let patch = json!([{"op": "add", "path": path, "value": value.into()}]).to_string();
+        self.site.kubectl(&["patch", "cluster", &self.name, "--type=json", "-p", &patch]).await.map(drop)
     }
 
-    /// As an application would: by the URI in the Secret.
-    pub async fn config(&self) -> Result<Config> {
-        Ok(self.secret("postgres", "uri").await?.parse()?)
-    }
-
-    pub async fn config_for(&self, host: &str) -> Result<Config> {
-        let mut config = Config::new();
-        config
-            .host(host)
-            .user("postgres")
-            .dbname("postgres")
-            .password(self.secret("postgres", "password").await?);
-        Ok(config)
-    }
-
-    pub async fn connect(&self) -> Result<Sql> {
-        eventually("a connection to the primary", async || {
-            let sql = Sql::connect(&self.config().await?).await?;
-            sql.expect("SELECT pg_is_in_recovery()", "f").await.map(|()| sql)
-        })
-        .await
-    }
-
-    pub async fn address_of(&self, member: &str) -> Result<String> {
-        self.site
-            .api::<Pod>()
-            .get(member)
-            .await?
-            .status
-            .and_then(|status| status.pod_ip)
-            .context("no address")
-    }
-
-    pub async fn service_address(&self, service: &str) -> Result<String> {
-        self.site
-            .api::<Service>()
-            .get(service)
-            .await?
-            .spec
-            .and_then(|spec| spec.cluster_ip)
-            .context("no address")
-    }
-
-    pub async fn connect_member(&self, member: &str) -> Result<Sql> {
-        Sql::connect(&self.config_for(&self.address_of(member).await?).await?).await
-    }
-
-    pub async fn seed(&self) -> Result<()> {
-        let seed = "CREATE TABLE IF NOT EXISTS seeded AS SELECT generate_series(1, 1000) id";
-        eventually("the first rows", async || self.connect().await?.run(seed).await).await
-    }
-
-    /// Waits until every member has the rows of [`Database::seed`].
-    pub async fn check_seed(&self) -> Result<()> {
-        self.on_every_member(async |sql| sql.expect(SEEDED, "1000:500500").await).await
-    }
-
-    pub async fn on_every_member(&self, check: impl AsyncFn(&Sql) -> Result<()>) -> Result<()> {
-        let pods = self.pods().await?;
-        ensure!(!pods.is_empty(), "there are no members");
-        for member in pods.iter().map(ResourceExt::name_any) {
-            eventually(&format!("the data on {member}"), async || {
-                check(&self.connect_member(&member).await?).await
-            })
-            .await?;
-        }
-        Ok(())
+    pub async fn written(&self, field: &str) -> Result<String> {
+        let output = format!("jsonpath={{.spec.componentSpecs[0].{field}}}");
+        self.site.kubectl(&["get", "cluster", &self.name, "-o", &output]).await
     }
 
     pub async fn set_policy(&self, policy: &str) -> Result<()> {
-        let patch = format!(r#"{{"spec": {{"terminationPolicy": "{policy}"}}}}"#);
-        self.site.kubectl(&["patch", "cluster", &self.name, "--type=merge", "-p", &patch]).await.map(drop)
+        self.site.patch("cluster", &self.name, &json!({"spec": {"terminationPolicy": policy}})).await
     }
 
     pub async fn delete(&self) -> Result<()> {

@@ -1,23 +1,29 @@
-//! A small PostgreSQL manifest, to be varied.
+//! A small manifest, to be varied.
 
 use std::fmt;
 
 use serde_json::{Value, json};
+
+use super::{Engine, Sql};
 
 #[derive(Clone)]
 pub struct Manifest(Value);
 
 impl Manifest {
     pub fn postgresql(replicas: u32) -> Self {
+        Self::of::<Sql>(replicas).named("pg")
+    }
+
+    pub fn of<E: Engine>(replicas: u32) -> Self {
         Self(json!({
             "apiVersion": "apps.kubeblocks.io/v1",
             "kind": "Cluster",
-            "metadata": {"name": "pg"},
+            "metadata": {"name": "db"},
             "spec": {
                 "terminationPolicy": "Delete",
-                "clusterDef": "postgresql",
+                "clusterDef": E::NAME,
                 "componentSpecs": [{
-                    "name": "postgresql",
+                    "name": E::NAME,
                     "replicas": replicas,
                     "resources": {"limits": {"memory": "512Mi"}},
                     "volumeClaimTemplates": [{"name": "data", "spec": {"resources": {"requests": {"storage": "2Gi"}}}}],

@@ -1,17 +1,24 @@
 //! What the tests are written with.
 
+mod admission;
 mod database;
+mod engine;
 mod manifest;
+mod operation;
+mod postgresql;
 mod process;
 mod protocol;
 mod runner;
+mod sessions;
 mod site;
 mod sql;
 mod wait;
 mod writer;
 
 pub use database::Database;
+pub use engine::{Engine, Outlook, Setting};
 pub use manifest::Manifest;
+pub use operation::Request;
 pub use process::{Memory, Process};
 pub use runner::{Test, run};
 pub use site::Site;

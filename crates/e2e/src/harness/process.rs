@@ -63,6 +63,11 @@ impl Process {
         })
     }
 
+    /// It outlives the pod's containers.
+    pub fn sandbox(pod: &Pod) -> Result<Self> {
+        Self::find(pod, "sandbox", |process| process.has_name(0, "pause"))
+    }
+
     pub fn agent(pod: &Pod) -> Result<Self> {
         Self::find(pod, "agent", |process| {
             process.has_name(0, "ballast-agent") && process.has_name(1, "supervise")
@@ -100,6 +105,17 @@ impl Process {
         ensure!(is_loop_device, "{path} is not one of the lab's volumes");
         let volume = FrozenVolume(folder);
         volume.set("--freeze").map(|()| volume)
+    }
+
+    /// Runs one of the host's programs, such as iptables, in its pod's network namespace.
+    pub fn in_its_network(&self, command: &str) -> Result<()> {
+        let network = fs::File::open(format!("/proc/{}/ns/net", self.id.as_raw_nonzero()))?;
+        // Checked once the namespace is held, so that it can be no other process's.
+        ensure!(Self::read(self.id, &self.cgroup).is_some(), "{:?} has ended", self.arguments);
+        let mut nsenter = std::process::Command::new("nsenter");
+        let status = nsenter.arg("--net=/proc/self/fd/0").args(command.split(' ')).stdin(network).status()?;
+        ensure!(status.success(), "{command} failed");
+        Ok(())
     }
 
     pub fn memory(&self) -> Result<Memory> {

@@ -6,9 +6,9 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use rustix::process::Signal;
 
-use super::{Database, Process, eventually};
+use super::{Database, Engine, Process, eventually};
 
-impl Database {
+impl<E: Engine> Database<E> {
     pub async fn pod(&self, member: &str) -> Result<Pod> {
         Ok(self.site.api::<Pod>().get(member).await?)
     }
@@ -27,16 +27,6 @@ impl Database {
         let assignment = self.assignment().await?;
         let is_settled = assignment.office == Office::Held && assignment.outgoing.is_empty();
         Ok(assignment.witnesses.members.iter().filter(|it| is_settled && **it != assignment.primary).count())
-    }
-
-    /// Waits until the record and the primary itself agree on it.
-    pub async fn has_witnesses(&self, count: usize) -> Result<()> {
-        eventually(&format!("{count} witnesses"), async || {
-            ensure!(self.witness_count().await? == count, "{:?}", self.component().await?.summary.message);
-            let counted = "SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'quorum' AND state = 'streaming'";
-            super::Sql::connect(&self.config().await?).await?.expect(counted, &count.to_string()).await
-        })
-        .await
     }
 
     /// `request` is an annotation as kubectl takes it, without its prefix.
@@ -59,16 +49,13 @@ impl Database {
     }
 
     pub async fn exec(&self, member: &str, command: &[&str]) -> Result<String> {
-        self.site.kubectl(&[&["exec", member, "-c", "postgresql", "--"], command].concat()).await
+        self.site.kubectl(&[&["exec", member, "-c", E::NAME, "--"], command].concat()).await
     }
 
     /// Waits for words in the log of a member's running container.
     pub async fn logs(&self, member: &str, words: &str) -> Result<()> {
         eventually(&format!("{words:?} in the log of {member}"), async || {
-            ensure!(
-                self.site.kubectl(&["logs", member, "-c", "postgresql"]).await?.contains(words),
-                "not so far"
-            );
+            ensure!(self.site.kubectl(&["logs", member, "-c", E::NAME]).await?.contains(words), "not so far");
             Ok(())
         })
         .await
@@ -81,7 +68,7 @@ impl Database {
             // A backend may have ended by itself.
             let _ = process.signal(Signal::STOP);
         }
-        let empty = ["find", "/home/postgres/pgdata", "-mindepth", "1", "-delete"];
+        let empty = ["find", E::DATA_PATH, "-mindepth", "1", "-delete"];
         eventually("an empty volume", async || self.exec(&pod.name_any(), &empty).await).await?;
         watchdog.signal(Signal::KILL)
     }

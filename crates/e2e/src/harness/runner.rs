@@ -10,7 +10,7 @@ use super::Site;
 const AT_ONCE: usize = 3;
 
 pub struct Test {
-    name: &'static str,
+    name: String,
     body: fn(Site) -> LocalBoxFuture<'static, Result<()>>,
     alone: bool,
     extra: bool,
@@ -18,7 +18,7 @@ pub struct Test {
 }
 
 impl Test {
-    pub fn new(name: &'static str, body: fn(Site) -> LocalBoxFuture<'static, Result<()>>) -> Self {
+    pub fn new(name: String, body: fn(Site) -> LocalBoxFuture<'static, Result<()>>) -> Self {
         Self { name, body, alone: false, extra: false, namespace: None }
     }
 
@@ -44,7 +44,7 @@ impl Test {
         };
         let outcome = (self.body)(site.clone()).await;
         if outcome.is_err() {
-            match site.save_evidence(self.name).await {
+            match site.save_evidence(&self.name).await {
                 Ok(folder) => println!("{}: objects, events and logs are in {}", self.name, folder.display()),
                 Err(error) => println!("{}: could not save the evidence: {error:#}", self.name),
             }

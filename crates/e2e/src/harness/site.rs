@@ -12,13 +12,17 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use ballast_lab::{Lab, NAMESPACE, Node};
-use k8s_openapi::{NamespaceResourceScope, api::core::v1::ServiceAccount};
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::core::v1::{Pod, ServiceAccount},
+};
 use kube::{Api, Client, Resource, api::ListParams};
+use rustix::process::Signal;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::{io::AsyncWriteExt, process::Command, time::timeout};
 
-use super::{Database, Manifest, eventually};
+use super::{Database, Engine, Manifest, Process, eventually};
 
 const COMMAND: Duration = Duration::from_secs(300);
 /// Tests put this label on what they create outside their namespace, with the namespace as its value.
@@ -103,9 +107,21 @@ impl Site {
     }
 
     pub async fn apply_cluster(&self, manifest: &str) -> Result<Database> {
-        let name = self.apply(manifest).await?;
-        self.clusters.borrow_mut().push(name.clone());
-        Ok(Database { site: self.clone(), name })
+        Ok(self.database(&self.apply(manifest).await?))
+    }
+
+    pub async fn create_of<E: Engine>(&self, manifest: &Manifest) -> Result<Database<E>> {
+        Ok(self.database(&self.apply(&manifest.to_string()).await?))
+    }
+
+    /// The cluster is deleted after the test.
+    pub fn database<E: Engine>(&self, name: &str) -> Database<E> {
+        self.clusters.borrow_mut().push(name.to_owned());
+        Database::new(self.clone(), name.to_owned())
+    }
+
+    pub async fn patch(&self, kind: &str, name: &str, patch: &serde_json::Value) -> Result<()> {
+        self.kubectl(&["patch", kind, name, "--type=merge", "-p", &patch.to_string()]).await.map(drop)
     }
 
     pub async fn create(&self, manifest: &Manifest) -> Result<Database> {
@@ -115,6 +131,15 @@ impl Site {
     pub async fn reinstall(&self, values: &[&str]) -> Result<()> {
         self.reinstalled.set(true);
         self.lab.install(values).await
+    }
+
+    pub async fn kill_operators(&self) -> Result<()> {
+        let pods = Api::<Pod>::namespaced(self.client.clone(), NAMESPACE);
+        for pod in pods.list(&ListParams::default()).await? {
+            let find = async || Process::find(&pod, "operator", |it| it.has_name(0, "ballast-operator"));
+            eventually("the operator's process", find).await?.signal(Signal::KILL)?;
+        }
+        Ok(())
     }
 
     pub async fn heal(&self) -> Result<()> {
@@ -138,7 +163,7 @@ impl Site {
     /// Deleting from whatever state a test left is itself something that must work.
     pub async fn clear(&self) -> Result<()> {
         for name in self.clusters.take() {
-            Database { site: self.clone(), name }.delete_whatever_the_policy().await?;
+            <Database>::new(self.clone(), name).delete_whatever_the_policy().await?;
         }
         self.clear_cluster_wide().await?;
         if self.namespace != "default" {
@@ -158,7 +183,7 @@ impl Site {
         };
         save(
             "objects.yaml",
-            &["get", "clusters,components,pods,pvc,services,endpointslices,pdb", "-o", "yaml"],
+            &["get", "clusters,components,ops,pods,pvc,services,endpointslices,pdb", "-o", "yaml"],
         )
         .await?;
         save("events.txt", &["get", "events", "--sort-by=.metadata.creationTimestamp"]).await?;

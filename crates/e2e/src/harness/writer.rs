@@ -11,9 +11,8 @@ use tokio::{
     task::JoinHandle,
     time::{sleep, timeout},
 };
-use tokio_postgres::Config;
 
-use super::{Database, Sql, eventually};
+use super::{Database, Engine, eventually};
 
 /// For connecting and for each write. After it, the client starts again on a new connection.
 const DEADLINE: Duration = Duration::from_millis(250);
@@ -32,17 +31,16 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub async fn start(db: &Database) -> Result<Self> {
+    pub async fn start<E: Engine>(db: &Database<E>) -> Result<Self> {
         let service = async || db.config_for(&db.service_address(&db.write_service()).await?).await;
-        Self::start_at(eventually("the write Service", service).await?).await
+        Self::start_at::<E>(eventually("the write Service", service).await?).await
     }
 
-    /// Writes to any PostgreSQL, whoever runs it.
-    pub async fn start_at(config: Config) -> Result<Self> {
-        let create = "CREATE TABLE IF NOT EXISTS ledger (id bigint PRIMARY KEY)";
-        eventually("the ledger's table", async || Sql::connect(&config).await?.run(create).await).await?;
+    /// Writes to any server, whoever runs it.
+    pub async fn start_at<E: Engine>(login: E::Login) -> Result<Self> {
+        eventually("the ledger", async || E::open(&login).await?.create_ledger().await).await?;
         let (sender, ledger) = watch::channel(Ledger::default());
-        Ok(Self { ledger, task: tokio::spawn(write(config, sender)) })
+        Ok(Self { ledger, task: tokio::spawn(write::<E>(login, sender)) })
     }
 
     /// Waits for this many further writes to be acknowledged.
@@ -67,7 +65,7 @@ impl Writer {
     }
 
     /// Waits for writes to work and the cluster to be whole, then checks every row on every member.
-    pub async fn verify(self, db: &Database) -> Result<()> {
+    pub async fn verify<E: Engine>(self, db: &Database<E>) -> Result<()> {
         db.running().await?;
         self.more(20).await?;
         self.stop().await?.verify(db).await
@@ -80,15 +78,15 @@ impl Drop for Writer {
     }
 }
 
-async fn write(config: Config, ledger: watch::Sender<Ledger>) {
+async fn write<E: Engine>(login: E::Login, ledger: watch::Sender<Ledger>) {
     let mut connection = None;
     // From a random start, so that one table can take several writers.
     for id in u64::from(rand::random::<u32>() >> 1) << 32.. {
         if connection.is_none() {
-            connection = timeout(DEADLINE, Sql::connect(&config)).await.ok().and_then(Result::ok);
+            connection = timeout(DEADLINE, E::open(&login)).await.ok().and_then(Result::ok);
         }
-        if let Some(sql) = &connection {
-            match timeout(DEADLINE, sql.run(&format!("INSERT INTO ledger VALUES ({id})"))).await {
+        if let Some(session) = &connection {
+            match timeout(DEADLINE, session.append(id)).await {
                 Ok(Ok(())) => ledger.send_modify(|ledger| ledger.acknowledged.push((id, Instant::now()))),
                 _ => connection = None,
             }
@@ -116,15 +114,14 @@ impl Ledger {
     }
 
     /// How many of the acknowledged rows this server has.
-    pub async fn found_in(&self, sql: &Sql) -> Result<usize> {
-        let rows = sql.column("SELECT id FROM ledger").await?;
-        let present = rows.iter().map(|id| id.parse()).collect::<Result<BTreeSet<u64>, _>>()?;
+    pub async fn found_in(&self, session: &impl Engine) -> Result<usize> {
+        let present = BTreeSet::from_iter(session.ledger().await?);
         Ok(self.acknowledged.iter().filter(|(id, _)| present.contains(id)).count())
     }
 
-    pub async fn verify(&self, db: &Database) -> Result<()> {
-        let has_all = async |sql: &Sql| {
-            let found = self.found_in(sql).await?;
+    pub async fn verify<E: Engine>(&self, db: &Database<E>) -> Result<()> {
+        let has_all = async |session: &E| {
+            let found = self.found_in(session).await?;
             ensure!(found == self.len(), "only {found} of {} acknowledged rows are there", self.len());
             Ok(())
         };

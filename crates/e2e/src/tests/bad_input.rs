@@ -11,8 +11,8 @@ pub async fn is_refused_by_name_and_harms_no_other(site: Site) -> Result<()> {
     let good = || Manifest::postgresql(1).component("serviceVersion", "17");
     let at_apply = [
         (
-            good().spec("terminationPolicy", "Halt"),
-            r#"supported values: "DoNotTerminate", "Delete", "WipeOut""#,
+            good().spec("terminationPolicy", "Keep"),
+            r#"supported values: "DoNotTerminate", "Halt", "Delete", "WipeOut""#,
         ),
         (good().component("replica", 2), r#"unknown field "spec.componentSpecs[0].replica""#),
     ];

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use ballast_lab::{Host, Node, NodeAction, Power};
-use ballast_model::{Cause, Code};
+use ballast_model::Cause;
 use rustix::process::Signal;
 use tokio::time::timeout;
 
@@ -16,17 +16,6 @@ pub async fn started(site: &Site, manifest: Manifest) -> Result<(Database, Write
     let writer = Writer::start(&db).await?;
     writer.more(50).await?;
     Ok((db, writer))
-}
-
-pub async fn node_power_cut(site: Site, major: &str) -> Result<()> {
-    let (db, writer) = started(&site, Manifest::postgresql(3).component("serviceVersion", major)).await?;
-    let (old, node) = (db.primary().await?, db.primary_node().await?);
-    site.lab.node(node, NodeAction::Off).await?;
-    db.primary_other_than(&old).await?;
-    writer.more(100).await?;
-    db.blocked(Code::NodeUnreachable, &node.to_string()).await?;
-    site.lab.heal().await?;
-    writer.verify(&db).await
 }
 
 /// The client is in the primary's own pod, so the cut does not part them.

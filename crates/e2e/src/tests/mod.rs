@@ -2,29 +2,38 @@
 
 mod bad_input;
 mod blockers;
+mod command_line;
 mod deletion;
 mod durability;
 mod failover;
+mod fields;
 mod founding;
 mod hangs;
+mod parameters;
 mod platform;
 mod postgresql;
+mod requests;
 mod scaling;
 mod stale_cache;
+mod suite;
 mod switchover;
 
-use crate::{chaos, harness::Test};
+use self::blockers::{containers, network, storage};
+use crate::{
+    chaos,
+    harness::{Sql, Test},
+};
 
 macro_rules! test {
     ($module:ident::$function:ident $(, $argument:literal)?) => {
-        Test::new(concat!(stringify!($module), "::", stringify!($function) $(, "_", $argument)?), |site| {
+        Test::new(concat!(stringify!($module), "::", stringify!($function) $(, "_", $argument)?).into(), |site| {
             Box::pin($module::$function(site $(, $argument)?))
         })
     };
 }
 
 pub fn all() -> Vec<Test> {
-    vec![
+    let particular = vec![
         test!(founding::replicated_on_a_tenth_of_a_core).in_namespace("default"),
         test!(founding::standalone).in_namespace("default"),
         test!(founding::replicated_with_patronis_label),
@@ -34,21 +43,58 @@ pub fn all() -> Vec<Test> {
         test!(postgresql::serves_applications, "17").extra(),
         test!(postgresql::serves_applications, "18"),
         test!(postgresql::follows_its_scheduling_policy),
-        test!(postgresql::an_edit_rolls_the_pods_and_a_bad_one_halts),
+        test!(postgresql::an_edit_rolls_the_pods_and_a_bad_one_halts).extra(),
+        test!(parameters::capacities_rise_and_fall, "14").extra(),
+        test!(parameters::capacities_rise_and_fall, "15").extra(),
+        test!(parameters::capacities_rise_and_fall, "16").extra(),
+        test!(parameters::capacities_rise_and_fall, "17").extra(),
+        test!(parameters::capacities_rise_and_fall, "18").extra(),
+        test!(parameters::a_lone_server_survives_each_kind_of_bad_value),
+        test!(parameters::a_bad_one_does_not_keep_a_new_cluster_from_starting).extra(),
+        test!(requests::wait_in_turn_and_say_why),
+        test!(requests::end_by_timeout_revert_or_deletion).extra(),
+        test!(requests::a_failed_one_holds_no_upgrade_up).extra(),
+        test!(requests::heed_only_faults_that_concern_them).extra(),
+        test!(requests::a_rebuild_goes_to_its_node_or_can_be_cancelled).extra(),
+        test!(requests::apply_once_while_operators_crash).alone().extra(),
+        test!(fields::services_labels_and_annotations),
+        test!(fields::instance_templates).extra(),
+        test!(fields::system_accounts).extra(),
+        test!(fields::update_strategy).extra(),
+        test!(fields::image_variable_and_version_in_one_edit).extra(),
+        test!(fields::old_spellings),
+        test!(command_line::runs_a_cluster_from_creation_to_deletion).extra(),
+        test!(command_line::says_when_the_operator_is_down).alone().extra(),
         test!(scaling::out_and_in_past_the_primary),
         test!(scaling::kept_claims_are_used_again),
-        test!(scaling::a_larger_template_grows_the_volume),
         test!(deletion::do_not_terminate_survives_a_foreground_cascade),
         test!(deletion::removes_everything, "Delete"),
         test!(deletion::removes_everything, "WipeOut"),
         test!(deletion::retained_claims_open_in_a_new_cluster),
         test!(blockers::unschedulable),
-        test!(blockers::unbound_claim),
-        test!(blockers::unpullable_image),
-        test!(blockers::crashing_container),
-        test!(blockers::engine_error),
-        test!(blockers::somebody_elses_claim),
         test!(blockers::exhausted_quota),
+        test!(blockers::refused_by_admission),
+        test!(blockers::missing_secrets).extra(),
+        test!(blockers::missing_witness).alone().extra(),
+        test!(storage::missing_class),
+        test!(storage::unbound_claim).extra(),
+        test!(storage::somebody_elses_claim),
+        test!(storage::failed_mount),
+        test!(storage::a_filling_disk_warns_and_then_refuses_writes).extra(),
+        test!(storage::a_full_disk_causes_no_failover_loop).alone().extra(),
+        test!(containers::unpullable_image),
+        test!(containers::an_unpullable_cluster_can_be_deleted),
+        test!(containers::crashing_container),
+        test!(containers::engine_error),
+        test!(containers::crashing_init_container).extra(),
+        test!(containers::crashing_sidecar).extra(),
+        test!(containers::sidecar_out_of_memory).extra(),
+        test!(containers::server_out_of_memory).extra(),
+        test!(network::pod_network_down).alone().extra(),
+        test!(network::dns_failure).extra(),
+        test!(network::unreachable_agent).extra(),
+        test!(network::broken_replication).extra(),
+        test!(network::slow_copy).extra(),
         test!(bad_input::is_refused_by_name_and_harms_no_other),
         test!(switchover::on_request_loses_nothing, "Preferred").extra(),
         test!(switchover::on_request_loses_nothing, "Async"),
@@ -65,8 +111,6 @@ pub fn all() -> Vec<Test> {
         test!(hangs::a_primary_whose_volume_hangs_is_replaced).alone().extra(),
         test!(hangs::a_former_primary_with_a_logical_slot_is_rewound).alone().extra(),
         test!(switchover::a_drain_finishes_unaided).alone(),
-        test!(failover::node_power_cut, "14").alone().extra(),
-        test!(failover::node_power_cut, "18").alone(),
         test!(failover::a_cut_off_primary_acknowledges_nothing_and_is_rewound, "14").alone(),
         test!(failover::a_cut_off_primary_acknowledges_nothing_and_is_rewound, "18").alone().extra(),
         test!(failover::a_server_crash, "Required").alone().extra(),
@@ -83,5 +127,6 @@ pub fn all() -> Vec<Test> {
         test!(chaos::one_of_each).alone(),
         test!(stale_cache::cannot_delete_a_namesake).alone(),
         test!(platform::picks_the_user).alone(),
-    ]
+    ];
+    suite::of::<Sql>().into_iter().chain(particular).collect()
 }

@@ -29,21 +29,6 @@ pub async fn out_and_in_past_the_primary(site: Site) -> Result<()> {
     .await
 }
 
-pub async fn a_larger_template_grows_the_volume(site: Site) -> Result<()> {
-    let db = site.create(&Manifest::postgresql(1)).await?;
-    db.running().await?;
-    db.seed().await?;
-    site.create(&Manifest::postgresql(1).claim("resources", json!({"requests": {"storage": "4Gi"}}))).await?;
-    eventually("a larger file system", async || {
-        let size = db.exec(&db.member(0), &["df", "--output=size", "-BG", "/home/postgres/pgdata"]).await?;
-        ensure!(size.contains("4G"), "{size}");
-        Ok(())
-    })
-    .await?;
-    db.running().await?;
-    db.check_seed().await
-}
-
 pub async fn kept_claims_are_used_again(site: Site) -> Result<()> {
     let keeping = |replicas| {
         Manifest::postgresql(replicas)

@@ -192,6 +192,18 @@ fn write_config(node: Node, timings: Timings) -> Result<()> {
     write(config.join("kubelet.yaml"), &kubelet)
 }
 
+/// containerd takes the first file by name.
+const BROKEN_CNI: &str = "cni/broken.conflist";
+
+pub fn break_cni(node: Node) -> Result<()> {
+    write(config(node).join(BROKEN_CNI), include_str!("../../config/cni-broken.conflist"))
+}
+
+pub fn mend_cni(node: Node) -> Result<()> {
+    let file = config(node).join(BROKEN_CNI);
+    if file.exists() { Ok(fs::remove_file(file)?) } else { Ok(()) }
+}
+
 fn write(file: PathBuf, content: &str) -> Result<()> {
     file.parent().map(fs::create_dir_all).transpose()?;
     Ok(fs::write(file, content)?)

@@ -87,7 +87,9 @@ impl Rig {
                 self.cut.insert(node);
                 self.plug(node)
             }
+            NodeAction::BreakCni => machine::break_cni(node),
             NodeAction::Heal => {
+                machine::mend_cni(node)?;
                 if self.cut.remove(&node) | self.end_one_way_cuts(node.into())? {
                     self.restored.insert(node, Timestamp::now());
                 }

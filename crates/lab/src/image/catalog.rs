@@ -8,10 +8,12 @@ use super::{Digest, Store, base, postgresql, registry};
 use crate::shell::{SYSTEM_PATH, progress};
 use crate::tools::{self, Package};
 
-pub const ENGINE_IMAGES: [EngineImage; 5] = [
+pub const ENGINE_IMAGES: [EngineImage; 6] = [
     postgres("14", "14.23"),
     postgres("15", "15.18"),
     postgres("16", "16.14"),
+    // So that an upgrade goes from one real program to another. The longer prefix comes first.
+    postgres("17.5", "17.5"),
     postgres("17", "17.10"),
     postgres("18", tools::POSTGRESQL.version),
 ];
@@ -117,6 +119,7 @@ mod tests {
         for version in ["16", "16.4", "16.4.0"] {
             assert_eq!(find("postgresql", version).unwrap().series, "16");
         }
+        assert_eq!(find("postgresql", "17.5.0").unwrap().package.version, "17.5");
         assert!(find("postgresql", "160").is_err());
         assert!(find("mysql", "16").is_err());
     }

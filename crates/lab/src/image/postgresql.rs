@@ -19,7 +19,7 @@ pub const RECIPE: Recipe = Recipe {
 };
 
 fn fill(image: &EngineImage, layer: &mut Layer) -> Result<()> {
-    let environment = Environment::create(image.package, &format!("usr/lib/postgresql/{}", image.series))?;
+    let environment = Environment::create(image.package, &format!("usr/lib/postgresql/{}", major(image)))?;
     environment.edit("share/postgresql.conf.sample", |sample| {
         sample.replace("#listen_addresses = 'localhost'", "listen_addresses = '*'")
     })?;
@@ -34,7 +34,7 @@ fn fill(image: &EngineImage, layer: &mut Layer) -> Result<()> {
 }
 
 fn runtime(image: &EngineImage) -> Runtime {
-    let major = image.series;
+    let major = major(image);
     let (data, volume) = if has_versioned_data_folder(image) {
         (format!("/var/lib/postgresql/{major}/docker"), "/var/lib/postgresql")
     } else {
@@ -56,5 +56,9 @@ fn runtime(image: &EngineImage) -> Runtime {
 }
 
 fn has_versioned_data_folder(image: &EngineImage) -> bool {
-    image.series.parse().is_ok_and(|major: u32| major >= 18)
+    major(image).parse().is_ok_and(|major: u32| major >= 18)
+}
+
+fn major(image: &EngineImage) -> &str {
+    image.series.split_once('.').map_or(image.series, |(major, _)| major)
 }

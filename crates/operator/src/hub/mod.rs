@@ -27,7 +27,7 @@ use tokio::{
 
 use crate::{
     cache::{Key, lock},
-    watches::Triggers,
+    triggers::Triggers,
 };
 
 pub struct Hub {

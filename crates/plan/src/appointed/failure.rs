@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ballast_model::{Assignment, Blocker, Cause, Code, Election, Record, State};
+use ballast_model::{Assignment, Blocker, Cause, Code, Election, MemberId, Record, State};
 
 use super::{Decision, View, WHILE_PROBING, election, serving_primary};
 
@@ -40,6 +40,15 @@ pub fn judge(record: &Record, view: &View, decision: &mut Decision) -> Option<El
         if cause != Cause::ServerDown {
             decision.blockers.push(election::blocked(assignment, view, can_answer));
         }
+        return None;
+    }
+    // The replicas hold the same data, so one that is short of room too would only fail in turn.
+    let disk = |member: &MemberId| view.live_member(member, assignment).and_then(|report| report.disk);
+    let is_short = |member: MemberId| member != assignment.primary && disk(&member).is_some();
+    if cause == Cause::ServerDown
+        && disk(&assignment.primary).is_some_and(|it| it.is_full)
+        && assignment.member_ids().any(is_short)
+    {
         return None;
     }
     // A query that kills one server will kill the next, and the first restarts by itself anyway.

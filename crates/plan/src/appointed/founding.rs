@@ -40,9 +40,10 @@ pub fn attempt(view: &View, decision: &mut Decision) -> Option<Record> {
         leaseholders: Default::default(),
         suspect_after_ms: view.suspect_after_ms,
         paused: view.requests.paused,
+        settings: Default::default(),
     };
     members::admit(&mut assignment, view);
-    Some(Record { format: Format, assignment, election: None, successions: Vec::new() })
+    Some(Record { format: Format, assignment, election: None, successions: Vec::new(), refusal: None })
 }
 
 /// A member refuses a founding that is no later than one it was told of by a record since lost.

@@ -1,7 +1,7 @@
 //! Who is in the group, and what each member is waiting for.
 
 use ballast_model::{
-    Assignment, Blocker, Code, Follower, MemberId, MemberName, Office, Primary, Report, State,
+    Assignment, Blocker, Code, Follower, MemberId, MemberName, Office, Primary, Report, State, Trouble,
 };
 
 use super::{View, view::belongs};
@@ -62,10 +62,13 @@ pub fn member_blocker(
             );
         }
         (_, Some(failure)) => {
-            return blocker(
-                Code::EngineError,
-                &format!("could not {}: {}", failure.action, failure.evidence),
-            );
+            let code = match failure.trouble {
+                _ if failure.evidence.contains("No space left") => Code::DiskFull,
+                Trouble::Engine => Code::EngineError,
+                Trouble::Memory => Code::OutOfMemory,
+                Trouble::Replication => Code::ReplicationBroken,
+            };
+            return blocker(code, &format!("could not {}: {}", failure.action, failure.evidence));
         }
         (State::Ahead, _) => {
             let evidence = format!(
@@ -132,6 +135,10 @@ fn replica_blocker(
         }
         Some(_) if matches!(report.state, State::Standby { open: false, .. }) => {
             (Code::EngineStarting, "it is about to admit readers".to_owned())
+        }
+        // The primary goes on listing a replica that is shutting down.
+        Some(_) if !matches!(report.state, State::Standby { .. }) => {
+            (Code::EngineStarting, "its server is restarting".to_owned())
         }
         Some(Follower::Current) => return None,
         Some(Follower::Lagging) => {

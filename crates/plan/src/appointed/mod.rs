@@ -9,15 +9,18 @@ mod failure;
 mod founding;
 mod members;
 mod rebuild;
+mod settings;
 mod switchover;
 mod view;
 mod witnesses;
 
 use std::time::Duration;
 
-use ballast_model::{Assignment, Blocker, MemberName, Office, Record};
+use ballast_model::{Assignment, Blocker, Cause, MemberName, Office, Record};
 pub use members::{member_blocker, promoted_primary, serving_primary};
-pub use view::{Heard, Link, View};
+pub use settings::{has_settings, settings_blockers};
+pub use view::{Heard, Link, View, Wish};
+pub use witnesses::can_do_without;
 
 /// An answer to a probe starts no pass, and nor does its absence, so the planner looks again.
 const WHILE_PROBING: Duration = Duration::from_millis(50);
@@ -72,6 +75,7 @@ fn advance(stored: &Record, view: &View, decision: &mut Decision) -> Record {
     if !view.requests.paused {
         members::admit(&mut record.assignment, view);
         election::release_leases(&mut record.assignment, view);
+        settings::try_out(&mut record, view);
         match record.assignment.office {
             Office::Founding => founding::advance(&mut record.assignment, view),
             Office::Held => hold(&mut record, view, decision),
@@ -91,7 +95,8 @@ fn hold(record: &mut Record, view: &View, decision: &mut Decision) {
     }
     witnesses::adjust(&mut record.assignment, view);
     members::dismiss(&mut record.assignment, view);
-    switchover::consider(record, view, decision);
+    let for_settings = settings::restart(&mut record.assignment, view);
+    switchover::consider(record, view, for_settings.then_some(Cause::SettingsChanged), decision);
 }
 
 /// For evidence: "a, b and c".

@@ -58,6 +58,7 @@ pub fn attempt(stored: Option<&Record>, view: &View, decision: &mut Decision) ->
         format: Format,
         assignment: newest.clone(),
         election: None,
+        refusal: None,
         successions: stored.map(|stored| stored.successions.clone()).unwrap_or_default(),
     };
     record.assignment.stamp.term.made = view.now.as_second().max(newest.term().made + 1);

@@ -4,7 +4,7 @@ use ballast_model::{Blocker, Cause, Code, Election, Follower, Office, Record, St
 
 use super::{Decision, View, election, failure, serving_primary};
 
-pub fn consider(record: &mut Record, view: &View, decision: &mut Decision) {
+pub fn consider(record: &mut Record, view: &View, own_cause: Option<Cause>, decision: &mut Decision) {
     let assignment = &record.assignment;
     let primary = &assignment.primary;
     let request = view
@@ -12,9 +12,12 @@ pub fn consider(record: &mut Record, view: &View, decision: &mut Decision) {
         .switchover
         .as_ref()
         .filter(|it| it.epoch == assignment.epoch() && it.member != primary.name);
-    let Some(cause) = view.departure(&primary.name).or(request.map(|_| Cause::Requested)) else { return };
+    let Some(cause) = view.departure(&primary.name).or(request.map(|_| Cause::Requested)).or(own_cause)
+    else {
+        return;
+    };
     let Some(state) = serving_primary(assignment, view) else { return };
-    let is_optional = matches!(cause, Cause::NodeCordoned | Cause::PodOutdated);
+    let is_optional = matches!(cause, Cause::NodeCordoned | Cause::PodOutdated | Cause::SettingsChanged);
     let candidates = assignment.member_ids().filter(|member| {
         let name = &member.name;
         let is_better_placed =
@@ -32,7 +35,7 @@ pub fn consider(record: &mut Record, view: &View, decision: &mut Decision) {
             record.election = Some(Election { cause, since: view.now, favourite: Some(candidate.name) });
             record.assignment.office = Office::Yielding;
         }
-        None if matches!(cause, Cause::Requested | Cause::ScaledIn) => {
+        None if matches!(cause, Cause::Requested | Cause::ScaledIn | Cause::MemberRebuilt) => {
             let evidence = match request {
                 Some(request) => format!(
                     "{} is asked to take over, and is not a replica that has caught up",

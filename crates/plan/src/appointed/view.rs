@@ -5,7 +5,9 @@ use std::{
     time::Duration,
 };
 
-use ballast_model::{Assignment, Cause, Durability, Lineage, MemberId, MemberName, Report, Requests, State};
+use ballast_model::{
+    Assignment, Cause, Durability, Lineage, MemberId, MemberName, Parameters, Report, Requests, State,
+};
 use jiff::Timestamp;
 
 /// The operator's connection to an agent.
@@ -26,6 +28,21 @@ pub struct Heard {
     pub vouched: bool,
 }
 
+/// The parameters in the spec, and what limits their way into the servers.
+#[derive(Clone, Debug, Default)]
+pub struct Wish {
+    pub parameters: Parameters,
+    /// Changes with whatever else could change the engine's verdict on them.
+    pub setting: String,
+    /// Members whose pods are about to change, so that their verdict would not count.
+    pub outdated: BTreeSet<MemberName>,
+    /// Members whose pods the update strategy leaves on an earlier spec.
+    pub left_old: BTreeSet<MemberName>,
+    pub may_restart: bool,
+    /// Restarts are left to a person.
+    pub is_held: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct View {
     /// How blockers name the group.
@@ -43,6 +60,7 @@ pub struct View {
     pub durability: Durability,
     pub suspect_after_ms: u32,
     pub requests: Requests,
+    pub settings: Wish,
     /// The last report under each name. A name that is missing is unknown, not empty.
     pub heard: BTreeMap<MemberName, Heard>,
 }
@@ -97,7 +115,7 @@ impl View {
 
     /// Whether it is about to stop, as opposed to merely being in an awkward place.
     pub fn is_leaving(&self, name: &MemberName) -> bool {
-        matches!(self.departure(name), Some(Cause::PodDeleted | Cause::ScaledIn))
+        matches!(self.departure(name), Some(Cause::PodDeleted | Cause::ScaledIn | Cause::MemberRebuilt))
     }
 
     pub fn since(&self, time: Timestamp) -> Duration {

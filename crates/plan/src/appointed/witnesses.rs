@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use ballast_model::{Assignment, Durability, MemberId, Primary, Quorum, State, WitnessChange};
+use ballast_model::{Assignment, Durability, MemberId, MemberName, Primary, Quorum, State, WitnessChange};
 
 use super::View;
 
@@ -49,6 +49,14 @@ pub fn aim_for(assignment: &mut Assignment, quorum: Quorum) {
     }
 }
 
+/// Whether commits have ceased to rest on a member, as far as they ever will while it has data.
+pub fn can_do_without(name: &MemberName, assignment: &Assignment, durability: Durability) -> bool {
+    let is_witness = assignment.quorums().flat_map(|quorum| &quorum.members).any(|it| it.name == *name);
+    let is_last =
+        assignment.outgoing.is_empty() && assignment.witnesses.members.iter().all(|it| it.name == *name);
+    !is_witness || (is_last && durability == Durability::Required)
+}
+
 /// A quorum that acknowledges nothing, so writes wait.
 pub fn nobody() -> Quorum {
     Quorum { members: BTreeSet::new(), copies: 1 }
@@ -76,20 +84,18 @@ fn wanted(assignment: &Assignment, primary: &Primary, view: &View) -> Quorum {
                 && !needs_repair(member, assignment, view)
         })
         .collect();
-    let working = fit.iter().filter(|member| {
+    let works = |member: &MemberId| {
         let (id, state) = (&member.incarnation, state(member, assignment, view));
         // The primary cannot tell a member that streams from one that is still being rewound.
         let may_join = primary.followers.contains_key(id)
             && matches!(state, Some(State::Standby { .. } | State::Starting));
-        !view.is_leaving(&member.name)
-            && !primary.absent.contains(id)
-            && state != Some(&State::Unresponsive)
-            && (is_listed(member) || may_join)
-    });
-    let mut members: BTreeSet<MemberId> = working.cloned().collect();
+        !primary.absent.contains(id) && state != Some(&State::Unresponsive) && (is_listed(member) || may_join)
+    };
+    let mut members: BTreeSet<MemberId> =
+        fit.iter().filter(|member| works(member) && !view.is_leaving(&member.name)).cloned().collect();
     if members.is_empty() && view.durability == Durability::Required {
-        // Writes wait either way. This way the witnesses can still settle an election.
-        members.extend(fit.into_iter().filter(is_listed));
+        // One that is away can still settle an election, and one that is leaving can let a new primary open.
+        members.extend(fit.into_iter().filter(|member| is_listed(member) || works(member)));
     }
     quorum_of(members, &assignment.primary, view)
 }

@@ -5,8 +5,8 @@ mod secrets;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ballast_api::{Blueprint, Component, ComponentSpec, Existing, Lowered, labels};
-use ballast_model::{Blocker, Catalogue, Code, Password};
+use ballast_api::{Blueprint, Component, ComponentSpec, Existing, Lowered, PasswordRecipe, labels};
+use ballast_model::{Blocker, Catalogue, Code, Password, Requests};
 use ballast_render::Owner;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
 use kube::ResourceExt;
@@ -18,7 +18,7 @@ use crate::{
 
 /// The source of everything random, passed in so that planning stays a function of its arguments.
 pub trait Mint {
-    fn password(&mut self) -> Password;
+    fn password(&mut self, recipe: Option<&PasswordRecipe>) -> Password;
     /// The certificate of the authority that signs for agents.
     fn authority(&self) -> &str;
     /// A certificate and key for a Component's agents.
@@ -38,6 +38,10 @@ pub struct Observed<'a> {
     pub components: Vec<Arc<Component>>,
     pub secrets: Vec<Arc<Secret>>,
     pub claims: Vec<Arc<PersistentVolumeClaim>>,
+    /// The user's own Secrets that accounts take their passwords from.
+    pub sources: Vec<Secret>,
+    /// What operations ask of each Component.
+    pub wishes: BTreeMap<String, Requests>,
 }
 
 impl Observed<'_> {
@@ -84,13 +88,14 @@ pub fn plan(lowered: &Lowered, observed: &Observed, mint: &mut dyn Mint) -> Plan
         }
     }
     plan.blockers.extend(lowered.findings.iter().cloned());
-    let blueprint = lowered.blueprint.clone().unwrap_or_else(|| {
+    let mut blueprint = lowered.blueprint.clone().unwrap_or_else(|| {
         let last_valid = |it: &Component| {
             (it.name_any(), ComponentSpec { requests: lowered.requests.clone(), ..it.spec.clone() })
         };
         Blueprint { components: observed.own_components().map(last_valid).collect() }
     });
-    for (name, spec) in &blueprint.components {
+    for (name, spec) in &mut blueprint.components {
+        observed.wishes.get(name).inspect(|wish| spec.requests.include(wish));
         converge_component(name, spec, observed, mint, &mut plan);
     }
     let dropped = observed
@@ -139,7 +144,7 @@ fn converge_component(
             let mut updated = Component { spec: spec.clone(), ..Component::clone(found) };
             updated.labels_mut().extend(wanted.labels().clone());
             if updated != **found {
-                plan.actions.push(Action::Replace(updated.into()));
+                plan.actions.push(Action::Replace(Object::Component(updated.into())));
             }
         }
         _ => {}

@@ -1,8 +1,11 @@
 //! Account Secrets, and the one that agents use. A password is drawn once and then only read.
 
-use ballast_api::ComponentSpec;
-use ballast_model::{Blocker, Code, pod};
-use ballast_render::secret::{self, Data};
+use ballast_api::{ComponentSpec, SecretKey};
+use ballast_model::{Blocker, Code, Password, pod};
+use ballast_render::{
+    list_keys,
+    secret::{self, Data},
+};
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
@@ -23,20 +26,31 @@ pub fn converge(
     let Some(definition) = observed.catalogue.definition(&spec.definition) else { return false };
     let namespace = &observed.owner.namespace;
     let mut secrets = Secrets { component, spec, observed, plan, all_exist: true };
-    for account in &spec.accounts {
-        secrets.converge(&account.secret, |found| {
-            let password = match found {
-                Some(found) => secret::password(found, secret::PASSWORD)
-                    .ok_or("its key \"password\" is missing, empty or not text")?,
-                None => mint.password(),
-            };
-            Ok(secret::account_data(namespace, spec, definition, account, &password))
+    for account in spec.accounts.iter().filter(|account| !account.disabled) {
+        let supplied = match account.source.as_ref().map(|source| supplied(source, observed)).transpose() {
+            Ok(supplied) => supplied,
+            Err(blocker) => {
+                secrets.all_exist = false;
+                secrets.plan.blockers.push(blocker);
+                continue;
+            }
+        };
+        let data = |password: &Password| secret::account_data(namespace, spec, definition, account, password);
+        let stored =
+            secrets.find(&account.secret).and_then(|found| secret::password(found, secret::PASSWORD));
+        secrets.converge(&account.secret, |found| match (supplied.as_ref().or(stored.as_ref()), found) {
+            (Some(password), _) => Ok(data(password)),
+            (None, Some(_)) => Err("its key \"password\" is missing, empty or not text".into()),
+            (None, None) => Ok(data(&mint.password(account.recipe.as_ref()))),
         });
+        if let Some((name, password)) = account.second_secret.as_ref().zip(stored) {
+            secrets.converge(name, |_| Ok(secret::with_endpoint(data(&password))));
+        }
     }
     secrets.converge(&secret::agent_secret_name(component), |found| {
         let mut data = Data::new();
         if found.and_then(|found| secret::password(found, secret::REPLICATION_PASSWORD)).is_none() {
-            data.extend(secret::data([(secret::REPLICATION_PASSWORD, mint.password().expose())]));
+            data.extend(secret::data([(secret::REPLICATION_PASSWORD, mint.password(None).expose())]));
         }
         // The authority is new after Ballast's namespace has been deleted and Ballast installed again.
         if found.and_then(|found| secret::text(found, pod::CA_FILE)) != Some(mint.authority()) {
@@ -60,10 +74,23 @@ struct Secrets<'a> {
     all_exist: bool,
 }
 
-impl Secrets<'_> {
+fn supplied(source: &SecretKey, observed: &Observed) -> Result<Password, Blocker> {
+    let found = observed.sources.iter().find(|secret| secret.name_any() == source.name);
+    found.and_then(|found| secret::password(found, &source.key)).ok_or_else(|| {
+        let why = found.map_or("systemAccounts names it, and it does not exist".to_owned(), |_| {
+            format!("its key {:?} is missing, empty or not text", source.key)
+        });
+        Blocker::new(Code::SecretMissing, format!("Secret/{}", source.name), why)
+    })
+}
+
+impl<'a> Secrets<'a> {
+    fn find(&self, name: &str) -> Option<&'a Secret> {
+        self.observed.secrets.iter().find(|secret| secret.name_any() == name).map(AsRef::as_ref)
+    }
     /// `contents` gives the entries that the Secret must have, from what it has now.
     fn converge(&mut self, name: &str, contents: impl FnOnce(Option<&Secret>) -> Result<Data, String>) {
-        let found = self.observed.secrets.iter().find(|secret| secret.name_any() == name).map(AsRef::as_ref);
+        let found = self.find(name);
         let owned_as = found.map(|found| ownership(&found.metadata, &self.observed.owner));
         self.all_exist &= owned_as == Some(Ownership::Ours);
         if let (Some(found), Some(Ownership::Foreign)) = (found, owned_as) {
@@ -79,7 +106,7 @@ impl Secrets<'_> {
                 ));
             }
         };
-        let metadata = self.observed.owner.metadata(self.component, self.spec, name);
+        let metadata = list_keys(self.observed.owner.metadata(self.component, self.spec, name));
         let Some(found) = found else {
             let secret = Secret { metadata, data: Some(data), ..Secret::default() };
             return self.plan.actions.push(Action::Create(Object::Secret(secret.into())));

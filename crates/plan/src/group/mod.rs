@@ -6,9 +6,13 @@
 mod diagnosis;
 mod observed;
 mod orders;
+mod pod_diagnosis;
+mod rebuild;
+mod resize;
 mod rollout;
 mod routing;
 mod seat;
+mod services;
 mod status;
 mod workload;
 
@@ -17,6 +21,7 @@ use std::time::Duration;
 use ballast_api::{ComponentStatus, labels};
 use ballast_model::{Assignment, Blocker, Cause, Code, MemberName, Record, Severity, protocol::Orders};
 use ballast_render::{Owner, Renderer};
+pub use diagnosis::Inquiry;
 use kube::ResourceExt;
 pub use observed::{Agent, NodeState, Note, Observed};
 
@@ -42,8 +47,7 @@ pub struct Plan {
     pub actions: Vec<Action>,
     /// The UIDs of the pods whose agents should be asked for a sign of life.
     pub probe: Vec<String>,
-    /// The UIDs of the objects whose latest Event would explain a blocker.
-    pub wanted_notes: Vec<String>,
+    pub inquiries: Vec<Inquiry>,
     pub recheck: Option<Duration>,
 }
 
@@ -65,7 +69,28 @@ struct Work {
     blockers: Vec<Blocker>,
 }
 
-impl Group<'_> {
+impl<'a> Group<'a> {
+    fn wanted(&self) -> impl Iterator<Item = &Seat<'a>> {
+        self.seats.iter().filter(|seat| seat.wanted)
+    }
+
+    /// Tells the protocol what is about to happen to the pods.
+    fn announce_plans(&mut self) {
+        let (primary, rebuilt, in_flux) =
+            (rollout::primary_due(self), rebuild::due(self), rollout::in_flux(self));
+        let policy = &self.observed.component.spec.rollout;
+        self.view.departing.extend(rebuilt.map(|member| (member, Cause::MemberRebuilt)));
+        if let Some(primary) = primary {
+            self.view.departing.entry(primary).or_insert(Cause::PodOutdated);
+        }
+        let wish = &mut self.view.settings;
+        let old = self.seats.iter().filter(|seat| seat.wanted && seat.outdated).map(|seat| seat.name.clone());
+        wish.left_old = old.filter(|name| !in_flux.contains(name)).collect();
+        wish.setting = self.render.all_inputs_digest() + if wish.left_old.is_empty() { "" } else { "-old" };
+        wish.is_held = policy.most_updated == Some(0);
+        wish.may_restart = in_flux.is_empty() && !wish.is_held;
+        wish.outdated = in_flux.into_iter().collect();
+    }
     fn assignment(&self) -> Option<&Assignment> {
         self.record.as_ref().map(|record| &record.assignment)
     }
@@ -101,13 +126,14 @@ pub fn plan(observed: &Observed) -> Result<Plan, Blocker> {
     let decision = if group.is_winding_down() {
         Decision { record: group.record.clone(), ..Decision::default() }
     } else {
-        if let Some(primary) = rollout::primary_due(&group) {
-            group.view.departing.entry(primary).or_insert(Cause::PodOutdated);
-        }
+        group.announce_plans();
         appointed::decide(component.record(), &group.view)
     };
     group.record = decision.record;
     let mut work = Work { actions: Vec::new(), blockers: decision.blockers };
+    if !group.is_deleting() {
+        services::converge(&group, &mut work);
+    }
     if group.is_winding_down() {
         workload::wind_down(&group, &mut work);
     } else {
@@ -119,6 +145,7 @@ pub fn plan(observed: &Observed) -> Result<Plan, Blocker> {
         } else {
             workload::converge(&group, &mut work);
             rollout::converge(&group, &mut work);
+            rebuild::converge(&group, &mut work);
         }
     }
     diagnosis::explain(&group, &mut work);
@@ -135,7 +162,7 @@ pub fn plan(observed: &Observed) -> Result<Plan, Blocker> {
             .filter(|seat| decision.probe.contains(&seat.name))
             .filter_map(|seat| seat.pod?.uid())
             .collect(),
-        wanted_notes: diagnosis::wanted_notes(&group),
+        inquiries: diagnosis::inquiries(&group),
         recheck: decision
             .recheck
             .into_iter()

@@ -1,7 +1,7 @@
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
 
 use ballast_api::Component;
-use ballast_model::{Blocker, Catalogue, Lineage};
+use ballast_model::{Blocker, Catalogue, Lineage, protocol::LinkFailure};
 use ballast_render::Platform;
 use jiff::Timestamp;
 use k8s_openapi::api::{
@@ -29,6 +29,10 @@ pub struct Observed<'a> {
     pub agents: BTreeMap<String, Agent>,
     /// The latest Event about an object, by its UID.
     pub notes: BTreeMap<String, Note>,
+    /// By the UID of a pod: why its agent has no connection.
+    pub link_failures: BTreeMap<String, LinkFailure>,
+    /// By the UID of a pod: the end of the log of somebody else's container that crashed.
+    pub last_lines: BTreeMap<String, String>,
     /// What the API server refused in the last pass.
     pub refusals: Vec<Blocker>,
 }
@@ -51,4 +55,11 @@ pub struct Note {
     pub warning: bool,
     pub reason: String,
     pub message: String,
+}
+
+impl Note {
+    /// Of a claim: the scheduler's own message then says why it waits.
+    pub fn awaits_scheduler(&self) -> bool {
+        self.reason.starts_with("WaitFor")
+    }
 }

@@ -1,22 +1,31 @@
 //! What the agents are sent.
 
-use ballast_model::protocol::{Account, Credentials, Orders};
+use ballast_api::labels;
+use ballast_model::{
+    Sizes,
+    protocol::{Account, Credentials, Orders},
+};
 use ballast_render::secret;
 use kube::ResourceExt;
 
-use super::Group;
+use super::{Group, diagnosis::asked_size, seat::Seat};
 use crate::ownership::is_ours;
 
 pub fn orders(group: &Group) -> Option<Orders> {
+    let seats = || group.seats.iter();
     Some(Orders {
         assignment: group.assignment()?.clone(),
         credentials: credentials(group),
-        addresses: group
-            .seats
-            .iter()
-            .filter_map(|seat| Some((seat.name.clone(), seat.agent?.address)))
-            .collect(),
+        addresses: seats().filter_map(|seat| Some((seat.name.clone(), seat.agent?.address))).collect(),
+        sizes: seats().filter_map(|seat| Some((seat.name.clone(), sizes(seat)?))).collect(),
     })
+}
+
+/// What the pod has, which during a rollout is not what the spec says.
+pub fn sizes(seat: &Seat) -> Option<Sizes> {
+    let memory_bytes =
+        seat.pod?.annotations().get(labels::MEMORY_BYTES)?.parse().ok().filter(|bytes| *bytes > 0);
+    Some(Sizes { memory_bytes, volume_bytes: asked_size(seat.claim?)?.bytes()? })
 }
 
 /// An account whose Secret is unusable is left as it is; the cluster planner reports that.
@@ -30,14 +39,21 @@ fn credentials(group: &Group) -> Option<Credentials> {
             .find(|it| it.name_any() == name && is_ours(&it.metadata, &group.owner));
         secret::password(found?, key)
     };
-    let accounts = component.spec.accounts.iter().filter_map(|account| {
+    let (disabled, enabled): (Vec<_>, Vec<_>) =
+        component.spec.accounts.iter().partition(|account| account.disabled);
+    let accounts = enabled.into_iter().filter_map(|account| {
         Some(Account {
             name: account.name.clone(),
             privilege: account.privilege,
             password: password(&account.secret, secret::PASSWORD)?,
         })
     });
-    let replication =
-        password(&secret::agent_secret_name(&component.name_any()), secret::REPLICATION_PASSWORD)?;
-    Some(Credentials { replication, accounts: accounts.collect() })
+    Some(Credentials {
+        replication: password(
+            &secret::agent_secret_name(&component.name_any()),
+            secret::REPLICATION_PASSWORD,
+        )?,
+        accounts: accounts.collect(),
+        disabled: disabled.into_iter().map(|account| account.name.clone()).collect(),
+    })
 }

@@ -1,67 +1,145 @@
-//! Replacing pods whose inputs have changed: one at a time, replicas first, halting at the first
-//! that does not come back.
-
-use ballast_model::{Blocker, Code, Follower, MemberName};
-use k8s_openapi::api::core::v1::Pod;
+//! Bringing pods up to date: one at a time, replicas first, halting at the first that does not come back.
 
 use ballast_api::labels;
+use ballast_model::{Blocker, Code, Follower, MemberName};
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-use super::{Group, Work, diagnosis, seat::Seat};
+use super::{Group, Work, pod_diagnosis, resize, seat::Seat};
 use crate::{Action, Kind, appointed};
 
-pub fn converge(group: &Group, work: &mut Work) {
-    let wanted = || group.seats.iter().filter(|seat| seat.wanted);
-    // With no primary to follow no pod is ready, and the most that one can show is that nothing fails.
-    let waits_for_primary = |seat: &Seat| {
-        group.serving_primary().is_none()
-            && group.view.live(&seat.name).is_some_and(|it| it.failure.is_none() && !it.terminating)
-    };
-    let new_pods_work = wanted().all(|seat| {
-        (seat.outdated && seat.staying_pod().is_some()) || seat.is_ready() || waits_for_primary(seat)
-    });
-    let is_settled = is_settled(group);
-    let primary = group.assignment().map(|assignment| &assignment.primary.name);
-    let next = wanted().filter(|seat| seat.outdated).max_by_key(|seat| Some(&seat.name) != primary);
-    for seat in wanted() {
-        let Some(pod) = seat.staying_pod() else { continue };
-        let is_its_turn = next.is_some_and(|next| next.name == seat.name);
-        // A pod that serves nobody needs no turn: the edit may be what mends it.
-        let replace = match seat.is_running(&group.render.definition.container) {
-            false => seat.outdated || pulls_other_images(group, pod) || seat.is_doomed(),
-            true if !seat.is_ready() => {
-                seat.outdated && new_pods_work && is_its_turn_among_broken(group, seat)
+/// What is to become of a pod that is not as it should be.
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Replace,
+    Resize,
+    Hold(&'static str),
+}
+
+struct Rollout<'a> {
+    group: &'a Group<'a>,
+    /// In the order of their turns.
+    due: Vec<(&'a Seat<'a>, Fate)>,
+}
+
+impl<'a> Rollout<'a> {
+    fn of(group: &'a Group<'a>) -> Self {
+        let policy = &group.observed.component.spec.rollout;
+        let primary = group.assignment().map(|assignment| &assignment.primary.name);
+        let mut seats: Vec<&Seat> =
+            group.wanted().filter(|seat| seat.outdated || seat.restart_requested).collect();
+        seats.reverse();
+        seats.sort_by_key(|seat| (Some(&seat.name) == primary, seat.is_ready()));
+        let mut updated = group.wanted().filter(|seat| !seat.outdated).count();
+        let mut fate = |seat: &Seat, pod: &Pod| {
+            let is_running = seat.is_running(&group.render.definition.container);
+            let is_upgrade = pod.annotations().get(labels::VERSION)
+                != Some(&group.observed.component.spec.version.to_string());
+            updated += usize::from(seat.outdated);
+            match () {
+                () if seat.restart_requested || !is_running => Fate::Replace,
+                () if policy.most_updated.is_some_and(|most| updated > most as usize) => {
+                    Fate::Hold("instanceUpdateStrategy leaves it so")
+                }
+                () if resize::is_possible(group, seat, pod) => Fate::Resize,
+                () if policy.never_replace && !is_upgrade => {
+                    Fate::Hold("the change needs a new pod, and podUpdatePolicy is StrictInPlace")
+                }
+                () => Fate::Replace,
             }
-            true => is_its_turn && is_settled && (Some(&seat.name) != primary || !can_hand_over(group, seat)),
         };
-        if replace && !group.would_lose_data(seat) {
-            work.actions.extend(Action::delete(Kind::Pod, &pod.metadata));
+        Self {
+            group,
+            due: seats.into_iter().filter_map(|seat| Some((seat, fate(seat, seat.pod?)))).collect(),
         }
-        if seat.outdated {
-            work.blockers.push(Blocker::on_pod(
-                Code::RollingOut,
-                &seat.name,
-                "its pod was made from an earlier spec",
-            ));
+    }
+
+    fn next(&self) -> Option<&(&'a Seat<'a>, Fate)> {
+        self.due.iter().find(|(_, fate)| !matches!(fate, Fate::Hold(_)))
+    }
+
+    fn may_replace(&self, seat: &Seat) -> bool {
+        let group = self.group;
+        // With no primary to follow no pod is ready, and the most that one can show is that nothing fails.
+        let waits_for_primary = |seat: &Seat| {
+            group.serving_primary().is_none()
+                && group.view.live(&seat.name).is_some_and(|it| it.failure.is_none() && !it.terminating)
+        };
+        let is_old = |seat: &Seat| (seat.outdated || seat.restart_requested) && seat.staying_pod().is_some();
+        let mut broken = self.due.iter().filter(|(seat, fate)| *fate == Fate::Replace && !seat.is_ready());
+        match seat.is_running(&group.render.definition.container) {
+            // A pod that serves nobody needs no turn: the edit may be what mends it.
+            false => true,
+            true if !seat.is_ready() => {
+                group.wanted().all(|seat| is_old(seat) || seat.is_ready() || waits_for_primary(seat))
+                    && broken.next().is_some_and(|(first, _)| first.name == seat.name)
+            }
+            true => {
+                let hands_over = group.serving_primary() == Some(&seat.name) && can_hand_over(group, seat);
+                self.next().is_some_and(|(next, _)| next.name == seat.name)
+                    && is_settled(group)
+                    && !hands_over
+            }
         }
     }
 }
 
-/// The primary, if it is the last member with an outdated pod and so should hand over now.
+pub fn converge(group: &Group, work: &mut Work) {
+    let rollout = Rollout::of(group);
+    let first_resize = rollout.due.iter().find(|(_, fate)| *fate == Fate::Resize).map(|(seat, _)| &seat.name);
+    for (seat, fate) in &rollout.due {
+        let Some(pod) = seat.staying_pod() else { continue };
+        match fate {
+            Fate::Hold(why) => {
+                let refusal = resize::refusal(pod).map(|it| format!(". {it}")).unwrap_or_default();
+                work.blockers.push(Blocker::on_pod(
+                    Code::RolloutHeld,
+                    &seat.name,
+                    format!("it was made from an earlier spec; {why}{refusal}"),
+                ));
+                continue;
+            }
+            // It disturbs nobody, so it does not wait for the others to be well.
+            Fate::Resize if first_resize == Some(&seat.name) => resize::advance(group, seat, pod, work),
+            Fate::Replace if rollout.may_replace(seat) && !group.would_lose_data(seat) => {
+                work.actions.extend(Action::delete(Kind::Pod, &pod.metadata))
+            }
+            Fate::Resize | Fate::Replace => {}
+        }
+        let evidence =
+            if seat.outdated { "its pod was made from an earlier spec" } else { "it is to be restarted" };
+        work.blockers.push(Blocker::on_pod(Code::RollingOut, &seat.name, evidence));
+    }
+    let idle = group.wanted().filter(|seat| {
+        !seat.outdated && !seat.restart_requested && !seat.is_running(&group.render.definition.container)
+    });
+    for (seat, pod) in idle.filter_map(|seat| Some((seat, seat.staying_pod()?))) {
+        if (pulls_other_images(group, seat, pod) || seat.is_doomed()) && !group.would_lose_data(seat) {
+            work.actions.extend(Action::delete(Kind::Pod, &pod.metadata));
+        }
+    }
+}
+
+/// The members whose pods are about to change.
+pub fn in_flux(group: &Group) -> Vec<MemberName> {
+    let due = Rollout::of(group).due.into_iter().filter(|(_, fate)| !matches!(fate, Fate::Hold(_)));
+    due.map(|(seat, _)| seat.name.clone()).collect()
+}
+
+/// The primary, if its pod is the next to be replaced and so it should hand over now.
 pub fn primary_due(group: &Group) -> Option<MemberName> {
     let primary = group.serving_primary()?;
-    let only_primary =
-        group.seats.iter().filter(|seat| seat.wanted).all(|seat| seat.outdated == (seat.name == *primary));
-    (only_primary && is_settled(group)).then(|| primary.clone())
+    let is_next =
+        Rollout::of(group).next().is_some_and(|(seat, fate)| seat.name == *primary && *fate == Fate::Replace);
+    (is_next && is_settled(group)).then(|| primary.clone())
 }
 
 /// Every member is there and caught up, so one may go.
 fn is_settled(group: &Group) -> bool {
-    let Some(assignment) = group.assignment().filter(|assignment| assignment.outgoing.is_empty()) else {
-        return false;
-    };
+    let is_quiet = |it: &&ballast_model::Assignment| it.outgoing.is_empty() && it.settings.restart.is_none();
+    let Some(assignment) = group.assignment().filter(is_quiet) else { return false };
     let Some(primary) = appointed::serving_primary(assignment, &group.view) else { return false };
-    group.seats.iter().filter(|seat| seat.wanted).all(|seat| {
+    group.wanted().all(|seat| {
         let incarnation = group
             .view
             .live(&seat.name)
@@ -75,19 +153,11 @@ fn is_settled(group: &Group) -> bool {
 }
 
 fn can_hand_over(group: &Group, primary: &Seat) -> bool {
-    group
-        .seats
-        .iter()
-        .any(|seat| seat.wanted && seat.name != primary.name && group.view.departure(&seat.name).is_none())
-}
-
-fn is_its_turn_among_broken(group: &Group, seat: &Seat) -> bool {
-    let first = group.seats.iter().find(|seat| seat.wanted && seat.outdated && !seat.is_ready());
-    first.is_some_and(|first| first.name == seat.name)
+    group.wanted().any(|seat| seat.name != primary.name && group.view.departure(&seat.name).is_none())
 }
 
 /// The chart's images are no input of the user's, but a pod that cannot pull its own gains by the new ones.
-fn pulls_other_images(group: &Group, pod: &Pod) -> bool {
-    diagnosis::failed_pull(pod).is_some()
-        && pod.annotations().get(labels::IMAGES) != Some(&group.render.images())
+fn pulls_other_images(group: &Group, seat: &Seat, pod: &Pod) -> bool {
+    pod_diagnosis::failed_pull(pod).is_some()
+        && pod.annotations().get(labels::IMAGES) != Some(&group.render.images(&seat.name))
 }

@@ -9,7 +9,10 @@ use k8s_openapi::api::core::v1::{ContainerStatus, PersistentVolumeClaim, Persist
 use kube::ResourceExt;
 
 use super::{Agent, NodeState, Observed};
-use crate::{appointed::View, ownership::is_ours};
+use crate::{
+    appointed::{View, Wish},
+    ownership::is_ours,
+};
 
 /// A member's name, and what is there under it.
 pub struct Seat<'a> {
@@ -24,6 +27,7 @@ pub struct Seat<'a> {
 
     pub agent: Option<&'a Agent>,
     pub outdated: bool,
+    pub restart_requested: bool,
 }
 
 impl<'a> Seat<'a> {
@@ -81,15 +85,22 @@ pub fn is_bound(claim: &PersistentVolumeClaim) -> bool {
 /// In the order of their ordinals.
 pub fn seats<'a>(observed: &'a Observed, render: &Renderer, owner: &Owner) -> Vec<Seat<'a>> {
     let component = observed.component;
+    let (own_name, wanted) = (component.name_any(), component.spec.members(&component.name_any()));
     let recorded = component.record().into_iter().flat_map(|record| record.assignment.members.keys());
-    let ordinals: BTreeSet<u32> = (0..component.spec.replicas.min(render.definition.max_replicas))
-        .chain(recorded.filter_map(|name| render.ordinal(name.as_str())))
-        .chain(observed.pods.iter().filter_map(|pod| render.ordinal(&pod.name_any())))
-        .chain(observed.claims.iter().filter_map(|claim| render.claim_ordinal(&claim.name_any())))
-        .collect();
-    let digest = render.inputs_digest();
-    let seat = |ordinal| {
-        let name = render.member_name(ordinal);
+    let found = observed.pods.iter().map(|pod| (pod.name_any(), pod.labels()));
+    let found = found.chain(
+        observed
+            .claims
+            .iter()
+            .filter_map(|claim| Some((render.claim_member(&claim.name_any())?.to_owned(), claim.labels()))),
+    );
+    let found = found.filter(|(name, has)| {
+        has.get(labels::COMPONENT).map_or(render.could_name(name), |it| *it == own_name)
+    });
+    let all = wanted.iter().chain(recorded).cloned().chain(found.map(|(name, _)| name.as_str().into()));
+    let names: BTreeSet<(usize, MemberName)> =
+        all.map(|name: MemberName| (name.as_str().len(), name)).collect();
+    let seat = |(_, name): (usize, MemberName)| {
         let any_pod = observed.pods.iter().find(|pod| pod.name_any() == name.as_str()).map(AsRef::as_ref);
         let any_claim = observed
             .claims
@@ -100,18 +111,24 @@ pub fn seats<'a>(observed: &'a Observed, render: &Renderer, owner: &Owner) -> Ve
         let claim = any_claim.filter(|claim: &&PersistentVolumeClaim| is_ours(&claim.metadata, owner));
         let node = pod.and_then(|pod| observed.nodes.get_key_value(pod.spec.as_ref()?.node_name.as_ref()?));
         Seat {
-            wanted: ordinal < component.spec.replicas,
+            wanted: wanted.contains(&name),
+            restart_requested: pod
+                .and_then(ResourceExt::uid)
+                .is_some_and(|uid| component.spec.requests.restart.contains(&uid)),
             other_pod: any_pod.filter(|_| pod.is_none()),
             other_claim: any_claim.filter(|_| claim.is_none()),
             node: node.map(|(name, state)| (name.as_str(), state)),
             agent: pod.and_then(|pod| observed.agents.get(&pod.uid()?)),
-            outdated: pod.is_some_and(|pod| pod.labels().get(labels::INPUTS) != Some(&digest)),
+            outdated: pod.is_some_and(|pod| {
+                pod.labels().get(labels::INPUTS) != Some(&render.inputs_digest(&name))
+                    || pod.annotations().contains_key(labels::RESIZING)
+            }),
             name,
             pod,
             claim,
         }
     };
-    ordinals.into_iter().map(seat).collect()
+    names.into_iter().map(seat).collect()
 }
 
 pub fn view(observed: &Observed, seats: &[Seat]) -> View {
@@ -135,6 +152,7 @@ pub fn view(observed: &Observed, seats: &[Seat]) -> View {
         durability: spec.durability,
         suspect_after_ms: spec.suspect_after_ms,
         requests: spec.requests.clone(),
+        settings: Wish { parameters: spec.parameters.clone(), ..Wish::default() },
         heard: seats.iter().filter_map(|seat| Some((seat.name.clone(), seat.agent?.heard.clone()))).collect(),
     }
 }

@@ -5,7 +5,11 @@ use std::time::Duration;
 use ballast_api::{ComponentStatus, Conditions, MemberStatus, Phase, Summary};
 use ballast_model::{Blocker, Code, MemberName, Severity};
 
-use super::{Group, Work, routing};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::ResourceExt;
+
+use super::{Group, Work, diagnosis, routing, seat::Seat, services};
+use crate::appointed;
 
 /// Agents need this long to find a new operator. Until then their silence says nothing.
 const WARM_UP: Duration = Duration::from_secs(10);
@@ -41,7 +45,7 @@ pub fn status(group: &Group, work: &Work) -> ComponentStatus {
     }
     let (generation, now) = (component.metadata.generation, group.observed.now);
     let primary =
-        group.serving_primary().filter(|primary| routing::routed_to(group).as_ref() == Some(*primary));
+        group.serving_primary().filter(|primary| services::routed_to(group).as_ref() == Some(*primary));
     let mut blockers = work.blockers.clone();
     let was_running = component.current_summary().is_some_and(|summary| summary.phase == Phase::Running);
     let awaits_nothing = blockers.iter().all(|blocker| blocker.severity() == Severity::Notice);
@@ -61,22 +65,14 @@ pub fn status(group: &Group, work: &Work) -> ComponentStatus {
         conditions.explained("Ready", phase == Phase::Running, &summary),
         conditions.explained("Available", primary.is_some(), &summary),
     ];
-    let version =
-        |name: &MemberName| group.view.heard.get(name).and_then(|heard| heard.report.server_version.clone());
-    let members = group.seats.iter().filter(|seat| seat.pod.is_some()).map(|seat| MemberStatus {
-        name: seat.name.clone(),
-        role: routing::role(group, seat),
-        witness: group
-            .assignment()
-            .is_some_and(|it| it.quorums().flat_map(|quorum| &quorum.members).any(|it| it.name == seat.name)),
-        node: seat.node.map(|(name, _)| name.to_owned()),
-        running_version: version(&seat.name),
-    });
+    let members =
+        group.seats.iter().filter(|seat| seat.wanted || seat.pod.is_some()).map(|seat| member(group, seat));
     ComponentStatus {
         summary,
         primary: primary.cloned(),
-        running_version: primary.and_then(version).or(previous.running_version),
+        running_version: primary.and_then(|name| server_version(group, name)).or(previous.running_version),
         members: members.collect(),
+        services: services::status(group),
         record: group.record.clone(),
     }
 }
@@ -93,5 +89,34 @@ fn phase(group: &Group, previous: Phase, worst: Option<Severity>, serving: bool)
         (_, Some(Severity::Fault)) if serving => Phase::Abnormal,
         (_, Some(Severity::Fault)) => Phase::Failed,
         (_, Some(_)) => Phase::Updating,
+    }
+}
+
+fn server_version(group: &Group, name: &MemberName) -> Option<String> {
+    group.view.heard.get(name)?.report.server_version.clone()
+}
+
+fn member(group: &Group, seat: &Seat) -> MemberStatus {
+    let (assignment, role) = (group.assignment(), routing::role(group, seat));
+    let awaits_pod = |claim: &PersistentVolumeClaim| {
+        let mut conditions = claim.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        seat.pod.is_none() && conditions.any(|it| it.type_ == "FileSystemResizePending")
+    };
+    MemberStatus {
+        name: seat.name.clone(),
+        role,
+        witness: assignment
+            .is_some_and(|it| it.quorums().flat_map(|quorum| &quorum.members).any(|it| it.name == seat.name)),
+        ready: seat.is_ready() && role.is_some() && group.view.live(&seat.name).is_some(),
+        up_to_date: seat.pod.is_some()
+            && !seat.outdated
+            && group.record.as_ref().is_some_and(|it| appointed::has_settings(&seat.name, it, &group.view)),
+        node: seat.node.map(|(name, _)| name.to_owned()),
+        running_version: server_version(group, &seat.name),
+        pod_uid: seat.pod.and_then(ResourceExt::uid),
+        claim_uid: seat.claim.and_then(ResourceExt::uid),
+        storage: seat.claim.and_then(|claim| {
+            if awaits_pod(claim) { diagnosis::asked_size(claim) } else { diagnosis::capacity(claim) }
+        }),
     }
 }

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
 
 use super::{
-    Group, Work,
+    Group, Work, rebuild,
     seat::{Seat, is_bound, may_hold_data},
 };
 use crate::{
@@ -23,6 +23,9 @@ pub fn wind_down(group: &Group, work: &mut Work) {
         .filter(|seat| group.is_deleting() || !group.would_lose_data(seat))
         .filter_map(|seat| seat.pod);
     work.actions.extend(pods.filter_map(|pod| Action::delete(Kind::Pod, &pod.metadata)));
+    for seat in group.wanted().filter(|_| !group.is_deleting()) {
+        seat.claim.inspect(|claim| align_claim(group, seat, claim, &group.render.claim(&seat.name), work));
+    }
 }
 
 pub fn converge(group: &Group, work: &mut Work) {
@@ -51,7 +54,7 @@ fn provide(group: &Group, seat: &Seat, work: &mut Work) {
             .insert(labels::DATA_VERSION.into(), group.observed.component.spec.version.to_string());
     }
     match (seat.claim, seat.other_claim) {
-        (Some(claim), _) => align_claim(group, claim, &wanted_claim, work),
+        (Some(claim), _) => align_claim(group, seat, claim, &wanted_claim, work),
         (None, Some(other)) if ownership(&other.metadata, &group.owner) == Ownership::Released => {
             work.actions.extend(Action::align_metadata(
                 Kind::PersistentVolumeClaim,
@@ -70,6 +73,9 @@ fn provide(group: &Group, seat: &Seat, work: &mut Work) {
                 pod.creation_timestamp().is_none_or(|created| group.view.since(created.0) > FAILED_POD_REST);
             work.actions.extend(Action::delete(Kind::Pod, &pod.metadata).filter(|_| has_rested));
         }
+        (Some(pod), _) if rebuild::is_stranded(group, seat, pod) => {
+            work.actions.extend(Action::delete(Kind::Pod, &pod.metadata));
+        }
         (Some(pod), _) if !seat.outdated => {
             wanted_pod.annotations_mut().remove(labels::IMAGES);
             work.actions.extend(Action::align_metadata(Kind::Pod, &pod.metadata, &wanted_pod.metadata));
@@ -78,6 +84,7 @@ fn provide(group: &Group, seat: &Seat, work: &mut Work) {
         (None, Some(other)) => work.blockers.push(foreign(Kind::Pod, &other.metadata)),
         // Only once the claim has been seen to be ours, or the pod could mount a stranger's data.
         (None, None) if seat.claim.is_some_and(|claim| claim.metadata.deletion_timestamp.is_none()) => {
+            rebuild::pin(group, seat, &mut wanted_pod);
             work.actions.push(Action::Create(Object::Pod(wanted_pod.into())));
         }
         (None, None) => {}
@@ -86,11 +93,12 @@ fn provide(group: &Group, seat: &Seat, work: &mut Work) {
 
 fn align_claim(
     group: &Group,
+    seat: &Seat,
     claim: &PersistentVolumeClaim,
     wanted: &PersistentVolumeClaim,
     work: &mut Work,
 ) {
-    let template = &group.observed.component.spec.data_claim;
+    let template = group.render.shape(&seat.name).data_claim;
     let target = Target::new(Kind::PersistentVolumeClaim, &claim.metadata);
     let spec = claim.spec.clone().unwrap_or_default();
     let size =

@@ -1,17 +1,23 @@
 //! The schema of a `Cluster`. Every field that manifests use is here, acted on or not.
 
+mod parts;
+
 use std::collections::BTreeMap;
 
 use ballast_model::Durability;
-use k8s_openapi::api::core::v1::EnvVar;
+use k8s_openapi::api::core::v1::{EnvVar, Volume};
 use kube::CustomResource;
+pub use parts::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ClusterStatus;
-use crate::{Quantity, Retention, Scheduling, labels::Labels, schema::Opaque};
+use super::{
+    ClusterStatus,
+    legacy::{LegacyCluster, LegacyComponent},
+};
+use crate::{Scheduling, labels::Labels, schema::Opaque};
 
-#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "apps.kubeblocks.io",
     version = "v1",
@@ -29,7 +35,7 @@ use crate::{Quantity, Retention, Scheduling, labels::Labels, schema::Opaque};
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterSpec {
-    /// DoNotTerminate holds a deletion up. Delete and WipeOut delete the data.
+    /// DoNotTerminate and Halt hold a deletion up. Delete and WipeOut delete the data.
     pub termination_policy: TerminationPolicy,
     /// The engine, such as postgresql.
     #[schemars(length(max = 63))]
@@ -42,19 +48,23 @@ pub struct ClusterSpec {
     /// For the components that set none.
     pub scheduling_policy: Option<Scheduling>,
     pub runtime_class_name: Option<String>,
+    /// Services besides the engine's own.
+    pub services: Option<Vec<ClusterService>>,
+    #[serde(flatten)]
+    pub legacy: LegacyCluster,
     #[serde(default)]
     pub shardings: Opaque,
-    #[serde(default)]
-    pub services: Opaque,
     #[serde(default)]
     pub backup: Opaque,
     #[serde(default)]
     pub restore: Opaque,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum TerminationPolicy {
+    #[default]
     DoNotTerminate,
+    Halt,
     Delete,
     WipeOut,
 }
@@ -91,65 +101,34 @@ pub struct ClusterComponent {
     pub durability: Option<Durability>,
     /// Replaces the engine's image with one of the same layout and version.
     pub image: Option<String>,
-    pub volumes: Opaque,
-    pub services: Opaque,
-    pub system_accounts: Opaque,
+    /// The engine's settings, such as max_connections. They are tried on one member first.
+    pub parameters: Option<BTreeMap<String, Opaque>>,
+    /// One called tmp or dshm replaces the pod's own. Any other is mounted at /mnt/<name>.
+    pub volumes: Option<Vec<Volume>>,
+    pub services: Option<Vec<ComponentService>>,
+    pub system_accounts: Option<Vec<SystemAccount>>,
+    /// Some of the replicas, with other settings.
+    pub instances: Option<Vec<Instance>>,
+    /// Names of pods to skip.
+    pub offline_instances: Option<Vec<String>>,
+    pub ordinals: Option<Ordinals>,
+    /// PreferInPlace (the default) resizes pods where it can, StrictInPlace never replaces one, and Recreate always does.
+    pub pod_update_policy: Option<String>,
+    pub pod_upgrade_policy: Option<String>,
+    pub instance_update_strategy: Option<UpdateStrategy>,
+    #[serde(flatten)]
+    pub legacy: LegacyComponent,
     pub tls: Opaque,
     pub issuer: Opaque,
     pub configs: Opaque,
     pub service_refs: Opaque,
-    pub instances: Opaque,
-    pub offline_instances: Opaque,
-    pub pod_update_policy: Opaque,
-    pub pod_upgrade_policy: Opaque,
-    pub instance_update_strategy: Opaque,
+
     pub parallel_pod_management_concurrency: Opaque,
     pub network: Opaque,
-    pub ordinals: Opaque,
+
     pub flat_instance_ordinal: Opaque,
     #[serde(rename = "enableInstanceAPI")]
     pub enable_instance_api: Opaque,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct ResourceRequirements {
-    pub limits: Option<BTreeMap<String, Quantity>>,
-    pub requests: Option<BTreeMap<String, Quantity>>,
-    pub claims: Opaque,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct RetentionPolicy {
-    pub when_deleted: Option<Retention>,
-    pub when_scaled: Option<Retention>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct VolumeClaimTemplate {
-    pub name: String,
-    pub labels: Option<Labels>,
-    pub annotations: Option<Labels>,
-    pub spec: Option<ClaimSpec>,
-    #[serde(default)]
-    pub persistent_volume_claim_name: Opaque,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct ClaimSpec {
-    pub access_modes: Option<Vec<String>>,
-    pub resources: Option<ResourceRequirements>,
-    /// Empty means the default class.
-    pub storage_class_name: Option<String>,
-    pub volume_mode: Option<String>,
-    pub volume_attributes_class_name: Option<String>,
-    pub selector: Opaque,
-    pub volume_name: Opaque,
-    pub data_source: Opaque,
-    pub data_source_ref: Opaque,
 }
 
 /// Templates leave an empty string where a value is unset.

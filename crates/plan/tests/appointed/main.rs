@@ -1,6 +1,8 @@
 #![cfg(test)]
 //! The rules of an election, one at a time. The simulation checks them together.
 
+mod upkeep;
+
 use std::time::Duration;
 
 use ballast_model::*;
@@ -24,6 +26,7 @@ fn record(office: Office) -> Record {
         leaseholders: Default::default(),
         suspect_after_ms: 2000,
         paused: false,
+        settings: Settings::default(),
     };
     let election = Election { cause: Cause::Unreachable, since: Timestamp::UNIX_EPOCH, favourite: None };
     Record {
@@ -31,6 +34,7 @@ fn record(office: Office) -> Record {
         assignment,
         election: (office == Office::Vacant).then_some(election),
         successions: vec![],
+        refusal: None,
     }
 }
 
@@ -44,6 +48,9 @@ fn view(record: &Record, states: &[(&str, State)]) -> View {
             terminating: false,
             failure: None,
             server_version: None,
+            uptake: Default::default(),
+            run: Default::default(),
+            disk: None,
         };
         (
             id(name).name,
@@ -61,6 +68,7 @@ fn view(record: &Record, states: &[(&str, State)]) -> View {
         durability: Durability::Preferred,
         suspect_after_ms: 2000,
         requests: Requests::default(),
+        settings: Default::default(),
         heard: heard.collect(),
     }
 }

@@ -1,0 +1,154 @@
+//! The smaller objects within a Component's spec.
+
+use ballast_model::{MemberName, Privilege, Role};
+use k8s_openapi::api::core::v1::{self, Affinity, EnvVar, Toleration, TopologySpreadConstraint, Volume};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Quantity, Resources, labels::Labels};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Naming {
+    /// On everything of the component.
+    pub labels: Labels,
+    pub annotations: Labels,
+    /// On pods as well.
+    pub pod_labels: Labels,
+    /// The label that holds a pod's own name.
+    pub pod_name_label: String,
+    pub role_label: String,
+    pub primary_role: String,
+    pub secondary_role: String,
+    pub headless_service: String,
+}
+
+impl Naming {
+    pub fn role_value(&self, role: Role) -> &str {
+        match role {
+            Role::Primary => &self.primary_role,
+            Role::Secondary => &self.secondary_role,
+        }
+    }
+}
+
+/// With neither a role nor a member, it leads to every member.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ServiceSpec {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub member: Option<MemberName>,
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub annotations: Labels,
+    /// Ballast adds to its selector, and supplies the ports if it has none.
+    pub spec: v1::ServiceSpec,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AccountSpec {
+    pub name: String,
+    pub privilege: Privilege,
+    pub secret: String,
+    /// One more Secret, which follows the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub second_secret: Option<String>,
+    #[serde(default)]
+    pub disabled: bool,
+    /// The user's own Secret, which the password is copied from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<SecretKey>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipe: Option<PasswordRecipe>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SecretKey {
+    pub name: String,
+    pub key: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PasswordRecipe {
+    pub length: u32,
+    pub digits: u32,
+    pub symbols: u32,
+    pub symbol_characters: String,
+    pub letter_case: LetterCase,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum LetterCase {
+    #[default]
+    MixedCases,
+    UpperCases,
+    LowerCases,
+}
+
+/// How far a change to the pods may go by itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Rollout {
+    /// It pauses when this many members are up to date.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub most_updated: Option<u32>,
+    pub never_resize: bool,
+    /// Except for another version.
+    pub never_replace: bool,
+}
+
+/// The user's inputs to a pod. A pod is replaced when their serialised form changes, so a new
+/// field must be left out of it while it is unset.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PodInputs {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    pub resources: Resources,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub env: Vec<EnvVar>,
+    pub scheduling: Scheduling,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runtime_class_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_account_name: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<Volume>,
+}
+
+/// Where pods may run. Unless topologySpreadConstraints is set, they spread over zones and nodes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Scheduling {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheduler_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_selector: Option<Labels>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub affinity: Option<Affinity>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tolerations: Option<Vec<Toleration>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topology_spread_constraints: Option<Vec<TopologySpreadConstraint>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClaimTemplate {
+    /// Claims are named `<name>-<pod>`.
+    pub name: String,
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub access_modes: Vec<String>,
+    pub size: Quantity,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub storage_class_name: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub volume_attributes_class_name: Option<String>,
+}

@@ -1,0 +1,66 @@
+use ballast_model::{MemberName, Record, Role};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Quantity, Summary, schema::whole_object};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ComponentStatus {
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The member that takes writes now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub primary: Option<MemberName>,
+    /// As the primary's server states it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub running_version: Option<String>,
+    /// Those that are wanted, and those that still have a pod.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<MemberStatus>,
+    /// Those that exist.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<ServiceStatus>,
+    /// Who is primary, and who holds each commit. Failover rests on it: do not edit it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "whole_object")]
+    pub record: Option<Record>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MemberStatus {
+    pub name: MemberName,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+    /// Commits may wait for it.
+    #[serde(default)]
+    pub witness: bool,
+    #[serde(default)]
+    pub ready: bool,
+    /// Its pod and its server's settings are as the spec says.
+    #[serde(default)]
+    pub up_to_date: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub running_version: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod_uid: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim_uid: Option<String>,
+    /// Its volume's size. While it has no pod, the size that the next will find.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub storage: Option<Quantity>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ServiceStatus {
+    pub name: String,
+    /// It is as the spec says, and has its load balancer if it asks for one.
+    pub ready: bool,
+    /// Where clients outside Kubernetes reach it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub external: Option<String>,
+}

@@ -1,0 +1,41 @@
+//! The checks on parameters that need no server. The engine itself judges the rest.
+
+use ballast_model::{Definition, Parameters};
+
+use super::{ClusterComponent, findings::Findings};
+
+pub fn parameters(
+    path: &str,
+    written: &ClusterComponent,
+    definition: &Definition,
+    findings: &mut Findings,
+) -> Parameters {
+    let mut parameters = Parameters::new();
+    for (name, value) in written.parameters.iter().flatten().filter(|(_, value)| !value.is_null()) {
+        let field = format!("{path}.parameters[{name}]");
+        let Some(value) = value.as_scalar() else {
+            findings.refuse(field, "write it as one piece of text, or a number");
+            continue;
+        };
+        if let Some(why) = objection(name, &value, definition) {
+            findings.refuse(field, why);
+        } else if definition.reserved_parameter(name).is_none() {
+            parameters.insert(name.clone(), value);
+        }
+    }
+    parameters
+}
+
+pub fn objection(name: &str, value: &str, definition: &Definition) -> Option<String> {
+    let is_name = name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.chars().all(|it| it.is_ascii_alphanumeric() || "_.-".contains(it));
+    if !is_name {
+        return Some(format!("{name:?} is not a parameter's name"));
+    }
+    if value.contains('\0') {
+        return Some("its value holds a zero byte".into());
+    }
+    let reserved = definition.reserved_parameter(name)?;
+    let is_as_set = reserved.values.iter().any(|it| it.eq_ignore_ascii_case(value.trim_matches('\'')));
+    (!is_as_set).then(|| format!("Ballast sets {name} itself: {}", reserved.why))
+}

@@ -1,0 +1,18 @@
+//! KubeBlocks' `OpsRequest`: its schema, and the edit of a `Cluster` that each one means.
+
+mod edit;
+mod meaning;
+mod payload;
+mod scaling;
+mod spec;
+mod status;
+mod translate;
+mod validation;
+
+pub use edit::{Edit, apply, diff, tidy};
+pub use meaning::{Subject, edited};
+pub use payload::*;
+pub use spec::{DEPENDS_ON, OpsRequest, OpsRequestSpec, OpsType};
+pub use status::{ComponentProgress, Goal, OpsPhase, OpsStatus, ProgressDetail, Script, StepStatus};
+pub use translate::from_old_group;
+pub use validation::validate;

@@ -1,0 +1,159 @@
+//! What each type of request says.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::ServicePort;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use super::spec::each;
+use crate::{Opaque, Quantity, kubeblocks::Instance, labels::Labels};
+
+macro_rules! payloads {
+    ($($payload:item)*) => {$(
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(rename_all = "camelCase")]
+        $payload
+    )*};
+}
+
+payloads! {
+    pub struct ComponentName {
+        pub component_name: String,
+    }
+
+    pub struct HorizontalScaling {
+        pub component_name: String,
+        pub scale_out: Option<ScaleOut>,
+        pub scale_in: Option<ScaleIn>,
+        #[serde(default)]
+        pub shards: Opaque,
+    }
+
+    pub struct ScaleOut {
+        /// How many replicas to add in all. It defaults to the sum of what else is listed.
+        pub replica_changes: Option<u32>,
+        pub instances: Option<Vec<TemplateChange>>,
+        pub new_instances: Option<Vec<Instance>>,
+        pub offline_instances_to_online: Option<Vec<String>>,
+        #[serde(default)]
+        pub from_backup: Opaque,
+    }
+
+    pub struct ScaleIn {
+        /// How many replicas to remove in all. It defaults to the sum of what else is listed.
+        pub replica_changes: Option<u32>,
+        pub instances: Option<Vec<TemplateChange>>,
+        pub online_instances_to_offline: Option<Vec<String>>,
+    }
+
+    pub struct TemplateChange {
+        pub name: String,
+        pub replica_changes: u32,
+    }
+
+    pub struct Amounts {
+        pub limits: Option<BTreeMap<String, Quantity>>,
+        pub requests: Option<BTreeMap<String, Quantity>>,
+    }
+
+    /// Amounts that it does not name stay as they are.
+    pub struct VerticalScaling {
+        pub component_name: String,
+        #[serde(flatten)]
+        pub amounts: Amounts,
+        pub instances: Option<Vec<TemplateAmounts>>,
+    }
+
+    pub struct TemplateAmounts {
+        pub name: String,
+        #[serde(flatten)]
+        pub amounts: Amounts,
+    }
+
+    pub struct VolumeExpansion {
+        pub component_name: String,
+        pub volume_claim_templates: Vec<ClaimSize>,
+    }
+
+    pub struct ClaimSize {
+        pub name: String,
+        pub storage: Quantity,
+    }
+
+    pub struct Upgrade {
+        pub components: Option<Vec<UpgradeComponent>>,
+    }
+
+    pub struct UpgradeComponent {
+        pub component_name: String,
+        /// It defaults to the highest that can open the data.
+        pub service_version: Option<String>,
+        pub component_definition_name: Option<String>,
+    }
+
+    pub struct Reconfigure {
+        pub component_name: String,
+        pub parameters: Option<Vec<Parameter>>,
+    }
+
+    pub struct Parameter {
+        pub key: String,
+        /// Without one, the parameter goes back to its default.
+        #[serde(default)]
+        pub value: Opaque,
+    }
+
+    pub struct Switchover {
+        pub component_name: Option<String>,
+        pub component_object_name: Option<String>,
+        /// The pod that gives up the primary's role.
+        pub instance_name: String,
+        pub candidate_name: Option<String>,
+    }
+
+    pub struct Expose {
+        pub component_name: Option<String>,
+        pub switch: Switch,
+        pub services: Vec<ExposedService>,
+    }
+
+    pub struct ExposedService {
+        pub name: String,
+        pub service_type: Option<String>,
+        /// Without this or a podSelector, the Service leads to the primary.
+        pub role_selector: Option<String>,
+        pub pod_selector: Option<Labels>,
+        pub ports: Option<Vec<ServicePort>>,
+        pub annotations: Option<Labels>,
+        pub ip_families: Option<Vec<String>>,
+        pub ip_family_policy: Option<String>,
+        pub external_traffic_policy: Option<String>,
+        pub internal_traffic_policy: Option<String>,
+    }
+
+    pub struct RebuildFrom {
+        pub component_name: String,
+        pub instances: Vec<RebuiltInstance>,
+        /// Keeps the pod's name. Otherwise that goes offline, and a member with a new name is added.
+        pub in_place: Option<bool>,
+        #[serde(default)]
+        pub backup_name: Opaque,
+        #[serde(default)]
+        pub source_backup_target_name: Opaque,
+        #[serde(default)]
+        pub restore_env: Opaque,
+    }
+
+    pub struct RebuiltInstance {
+        pub name: String,
+        pub target_node_name: Option<String>,
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Switch {
+    #[default]
+    Enable,
+    Disable,
+}

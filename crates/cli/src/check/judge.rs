@@ -1,0 +1,220 @@
+//! One object's verdicts.
+
+use ballast_api::{
+    Lowered, Opaque,
+    kubeblocks::{self, Cluster},
+    operations::{self, OpsRequest, Subject, each},
+};
+use ballast_model::{Blocker, Code};
+use kube::CustomResourceExt;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Field, Judgement, Verdict, document::Document, schema};
+
+const CLUSTER_VERSIONS: [&str; 2] = ["apps.kubeblocks.io/v1", "apps.kubeblocks.io/v1alpha1"];
+const REQUEST_VERSION: &str = "operations.kubeblocks.io/v1alpha1";
+
+const METADATA: &str = "name generateName namespace labels annotations finalizers ownerReferences uid resourceVersion \
+    generation creationTimestamp deletionTimestamp deletionGracePeriodSeconds managedFields selfLink";
+
+fn refusal(field: &str, why: impl AsRef<str>) -> Blocker {
+    Blocker::new(Code::InvalidSpec, field, why)
+}
+
+/// `None` for an object that is none of Ballast's business.
+pub fn judge(document: &Document, all: &[Document]) -> Option<Judgement> {
+    let (version, kind) = (document.text("/apiVersion"), document.text("/kind"));
+    // Nothing is called honoured in an object that could not be read to its end.
+    let (mut findings, mut replacement, mut is_read) = (Vec::new(), None, false);
+    match kind {
+        "Cluster" if CLUSTER_VERSIONS.contains(&version) => {
+            let cluster = read::<Cluster>(document, &mut findings);
+            let lowered = cluster.as_ref().map(lower);
+            is_read = lowered.as_ref().is_some_and(|it| it.is_read_whole);
+            findings.extend(lowered.into_iter().flat_map(|it| it.findings));
+        }
+        "OpsRequest" if version == REQUEST_VERSION => {
+            let request = read::<OpsRequest>(document, &mut findings);
+            is_read = request.is_some();
+            // One that has begun may have changed its cluster.
+            let peers = if document.root.value["status"]["script"].is_null() { all } else { &[] };
+            findings.extend(request.iter().flat_map(|it| request_findings(it, peers)));
+        }
+        "OpsRequest" if version == CLUSTER_VERSIONS[1] => {
+            let (new, notes) = operations::from_old_group(&document.root.value);
+            let why = ["this group of OpsRequests is not served; apply the form below".to_owned()]
+                .into_iter()
+                .chain(notes);
+            findings.push(refusal("apiVersion", why.collect::<Vec<_>>().join("; ")));
+            replacement = Some(new);
+        }
+        "Cluster" if version.contains("kubeblocks") || version.is_empty() => {
+            findings.push(refusal("apiVersion", format!("choose from: {}", CLUSTER_VERSIONS.join(", "))))
+        }
+        "OpsRequest" => findings.push(refusal("apiVersion", format!("choose from: {REQUEST_VERSION}"))),
+        _ if version.contains("kubeblocks.io/") => {
+            let hint = schema::suggestion(kind, ["Cluster", "OpsRequest"].into_iter());
+            findings.push(refusal("kind", format!("this release of Ballast does not serve {kind:?}{hint}")));
+        }
+        _ => return None,
+    }
+
+    let object = format!(
+        "{kind}/{}",
+        [document.text("/metadata/name"), document.text("/metadata/generateName")].concat()
+    );
+    Some(Judgement {
+        file: document.file.clone(),
+        object,
+        fields: fields(document, findings, is_read),
+        replacement,
+    })
+}
+
+fn lower(cluster: &Cluster) -> Lowered {
+    kubeblocks::lower(cluster, &ballast_engines::catalogue(), &Default::default())
+}
+
+fn unknown_fields(value: &Value, path: &str, known: &[&str]) -> Vec<Blocker> {
+    let names = value.as_object().into_iter().flat_map(|fields| fields.keys());
+    let unknown = names.filter(|name| !known.contains(&name.as_str()));
+    let hint = |name: &str| schema::suggestion(name, known.iter().copied());
+    unknown
+        .map(|name| refusal(&format!("{path}{name}"), format!("there is no such field{}", hint(name))))
+        .collect()
+}
+
+fn read<K: CustomResourceExt + DeserializeOwned>(
+    document: &Document,
+    findings: &mut Vec<Blocker>,
+) -> Option<K> {
+    let root = K::crd().spec.versions.pop()?.schema?.open_api_v3_schema?.properties?;
+    let written = &document.root.value["metadata"];
+    findings.extend(unknown_fields(
+        &document.root.value,
+        "",
+        &["apiVersion", "kind", "metadata", "spec", "status"],
+    ));
+    findings.extend(unknown_fields(written, "metadata.", &Vec::from_iter(METADATA.split(' '))));
+    for (key, value) in written["labels"].as_object().into_iter().flatten() {
+        let objection = value.as_str().and_then(kubeblocks::label_objection);
+        findings.extend(objection.map(|why| refusal(&format!("metadata.labels[{key}]"), why)));
+    }
+    let (name, stem) = (document.text("/metadata/name"), document.text("/metadata/generateName"));
+    if name.is_empty() && stem.is_empty() {
+        findings.push(refusal("metadata.name", "it is required, as text"));
+    }
+    let Some((_, spec)) =
+        document.root.children.iter().find(|(name, spec)| name == "spec" && !spec.value.is_null())
+    else {
+        findings.push(refusal("spec", "it is required"));
+        return None;
+    };
+    let mut spec = schema::sift(spec, root.get("spec")?, "spec", findings);
+    // So that one mistake does not hide the others.
+    if let Some(fields) = spec.as_object_mut().filter(|_| document.text("/kind") == "Cluster") {
+        fields.entry("terminationPolicy").or_insert("Delete".into());
+    }
+    let name = if name.is_empty() { format!("{stem}xxxxx") } else { name.to_owned() };
+    let metadata = json!({"name": name, "namespace": written["namespace"], "labels": written["labels"], "annotations": written["annotations"]});
+    let metadata = serde_json::from_value(operations::tidy(&metadata)).unwrap_or_else(|error| {
+        findings.push(refusal("metadata", format!("{error}; put labels' and annotations' values in quotes")));
+        kube::api::ObjectMeta { name: Some(name), ..Default::default() }
+    });
+    let outcome = serde_json::from_value(json!({"metadata": metadata, "spec": spec}));
+    outcome
+        .inspect_err(|error| findings.extend(findings.is_empty().then(|| refusal("spec", error.to_string()))))
+        .ok()
+}
+
+fn request_findings(request: &OpsRequest, all: &[Document]) -> Vec<Blocker> {
+    let (mut findings, catalogue) = (operations::validate(&request.spec), ballast_engines::catalogue());
+    let is_its = |it: &&Document| {
+        it.text("/kind") == "Cluster" && it.text("/metadata/name") == request.spec.cluster_name
+    };
+    let cluster = all.iter().find(is_its).and_then(|document| read::<Cluster>(document, &mut Vec::new()));
+    let blueprint = cluster.as_ref().and_then(|it| lower(it).blueprint);
+    let subjects =
+        blueprint.as_ref().map(|it| Subject::all(&request.spec, it)).transpose().unwrap_or_else(|refusal| {
+            findings.push(refusal);
+            None
+        });
+    for (index, entry) in each(&request.spec.reconfigures).iter().enumerate() {
+        // Without its cluster, a component's usual name says which engine it is.
+        let usual = catalogue.topologies.iter().find_map(|it| it.components.get(&entry.component_name));
+        let known = subjects.as_ref().and_then(|it| it.get(index)).map(|it| &it.spec.definition);
+        let Some(definition) = known.or(usual).and_then(|name| catalogue.definition(name)) else { continue };
+        for (position, parameter) in each(&entry.parameters).iter().enumerate() {
+            let objection = parameter
+                .value
+                .as_scalar()
+                .and_then(|value| kubeblocks::objection(&parameter.key, &value, definition));
+            findings.extend(
+                objection
+                    .map(|why| refusal(&format!("spec.reconfigures[{index}].parameters[{position}]"), why)),
+            );
+        }
+    }
+    let is_refused = findings.iter().any(|it| it.code == Code::InvalidSpec);
+    if let Some((cluster, subjects)) = cluster.zip(subjects).filter(|_| !is_refused) {
+        findings.extend(match operations::edited(&request.spec, &cluster, &subjects, &catalogue) {
+            Ok(edited) => {
+                let refused = lower(&edited).findings.into_iter().filter(|it| it.code == Code::InvalidSpec);
+                refused
+                    .map(|it| refusal(&request.spec.payload().0, format!("in the cluster, {it}")))
+                    .collect()
+            }
+            Err(refusals) => refusals,
+        });
+    }
+    findings
+}
+
+fn is_within(path: &str, parent: &str) -> bool {
+    path.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+}
+
+fn fields(document: &Document, findings: Vec<Blocker>, is_read: bool) -> Vec<Field> {
+    let nodes = document.root.walk("");
+    let mut fields: Vec<Field> = Vec::new();
+    for finding in findings {
+        // What is wrong with a field that the schema refused is only that it was left out.
+        if fields.iter().any(|it| it.field == finding.object && it.verdict == Verdict::Refused) {
+            continue;
+        }
+        let nearest = nodes
+            .iter()
+            .filter(|(path, _)| is_within(&finding.object, path))
+            .max_by_key(|(path, _)| path.len());
+        fields.push(Field {
+            line: nearest.map_or(document.root.line, |(_, node)| node.line),
+            verdict: if finding.code == Code::InvalidSpec { Verdict::Refused } else { Verdict::Ignored },
+            why: Some(with_suggestion(finding.evidence, nearest.and_then(|(_, node)| node.value.as_str()))),
+            field: finding.object,
+        });
+    }
+    let is_set =
+        |node: &super::document::Node| node.value.is_boolean() || !Opaque(node.value.clone()).is_unset();
+    let leaves = nodes.iter().filter(|(path, node)| {
+        is_read && is_within(path, "spec") && node.children.is_empty() && is_set(node)
+    });
+    let honoured: Vec<_> =
+        leaves.filter(|(path, _)| fields.iter().all(|it| !is_within(path, &it.field))).collect();
+    fields.extend(honoured.into_iter().map(|(path, node)| Field {
+        line: node.line,
+        verdict: Verdict::Honoured,
+        field: path.clone(),
+        why: None,
+    }));
+    fields.sort_by_key(|field| field.line);
+    fields
+}
+
+fn with_suggestion(why: String, typed: Option<&str>) -> String {
+    let choices = why.split_once("choose from: ").zip(typed.filter(|it| it.starts_with(char::is_alphabetic)));
+    let hint = choices
+        .map(|((_, choices), typed)| schema::suggestion(typed, choices.split(", ")))
+        .unwrap_or_default();
+    why + &hint
+}

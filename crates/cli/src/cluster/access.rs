@@ -1,0 +1,125 @@
+//! Reaching one member: its client, and its log.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    os::unix::process::CommandExt,
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+use ballast_api::Component;
+use ballast_model::Definition;
+use futures::AsyncBufReadExt;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::LogParams;
+
+use super::{describe::endpoints, operate::choose};
+use crate::{
+    output,
+    session::{Session, Target, call},
+};
+
+#[derive(clap::Args)]
+pub struct Member {
+    cluster: String,
+    /// It may be left out if there is one
+    #[arg(long)]
+    component: Option<String>,
+    /// The member's pod [default: the primary]
+    #[arg(short, long)]
+    instance: Option<String>,
+}
+
+impl Member {
+    async fn find(&self, session: &Session) -> Result<(Component, Definition, Option<String>)> {
+        let components = session.components(&session.cluster(&self.cluster).await?).await?;
+        let mut chosen = choose(&components, self.component.as_slice(), self.instance.is_some())?.into_iter();
+        let has_it = |it: &&Component| {
+            self.instance.as_ref().is_none_or(|name| it.member(&name.as_str().into()).is_some())
+        };
+        let component = chosen.find(has_it).with_context(|| {
+            format!("{} has no member {}", self.cluster, self.instance.as_deref().unwrap_or_default())
+        })?;
+        let definition = ballast_engines::catalogue().definition(&component.spec.definition).cloned();
+        let primary = component.status.as_ref().and_then(|status| Some(status.primary.as_ref()?.to_string()));
+        Ok((
+            component.clone(),
+            definition.context("this engine needs a newer ballast")?,
+            self.instance.clone().or(primary),
+        ))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Connect {
+    #[command(flatten)]
+    member: Member,
+    /// Say how an application connects, instead of connecting
+    #[arg(long, num_args = 0..=1, default_missing_value = "any", value_name = "LANGUAGE")]
+    client: Option<String>,
+    /// For the engine's client
+    #[arg(last = true)]
+    arguments: Vec<String>,
+}
+
+pub async fn connect(target: &Target, session: &Session, options: &Connect) -> Result<()> {
+    let (component, definition, pod) = options.member.find(session).await?;
+    if options.client.is_some() {
+        let rows = endpoints(&component)
+            .into_iter()
+            .map(|it| vec![it.leads_to, it.internal, output::cell(it.external)]);
+        output::print(output::table(&["LEADS-TO", "INTERNAL", "EXTERNAL"], rows))?;
+        let secret = &component.spec.accounts.first().context("it has no accounts")?.secret;
+        return output::print(format_args!(
+            "\nThe Secret {secret} has the keys uri, host, port, username and password.\n"
+        ));
+    }
+    let pod = pod.context("no primary serves; name a member with --instance, or see `ballast explain`")?;
+    let is_interactive = io::stdin().is_terminal() && io::stdout().is_terminal();
+    let mut kubectl = Command::new("kubectl");
+    kubectl
+        .args(target.for_kubectl(&session.namespace))
+        .args(["exec", if is_interactive { "-it" } else { "-i" }]);
+    kubectl.args([&pod, "-c", &definition.container, "--"]).args(&definition.client).args(&options.arguments);
+    Err(kubectl.exec()).context("cannot run kubectl")
+}
+
+#[derive(clap::Args)]
+pub struct Logs {
+    #[command(flatten)]
+    member: Member,
+    /// [default: the database's]
+    #[arg(short, long)]
+    container: Option<String>,
+    #[arg(short, long)]
+    follow: bool,
+    /// Of the container's last life
+    #[arg(short, long)]
+    previous: bool,
+    #[arg(long, allow_negative_numbers = true)]
+    tail: Option<i64>,
+    /// Such as 5m
+    #[arg(long)]
+    since: Option<jiff::SignedDuration>,
+}
+
+pub async fn logs(session: &Session, options: &Logs) -> Result<()> {
+    let (component, definition, pod) = options.member.find(session).await?;
+    // Logs are wanted most when there is no primary.
+    let any = component.status.iter().flat_map(|status| &status.members).find(|it| it.pod_uid.is_some());
+    let pod = pod.or(any.map(|it| it.name.to_string())).context("it has no pods")?;
+    let parameters = LogParams {
+        container: options.container.clone().or(Some(definition.container)),
+        follow: options.follow,
+        previous: options.previous,
+        tail_lines: options.tail.filter(|lines| *lines >= 0),
+        since_seconds: options.since.map(|since| since.as_secs()),
+        ..LogParams::default()
+    };
+    let stream = call(session.api::<Pod>().log_stream(&pod, &parameters)).await?;
+    let (mut stream, mut line) = (Box::pin(stream), Vec::new());
+    while stream.read_until(b'\n', &mut line).await? > 0 {
+        io::stdout().write_all(&std::mem::take(&mut line))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,190 @@
+//! What each command asks for in its OpsRequest.
+
+use anyhow::{Result, bail, ensure};
+use ballast_api::{Component, Opaque, operations::*};
+use kube::ResourceExt;
+
+use super::{
+    create::gibibytes,
+    flags::{Operation, pair},
+};
+
+/// A comma begins another parameter only if a name and `=` follow it, so lists need no quoting.
+fn parameters(settings: &[String]) -> Result<Vec<Parameter>> {
+    let mut all: Vec<(String, String)> = Vec::new();
+    for (position, piece) in settings.iter().flat_map(|setting| setting.split(',').enumerate()) {
+        let is_name = |(name, _): (&str, &str)| {
+            name.trim().chars().all(|it| it.is_alphanumeric() || "_.-".contains(it))
+        };
+        match all.last_mut().filter(|_| position > 0) {
+            Some((_, value))
+                if !piece.split_once('=').is_some_and(is_name) || value.matches('\'').count() % 2 == 1 =>
+            {
+                value.extend([",", piece])
+            }
+            _ => all.push(pair(piece)?),
+        }
+    }
+    Ok(all.into_iter().map(|(key, value)| Parameter { key, value: Opaque(value.into()) }).collect())
+}
+
+impl Operation {
+    /// Adds the entry for one component.
+    pub fn add_to(&self, spec: &mut OpsRequestSpec, component: &Component) -> Result<()> {
+        fn add<T>(list: &mut Option<Vec<T>>, entry: T, kind: OpsType) -> OpsType {
+            list.get_or_insert_default().push(entry);
+            kind
+        }
+        let component_name = component.spec.short_name.clone();
+        spec.type_ = match self {
+            Self::Start(_) => add(&mut spec.start, ComponentName { component_name }, OpsType::Start),
+            Self::Stop(_) => add(&mut spec.stop, ComponentName { component_name }, OpsType::Stop),
+            Self::Restart(_) => add(&mut spec.restart, ComponentName { component_name }, OpsType::Restart),
+            Self::ScaleOut { replicas, offline_instances, .. } => {
+                let scale_out = Some(ScaleOut {
+                    replica_changes: *replicas,
+                    offline_instances_to_online: offline_instances.clone(),
+                    ..Default::default()
+                });
+                add(
+                    &mut spec.horizontal_scaling,
+                    HorizontalScaling { component_name, scale_out, ..Default::default() },
+                    OpsType::HorizontalScaling,
+                )
+            }
+            Self::ScaleIn { replicas, online_instances, .. } => {
+                let scale_in = Some(ScaleIn {
+                    replica_changes: *replicas,
+                    online_instances_to_offline: online_instances.clone(),
+                    instances: None,
+                });
+                add(
+                    &mut spec.horizontal_scaling,
+                    HorizontalScaling { component_name, scale_in, ..Default::default() },
+                    OpsType::HorizontalScaling,
+                )
+            }
+            Self::Vscale { cpu, memory, instance_tpl, .. } => add(
+                &mut spec.vertical_scaling,
+                vscale(component_name, cpu, memory, instance_tpl),
+                OpsType::VerticalScaling,
+            ),
+            Self::VolumeExpand { storage, volume_claim_templates: names, .. } => {
+                let names = if names.is_empty() {
+                    std::slice::from_ref(&component.spec.data_claim.name)
+                } else {
+                    names
+                };
+                let volume_claim_templates = names
+                    .iter()
+                    .map(|name| ClaimSize { name: name.clone(), storage: gibibytes(storage) })
+                    .collect();
+                add(
+                    &mut spec.volume_expansion,
+                    VolumeExpansion { component_name, volume_claim_templates },
+                    OpsType::VolumeExpansion,
+                )
+            }
+            Self::Upgrade { service_version, component_def, .. } => {
+                let entry = UpgradeComponent {
+                    component_name,
+                    service_version: service_version.clone(),
+                    component_definition_name: component_def.clone(),
+                };
+                add(&mut spec.upgrade.get_or_insert_default().components, entry, OpsType::Upgrade)
+            }
+            Self::Promote { candidate, instance, .. } => {
+                let primary =
+                    component.status.as_ref().and_then(|status| Some(status.primary.as_ref()?.to_string()));
+                let Some(instance_name) = instance.clone().or(primary) else {
+                    bail!("{} has no primary to move; `ballast explain` says why", component.name_any())
+                };
+                let entry = Switchover {
+                    component_name: Some(component_name),
+                    component_object_name: None,
+                    instance_name,
+                    candidate_name: candidate.clone(),
+                };
+                add(&mut spec.switchover, entry, OpsType::Switchover)
+            }
+            Self::Configure { set, unset, .. } => {
+                let removed =
+                    unset.iter().map(|key| Parameter { key: key.clone(), value: Opaque::default() });
+                let parameters = Some(parameters(set)?.into_iter().chain(removed).collect());
+                add(
+                    &mut spec.reconfigures,
+                    Reconfigure { component_name, parameters },
+                    OpsType::Reconfiguring,
+                )
+            }
+            Self::Expose { kind, sub_type, enable, role_selector, annotations, .. } => {
+                let would_be_public =
+                    *enable && kind == "intranet" && sub_type == "LoadBalancer" && annotations.is_empty();
+                ensure!(
+                    !would_be_public,
+                    "most clouds would make this load balancer public; give yours its annotation for an internal one with --annotations"
+                );
+                let annotations = (!annotations.is_empty()).then(|| annotations.iter().cloned().collect());
+                let service = ExposedService {
+                    name: kind.clone(),
+                    service_type: Some(sub_type.clone()),
+                    role_selector: role_selector.clone(),
+                    annotations,
+                    ..Default::default()
+                };
+                let switch = if *enable { Switch::Enable } else { Switch::Disable };
+                add(
+                    &mut spec.expose,
+                    Expose { component_name: Some(component_name), switch, services: vec![service] },
+                    OpsType::Expose,
+                )
+            }
+            Self::RebuildInstance { instances, in_place, node, backup, .. } => {
+                if let Some((stray, _)) = node.iter().find(|(instance, _)| !instances.contains(instance)) {
+                    bail!("--node names {stray}, which is not among --instances");
+                }
+                let node_of = |name: &String| {
+                    node.iter().find(|(instance, _)| instance == name).map(|(_, node)| node.clone())
+                };
+                let instances = instances
+                    .iter()
+                    .map(|name| RebuiltInstance { name: name.clone(), target_node_name: node_of(name) })
+                    .collect();
+                let entry = RebuildFrom {
+                    component_name,
+                    instances,
+                    in_place: Some(*in_place),
+                    backup_name: Opaque(backup.clone().into()),
+                    ..Default::default()
+                };
+                add(&mut spec.rebuild_from, entry, OpsType::RebuildInstance)
+            }
+        };
+        Ok(())
+    }
+}
+
+fn vscale(
+    component_name: String,
+    cpu: &Option<String>,
+    memory: &Option<String>,
+    templates: &[String],
+) -> VerticalScaling {
+    let named = [("cpu", cpu.as_deref().map(Into::into)), ("memory", memory.as_deref().map(gibibytes))];
+    let both =
+        Some(named.into_iter().filter_map(|(name, amount)| Some((name.to_owned(), amount?))).collect());
+    let amounts = Amounts { limits: both.clone(), requests: both };
+    if templates.is_empty() {
+        return VerticalScaling { component_name, amounts, instances: None };
+    }
+    let instances =
+        templates.iter().map(|name| TemplateAmounts { name: name.clone(), amounts: amounts.clone() });
+    VerticalScaling { component_name, amounts: Amounts::default(), instances: Some(instances.collect()) }
+}
+
+#[test]
+fn a_comma_in_a_value_stays_in_it() {
+    let found = parameters(&["a=1,search_path=x,y,b='k,l=m'".into(), "c=".into()]).unwrap();
+    let found: Vec<_> = found.iter().map(|it| format!("{} {}", it.key, it.value.0)).collect();
+    assert_eq!(found, [r#"a "1""#, r#"search_path "x,y""#, r#"b "'k,l=m'""#, r#"c """#]);
+}

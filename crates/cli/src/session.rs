@@ -1,0 +1,143 @@
+//! The connection to Kubernetes, found as kubectl finds it. Every call has a deadline.
+
+use std::{ffi::OsString, fmt::Debug, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, anyhow};
+use ballast_api::{Component, kubeblocks::Cluster, labels};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::{NamespaceResourceScope, api::coordination::v1::Lease};
+use kube::{
+    Api, Client, Config, Resource, ResourceExt,
+    api::ListParams,
+    config::{KubeConfigOptions, Kubeconfig},
+    core::{DeserializeGuard, error_boundary::InvalidObject},
+};
+use serde::de::DeserializeOwned;
+
+const DEADLINE: Duration = Duration::from_secs(20);
+/// The operator renews its lease every second.
+const RENEWAL: Duration = Duration::from_secs(6);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Target {
+    /// The namespace [default: that of the context]
+    #[arg(short, long, global = true)]
+    pub namespace: Option<String>,
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, global = true)]
+    context: Option<String>,
+    /// The kubeconfig file [default: the one that kubectl reads]
+    #[arg(long, global = true)]
+    kubeconfig: Option<PathBuf>,
+}
+
+impl Target {
+    pub async fn connect(&self) -> Result<Session> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        let config = match (&self.kubeconfig, &self.context) {
+            (Some(file), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?,
+            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+            (None, None) => Config::infer().await.context("no kubeconfig can be read")?,
+        };
+        let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        Ok(Session { client: Client::try_from(config)?, namespace })
+    }
+
+    /// The flags that take kubectl to the same place.
+    pub fn for_kubectl(&self, namespace: &str) -> Vec<OsString> {
+        let flags = [
+            ("--namespace", Some(namespace.into())),
+            ("--context", self.context.clone().map(Into::into)),
+            ("--kubeconfig", self.kubeconfig.clone().map(Into::into)),
+        ];
+        flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect()
+    }
+}
+
+pub struct Session {
+    pub client: Client,
+    pub namespace: String,
+}
+
+pub trait Namespaced:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned
+{
+}
+impl<K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned>
+    Namespaced for K
+{
+}
+
+pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    match tokio::time::timeout(DEADLINE, request).await.context("the API server did not answer")? {
+        Err(kube::Error::Api(status)) if status.message.contains("404 page not found") => {
+            Err(anyhow!("Ballast is not installed in this Kubernetes"))
+        }
+        Err(kube::Error::Api(status)) => Err(anyhow!("{}", status.message)),
+        outcome => Ok(outcome?),
+    }
+}
+
+impl Session {
+    pub fn api<K: Namespaced>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    pub async fn list<K: Namespaced>(&self, everywhere: bool, selector: &str) -> Result<Vec<K>> {
+        let api: Api<DeserializeGuard<K>> = match everywhere {
+            true => Api::all(self.client.clone()),
+            false => Api::namespaced(self.client.clone(), &self.namespace),
+        };
+        let warn = |it: &InvalidObject| {
+            eprintln!(
+                "warning: cannot read {}: {}",
+                it.metadata.name.as_deref().unwrap_or_default(),
+                it.error
+            )
+        };
+        let all = call(api.list(&ListParams::default().labels(selector))).await?.items;
+        Ok(all.into_iter().filter_map(|it| it.0.inspect_err(|it| warn(it)).ok()).collect())
+    }
+
+    pub async fn cluster(&self, name: &str) -> Result<Cluster> {
+        let found = call(self.api().get_opt(name)).await?;
+        found.with_context(|| format!("there is no cluster {name:?} in the namespace {:?}", self.namespace))
+    }
+
+    pub async fn components(&self, cluster: &Cluster) -> Result<Vec<Component>> {
+        self.list(false, &format!("{}={}", labels::OWNER, cluster.uid().unwrap_or_default())).await
+    }
+
+    /// Says so if no operator is at work. A user who may not read its lease is told nothing.
+    pub async fn operator_trouble(&self) -> Option<String> {
+        let (leases, named) = (
+            Api::<Lease>::all(self.client.clone()),
+            ListParams::default().fields(&format!("metadata.name={}", labels::OPERATOR_LEASE)),
+        );
+        let renewal = async || {
+            let all = call(leases.list(&named)).await.ok()?.items.into_iter();
+            Some(
+                all.filter_map(|lease| {
+                    Some((lease.spec.as_ref()?.renew_time.as_ref()?.0, lease.namespace()?))
+                })
+                .max(),
+            )
+        };
+        let Some((renewed, namespace)) = renewal().await? else {
+            return Some("The operator is down: it has never run in this Kubernetes.".into());
+        };
+        if Timestamp::now().duration_since(renewed).abs() < SignedDuration::from_secs(2) {
+            return None;
+        }
+        // This machine's clock may be wrong, so only a lease that stands still counts.
+        for _ in 0..RENEWAL.as_secs() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            renewal().await?.filter(|(latest, _)| *latest == renewed)?;
+        }
+        Some(format!(
+            "The operator is down: it last worked at {renewed:.0}. Status is no newer than that, and nothing fails over.\n  \
+             Remedy: kubectl -n {namespace} describe pods"
+        ))
+    }
+}

@@ -1,0 +1,157 @@
+#![cfg(test)]
+
+use std::{
+    io::Write,
+    process::{Command, Stdio},
+};
+
+use serde_json::{Value, json};
+
+const EXAMPLE: &str = include_str!("../../../examples/postgresql.yaml");
+
+fn ballast(arguments: &[&str], input: impl AsRef<[u8]>) -> (bool, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_ballast"));
+    command
+        .args(arguments)
+        .env("KUBECONFIG", "/nonexistent")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.as_ref()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    let words = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    (output.status.success(), words.split(' ').filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" "))
+}
+
+fn check(input: impl AsRef<[u8]>) -> (bool, String) {
+    ballast(&["check", "-f", "-"], input)
+}
+
+fn line_of(text: &str, words: &str) -> usize {
+    text.lines().position(|line| line.contains(words)).unwrap() + 1
+}
+
+#[test]
+fn every_mistake_gets_its_line_and_a_suggestion() {
+    let typed = EXAMPLE
+        .replace("replicas: 3", "replica: 3")
+        .replace("clusterDef: postgresql", "clusterDef: postgres");
+    let (passed, output) = check(&typed);
+    assert!(!passed);
+    let field = "spec.componentSpecs[0].replica: there is no such field; did you mean replicas?";
+    assert!(output.contains(&format!("<stdin>:{} refused {field}", line_of(&typed, "replica:"))), "{output}");
+    assert!(
+        output.contains(&format!("<stdin>:{} refused spec.clusterDef", line_of(&typed, "clusterDef"))),
+        "{output}"
+    );
+    assert!(output.contains("did you mean postgresql?"), "{output}");
+}
+
+#[test]
+fn an_ignored_field_is_no_failure() {
+    let (passed, output) = check(EXAMPLE.replace("replicas: 3", "replicas: 3\n      disableExporter: false"));
+    assert!(passed && output.contains("ignored spec.componentSpecs[0].disableExporter"), "{output}");
+}
+
+#[test]
+fn a_manifest_reads_the_same_however_it_was_saved() {
+    let mut exported: Value = serde_saphyr::from_str(EXAMPLE).unwrap();
+    exported["status"] = json!({"phase": "Running", "unheardOf": 1});
+    exported["metadata"]["managedFields"] = json!([{"manager": "kubectl"}]);
+    exported["spec"]["services"] = Value::Null;
+    let forms = [
+        format!("\u{feff}{}", EXAMPLE.replace('\n', "\r\n")).into_bytes(),
+        format!("\u{feff}{EXAMPLE}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        format!("---\n# Source: chart/empty.yaml\n---\napiVersion: v1\nkind: Secret\n---\n{EXAMPLE}\n---\n")
+            .into_bytes(),
+        json!({"apiVersion": "v1", "kind": "List", "items": [exported]}).to_string().into_bytes(),
+    ];
+    let tally = |(passed, output): (bool, String)| (passed, output.lines().last().unwrap().to_owned());
+    for form in forms {
+        assert_eq!(tally(check(form)), tally(check(EXAMPLE)));
+    }
+}
+
+#[test]
+fn input_that_is_no_manifest_fails_with_its_cause() {
+    for (input, expected) in [
+        ("a: [1\nb: 2\n", "refused (syntax)"),
+        ("", "there is no Cluster"),
+        ("just words", "there is no Cluster"),
+    ] {
+        let (passed, output) = check(input);
+        assert!(!passed && output.contains(expected), "{output}");
+    }
+}
+
+#[test]
+fn an_old_request_is_printed_in_a_form_that_passes() {
+    let file = json!({"key": "postgresql.conf", "parameters": [{"key": "work_mem", "value": "8MB"}]});
+    let old = json!({
+        "apiVersion": "apps.kubeblocks.io/v1alpha1", "kind": "OpsRequest", "metadata": {"name": "tune"},
+        "spec": {
+            "clusterRef": "pg", "type": "Reconfiguring",
+            "reconfigure": {"componentName": "postgresql", "configurations": [{"name": "main", "keys": [file]}]},
+        },
+    });
+    let (passed, output) = ballast(&["check", "-f", "-", "-o", "json"], old.to_string());
+    assert!(!passed);
+    let new = serde_json::from_str::<Value>(&output).unwrap()[0]["replacement"].to_string();
+    assert!(check(&new).0 && new.contains("8MB"), "{new}");
+    assert!(
+        check(new.replace("work_mem", "archive_command")).1.contains("Ballast sets archive_command itself")
+    );
+}
+
+#[test]
+fn nothing_that_would_be_refused_or_dropped_passes_for_honoured() {
+    let with = |field: &str| EXAMPLE.replace("replicas: 3", &format!("replicas: 3\n      {field}"));
+    let request = |payload: &str| {
+        let head = "apiVersion: operations.kubeblocks.io/v1alpha1\nkind: OpsRequest\nmetadata: {name: a}";
+        format!("{head}\nspec: {{clusterName: pg, {payload}}}\n")
+    };
+    let upgrade = "type: Upgrade, upgrade: {components: [{componentName: postgresql, serviceVersion: '99'}]}";
+    let resize = "type: VerticalScaling, verticalScaling: [{componentName: postgresql, limits: {cpus: 1}}]";
+    for (input, expected) in [
+        (format!("{EXAMPLE}---\n{}", request(upgrade)), "\"99\" is not offered"),
+        (request(resize), "limits.cpus: there is no such resource"),
+        (
+            request("type: HorizontalScaling, horizontalScaling: [{componentName: a}]"),
+            "give scaleOut or scaleIn",
+        ),
+        (EXAMPLE.replace("name: pg", "name: pg\n  annotation: {}"), "did you mean annotations?"),
+        (with("labels: {team: a b}"), "cannot be a label"),
+        (with("labels: {app.kubernetes.io/managed-by: Helm}"), "keeps its usual value"),
+        (with("systemAccounts: [{name: postgres, secretRef: {password: key}}]"), "name the Secret"),
+        (with("componentDef: oracle"), "\n0 honoured"),
+        (EXAMPLE.replace("\nspec:", "\nspec:\n  replicas: 5"), "the component's replicas takes its place"),
+        (with("volumes: [{name: a, secret: {secretName: b, defaultMode: 0440}}]"), "0 ignored, 0 refused"),
+        (with("schedulingPolicy: {}\n      tolerations: [{operator: Exists}]"), "0 ignored, 0 refused"),
+    ] {
+        let (_, output) = check(input);
+        assert!(output.contains(expected), "{output}");
+    }
+}
+
+#[test]
+fn what_create_would_send_passes() {
+    let create = [
+        "cluster",
+        "create",
+        "postgresql",
+        "pg",
+        "--memory=2",
+        "--tolerations=a=b:NoSchedule",
+        "--dry-run",
+        "-o",
+        "json",
+    ];
+    let (_, manifest) = ballast(&create, "");
+    assert!(check(&manifest).0 && manifest.contains("2Gi"), "{manifest}");
+    assert!(
+        ballast(&["cluster", "create", "oracle", "db", "--dry-run"], "")
+            .1
+            .contains("choose from: postgresql")
+    );
+}

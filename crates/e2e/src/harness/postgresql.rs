@@ -1,0 +1,84 @@
+//! PostgreSQL as the engine suite sees it, and what only its own tests need.
+
+use anyhow::{Result, ensure};
+use tokio_postgres::Config;
+
+use super::{Database, Engine, Outlook, Setting, Sql, eventually};
+
+impl Engine for Sql {
+    const NAME: &str = "postgresql";
+    const WRITE_SERVICE: &str = "postgresql";
+    const ADMINISTRATOR: &str = "postgres";
+    const DATA_PATH: &str = "/home/postgres/pgdata";
+    const MINORS: [&str; 2] = ["17.5", "17.10"];
+    const NEXT_MAJOR: &str = "18";
+    const RELOADED: Setting = Setting { name: "work_mem", value: "9MB" };
+    const READ_AT_START: Setting = Setting { name: "max_connections", value: "250" };
+    const INVALID: (Setting, &str) =
+        (Setting { name: "vacuum_defer_cleanup_age", value: "5" }, "unrecognized configuration parameter");
+    const RESERVED: Setting = Setting { name: "fsync", value: "off" };
+
+    type Login = Config;
+
+    fn login(host: &str, password: &str) -> Config {
+        Config::new().host(host).user(Self::ADMINISTRATOR).dbname("postgres").password(password).clone()
+    }
+
+    async fn open(login: &Config) -> Result<Self> {
+        Self::connect(login).await
+    }
+
+    async fn create_ledger(&self) -> Result<()> {
+        self.run("CREATE TABLE IF NOT EXISTS ledger (id bigint PRIMARY KEY)").await
+    }
+
+    async fn append(&self, id: u64) -> Result<()> {
+        self.run(&format!("INSERT INTO ledger VALUES ({id})")).await
+    }
+
+    async fn ledger(&self) -> Result<Vec<u64>> {
+        self.column("SELECT id FROM ledger").await?.iter().map(|id| Ok(id.parse()?)).collect()
+    }
+
+    async fn outlook(&self) -> Result<Outlook> {
+        let followers = "SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'";
+        Ok(Outlook {
+            is_primary: self.value("SELECT pg_is_in_recovery()").await? == "f",
+            followers: self.value(followers).await?.parse()?,
+            version: self.value("SELECT split_part(current_setting('server_version'), ' ', 1)").await?,
+            started: self.value("SELECT pg_postmaster_start_time()").await?,
+        })
+    }
+
+    async fn setting(&self, name: &str) -> Result<String> {
+        self.value(&format!("SHOW {name}")).await
+    }
+}
+
+impl Database {
+    /// As an application would: by the URI in the Secret.
+    pub async fn config(&self) -> Result<Config> {
+        Ok(self.secret(Sql::ADMINISTRATOR, "uri").await?.parse()?)
+    }
+
+    /// Waits until the record and the primary itself agree on it.
+    pub async fn has_witnesses(&self, count: usize) -> Result<()> {
+        eventually(&format!("{count} witnesses"), async || {
+            ensure!(self.witness_count().await? == count, "{:?}", self.component().await?.summary.message);
+            let counted = "SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'quorum' AND state = 'streaming'";
+            self.try_connect().await?.expect(counted, &count.to_string()).await
+        })
+        .await
+    }
+
+    pub async fn seed(&self) -> Result<()> {
+        let seed = "CREATE TABLE IF NOT EXISTS seeded AS SELECT generate_series(1, 1000) id";
+        eventually("the first rows", async || self.connect().await?.run(seed).await).await
+    }
+
+    /// Waits until every member has the rows of [`Database::seed`].
+    pub async fn check_seed(&self) -> Result<()> {
+        let digest = "SELECT count(*) || ':' || sum(id) FROM seeded";
+        self.on_every_member(async |sql| sql.expect(digest, "1000:500500").await).await
+    }
+}

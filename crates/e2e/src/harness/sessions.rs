@@ -1,0 +1,72 @@
+//! Reaching a cluster's servers.
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1::{Secret, Service};
+use kube::ResourceExt;
+
+use super::{Database, Engine, Outlook, eventually};
+
+impl<E: Engine> Database<E> {
+    pub async fn secret(&self, account: &str, key: &str) -> Result<String> {
+        let secret = self.site.api::<Secret>().get(&self.secret_name(account)).await?;
+        let value = secret.data.and_then(|mut data| data.remove(key));
+        Ok(String::from_utf8(value.with_context(|| format!("no key {key}"))?.0)?)
+    }
+
+    pub async fn config_for(&self, host: &str) -> Result<E::Login> {
+        Ok(E::login(host, &self.secret(E::ADMINISTRATOR, "password").await?))
+    }
+
+    /// As an application would: by what the Secret says.
+    pub async fn try_connect(&self) -> Result<E> {
+        E::open(&self.config_for(&self.secret(E::ADMINISTRATOR, "host").await?).await?).await
+    }
+
+    pub async fn connect(&self) -> Result<E> {
+        eventually("a connection to the primary", async || {
+            let session = self.try_connect().await?;
+            ensure!(session.outlook().await?.is_primary, "the Service leads to a replica");
+            Ok(session)
+        })
+        .await
+    }
+
+    pub async fn address_of(&self, member: &str) -> Result<String> {
+        self.pod(member).await?.status.and_then(|status| status.pod_ip).context("no address")
+    }
+
+    pub async fn service_address(&self, service: &str) -> Result<String> {
+        let service = self.site.api::<Service>().get(service).await?;
+        service.spec.and_then(|spec| spec.cluster_ip).context("no address")
+    }
+
+    pub async fn connect_member(&self, member: &str) -> Result<E> {
+        E::open(&self.config_for(&self.address_of(member).await?).await?).await
+    }
+
+    /// Each member's first answer, in the order of their names.
+    pub async fn ask_every_member<T>(&self, ask: impl AsyncFn(&E) -> Result<T>) -> Result<Vec<T>> {
+        let mut answers = Vec::new();
+        for member in self.pods().await?.iter().map(ResourceExt::name_any) {
+            let answer = async || ask(&self.connect_member(&member).await?).await;
+            answers.push(eventually(&format!("the server on {member}"), answer).await?);
+        }
+        ensure!(!answers.is_empty(), "there are no members");
+        Ok(answers)
+    }
+
+    pub async fn on_every_member(&self, check: impl AsyncFn(&E) -> Result<()>) -> Result<()> {
+        self.ask_every_member(check).await.map(drop)
+    }
+
+    pub async fn outlooks(&self) -> Result<Vec<Outlook>> {
+        self.ask_every_member(async |session| session.outlook().await).await
+    }
+
+    /// It does not wait for the value, so it also shows that nothing was called done too soon.
+    pub async fn has_setting(&self, name: &str, value: &str) -> Result<()> {
+        let found = self.ask_every_member(async |session| session.setting(name).await).await?;
+        ensure!(found.iter().all(|it| it == value), "{name} is {found:?}, not {value:?}");
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+//! Changing who the members are, and who leads them.
+
+use anyhow::{Result, ensure};
+use ballast_api::operations::OpsPhase;
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{Way, started};
+use crate::harness::{Database, Engine, Manifest, Request, Site};
+
+async fn has_members<E: Engine>(db: &Database<E>, ordinals: &[u32]) -> Result<()> {
+    let found: Vec<String> = db.pods().await?.iter().map(ResourceExt::name_any).collect();
+    ensure!(found.iter().cloned().eq(ordinals.iter().map(|it| db.member(*it))), "the pods are {found:?}");
+    db.running().await
+}
+
+pub async fn switchover_and_restart<E: Engine>(site: Site) -> Result<()> {
+    let (db, writer) = started::<E>(&site, Manifest::of::<E>(3)).await?;
+    let (old, new) = (db.primary().await?, db.replicas().await?.remove(1));
+    db.operate(Request::switch_over(&old, &new)).await?;
+    ensure!(db.connect_member(&new).await?.outlook().await?.is_primary, "{new} does not lead");
+    db.submit(Request::switch_over(&old, &new)).await?.ends(OpsPhase::Failed, "gives up its role").await?;
+
+    let before = db.pod_uids().await?;
+    db.operate(Request::restart()).await?;
+    ensure!(db.pod_uids().await?.is_disjoint(&before), "a pod was not replaced");
+    let newest = db.pods().await?.iter().filter_map(ResourceExt::creation_timestamp).max();
+    ensure!(db.pod(&new).await?.creation_timestamp() == newest, "the primary did not go last");
+    writer.verify(&db).await
+}
+
+pub async fn scaling<E: Engine>(site: Site, way: Way) -> Result<()> {
+    let (db, writer) = started::<E>(&site, Manifest::of::<E>(1)).await?;
+    way.change(&db, Request::scale_out(2), &[("replicas", 3.into())]).await?;
+    has_members(&db, &[0, 1, 2]).await?;
+
+    // The founder, which is the primary.
+    let named = json!([db.member(0)]);
+    let request = Request::scale(json!({"scaleIn": {"onlineInstancesToOffline": named}}));
+    way.change(&db, request, &[("replicas", 2.into()), ("offlineInstances", named.clone())]).await?;
+    has_members(&db, &[1, 2]).await?;
+
+    let request = Request::scale(json!({"scaleOut": {"offlineInstancesToOnline": named}}));
+    way.change(&db, request, &[("offlineInstances", json!([])), ("replicas", 3.into())]).await?;
+    has_members(&db, &[0, 1, 2]).await?;
+
+    let request = Request::scale(json!({"scaleIn": {"replicaChanges": 2}}));
+    way.change(&db, request, &[("replicas", 1.into())]).await?;
+    has_members(&db, &[0]).await?;
+    writer.verify(&db).await
+}
+
+pub async fn rebuild<E: Engine>(site: Site) -> Result<()> {
+    let (db, writer) = started::<E>(&site, Manifest::of::<E>(2)).await?;
+    let primary = db.primary().await?;
+    db.submit(Request::rebuild(&primary, true)).await?.ends(OpsPhase::Failed, "is healthy").await?;
+
+    let claim =
+        async || site.kubectl(&["get", "pvc", &format!("data-{primary}"), "-o", "jsonpath={..uid}"]).await;
+    let before = claim().await?;
+    db.operate(Request::rebuild(&primary, true).with("force", true)).await?;
+    ensure!(claim().await? != before, "it kept its volume");
+
+    db.operate(Request::rebuild(&db.member(1), false).with("force", true)).await?;
+    has_members(&db, &[0, 2]).await?;
+    writer.verify(&db).await
+}

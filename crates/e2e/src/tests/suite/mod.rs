@@ -1,0 +1,72 @@
+//! What every engine must pass. An engine joins by implementing [`Engine`], and with one line in [`super::all`].
+
+mod changes;
+mod interruptions;
+mod members;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::harness::{Database, Engine, Manifest, Request, Site, Test, Writer};
+
+pub fn of<E: Engine>() -> Vec<Test> {
+    macro_rules! test {
+        ($module:ident::$function:ident $(, $way:ident)?) => {{
+            let name = concat!(stringify!($function) $(, "_by_", stringify!($way))?).to_lowercase();
+            Test::new(format!("suite::{}::{name}", E::NAME), |site| {
+                Box::pin($module::$function::<E>(site $(, Way::$way)?))
+            })
+        }};
+    }
+    vec![
+        test!(changes::settings, Request),
+        test!(changes::settings, Edit).extra(),
+        test!(changes::sizes, Request),
+        test!(changes::sizes, Edit).extra(),
+        test!(changes::upgrade, Request),
+        test!(changes::upgrade, Edit).extra(),
+        test!(changes::exposure),
+        test!(changes::password),
+        test!(members::switchover_and_restart),
+        test!(members::scaling, Request),
+        test!(members::scaling, Edit).extra(),
+        test!(members::rebuild),
+        test!(interruptions::stop_and_start, Request),
+        test!(interruptions::stop_and_start, Edit).extra(),
+        test!(interruptions::all_pods_deleted_and_then_the_cluster),
+        test!(interruptions::bad_change_and_revert),
+        test!(interruptions::node_loss).alone(),
+    ]
+}
+
+/// Each change of the spec can be made both ways.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Request,
+    Edit,
+}
+
+impl Way {
+    async fn change<E: Engine>(
+        self,
+        db: &Database<E>,
+        request: Request,
+        edits: &[(&str, Value)],
+    ) -> Result<()> {
+        if self == Self::Request {
+            return db.operate(request).await;
+        }
+        for (field, value) in edits {
+            db.edit(field, value.clone()).await?;
+        }
+        db.at_rest().await
+    }
+}
+
+async fn started<E: Engine>(site: &Site, manifest: Manifest) -> Result<(Database<E>, Writer)> {
+    let db = site.create_of(&manifest).await?;
+    db.running().await?;
+    let writer = Writer::start(&db).await?;
+    writer.more(20).await?;
+    Ok((db, writer))
+}

@@ -1,0 +1,155 @@
+//! One pass over an OpsRequest, which makes at most one write.
+
+use std::{sync::Arc, time::Duration};
+
+use ballast_api::{
+    kubeblocks::Cluster,
+    operations::{OpsRequest, OpsStatus, tidy},
+};
+use ballast_plan::operation::{self, Observed, Write};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{DeleteParams, Patch, PatchParams, Preconditions},
+};
+use serde_json::json;
+use tracing::Instrument;
+
+use crate::{
+    Operator,
+    api::{self, Error, call},
+    cache::key_of,
+    cluster,
+    watches::Guarded,
+};
+
+pub async fn pass(
+    operator: Arc<Operator>,
+    trigger: Arc<Guarded<OpsRequest>>,
+) -> Result<Option<Duration>, Error> {
+    let (namespace, name) = key_of(&*trigger);
+    let span = tracing::info_span!("request", namespace, name);
+    match operator.caches.requests.get(&namespace, &name).as_ref().map(|guarded| &guarded.0) {
+        Some(Ok(request)) => converge(&operator, request).instrument(span).await,
+        // Its status may hold a script from a newer release, so only one that has none is written to.
+        Some(Err(unreadable)) => {
+            let status = json!({"phase": "Failed", "progress": "-/-", "reason": unreadable.error, "message": unreadable.error});
+            let patch = json!([{"op": "test", "path": "/status", "value": null}, {"op": "add", "path": "/status", "value": status}]);
+            let patch = Patch::<()>::Json(serde_json::from_value(patch).map_err(kube::Error::SerdeError)?);
+            let requests = Api::<Guarded<OpsRequest>>::namespaced(operator.client.clone(), &namespace);
+            match call(requests.patch_status(&name, &PatchParams::default(), &patch)).await {
+                Ok(_) | Err(Error::Kube(kube::Error::Api(_))) => Ok(None),
+                Err(error) => Err(error),
+            }
+        }
+        None => Ok(None),
+    }
+}
+
+/// The requests for one cluster.
+pub fn requests_for(operator: &Operator, namespace: &str, cluster: &str) -> Vec<Arc<OpsRequest>> {
+    let all = operator.caches.requests.starting_with(namespace, "");
+    all.iter()
+        .filter_map(|it| it.0.as_ref().ok())
+        .filter(|it| it.spec.cluster_name == cluster)
+        .cloned()
+        .map(Arc::new)
+        .collect()
+}
+
+async fn converge(operator: &Operator, request: &OpsRequest) -> Result<Option<Duration>, Error> {
+    let (client, (namespace, name)) = (&operator.client, key_of(request));
+    let guarded = operator.caches.clusters.get(&namespace, &request.spec.cluster_name);
+    let cluster = guarded.as_ref().and_then(|guarded| guarded.0.as_ref().ok());
+    let of_cluster = cluster.map(|cluster| cluster::observe(operator, cluster));
+    let mut siblings = requests_for(operator, &namespace, &request.spec.cluster_name);
+    siblings.retain(|other| other.name_any() != name);
+    let plan = operation::plan(&Observed {
+        request,
+        siblings,
+        cluster,
+        components: of_cluster.iter().flat_map(|it| it.own_components()).collect(),
+        existing: of_cluster.as_ref().map(|it| it.existing()).unwrap_or_default(),
+        catalogue: &operator.catalogue,
+        now: Timestamp::now(),
+    });
+    let requests = Api::<OpsRequest>::namespaced(client.clone(), &namespace);
+    match (plan.write, cluster) {
+        (Some(Write::Status(status)), _) => store(operator, request, cluster, &status).await?,
+        (Some(Write::Cluster(edited)), Some(cluster)) => {
+            match edit(operator, request, cluster, &edited).await {
+                Err(error) if error.is_refusal() => {
+                    let status = operation::refused(request, &error.to_string(), Timestamp::now());
+                    store(operator, request, Some(cluster), &status).await?;
+                }
+                Err(error) if !error.is_stale() => {
+                    let status = operation::delayed(request, &error.to_string());
+                    store(operator, request, Some(cluster), &status).await?;
+                    return Err(error);
+                }
+                outcome => outcome?,
+            }
+        }
+        (Some(Write::Adopt), Some(cluster)) => {
+            let owner: Option<OwnerReference> = cluster.owner_ref(&());
+            let labels = json!({"app.kubernetes.io/instance": cluster.name_any(), "operations.kubeblocks.io/ops-type": request.spec.type_});
+            let metadata = json!({"resourceVersion": request.resource_version(), "labels": labels, "ownerReferences": [owner]});
+            call(requests.patch_metadata(
+                &name,
+                &PatchParams::default(),
+                &Patch::Merge(json!({"metadata": metadata})),
+            ))
+            .await?;
+        }
+        (Some(Write::Delete), _) => {
+            let preconditions =
+                Preconditions { uid: request.uid(), resource_version: request.resource_version() };
+            call(requests.delete(&name, &DeleteParams::background().preconditions(preconditions))).await?;
+        }
+        (None | Some(Write::Cluster(_) | Write::Adopt), _) => {}
+    }
+    Ok(plan.recheck)
+}
+
+async fn store(
+    operator: &Operator,
+    request: &OpsRequest,
+    cluster: Option<&Cluster>,
+    status: &OpsStatus,
+) -> Result<(), Error> {
+    let is_turning_point = request.phase() != status.phase;
+    // A cache that has not seen the edit yet would take it for reverted.
+    if let Some(cluster) = cluster.filter(|_| is_turning_point) {
+        api::confirm_current::<Cluster>(&operator.client, cluster.meta()).await?;
+    }
+    operator.caches.requests.written(api::replace_status(&operator.client, request.meta(), status).await?);
+    if is_turning_point {
+        tracing::info!(phase = ?status.phase, "recorded");
+        operator.events.announce_request(request.object_ref(&()), status);
+    }
+    Ok(())
+}
+
+/// Touches only the fields that differ, so that the rest stays exactly as its owner wrote it.
+async fn edit(
+    operator: &Operator,
+    request: &OpsRequest,
+    cluster: &Cluster,
+    edited: &Cluster,
+) -> Result<(), Error> {
+    api::confirm_current::<OpsRequest>(&operator.client, request.meta()).await?;
+    let mut patch = json_patch::diff(&tidy(cluster), &tidy(edited));
+    let unchanged =
+        json!({"op": "replace", "path": "/metadata/resourceVersion", "value": cluster.resource_version()});
+    patch.0.push(serde_json::from_value(unchanged).map_err(kube::Error::SerdeError)?);
+    let (namespace, name) = key_of(cluster);
+    let clusters = Api::<Guarded<Cluster>>::namespaced(operator.client.clone(), &namespace);
+    let outcome = call(clusters.patch(&name, &PatchParams::default(), &Patch::<()>::Json(patch))).await;
+    // A patch that no longer fits is refused as invalid, not as a conflict.
+    if outcome.is_err() {
+        api::confirm_current::<Cluster>(&operator.client, cluster.meta()).await?;
+    }
+    operator.caches.clusters.written(outcome?);
+    Ok(())
+}

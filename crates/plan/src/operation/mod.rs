@@ -1,0 +1,266 @@
+//! One OpsRequest, one write at a time.
+//!
+//! A request is first turned into a script of absolute edits, which is stored. The cluster then gets
+//! the edits and the request's UID in one write, so a crash anywhere applies them exactly once. The
+//! queue is read from the requests themselves: there is no lock that a failed or deleted one could hold.
+
+mod preparation;
+mod progress;
+mod queue;
+mod report;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use ballast_api::{
+    Component, Disposal, Existing, Lowered,
+    kubeblocks::{self, Cluster},
+    labels,
+    operations::{self, Edit, OpsPhase, OpsRequest, OpsStatus, OpsType, Script},
+};
+use ballast_model::{Catalogue, Code, Requests};
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+pub use self::report::{delayed, refused};
+use self::{preparation::Obstacle, progress::Progress};
+
+/// A cluster that was applied together with its request may not have been seen yet.
+const CLUSTER_PATIENCE: Duration = Duration::from_secs(10);
+const EXPANSION_PATIENCE: Duration = Duration::from_secs(30 * 60);
+
+pub struct Observed<'a> {
+    pub request: &'a OpsRequest,
+    /// The other requests for the same cluster.
+    pub siblings: Vec<Arc<OpsRequest>>,
+    pub cluster: Option<&'a Cluster>,
+    pub components: Vec<&'a Component>,
+    pub existing: BTreeMap<String, Existing>,
+    pub catalogue: &'a Catalogue,
+    pub now: Timestamp,
+}
+
+pub enum Write {
+    Status(Box<OpsStatus>),
+    /// Label the request, and make the cluster its owner.
+    Adopt,
+    /// It must fail if the cluster has changed since it was observed.
+    Cluster(Box<Cluster>),
+    Delete,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub write: Option<Write>,
+    /// A deadline passes after this long.
+    pub recheck: Option<Duration>,
+}
+
+/// What a cluster's running requests ask of each of its Components.
+pub fn wishes(requests: &[Arc<OpsRequest>], cluster_uid: &str) -> BTreeMap<String, Requests> {
+    let running = requests.iter().filter(|it| it.phase() == OpsPhase::Running).filter_map(|it| it.script());
+    let mut wishes = BTreeMap::<String, Requests>::new();
+    for (component, goal) in
+        running.filter(|it| it.cluster_uid == cluster_uid && !it.withdrawn).flat_map(|it| &it.goals)
+    {
+        wishes.entry(component.clone()).or_default().include(&goal.requests);
+    }
+    wishes
+}
+
+pub fn plan(observed: &Observed) -> Plan {
+    let request = observed.request;
+    let Some(status) = &request.status else {
+        let first =
+            OpsStatus { progress: "-/-".into(), ticket: request.resource_version(), ..OpsStatus::default() };
+        return observed.store(first);
+    };
+    match (observed.cluster, &status.script) {
+        (Some(cluster), _)
+            if request.owner_references().is_empty() && cluster.metadata.deletion_timestamp.is_none() =>
+        {
+            Plan { write: Some(Write::Adopt), recheck: None }
+        }
+        _ if status.phase.is_final() => observed.expire(status),
+        (_, None) => observed.begin(status),
+        (Some(cluster), Some(script))
+            if cluster.uid().as_ref() == Some(&script.cluster_uid) && !observed.is_going(cluster) =>
+        {
+            match status.phase {
+                OpsPhase::Running if script.failure.is_none() => observed.follow(cluster, status, script),
+                OpsPhase::Running | OpsPhase::Cancelling => observed.take_back(cluster, status, script),
+                _ => observed.apply(cluster, status, script),
+            }
+        }
+        (_, Some(_)) => observed.end(status, OpsPhase::Aborted, "its cluster was deleted"),
+    }
+}
+
+impl Observed<'_> {
+    fn lower(&self, cluster: &Cluster) -> Lowered {
+        kubeblocks::lower(cluster, self.catalogue, &self.existing)
+    }
+
+    fn is_going(&self, cluster: &Cluster) -> bool {
+        cluster.metadata.deletion_timestamp.is_some() && self.lower(cluster).disposal != Disposal::Protected
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.request.spec.cancel == Some(true)
+    }
+
+    /// How much of `length` is left, counted from `start`.
+    fn left(&self, start: Timestamp, length: Duration) -> Option<Duration> {
+        let passed = Duration::try_from(self.now.duration_since(start)).unwrap_or_default();
+        length.checked_sub(passed).filter(|left| !left.is_zero())
+    }
+
+    fn expire(&self, status: &OpsStatus) -> Plan {
+        let spec = &self.request.spec;
+        let ttl = match status.phase {
+            OpsPhase::Succeed => spec.ttl_seconds_after_succeed,
+            _ => spec.ttl_seconds_after_unsuccessful_completion,
+        };
+        let Some((ttl, ended)) = seconds(ttl).zip(status.completion_timestamp.as_ref()) else {
+            return Plan::default();
+        };
+        let recheck = self.left(ended.0, ttl);
+        Plan { write: (recheck.is_none() && !queue::is_awaited(self)).then_some(Write::Delete), recheck }
+    }
+
+    fn begin(&self, status: &OpsStatus) -> Plan {
+        if self.is_cancelled() {
+            return self.end(status, OpsPhase::Cancelled, "it was cancelled before it began");
+        }
+        if let Some(refusal) =
+            operations::validate(&self.request.spec).iter().find(|it| it.code == Code::InvalidSpec)
+        {
+            return self.end(status, OpsPhase::Failed, &refusal.to_string());
+        }
+        match queue::turn(self) {
+            queue::Turn::Now => {}
+            queue::Turn::After(why) => return self.wait(status.clone(), Some(why)),
+            queue::Turn::Never(why) => return self.end(status, OpsPhase::Cancelled, &why),
+        }
+        let started = status.start_timestamp.clone().unwrap_or(self.moment());
+        let status = OpsStatus { start_timestamp: Some(started.clone()), ..status.clone() };
+        let deadline = seconds(self.request.spec.pre_condition_deadline_seconds).unwrap_or_default();
+        let (why, patience) = match self.cluster.map(|cluster| preparation::script(self, cluster)) {
+            Some(Ok(script)) => {
+                return self
+                    .wait(OpsStatus { phase: OpsPhase::Creating, script: Some(script), ..status }, None);
+            }
+            Some(Err(Obstacle::Invalid(why))) => return self.end(&status, OpsPhase::Failed, &why),
+            Some(Err(Obstacle::NotNow(why))) => (why, deadline),
+            Some(Err(Obstacle::Unseen(why))) => (why, deadline.max(CLUSTER_PATIENCE)),
+            None => (
+                format!("there is no cluster {:?}", self.request.spec.cluster_name),
+                deadline.max(CLUSTER_PATIENCE),
+            ),
+        };
+        match self.left(started.0, patience) {
+            Some(left) => Plan { recheck: Some(left), ..self.wait(status, Some(why)) },
+            None => self.end(&status, OpsPhase::Failed, &why),
+        }
+    }
+
+    fn apply(&self, cluster: &Cluster, status: &OpsStatus, script: &Script) -> Plan {
+        let uid = self.request.uid().unwrap_or_default();
+        let applied = cluster.annotations().get(labels::APPLIED).map_or("", String::as_str).split(',');
+        if script.edits.is_empty() || applied.clone().any(|it| it == uid) {
+            let cluster_generation = cluster.metadata.generation;
+            return self
+                .wait(OpsStatus { phase: OpsPhase::Running, cluster_generation, ..status.clone() }, None);
+        }
+        let is_as_prepared = script.edits.iter().all(|edit| edit.found_in(cluster) == edit.before);
+        // Replacing the whole cluster can keep the edits and drop the annotation.
+        let has_edits = script.edits.iter().all(|edit| edit.found_in(cluster) == edit.after);
+        let Some(mut edited) =
+            operations::apply(cluster, &script.edits).filter(|_| is_as_prepared || has_edits)
+        else {
+            return self.store(OpsStatus { phase: OpsPhase::Pending, script: None, ..status.clone() });
+        };
+        let is_unfinished = |uid: &&str| {
+            self.siblings.iter().any(|it| it.uid().as_deref() == Some(uid) && !it.phase().is_final())
+        };
+        let uids: Vec<&str> = applied.filter(is_unfinished).chain([uid.as_str()]).collect();
+        edited.annotations_mut().insert(labels::APPLIED.into(), uids.join(","));
+        Plan { write: Some(Write::Cluster(edited.into())), recheck: None }
+    }
+
+    fn follow(&self, cluster: &Cluster, status: &OpsStatus, script: &Script) -> Plan {
+        if let Some(why) = queue::superseded(self, script) {
+            return self.end(status, OpsPhase::Aborted, &why);
+        }
+        if let Some(edit) = script.edits.iter().find(|edit| edit.found_in(cluster) != edit.after) {
+            return self.end(status, OpsPhase::Failed, &report::reverted(edit, cluster));
+        }
+        if self.is_cancelled() && self.can_take_back(cluster, script) {
+            let cancel_timestamp = Some(self.moment());
+            return self.store(OpsStatus { phase: OpsPhase::Cancelling, cancel_timestamp, ..status.clone() });
+        }
+        let (status, progress) = progress::measure(self, cluster, status, script);
+        let rewritten = |script| self.store(OpsStatus { script: Some(script), ..status.clone() });
+        // An edit can come to be refused after it was made, as when a new cluster's data gets its version.
+        let refusal =
+            Self::without_edits(cluster, script).and_then(|it| preparation::new_refusal(self, &it, cluster));
+        match refusal.map_or(progress, |it| Progress::Failed(it.to_string())) {
+            Progress::Done => return self.end(&status, OpsPhase::Succeed, ""),
+            Progress::Fulfilled => return rewritten(Script { withdrawn: true, ..script.clone() }),
+            Progress::Failed(why) => {
+                return rewritten(Script { withdrawn: true, failure: Some(why), ..script.clone() });
+            }
+            Progress::Pointless(why) => return self.end(&status, OpsPhase::Aborted, &why),
+            Progress::Underway => {}
+        }
+        let (limit, ending) = match seconds(self.request.spec.timeout_seconds) {
+            None if self.request.spec.type_ == OpsType::VolumeExpansion => {
+                (Some(EXPANSION_PATIENCE), OpsPhase::Failed)
+            }
+            limit => (limit, OpsPhase::Aborted),
+        };
+        match limit.map(|limit| (limit, self.left(script.written, limit))) {
+            Some((limit, None)) => self.end(&status, ending, &report::timed_out(limit, script, cluster)),
+            deadline => Plan {
+                recheck: deadline.and_then(|(_, left)| left),
+                ..self.wait(status, self.remark(script))
+            },
+        }
+    }
+
+    fn remark(&self, script: &Script) -> Option<String> {
+        let kind = self.request.spec.type_;
+        match () {
+            () if self.is_cancelled() => Some(format!("this {kind:?} cannot be taken back, so it goes on; delete it to stop waiting")),
+            () if script.generation != self.request.metadata.generation => Some("it was edited after it began, and goes on as it was; only timeouts, TTLs and cancel can change".into()),
+            () => None,
+        }
+    }
+
+    /// The cluster without those of the request's edits that it still has. `None` if it has none.
+    fn without_edits(cluster: &Cluster, script: &Script) -> Option<Cluster> {
+        let present = script.edits.iter().filter(|edit| edit.found_in(cluster) == edit.after);
+        let reversed: Vec<Edit> = present.map(Edit::reversed).collect();
+        operations::apply(cluster, &reversed).filter(|_| !reversed.is_empty())
+    }
+
+    fn can_take_back(&self, cluster: &Cluster, script: &Script) -> bool {
+        let is_valid = |undone: Cluster| preparation::new_refusal(self, cluster, &undone).is_none();
+        self.request.spec.type_ != OpsType::VolumeExpansion
+            && Self::without_edits(cluster, script).is_none_or(is_valid)
+    }
+
+    fn take_back(&self, cluster: &Cluster, status: &OpsStatus, script: &Script) -> Plan {
+        match (Self::without_edits(cluster, script), &script.failure) {
+            (Some(undone), _) => Plan { write: Some(Write::Cluster(undone.into())), recheck: None },
+            (None, Some(why)) => self.end(status, OpsPhase::Failed, why),
+            (None, None) => {
+                self.end(status, OpsPhase::Cancelled, "it was cancelled; the spec is as it was before")
+            }
+        }
+    }
+}
+
+/// Zero means the same as nothing.
+fn seconds(count: Option<u32>) -> Option<Duration> {
+    count.filter(|count| *count > 0).map(|count| Duration::from_secs(count.into()))
+}

@@ -1,0 +1,74 @@
+//! Rebuilding members, and trying settings on them.
+
+use ballast_plan::appointed::{can_do_without, member_blocker, settings_blockers};
+
+use super::*;
+
+fn whole(record: &Record) -> View {
+    view(record, &[("a", serving(&["b", "c"], &[])), ("b", STANDBY), ("c", STANDBY)])
+}
+
+#[test]
+fn a_volume_is_kept_until_the_witnesses_that_stay_have_caught_up() {
+    let mut assignment = record(Office::Held).assignment;
+    assignment.outgoing.push(assignment.witnesses.clone());
+    assignment.witnesses.members.remove(&id("b"));
+    assert!(!can_do_without(&"b".into(), &assignment, Durability::Required));
+    assignment.outgoing.clear();
+    assert!(can_do_without(&"b".into(), &assignment, Durability::Required));
+    assert!(!can_do_without(&"c".into(), &assignment, Durability::Preferred));
+}
+
+#[test]
+fn under_required_a_member_that_is_to_be_rebuilt_lets_its_successor_open() {
+    let mut record = record(Office::Held);
+    record.assignment.witnesses.members.clear();
+    let mut view = view(&record, &[("a", serving(&["b"], &[])), ("b", STANDBY)]);
+    view.durability = Durability::Required;
+    view.departing.insert("b".into(), Cause::MemberRebuilt);
+    assert!(decide(Some(&record), &view).record.unwrap().assignment.is_witness(&id("b")));
+}
+
+#[test]
+fn a_replica_that_is_stopping_is_awaited_though_the_primary_lists_it() {
+    let record = record(Office::Held);
+    let mut view = whole(&record);
+    let mut code = |state| {
+        heard(&mut view, "b").report.state = state;
+        let report = &view.heard[&"b".into()].report;
+        member_blocker(&"b".into(), report, Some(&record.assignment), &view).map(|it| it.code)
+    };
+    assert_eq!([code(STANDBY), code(State::Starting)], [None, Some(Code::EngineStarting)]);
+}
+
+#[test]
+fn accepted_settings_are_awaited_until_each_member_has_answered_to_them() {
+    let mut record = record(Office::Held);
+    let mut view = whole(&record);
+    view.heard.values_mut().for_each(|heard| heard.report.uptake = Uptake::InForce);
+    assert_eq!(settings_blockers(&record, &view), []);
+    view.settings.parameters.insert("size".into(), "2".into());
+    record.assignment.settings.accepted = view.settings.parameters.clone();
+    assert_eq!(settings_blockers(&record, &view).len(), 3);
+}
+
+#[test]
+fn parameters_are_not_proved_on_a_new_pod_for_old_ones_to_boot_with() {
+    let record = record(Office::Held);
+    let mut view = whole(&record);
+    view.settings.parameters.insert("library".into(), "new".into());
+    let canary = |view: &View| {
+        let trial = decide(Some(&record), view).record.unwrap().assignment.settings.trial;
+        trial.map(|it| it.member.to_string())
+    };
+    assert_eq!(canary(&view).unwrap(), "c");
+
+    view.settings.left_old.insert("b".into());
+    assert_eq!(canary(&view).unwrap(), "b");
+
+    view.settings.outdated = std::mem::take(&mut view.settings.left_old);
+    assert_eq!(canary(&view), None, "the rollout goes first");
+    heard(&mut view, "c").report.failure =
+        Some(Failure { action: "start".into(), evidence: "no library".into(), trouble: Trouble::Engine });
+    assert_eq!(canary(&view).unwrap(), "c", "the old parameters may be what halts it");
+}

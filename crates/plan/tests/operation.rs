@@ -1,0 +1,84 @@
+#![cfg(test)]
+//! The rules of the queue. The simulation checks whole requests.
+
+use std::sync::Arc;
+
+use ballast_api::operations::{DEPENDS_ON, OpsPhase, OpsRequest, Script};
+use ballast_plan::operation::{Observed, Write, plan};
+use jiff::Timestamp;
+use kube::ResourceExt;
+use serde_json::json;
+
+fn request(name: &str, ticket: u32, phase: OpsPhase) -> OpsRequest {
+    let ended = phase.is_final().then_some(Timestamp::UNIX_EPOCH);
+    let request = json!({
+        "metadata": {"name": name},
+        "spec": {"clusterName": "pg", "type": "Stop", "ttlSecondsAfterSucceed": 1},
+        "status": {"phase": phase, "ticket": ticket.to_string(), "completionTimestamp": ended},
+    });
+    serde_json::from_value(request).unwrap()
+}
+
+fn after(dependency: &str, mut request: OpsRequest) -> OpsRequest {
+    request.annotations_mut().insert(DEPENDS_ON.into(), dependency.into());
+    request
+}
+
+/// With no cluster, one whose turn has come says just that.
+fn outcome(request: &OpsRequest, sibling: &OpsRequest) -> String {
+    let observed = Observed {
+        request,
+        siblings: vec![Arc::new(sibling.clone())],
+        cluster: None,
+        components: vec![],
+        existing: Default::default(),
+        catalogue: &Default::default(),
+        now: Timestamp::from_second(100).unwrap(),
+    };
+    match plan(&observed).write {
+        Some(Write::Status(status)) => format!("{:?}: {}", status.phase, status.message.unwrap()),
+        Some(Write::Delete) => "deleted".into(),
+        _ => "left".into(),
+    }
+}
+
+const ITS_TURN: &str = "Pending: there is no cluster \"pg\"";
+
+#[test]
+fn requests_go_in_the_order_of_their_making_and_a_failed_one_holds_nothing() {
+    let (first, second) = (request("z", 9, OpsPhase::Pending), request("a", 10, OpsPhase::Pending));
+    assert_eq!(outcome(&first, &second), ITS_TURN);
+    assert!(outcome(&second, &first).starts_with("Pending: it waits for z"));
+    assert_eq!(outcome(&second, &request("z", 9, OpsPhase::Failed)), ITS_TURN);
+}
+
+#[test]
+fn one_that_depends_on_a_later_one_lets_it_pass() {
+    let (first, second) =
+        (after("b", request("a", 1, OpsPhase::Pending)), request("b", 2, OpsPhase::Pending));
+    assert_eq!(outcome(&second, &first), ITS_TURN);
+    assert!(outcome(&first, &request("b", 2, OpsPhase::Failed)).starts_with("Cancelled: it depends on b"));
+}
+
+#[test]
+fn one_that_another_depends_on_outlives_its_ttl() {
+    let (done, next) = (request("a", 1, OpsPhase::Succeed), request("b", 2, OpsPhase::Pending));
+    assert_eq!(outcome(&done, &next), "deleted");
+    assert_eq!(outcome(&done, &after("a", next)), "left");
+}
+
+/// What a release has stored must open in every later one. Never edit this.
+#[test]
+fn a_script_of_format_1_opens_whole() {
+    let requests = json!({
+        "paused": false, "switchover": {"member": "pg-1", "epoch": 3}, "restart": ["pod-uid"],
+        "rebuild": {"pg-0": {"claim": "claim-uid", "node": "node1"}},
+    });
+    let stored = json!({
+        "format": 1, "clusterUid": "uid", "written": "2026-12-26T08:00:00Z", "generation": 1,
+        "edits": [{"path": ["componentSpecs", "postgresql", "replicas"], "before": 2, "after": 3}],
+        "goals": {"pg": {"requests": requests, "members": ["pg-2"], "services": ["pg-public"]}},
+        "withdrawn": true, "failure": "why",
+    });
+    assert_eq!(json!(serde_json::from_value::<Script>(stored.clone()).unwrap()), stored);
+}

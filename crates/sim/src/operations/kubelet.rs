@@ -1,0 +1,69 @@
+//! Makes one member's pod and claim match its node, and the other way round.
+
+use k8s_openapi::api::core::v1::{
+    ContainerState, ContainerStateRunning, ContainerStatus, PodCondition, PodStatus,
+};
+use kube::ResourceExt;
+
+use super::store::edit;
+use crate::world::World;
+
+impl World {
+    /// Returns whether an agent should run.
+    pub fn sync_pod(&mut self, index: usize) -> bool {
+        let (name, now) = (self.nodes[index].name.to_string(), self.now);
+        let readiness = self.nodes[index].agent.as_ref().map(|agent| agent.member.is_ready(now));
+        let (claim, store) = (format!("data-{name}"), self.store());
+        let is_deleted = store
+            .pods
+            .iter()
+            .find(|pod| pod.name_any() == name)
+            .map(|pod| pod.metadata.deletion_timestamp.is_some());
+        edit(&mut store.claims, &claim, |claim| {
+            let spec = claim.spec.get_or_insert_default();
+            spec.volume_name = Some("volume".into());
+            claim.status.get_or_insert_default().capacity =
+                spec.resources.as_ref().and_then(|it| it.requests.clone());
+        });
+        edit(&mut store.pods, &name, |pod| {
+            let spec = pod.spec.get_or_insert_default();
+            spec.node_name = Some("node".into());
+            let state = ContainerState {
+                running: readiness.map(|_| ContainerStateRunning::default()),
+                ..Default::default()
+            };
+            let container = ContainerStatus {
+                name: spec.containers[0].name.clone(),
+                resources: spec.containers[0].resources.clone(),
+                state: Some(state),
+                ..Default::default()
+            };
+            let ready = PodCondition {
+                type_: "Ready".into(),
+                status: if readiness == Some(true) { "True" } else { "False" }.into(),
+                ..Default::default()
+            };
+            pod.status = Some(PodStatus {
+                conditions: Some(vec![ready]),
+                container_statuses: Some(vec![container]),
+                ..Default::default()
+            });
+        });
+        match is_deleted {
+            Some(true) if readiness.is_none() => {
+                store.pods.retain(|pod| pod.name_any() != name);
+                self.operators[0].forget(index);
+            }
+            None if store
+                .claims
+                .extract_if(.., |it| it.name_any() == claim && it.metadata.deletion_timestamp.is_some())
+                .count()
+                > 0 =>
+            {
+                self.nodes[index].volume = None;
+            }
+            _ => {}
+        }
+        is_deleted == Some(false)
+    }
+}
