@@ -166,6 +166,15 @@ fn each_way_that_a_pod_fails_is_named_in_its_sources_words() {
 }
 
 #[test]
+fn a_failed_pull_is_named_from_its_event_alone() {
+    let fixture = Fixture::new();
+    let mut observed = fixture.created(json!({}));
+    let note = group::Note { warning: true, reason: "Failed".into(), message: "Error: ErrImagePull".into() };
+    observed.notes.insert("pg-postgresql-0".into(), note);
+    assert_eq!(plan(&observed).status.summary.blockers[0].code, Code::ImagePullFailed);
+}
+
+#[test]
 fn new_chart_images_replace_only_pods_that_cannot_pull_their_own() {
     let (before, mut after) = (Fixture::new(), Fixture::new());
     after.catalogue.registry = Some("mirror.example".into());

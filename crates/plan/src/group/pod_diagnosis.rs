@@ -109,6 +109,8 @@ fn setup_code(reason: &str, message: &str) -> Code {
     match reason {
         _ if lacks_secret => Code::SecretMissing,
         "FailedMount" | "FailedAttachVolume" | "FailedMapVolume" => Code::MountFailed,
+        // Its Event can come long before the pod's status.
+        "Failed" if message.contains("pull image") || message.contains("ImagePull") => Code::ImagePullFailed,
         "NetworkNotReady" => Code::PodNetworkDown,
         "FailedCreatePodSandBox" if message.contains("network") => Code::PodNetworkDown,
         _ => Code::PodSetupFailed,

@@ -1,13 +1,13 @@
 //! How far a request is. It is read from the status of the cluster and its Components, so they cannot disagree.
 
 use ballast_api::{
-    Component, ComponentSpec, Phase, Quantity,
+    Component, ComponentSpec, Phase, Quantity, Summary,
     kubeblocks::{Cluster, text},
     operations::{
         ComponentProgress, Goal, OpsRequestSpec, OpsStatus, OpsType, ProgressDetail, Script, StepStatus, each,
     },
 };
-use ballast_model::{Code, MemberName, Requests};
+use ballast_model::{Code, MemberName, Requests, Severity};
 use kube::ResourceExt;
 
 use super::{
@@ -172,7 +172,11 @@ impl Gauge<'_> {
     /// Growing a volume, exposing a Service and moving the primary are done however the rest stands.
     /// The others wait for work under way, but not for a fault that is none of theirs.
     fn is_settled(&self) -> bool {
-        let is_at_rest = |phase| matches!(phase, Phase::Running | Phase::Abnormal | Phase::Stopped);
+        // A fault keeps a Component in Creating or Starting, too, though it serves.
+        let is_at_rest = |own: &Summary| {
+            matches!(own.phase, Phase::Running | Phase::Stopped)
+                || (own.worst() == Some(Severity::Fault) && own.is_true("Available"))
+        };
         let status = self
             .cluster
             .status
@@ -182,11 +186,10 @@ impl Gauge<'_> {
             status.and_then(|status| status.components.get(&self.component.spec.short_name));
         matches!(self.request.type_, OpsType::VolumeExpansion | OpsType::Expose | OpsType::Switchover)
             || self.component.current_summary().zip(as_the_cluster_says).is_some_and(|(own, said)| {
-                is_at_rest(own.phase)
+                is_at_rest(own)
                     && said.phase == own.phase
                     && (said.up_to_date
-                        || status
-                            .is_some_and(|it| it.summary.worst() == Some(ballast_model::Severity::Fault)))
+                        || status.is_some_and(|it| it.summary.worst() == Some(Severity::Fault)))
             })
     }
 }

@@ -55,7 +55,8 @@ impl World {
             let summary = store.cluster.status.clone().unwrap_or_default().summary;
             let unfinished = store.requests.iter().find(|request| !request.phase().is_final());
             // A refused parameter stays in the spec if its request was deleted or timed out first.
-            let only_refuses = summary.phase == Phase::Abnormal
+            let only_refuses = summary.is_true("Available")
+                && summary.worst() == Some(ballast_model::Severity::Fault)
                 && summary.blockers.iter().all(|it| {
                     it.code == ballast_model::Code::ParametersRefused
                         || it.severity() == ballast_model::Severity::Notice

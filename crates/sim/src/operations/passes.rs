@@ -6,7 +6,7 @@ use ballast_api::{
     PasswordRecipe, Phase, kubeblocks,
     operations::{OpsPhase, OpsRequest, OpsType},
 };
-use ballast_model::Password;
+use ballast_model::{Password, Severity};
 use ballast_plan::{
     cluster::{self, Identity, Mint},
     group::{self, Agent},
@@ -150,7 +150,10 @@ impl World {
                     .iter()
                     .all(|pod| pod.uid().is_some_and(|uid| !goal.requests.restart.contains(&uid)))
             }),
-            _ => matches!(phase, Some(Phase::Running | Phase::Stopped | Phase::Abnormal)),
+            _ => {
+                matches!(phase, Some(Phase::Running | Phase::Stopped))
+                    || store.cluster.status.iter().any(|it| it.summary.worst() == Some(Severity::Fault))
+            }
         };
         if has_edits && agrees {
             Ok(())
