@@ -17,7 +17,7 @@ pub use blueprint::{Blueprint, Disposal, Existing, Lowered, Retention};
 pub use component::{
     AccountSpec, ClaimTemplate, Component, ComponentSpec, ComponentStatus, InstanceTemplate, LetterCase,
     MemberStatus, Naming, PasswordRecipe, PodInputs, Rollout, Scheduling, SecretKey, ServiceSpec,
-    ServiceStatus, Shape,
+    ServiceStatus, Shape, Shard,
 };
 pub use quantity::{Quantity, Resources};
 pub use schema::Opaque;

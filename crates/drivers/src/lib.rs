@@ -4,10 +4,10 @@ pub mod files;
 pub mod postgresql;
 mod process;
 
-use std::{io, path::PathBuf};
+use std::{io, path::PathBuf, time::Duration};
 
 use ballast_member::{Configuration, Data, Outcome, Probe, Step};
-use ballast_model::{Incarnation, Password, Progress, protocol::Account};
+use ballast_model::{Assignment, Circle, Incarnation, Password, Progress, Reign, protocol::Account};
 use tokio::sync::watch;
 
 /// What does not change while an agent runs.
@@ -20,9 +20,15 @@ pub struct Environment {
 /// What a step may need besides its own arguments.
 #[derive(Clone)]
 pub struct Context {
+    /// As it is on the volume.
+    pub assignment: Option<Assignment>,
+    /// Absent until this agent has heard the operator.
+    pub circle: Option<Circle>,
     pub replication_password: Option<Password>,
     pub accounts: Vec<Account>,
     pub disabled_accounts: Vec<String>,
+    /// How long a replaced password goes on working, in engines that let an account have two.
+    pub password_overlap: Duration,
     /// For a server that the step starts.
     pub configuration: Configuration,
     pub progress: watch::Sender<Progress>,
@@ -37,7 +43,11 @@ pub trait Driver {
 
     fn perform(&mut self, step: &Step, context: &Context) -> impl Future<Output = Outcome>;
 
-    fn probe(&mut self) -> impl Future<Output = Probe>;
+    fn probe(&mut self, context: &Context) -> impl Future<Output = Probe>;
+
+    fn reign(&self) -> Option<Reign> {
+        None
+    }
 
     /// Returns when the server's process ends, and never if there is none.
     fn exited(&mut self) -> impl Future<Output = ()>;

@@ -1,16 +1,35 @@
 //! The built-in engines, as data. Their drivers are in `ballast-drivers`.
 
+mod mysql;
 mod postgresql;
+mod redis;
 
-use ballast_model::Catalogue;
+use ballast_model::{Catalogue, Reserved};
+
+const MIB: u64 = 1 << 20;
 
 /// Every built-in engine, with its upstream images.
 pub fn catalogue() -> Catalogue {
     Catalogue {
-        definitions: vec![postgresql::definition()],
-        topologies: postgresql::topologies(),
+        definitions: vec![
+            postgresql::definition(),
+            mysql::definition(),
+            redis::server(),
+            redis::sentinel(),
+            redis::shard(),
+        ],
+        topologies: [postgresql::topologies(), mysql::topologies(), redis::topologies()].concat(),
+        unsupported: [mysql::unsupported(), redis::unsupported()].concat(),
         ..Catalogue::default()
     }
+}
+
+fn words(text: &str) -> Vec<String> {
+    text.split_whitespace().map(String::from).collect()
+}
+
+fn reserved(names: &str, values: &str, why: &str) -> Reserved {
+    Reserved { names: words(names), values: words(values), why: why.into() }
 }
 
 #[cfg(test)]

@@ -1,14 +1,15 @@
 use std::collections::BTreeMap;
 
 use ballast_model::{
-    AccountDefinition, Definition, Engine, Port, Privilege, Release, Reserved, Role, ServiceDefinition,
-    Topology, Version,
+    AccountDefinition, Decider, Definition, Engine, Port, Privilege, Release, Reserved, Role,
+    ServiceDefinition, Topology, Version,
 };
+
+use crate::{MIB, reserved};
 
 const NAME: &str = "postgresql";
 const DATA_PATH: &str = "/home/postgres/pgdata";
 const SOCKET_PATH: &str = "/var/run/postgresql";
-const MIB: u64 = 1 << 20;
 
 /// The versions that KubeBlocks manifests name. Their third part is not PostgreSQL's.
 const VERSIONS: [[u32; 3]; 14] = [
@@ -53,9 +54,6 @@ fn release(version @ [major, minor, _]: [u32; 3]) -> Release {
 }
 
 fn reserved_parameters() -> Vec<Reserved> {
-    let words = |text: &str| text.split_whitespace().map(String::from).collect();
-    let reserved =
-        |names, values, why: &str| Reserved { names: words(names), values: words(values), why: why.into() };
     vec![
         reserved("synchronous_standby_names", "", "it follows the witnesses; set durability instead"),
         reserved(
@@ -107,6 +105,10 @@ pub fn definition() -> Definition {
         name: NAME.into(),
         engine: Engine::Postgresql,
         releases: VERSIONS.map(release).into(),
+        decider: Decider::Ballast,
+        watches: None,
+        can_be_synchronous: true,
+        shards: None,
         container: NAME.into(),
         ports: vec![Port { name: "tcp-postgresql".into(), number: 5432 }],
         uri_scheme: NAME.into(),
@@ -119,9 +121,11 @@ pub fn definition() -> Definition {
         min_storage_bytes: 256 * MIB,
         max_replicas: 16,
         services: vec![
-            ServiceDefinition { suffix: NAME.into(), role: Role::Primary },
-            ServiceDefinition { suffix: "ro".into(), role: Role::Secondary },
+            ServiceDefinition { suffix: NAME.into(), role: Some(Role::Primary) },
+            ServiceDefinition { suffix: "ro".into(), role: Some(Role::Secondary) },
         ],
+        announced_services: Vec::new(),
+        known_as_env: None,
         accounts: ACCOUNTS.map(|(name, privilege)| AccountDefinition { name: name.into(), privilege }).into(),
         env: BTreeMap::from([
             ("PGDATA".into(), format!("{DATA_PATH}/pgroot/data")),
@@ -129,6 +133,7 @@ pub fn definition() -> Definition {
             ("PGHOST".into(), SOCKET_PATH.into()),
         ]),
         reserved_parameters: reserved_parameters(),
+        config_file: "postgresql.conf".into(),
         client: vec!["psql".into()],
         refused_env: BTreeMap::from([("PG_MODE".into(), "standby clusters are not supported".into())]),
         inert_env: PATRONI_STORE_ENV.map(|name| (name.to_owned(), needs_no_store.to_owned())).into(),

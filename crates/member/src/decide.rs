@@ -43,6 +43,10 @@ impl Member {
         let must_fence = self.may_be_primary() && !self.has_authority(assignment, now);
         match step {
             Step::Stop(Shutdown::Immediate) | Step::Detach | Step::Locate => false,
+            // Whom the engine elects meanwhile changes nothing about these.
+            _ if *duty == Duty::Attend && self.duty() == Duty::Attend => {
+                self.is_leaving(now) && !matches!(step, Step::Stop(_) | Step::Attend)
+            }
             Step::Stop(Shutdown::Clean) => self.may_be_primary() && (deposed || must_fence),
             Step::Await(acks) if *acks != Acks::of(assignment) => true,
             _ => deposed || must_fence || *duty != self.duty() || self.is_leaving(now),
@@ -65,6 +69,7 @@ impl Member {
         };
         let linger = match (self.duty(), &self.server) {
             (Duty::Lead, Server::Primary(primary)) if !primary.followers.is_empty() => PRIMARY_LINGER,
+            (Duty::Attend, Server::Elector(elector)) if elector.has_followers => PRIMARY_LINGER,
             // The election is quickest, and loses nothing even when asynchronous, with this member's answer.
             (Duty::Yield | Duty::Fence, _) => PRIMARY_LINGER,
             (Duty::Follow, Server::Standby(_)) if assignment.is_witness(&self.id) => WITNESS_LINGER,
@@ -95,12 +100,32 @@ impl Member {
             Duty::Idle | Duty::Yield => self.stop(Shutdown::Clean),
             Duty::Found => (self.data == Data::None && self.has_credentials).then_some(Step::Initialize),
             Duty::Fence => self.fence(),
-            Duty::Lead | Duty::Follow if self.is_told_to_restart(assignment) && !self.server.is_stopped() => {
+            Duty::Lead | Duty::Follow | Duty::Attend
+                if self.is_told_to_restart(assignment) && !self.server.is_stopped() =>
+            {
                 Some(Step::Stop(Shutdown::Clean))
             }
             Duty::Lead => self.lead(assignment, now),
             Duty::Follow => self.follow(assignment, now),
+            Duty::Attend => self.attend(assignment, now),
         }
+    }
+
+    /// For a server that keeps accounts of its own.
+    pub(crate) fn accounts(&self) -> Option<Step> {
+        (self.has_credentials && self.accounts_drifted).then_some(Step::ApplyAccounts)
+    }
+
+    /// A primary that may have lost writes would erase them from its replicas too. While one of those
+    /// may be alive, it asks for an election instead of starting.
+    pub(crate) fn must_stand_down(&self, assignment: &Assignment, now: Duration) -> bool {
+        let patience = assignment.suspect_after();
+        let mut candidates = assignment.quorums().flat_map(|it| &it.members).filter(|it| **it != self.id);
+        self.reign.is_some_and(|it| !it.is_whole && it.term == u64::from(assignment.epoch().0))
+            && self.duty() == Duty::Lead
+            && self.server.is_stopped()
+            && candidates
+                .any(|it| now < self.duty_since + patience || self.contact.echoed_within(it, patience, now))
     }
 
     fn stop(&self, shutdown: Shutdown) -> Option<Step> {
@@ -135,6 +160,7 @@ impl Member {
         let may_write =
             leases_over && self.has_authority(assignment, now) && self.may_stop_waiting(assignment, now);
         match &self.server {
+            Server::Stopped if self.must_stand_down(assignment, now) => None,
             Server::Stopped if self.data == Data::Usable && may_write => {
                 Some(Step::Start(Acks::of(assignment)))
             }
@@ -193,7 +219,7 @@ impl Member {
                 let may_tune = standby.pulse == Pulse::Answering && now >= self.duty_since + HEAD_START;
                 return (may_open && !standby.open)
                     .then_some(Step::Open)
-                    .or_else(|| may_tune.then(|| self.tune())?);
+                    .or_else(|| may_tune.then(|| self.accounts().or_else(|| self.tune()))?);
             }
         }
         if let Some(step) = self.fence() {

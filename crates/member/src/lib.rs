@@ -1,4 +1,4 @@
-//! What one member of an appointed group does next, and what it says about itself.
+//! What one member of a group does next, and what it says about itself.
 //!
 //! The agent and the simulation drive the same [`Member`]: they feed it assignments, heartbeats and
 //! results, run the one [`Step`] that it asks for, and pass on its reports. Time is a reading of a
@@ -6,6 +6,7 @@
 
 mod authority;
 mod decide;
+mod elected;
 mod outcome;
 mod report;
 mod server;
@@ -14,7 +15,9 @@ mod tuning;
 
 use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 
-use ballast_model::{Assignment, Failure, Incarnation, MemberId, Office, Position, Progress, Run, Term};
+use ballast_model::{
+    Assignment, Decider, Failure, Incarnation, MemberId, Office, Position, Progress, Reign, Run, Term,
+};
 
 use crate::{authority::Contact, server::Server, tuning::Tuning};
 pub use crate::{
@@ -42,6 +45,8 @@ enum Duty {
     Yield,
     Fence,
     Follow,
+    /// Whatever its engine makes of it.
+    Attend,
 }
 
 #[derive(Clone, Debug)]
@@ -72,6 +77,11 @@ pub struct Member {
     retained: Option<BTreeSet<Incarnation>>,
     has_credentials: bool,
     accounts_applied: bool,
+    /// The server has said that its own accounts are not as they should be.
+    accounts_drifted: bool,
+    reign: Option<Reign>,
+    /// Why the server may not start, and when to ask again.
+    waiting: Option<(String, Duration)>,
     progress: Progress,
     server_version: Option<String>,
     terminating_since: Option<Duration>,
@@ -98,6 +108,9 @@ impl Member {
             retained: None,
             has_credentials: false,
             accounts_applied: false,
+            accounts_drifted: false,
+            reign: None,
+            waiting: None,
             progress: Progress::default(),
             server_version: None,
             terminating_since: None,
@@ -158,6 +171,11 @@ impl Member {
         self.volume_stalled = stalled;
     }
 
+    /// What the driver knows of how the server last stopped.
+    pub fn recall(&mut self, reign: Option<Reign>) {
+        self.reign = reign;
+    }
+
     pub fn data_discarded(&mut self) {
         self.data = Data::None;
     }
@@ -194,6 +212,9 @@ impl Member {
         let Some(assignment) = &self.assignment else { return Duty::Idle };
         let is_primary = assignment.primary == self.id;
         match assignment.office {
+            _ if assignment.decider == Decider::Engine && assignment.is_bootstrapped() => {
+                if assignment.is_member(&self.id) { Duty::Attend } else { Duty::Idle }
+            }
             Office::Vacant => Duty::Fence,
             Office::Founding if is_primary => Duty::Found,
             Office::Held if is_primary => Duty::Lead,

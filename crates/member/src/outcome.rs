@@ -6,7 +6,8 @@ use ballast_model::{Failure, Incarnation, Progress, Term, Trouble};
 
 use crate::{
     Data, Duty, Follower, Health, History, Member, Outcome, Probe, Retry, Shutdown, Step, Upstream,
-    server::{InForce, Link, Primary, Pulse, Server, Standby},
+    elected::BETWEEN_LAUNCHES,
+    server::{Elector, InForce, Link, Primary, Pulse, Server, Standby},
 };
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
@@ -17,7 +18,7 @@ const STALL: Duration = Duration::from_secs(5);
 impl Member {
     /// Records what may be true from the moment that `step` begins.
     pub(crate) fn anticipate(&mut self, step: &Step, now: Duration) {
-        if self.server.is_stopped() && matches!(step, Step::Start(_) | Step::Follow(_)) {
+        if self.server.is_stopped() && matches!(step, Step::Start(_) | Step::Follow(_) | Step::Launch) {
             self.before_starting();
         }
         match step {
@@ -39,7 +40,12 @@ impl Member {
                 }
             }
             // Set now, so that passwords that change while the step runs are applied again.
-            Step::ApplyAccounts => self.accounts_applied = true,
+            Step::ApplyAccounts => (self.accounts_applied, self.accounts_drifted) = (true, false),
+            Step::Attend => {
+                if let Server::Elector(elector) = &mut self.server {
+                    (elector.has_chores, elector.attended_at) = (false, now);
+                }
+            }
             _ => {}
         }
     }
@@ -48,7 +54,7 @@ impl Member {
     pub fn abandon(&mut self, data: Data) {
         self.data = data;
         match self.running.take() {
-            Some((Step::Follow(_) | Step::Rewind(_) | Step::Detach | Step::Open, ..)) => {
+            Some((Step::Follow(_) | Step::Rewind(_) | Step::Detach | Step::Open | Step::Launch, ..)) => {
                 self.server = Server::Uncertain
             }
             Some((Step::ApplyAccounts, ..)) => self.accounts_applied = false,
@@ -67,7 +73,7 @@ impl Member {
             }
             let trouble = match step {
                 Step::Promote(_) if self.blames_trial(&evidence) => return,
-                Step::Compare(..) | Step::Copy(_) | Step::Rewind(_) => Trouble::Replication,
+                Step::Compare(..) | Step::Copy(_) | Step::Rewind(_) | Step::Attend => Trouble::Replication,
                 _ => Trouble::Engine,
             };
             return self.fail(step.describe(), evidence, trouble, now);
@@ -82,6 +88,10 @@ impl Member {
         self.recovered_from(step.describe());
         match (step, outcome, &mut self.server) {
             (Step::Stop(_), ..) => self.stopped(),
+            (Step::Launch, Outcome::Waiting(why), _) => self.waiting = Some((why, now + BETWEEN_LAUNCHES)),
+            (Step::Launch, _, server) => {
+                (*server, self.waiting) = (Server::Elector(Elector::default()), None)
+            }
             (Step::Start(_), Outcome::Started { as_primary: true }, server) => {
                 *server = Server::Primary(Primary::new(term, Pulse::Starting, None));
             }
@@ -110,7 +120,7 @@ impl Member {
 
     /// Whether there is a server to look at.
     pub fn wants_probes(&self) -> bool {
-        matches!(self.server, Server::Standby(_) | Server::Primary(_))
+        matches!(self.server, Server::Standby(_) | Server::Primary(_) | Server::Elector(_))
     }
 
     pub fn probed(&mut self, probe: Probe, now: Duration) {
@@ -119,9 +129,13 @@ impl Member {
             Health::Exited(evidence) | Health::Unresponsive(evidence) if self.blames_trial(evidence) => {
                 return self.server = Server::Uncertain;
             }
-            Health::Standby { .. } | Health::Primary { .. } => self.tuning.server_answered(),
+            Health::Standby { .. } | Health::Primary { .. } | Health::Peer { .. } => {
+                self.tuning.server_answered()
+            }
             _ => {}
         }
+        self.accounts_drifted = probe.accounts_drifted;
+        self.accounts_applied &= !probe.accounts_drifted;
         if probe.drifted {
             self.tuning.reconsider();
         }
@@ -146,8 +160,11 @@ impl Member {
             (Health::Primary { followers, tampered }, Server::Primary(_)) => {
                 self.probed_primary(followers, tampered, now)
             }
+            (Health::Peer { peer, has_followers, has_chores }, Server::Elector(_)) => {
+                self.probed_elector(peer, has_followers, has_chores, now)
+            }
             // Somebody has changed its role by hand.
-            (Health::Standby { .. } | Health::Primary { .. }, server) => {
+            (Health::Standby { .. } | Health::Primary { .. } | Health::Peer { .. }, server) => {
                 *server = Server::Uncertain;
                 self.forget_log();
             }
@@ -216,6 +233,10 @@ impl Member {
         primary.followers = answering
             .filter_map(|member| Some((member.incarnation.clone(), *followers.get(&member.incarnation)?)))
             .collect();
+        self.server_is_well();
+    }
+
+    pub(crate) fn server_is_well(&mut self) {
         self.recovered_from(KEEP_RUNNING);
         self.recovered_from(GET_ANSWER);
     }
@@ -250,6 +271,7 @@ impl Member {
         match &mut self.server {
             Server::Standby(standby) => standby.pulse = pulse,
             Server::Primary(primary) => primary.pulse = pulse,
+            Server::Elector(elector) => elector.pulse = pulse,
             Server::Stopped | Server::Uncertain => {}
         }
     }
@@ -266,7 +288,7 @@ impl Member {
     }
 
     /// A failure stands until the same thing succeeds, so that the steps of a retry do not hide it.
-    fn recovered_from(&mut self, action: &str) {
+    pub(crate) fn recovered_from(&mut self, action: &str) {
         self.retry.take_if(|retry| retry.failure.action == action);
     }
 }

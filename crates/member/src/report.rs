@@ -20,11 +20,12 @@ impl Member {
             state: self.state(now),
             primary_silent: self.is_primary_silent(now),
             terminating: self.terminating_since.is_some(),
-            failure: self.failure(),
+            failure: self.failure(now),
             server_version: self.server_version.clone(),
             uptake: self.uptake(),
             run: self.tuning.run,
             disk: self.tuning.disk,
+            reign: self.reign.filter(|_| self.server.is_stopped()),
         }
     }
 
@@ -49,17 +50,25 @@ impl Member {
                     && standby.streamed_at.is_some_and(|at| now < at + READY_WITHOUT_STREAM)
             }
             Server::Uncertain => matches!(self.running, Some((Step::Promote(_), ..))),
+            Server::Elector(elector) => elector.is_ready(now),
             Server::Stopped => false,
         }
     }
 
-    fn failure(&self) -> Option<Failure> {
+    fn failure(&self, now: Duration) -> Option<Failure> {
         let stall = || Failure {
             action: "write to its volume".into(),
             evidence: "the write hangs".into(),
             trouble: Trouble::Engine,
         };
-        self.volume_stalled.then(stall).or_else(|| Some(self.retry.as_ref()?.failure.clone()))
+        let doubt = || Failure {
+            action: "go on as primary".into(),
+            evidence: "it did not stop cleanly, so a replica may hold more than it does".into(),
+            trouble: Trouble::Engine,
+        };
+        let stands_down = self.assignment.as_ref().is_some_and(|it| self.must_stand_down(it, now));
+        let retried = || Some(self.retry.as_ref()?.failure.clone());
+        self.volume_stalled.then(stall).or_else(retried).or_else(|| stands_down.then(doubt))
     }
 
     fn needs_repair(&self) -> bool {
@@ -92,7 +101,14 @@ impl Member {
             _ if self.volume_stalled => State::Unresponsive,
             _ if self.needs_repair() => State::Diverged,
             _ if self.history == Some(History::Ahead) => State::Ahead,
-            Server::Stopped => State::Stopped,
+            Server::Stopped => {
+                self.waiting.as_ref().map_or(State::Stopped, |(why, _)| State::Waiting(why.clone()))
+            }
+            Server::Elector(elector) => match elector.pulse {
+                Pulse::Unresponsive => State::Unresponsive,
+                Pulse::Starting => State::Starting,
+                Pulse::Answering => State::Peer(elector.peer.clone()),
+            },
             Server::Uncertain if matches!(self.running, Some((Step::Promote(_), ..))) => State::Promoting,
             Server::Uncertain => State::Starting,
             Server::Standby(standby) => match standby.pulse {

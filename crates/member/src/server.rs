@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use ballast_model::{Incarnation, Term};
+use ballast_model::{Incarnation, Peer, Term};
 
 use crate::{Acks, Follower, Upstream};
 
@@ -17,10 +17,23 @@ pub enum Server {
     Uncertain,
     Standby(Standby),
     Primary(Primary),
+    Elector(Elector),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A server of a self-electing group.
+#[derive(Clone, Debug, Default)]
+pub struct Elector {
+    pub pulse: Pulse,
+    pub peer: Peer,
+    pub has_followers: bool,
+    pub has_chores: bool,
+    pub attended_at: Duration,
+    pub worked_at: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Pulse {
+    #[default]
     Starting,
     Answering,
     Unresponsive,

@@ -5,7 +5,7 @@ use std::{
     net::IpAddr,
 };
 
-use ballast_model::{Assignment, Epoch, Incarnation, MemberId, Parameters, Position, Sizes, Uptake};
+use ballast_model::{Assignment, Epoch, Incarnation, MemberId, Parameters, Peer, Position, Sizes, Uptake};
 
 /// What is on the volume.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +90,10 @@ pub enum Step {
     ApplyAccounts,
     /// Have the engine check these settings, reload them and read them back. If it refuses, the server keeps the last.
     Configure(Configuration),
+    /// In a self-electing group: start the server in the place that the engine has for it.
+    Launch,
+    /// In a self-electing group: do the chores that the last probe found.
+    Attend,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -107,7 +111,8 @@ impl Step {
             Self::Initialize => "create the database",
             Self::Copy(_) => "copy the primary's data",
             Self::Rewind(_) => "rewind to the primary's history",
-            Self::Start(_) => "start the server",
+            Self::Start(_) | Self::Launch => "start the server",
+            Self::Attend => "take its place among the others",
             Self::Stop(_) => "stop the server",
             Self::Detach => "stop following the old primary",
             Self::Locate => "find the end of the log",
@@ -151,6 +156,8 @@ pub enum Outcome {
     InForceFrom(u64),
     /// From [`Step::Configure`].
     Configured(Uptake),
+    /// From [`Step::Launch`]: the server may not start yet, for this reason.
+    Waiting(String),
     /// In the engine's own words.
     Failed(String),
 }
@@ -162,13 +169,15 @@ pub struct Probe {
     pub version: Option<String>,
     /// The last answer to [`Step::Configure`] may no longer hold.
     pub drifted: bool,
+    /// Nor may the last [`Step::ApplyAccounts`], or this server keeps accounts of its own and lacks some.
+    pub accounts_drifted: bool,
     /// The kernel has killed one of its processes for want of memory.
     pub starved: bool,
 }
 
 impl From<Health> for Probe {
     fn from(health: Health) -> Self {
-        Self { health, version: None, drifted: false, starved: false }
+        Self { health, version: None, drifted: false, accounts_drifted: false, starved: false }
     }
 }
 
@@ -187,6 +196,14 @@ pub enum Health {
         followers: BTreeMap<Incarnation, Follower>,
         /// Somebody has changed whom it waits for, or dropped what it keeps for a follower.
         tampered: bool,
+    },
+    /// Of a self-electing group.
+    Peer {
+        peer: Peer,
+        /// Some member follows it, and so could relieve it.
+        has_followers: bool,
+        /// It differs from what the assignment and the circle ask.
+        has_chores: bool,
     },
 }
 

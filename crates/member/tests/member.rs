@@ -26,6 +26,8 @@ fn assignment() -> Assignment {
         suspect_after_ms: 2000,
         paused: false,
         settings: Settings::default(),
+        decider: Default::default(),
+        heir: None,
     }
 }
 

@@ -23,6 +23,29 @@ pub enum Durability {
     Async,
 }
 
+/// Who picks a group's primary. It is fixed when the group is founded: a group never has two deciders.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Decider {
+    #[default]
+    Ballast,
+    /// Ballast follows the engine's choice, and routes to it.
+    Engine,
+}
+
+impl Decider {
+    pub fn is_ballast(&self) -> bool {
+        *self == Self::Ballast
+    }
+}
+
+/// Whom Ballast asks a self-electing group to make its primary.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Heir {
+    pub member: MemberId,
+    /// A person has accepted that writes may be lost, so it need not wait for a vote.
+    pub forced: bool,
+}
+
 /// Counts elections. At most one member is ever primary in an epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -90,9 +113,10 @@ pub enum Office {
     /// It creates the first data, and serves nobody.
     Founding,
     Held,
-    /// It shuts down cleanly while the others still follow it.
+    /// It shuts down cleanly while the others still follow it, or has its engine hand over to the heir.
     Yielding,
-    /// Nobody is primary. Every member stops following and reports its position.
+    /// Nobody is primary. Every member stops following and reports its position. In a self-electing
+    /// group: the engine cannot elect anybody by itself, and the heir is to stand.
     Vacant,
 }
 
@@ -118,6 +142,10 @@ pub struct Assignment {
     pub paused: bool,
     #[serde(default, skip_serializing_if = "Settings::is_empty")]
     pub settings: Settings,
+    #[serde(default, skip_serializing_if = "Decider::is_ballast")]
+    pub decider: Decider,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heir: Option<Heir>,
 }
 
 impl Assignment {
@@ -149,6 +177,15 @@ impl Assignment {
 
     pub fn is_member(&self, member: &MemberId) -> bool {
         self.members.get(&member.name) == Some(&member.incarnation)
+    }
+
+    pub fn is_heir(&self, incarnation: &Incarnation) -> bool {
+        self.heir.as_ref().is_some_and(|heir| heir.member.incarnation == *incarnation)
+    }
+
+    /// The primary, unless another member is nominated in its place.
+    pub fn rightful(&self) -> &MemberId {
+        self.heir.as_ref().filter(|_| self.office == Office::Vacant).map_or(&self.primary, |it| &it.member)
     }
 
     pub fn member_ids(&self) -> impl Iterator<Item = MemberId> {

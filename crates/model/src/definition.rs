@@ -1,21 +1,29 @@
 //! An engine as plain data. The planners read nothing else about it.
 
-use std::{collections::BTreeMap, str::FromStr};
+use std::{collections::BTreeMap, ops::RangeInclusive, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Version;
+use crate::{Decider, Version};
 
 /// Which driver an agent runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
     Postgresql,
+    Mysql,
+    Redis,
+    RedisSentinel,
+    RedisCluster,
 }
 
 impl Engine {
     pub fn name(self) -> &'static str {
         match self {
             Self::Postgresql => "postgresql",
+            Self::Mysql => "mysql",
+            Self::Redis => "redis",
+            Self::RedisSentinel => "redis-sentinel",
+            Self::RedisCluster => "redis-cluster",
         }
     }
 }
@@ -28,7 +36,7 @@ impl FromStr for Engine {
     type Err = UnknownEngine;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        [Self::Postgresql]
+        [Self::Postgresql, Self::Mysql, Self::Redis, Self::RedisSentinel, Self::RedisCluster]
             .into_iter()
             .find(|engine| engine.name() == name)
             .ok_or_else(|| UnknownEngine(name.into()))
@@ -40,6 +48,14 @@ pub struct Definition {
     pub name: String,
     pub engine: Engine,
     pub releases: Vec<Release>,
+    /// Who picks the primary, unless another group watches this one.
+    pub decider: Decider,
+    /// The Definition of the group that this one picks a primary for. It has no roles of its own then.
+    pub watches: Option<String>,
+    /// Whether a commit can wait for a replica.
+    pub can_be_synchronous: bool,
+    /// How many shards there may be, if its groups are shards.
+    pub shards: Option<RangeInclusive<u32>>,
     pub container: String,
     /// The first is the one that clients use.
     pub ports: Vec<Port>,
@@ -54,6 +70,10 @@ pub struct Definition {
     pub min_storage_bytes: u64,
     pub max_replicas: u32,
     pub services: Vec<ServiceDefinition>,
+    /// Services that a manifest may turn on, one for each pod. A member then gives its own as its address.
+    pub announced_services: Vec<String>,
+    /// The variable with which a manifest names the group for the engine's clients.
+    pub known_as_env: Option<String>,
     pub accounts: Vec<AccountDefinition>,
     /// For people who run the engine's own clients in the pod.
     pub env: BTreeMap<String, String>,
@@ -62,6 +82,8 @@ pub struct Definition {
     /// Variables that would be wrong to ignore, each with why.
     pub refused_env: BTreeMap<String, String>,
     pub reserved_parameters: Vec<Reserved>,
+    /// What people call the file that parameters would be in.
+    pub config_file: String,
     /// The command that opens the engine's own client in a pod.
     pub client: Vec<String>,
 }
@@ -112,8 +134,10 @@ pub enum Role {
 
 #[derive(Clone, Debug)]
 pub struct ServiceDefinition {
+    /// Empty for a Service that has its component's own name.
     pub suffix: String,
-    pub role: Role,
+    /// Without one it leads to every member.
+    pub role: Option<Role>,
 }
 
 #[derive(Clone, Debug)]
@@ -138,11 +162,25 @@ pub struct Topology {
     pub components: BTreeMap<String, String>,
 }
 
+/// A way to run an engine that manifests may ask for, and that Ballast refuses by name.
+#[derive(Clone, Debug)]
+pub struct Unsupported {
+    pub engine: String,
+    pub topologies: Vec<String>,
+    /// What its `componentDef`s begin with.
+    pub series: Vec<String>,
+    /// Such as "Group Replication".
+    pub what: String,
+    /// The nearest that is supported.
+    pub instead: String,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Catalogue {
     pub definitions: Vec<Definition>,
     /// The first of an engine's is its default.
     pub topologies: Vec<Topology>,
+    pub unsupported: Vec<Unsupported>,
     /// Replaces the registry of every default image.
     pub registry: Option<String>,
     /// Images by Definition and version prefix.

@@ -2,6 +2,7 @@
 
 mod assignment;
 mod blocker;
+mod circle;
 mod definition;
 mod disk;
 mod format;
@@ -12,19 +13,24 @@ pub mod protocol;
 mod record;
 mod report;
 mod settings;
+mod slots;
 mod version;
 
-pub use assignment::{Assignment, Durability, Epoch, Office, Quorum, Stamp, Term};
+pub use assignment::{Assignment, Decider, Durability, Epoch, Heir, Office, Quorum, Stamp, Term};
 pub use blocker::{Blocker, Code, Severity};
+pub use circle::{Circle, Contact, Endpoint, Roster};
 pub use definition::{
     AccountDefinition, Catalogue, Definition, Engine, Port, Privilege, Release, Reserved, Role,
-    ServiceDefinition, Topology,
+    ServiceDefinition, Topology, Unsupported,
 };
 pub use disk::Fullness;
 pub use format::Format;
 pub use identity::{Incarnation, Lineage, MemberId, MemberName};
 pub use password::Password;
 pub use record::{Cause, Election, Rebuild, Record, Requests, Succession, Takeover};
-pub use report::{Failure, Follower, Position, Primary, Progress, Report, State, Trouble, WitnessChange};
+pub use report::{
+    Failure, Follower, Peer, Position, Primary, Progress, Reign, Report, State, Trouble, WitnessChange,
+};
 pub use settings::{Outstanding, Parameters, Refusal, Restart, Run, Settings, Sizes, Trial, Uptake};
+pub use slots::{Move, ShardingRecord, Slots};
 pub use version::Version;

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Assignment, Lineage, MemberId, MemberName, Password, Privilege, Report, Sizes, Term};
+use crate::{Assignment, Circle, Lineage, MemberId, MemberName, Password, Privilege, Report, Sizes, Term};
 
 pub const VERSION: u32 = 1;
 /// Where agents reach the operator, and each other.
@@ -85,6 +85,8 @@ pub struct Orders {
     /// A pod and its claim can grow while it runs.
     #[serde(default)]
     pub sizes: BTreeMap<MemberName, Sizes>,
+    #[serde(default)]
+    pub circle: Option<Circle>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,6 +97,9 @@ pub struct Credentials {
     /// The accounts that may not log in, if they exist.
     #[serde(default)]
     pub disabled: Vec<String>,
+    /// How long a replaced password goes on working, in engines that let an account have two.
+    #[serde(default)]
+    pub overlap: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -24,6 +24,9 @@ pub struct Record {
     pub successions: Vec<Succession>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<Refusal>,
+    /// In a self-electing group: the engine's own count of elections when the primary was last heard.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub engine_term: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,11 +62,12 @@ pub enum Cause {
     SettingsChanged,
     MemberRebuilt,
     ScaledIn,
+    EngineElected,
 }
 
 impl Cause {
     pub fn is_failure(self) -> bool {
-        matches!(self, Self::ServerDown | Self::Unreachable | Self::VolumeLost)
+        matches!(self, Self::ServerDown | Self::Unreachable | Self::VolumeLost | Self::EngineElected)
     }
 }
 

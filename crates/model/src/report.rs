@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Assignment, Epoch, Fullness, Incarnation, Run, Uptake};
+use crate::{Assignment, Epoch, Fullness, Incarnation, Role, Run, Slots, Uptake};
 
 /// The end of a member's log. The order is that of elections: the epoch that wrote the last
 /// record, then the offset.
@@ -35,6 +35,36 @@ pub struct Report {
     pub run: Run,
     #[serde(default)]
     pub disk: Option<Fullness>,
+    #[serde(default)]
+    pub reign: Option<Reign>,
+}
+
+/// Of a server that is stopped, and was primary until then. Only engines that may forget writes keep it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reign {
+    /// The epoch, or a self-electing engine's own count of elections.
+    pub term: u64,
+    /// It stopped cleanly. Otherwise its replicas may hold more than it does, which it would erase from them.
+    pub is_whole: bool,
+}
+
+/// A running member of a self-electing group, in its engine's eyes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Peer {
+    /// Absent until it has its place, and in a group without roles.
+    pub role: Option<Role>,
+    /// The engine's count of elections. Of two that claim to be primary, the higher is right.
+    pub term: u64,
+    /// It does what its role asks: it takes writes, or follows the primary.
+    pub is_working: bool,
+    /// The engine could make it primary unaided.
+    pub is_electable: bool,
+    /// What it owns, as a shard's primary.
+    pub slots: Option<Slots>,
+    /// What keeps it from being all that it should.
+    pub waits_for: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,6 +81,8 @@ pub enum State {
     Ahead,
     Rewinding,
     Stopped,
+    /// Stopped, until this has changed.
+    Waiting(String),
     Starting,
     Unresponsive,
     /// It acknowledges nothing more to any earlier primary, and its log ends here.
@@ -63,6 +95,7 @@ pub enum State {
     /// Appointed, and on its way to being primary.
     Promoting,
     Primary(Primary),
+    Peer(Peer),
 }
 
 impl State {

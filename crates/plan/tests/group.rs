@@ -95,6 +95,7 @@ fn container(state: Value, last_state: Value) -> Value {
 
 fn empty_agent(ordinal: u64) -> Agent {
     let report = Report {
+        reign: None,
         incarnation: ballast_model::Incarnation::from_random(ordinal),
         assignment: None,
         state: State::Empty,

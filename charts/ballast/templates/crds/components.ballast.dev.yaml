@@ -99,6 +99,10 @@ spec:
                       type: string
                     secret:
                       type: string
+                    sharedSecret:
+                      description: The Secret that all shards take the password from.
+                      nullable: true
+                      type: string
                     source:
                       description: The user's own Secret, which the password is copied from.
                       nullable: true
@@ -149,6 +153,12 @@ spec:
                 - name
                 - size
                 type: object
+              decider:
+                description: "Who picks a group's primary. It is fixed when the group is founded: a group never has two deciders."
+                enum:
+                - Ballast
+                - Engine
+                type: string
               definition:
                 type: string
               durability:
@@ -163,6 +173,15 @@ spec:
                   nullable: true
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                type: array
+              knownAs:
+                description: What the engine's clients call it, if not by its own name.
+                nullable: true
+                type: string
+              links:
+                description: The Components whose members this one's work with.
+                items:
+                  type: string
                 type: array
               naming:
                 properties:
@@ -217,6 +236,10 @@ spec:
                 additionalProperties:
                   type: string
                 type: object
+              passwordOverlapSeconds:
+                format: uint32
+                minimum: 0.0
+                type: integer
               pod:
                 nullable: true
                 type: object
@@ -252,6 +275,10 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
+              shard:
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               shortName:
                 description: Its name within the cluster.
                 type: string
@@ -342,9 +369,30 @@ spec:
                 description: Those that are wanted, and those that still have a pod.
                 items:
                   properties:
+                    address:
+                      description: Its pod's.
+                      nullable: true
+                      type: string
                     claimUid:
                       nullable: true
                       type: string
+                    endpoint:
+                      description: What it tells clients and other members.
+                      nullable: true
+                      properties:
+                        host:
+                          type: string
+                        ports:
+                          items:
+                            format: uint16
+                            maximum: 65535.0
+                            minimum: 0.0
+                            type: integer
+                          type: array
+                      required:
+                      - host
+                      - ports
+                      type: object
                     name:
                       description: The name of a member's pod.
                       type: string
@@ -424,6 +472,10 @@ spec:
                   - ready
                   type: object
                 type: array
+              slots:
+                description: What a shard owns, while its primary serves and knows every other member.
+                nullable: true
+                type: string
             type: object
         required:
         - spec

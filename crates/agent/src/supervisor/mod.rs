@@ -13,7 +13,7 @@ use std::{
 use ballast_drivers::{Context, Driver};
 use ballast_member::{Data, Health, Member, Outcome, Reception, Step};
 use ballast_model::{
-    Failure, MemberName, Progress,
+    Circle, Failure, MemberName, Progress,
     protocol::{Beat, Credentials, Echo, Orders, ToAgent},
 };
 use tokio::{
@@ -49,6 +49,7 @@ struct Supervisor {
     outputs: Outputs,
     ticks: Interval,
     addresses: BTreeMap<MemberName, IpAddr>,
+    circle: Option<Circle>,
     /// Orders that wait for the driver to discard its data.
     deferred: Option<Box<Orders>>,
     volume_failure: Option<Failure>,
@@ -65,6 +66,7 @@ impl Supervisor {
                 self.member.data_discarded();
                 self.persist(*orders).await;
             }
+            self.member.recall(driver.reign());
             match self.member.begin(clock::now()) {
                 Some(step) => self.perform(&step, driver).await?,
                 None => self.watch_over(driver).await?,
@@ -73,19 +75,28 @@ impl Supervisor {
         Ok(())
     }
 
-    async fn perform(&mut self, step: &Step, driver: &mut impl Driver) -> anyhow::Result<()> {
-        let context = Context {
+    fn context(&self) -> Context {
+        Context {
+            assignment: self.member.assignment().cloned(),
+            circle: self.circle.clone(),
+            password_overlap: self.credentials.as_ref().map(|it| it.overlap).unwrap_or_default(),
             replication_password: self.volume.stored.replication_password.clone(),
             accounts: self.credentials.iter().flat_map(|it| it.accounts.clone()).collect(),
             disabled_accounts: self.credentials.iter().flat_map(|it| it.disabled.clone()).collect(),
             configuration: self.member.configuration(),
             progress: self.progress_sender.clone(),
-        };
-        let started = Instant::now();
+        }
+    }
+
+    async fn perform(&mut self, step: &Step, driver: &mut impl Driver) -> anyhow::Result<()> {
+        let (context, started) = (self.context(), Instant::now());
         let outcome = self.alongside(driver.perform(step, &context), Member::should_abandon).await?;
         let (what, took) = (step.describe(), started.elapsed());
         match &outcome {
             Some(Outcome::Failed(evidence)) => tracing::warn!(?took, "could not {what}: {evidence}"),
+            // The report says so, and the driver logs its own chores.
+            Some(Outcome::Waiting(_)) => {}
+            Some(_) if *step == Step::Attend => {}
             Some(outcome) => tracing::info!(?took, ?outcome, "done: {what}"),
             None => tracing::info!(?took, "overtaken: {what}"),
         }
@@ -100,13 +111,13 @@ impl Supervisor {
 
     async fn watch_over(&mut self, driver: &mut impl Driver) -> anyhow::Result<()> {
         let pause = (self.changed_at.elapsed() / 10).clamp(QUICKEST_PROBE, SLOWEST_PROBE);
-        let wants_probes = self.member.wants_probes();
+        let (wants_probes, context) = (self.member.wants_probes(), self.context());
         let look = async {
             tokio::select! {
                 () = sleep(pause) => {}
                 () = driver.exited(), if wants_probes => {}
             }
-            if wants_probes { Some(driver.probe().await) } else { None }
+            if wants_probes { Some(driver.probe(&context).await) } else { None }
         };
         if let Some(Some(mut probe)) = self.alongside(look, Member::has_work).await? {
             if matches!(probe.health, Health::Exited(_)) {
@@ -178,7 +189,7 @@ impl Supervisor {
 
     /// Nothing is acted on before it is on the volume.
     async fn persist(&mut self, orders: Orders) {
-        let Orders { assignment, credentials, addresses, sizes } = orders;
+        let Orders { assignment, credentials, addresses, sizes, circle } = orders;
         sizes.get(&self.member.id().name).inspect(|sizes| self.member.resized(**sizes));
         let mut stored = self.volume.stored.clone();
         stored.assignment = Some(assignment.clone());
@@ -194,6 +205,9 @@ impl Supervisor {
         }
         self.volume_failure = None;
         self.addresses = addresses;
+        if circle.is_some() && circle != self.circle {
+            (self.circle, self.changed_at) = (circle, Instant::now());
+        }
         if self.member.assignment() != Some(&assignment) {
             let (epoch, revision) = (assignment.epoch().0, assignment.stamp.revision);
             tracing::info!(epoch, revision, office = ?assignment.office, primary = %assignment.primary.name, "assigned");

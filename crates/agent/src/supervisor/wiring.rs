@@ -31,6 +31,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         Environment { volume: options.volume.clone(), incarnation: volume.stored.incarnation.clone() };
     match options.engine {
         Engine::Postgresql => run_with(Postgresql::new(environment)?, options.into(), volume).await,
+        Engine::Mysql => anyhow::bail!("no driver for MySQL"),
+        Engine::Redis | Engine::RedisSentinel | Engine::RedisCluster => anyhow::bail!("no driver for Redis"),
     }
 }
 
@@ -74,6 +76,7 @@ async fn run_with(mut driver: impl Driver, options: Arc<Options>, volume: Volume
         outputs,
         ticks,
         addresses: BTreeMap::new(),
+        circle: None,
         deferred: None,
         volume_failure: None,
         memory_kills: crate::memory::kills(),

@@ -6,12 +6,12 @@ mod status;
 
 use std::collections::BTreeSet;
 
-use ballast_model::{Durability, MemberName, Parameters, Record, Requests, Version};
+use ballast_model::{Decider, Durability, MemberName, Parameters, Record, Requests, Version};
 use kube::CustomResource;
 pub use members::{InstanceTemplate, Shape};
 pub use parts::{
     AccountSpec, ClaimTemplate, LetterCase, Naming, PasswordRecipe, PodInputs, Rollout, Scheduling,
-    SecretKey, ServiceSpec,
+    SecretKey, ServiceSpec, Shard,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -65,7 +65,20 @@ pub struct ComponentSpec {
     /// Remove the pods and keep everything else.
     pub stopped: bool,
     pub durability: Durability,
+    #[serde(default, skip_serializing_if = "Decider::is_ballast")]
+    pub decider: Decider,
+    /// The Components whose members this one's work with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<String>,
+    /// What the engine's clients call it, if not by its own name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known_as: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "whole_object")]
+    pub shard: Option<Shard>,
     pub suspect_after_ms: u32,
+    #[serde(default)]
+    pub password_overlap_seconds: u32,
     #[serde(default, skip_serializing_if = "Parameters::is_empty")]
     pub parameters: Parameters,
     #[serde(default)]

@@ -1,6 +1,6 @@
 //! The smaller objects within a Component's spec.
 
-use ballast_model::{MemberName, Privilege, Role};
+use ballast_model::{MemberName, Privilege, Role, ShardingRecord};
 use k8s_openapi::api::core::v1::{self, Affinity, EnvVar, Toleration, TopologySpreadConstraint, Volume};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,19 @@ impl Naming {
     }
 }
 
+/// A Component's place among the shards of a sharding.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shard {
+    pub sharding: String,
+    /// From 0. The last shards leave first, so the first never does.
+    pub ordinal: u32,
+    /// The spec no longer asks for it. It is deleted once it owns nothing.
+    pub leaving: bool,
+    /// Kept on the first shard, by the cluster planner. Do not edit it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<ShardingRecord>,
+}
+
 /// With neither a role nor a member, it leads to every member.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -41,6 +54,9 @@ pub struct ServiceSpec {
     pub role: Option<Role>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub member: Option<MemberName>,
+    /// Its member gives this Service as its own address.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub announced: bool,
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub annotations: Labels,
     /// Ballast adds to its selector, and supplies the ports if it has none.
@@ -53,6 +69,9 @@ pub struct AccountSpec {
     pub name: String,
     pub privilege: Privilege,
     pub secret: String,
+    /// The Secret that all shards take the password from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_secret: Option<String>,
     /// One more Secret, which follows the first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub second_secret: Option<String>,

@@ -1,4 +1,6 @@
-use ballast_model::{MemberName, Record, Role};
+use std::net::IpAddr;
+
+use ballast_model::{Endpoint, MemberName, Record, Role, Slots};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +17,10 @@ pub struct ComponentStatus {
     /// As the primary's server states it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub running_version: Option<String>,
+    /// What a shard owns, while its primary serves and knows every other member.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub slots: Option<Slots>,
     /// Those that are wanted, and those that still have a pod.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<MemberStatus>,
@@ -43,6 +49,13 @@ pub struct MemberStatus {
     pub up_to_date: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
+    /// Its pod's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub address: Option<IpAddr>,
+    /// What it tells clients and other members.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<Endpoint>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub running_version: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -75,8 +75,8 @@ impl Names<'_> {
 
     pub fn services(&self, definition: &Definition) -> Vec<ServiceSpec> {
         let service = |it: &ServiceDefinition| ServiceSpec {
-            name: format!("{}-{}", self.full(), it.suffix),
-            role: Some(it.role),
+            name: format!("{}-{}", self.full(), it.suffix).trim_end_matches('-').to_owned(),
+            role: it.role,
             ..ServiceSpec::default()
         };
         definition.services.iter().map(service).collect()
@@ -87,6 +87,7 @@ impl Names<'_> {
             name: account.name.clone(),
             privilege: account.privilege,
             secret: format!("{}-account-{}", self.full(), account.name.replace('_', "-")),
+            shared_secret: None,
             second_secret: None,
             disabled: false,
             source: None,

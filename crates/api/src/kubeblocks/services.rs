@@ -77,6 +77,7 @@ pub fn add_extra(
             name,
             role: role(&path, written, component, findings),
             member: None,
+            announced: false,
             annotations: users_own(&format!("{path}.annotations"), &written.annotations, findings),
             spec,
         };

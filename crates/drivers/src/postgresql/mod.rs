@@ -107,6 +107,7 @@ impl Postgresql {
             Step::Retain(members) => self.retain(members).await?,
             Step::Open => self.open().await?,
             Step::ApplyAccounts => self.apply_accounts(context).await?,
+            Step::Launch | Step::Attend => return Err(Error::Unexpected("it elects nobody itself".into())),
         }
         Ok(Outcome::Done)
     }
@@ -127,7 +128,7 @@ impl Driver for Postgresql {
         self.try_perform(step, context).await.unwrap_or_else(|error| Outcome::Failed(error.to_string()))
     }
 
-    async fn probe(&mut self) -> Probe {
+    async fn probe(&mut self, _: &Context) -> Probe {
         self.look().await
     }
 

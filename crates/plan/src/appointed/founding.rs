@@ -41,9 +41,18 @@ pub fn attempt(view: &View, decision: &mut Decision) -> Option<Record> {
         suspect_after_ms: view.suspect_after_ms,
         paused: view.requests.paused,
         settings: Default::default(),
+        decider: Default::default(),
+        heir: None,
     };
     members::admit(&mut assignment, view);
-    Some(Record { format: Format, assignment, election: None, successions: Vec::new(), refusal: None })
+    Some(Record {
+        format: Format,
+        assignment,
+        election: None,
+        successions: Vec::new(),
+        refusal: None,
+        engine_term: None,
+    })
 }
 
 /// A member refuses a founding that is no later than one it was told of by a record since lost.

@@ -59,6 +59,7 @@ pub fn attempt(stored: Option<&Record>, view: &View, decision: &mut Decision) ->
         assignment: newest.clone(),
         election: None,
         refusal: None,
+        engine_term: None,
         successions: stored.map(|stored| stored.successions.clone()).unwrap_or_default(),
     };
     record.assignment.stamp.term.made = view.now.as_second().max(newest.term().made + 1);

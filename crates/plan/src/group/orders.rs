@@ -16,6 +16,7 @@ pub fn orders(group: &Group) -> Option<Orders> {
     Some(Orders {
         assignment: group.assignment()?.clone(),
         credentials: credentials(group),
+        circle: None,
         addresses: seats().filter_map(|seat| Some((seat.name.clone(), seat.agent?.address))).collect(),
         sizes: seats().filter_map(|seat| Some((seat.name.clone(), sizes(seat)?))).collect(),
     })
@@ -54,6 +55,7 @@ fn credentials(group: &Group) -> Option<Credentials> {
             secret::REPLICATION_PASSWORD,
         )?,
         accounts: accounts.collect(),
+        overlap: std::time::Duration::from_secs(component.spec.password_overlap_seconds.into()),
         disabled: disabled.into_iter().map(|account| account.name.clone()).collect(),
     })
 }

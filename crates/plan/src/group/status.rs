@@ -71,6 +71,7 @@ pub fn status(group: &Group, work: &Work) -> ComponentStatus {
         summary,
         primary: primary.cloned(),
         running_version: primary.and_then(|name| server_version(group, name)).or(previous.running_version),
+        slots: None,
         members: members.collect(),
         services: services::status(group),
         record: group.record.clone(),
@@ -112,6 +113,8 @@ fn member(group: &Group, seat: &Seat) -> MemberStatus {
             && !seat.outdated
             && group.record.as_ref().is_some_and(|it| appointed::has_settings(&seat.name, it, &group.view)),
         node: seat.node.map(|(name, _)| name.to_owned()),
+        address: None,
+        endpoint: None,
         running_version: server_version(group, &seat.name),
         pod_uid: seat.pod.and_then(ResourceExt::uid),
         claim_uid: seat.claim.and_then(ResourceExt::uid),

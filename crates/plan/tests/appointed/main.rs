@@ -16,6 +16,8 @@ fn id(name: &str) -> MemberId {
 /// `a` is the last primary, and `b` and `c` are its witnesses.
 fn record(office: Office) -> Record {
     let assignment = Assignment {
+        decider: Default::default(),
+        heir: None,
         lineage: "lineage".into(),
         stamp: Stamp { term: Term { made: 1, epoch: Epoch(3) }, revision: 9 },
         primary: id("a"),
@@ -30,6 +32,7 @@ fn record(office: Office) -> Record {
     };
     let election = Election { cause: Cause::Unreachable, since: Timestamp::UNIX_EPOCH, favourite: None };
     Record {
+        engine_term: None,
         format: Format,
         assignment,
         election: (office == Office::Vacant).then_some(election),
@@ -41,6 +44,7 @@ fn record(office: Office) -> Record {
 fn view(record: &Record, states: &[(&str, State)]) -> View {
     let heard = states.iter().map(|(name, state)| {
         let report = Report {
+            reign: None,
             incarnation: id(name).incarnation,
             assignment: Some(record.assignment.clone()),
             state: state.clone(),

@@ -1,0 +1,169 @@
+//! Redis as three kinds of group: servers, the Sentinels that watch them, and the shards of a cluster.
+
+use std::collections::BTreeMap;
+
+use ballast_model::{
+    AccountDefinition, Decider, Definition, Engine, Port, Privilege, Release, Reserved, Role,
+    ServiceDefinition, Topology, Unsupported, Version,
+};
+
+use crate::{MIB, reserved, words};
+
+const NAME: &str = "redis";
+const RUN_PATH: &str = "/var/run/redis";
+
+/// The versions that KubeBlocks manifests name.
+const PATCHES: [([u32; 2], &[u32]); 7] = [
+    ([7, 0], &[6]),
+    ([7, 2], &[4, 7, 10, 11, 12, 14]),
+    ([7, 4], &[2, 5, 6, 7, 9]),
+    ([8, 0], &[1, 3, 4, 5]),
+    ([8, 2], &[1, 2, 3, 6]),
+    ([8, 4], &[0, 3]),
+    ([8, 6], &[3]),
+];
+
+fn releases(engine: Engine) -> Vec<Release> {
+    let release = |[major, minor]: [u32; 2], patch: u32| Release {
+        version: Version::new(&[major, minor, patch]),
+        series: format!("{}-{major}", engine.name()),
+        // Every later version opens an earlier one's files.
+        data_format: engine.name().into(),
+        registry: "docker.io".into(),
+        image: format!("library/redis:{major}.{minor}.{patch}"),
+    };
+    PATCHES.into_iter().flat_map(|(series, all)| all.iter().map(move |it| release(series, *it))).collect()
+}
+
+fn reserved_parameters() -> Vec<Reserved> {
+    vec![
+        reserved("port", "6379", "Services and the other members expect it"),
+        reserved(
+            "bind bind-source-addr tls-* cluster-port cluster-announce-* cluster-preferred-endpoint-type \
+             replica-announce* slave-announce*",
+            "",
+            "Services and the other members expect it",
+        ),
+        reserved(
+            "requirepass user aclfile protected-mode rename-command unixsocket*",
+            "",
+            "the agent has to be able to connect; passwords are in the accounts' Secrets",
+        ),
+        reserved(
+            "replicaof slaveof masterauth masteruser replica-priority slave-priority sentinel \
+             cluster-replica-no-failover cluster-slave-no-failover cluster-allow-replica-migration \
+             cluster-replica-validity-factor cluster-slave-validity-factor cluster-enabled min-slaves-*",
+            "",
+            "replication and failover rest on it",
+        ),
+        reserved("replica-read-only slave-read-only", "yes", "a write to a replica would be lost"),
+        reserved(
+            "dir dbfilename appendfilename appenddirname cluster-config-file include loadmodule pidfile \
+             daemonize supervised logfile shutdown-on-*",
+            "",
+            "the agent runs the server and knows its files",
+        ),
+    ]
+}
+
+pub fn server() -> Definition {
+    let announces = "members announce the Services that services turns on";
+    Definition {
+        name: NAME.into(),
+        engine: Engine::Redis,
+        releases: releases(Engine::Redis),
+        decider: Decider::Ballast,
+        watches: None,
+        can_be_synchronous: false,
+        shards: None,
+        container: NAME.into(),
+        ports: vec![Port { name: NAME.into(), number: 6379 }],
+        uri_scheme: NAME.into(),
+        default_database: "0".into(),
+        data_volume: "data".into(),
+        data_path: "/data".into(),
+        scratch_paths: vec![RUN_PATH.into()],
+        user_id: 999,
+        min_memory_bytes: 64 * MIB,
+        min_storage_bytes: 128 * MIB,
+        max_replicas: 16,
+        services: vec![
+            ServiceDefinition { suffix: NAME.into(), role: Some(Role::Primary) },
+            ServiceDefinition { suffix: "ro".into(), role: Some(Role::Secondary) },
+        ],
+        announced_services: words("redis-advertised redis-lb-advertised"),
+        known_as_env: Some("CUSTOM_SENTINEL_MASTER_NAME".into()),
+        accounts: vec![AccountDefinition { name: "default".into(), privilege: Privilege::Administer }],
+        env: BTreeMap::new(),
+        inert_env: BTreeMap::from([
+            ("FIXED_POD_IP_ENABLED".into(), "members are found again at any address".into()),
+            ("LOAD_BALANCER_ENABLED".into(), announces.into()),
+        ]),
+        refused_env: BTreeMap::new(),
+        reserved_parameters: reserved_parameters(),
+        config_file: "redis.conf".into(),
+        client: words("/ballast/bin/ballast-agent client"),
+    }
+}
+
+fn variant(engine: Engine, number: u16) -> Definition {
+    Definition {
+        name: engine.name().into(),
+        engine,
+        releases: releases(engine),
+        decider: Decider::Engine,
+        container: engine.name().into(),
+        ports: vec![Port { name: engine.name().into(), number }],
+        ..server()
+    }
+}
+
+pub fn sentinel() -> Definition {
+    let why = "the agent has to be able to connect, and it runs nothing but Sentinel";
+    Definition {
+        watches: Some(NAME.into()),
+        min_storage_bytes: 64 * MIB,
+        services: vec![ServiceDefinition { suffix: "redis-sentinel".into(), role: None }],
+        announced_services: words("sentinel-advertised sentinel-lb-advertised"),
+        reserved_parameters: vec![
+            reserved(
+                "auth-user auth-pass rename-command notification-script client-reconfig-script",
+                "",
+                why,
+            ),
+            reserved("quorum", "", "it is a majority of the Sentinels"),
+        ],
+        config_file: "sentinel.conf".into(),
+        ..variant(Engine::RedisSentinel, 26379)
+    }
+}
+
+pub fn shard() -> Definition {
+    let mut definition = variant(Engine::RedisCluster, 6379);
+    definition.ports.push(Port { name: "cluster-bus".into(), number: 16379 });
+    Definition { shards: Some(3..=64), services: Vec::new(), known_as_env: None, ..definition }
+}
+
+pub fn topologies() -> Vec<Topology> {
+    let topology = |name: &str, components: &[(&str, Engine)]| Topology {
+        engine: NAME.into(),
+        name: name.into(),
+        components: components.iter().map(|(name, engine)| ((*name).into(), engine.name().into())).collect(),
+    };
+    vec![
+        topology("standalone", &[(NAME, Engine::Redis)]),
+        topology("replication", &[(NAME, Engine::Redis), ("redis-sentinel", Engine::RedisSentinel)]),
+        topology("cluster", &[("shard", Engine::RedisCluster)]),
+    ]
+}
+
+pub fn unsupported() -> Vec<Unsupported> {
+    vec![Unsupported {
+        engine: NAME.into(),
+        topologies: words("replication-twemproxy"),
+        series: words("redis-twemproxy"),
+        what: "twemproxy".into(),
+        instead: "use the topology replication, whose Service leads to the primary, or cluster for shards"
+            .into(),
+    }]
+}
