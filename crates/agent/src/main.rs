@@ -31,6 +31,11 @@ enum Command {
     Install { destination: PathBuf },
     /// Be the container's first process: start `supervise`, and end everything if that gets stuck.
     Run,
+    /// Open redis-cli as the administrator, with no password in its arguments.
+    RedisCli {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Run the database.
     Supervise(Box<Options>),
 }
@@ -40,6 +45,7 @@ async fn main() -> ExitCode {
     tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(false).with_target(false).init();
     let result = match Command::parse() {
         Command::Install { destination } => install(&destination),
+        Command::RedisCli { arguments } => Err(ballast_drivers::redis::become_client(&arguments).into()),
         Command::Run => watchdog::run().await,
         Command::Supervise(options) => supervisor::run(*options).await.map(|()| ExitCode::SUCCESS),
     };

@@ -3,6 +3,7 @@
 pub mod files;
 pub mod postgresql;
 mod process;
+pub mod redis;
 
 use std::{io, path::PathBuf, time::Duration};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ballast_model::{
     AccountDefinition, Decider, Definition, Engine, Port, Privilege, Release, Reserved, Role,
-    ServiceDefinition, Topology, Unsupported, Version,
+    ServiceDefinition, Topology, Unsupported, Version, pod,
 };
 
 use crate::{MIB, reserved, words};
@@ -102,7 +102,7 @@ pub fn server() -> Definition {
         refused_env: BTreeMap::new(),
         reserved_parameters: reserved_parameters(),
         config_file: "redis.conf".into(),
-        client: words("/ballast/bin/ballast-agent client"),
+        client: vec![pod::AGENT.into(), "redis-cli".into()],
     }
 }
 
@@ -134,6 +134,7 @@ pub fn sentinel() -> Definition {
             reserved("quorum", "", "it is a majority of the Sentinels"),
         ],
         config_file: "sentinel.conf".into(),
+        client: [server().client, words("-p 26379")].concat(),
         ..variant(Engine::RedisSentinel, 26379)
     }
 }
@@ -141,6 +142,7 @@ pub fn sentinel() -> Definition {
 pub fn shard() -> Definition {
     let mut definition = variant(Engine::RedisCluster, 6379);
     definition.ports.push(Port { name: "cluster-bus".into(), number: 16379 });
+    definition.client.push("-c".into());
     Definition { shards: Some(3..=64), services: Vec::new(), known_as_env: None, ..definition }
 }
 

@@ -47,6 +47,13 @@ impl Member {
             && !assignment.is_heir(&self.id.incarnation)
     }
 
+    pub(crate) fn joining(&self) -> Option<String> {
+        match &self.server {
+            Server::Elector(elector) => elector.peer.waits_for.clone(),
+            _ => self.waiting.as_ref().map(|(why, _)| why.clone()),
+        }
+    }
+
     pub(crate) fn probed_elector(
         &mut self,
         peer: Peer,

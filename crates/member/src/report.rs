@@ -88,7 +88,7 @@ impl Member {
             (Some(Step::Initialize), _) => return State::Initializing,
             (Some(Step::Copy(_)), _) => return State::Copying(self.progress),
             (Some(Step::Rewind(_)), _) => return State::Rewinding,
-            (_, Data::None) => return State::Empty,
+            (_, Data::None) => return self.joining().map_or(State::Empty, State::Joining),
             (_, Data::Foreign) => return State::Foreign,
             (_, Data::Usable) => {}
         }

@@ -42,7 +42,7 @@ impl Decider {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Heir {
     pub member: MemberId,
-    /// A person has accepted that writes may be lost, so it need not wait for a vote.
+    /// It need not wait for a vote: the former primary is known to be stopped, or a person has said so.
     pub forced: bool,
 }
 

@@ -81,6 +81,7 @@ codes! {
     FailoverDamped: Fault, "Find out why primaries keep failing; status.record.successions lists them.";
     ReplicationBroken: Fault, "Check that the members can reach each other, on the database's port and on 7470.";
     SwitchoverWaiting: Fault, "The primary moves once a replica that may take over has caught up.";
+    ElectionStalled: Fault, "Bring the primary back, or the members that vote on its successor.";
     ClaimPending: Progress, "None: the volume is being provisioned.";
     ClaimGrowing: Progress, "None, unless the storage driver needs the pod restarted to finish.";
     PodStarting: Progress, "None: the pod is starting.";
@@ -91,6 +92,8 @@ codes! {
     Electing: Progress, "None: the group is changing its primary.";
     EngineStarting: Progress, "None: the server is starting or catching up.";
     AwaitingMembers: Progress, "None, unless one of these members shows a blocker of its own.";
+    Joining: Progress, "None, unless a member that it waits for shows a blocker of its own.";
+    Resharding: Progress, "None, unless one of these shards shows a blocker of its own.";
     Reconfiguring: Progress, "None: new settings are tried on one member, and then taken on by the others.";
     Resizing: Progress, "None: the pod is being resized where it runs.";
     Rebuilding: Progress, "None: the member gives up its volume once the primary can do without it.";

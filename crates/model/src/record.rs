@@ -63,6 +63,8 @@ pub enum Cause {
     MemberRebuilt,
     ScaledIn,
     EngineElected,
+    /// Its node holds so many of the shards' primaries that the rest could not outvote its loss.
+    NodeCrowded,
 }
 
 impl Cause {

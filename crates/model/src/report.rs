@@ -59,7 +59,7 @@ pub struct Peer {
     pub term: u64,
     /// It does what its role asks: it takes writes, or follows the primary.
     pub is_working: bool,
-    /// The engine could make it primary unaided.
+    /// It has followed the primary since it started, and the voters know it.
     pub is_electable: bool,
     /// What it owns, as a shard's primary.
     pub slots: Option<Slots>,
@@ -74,6 +74,8 @@ pub enum State {
     /// The volume holds files that Ballast did not put there.
     Foreign,
     Initializing,
+    /// A member of a self-electing group that has no data yet, and what it waits for.
+    Joining(String),
     Copying(Progress),
     /// Its log cannot continue into the primary's. It is repaired once it is no witness.
     Diverged,
@@ -101,7 +103,15 @@ pub enum State {
 impl State {
     /// Whether the member could state a position and be elected.
     pub fn holds_data(&self) -> bool {
-        !matches!(self, Self::Empty | Self::Foreign | Self::Initializing | Self::Copying(_) | Self::Rewinding)
+        !matches!(
+            self,
+            Self::Empty
+                | Self::Joining(_)
+                | Self::Foreign
+                | Self::Initializing
+                | Self::Copying(_)
+                | Self::Rewinding
+        )
     }
 }
 

@@ -166,7 +166,10 @@ fn observe<'a>(operator: &'a Operator, component: &'a Component) -> Observed<'a>
         .accounts
         .iter()
         .map(|account| account.secret.clone())
-        .chain([ballast_render::secret::agent_secret_name(name)]);
+        .chain(spec.links.iter().chain([name]).map(|it| ballast_render::secret::agent_secret_name(it)));
+    let linked = spec.links.iter().filter_map(|link| caches.components.get(namespace, link)?.0.clone().ok());
+    let is_of_cluster =
+        |other: &Component| other.labels().get(labels::OWNER) == component.labels().get(labels::OWNER);
     Observed {
         component,
         catalogue: &operator.catalogue,
@@ -184,6 +187,7 @@ fn observe<'a>(operator: &'a Operator, component: &'a Component) -> Observed<'a>
         link_failures: memo.evidence.link_failures,
         last_lines: memo.evidence.last_lines,
         refusals: memo.refusals,
+        linked: linked.filter(is_of_cluster).map(Arc::new).collect(),
         pods,
     }
 }

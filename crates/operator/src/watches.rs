@@ -98,6 +98,9 @@ fn nudge_requests(operator: &Operator, neighbour: &impl ResourceExt, cluster: &s
 
 fn component_changed(operator: &Operator, component: &Guarded<Component>) {
     operator.triggers.cluster_of(component);
+    for link in component.0.iter().flat_map(|component| &component.spec.links) {
+        operator.triggers.group(&component.namespace().unwrap_or_default(), link);
+    }
     component.labels().get(labels::CLUSTER).inspect(|cluster| nudge_requests(operator, component, cluster));
 }
 

@@ -3,14 +3,18 @@
 //! - [`cluster`] makes and deletes a cluster's Components and Secrets.
 //! - [`group`] runs one Component: its pods, claims and Services.
 //! - [`operation`] carries out one OpsRequest.
-//! - [`appointed`] picks the primary and the witnesses. It knows neither Kubernetes nor an engine.
+//! - [`protocol`] keeps a group's record. [`appointed`] picks its primary, or [`elected`] follows the engine's pick.
+//! - [`shards`] shares slots out among shards.
 
 mod action;
 pub mod appointed;
 pub mod cluster;
+pub mod elected;
 pub mod group;
 pub mod operation;
 mod ownership;
+pub mod protocol;
+pub mod shards;
 
 pub use action::{Action, Change, Edits, Kind, Object, Target, refusal};
 pub use ownership::obstacle;

@@ -6,8 +6,8 @@ use ballast_api::{Component, Phase, kubeblocks};
 use ballast_model::{Catalogue, Code, Lineage, Report, State};
 use ballast_plan::{
     Action, Object,
-    appointed::{Heard, Link},
     group::{self, Agent, Observed, Plan},
+    protocol::{Heard, Link},
 };
 use ballast_render::{Owner, Platform};
 use jiff::Timestamp;

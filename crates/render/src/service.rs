@@ -28,8 +28,9 @@ impl Renderer<'_> {
         let mut spec = service.spec.clone();
         spec.selector.get_or_insert_default().extend(self.selector().into_iter().chain(narrowed));
         spec.ports = spec.ports.filter(|ports| !ports.is_empty()).or_else(|| Some(self.ports()));
-        spec.publish_not_ready_addresses =
-            spec.publish_not_ready_addresses.or(Some(service.role == Some(Role::Primary)));
+        spec.publish_not_ready_addresses = spec
+            .publish_not_ready_addresses
+            .or(Some(service.role == Some(Role::Primary) || service.announced));
         let mut metadata = self.dependent_metadata(&service.name);
         metadata
             .labels

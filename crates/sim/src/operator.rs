@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, rc::Rc, time::Duration};
 use ballast_model::{
     Blocker, Cause, Durability, Lineage, Office, Parameters, Record, Report, Requests, protocol::Claim,
 };
-use ballast_plan::appointed::{self, Heard, Link, View, Wish};
+use ballast_plan::protocol::{self, Heard, Link, View, Wish};
 use jiff::Timestamp;
 
 use crate::{
@@ -168,7 +168,7 @@ impl World {
             assignment.witnesses.copies = assignment.witnesses.members.len();
             assignment.outgoing.clear();
         }
-        let decision = appointed::decide(cached.as_deref(), &view);
+        let decision = protocol::decide(cached.as_deref(), &view);
         let operator = &mut self.operators[index];
         operator.next_pass = self.now + decision.recheck.unwrap_or(Duration::from_secs(2));
         operator.blockers = decision.blockers;
@@ -177,7 +177,7 @@ impl World {
             let of_members = view
                 .heard
                 .iter()
-                .filter_map(|(name, it)| appointed::member_blocker(name, &it.report, assignment, &view));
+                .filter_map(|(name, it)| protocol::member_blocker(name, &it.report, assignment, &view));
             operator.blockers.extend(of_members);
         }
         if decision.record.as_ref() == cached.as_deref() {
@@ -250,6 +250,7 @@ impl World {
             (0..NODES).filter(|it| test(*it)).map(|it| self.nodes[it].name.clone()).collect::<BTreeSet<_>>()
         };
         View {
+            family: Default::default(),
             group: String::new(),
             now: self.wall_clock(),
             listening_for: self.now - operator.started,

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Context as _;
-use ballast_drivers::{Driver, Environment, postgresql::Postgresql};
+use ballast_drivers::{Driver, Environment, postgresql::Postgresql, redis::Redis};
 use ballast_member::{Data, Member};
 use ballast_model::{Engine, MemberId, Progress, Sizes, protocol};
 use tokio::{
@@ -32,7 +32,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     match options.engine {
         Engine::Postgresql => run_with(Postgresql::new(environment)?, options.into(), volume).await,
         Engine::Mysql => anyhow::bail!("no driver for MySQL"),
-        Engine::Redis | Engine::RedisSentinel | Engine::RedisCluster => anyhow::bail!("no driver for Redis"),
+        Engine::Redis | Engine::RedisSentinel | Engine::RedisCluster => {
+            run_with(Redis::new(options.engine, environment)?, options.into(), volume).await
+        }
     }
 }
 

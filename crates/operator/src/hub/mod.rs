@@ -16,8 +16,8 @@ use ballast_model::{
     protocol::{self, Orders},
 };
 use ballast_plan::{
-    appointed::{Heard, Link},
     group::Agent,
+    protocol::{Heard, Link},
 };
 use kube::Client;
 use tokio::{

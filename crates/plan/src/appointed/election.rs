@@ -6,17 +6,16 @@ use std::{
 };
 
 use ballast_model::{
-    Assignment, Blocker, Cause, Code, Election, MemberId, Office, Position, Quorum, Record, State,
-    Succession, Takeover,
+    Assignment, Blocker, Cause, Code, Election, MemberId, Office, Position, Quorum, Record, State, Takeover,
 };
 
 use super::{Decision, View, is_async, list, witnesses};
+use crate::protocol::succession;
 
 /// How long to wait for answers that are not needed, but would give the winner its witnesses.
 const STRAGGLERS: Duration = Duration::from_millis(300);
 /// How long to wait for a live member whose answer would change the result.
 const PATIENCE: Duration = Duration::from_secs(10);
-const SUCCESSIONS_KEPT: usize = 10;
 
 type Answers = BTreeMap<MemberId, Position>;
 
@@ -170,8 +169,9 @@ fn best<'a>(
 }
 
 fn appoint(record: &mut Record, winner: MemberId, pool: &Answers, cause: Cause, view: &View) {
-    let assignment = &mut record.assignment;
     let Some(end) = pool.get(&winner) else { return };
+    succession::note(record, &winner, cause, view);
+    let assignment = &mut record.assignment;
     // A log that another epoch ended may have diverged, and a witness may not be rewound.
     let continuing = pool.iter().filter(|(member, position)| {
         **member != winner
@@ -180,15 +180,6 @@ fn appoint(record: &mut Record, winner: MemberId, pool: &Answers, cause: Cause, 
             && !view.is_leaving(&member.name)
     });
     let standbys = continuing.map(|(member, _)| member.clone()).collect();
-    record.successions.push(Succession {
-        at: view.now,
-        epoch: assignment.epoch(),
-        from: assignment.primary.name.clone(),
-        to: winner.name.clone(),
-        cause,
-    });
-    record.successions.drain(..record.successions.len().saturating_sub(SUCCESSIONS_KEPT));
-    record.election = None;
     assignment.office = Office::Held;
     // The winner is its own witness until the others hold its promotion point.
     assignment.witnesses = Quorum::alone(&winner);

@@ -2,39 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use ballast_model::{Assignment, Blocker, Cause, Code, Election, Format, MemberId, Office, Quorum, Record};
+use ballast_model::{Assignment, Blocker, Cause, Code, Election, MemberId, Office, Quorum, Record};
 
 use super::{Decision, View, election, list};
 
-pub fn finds_data(view: &View) -> bool {
-    found(view).next().is_some()
-}
-
-/// If the stored record only looks old because a cache is, the write of the rebuilt one fails.
-pub fn is_needed(stored: &Record, view: &View) -> bool {
-    let recorded = &stored.assignment;
-    let is_requested = view
-        .requests
-        .rebuild_record
-        .is_some_and(|time| time <= view.now && recorded.term().made < time.as_second());
-    (is_requested && recorded.is_bootstrapped())
-        || found(view).any(|held| held.lineage == recorded.lineage && held.stamp > recorded.stamp)
-}
-
-pub fn attempt(stored: Option<&Record>, view: &View, decision: &mut Decision) -> Option<Record> {
-    let recorded = stored.map(|stored| &stored.assignment);
-    let of_lineage =
-        found(view).filter(|held| recorded.is_none_or(|recorded| recorded.lineage == held.lineage));
-    let candidates: Vec<&Assignment> = of_lineage.chain(recorded).collect();
-    let newest = *candidates.iter().max_by_key(|held| held.stamp)?;
-    if candidates.iter().any(|held| held.lineage != newest.lineage) {
-        let origins = view.heard.iter().filter_map(|(name, heard)| {
-            Some(format!("{name} ({})", heard.report.assignment.as_ref()?.lineage))
-        });
-        let evidence = format!("the volumes hold data of different clusters: {}", list(origins));
-        decision.blockers.push(Blocker::new(Code::ForeignData, &view.group, evidence));
-        return None;
-    }
+/// `record` is `newest` under a later stamp.
+pub fn attempt(
+    mut record: Record,
+    newest: &Assignment,
+    view: &View,
+    decision: &mut Decision,
+) -> Option<Record> {
     let forced = view.requests.force_promotion.as_ref().filter(|takeover| takeover.epoch == newest.epoch());
     let missing = unheard(newest, view);
     decision.ask_to_vouch(view);
@@ -54,15 +32,6 @@ pub fn attempt(stored: Option<&Record>, view: &View, decision: &mut Decision) ->
         decision.blockers.push(election::witness_missing(newest, view, evidence));
         return None;
     }
-    let mut record = Record {
-        format: Format,
-        assignment: newest.clone(),
-        election: None,
-        refusal: None,
-        engine_term: None,
-        successions: stored.map(|stored| stored.successions.clone()).unwrap_or_default(),
-    };
-    record.assignment.stamp.term.made = view.now.as_second().max(newest.term().made + 1);
     if newest.office == Office::Vacant {
         // An appointment from the lost record may still be on its way to any of them.
         let unlisted = newest
@@ -78,13 +47,6 @@ pub fn attempt(stored: Option<&Record>, view: &View, decision: &mut Decision) ->
     };
     election::open(&mut record, Election { cause, since: view.now, favourite: Some(favourite) });
     Some(record)
-}
-
-fn found(view: &View) -> impl Iterator<Item = &Assignment> {
-    view.heard
-        .values()
-        .filter_map(|heard| heard.report.assignment.as_ref())
-        .filter(|held| held.is_bootstrapped())
 }
 
 /// The silent members, if they could have settled an election among themselves. In the middle of

@@ -2,6 +2,7 @@
 
 mod deletion;
 mod secrets;
+mod sharding;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -94,6 +95,7 @@ pub fn plan(lowered: &Lowered, observed: &Observed, mint: &mut dyn Mint) -> Plan
         };
         Blueprint { components: observed.own_components().map(last_valid).collect() }
     });
+    let retired = sharding::converge(&mut blueprint, observed, &mut plan);
     for (name, spec) in &mut blueprint.components {
         observed.wishes.get(name).inspect(|wish| spec.requests.include(wish));
         converge_component(name, spec, observed, mint, &mut plan);
@@ -102,10 +104,9 @@ pub fn plan(lowered: &Lowered, observed: &Observed, mint: &mut dyn Mint) -> Plan
         .own_components()
         .filter(|component| !blueprint.components.contains_key(&component.name_any()));
     plan.actions.extend(dropped.filter_map(|component| Action::delete(Kind::Component, &component.metadata)));
+    let is_left_over = |name: &str| !blueprint.components.contains_key(name) && !retired.contains(name);
     // A component that is renamed by mistake must not take the only copy of its data along.
-    for claim in
-        observed.own_claims().filter(|claim| !blueprint.components.contains_key(component_of(*claim)))
-    {
+    for claim in observed.own_claims().filter(|claim| is_left_over(component_of(*claim))) {
         let evidence = format!("{} is kept, though its component is no longer in the spec", claim.name_any());
         plan.blockers.push(Blocker::new(
             Code::ClaimsLeftOver,

@@ -36,13 +36,21 @@ pub fn converge(
             }
         };
         let data = |password: &Password| secret::account_data(namespace, spec, definition, account, password);
-        let stored =
-            secrets.find(&account.secret).and_then(|found| secret::password(found, secret::PASSWORD));
-        secrets.converge(&account.secret, |found| match (supplied.as_ref().or(stored.as_ref()), found) {
-            (Some(password), _) => Ok(data(password)),
-            (None, Some(_)) => Err("its key \"password\" is missing, empty or not text".into()),
-            (None, None) => Ok(data(&mint.password(account.recipe.as_ref()))),
-        });
+        // Shards share one password, which the first of them looks after.
+        let origin = account.shared_secret.as_ref().unwrap_or(&account.secret);
+        let stored = secrets.find(origin).and_then(|found| secret::password(found, secret::PASSWORD));
+        if spec.shard.as_ref().is_none_or(|shard| shard.ordinal == 0) {
+            secrets.converge(origin, |found| match (supplied.as_ref().or(stored.as_ref()), found) {
+                (Some(password), _) => Ok(data(password)),
+                (None, Some(_)) => Err("its key \"password\" is missing, empty or not text".into()),
+                (None, None) => Ok(data(&mint.password(account.recipe.as_ref()))),
+            });
+        }
+        match stored.as_ref().filter(|_| secrets.is_ours(origin)) {
+            _ if *origin == account.secret => {}
+            Some(password) => secrets.converge(&account.secret, |_| Ok(data(password))),
+            None => secrets.all_exist = false,
+        }
         if let Some((name, password)) = account.second_secret.as_ref().zip(stored) {
             secrets.converge(name, |_| Ok(secret::with_endpoint(data(&password))));
         }
@@ -88,6 +96,10 @@ impl<'a> Secrets<'a> {
     fn find(&self, name: &str) -> Option<&'a Secret> {
         self.observed.secrets.iter().find(|secret| secret.name_any() == name).map(AsRef::as_ref)
     }
+    fn is_ours(&self, name: &str) -> bool {
+        self.find(name).is_some_and(|it| ownership(&it.metadata, &self.observed.owner) == Ownership::Ours)
+    }
+
     /// `contents` gives the entries that the Secret must have, from what it has now.
     fn converge(&mut self, name: &str, contents: impl FnOnce(Option<&Secret>) -> Result<Data, String>) {
         let found = self.find(name);

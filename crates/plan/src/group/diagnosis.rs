@@ -12,7 +12,7 @@ use super::{
     seat::{Seat, is_bound},
     workload,
 };
-use crate::{Kind, Target, appointed};
+use crate::{Kind, Target, protocol};
 
 /// After this long, a wait that is normal at first is reported as a fault. It still goes on.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -54,7 +54,7 @@ pub fn explain(group: &Group, work: &mut Work) {
         work.blockers.extend(disk_blocker(group, seat).filter(|_| in_use));
     }
     if let Some(record) = group.record.as_ref().filter(|_| !group.is_winding_down()) {
-        work.blockers.extend(appointed::settings_blockers(record, &group.view));
+        work.blockers.extend(protocol::settings_blockers(record, &group.view));
     }
 }
 

@@ -3,6 +3,7 @@
 //! There is no global health gate. Each action has its own preconditions, so that a corrected
 //! spec, a stop or a delete works from every broken state.
 
+mod circle;
 mod diagnosis;
 mod observed;
 mod orders;
@@ -28,7 +29,7 @@ pub use observed::{Agent, NodeState, Note, Observed};
 use self::seat::Seat;
 use crate::{
     Action, Change,
-    appointed::{self, Decision, View},
+    protocol::{self, Decision, Standing, View},
 };
 
 /// While something is awaited, its cause may change without any watched object changing.
@@ -60,6 +61,8 @@ struct Group<'a> {
     view: View,
     /// As decided in this pass.
     record: Option<Record>,
+    /// By that record. Nobody serves in a group that is winding down.
+    standing: Standing,
 }
 
 /// What they all add to.
@@ -83,6 +86,10 @@ impl<'a> Group<'a> {
         if let Some(primary) = primary {
             self.view.departing.entry(primary).or_insert(Cause::PodOutdated);
         }
+        if let Some(primary) = circle::crowded_primary(self) {
+            self.view.departing.entry(primary).or_insert(Cause::NodeCrowded);
+        }
+        self.view.family.neighbour_elects = circle::neighbour_elects(self);
         let wish = &mut self.view.settings;
         let old = self.seats.iter().filter(|seat| seat.wanted && seat.outdated).map(|seat| seat.name.clone());
         wish.left_old = old.filter(|name| !in_flux.contains(name)).collect();
@@ -96,14 +103,20 @@ impl<'a> Group<'a> {
     }
 
     fn serving_primary(&self) -> Option<&MemberName> {
-        let assignment = self.assignment().filter(|_| !self.is_winding_down())?;
-        appointed::serving_primary(assignment, &self.view).map(|_| &assignment.primary.name)
+        self.standing.primary.as_ref()
+    }
+
+    fn adopt(&mut self, record: Option<Record>) {
+        self.record = record;
+        let assignment = self.assignment().filter(|_| !self.is_winding_down());
+        self.standing = assignment.map(|it| Standing::of(it, &self.view)).unwrap_or_default();
     }
 
     /// Whether removing this pod would let go of a volume that the group cannot do without.
     fn would_lose_data(&self, seat: &Seat) -> bool {
         let primary = self.seats.iter().find(|seat| Some(&seat.name) == self.serving_primary());
-        seat.is_doomed() && seat.has_volume() && seat.node.is_some() && primary.is_none_or(Seat::is_doomed)
+        let matters = seat.has_volume() && seat.node.is_some() && !self.view.family.is_leaderless;
+        seat.is_doomed() && matters && primary.is_none_or(Seat::is_doomed)
     }
 
     fn is_deleting(&self) -> bool {
@@ -121,15 +134,17 @@ pub fn plan(observed: &Observed) -> Result<Plan, Blocker> {
     let render = renderer(observed)?;
     let owner = Owner::of_component(component);
     let seats = seat::seats(observed, &render, &owner);
-    let view = seat::view(observed, &seats);
-    let mut group = Group { observed, render, owner, seats, view, record: component.record().cloned() };
+    let view = seat::view(observed, render.definition, &seats);
+    let mut group =
+        Group { observed, render, owner, seats, view, record: None, standing: Standing::default() };
+    group.adopt(component.record().cloned());
     let decision = if group.is_winding_down() {
         Decision { record: group.record.clone(), ..Decision::default() }
     } else {
         group.announce_plans();
-        appointed::decide(component.record(), &group.view)
+        protocol::decide(component.record(), &group.view)
     };
-    group.record = decision.record;
+    group.adopt(decision.record);
     let mut work = Work { actions: Vec::new(), blockers: decision.blockers };
     if !group.is_deleting() {
         services::converge(&group, &mut work);

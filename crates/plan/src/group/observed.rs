@@ -9,7 +9,7 @@ use k8s_openapi::api::{
     policy::v1::PodDisruptionBudget,
 };
 
-use crate::appointed::Heard;
+use crate::protocol::Heard;
 
 /// One look at a Component. The lists hold every object whose name could be its, whoever owns it.
 pub struct Observed<'a> {
@@ -19,6 +19,8 @@ pub struct Observed<'a> {
     pub now: Timestamp,
     pub listening_for: Duration,
     pub fresh_lineage: Lineage,
+    /// The Components that its spec links it to.
+    pub linked: Vec<Arc<Component>>,
     pub pods: Vec<Arc<Pod>>,
     pub claims: Vec<Arc<PersistentVolumeClaim>>,
     pub services: Vec<Arc<Service>>,

@@ -2,13 +2,13 @@
 
 use ballast_api::labels;
 use ballast_model::{
-    Sizes,
+    Password, Sizes,
     protocol::{Account, Credentials, Orders},
 };
 use ballast_render::secret;
 use kube::ResourceExt;
 
-use super::{Group, diagnosis::asked_size, seat::Seat};
+use super::{Group, circle::circle, diagnosis::asked_size, seat::Seat};
 use crate::ownership::is_ours;
 
 pub fn orders(group: &Group) -> Option<Orders> {
@@ -16,7 +16,7 @@ pub fn orders(group: &Group) -> Option<Orders> {
     Some(Orders {
         assignment: group.assignment()?.clone(),
         credentials: credentials(group),
-        circle: None,
+        circle: circle(group),
         addresses: seats().filter_map(|seat| Some((seat.name.clone(), seat.agent?.address))).collect(),
         sizes: seats().filter_map(|seat| Some((seat.name.clone(), sizes(seat)?))).collect(),
     })
@@ -29,17 +29,15 @@ pub fn sizes(seat: &Seat) -> Option<Sizes> {
     Some(Sizes { memory_bytes, volume_bytes: asked_size(seat.claim?)?.bytes()? })
 }
 
+pub fn password(group: &Group, name: &str, key: &str) -> Option<Password> {
+    let mut secrets = group.observed.secrets.iter();
+    secret::password(secrets.find(|it| it.name_any() == name && is_ours(&it.metadata, &group.owner))?, key)
+}
+
 /// An account whose Secret is unusable is left as it is; the cluster planner reports that.
 fn credentials(group: &Group) -> Option<Credentials> {
     let component = group.observed.component;
-    let password = |name: &str, key| {
-        let found = group
-            .observed
-            .secrets
-            .iter()
-            .find(|it| it.name_any() == name && is_ours(&it.metadata, &group.owner));
-        secret::password(found?, key)
-    };
+    let password = |name: &str, key| password(group, name, key);
     let (disabled, enabled): (Vec<_>, Vec<_>) =
         component.spec.accounts.iter().partition(|account| account.disabled);
     let accounts = enabled.into_iter().filter_map(|account| {

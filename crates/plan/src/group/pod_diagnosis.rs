@@ -12,7 +12,7 @@ use super::{
     seat::{Seat, is_bound},
     workload,
 };
-use crate::appointed;
+use crate::protocol;
 
 /// An agent that has not connected by then is asked why.
 const AGENT_PATIENCE: Duration = Duration::from_secs(6);
@@ -44,9 +44,9 @@ pub fn blocker(group: &Group, seat: &Seat, pod: &Pod, in_use: bool) -> Option<Bl
     // A pod's status can be long out of date, so of its own container the agent has the last word.
     let sidecar =
         container_trouble(group, pod, &group.render.definition.container).filter(|_| !seat.is_ready());
-    let unready = (!seat.is_ready() && group.serving_primary().is_some())
+    let unready = (!seat.is_ready() && group.standing.is_serving)
         .then(|| (Code::PodStarting, "it is not yet marked ready".into()));
-    let of_member = || appointed::member_blocker(&seat.name, report, group.assignment(), &group.view);
+    let of_member = || protocol::member_blocker(&seat.name, report, group.assignment(), &group.view);
     sidecar.map(blocker).or_else(of_member).or(unready.map(blocker))
 }
 

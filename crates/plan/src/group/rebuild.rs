@@ -85,5 +85,6 @@ fn is_dispensable(group: &Group, seat: &Seat) -> bool {
     let Some(assignment) = component.record().map(|record| &record.assignment) else { return false };
     let has_intact_primary =
         group.seats.iter().any(|it| Some(&it.name) == primary && it.name != seat.name && !it.is_doomed());
-    has_intact_primary && appointed::can_do_without(&seat.name, assignment, component.spec.durability)
+    (has_intact_primary || group.view.family.is_leaderless)
+        && appointed::can_do_without(&seat.name, assignment, component.spec.durability)
 }

@@ -1,12 +1,12 @@
 //! Bringing pods up to date: one at a time, replicas first, halting at the first that does not come back.
 
 use ballast_api::labels;
-use ballast_model::{Blocker, Code, Follower, MemberName};
+use ballast_model::{Blocker, Code, MemberName};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use super::{Group, Work, pod_diagnosis, resize, seat::Seat};
-use crate::{Action, Kind, appointed};
+use crate::{Action, Kind};
 
 /// What is to become of a pod that is not as it should be.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,7 +62,7 @@ impl<'a> Rollout<'a> {
         let group = self.group;
         // With no primary to follow no pod is ready, and the most that one can show is that nothing fails.
         let waits_for_primary = |seat: &Seat| {
-            group.serving_primary().is_none()
+            !group.standing.is_serving
                 && group.view.live(&seat.name).is_some_and(|it| it.failure.is_none() && !it.terminating)
         };
         let is_old = |seat: &Seat| (seat.outdated || seat.restart_requested) && seat.staying_pod().is_some();
@@ -137,19 +137,12 @@ pub fn primary_due(group: &Group) -> Option<MemberName> {
 /// Every member is there and caught up, so one may go.
 fn is_settled(group: &Group) -> bool {
     let is_quiet = |it: &&ballast_model::Assignment| it.outgoing.is_empty() && it.settings.restart.is_none();
-    let Some(assignment) = group.assignment().filter(is_quiet) else { return false };
-    let Some(primary) = appointed::serving_primary(assignment, &group.view) else { return false };
-    group.wanted().all(|seat| {
-        let incarnation = group
-            .view
-            .live(&seat.name)
-            .filter(|report| !report.terminating)
-            .map(|report| &report.incarnation);
-        let is_current = incarnation.is_some_and(|it| {
-            *it == assignment.primary.incarnation || primary.followers.get(it) == Some(&Follower::Current)
-        });
-        seat.is_ready() && is_current
-    })
+    let keeps_up = |seat: &Seat| {
+        let is_current =
+            group.serving_primary() == Some(&seat.name) || group.standing.current.contains(&seat.name);
+        seat.is_ready() && is_current && group.view.live(&seat.name).is_some_and(|report| !report.terminating)
+    };
+    group.assignment().filter(is_quiet).is_some() && group.standing.is_serving && group.wanted().all(keeps_up)
 }
 
 fn can_hand_over(group: &Group, primary: &Seat) -> bool {

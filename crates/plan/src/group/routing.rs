@@ -1,12 +1,12 @@
 //! Role labels and the disruption budget.
 
-use ballast_model::{Follower, Role, State};
+use ballast_model::{Role, State};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 
 use super::{Group, Work, seat::Seat};
 use crate::{
-    Action, Change, Kind, Object, Target, appointed,
+    Action, Change, Kind, Object, Target,
     ownership::{Ownership, foreign, ownership},
 };
 
@@ -25,22 +25,21 @@ pub fn converge(group: &Group, work: &mut Work) {
 
 /// Only a serving primary knows who has its history and keeps up. Without one, labels stay as they are.
 pub fn role(group: &Group, seat: &Seat) -> Option<Role> {
-    let assignment = group.assignment()?;
+    group.assignment()?;
     let naming = &group.observed.component.spec.naming;
-    let Some(primary) = appointed::serving_primary(assignment, &group.view) else {
+    let Some(primary) = group.serving_primary() else {
         let label = seat.pod?.labels().get(&naming.role_label)?;
         return [Role::Primary, Role::Secondary].into_iter().find(|role| naming.role_value(*role) == label);
     };
-    if seat.name == assignment.primary.name {
+    if seat.name == *primary {
         return Some(Role::Primary);
     }
-    let incarnation = assignment.members.get(&seat.name)?;
     // The pod of a former primary may still be marked ready.
     let is_open = group
         .view
         .live(&seat.name)
-        .is_none_or(|report| matches!(report.state, State::Standby { open: true, .. }));
-    (is_open && primary.followers.get(incarnation) == Some(&Follower::Current)).then_some(Role::Secondary)
+        .is_none_or(|report| matches!(report.state, State::Standby { open: true, .. } | State::Peer(_)));
+    (is_open && group.standing.current.contains(&seat.name)).then_some(Role::Secondary)
 }
 
 /// All but one. A replica can be ready long before it holds what a primary acknowledged alone, so

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use ballast_api::labels;
-use ballast_model::{Cause, MemberName};
+use ballast_model::{Cause, Definition, MemberName};
 use ballast_render::{Owner, Renderer};
 use k8s_openapi::api::core::v1::{ContainerStatus, PersistentVolumeClaim, PersistentVolumeClaimSpec, Pod};
 use kube::ResourceExt;
 
 use super::{Agent, NodeState, Observed};
 use crate::{
-    appointed::{View, Wish},
     ownership::is_ours,
+    protocol::{Family, View, Wish},
 };
 
 /// A member's name, and what is there under it.
@@ -131,7 +131,7 @@ pub fn seats<'a>(observed: &'a Observed, render: &Renderer, owner: &Owner) -> Ve
     names.into_iter().map(seat).collect()
 }
 
-pub fn view(observed: &Observed, seats: &[Seat]) -> View {
+pub fn view(observed: &Observed, definition: &Definition, seats: &[Seat]) -> View {
     let spec = &observed.component.spec;
     let names = |test: fn(&Seat) -> bool| {
         seats.iter().filter(|seat| test(seat)).map(|seat| seat.name.clone()).collect()
@@ -143,6 +143,11 @@ pub fn view(observed: &Observed, seats: &[Seat]) -> View {
     };
     View {
         group: format!("Component/{}", observed.component.name_any()),
+        family: Family {
+            decider: spec.decider,
+            is_leaderless: definition.watches.is_some(),
+            neighbour_elects: false,
+        },
         now: observed.now,
         listening_for: observed.listening_for,
         fresh_lineage: observed.fresh_lineage.clone(),

@@ -1,23 +1,21 @@
 //! A Component's Services, and where each leads.
 
 use ballast_api::{ServiceStatus, labels};
-use ballast_model::{Blocker, Code, MemberName, Role};
-use k8s_openapi::api::core::v1::Service;
+use ballast_model::{Blocker, Code, Endpoint, MemberName, Role};
+use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::ResourceExt;
 
 use super::{Group, Work};
 use crate::{
     Action, Change, Kind, Object, Target,
     action::missing,
-    appointed,
     ownership::{Ownership, foreign, is_ours, ownership},
 };
 
 fn wanted(group: &Group) -> Vec<Service> {
     // The Service moves while the new primary waits for a witness, so that the two waits overlap.
     // Any sooner, and the clients that it turns away would slow its promotion.
-    let promoted = group.assignment().filter(|it| appointed::promoted_primary(it, &group.view).is_some());
-    let primary = promoted.map(|assignment| assignment.primary.name.clone()).or_else(|| routed_to(group));
+    let primary = group.standing.promoted.clone().or_else(|| routed_to(group));
     let services = group.observed.component.spec.services.iter();
     services
         .map(|it| group.render.service(it, primary.as_ref()))
@@ -43,12 +41,36 @@ pub fn converge(group: &Group, work: &mut Work) {
 }
 
 /// The member that the engine's write Service selects now.
-pub fn routed_to(group: &Group) -> Option<MemberName> {
+fn routed_to(group: &Group) -> Option<MemberName> {
     let wanted =
         group.observed.component.spec.services.iter().find(|service| service.role == Some(Role::Primary))?;
     let found = group.observed.services.iter().find(|service| service.name_any() == wanted.name)?;
     let member = found.spec.as_ref()?.selector.as_ref()?.get(labels::MEMBER)?;
     (!member.is_empty()).then(|| member.as_str().into())
+}
+
+/// Whether clients are led to this primary, as far as any Service leads them.
+pub fn lead_to(group: &Group, primary: &MemberName) -> bool {
+    let has_none = group.observed.component.spec.services.iter().all(|it| it.role != Some(Role::Primary));
+    has_none || routed_to(group).as_ref() == Some(primary)
+}
+
+/// Where a pod's own Service is reached, once it has an address.
+pub fn endpoint(group: &Group, name: &str, pod: &Pod) -> Option<Endpoint> {
+    let service = own(group).find(|service| service.name_any() == name)?;
+    let spec = service.spec.as_ref()?;
+    let is_on_node = spec.type_.as_deref() == Some("NodePort");
+    let host = match spec.type_.as_deref() {
+        Some("LoadBalancer") => balancer(service),
+        _ if is_on_node => pod.status.as_ref()?.host_ip.as_ref(),
+        _ => spec.cluster_ip.as_ref(),
+    };
+    let ports = spec
+        .ports
+        .iter()
+        .flatten()
+        .map(|it| if is_on_node { it.node_port } else { Some(it.port) }?.try_into().ok());
+    Some(Endpoint { host: host?.clone(), ports: ports.collect::<Option<_>>()? })
 }
 
 fn converge_one(group: &Group, wanted: Service, work: &mut Work) {

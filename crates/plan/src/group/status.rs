@@ -8,8 +8,8 @@ use ballast_model::{Blocker, Code, MemberName, Severity};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 
-use super::{Group, Work, diagnosis, routing, seat::Seat, services};
-use crate::appointed;
+use super::{Group, Work, circle, diagnosis, routing, seat::Seat, services};
+use crate::{elected, protocol};
 
 /// Agents need this long to find a new operator. Until then their silence says nothing.
 const WARM_UP: Duration = Duration::from_secs(10);
@@ -29,7 +29,7 @@ fn is_handing_over(group: &Group) -> bool {
         return false;
     };
     let began = record.election.as_ref().map(|it| it.since).or(record.successions.last().map(|it| it.at));
-    group.serving_primary().is_none() && began.is_some_and(|began| group.view.since(began) < HANDOVER)
+    !group.standing.is_serving && began.is_some_and(|began| group.view.since(began) < HANDOVER)
 }
 
 fn is_warming_up(group: &Group) -> bool {
@@ -44,34 +44,40 @@ pub fn status(group: &Group, work: &Work) -> ComponentStatus {
         return ComponentStatus { record: group.record.clone(), ..previous };
     }
     let (generation, now) = (component.metadata.generation, group.observed.now);
-    let primary =
-        group.serving_primary().filter(|primary| services::routed_to(group).as_ref() == Some(*primary));
+    let primary = group.serving_primary().filter(|primary| services::lead_to(group, primary));
+    let is_available = primary.is_some() || (group.standing.is_serving && group.view.family.is_leaderless);
     let mut blockers = work.blockers.clone();
     let was_running = component.current_summary().is_some_and(|summary| summary.phase == Phase::Running);
     let awaits_nothing = blockers.iter().all(|blocker| blocker.severity() == Severity::Notice);
     // Moving a label is no reason to leave Running, but Running is not reached before it is done.
     if awaits_nothing
         && !group.is_winding_down()
-        && (primary.is_none() || !was_running && !work.actions.is_empty())
+        && (!is_available || !was_running && !work.actions.is_empty())
     {
         let evidence = work.actions.first().map_or("no primary serves yet".to_owned(), ToString::to_string);
         blockers.push(Blocker::new(Code::Reconciling, &group.view.group, evidence));
     }
     let worst = blockers.iter().map(Blocker::severity).min().filter(|worst| *worst != Severity::Notice);
-    let phase = phase(group, previous.summary.phase, worst, primary.is_some());
+    let phase = phase(group, previous.summary.phase, worst, is_available);
     let mut summary = Summary::new(generation, phase, blockers, &previous.summary, now);
     let conditions = Conditions { previous: &previous.summary, generation, now };
     summary.conditions = vec![
         conditions.explained("Ready", phase == Phase::Running, &summary),
-        conditions.explained("Available", primary.is_some(), &summary),
+        conditions.explained("Available", is_available, &summary),
     ];
     let members =
         group.seats.iter().filter(|seat| seat.wanted || seat.pod.is_some()).map(|seat| member(group, seat));
     ComponentStatus {
         summary,
         primary: primary.cloned(),
-        running_version: primary.and_then(|name| server_version(group, name)).or(previous.running_version),
-        slots: None,
+        running_version: primary
+            .or(group.standing.current.first())
+            .and_then(|name| server_version(group, name))
+            .or(previous.running_version),
+        slots: group
+            .assignment()
+            .filter(|_| !group.is_winding_down())
+            .and_then(|it| elected::slots(it, &group.view)),
         members: members.collect(),
         services: services::status(group),
         record: group.record.clone(),
@@ -108,13 +114,16 @@ fn member(group: &Group, seat: &Seat) -> MemberStatus {
         role,
         witness: assignment
             .is_some_and(|it| it.quorums().flat_map(|quorum| &quorum.members).any(|it| it.name == seat.name)),
-        ready: seat.is_ready() && role.is_some() && group.view.live(&seat.name).is_some(),
+        ready: seat.is_ready()
+            && (role.is_some()
+                || group.standing.current.contains(&seat.name) && group.view.family.is_leaderless)
+            && group.view.live(&seat.name).is_some(),
         up_to_date: seat.pod.is_some()
             && !seat.outdated
-            && group.record.as_ref().is_some_and(|it| appointed::has_settings(&seat.name, it, &group.view)),
+            && group.record.as_ref().is_some_and(|it| protocol::has_settings(&seat.name, it, &group.view)),
         node: seat.node.map(|(name, _)| name.to_owned()),
-        address: None,
-        endpoint: None,
+        address: circle::address(seat),
+        endpoint: circle::endpoint(group, seat),
         running_version: server_version(group, &seat.name),
         pod_uid: seat.pod.and_then(ResourceExt::uid),
         claim_uid: seat.claim.and_then(ResourceExt::uid),

@@ -46,7 +46,7 @@ pub fn is_needed(group: &Group, seat: &Seat) -> bool {
 fn provide(group: &Group, seat: &Seat, work: &mut Work) {
     let mut wanted_claim = group.render.claim(&seat.name);
     // Only once every pod runs it, so that an upgrade that fails can be reverted.
-    if group.serving_primary().is_some()
+    if group.standing.is_serving
         && group.seats.iter().all(|seat| !seat.outdated && seat.pod.is_some() == seat.is_ready())
     {
         wanted_claim
@@ -128,8 +128,8 @@ fn remove(group: &Group, seat: &Seat, work: &mut Work) {
         return work.actions.extend(Action::delete(Kind::Pod, &pod.metadata));
     }
     let may_go = |claim: &&PersistentVolumeClaim| {
-        let is_spare = group.observed.component.spec.when_scaled == Retention::Delete
-            && group.serving_primary().is_some();
+        let is_spare =
+            group.observed.component.spec.when_scaled == Retention::Delete && group.standing.is_serving;
         is_spare || !may_hold_data(claim)
     };
     work.actions.extend(

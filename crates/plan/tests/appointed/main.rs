@@ -6,7 +6,7 @@ mod upkeep;
 use std::time::Duration;
 
 use ballast_model::*;
-use ballast_plan::appointed::{Decision, Heard, Link, View, decide};
+use ballast_plan::protocol::{Decision, Heard, Link, View, decide};
 use jiff::Timestamp;
 
 fn id(name: &str) -> MemberId {

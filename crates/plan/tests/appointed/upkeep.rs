@@ -1,6 +1,9 @@
 //! Rebuilding members, and trying settings on them.
 
-use ballast_plan::appointed::{can_do_without, member_blocker, settings_blockers};
+use ballast_plan::{
+    appointed::can_do_without,
+    protocol::{member_blocker, settings_blockers},
+};
 
 use super::*;
 

@@ -1,11 +1,11 @@
 //! New parameters are tried on one member, and accepted for all only once a server runs with them.
 
 use ballast_model::{
-    Assignment, Blocker, Code, Follower, MemberId, MemberName, Outstanding, Record, Refusal, Report, Restart,
-    State, Trial, Uptake,
+    Assignment, Blocker, Code, MemberId, MemberName, Outstanding, Record, Refusal, Report, Restart, State,
+    Trial, Uptake,
 };
 
-use super::{View, list, serving_primary};
+use super::{Standing, View, list};
 
 /// It needs no primary: the settings may be why there is none.
 pub fn try_out(record: &mut Record, view: &View) {
@@ -94,17 +94,17 @@ fn outstanding<'a>(name: &MemberName, assignment: &Assignment, view: &'a View) -
 pub fn restart(assignment: &mut Assignment, view: &View) -> bool {
     let has_run = |order: &Restart| view.live(&order.member).is_some_and(|report| report.run == order.run);
     assignment.settings.restart = assignment.settings.restart.take().filter(has_run);
-    let Some(primary) = serving_primary(assignment, view) else { return false };
-    if assignment.settings.restart.is_some() || !view.settings.may_restart {
+    let standing = Standing::of(assignment, view);
+    if !standing.is_serving || assignment.settings.restart.is_some() || !view.settings.may_restart {
         return false;
     }
-    let is_primary = |name: &MemberName| *name == assignment.primary.name;
+    let is_primary = |name: &MemberName| standing.primary.as_ref() == Some(name);
     let works = |name: &MemberName| {
         let Some(report) = abreast(name, assignment, view).filter(|it| !it.terminating) else { return false };
-        let follows = primary.followers.get(&report.incarnation) == Some(&Follower::Current)
-            && matches!(report.state, State::Standby { open: true, streaming: true })
+        let is_counted = matches!(report.state, State::Standby { open: true, streaming: true })
             && assignment.witnesses.members.iter().any(|it| it.name == *name);
-        is_primary(name) || follows
+        is_primary(name)
+            || (standing.current.contains(name) && (is_counted || !assignment.decider.is_ballast()))
     };
     let is_settled = assignment.outgoing.is_empty()
         && view
@@ -113,9 +113,7 @@ pub fn restart(assignment: &mut Assignment, view: &View) -> bool {
             .all(|name| works(name) && uptake(name, assignment, view) != Some(&Uptake::Pending));
     let canary = assignment.settings.trial.as_ref().map(|trial| &trial.member);
     // A replica that has stopped replaying for want of a setting must not wait until it has caught up.
-    let is_lagging = |name: &MemberName| {
-        view.live(name).is_some_and(|it| primary.followers.get(&it.incarnation) == Some(&Follower::Lagging))
-    };
+    let is_lagging = |name: &MemberName| standing.lagging.contains(name);
     let due = view
         .wanted
         .iter()
@@ -157,7 +155,13 @@ pub fn settings_blockers(record: &Record, view: &View) -> Vec<Blocker> {
                 (Code::Reconfiguring, "the primary has to take the settings on first".to_owned())
             }
             // A server that does not run has a blocker that says more.
-            _ if !matches!(view.live(name)?.state, State::Primary(_) | State::Standby { .. }) => return None,
+            _ if !matches!(
+                view.live(name)?.state,
+                State::Primary(_) | State::Standby { .. } | State::Peer(_)
+            ) =>
+            {
+                return None;
+            }
             Uptake::Pending | Uptake::Refused(_) => {
                 (Code::Reconfiguring, "it is taking its settings on".to_owned())
             }

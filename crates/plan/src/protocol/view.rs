@@ -6,7 +6,8 @@ use std::{
 };
 
 use ballast_model::{
-    Assignment, Cause, Durability, Lineage, MemberId, MemberName, Parameters, Report, Requests, State,
+    Assignment, Cause, Decider, Durability, Lineage, MemberId, MemberName, Parameters, Report, Requests,
+    State,
 };
 use jiff::Timestamp;
 
@@ -43,8 +44,20 @@ pub struct Wish {
     pub is_held: bool,
 }
 
+/// What kind of group it is.
+#[derive(Clone, Debug, Default)]
+pub struct Family {
+    /// Used only if the group is founded in this pass.
+    pub decider: Decider,
+    /// Its members are equals. The record's primary is then only its founder.
+    pub is_leaderless: bool,
+    /// A linked group is changing its primary, and two votes at once get in each other's way.
+    pub neighbour_elects: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct View {
+    pub family: Family,
     /// How blockers name the group.
     pub group: String,
     pub now: Timestamp,

@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use ballast_model::{
-    Assignment, Blocker, Code, Durability, Epoch, Format, MemberId, Office, Quorum, Record, Stamp, State,
-    Term,
+    Assignment, Blocker, Code, Decider, Epoch, Format, MemberId, Office, Quorum, Record, Stamp, State, Term,
 };
 
-use super::{Decision, View, list, members, witnesses};
+use super::{Decision, View, list, members};
+use crate::{appointed, elected};
 
 /// How long a new operator gives a founder to connect before it picks another.
 const FOUNDER_PATIENCE: Duration = Duration::from_secs(10);
@@ -41,7 +41,7 @@ pub fn attempt(view: &View, decision: &mut Decision) -> Option<Record> {
         suspect_after_ms: view.suspect_after_ms,
         paused: view.requests.paused,
         settings: Default::default(),
-        decider: Default::default(),
+        decider: view.family.decider,
         heir: None,
     };
     members::admit(&mut assignment, view);
@@ -73,8 +73,9 @@ pub fn advance(assignment: &mut Assignment, view: &View) {
     let is_lost = view.live(&assignment.primary.name).is_none() && view.listening_for > FOUNDER_PATIENCE;
     if is_done && is_member {
         assignment.office = Office::Held;
-        if view.durability == Durability::Required {
-            witnesses::aim_for(assignment, witnesses::nobody());
+        match assignment.decider {
+            Decider::Ballast => appointed::take_office(assignment, view),
+            Decider::Engine => elected::take_office(assignment),
         }
     } else if let Some(founder) = founder(view, Some(assignment)).filter(|_| is_lost || !is_member) {
         assignment.witnesses = Quorum::alone(&founder);

@@ -1,0 +1,143 @@
+//! Moving slots, a batch at a time. Each step can be repeated, so a batch that is cut short anywhere
+//! is simply begun again.
+
+use std::time::Duration;
+
+use ballast_model::{Contact, Roster};
+use futures::future::join_all;
+use redis::Pipeline;
+use tokio::time::Instant;
+
+use super::{chores::Sight, nodes::Nodes};
+use crate::redis::{
+    Error, Redis, Result,
+    accounts::PEER,
+    client::{Address, Client, DEADLINE},
+    layout::PORT,
+    node_id,
+};
+
+const SLOTS_A_BATCH: usize = 256;
+/// The server does nothing else while it sends these.
+const KEYS_A_CALL: usize = 1000;
+const KEYS_A_BATCH: usize = 8 * KEYS_A_CALL;
+/// After this long the agent looks at the server, and at its orders, before it goes on.
+const TURN: Duration = Duration::from_secs(1);
+/// One key may be very large.
+const TRANSFER: Duration = Duration::from_secs(60);
+
+fn set_slots(slots: &[u16], state: &str, id: &str) -> Pipeline {
+    let mut pipeline = redis::pipe();
+    // A pipeline may not be empty.
+    pipeline.cmd("PING");
+    slots.iter().for_each(|slot| _ = pipeline.cmd("CLUSTER").arg("SETSLOT").arg(slot).arg(state).arg(id));
+    pipeline
+}
+
+async fn count_keys(client: &Client, slots: &[u16]) -> Result<Vec<(u16, usize)>> {
+    let mut pipeline = redis::pipe();
+    slots.iter().for_each(|slot| _ = pipeline.cmd("CLUSTER").arg("COUNTKEYSINSLOT").arg(slot));
+    let counts: Vec<usize> = if slots.is_empty() { Vec::new() } else { client.ask_all(&pipeline).await? };
+    Ok(slots.iter().copied().zip(counts).collect())
+}
+
+/// The first slots that together hold about this many keys, and always at least one.
+fn within(counts: &[(u16, usize)], most: usize) -> Vec<u16> {
+    let totals = counts.iter().scan(0, |total, (slot, count)| {
+        *total += count;
+        (*total - count < most).then_some(*slot)
+    });
+    totals.collect()
+}
+
+/// A shard's primary, at its pod's own address.
+fn primary_of<'a>(roster: &'a Roster, sight: &Sight) -> Option<(&'a Contact, Address)> {
+    let id = &sight.leader(roster)?.id;
+    let contact = roster.members.values().find(|it| node_id(&it.incarnation) == *id)?;
+    Some((contact, Address { host: contact.address?.to_string(), port: PORT }))
+}
+
+impl Redis {
+    pub(super) async fn send_slots(&self, client: &Client, sight: &Sight<'_>) -> Result<()> {
+        let Some((shard, slots)) = sight.to_send() else { return Ok(()) };
+        let Some((contact, address)) = primary_of(shard, sight) else { return Ok(()) };
+        let (me, id) = (&sight.nodes.me, node_id(&contact.incarnation));
+        let first: Vec<u16> = slots.iter().take(SLOTS_A_BATCH).collect();
+        let batch = within(&count_keys(client, &first).await?, KEYS_A_BATCH);
+        let transfer = async |taker: &Client| {
+            let taker = taker.within(DEADLINE);
+            let theirs = Nodes::ask(&taker).await?;
+            if theirs.me.id != id {
+                return Err(Error::Unexpected(format!("another node answers at {address}")));
+            }
+            // The taker outbids the highest epoch that it knows of. If that were below the giver's, the
+            // giver's next message would take the slots back, and the taker would drop their keys.
+            if theirs.by_id(&me.id).is_none_or(|it| it.epoch != me.epoch) || theirs.me.epoch == me.epoch {
+                return Ok(false);
+            }
+            let is_unmoved = |slot: &u16| me.slots.contains(*slot) && !theirs.me.slots.contains(*slot);
+            let unmoved: Vec<u16> = batch.iter().copied().filter(is_unmoved).collect();
+            taker.ask_all::<()>(&set_slots(&unmoved, "IMPORTING", &me.id)).await?;
+            client.ask_all::<()>(&set_slots(&unmoved, "MIGRATING", &id)).await?;
+            if !send_keys(&client.within(TRANSFER), &unmoved, &address, shard).await? {
+                return Ok(false);
+            }
+            // The taker first: the other way round, a crash would leave the slots with no owner.
+            taker.ask_all::<()>(&set_slots(&batch, "NODE", &id)).await?;
+            client.ask_all::<()>(&set_slots(&batch, "NODE", &id)).await.map(|()| true)
+        };
+        if self.remotes.with(&address, &shard.password, transfer).await? {
+            self.spread_word(&set_slots(&batch, "NODE", &id), shard, sight).await;
+        }
+        Ok(())
+    }
+
+    /// Gossip would tell the other primaries too, only later.
+    async fn spread_word(&self, word: &Pipeline, taker: &Roster, sight: &Sight<'_>) {
+        let others = sight.charter.circle.linked.iter().filter(|it| it.component != taker.component);
+        let healthy = others.filter(|it| sight.leader(it).is_some_and(|node| !node.is_failing));
+        let calls = healthy.filter_map(|roster| {
+            let (_, address) = primary_of(roster, sight)?;
+            Some(async move {
+                self.remotes.with(&address, &roster.password, async |it| it.ask_all::<()>(word).await).await
+            })
+        });
+        join_all(calls).await;
+    }
+}
+
+/// Returns whether no key is left. No new one can appear in a slot that is being sent.
+async fn send_keys(client: &Client, slots: &[u16], to: &Address, shard: &Roster) -> Result<bool> {
+    let end = Instant::now() + TURN;
+    let mut counts = count_keys(client, slots).await?;
+    loop {
+        counts.retain(|(_, count)| *count > 0);
+        let next = within(&counts, KEYS_A_CALL);
+        if next.is_empty() || Instant::now() > end {
+            return Ok(next.is_empty());
+        }
+        let (mut listing, mut sending) = (redis::pipe(), redis::pipe());
+        next.iter()
+            .for_each(|slot| _ = listing.cmd("CLUSTER").arg("GETKEYSINSLOT").arg(slot).arg(KEYS_A_CALL));
+        for keys in
+            client.ask_all::<Vec<Vec<Vec<u8>>>>(&listing).await?.iter().filter(|keys| !keys.is_empty())
+        {
+            // After a broken connection a key may be on both sides. Clients have been using this one.
+            sending.cmd("MIGRATE").arg((&to.host, to.port, "", 0, DEADLINE.as_millis() as u64, "REPLACE"));
+            sending.arg(("AUTH2", PEER, shard.password.expose(), "KEYS")).arg(keys);
+        }
+        client.ask_all::<()>(sending.cmd("PING")).await?;
+        counts.splice(..next.len(), count_keys(client, &next).await?);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_is_bounded_by_keys_but_never_empty() {
+        assert_eq!(within(&[(1, 60), (2, 60), (3, 60)], 100), [1, 2]);
+        assert_eq!(within(&[(1, 5000), (2, 0)], 100), [1]);
+    }
+}

@@ -1,0 +1,165 @@
+//! A node of Redis Cluster.
+
+pub mod chores;
+mod migration;
+pub mod nodes;
+
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
+
+use ballast_member::Health;
+use ballast_model::{Contact, MemberName, Role, Slots};
+use tokio::time::Instant;
+
+use self::{
+    chores::{Chore, Sight},
+    nodes::Nodes,
+};
+use super::{
+    Charter, Error, Redis, Result,
+    client::{Address, Client},
+    config::Stance,
+    info::Info,
+    layout::{BUS_PORT, PORT},
+    node_id,
+};
+use crate::{Context, files};
+
+/// Where the other nodes reach one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Bus {
+    pub address: Address,
+    pub port: u16,
+}
+
+/// Nodes take only IP addresses, so where a member announces a name they use its pod's.
+pub fn bus_address(contact: &Contact) -> Option<Bus> {
+    let endpoint = contact.endpoint.as_ref()?;
+    Some(match endpoint.host.parse::<IpAddr>() {
+        Ok(_) => Bus { address: endpoint.into(), port: *endpoint.ports.get(1)? },
+        Err(_) => Bus { address: Address { host: contact.address?.to_string(), port: PORT }, port: BUS_PORT },
+    })
+}
+
+#[derive(Default)]
+pub struct Errands {
+    /// Chores that take a while to show, and when each may be done again.
+    resting: BTreeMap<Chore, Instant>,
+    /// Why a member could not be met.
+    unreached: BTreeMap<MemberName, String>,
+}
+
+impl Errands {
+    fn due(&mut self, sight: &Sight) -> Vec<Chore> {
+        let chores = sight.chores();
+        self.resting.retain(|_, until| *until > Instant::now());
+        self.unreached.retain(|name, _| chores.contains(&Chore::Meet(name.clone())));
+        chores.into_iter().filter(|chore| !self.resting.contains_key(chore)).collect()
+    }
+
+    fn begin(&mut self, chore: &Chore) {
+        let rest = match chore {
+            Chore::Send(_) => return,
+            // The engine gives up on one after 5 s, and asking again sooner would start it afresh.
+            Chore::Failover => Duration::from_millis(5500),
+            _ => Duration::from_millis(400),
+        };
+        self.resting.insert(chore.clone(), Instant::now() + rest);
+    }
+}
+
+impl Redis {
+    pub(super) async fn launch_node(&mut self, context: &Context) -> Result<()> {
+        let file = self.layout.data.join("nodes.conf");
+        if !file.exists() {
+            files::create_dir(&self.layout.data)?;
+            let id = node_id(&self.incarnation);
+            files::write(
+                &file,
+                format!("{id} :0@0 myself,master - 0 0 0 connected\nvars currentEpoch 0 lastVoteEpoch 0\n"),
+            )?;
+        }
+        self.start(None, Stance::default(), context).await
+    }
+
+    pub(super) async fn cluster_health(&mut self, info: &Info, charter: Charter<'_>) -> Result<Health> {
+        let client = self.client().await?;
+        let nodes = Nodes::ask(&client).await?;
+        let is_up = client.ask::<String>(&["CLUSTER", "INFO"]).await?.contains("cluster_state:ok");
+        let sight = Sight { charter, nodes: &nodes, info };
+        let has_chores = !self.life.errands.due(&sight).is_empty();
+        let mut peer = sight.peer(is_up, self.life.has_synced);
+        if let Some((name, why)) = self.life.errands.unreached.first_key_value() {
+            peer.waits_for = Some(format!("it cannot reach {name}: {why}"));
+        }
+        // The engine replaces no primary that owns nothing, so that one need not wait for a successor.
+        let reign = ballast_model::Reign { term: peer.term, is_whole: nodes.me.slots.is_empty() };
+        let is_leader = peer.role == Some(Role::Primary);
+        self.note_if_possible(|memo| {
+            (memo.has_data, memo.reign) = (memo.has_data || is_leader, is_leader.then_some(reign))
+        });
+        Ok(Health::Peer {
+            peer,
+            has_followers: info.has_followers() && !nodes.me.slots.is_empty(),
+            has_chores,
+        })
+    }
+
+    pub(super) async fn attend_cluster(&mut self, charter: Charter<'_>) -> Result<()> {
+        let (info, client) = (self.info().await?, self.client().await?);
+        let nodes = Nodes::ask(&client).await?;
+        let sight = Sight { charter, nodes: &nodes, info: &info };
+        let mut outcome = Ok(());
+        for chore in self.life.errands.due(&sight) {
+            tracing::info!(?chore, "attending");
+            self.life.errands.begin(&chore);
+            outcome = outcome.and(self.carry_out(&chore, &client, &sight).await);
+        }
+        outcome
+    }
+
+    async fn carry_out(&mut self, chore: &Chore, client: &Client, sight: &Sight<'_>) -> Result<()> {
+        match chore {
+            Chore::Meet(name) => {
+                let failure = meet(name, client, sight).await.err();
+                self.life.errands.unreached.remove(name);
+                self.life.errands.unreached.extend(failure.map(|error| (name.clone(), error.to_string())));
+                Ok(())
+            }
+            Chore::Forget(id) => client.tell(&["CLUSTER", "FORGET", id]).await,
+            Chore::Replicate(id) => client.tell(&["CLUSTER", "REPLICATE", id]).await,
+            Chore::Failover => client.tell(&["CLUSTER", "FAILOVER"]).await,
+            Chore::Takeover => client.tell(&["CLUSTER", "FAILOVER", "TAKEOVER"]).await,
+            Chore::BecomeEmptyPrimary => match client.ask::<u64>(&["DBSIZE"]).await? {
+                0 => client.tell(&["CLUSTER", "RESET", "SOFT"]).await,
+                _ => Err(Error::Unexpected(
+                    "it holds keys of its shard's first slots, which are still moving".into(),
+                )),
+            },
+            Chore::Claim => claim(&sight.to_claim(), client, sight.nodes).await,
+            Chore::Send(_) => self.send_slots(client, sight).await,
+        }
+    }
+}
+
+/// The bus has no password, so a stranger at a member's old address would be merged into the cluster.
+async fn meet(name: &MemberName, client: &Client, sight: &Sight<'_>) -> Result<()> {
+    let Some((_, contact, roster)) = sight.contacts().find(|(it, ..)| *it == name) else { return Ok(()) };
+    let Some(Bus { address, port }) = bus_address(contact) else { return Ok(()) };
+    let id: String = Client::remote(&address, &roster.password).await?.ask(&["CLUSTER", "MYID"]).await?;
+    if id != node_id(&contact.incarnation) {
+        return Err(Error::Unexpected(format!("another node answers at {address}")));
+    }
+    client.tell(&["CLUSTER", "MEET", &address.host, &address.port.to_string(), &port.to_string()]).await
+}
+
+async fn claim(slots: &Slots, client: &Client, nodes: &Nodes) -> Result<()> {
+    let mut pipeline = redis::pipe();
+    let orphaned = slots.among(&Slots::union(nodes.all().map(|node| &node.slots)));
+    for (command, slots) in [("DELSLOTSRANGE", &orphaned), ("ADDSLOTSRANGE", slots)] {
+        for range in slots.ranges() {
+            pipeline.cmd("CLUSTER").arg(command).arg(range.start()).arg(range.end());
+        }
+    }
+    // So that the claim outranks that of a shard whose every volume was lost.
+    client.ask_all(pipeline.cmd("CLUSTER").arg("BUMPEPOCH")).await
+}

@@ -1,0 +1,116 @@
+//! What `CLUSTER NODES` says.
+
+use std::collections::BTreeMap;
+
+use ballast_model::{Contact, Slots};
+
+use super::Bus;
+use crate::redis::{
+    Error, Result,
+    client::{Address, Client},
+    node_id,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Node {
+    pub id: String,
+    /// Absent once another node has answered there.
+    pub bus: Option<Bus>,
+    pub is_myself: bool,
+    pub is_primary: bool,
+    pub is_failing: bool,
+    pub follows: Option<String>,
+    pub epoch: u64,
+    pub slots: Slots,
+    /// A node tells only of its own half-moved slots: each with where it goes, or comes from.
+    pub sending: BTreeMap<u16, String>,
+    pub receiving: BTreeMap<u16, String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Nodes {
+    pub me: Node,
+    pub others: Vec<Node>,
+}
+
+impl Node {
+    /// Nothing for a handshake, whose id is not yet the node's own.
+    fn parse(line: &str) -> Option<Self> {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        let ([id, place, flags, follows, _, _, epoch, _], slots) = words.split_first_chunk()?;
+        let has = |flag| flags.split(',').any(|it| it == flag);
+        let (address, port) = place.split(',').next()?.split_once('@')?;
+        let (host, client_port) = address.rsplit_once(':')?;
+        let bus = Bus {
+            address: Address { host: host.into(), port: client_port.parse().ok()? },
+            port: port.parse().ok()?,
+        };
+        let (open, owned): (Vec<&str>, Vec<&str>) = slots.iter().partition(|word| word.starts_with('['));
+        let half_moved = |arrow| {
+            let pairs = open.iter().filter_map(|word| word.trim_matches(['[', ']']).split_once(arrow));
+            pairs.filter_map(|(slot, id)| Some((slot.parse().ok()?, id.to_owned()))).collect()
+        };
+        (!has("handshake")).then_some(Self {
+            id: (*id).to_owned(),
+            bus: (!has("noaddr")).then_some(bus),
+            is_myself: has("myself"),
+            is_primary: has("master"),
+            is_failing: has("fail") || has("fail?") || has("noaddr"),
+            follows: (*follows != "-").then(|| (*follows).to_owned()),
+            epoch: epoch.parse().ok()?,
+            slots: owned.join(",").parse().ok()?,
+            sending: half_moved("->-"),
+            receiving: half_moved("-<-"),
+        })
+    }
+}
+
+impl Nodes {
+    pub async fn ask(client: &Client) -> Result<Self> {
+        let text: String = client.ask(&["CLUSTER", "NODES"]).await?;
+        Self::parse(&text)
+            .ok_or_else(|| Error::Unexpected("CLUSTER NODES does not list the node itself".into()))
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let (mut me, others): (Vec<Node>, _) =
+            text.lines().filter_map(Node::parse).partition(|node| node.is_myself);
+        Some(Self { me: me.pop()?, others })
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Node> {
+        self.others.iter().chain([&self.me])
+    }
+
+    pub fn by_id(&self, id: &str) -> Option<&Node> {
+        self.all().find(|node| node.id == id)
+    }
+
+    pub fn of(&self, contact: &Contact) -> Option<&Node> {
+        self.by_id(&node_id(&contact.incarnation))
+    }
+
+    pub fn my_primary(&self) -> Option<&Node> {
+        self.by_id(self.me.follows.as_ref()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slots_half_moved_ones_and_addresses_are_read() {
+        let nodes = Nodes::parse(
+            "a fd00::1:6379@16379,,tls-port=0 myself,master - 0 0 4 connected 0-9 12 [12->-b] [20-<-c]\n\
+             b :0@0 slave,fail,noaddr a 0 0 4 disconnected\nx 10.0.0.9:6379@16379 handshake - 0 0 0 connected\n",
+        )
+        .unwrap();
+        assert_eq!(nodes.me.bus.unwrap().address.to_string(), "[fd00::1]:6379");
+        assert_eq!(
+            (nodes.me.slots.to_string(), &nodes.me.sending[&12][..], &nodes.me.receiving[&20][..]),
+            ("0-9,12".into(), "b", "c")
+        );
+        assert!(matches!(&nodes.others[..], [Node { bus: None, is_failing: true, follows: Some(_), .. }]));
+    }
+}

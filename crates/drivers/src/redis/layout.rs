@@ -1,0 +1,77 @@
+//! Where things are, in the image and on the volume.
+
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf},
+};
+
+use tokio::process::Command;
+
+pub const PORT: u16 = 6379;
+pub const BUS_PORT: u16 = 16379;
+pub const SENTINEL_PORT: u16 = 26379;
+/// In memory, so that it can be written to when the volume is full.
+pub const RUN_DIR: &str = "/var/run/redis";
+/// The upstream image's entrypoint loads whatever is here.
+const MODULES_DIR: &str = "/usr/local/lib/redis/modules";
+
+#[derive(Clone)]
+pub struct Layout {
+    pub program: PathBuf,
+    pub modules: Vec<PathBuf>,
+    pub data: PathBuf,
+    pub run: PathBuf,
+}
+
+impl Layout {
+    pub fn find(volume: &Path) -> io::Result<Self> {
+        let path = env::var_os("PATH").unwrap_or_default();
+        let program =
+            env::split_paths(&path).find_map(|folder| fs::canonicalize(folder.join("redis-server")).ok());
+        Ok(Self {
+            program: program
+                .ok_or_else(|| io::Error::other("this image has no `redis-server` on its PATH"))?,
+            modules: modules(Path::new(MODULES_DIR)),
+            data: volume.join("redis"),
+            run: RUN_DIR.into(),
+        })
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.run.join("redis.sock")
+    }
+
+    pub fn users(&self) -> PathBuf {
+        self.data.join("users.acl")
+    }
+
+    pub fn command(&self, config: &Path) -> Command {
+        let mut command = Command::new(&self.program);
+        // The server exits if this names a locale that the image lacks.
+        command.arg(config).env("LC_ALL", "C").current_dir("/");
+        command
+    }
+}
+
+fn modules(folder: &Path) -> Vec<PathBuf> {
+    let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut modules: Vec<PathBuf> =
+        files.filter(|file| file.extension().is_some_and(|it| it == "so")).collect();
+    modules.sort();
+    modules
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_library_in_the_folder_is_a_module_and_there_may_be_no_folder() {
+        let folder = tempfile::tempdir().unwrap();
+        for name in ["rejson.so", "README", "redisbloom.so"] {
+            fs::write(folder.path().join(name), "").unwrap();
+        }
+        assert_eq!(modules(folder.path()), ["redisbloom.so", "rejson.so"].map(|it| folder.path().join(it)));
+        assert!(modules(&folder.path().join("missing")).is_empty());
+    }
+}

@@ -1,0 +1,84 @@
+//! What Redis does not keep across a restart, and the agent therefore keeps beside its data.
+
+use std::{fs, io, path::PathBuf};
+
+use ballast_model::{Epoch, Format, Reign};
+use serde::{Deserialize, Serialize};
+
+use super::{Redis, accounts::Keyring, info::Info, layout::Layout};
+use crate::files;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Memo {
+    format: Format<1>,
+    /// It founded the group, or has had a primary's whole data.
+    pub has_data: bool,
+    /// The append-only file is the one to load. Asked to load a missing or old one, Redis ignores the snapshot.
+    pub loads_log: bool,
+    /// In an appointed group: whose data it holds, and where that ended if it stopped cleanly as primary.
+    pub epoch: Epoch,
+    pub final_offset: u64,
+    pub reign: Option<Reign>,
+    pub keyring: Keyring,
+}
+
+fn file(layout: &Layout) -> PathBuf {
+    layout.data.join("ballast.json")
+}
+
+impl Memo {
+    pub fn read(layout: &Layout) -> io::Result<Self> {
+        match fs::read(file(layout)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
+            bytes => {
+                bytes.and_then(|it| Ok(serde_json::from_slice(&it)?)).map_err(files::naming(&file(layout)))
+            }
+        }
+    }
+}
+
+impl Redis {
+    pub(super) fn note(&mut self, change: impl FnOnce(&mut Memo)) -> io::Result<()> {
+        let mut memo = self.memo.clone();
+        change(&mut memo);
+        if memo != self.memo {
+            files::create_dir(&self.layout.data)?;
+            files::write(&file(&self.layout), serde_json::to_vec_pretty(&memo)?)?;
+            self.memo = memo;
+        }
+        Ok(())
+    }
+
+    /// A full volume must not keep a probe from saying how the server is. The next probe tries again.
+    pub(super) fn note_if_possible(&mut self, change: impl FnOnce(&mut Memo)) {
+        if let Err(error) = self.note(change) {
+            tracing::warn!(%error, "could not note the server's state");
+        }
+    }
+
+    pub(super) fn note_progress(&mut self, info: &Info) {
+        self.life.has_synced |= info.is_linked;
+        self.note_if_possible(|memo| {
+            memo.has_data |= info.is_linked;
+            memo.loads_log = info.keeps_log && (memo.loads_log || !info.is_rewriting_log);
+            memo.reign.take_if(|_| info.primary.is_some());
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_memo_of_format_1_opens_whole() {
+        let stored = serde_json::json!({
+            "format": 1, "hasData": true, "loadsLog": true, "epoch": 3, "finalOffset": 77,
+            "reign": {"term": 3, "isWhole": true},
+            "keyring": {"default": {"current": "ab", "replaced": {"cd": "2026-12-25T20:00:00Z"}}},
+        });
+        let memo: Memo = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(serde_json::to_value(memo).unwrap(), stored);
+    }
+}

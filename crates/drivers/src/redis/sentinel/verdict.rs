@@ -1,0 +1,86 @@
+//! What one Sentinel says about the group that it watches.
+
+use std::collections::BTreeMap;
+
+use crate::redis::{
+    Error, Result,
+    client::{Address, Client},
+};
+
+type Fields = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    /// Rises with each failover.
+    pub epoch: u64,
+    pub primary: Address,
+    pub is_down: bool,
+    /// It has begun a failover, and promoted nobody yet.
+    pub is_undecided: bool,
+    pub is_failing_over: bool,
+    pub quorum: u32,
+    pub replicas: Vec<Known>,
+    pub sentinels: Vec<Known>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Known {
+    pub id: String,
+    pub address: Address,
+    pub is_up: bool,
+    /// A replica that has said that it follows a primary.
+    pub is_linked: bool,
+    pub priority: u32,
+}
+
+fn has(fields: &Fields, flag: &str) -> bool {
+    fields.get("flags").is_some_and(|flags| flags.split(',').any(|it| it == flag))
+}
+
+fn address(fields: &Fields) -> Option<Address> {
+    Some(Address { host: fields.get("ip")?.clone(), port: fields.get("port")?.parse().ok()? })
+}
+
+fn known(fields: &Fields) -> Option<Known> {
+    Some(Known {
+        id: fields.get("runid")?.clone(),
+        address: address(fields)?,
+        is_up: !has(fields, "s_down") && !has(fields, "disconnected"),
+        is_linked: fields.get("master-link-status").is_some_and(|it| it == "ok"),
+        priority: fields.get("slave-priority").and_then(|it| it.parse().ok()).unwrap_or(0),
+    })
+}
+
+pub async fn primary(client: &Client, name: &str) -> Result<Address> {
+    let (host, port) = client.ask(&["SENTINEL", "GET-MASTER-ADDR-BY-NAME", name]).await?;
+    Ok(Address { host, port })
+}
+
+impl Verdict {
+    pub async fn ask(client: &Client, name: &str) -> Result<Self> {
+        let mut pipeline = redis::pipe();
+        for question in ["MASTER", "GET-MASTER-ADDR-BY-NAME", "REPLICAS", "SENTINELS"] {
+            pipeline.cmd("SENTINEL").arg(question).arg(name);
+        }
+        let (watched, (host, port), replicas, sentinels): (Fields, _, Vec<Fields>, Vec<Fields>) =
+            client.ask_all(&pipeline).await?;
+        // Between a promotion and the end of the failover, the flags are still the former primary's.
+        let (primary, is_failing_over) = (Address { host, port }, has(&watched, "failover_in_progress"));
+        let is_same = address(&watched).as_ref() == Some(&primary);
+        let missing = || Error::Unexpected("Sentinel's answer lacks its epoch or its quorum".into());
+        Ok(Self {
+            epoch: watched.get("config-epoch").and_then(|it| it.parse().ok()).ok_or_else(missing)?,
+            quorum: watched.get("quorum").and_then(|it| it.parse().ok()).ok_or_else(missing)?,
+            is_down: is_same && has(&watched, "s_down"),
+            is_undecided: is_same && is_failing_over,
+            is_failing_over,
+            primary,
+            replicas: replicas.iter().filter_map(known).collect(),
+            sentinels: sentinels.iter().filter_map(known).collect(),
+        })
+    }
+
+    pub fn replica(&self, address: &Address) -> Option<&Known> {
+        self.replicas.iter().find(|it| it.address == *address && it.is_up && it.is_linked)
+    }
+}

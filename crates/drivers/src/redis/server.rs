@@ -1,0 +1,211 @@
+//! Starting, looking at and stopping the server's process.
+
+use std::{io, path::Path, time::Duration};
+
+use ballast_member::{Health, Probe, Shutdown};
+use ballast_model::{Epoch, Reign};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{
+    Error, Life, Mode, Redis, Result,
+    client::{Address, Client, DEADLINE},
+    config::{self, Stance},
+    info::Info,
+};
+use crate::{
+    Context, files,
+    process::{self, Line, Process},
+};
+
+/// One slow command stops the whole server, so only a long silence means that it hangs.
+const UNRESPONSIVE_AFTER: Duration = Duration::from_secs(20);
+/// For the replicas to catch up and the data to be saved, within the pod's time to stop.
+const SHUTDOWN: Duration = Duration::from_secs(35);
+const GLANCE: Duration = Duration::from_millis(5);
+
+impl Redis {
+    pub(super) fn initialize(&mut self, context: &Context) -> io::Result<()> {
+        let reign = match self.mode(context) {
+            Mode::Sentinel => None,
+            mode => Some(Reign { term: u64::from(mode == Mode::Appointed), is_whole: true }),
+        };
+        self.note(|memo| (memo.has_data, memo.epoch, memo.reign) = (true, Epoch(1), reign))
+    }
+
+    pub(super) async fn start(
+        &mut self,
+        primary: Option<&Address>,
+        stance: Stance,
+        context: &Context,
+    ) -> Result<()> {
+        self.kill().await?;
+        let mode = self.mode(context);
+        self.configuration = context.configuration.clone();
+        self.life.stance = stance;
+        self.life.aligned = self.aligned(context);
+        self.life.tuned = config::tuned(&self.configuration, context, mode);
+        let has_files = ["dump.rdb", "appendonlydir"].iter().any(|name| self.layout.data.join(name).exists());
+        if has_files {
+            self.life
+                .tuned
+                .insert("appendonly".into(), if self.memo.loads_log { "yes" } else { "no" }.into());
+        }
+        let loads_log = self.life.tuned.get("appendonly").is_some_and(|it| it.eq_ignore_ascii_case("yes"));
+        self.note(|memo| {
+            (memo.loads_log, memo.final_offset) = (loads_log, 0);
+            memo.reign = memo.reign.filter(|_| primary.is_none());
+        })?;
+        let mut file = self.server_file(mode);
+        primary.inspect(|it| _ = file.line(["replicaof", &it.host, &it.port.to_string()]));
+        let path = self.layout.run.join("redis.conf");
+        files::write(&path, file.0)?;
+        Ok(self.spawn(&path, &[], context)?)
+    }
+
+    pub(super) fn spawn(&mut self, config: &Path, arguments: &[&str], context: &Context) -> io::Result<()> {
+        self.write_users(context)?;
+        self.life.server = Some(Process::spawn(self.layout.command(config).args(arguments), sort_log_line)?);
+        Ok(())
+    }
+
+    /// Call it before the server can take a write.
+    pub(super) fn note_reign(&mut self, term: u64) -> io::Result<()> {
+        self.note(|memo| (memo.has_data, memo.reign) = (true, Some(Reign { term, is_whole: false })))
+    }
+
+    pub(super) async fn client(&mut self) -> Result<Client> {
+        Ok(match &mut self.life.client {
+            Some(client) => client.clone(),
+            slot => slot.insert(Client::local(&self.layout.socket(), &self.password).await?).clone(),
+        })
+    }
+
+    /// Sentinel ends every connection when it changes a server's role.
+    pub(super) async fn info(&mut self) -> Result<Info> {
+        let ask =
+            async |it: &mut Self| it.client().await?.info().await.inspect_err(|_| it.life.client = None);
+        let info = match ask(self).await {
+            Err(Error::Redis(_)) => ask(self).await,
+            answer => answer,
+        }?;
+        self.life.answered_at = Instant::now();
+        Ok(info)
+    }
+
+    pub(super) fn is_running(&mut self) -> bool {
+        self.life.server.as_mut().is_some_and(|server| server.status().is_none())
+    }
+
+    /// There is no deadline while it answers: the data may be of any size.
+    pub(super) async fn loaded(&mut self) -> Result<Info> {
+        loop {
+            if !self.is_running() {
+                return Err(Error::Unexpected(self.bury().await));
+            }
+            match self.info().await {
+                Ok(info) if !info.is_loading => return Ok(info),
+                Err(error) if self.life.answered_at.elapsed() > UNRESPONSIVE_AFTER => return Err(error),
+                _ => sleep(GLANCE).await,
+            }
+        }
+    }
+
+    pub(super) async fn look(&mut self, context: &Context) -> Probe {
+        if !self.is_running() {
+            return Health::Exited(self.bury().await).into();
+        }
+        let answered_at = self.life.answered_at;
+        match self.examine(context).await {
+            Ok(probe) => probe,
+            Err(_) if !self.is_running() => Health::Exited(self.bury().await).into(),
+            Err(error) => {
+                self.life.answered_at = answered_at;
+                match answered_at.elapsed() > UNRESPONSIVE_AFTER {
+                    true => Health::Unresponsive(error.to_string()).into(),
+                    false => Health::Starting.into(),
+                }
+            }
+        }
+    }
+
+    async fn examine(&mut self, context: &Context) -> Result<Probe> {
+        let info = self.info().await?;
+        if info.is_loading {
+            return Ok(Health::Starting.into());
+        }
+        self.note_progress(&info);
+        Ok(Probe {
+            health: self.health(&info, context).await?,
+            version: Some(info.version),
+            drifted: self.has_drifted(context),
+            accounts_drifted: self.accounts_drifted(context),
+            starved: false,
+        })
+    }
+
+    pub(super) async fn stop(&mut self, shutdown: Shutdown) -> Result<()> {
+        if shutdown == Shutdown::Clean && self.is_running() {
+            match timeout(SHUTDOWN, self.shut_down()).await.map_err(Error::from).flatten() {
+                Ok(offset) => self.note_if_possible(|memo| {
+                    memo.reign = memo.reign.map(|reign| Reign { is_whole: true, ..reign });
+                    memo.final_offset = memo.reign.map_or(0, |_| offset);
+                }),
+                Err(error) => tracing::warn!(%error, "the server did not shut down cleanly, and is killed"),
+            }
+        }
+        self.kill().await
+    }
+
+    /// The server waits for its replicas to have everything up to the returned offset.
+    async fn shut_down(&mut self) -> Result<u64> {
+        let info = self.info().await?;
+        let client = self.client().await?.within(SHUTDOWN);
+        if info.primary.is_none() && !info.replicas.is_empty() {
+            client.tell(&["CLIENT", "PAUSE", &(SHUTDOWN * 2).as_millis().to_string(), "WRITE"]).await?;
+        }
+        let offset = client.info().await?.offset;
+        let saves =
+            !self.memo.loads_log && !info.is_loading && self.engine != ballast_model::Engine::RedisSentinel;
+        loop {
+            // It refuses while it writes its first append-only file. Otherwise it just hangs up.
+            let _ = client.tell(&["SHUTDOWN", if saves { "SAVE" } else { "NOSAVE" }]).await;
+            let Some(server) = &mut self.life.server else { return Ok(offset) };
+            let _ = timeout(Duration::from_millis(200), server.wait()).await;
+            match server.status() {
+                Some(status) if status.success() => return Ok(offset),
+                Some(status) => return Err(Error::Unexpected(status.to_string())),
+                None => {}
+            }
+        }
+    }
+
+    pub(super) async fn kill(&mut self) -> Result<()> {
+        self.life = Life::default();
+        Ok(timeout(DEADLINE, process::kill_all(&self.layout.program)).await??)
+    }
+
+    /// Clears up after a server that ended by itself, and says how it did.
+    async fn bury(&mut self) -> String {
+        let server = self.life.server.take();
+        if let Err(error) = self.kill().await {
+            tracing::warn!(%error, "the server's children have not all ended");
+        }
+        match server {
+            Some(server) => server.epitaph().await,
+            None => "it is not running".to_owned(),
+        }
+    }
+}
+
+/// Status may quote warnings and complaints about the file. A crash report holds users' commands.
+fn sort_log_line(line: &str) -> Line {
+    let is_warning = line.contains(" # ") && !line.contains("argv[") && !line.contains("WARNING");
+    let is_about_file = !line.starts_with(|first: char| first.is_ascii_digit()) && !line.is_empty();
+    match () {
+        () if line.contains("masterauth") || line.contains("-pass") && line.starts_with(">>>") => Line::Drop,
+        () if is_warning || (is_about_file && !line.contains(':') || line.starts_with(">>>")) => {
+            Line::Evidence
+        }
+        () => Line::Log,
+    }
+}

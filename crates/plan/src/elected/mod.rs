@@ -1,0 +1,175 @@
+//! A group whose engine picks the primary. The record follows that pick, and never overrules it.
+//!
+//! Ballast only asks: for a handover, or for a member to stand when the engine is left with nobody
+//! that it could elect. The epoch counts the changes that the record has followed.
+
+mod vacancy;
+
+use std::time::Duration;
+
+use ballast_model::{
+    Assignment, Blocker, Cause, Code, Election, Heir, MemberId, Office, Peer, Quorum, Record, Report, Role,
+    Slots, State,
+};
+
+use crate::{
+    appointed,
+    protocol::{Decision, Standing, View, list, settings, succession},
+};
+
+/// A handover that takes longer is reported as a fault. It still goes on.
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(15);
+
+pub(crate) fn take_office(assignment: &mut Assignment) {
+    // What a write waits for is the engine's affair.
+    assignment.witnesses = Quorum { members: Default::default(), copies: 0 };
+}
+
+/// The members whose servers answer.
+pub(crate) fn peers<'a>(
+    assignment: &'a Assignment,
+    view: &'a View,
+) -> impl Iterator<Item = (MemberId, &'a Peer)> {
+    assignment.member_ids().filter_map(|member| match &view.live_member(&member, assignment)?.state {
+        State::Peer(peer) => Some((member, peer)),
+        _ => None,
+    })
+}
+
+/// What the recorded primary says that it owns.
+pub fn slots(assignment: &Assignment, view: &View) -> Option<Slots> {
+    let (_, peer) = peers(assignment, view).find(|(member, _)| *member == assignment.primary)?;
+    peer.slots.clone()
+}
+
+pub(crate) fn advance(record: &mut Record, view: &View, decision: &mut Decision) {
+    if !view.family.is_leaderless {
+        let Some((leader, term)) = leader(record, view) else {
+            return vacancy::attend(record, view, decision);
+        };
+        follow(record, leader, term, view);
+        if record.assignment.office == Office::Yielding {
+            return review_handover(record, view, decision);
+        }
+    }
+    dismiss(&mut record.assignment, view);
+    let for_settings = settings::restart(&mut record.assignment, view).then_some(Cause::SettingsChanged);
+    if let Some((cause, member)) = succession::plan(&record.assignment, view, for_settings, decision) {
+        record.election = Some(Election { cause, since: view.now, favourite: Some(member.name.clone()) });
+        record.assignment.office = Office::Yielding;
+        record.assignment.heir = Some(Heir { member, forced: false });
+    }
+}
+
+/// The member to believe, among those that say that they are primary.
+fn leader(record: &Record, view: &View) -> Option<(MemberId, u64)> {
+    let assignment = &record.assignment;
+    let has_stepped_down = peers(assignment, view)
+        .any(|(member, peer)| member == assignment.primary && peer.role == Some(Role::Secondary));
+    let claims = peers(assignment, view).filter(|(_, peer)| peer.role == Some(Role::Primary));
+    let ranked = claims.filter_map(|(member, peer)| {
+        let (is_heir, is_recorded) = (assignment.is_heir(&member.incarnation), member == assignment.primary);
+        // Nobody votes for a shard that owns nothing, so there a claim proves nothing.
+        let was_voted_for = peer.slots.as_ref().is_none_or(|slots| !slots.is_empty());
+        let is_later = has_stepped_down || record.engine_term.is_none_or(|known| peer.term > known);
+        (is_heir || is_recorded || (was_voted_for && is_later))
+            .then_some(((was_voted_for, is_heir, peer.term, is_recorded), member))
+    });
+    ranked.max().map(|((_, _, term, _), member)| (member, term))
+}
+
+fn follow(record: &mut Record, leader: MemberId, term: u64, view: &View) {
+    record.engine_term = Some(term);
+    if leader != record.assignment.primary || record.assignment.office == Office::Vacant {
+        let asked_for = record.election.as_ref().filter(|_| record.assignment.heir.is_some());
+        let cause = asked_for.map_or(Cause::EngineElected, |election| election.cause);
+        record.assignment.stamp.term.epoch = record.assignment.epoch().next();
+        succession::note(record, &leader, cause, view);
+        record.assignment.primary = leader;
+        settle(record);
+    } else if record.assignment.office == Office::Held {
+        record.election = None;
+    }
+}
+
+fn settle(record: &mut Record) {
+    (record.assignment.office, record.assignment.heir, record.election) = (Office::Held, None, None);
+}
+
+fn review_handover(record: &mut Record, view: &View, decision: &mut Decision) {
+    let assignment = &record.assignment;
+    let (Some(heir), Some(election)) = (&assignment.heir, &record.election) else { return settle(record) };
+    let is_fit = peers(assignment, view).any(|(member, _)| member == heir.member)
+        && !view.is_leaving(&heir.member.name);
+    let left = HANDOVER_PATIENCE.saturating_sub(view.since(election.since));
+    if !is_fit
+        || (left.is_zero()
+            && election.cause == Cause::Requested
+            && succession::cause(assignment, view).is_none())
+    {
+        return settle(record);
+    }
+    let obstacles = peers(assignment, view)
+        .filter_map(|(member, peer)| Some(format!("; {}: {}", member.name, peer.waits_for.as_ref()?)));
+    let evidence = format!(
+        "{:?}: it is handing over to {}{}",
+        election.cause,
+        heir.member.name,
+        obstacles.collect::<String>()
+    );
+    let code = if left.is_zero() { Code::SwitchoverWaiting } else { Code::Electing };
+    decision.blockers.push(Blocker::on_pod(code, &assignment.primary.name, evidence));
+}
+
+/// The others forget a member once it has left the record, and its pod has gone.
+fn dismiss(assignment: &mut Assignment, view: &View) {
+    let standing = Standing::of(assignment, view);
+    if standing.is_serving {
+        assignment
+            .members
+            .retain(|name, _| view.wanted.contains(name) || standing.primary.as_ref() == Some(name));
+    }
+}
+
+/// Any record will do that names the right primary. A serving one is proof of itself; otherwise every volume is asked.
+pub(crate) fn rebuild(mut record: Record, view: &View, decision: &mut Decision) -> Option<Record> {
+    let assignment = &record.assignment;
+    let is_forced = view.requests.force_promotion.as_ref().is_some_and(|it| it.epoch == assignment.epoch());
+    let is_led = peers(assignment, view).any(|(member, peer)| {
+        view.is_vouched(&member.name) && (view.family.is_leaderless || peer.role == Some(Role::Primary))
+    });
+    let unheard: Vec<_> = view.with_volumes.iter().filter(|name| !view.is_vouched(name)).collect();
+    if unheard.is_empty() || is_led || is_forced {
+        settle(&mut record);
+        return Some(record);
+    }
+    decision.ask_to_vouch(view);
+    let evidence = format!("the record is being rebuilt, and {} may know of a later epoch", list(unheard));
+    decision.blockers.push(match decision.probe.is_empty() {
+        true => appointed::witness_missing(assignment, view, evidence),
+        false => Blocker::new(Code::AwaitingMembers, &view.group, evidence),
+    });
+    None
+}
+
+pub(crate) fn member_blocker(
+    member: &MemberId,
+    report: &Report,
+    assignment: &Assignment,
+    view: &View,
+) -> Option<Blocker> {
+    let (code, evidence) = match &report.state {
+        State::Peer(Peer { waits_for: Some(why), .. }) | State::Joining(why) | State::Waiting(why) => {
+            (Code::Joining, why.as_str())
+        }
+        State::Peer(peer) if peer.role == Some(Role::Primary) && *member != assignment.primary => {
+            (Code::Electing, "it says that it is primary, and so does another")
+        }
+        State::Peer(_) => return None,
+        State::Stopped if report.reign.is_some_and(|reign| !reign.is_whole) && !view.family.is_leaderless => {
+            (Code::Electing, "it did not stop cleanly, and starts again once it is clear who leads")
+        }
+        _ => (Code::EngineStarting, "its server is starting, and loading its data"),
+    };
+    Some(Blocker::on_pod(code, &member.name, evidence))
+}

@@ -1,0 +1,114 @@
+//! Where the members of this group and of the linked ones are.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use ballast_api::Component;
+use ballast_model::{Assignment, Cause, Circle, Contact, Endpoint, MemberName, Office, Role, Roster};
+use ballast_render::secret;
+use kube::ResourceExt;
+
+use super::{Group, orders::password, seat::Seat, services};
+
+pub fn circle(group: &Group) -> Option<Circle> {
+    let own = group.observed.component;
+    let of_seat = |name: &MemberName| {
+        let seat = group.seats.iter().find(|seat| seat.name == *name)?;
+        Some((address(seat), endpoint(group, seat)))
+    };
+    let linked = group.observed.linked.iter().filter_map(|other| {
+        let of_status = |name: &MemberName| other.member(name).map(|it| (it.address, it.endpoint.clone()));
+        roster(group, other, &other.record()?.assignment, of_status)
+    });
+    let record = shards(group).find_map(|component| component.spec.shard.as_ref()?.record.as_ref());
+    Some(Circle {
+        own: roster(group, own, group.assignment()?, of_seat)?,
+        linked: linked.collect(),
+        moves: record.map(|record| record.moves.clone()).unwrap_or_default(),
+    })
+}
+
+fn roster(
+    group: &Group,
+    component: &Component,
+    assignment: &Assignment,
+    whereabouts: impl Fn(&MemberName) -> Option<(Option<IpAddr>, Option<Endpoint>)>,
+) -> Option<Roster> {
+    let name = component.name_any();
+    let members = assignment.members.iter().map(|(name, incarnation)| {
+        let (address, endpoint) = whereabouts(name).unwrap_or_default();
+        (name.clone(), Contact { incarnation: incarnation.clone(), address, endpoint })
+    });
+    Some(Roster {
+        known_as: component.spec.known_as.clone().unwrap_or(name.clone()),
+        primary: assignment.rightful().clone(),
+        size: component.spec.replicas,
+        members: members.collect(),
+        password: password(group, &secret::agent_secret_name(&name), secret::REPLICATION_PASSWORD)?,
+        component: name,
+    })
+}
+
+/// The agent's own word comes first: a pod's status can be long out of date.
+pub fn address(seat: &Seat) -> Option<IpAddr> {
+    seat.agent.map(|agent| agent.address).or_else(|| seat.pod?.status.as_ref()?.pod_ip.as_ref()?.parse().ok())
+}
+
+pub fn endpoint(group: &Group, seat: &Seat) -> Option<Endpoint> {
+    let mut services = group.observed.component.spec.services.iter();
+    match services.find(|it| it.announced && it.member.as_ref() == Some(&seat.name)) {
+        Some(announced) => services::endpoint(group, &announced.name, seat.pod?),
+        None => Some(Endpoint {
+            host: address(seat)?.to_string(),
+            ports: group.render.definition.ports.iter().map(|port| port.number).collect(),
+        }),
+    }
+}
+
+fn shards<'a>(group: &'a Group) -> impl Iterator<Item = &'a Component> {
+    let all = [group.observed.component].into_iter().chain(group.observed.linked.iter().map(AsRef::as_ref));
+    all.filter(|component| component.spec.shard.is_some())
+}
+
+/// A handover that drags on has a blocker of its own, and holds up no other.
+pub fn neighbour_elects(group: &Group) -> bool {
+    let mut records = group.observed.linked.iter().filter_map(|other| other.record());
+    records.any(|record| {
+        let is_recent = record
+            .election
+            .as_ref()
+            .is_some_and(|it| group.view.since(it.since) < group.view.suspect_after());
+        record.assignment.office == Office::Yielding && is_recent
+    })
+}
+
+/// The primary, if it should hand over because its node holds half of the shards' primaries. They are
+/// the voters, so the loss of that node would stop every shard. One shard moves at a time.
+pub fn crowded_primary(group: &Group) -> Option<MemberName> {
+    let mut primaries = BTreeMap::<&str, usize>::new();
+    for shard in shards(group) {
+        let is_moving = shard.spec.shard.as_ref()?.record.as_ref().is_some_and(|it| !it.moves.is_empty());
+        shard.status.as_ref()?.slots.as_ref().filter(|slots| !slots.is_empty() && !is_moving)?;
+        *primaries.entry(nodes(shard, Role::Primary).next()?).or_default() += 1;
+    }
+    let (total, on) = (primaries.values().sum::<usize>(), |node: &str| primaries.get(node).copied().unwrap_or(0));
+    let should_move = |shard: &&Component| {
+        let crowd = nodes(shard, Role::Primary).map(on).sum::<usize>();
+        // Any replica may be picked, so all must be better placed. A person's choice stands.
+        let is_better = nodes(shard, Role::Secondary).map(on).max().is_some_and(|there| there + 1 < crowd);
+        let was_chosen = shard
+            .record()
+            .and_then(|it| it.successions.last())
+            .is_some_and(|it| it.cause == Cause::Requested);
+        crowd * 2 >= total && is_better && !was_chosen
+    };
+    let next = shards(group).filter(should_move).min_by_key(|shard| shard.name_any())?;
+    let status = next.status.as_ref().filter(|_| next.name_any() == group.observed.component.name_any())?;
+    status.primary.clone().filter(|primary| Some(primary) == group.serving_primary())
+}
+
+fn nodes(shard: &Component, role: Role) -> impl Iterator<Item = &str> {
+    let status = shard.status.iter().filter(|status| status.primary.is_some());
+    let members =
+        status.flat_map(|status| &status.members).filter(move |it| it.ready && it.role == Some(role));
+    members.filter_map(|member| member.node.as_deref())
+}

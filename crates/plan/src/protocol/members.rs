@@ -1,0 +1,74 @@
+//! Who is in the group, and what each member is waiting for.
+
+use ballast_model::{
+    Assignment, Blocker, Code, Decider, MemberId, MemberName, Office, Report, State, Trouble,
+};
+
+use super::{View, view::belongs};
+use crate::{appointed, elected};
+
+pub fn admit(assignment: &mut Assignment, view: &View) {
+    for name in view.heard.keys() {
+        let has_place = view.wanted.contains(name) || assignment.members.contains_key(name);
+        if let Some(report) = view.live(name).filter(|report| has_place && belongs(report, assignment)) {
+            assignment.members.insert(name.clone(), report.incarnation.clone());
+        }
+    }
+}
+
+/// What keeps a member whose agent answers from doing its job.
+pub fn member_blocker(
+    name: &MemberName,
+    report: &Report,
+    assignment: Option<&Assignment>,
+    view: &View,
+) -> Option<Blocker> {
+    let blocker = |code, evidence: &str| Some(Blocker::on_pod(code, name, evidence));
+    if report.state == State::Foreign {
+        return blocker(Code::ForeignData, "its volume holds files that Ballast did not put there");
+    }
+    let assignment = assignment?;
+    if !belongs(report, assignment) {
+        return blocker(Code::ForeignData, "its volume holds the data of another cluster");
+    }
+    let member = MemberId { name: name.clone(), incarnation: report.incarnation.clone() };
+    match (&report.state, &report.failure) {
+        (State::Copying(progress), _) if progress.done_bytes > 0 => {
+            return blocker(
+                Code::Copying,
+                &format!("{} of {} MiB copied", progress.done_bytes >> 20, progress.total_bytes >> 20),
+            );
+        }
+        (_, Some(failure)) => {
+            let code = match failure.trouble {
+                _ if failure.evidence.contains("No space left") => Code::DiskFull,
+                Trouble::Engine => Code::EngineError,
+                Trouble::Memory => Code::OutOfMemory,
+                Trouble::Replication => Code::ReplicationBroken,
+            };
+            return blocker(code, &format!("could not {}: {}", failure.action, failure.evidence));
+        }
+        (State::Ahead, _) => {
+            let evidence = format!(
+                "it holds writes that the primary, {}, has lost, as if that volume were an older snapshot",
+                assignment.primary.name
+            );
+            return blocker(Code::PrimaryBehind, &evidence);
+        }
+        (State::Initializing, _) => return blocker(Code::Initializing, "creating the database"),
+        (State::Copying(_), _) => return blocker(Code::Copying, "waiting for the primary's checkpoint"),
+        (State::Diverged | State::Rewinding, _) => {
+            return blocker(Code::Rewinding, "its log does not continue into the primary's");
+        }
+        _ => {}
+    }
+    match (assignment.office, assignment.decider) {
+        (Office::Founding, _) if member == assignment.primary => {
+            blocker(Code::Initializing, "creating the database")
+        }
+        (Office::Held, Decider::Ballast) => appointed::member_blocker(&member, report, assignment, view),
+        // The founder's or the election's blocker covers the whole group.
+        (Office::Founding, _) | (_, Decider::Ballast) => None,
+        (_, Decider::Engine) => elected::member_blocker(&member, report, assignment, view),
+    }
+}
