@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::{Blocker, Requests, Version};
+use ballast_model::{Blocker, Catalogue, Decider, Requests, Takeover, Version};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,37 @@ pub struct Blueprint {
     pub components: BTreeMap<String, ComponentSpec>,
 }
 
+impl Blueprint {
+    /// The name of the Component that a pod of this name would belong to.
+    pub fn component_of(&self, pod: &str) -> Option<&str> {
+        let is_stem = |name: &&String| pod.strip_prefix(*name).is_some_and(|rest| rest.starts_with('-'));
+        self.components.keys().filter(is_stem).max_by_key(|name| name.len()).map(String::as_str)
+    }
+
+    /// Sets every Component's requests. One about a pod goes only to the Component that has it.
+    pub fn ask(&mut self, requests: &Requests) {
+        let addressee =
+            |it: &Option<Takeover>| Some(self.component_of(it.as_ref()?.member.as_str())?.to_owned());
+        let (switching, forced) = (addressee(&requests.switchover), addressee(&requests.force_promotion));
+        for (name, spec) in &mut self.components {
+            spec.requests = requests.clone();
+            spec.requests.switchover.take_if(|_| switching.as_ref() != Some(name));
+            spec.requests.force_promotion.take_if(|_| forced.as_ref() != Some(name));
+        }
+    }
+}
+
+impl ComponentSpec {
+    /// What the cluster's manifest calls it: a shard goes by its sharding.
+    pub fn entry_name(&self) -> &str {
+        self.shard.as_ref().map_or(&self.short_name, |shard| &shard.sharding)
+    }
+
+    pub fn has_roles(&self, catalogue: &Catalogue) -> bool {
+        catalogue.definition(&self.definition).is_none_or(|definition| definition.watches.is_none())
+    }
+}
+
 /// What deleting the cluster does. It is read apart from the rest, so that a cluster whose spec
 /// is refused can still be deleted.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +68,20 @@ pub struct Existing {
     pub asked_for: Option<Version>,
     /// The version that its volumes last ran under, kept ones included.
     pub data: Option<Version>,
+    /// These two are the Component's, and cannot change.
+    pub definition: Option<String>,
+    pub decider: Option<Decider>,
+}
+
+impl Existing {
+    pub fn of(spec: &ComponentSpec) -> Self {
+        Self {
+            asked_for: Some(spec.version.clone()),
+            data: None,
+            definition: Some(spec.definition.clone()),
+            decider: Some(spec.decider),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

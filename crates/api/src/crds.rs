@@ -58,6 +58,23 @@ fn template(mut crd: CustomResourceDefinition) -> Result<(String, String), serde
     Ok((format!("{}.yaml", crd.name_any()), text))
 }
 
+/// A third copy of Kubernetes' largest types would make the CRD too large for `kubectl apply`.
+fn abridge(schema: &mut JSONSchemaProps) {
+    for (name, field) in schema.properties.iter_mut().flatten() {
+        match name.as_str() {
+            "schedulingPolicy" | "volumes" => {
+                let (nullable, x_kubernetes_preserve_unknown_fields) = (Some(true), Some(true));
+                *field =
+                    JSONSchemaProps { nullable, x_kubernetes_preserve_unknown_fields, ..Default::default() };
+            }
+            _ => abridge(field),
+        }
+    }
+    if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
+        abridge(items);
+    }
+}
+
 /// Also drops the defaults that deriving adds, so that a stored spec equals the applied one.
 fn trim(schema: &mut JSONSchemaProps, is_kubernetes_type: bool) {
     schema.default = None;
@@ -65,6 +82,9 @@ fn trim(schema: &mut JSONSchemaProps, is_kubernetes_type: bool) {
         schema.description = None;
     }
     for (name, field) in schema.properties.iter_mut().flatten() {
+        if name == "shardingSpecs" {
+            abridge(field);
+        }
         let is_service = field.properties.as_ref().is_some_and(|fields| fields.contains_key("clusterIP"));
         trim(field, is_kubernetes_type || is_service || KUBERNETES_FIELDS.contains(&name.as_str()));
     }

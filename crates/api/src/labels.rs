@@ -12,6 +12,8 @@ pub const OWNER: &str = "ballast.dev/owner";
 pub const RELEASED: &str = "released";
 pub const CLUSTER: &str = "ballast.dev/cluster";
 pub const COMPONENT: &str = "ballast.dev/component";
+/// On everything of a shard: `<cluster>-<sharding>`. A Service that selects by it spans the shards.
+pub const SHARDING: &str = "ballast.dev/sharding";
 /// A pod's own name, so that a Service can select exactly one.
 pub const MEMBER: &str = "ballast.dev/member";
 /// A digest of the user's inputs that a pod or a Service was made from.
@@ -47,4 +49,5 @@ pub const PAUSED: &str = "ballast.dev/paused";
 pub const SWITCHOVER: &str = "ballast.dev/switchover";
 pub const FORCE_PROMOTION: &str = "ballast.dev/force-promotion";
 pub const REBUILD_RECORD: &str = "ballast.dev/rebuild-record";
+pub const PASSWORD_OVERLAP: &str = "ballast.dev/password-overlap-seconds";
 pub const SUSPECT_AFTER: &str = "ballast.dev/suspect-after-ms";

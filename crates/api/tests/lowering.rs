@@ -30,7 +30,7 @@ fn lowered(edits: &[(&str, Value)]) -> Lowered {
 }
 
 fn existing(asked_for: &str, data: &str) -> Existing {
-    Existing { asked_for: asked_for.parse().ok(), data: data.parse().ok() }
+    Existing { asked_for: asked_for.parse().ok(), data: data.parse().ok(), ..Existing::default() }
 }
 
 fn only_component(lowered: Lowered) -> ComponentSpec {

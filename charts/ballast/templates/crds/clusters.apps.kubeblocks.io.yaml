@@ -75,9 +75,7 @@ spec:
                 nullable: true
                 type: string
               clusterVersionRef:
-                description: >-
-                  Such as postgresql-14.8.0. The old spelling of the first component's
-                  serviceVersion.
+                description: Such as postgresql-14.8.0. The old spelling of serviceVersion.
                 nullable: true
                 type: string
               componentSpecs:
@@ -1543,7 +1541,9 @@ spec:
                             nullable: true
                             type: object
                           name:
-                            description: One of the engine's Services.
+                            description: >-
+                              One of the engine's Services. One that members announce is turned on by this,
+                              for each pod.
                             type: string
                           podService:
                             description: Adds a Service like this for each pod, and leaves the shared one as it is.
@@ -3122,7 +3122,7 @@ spec:
                       nullable: true
                       type: object
                     componentSelector:
-                      description: It may be left out if there is one component.
+                      description: A component or a sharding. It may be left out if there is only one.
                       nullable: true
                       type: string
                     name:
@@ -3136,8 +3136,9 @@ spec:
                       nullable: true
                       type: string
                     shardingSelector:
+                      description: The old spelling of a componentSelector that names a sharding.
                       nullable: true
-                      x-kubernetes-preserve-unknown-fields: true
+                      type: string
                     spec:
                       nullable: true
                       properties:
@@ -3226,11 +3227,3315 @@ spec:
                 nullable: true
                 type: array
               shardingSpecs:
+                description: The old spelling of shardings.
+                items:
+                  properties:
+                    name:
+                      description: Shards are called <cluster>-<name>-<3 characters>.
+                      maxLength: 15
+                      type: string
+                    offline:
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    shardTemplates:
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    shardingDef:
+                      description: The engine, if the template names none.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                    shards:
+                      description: How many there are. A change moves data between them.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    template:
+                      description: What each shard is. Its name plays no part.
+                      properties:
+                        affinity:
+                          nullable: true
+                          properties:
+                            nodeLabels:
+                              additionalProperties:
+                                type: string
+                              nullable: true
+                              type: object
+                            podAntiAffinity:
+                              nullable: true
+                              type: string
+                            tenancy:
+                              nullable: true
+                              type: string
+                            topologyKeys:
+                              items:
+                                type: string
+                              nullable: true
+                              type: array
+                          type: object
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: Copied to pods, claims, Services and Secrets.
+                          nullable: true
+                          type: object
+                        classDefRef:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        componentDef:
+                          description: The engine by name, prefix or regular expression, such as postgresql-16.
+                          maxLength: 64
+                          nullable: true
+                          type: string
+                        componentDefRef:
+                          description: The old spelling of componentDef.
+                          nullable: true
+                          type: string
+                        configs:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        disableExporter:
+                          nullable: true
+                          type: boolean
+                        durability:
+                          description: What an acknowledged commit survives.
+                          enum:
+                          - Preferred
+                          - Required
+                          - Async
+                          nullable: true
+                          type: string
+                        enableInstanceAPI:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        enabledLogs:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        env:
+                          items:
+                            properties:
+                              name:
+                                type: string
+                              value:
+                                type: string
+                              valueFrom:
+                                properties:
+                                  configMapKeyRef:
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                  fieldRef:
+                                    properties:
+                                      apiVersion:
+                                        type: string
+                                      fieldPath:
+                                        type: string
+                                    required:
+                                    - fieldPath
+                                    type: object
+                                  resourceFieldRef:
+                                    properties:
+                                      containerName:
+                                        type: string
+                                      divisor:
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                      resource:
+                                        type: string
+                                    required:
+                                    - resource
+                                    type: object
+                                  secretKeyRef:
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        flatInstanceOrdinal:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        image:
+                          description: Replaces the engine's image with one of the same layout and version.
+                          nullable: true
+                          type: string
+                        instanceUpdateStrategy:
+                          nullable: true
+                          properties:
+                            maxUnavailable:
+                              description: >-
+                                IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                                YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                                This allows you to have, for example, a JSON field that can accept a name or number.
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                            partition:
+                              description: The old spelling of rollingUpdate.replicas.
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                            rollingUpdate:
+                              nullable: true
+                              properties:
+                                maxUnavailable:
+                                  description: >-
+                                    IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                                    YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                                    This allows you to have, for example, a JSON field that can accept a name or number.
+                                  nullable: true
+                                  x-kubernetes-int-or-string: true
+                                replicas:
+                                  description: The rollout pauses when this many members are up to date.
+                                  nullable: true
+                                  x-kubernetes-int-or-string: true
+                              type: object
+                            type:
+                              description: RollingUpdate (the default) or OnDelete.
+                              nullable: true
+                              type: string
+                          type: object
+                        instances:
+                          description: Some of the replicas, with other settings.
+                          items:
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              canary:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              compDef:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              env:
+                                items:
+                                  properties:
+                                    name:
+                                      type: string
+                                    value:
+                                      type: string
+                                    valueFrom:
+                                      properties:
+                                        configMapKeyRef:
+                                          properties:
+                                            key:
+                                              type: string
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                        fieldRef:
+                                          properties:
+                                            apiVersion:
+                                              type: string
+                                            fieldPath:
+                                              type: string
+                                          required:
+                                          - fieldPath
+                                          type: object
+                                        resourceFieldRef:
+                                          properties:
+                                            containerName:
+                                              type: string
+                                            divisor:
+                                              nullable: true
+                                              x-kubernetes-int-or-string: true
+                                            resource:
+                                              type: string
+                                          required:
+                                          - resource
+                                          type: object
+                                        secretKeyRef:
+                                          properties:
+                                            key:
+                                              type: string
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      type: object
+                                  required:
+                                  - name
+                                  type: object
+                                nullable: true
+                                type: array
+                              image:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              name:
+                                type: string
+                              ordinals:
+                                nullable: true
+                                properties:
+                                  discrete:
+                                    items:
+                                      format: uint32
+                                      minimum: 0.0
+                                      type: integer
+                                    nullable: true
+                                    type: array
+                                  ranges:
+                                    items:
+                                      properties:
+                                        end:
+                                          description: It is included.
+                                          format: uint32
+                                          minimum: 0.0
+                                          type: integer
+                                        start:
+                                          format: uint32
+                                          minimum: 0.0
+                                          type: integer
+                                      required:
+                                      - end
+                                      - start
+                                      type: object
+                                    nullable: true
+                                    type: array
+                                type: object
+                              replicas:
+                                description: How many of the component's replicas are of this template. It defaults to 1.
+                                format: uint32
+                                minimum: 0.0
+                                nullable: true
+                                type: integer
+                              resources:
+                                nullable: true
+                                properties:
+                                  claims:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  limits:
+                                    additionalProperties:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                    type: object
+                                  requests:
+                                    additionalProperties:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                    type: object
+                                type: object
+                              schedulingPolicy:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              serviceVersion:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              volumeClaimTemplates:
+                                items:
+                                  properties:
+                                    annotations:
+                                      additionalProperties:
+                                        type: string
+                                      nullable: true
+                                      type: object
+                                    labels:
+                                      additionalProperties:
+                                        type: string
+                                      nullable: true
+                                      type: object
+                                    name:
+                                      type: string
+                                    persistentVolumeClaimName:
+                                      nullable: true
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    spec:
+                                      nullable: true
+                                      properties:
+                                        accessModes:
+                                          items:
+                                            type: string
+                                          nullable: true
+                                          type: array
+                                        dataSource:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        dataSourceRef:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        resources:
+                                          nullable: true
+                                          properties:
+                                            claims:
+                                              nullable: true
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            limits:
+                                              additionalProperties:
+                                                x-kubernetes-preserve-unknown-fields: true
+                                              nullable: true
+                                              type: object
+                                            requests:
+                                              additionalProperties:
+                                                x-kubernetes-preserve-unknown-fields: true
+                                              nullable: true
+                                              type: object
+                                          type: object
+                                        selector:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        storageClassName:
+                                          description: Empty means the default class.
+                                          nullable: true
+                                          type: string
+                                        volumeAttributesClassName:
+                                          nullable: true
+                                          type: string
+                                        volumeMode:
+                                          nullable: true
+                                          type: string
+                                        volumeName:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                  required:
+                                  - name
+                                  type: object
+                                nullable: true
+                                type: array
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        issuer:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Copied to pods, claims, Services and Secrets.
+                          nullable: true
+                          type: object
+                        monitor:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        name:
+                          description: With a topology, one of its component names.
+                          maxLength: 22
+                          nullable: true
+                          type: string
+                        network:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        offlineInstances:
+                          description: Names of pods to skip.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        ordinals:
+                          nullable: true
+                          properties:
+                            discrete:
+                              items:
+                                format: uint32
+                                minimum: 0.0
+                                type: integer
+                              nullable: true
+                              type: array
+                            ranges:
+                              items:
+                                properties:
+                                  end:
+                                    description: It is included.
+                                    format: uint32
+                                    minimum: 0.0
+                                    type: integer
+                                  start:
+                                    format: uint32
+                                    minimum: 0.0
+                                    type: integer
+                                required:
+                                - end
+                                - start
+                                type: object
+                              nullable: true
+                              type: array
+                          type: object
+                        parallelPodManagementConcurrency:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        parameters:
+                          additionalProperties:
+                            nullable: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: >-
+                            The engine's settings, such as max_connections. They are tried on one member
+                            first.
+                          nullable: true
+                          type: object
+                        persistentVolumeClaimRetentionPolicy:
+                          nullable: true
+                          properties:
+                            whenDeleted:
+                              enum:
+                              - Delete
+                              - Retain
+                              - null
+                              nullable: true
+                              type: string
+                            whenScaled:
+                              enum:
+                              - Delete
+                              - Retain
+                              - null
+                              nullable: true
+                              type: string
+                          type: object
+                        podUpdatePolicy:
+                          description: >-
+                            PreferInPlace (the default) resizes pods where it can, StrictInPlace never
+                            replaces one, and Recreate always does.
+                          nullable: true
+                          type: string
+                        podUpgradePolicy:
+                          nullable: true
+                          type: string
+                        replicas:
+                          description: It defaults to 1.
+                          format: int32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        resources:
+                          nullable: true
+                          properties:
+                            claims:
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            limits:
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: object
+                            requests:
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: object
+                          type: object
+                        schedulingPolicy:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceAccountName:
+                          nullable: true
+                          type: string
+                        serviceRefs:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceVersion:
+                          description: >-
+                            Such as "16.4.0", or "16" for the highest of that series. It defaults to the
+                            highest there is, and then stays.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                        services:
+                          items:
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              name:
+                                description: >-
+                                  One of the engine's Services. One that members announce is turned on by this,
+                                  for each pod.
+                                type: string
+                              podService:
+                                description: Adds a Service like this for each pod, and leaves the shared one as it is.
+                                nullable: true
+                                type: boolean
+                              serviceType:
+                                nullable: true
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        stop:
+                          description: Removes the pods and keeps the data.
+                          nullable: true
+                          type: boolean
+                        switchPolicy:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        systemAccounts:
+                          items:
+                            properties:
+                              disabled:
+                                nullable: true
+                                type: boolean
+                              name:
+                                type: string
+                              passwordConfig:
+                                description: How a new password is drawn.
+                                nullable: true
+                                properties:
+                                  length:
+                                    format: uint32
+                                    minimum: 0.0
+                                    nullable: true
+                                    type: integer
+                                  letterCase:
+                                    enum:
+                                    - MixedCases
+                                    - UpperCases
+                                    - LowerCases
+                                    - null
+                                    nullable: true
+                                    type: string
+                                  numDigits:
+                                    format: uint32
+                                    minimum: 0.0
+                                    nullable: true
+                                    type: integer
+                                  numSymbols:
+                                    format: uint32
+                                    minimum: 0.0
+                                    nullable: true
+                                    type: integer
+                                  seed:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  symbolCharacters:
+                                    nullable: true
+                                    type: string
+                                type: object
+                              secretRef:
+                                description: A Secret of yours to take the password from.
+                                nullable: true
+                                properties:
+                                  name:
+                                    nullable: true
+                                    type: string
+                                  namespace:
+                                    nullable: true
+                                    type: string
+                                  password:
+                                    description: The key that holds the password.
+                                    nullable: true
+                                    type: string
+                                type: object
+                              secretRefRevision:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        tls:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        tolerations:
+                          items:
+                            properties:
+                              effect:
+                                type: string
+                              key:
+                                type: string
+                              operator:
+                                type: string
+                              tolerationSeconds:
+                                format: int64
+                                type: integer
+                              value:
+                                type: string
+                            type: object
+                          nullable: true
+                          type: array
+                        updateStrategy:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        userResourceRefs:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        volumeClaimTemplates:
+                          items:
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              name:
+                                type: string
+                              persistentVolumeClaimName:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              spec:
+                                nullable: true
+                                properties:
+                                  accessModes:
+                                    items:
+                                      type: string
+                                    nullable: true
+                                    type: array
+                                  dataSource:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  dataSourceRef:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  resources:
+                                    nullable: true
+                                    properties:
+                                      claims:
+                                        nullable: true
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      limits:
+                                        additionalProperties:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        nullable: true
+                                        type: object
+                                      requests:
+                                        additionalProperties:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        nullable: true
+                                        type: object
+                                    type: object
+                                  selector:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  storageClassName:
+                                    description: Empty means the default class.
+                                    nullable: true
+                                    type: string
+                                  volumeAttributesClassName:
+                                    nullable: true
+                                    type: string
+                                  volumeMode:
+                                    nullable: true
+                                    type: string
+                                  volumeName:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        volumes:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                  required:
+                  - name
+                  - template
+                  type: object
                 nullable: true
-                x-kubernetes-preserve-unknown-fields: true
+                type: array
               shardings:
+                description: Groups of alike components that each hold a part of the data.
+                items:
+                  properties:
+                    name:
+                      description: Shards are called <cluster>-<name>-<3 characters>.
+                      maxLength: 15
+                      type: string
+                    offline:
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    shardTemplates:
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    shardingDef:
+                      description: The engine, if the template names none.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                    shards:
+                      description: How many there are. A change moves data between them.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    template:
+                      description: What each shard is. Its name plays no part.
+                      properties:
+                        affinity:
+                          nullable: true
+                          properties:
+                            nodeLabels:
+                              additionalProperties:
+                                type: string
+                              nullable: true
+                              type: object
+                            podAntiAffinity:
+                              nullable: true
+                              type: string
+                            tenancy:
+                              nullable: true
+                              type: string
+                            topologyKeys:
+                              items:
+                                type: string
+                              nullable: true
+                              type: array
+                          type: object
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: Copied to pods, claims, Services and Secrets.
+                          nullable: true
+                          type: object
+                        classDefRef:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        componentDef:
+                          description: The engine by name, prefix or regular expression, such as postgresql-16.
+                          maxLength: 64
+                          nullable: true
+                          type: string
+                        componentDefRef:
+                          description: The old spelling of componentDef.
+                          nullable: true
+                          type: string
+                        configs:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        disableExporter:
+                          nullable: true
+                          type: boolean
+                        durability:
+                          description: What an acknowledged commit survives.
+                          enum:
+                          - Preferred
+                          - Required
+                          - Async
+                          nullable: true
+                          type: string
+                        enableInstanceAPI:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        enabledLogs:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        env:
+                          items:
+                            properties:
+                              name:
+                                type: string
+                              value:
+                                type: string
+                              valueFrom:
+                                properties:
+                                  configMapKeyRef:
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                  fieldRef:
+                                    properties:
+                                      apiVersion:
+                                        type: string
+                                      fieldPath:
+                                        type: string
+                                    required:
+                                    - fieldPath
+                                    type: object
+                                  resourceFieldRef:
+                                    properties:
+                                      containerName:
+                                        type: string
+                                      divisor:
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                      resource:
+                                        type: string
+                                    required:
+                                    - resource
+                                    type: object
+                                  secretKeyRef:
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        flatInstanceOrdinal:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        image:
+                          description: Replaces the engine's image with one of the same layout and version.
+                          nullable: true
+                          type: string
+                        instanceUpdateStrategy:
+                          nullable: true
+                          properties:
+                            maxUnavailable:
+                              description: >-
+                                IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                                YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                                This allows you to have, for example, a JSON field that can accept a name or number.
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                            partition:
+                              description: The old spelling of rollingUpdate.replicas.
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                            rollingUpdate:
+                              nullable: true
+                              properties:
+                                maxUnavailable:
+                                  description: >-
+                                    IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                                    YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                                    This allows you to have, for example, a JSON field that can accept a name or number.
+                                  nullable: true
+                                  x-kubernetes-int-or-string: true
+                                replicas:
+                                  description: The rollout pauses when this many members are up to date.
+                                  nullable: true
+                                  x-kubernetes-int-or-string: true
+                              type: object
+                            type:
+                              description: RollingUpdate (the default) or OnDelete.
+                              nullable: true
+                              type: string
+                          type: object
+                        instances:
+                          description: Some of the replicas, with other settings.
+                          items:
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              canary:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              compDef:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              env:
+                                items:
+                                  properties:
+                                    name:
+                                      type: string
+                                    value:
+                                      type: string
+                                    valueFrom:
+                                      properties:
+                                        configMapKeyRef:
+                                          properties:
+                                            key:
+                                              type: string
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                        fieldRef:
+                                          properties:
+                                            apiVersion:
+                                              type: string
+                                            fieldPath:
+                                              type: string
+                                          required:
+                                          - fieldPath
+                                          type: object
+                                        resourceFieldRef:
+                                          properties:
+                                            containerName:
+                                              type: string
+                                            divisor:
+                                              nullable: true
+                                              x-kubernetes-int-or-string: true
+                                            resource:
+                                              type: string
+                                          required:
+                                          - resource
+                                          type: object
+                                        secretKeyRef:
+                                          properties:
+                                            key:
+                                              type: string
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      type: object
+                                  required:
+                                  - name
+                                  type: object
+                                nullable: true
+                                type: array
+                              image:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              name:
+                                type: string
+                              ordinals:
+                                nullable: true
+                                properties:
+                                  discrete:
+                                    items:
+                                      format: uint32
+                                      minimum: 0.0
+                                      type: integer
+                                    nullable: true
+                                    type: array
+                                  ranges:
+                                    items:
+                                      properties:
+                                        end:
+                                          description: It is included.
+                                          format: uint32
+                                          minimum: 0.0
+                                          type: integer
+                                        start:
+                                          format: uint32
+                                          minimum: 0.0
+                                          type: integer
+                                      required:
+                                      - end
+                                      - start
+                                      type: object
+                                    nullable: true
+                                    type: array
+                                type: object
+                              replicas:
+                                description: How many of the component's replicas are of this template. It defaults to 1.
+                                format: uint32
+                                minimum: 0.0
+                                nullable: true
+                                type: integer
+                              resources:
+                                nullable: true
+                                properties:
+                                  claims:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  limits:
+                                    additionalProperties:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                    type: object
+                                  requests:
+                                    additionalProperties:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                    type: object
+                                type: object
+                              schedulingPolicy:
+                                description: >-
+                                  Where pods may run. Unless topologySpreadConstraints is set, they spread over
+                                  zones and nodes.
+                                nullable: true
+                                properties:
+                                  affinity:
+                                    nullable: true
+                                    properties:
+                                      nodeAffinity:
+                                        properties:
+                                          preferredDuringSchedulingIgnoredDuringExecution:
+                                            items:
+                                              properties:
+                                                preference:
+                                                  properties:
+                                                    matchExpressions:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                    matchFields:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                  type: object
+                                                weight:
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - preference
+                                              - weight
+                                              type: object
+                                            type: array
+                                          requiredDuringSchedulingIgnoredDuringExecution:
+                                            properties:
+                                              nodeSelectorTerms:
+                                                items:
+                                                  properties:
+                                                    matchExpressions:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                    matchFields:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                  type: object
+                                                type: array
+                                            required:
+                                            - nodeSelectorTerms
+                                            type: object
+                                        type: object
+                                      podAffinity:
+                                        properties:
+                                          preferredDuringSchedulingIgnoredDuringExecution:
+                                            items:
+                                              properties:
+                                                podAffinityTerm:
+                                                  properties:
+                                                    labelSelector:
+                                                      properties:
+                                                        matchExpressions:
+                                                          items:
+                                                            properties:
+                                                              key:
+                                                                type: string
+                                                              operator:
+                                                                type: string
+                                                              values:
+                                                                items:
+                                                                  type: string
+                                                                type: array
+                                                            required:
+                                                            - key
+                                                            - operator
+                                                            type: object
+                                                          type: array
+                                                        matchLabels:
+                                                          additionalProperties:
+                                                            type: string
+                                                          type: object
+                                                      type: object
+                                                    matchLabelKeys:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                    mismatchLabelKeys:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                    namespaceSelector:
+                                                      properties:
+                                                        matchExpressions:
+                                                          items:
+                                                            properties:
+                                                              key:
+                                                                type: string
+                                                              operator:
+                                                                type: string
+                                                              values:
+                                                                items:
+                                                                  type: string
+                                                                type: array
+                                                            required:
+                                                            - key
+                                                            - operator
+                                                            type: object
+                                                          type: array
+                                                        matchLabels:
+                                                          additionalProperties:
+                                                            type: string
+                                                          type: object
+                                                      type: object
+                                                    namespaces:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                    topologyKey:
+                                                      type: string
+                                                  required:
+                                                  - topologyKey
+                                                  type: object
+                                                weight:
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - podAffinityTerm
+                                              - weight
+                                              type: object
+                                            type: array
+                                          requiredDuringSchedulingIgnoredDuringExecution:
+                                            items:
+                                              properties:
+                                                labelSelector:
+                                                  properties:
+                                                    matchExpressions:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                    matchLabels:
+                                                      additionalProperties:
+                                                        type: string
+                                                      type: object
+                                                  type: object
+                                                matchLabelKeys:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                mismatchLabelKeys:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                namespaceSelector:
+                                                  properties:
+                                                    matchExpressions:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                    matchLabels:
+                                                      additionalProperties:
+                                                        type: string
+                                                      type: object
+                                                  type: object
+                                                namespaces:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                topologyKey:
+                                                  type: string
+                                              required:
+                                              - topologyKey
+                                              type: object
+                                            type: array
+                                        type: object
+                                      podAntiAffinity:
+                                        properties:
+                                          preferredDuringSchedulingIgnoredDuringExecution:
+                                            items:
+                                              properties:
+                                                podAffinityTerm:
+                                                  properties:
+                                                    labelSelector:
+                                                      properties:
+                                                        matchExpressions:
+                                                          items:
+                                                            properties:
+                                                              key:
+                                                                type: string
+                                                              operator:
+                                                                type: string
+                                                              values:
+                                                                items:
+                                                                  type: string
+                                                                type: array
+                                                            required:
+                                                            - key
+                                                            - operator
+                                                            type: object
+                                                          type: array
+                                                        matchLabels:
+                                                          additionalProperties:
+                                                            type: string
+                                                          type: object
+                                                      type: object
+                                                    matchLabelKeys:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                    mismatchLabelKeys:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                    namespaceSelector:
+                                                      properties:
+                                                        matchExpressions:
+                                                          items:
+                                                            properties:
+                                                              key:
+                                                                type: string
+                                                              operator:
+                                                                type: string
+                                                              values:
+                                                                items:
+                                                                  type: string
+                                                                type: array
+                                                            required:
+                                                            - key
+                                                            - operator
+                                                            type: object
+                                                          type: array
+                                                        matchLabels:
+                                                          additionalProperties:
+                                                            type: string
+                                                          type: object
+                                                      type: object
+                                                    namespaces:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                    topologyKey:
+                                                      type: string
+                                                  required:
+                                                  - topologyKey
+                                                  type: object
+                                                weight:
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - podAffinityTerm
+                                              - weight
+                                              type: object
+                                            type: array
+                                          requiredDuringSchedulingIgnoredDuringExecution:
+                                            items:
+                                              properties:
+                                                labelSelector:
+                                                  properties:
+                                                    matchExpressions:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                    matchLabels:
+                                                      additionalProperties:
+                                                        type: string
+                                                      type: object
+                                                  type: object
+                                                matchLabelKeys:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                mismatchLabelKeys:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                namespaceSelector:
+                                                  properties:
+                                                    matchExpressions:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                    matchLabels:
+                                                      additionalProperties:
+                                                        type: string
+                                                      type: object
+                                                  type: object
+                                                namespaces:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                topologyKey:
+                                                  type: string
+                                              required:
+                                              - topologyKey
+                                              type: object
+                                            type: array
+                                        type: object
+                                    type: object
+                                  nodeName:
+                                    nullable: true
+                                    type: string
+                                  nodeSelector:
+                                    additionalProperties:
+                                      type: string
+                                    nullable: true
+                                    type: object
+                                  schedulerName:
+                                    nullable: true
+                                    type: string
+                                  tolerations:
+                                    items:
+                                      properties:
+                                        effect:
+                                          type: string
+                                        key:
+                                          type: string
+                                        operator:
+                                          type: string
+                                        tolerationSeconds:
+                                          format: int64
+                                          type: integer
+                                        value:
+                                          type: string
+                                      type: object
+                                    nullable: true
+                                    type: array
+                                  topologySpreadConstraints:
+                                    items:
+                                      properties:
+                                        labelSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        matchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        maxSkew:
+                                          format: int32
+                                          type: integer
+                                        minDomains:
+                                          format: int32
+                                          type: integer
+                                        nodeAffinityPolicy:
+                                          type: string
+                                        nodeTaintsPolicy:
+                                          type: string
+                                        topologyKey:
+                                          type: string
+                                        whenUnsatisfiable:
+                                          type: string
+                                      required:
+                                      - maxSkew
+                                      - topologyKey
+                                      - whenUnsatisfiable
+                                      type: object
+                                    nullable: true
+                                    type: array
+                                type: object
+                              serviceVersion:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              volumeClaimTemplates:
+                                items:
+                                  properties:
+                                    annotations:
+                                      additionalProperties:
+                                        type: string
+                                      nullable: true
+                                      type: object
+                                    labels:
+                                      additionalProperties:
+                                        type: string
+                                      nullable: true
+                                      type: object
+                                    name:
+                                      type: string
+                                    persistentVolumeClaimName:
+                                      nullable: true
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    spec:
+                                      nullable: true
+                                      properties:
+                                        accessModes:
+                                          items:
+                                            type: string
+                                          nullable: true
+                                          type: array
+                                        dataSource:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        dataSourceRef:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        resources:
+                                          nullable: true
+                                          properties:
+                                            claims:
+                                              nullable: true
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            limits:
+                                              additionalProperties:
+                                                x-kubernetes-preserve-unknown-fields: true
+                                              nullable: true
+                                              type: object
+                                            requests:
+                                              additionalProperties:
+                                                x-kubernetes-preserve-unknown-fields: true
+                                              nullable: true
+                                              type: object
+                                          type: object
+                                        selector:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        storageClassName:
+                                          description: Empty means the default class.
+                                          nullable: true
+                                          type: string
+                                        volumeAttributesClassName:
+                                          nullable: true
+                                          type: string
+                                        volumeMode:
+                                          nullable: true
+                                          type: string
+                                        volumeName:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                  required:
+                                  - name
+                                  type: object
+                                nullable: true
+                                type: array
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        issuer:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Copied to pods, claims, Services and Secrets.
+                          nullable: true
+                          type: object
+                        monitor:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        name:
+                          description: With a topology, one of its component names.
+                          maxLength: 22
+                          nullable: true
+                          type: string
+                        network:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        offlineInstances:
+                          description: Names of pods to skip.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        ordinals:
+                          nullable: true
+                          properties:
+                            discrete:
+                              items:
+                                format: uint32
+                                minimum: 0.0
+                                type: integer
+                              nullable: true
+                              type: array
+                            ranges:
+                              items:
+                                properties:
+                                  end:
+                                    description: It is included.
+                                    format: uint32
+                                    minimum: 0.0
+                                    type: integer
+                                  start:
+                                    format: uint32
+                                    minimum: 0.0
+                                    type: integer
+                                required:
+                                - end
+                                - start
+                                type: object
+                              nullable: true
+                              type: array
+                          type: object
+                        parallelPodManagementConcurrency:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        parameters:
+                          additionalProperties:
+                            nullable: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: >-
+                            The engine's settings, such as max_connections. They are tried on one member
+                            first.
+                          nullable: true
+                          type: object
+                        persistentVolumeClaimRetentionPolicy:
+                          nullable: true
+                          properties:
+                            whenDeleted:
+                              enum:
+                              - Delete
+                              - Retain
+                              - null
+                              nullable: true
+                              type: string
+                            whenScaled:
+                              enum:
+                              - Delete
+                              - Retain
+                              - null
+                              nullable: true
+                              type: string
+                          type: object
+                        podUpdatePolicy:
+                          description: >-
+                            PreferInPlace (the default) resizes pods where it can, StrictInPlace never
+                            replaces one, and Recreate always does.
+                          nullable: true
+                          type: string
+                        podUpgradePolicy:
+                          nullable: true
+                          type: string
+                        replicas:
+                          description: It defaults to 1.
+                          format: int32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        resources:
+                          nullable: true
+                          properties:
+                            claims:
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            limits:
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: object
+                            requests:
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: object
+                          type: object
+                        schedulingPolicy:
+                          description: >-
+                            Where pods may run. Unless topologySpreadConstraints is set, they spread over
+                            zones and nodes.
+                          nullable: true
+                          properties:
+                            affinity:
+                              nullable: true
+                              properties:
+                                nodeAffinity:
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          preference:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchFields:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                            type: object
+                                          weight:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - preference
+                                        - weight
+                                        type: object
+                                      type: array
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      properties:
+                                        nodeSelectorTerms:
+                                          items:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchFields:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                            type: object
+                                          type: array
+                                      required:
+                                      - nodeSelectorTerms
+                                      type: object
+                                  type: object
+                                podAffinity:
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          podAffinityTerm:
+                                            properties:
+                                              labelSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            type: string
+                                                          type: array
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    type: array
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      type: string
+                                                    type: object
+                                                type: object
+                                              matchLabelKeys:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              mismatchLabelKeys:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              namespaceSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            type: string
+                                                          type: array
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    type: array
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      type: string
+                                                    type: object
+                                                type: object
+                                              namespaces:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              topologyKey:
+                                                type: string
+                                            required:
+                                            - topologyKey
+                                            type: object
+                                          weight:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - podAffinityTerm
+                                        - weight
+                                        type: object
+                                      type: array
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          labelSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          matchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                          mismatchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                          namespaceSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          namespaces:
+                                            items:
+                                              type: string
+                                            type: array
+                                          topologyKey:
+                                            type: string
+                                        required:
+                                        - topologyKey
+                                        type: object
+                                      type: array
+                                  type: object
+                                podAntiAffinity:
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          podAffinityTerm:
+                                            properties:
+                                              labelSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            type: string
+                                                          type: array
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    type: array
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      type: string
+                                                    type: object
+                                                type: object
+                                              matchLabelKeys:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              mismatchLabelKeys:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              namespaceSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            type: string
+                                                          type: array
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    type: array
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      type: string
+                                                    type: object
+                                                type: object
+                                              namespaces:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              topologyKey:
+                                                type: string
+                                            required:
+                                            - topologyKey
+                                            type: object
+                                          weight:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - podAffinityTerm
+                                        - weight
+                                        type: object
+                                      type: array
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          labelSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          matchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                          mismatchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                          namespaceSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          namespaces:
+                                            items:
+                                              type: string
+                                            type: array
+                                          topologyKey:
+                                            type: string
+                                        required:
+                                        - topologyKey
+                                        type: object
+                                      type: array
+                                  type: object
+                              type: object
+                            nodeName:
+                              nullable: true
+                              type: string
+                            nodeSelector:
+                              additionalProperties:
+                                type: string
+                              nullable: true
+                              type: object
+                            schedulerName:
+                              nullable: true
+                              type: string
+                            tolerations:
+                              items:
+                                properties:
+                                  effect:
+                                    type: string
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  tolerationSeconds:
+                                    format: int64
+                                    type: integer
+                                  value:
+                                    type: string
+                                type: object
+                              nullable: true
+                              type: array
+                            topologySpreadConstraints:
+                              items:
+                                properties:
+                                  labelSelector:
+                                    properties:
+                                      matchExpressions:
+                                        items:
+                                          properties:
+                                            key:
+                                              type: string
+                                            operator:
+                                              type: string
+                                            values:
+                                              items:
+                                                type: string
+                                              type: array
+                                          required:
+                                          - key
+                                          - operator
+                                          type: object
+                                        type: array
+                                      matchLabels:
+                                        additionalProperties:
+                                          type: string
+                                        type: object
+                                    type: object
+                                  matchLabelKeys:
+                                    items:
+                                      type: string
+                                    type: array
+                                  maxSkew:
+                                    format: int32
+                                    type: integer
+                                  minDomains:
+                                    format: int32
+                                    type: integer
+                                  nodeAffinityPolicy:
+                                    type: string
+                                  nodeTaintsPolicy:
+                                    type: string
+                                  topologyKey:
+                                    type: string
+                                  whenUnsatisfiable:
+                                    type: string
+                                required:
+                                - maxSkew
+                                - topologyKey
+                                - whenUnsatisfiable
+                                type: object
+                              nullable: true
+                              type: array
+                          type: object
+                        serviceAccountName:
+                          nullable: true
+                          type: string
+                        serviceRefs:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceVersion:
+                          description: >-
+                            Such as "16.4.0", or "16" for the highest of that series. It defaults to the
+                            highest there is, and then stays.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                        services:
+                          items:
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              name:
+                                description: >-
+                                  One of the engine's Services. One that members announce is turned on by this,
+                                  for each pod.
+                                type: string
+                              podService:
+                                description: Adds a Service like this for each pod, and leaves the shared one as it is.
+                                nullable: true
+                                type: boolean
+                              serviceType:
+                                nullable: true
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        stop:
+                          description: Removes the pods and keeps the data.
+                          nullable: true
+                          type: boolean
+                        switchPolicy:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        systemAccounts:
+                          items:
+                            properties:
+                              disabled:
+                                nullable: true
+                                type: boolean
+                              name:
+                                type: string
+                              passwordConfig:
+                                description: How a new password is drawn.
+                                nullable: true
+                                properties:
+                                  length:
+                                    format: uint32
+                                    minimum: 0.0
+                                    nullable: true
+                                    type: integer
+                                  letterCase:
+                                    enum:
+                                    - MixedCases
+                                    - UpperCases
+                                    - LowerCases
+                                    - null
+                                    nullable: true
+                                    type: string
+                                  numDigits:
+                                    format: uint32
+                                    minimum: 0.0
+                                    nullable: true
+                                    type: integer
+                                  numSymbols:
+                                    format: uint32
+                                    minimum: 0.0
+                                    nullable: true
+                                    type: integer
+                                  seed:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  symbolCharacters:
+                                    nullable: true
+                                    type: string
+                                type: object
+                              secretRef:
+                                description: A Secret of yours to take the password from.
+                                nullable: true
+                                properties:
+                                  name:
+                                    nullable: true
+                                    type: string
+                                  namespace:
+                                    nullable: true
+                                    type: string
+                                  password:
+                                    description: The key that holds the password.
+                                    nullable: true
+                                    type: string
+                                type: object
+                              secretRefRevision:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        tls:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        tolerations:
+                          items:
+                            properties:
+                              effect:
+                                type: string
+                              key:
+                                type: string
+                              operator:
+                                type: string
+                              tolerationSeconds:
+                                format: int64
+                                type: integer
+                              value:
+                                type: string
+                            type: object
+                          nullable: true
+                          type: array
+                        updateStrategy:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        userResourceRefs:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        volumeClaimTemplates:
+                          items:
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              name:
+                                type: string
+                              persistentVolumeClaimName:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              spec:
+                                nullable: true
+                                properties:
+                                  accessModes:
+                                    items:
+                                      type: string
+                                    nullable: true
+                                    type: array
+                                  dataSource:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  dataSourceRef:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  resources:
+                                    nullable: true
+                                    properties:
+                                      claims:
+                                        nullable: true
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      limits:
+                                        additionalProperties:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        nullable: true
+                                        type: object
+                                      requests:
+                                        additionalProperties:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        nullable: true
+                                        type: object
+                                    type: object
+                                  selector:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  storageClassName:
+                                    description: Empty means the default class.
+                                    nullable: true
+                                    type: string
+                                  volumeAttributesClassName:
+                                    nullable: true
+                                    type: string
+                                  volumeMode:
+                                    nullable: true
+                                    type: string
+                                  volumeName:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        volumes:
+                          items:
+                            properties:
+                              awsElasticBlockStore:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  partition:
+                                    format: int32
+                                    type: integer
+                                  readOnly:
+                                    type: boolean
+                                  volumeID:
+                                    type: string
+                                required:
+                                - volumeID
+                                type: object
+                              azureDisk:
+                                properties:
+                                  cachingMode:
+                                    type: string
+                                  diskName:
+                                    type: string
+                                  diskURI:
+                                    type: string
+                                  fsType:
+                                    type: string
+                                  kind:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                required:
+                                - diskName
+                                - diskURI
+                                type: object
+                              azureFile:
+                                properties:
+                                  readOnly:
+                                    type: boolean
+                                  secretName:
+                                    type: string
+                                  shareName:
+                                    type: string
+                                required:
+                                - secretName
+                                - shareName
+                                type: object
+                              cephfs:
+                                properties:
+                                  monitors:
+                                    items:
+                                      type: string
+                                    type: array
+                                  path:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  secretFile:
+                                    type: string
+                                  secretRef:
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  user:
+                                    type: string
+                                required:
+                                - monitors
+                                type: object
+                              cinder:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  secretRef:
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  volumeID:
+                                    type: string
+                                required:
+                                - volumeID
+                                type: object
+                              configMap:
+                                properties:
+                                  defaultMode:
+                                    format: int32
+                                    type: integer
+                                  items:
+                                    items:
+                                      properties:
+                                        key:
+                                          type: string
+                                        mode:
+                                          format: int32
+                                          type: integer
+                                        path:
+                                          type: string
+                                      required:
+                                      - key
+                                      - path
+                                      type: object
+                                    type: array
+                                  name:
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                required:
+                                - name
+                                type: object
+                              csi:
+                                properties:
+                                  driver:
+                                    type: string
+                                  fsType:
+                                    type: string
+                                  nodePublishSecretRef:
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  readOnly:
+                                    type: boolean
+                                  volumeAttributes:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                required:
+                                - driver
+                                type: object
+                              downwardAPI:
+                                properties:
+                                  defaultMode:
+                                    format: int32
+                                    type: integer
+                                  items:
+                                    items:
+                                      properties:
+                                        fieldRef:
+                                          properties:
+                                            apiVersion:
+                                              type: string
+                                            fieldPath:
+                                              type: string
+                                          required:
+                                          - fieldPath
+                                          type: object
+                                        mode:
+                                          format: int32
+                                          type: integer
+                                        path:
+                                          type: string
+                                        resourceFieldRef:
+                                          properties:
+                                            containerName:
+                                              type: string
+                                            divisor:
+                                              nullable: true
+                                              x-kubernetes-int-or-string: true
+                                            resource:
+                                              type: string
+                                          required:
+                                          - resource
+                                          type: object
+                                      required:
+                                      - path
+                                      type: object
+                                    type: array
+                                type: object
+                              emptyDir:
+                                properties:
+                                  medium:
+                                    type: string
+                                  sizeLimit:
+                                    nullable: true
+                                    x-kubernetes-int-or-string: true
+                                type: object
+                              ephemeral:
+                                properties:
+                                  volumeClaimTemplate:
+                                    properties:
+                                      metadata:
+                                        properties:
+                                          annotations:
+                                            additionalProperties:
+                                              type: string
+                                            type: object
+                                          creationTimestamp:
+                                            format: date-time
+                                            type: string
+                                          deletionGracePeriodSeconds:
+                                            format: int64
+                                            type: integer
+                                          deletionTimestamp:
+                                            format: date-time
+                                            type: string
+                                          finalizers:
+                                            items:
+                                              type: string
+                                            type: array
+                                          generateName:
+                                            type: string
+                                          generation:
+                                            format: int64
+                                            type: integer
+                                          labels:
+                                            additionalProperties:
+                                              type: string
+                                            type: object
+                                          managedFields:
+                                            items:
+                                              properties:
+                                                apiVersion:
+                                                  type: string
+                                                fieldsType:
+                                                  type: string
+                                                fieldsV1:
+                                                  type: object
+                                                manager:
+                                                  type: string
+                                                operation:
+                                                  type: string
+                                                subresource:
+                                                  type: string
+                                                time:
+                                                  format: date-time
+                                                  type: string
+                                              type: object
+                                            type: array
+                                          name:
+                                            type: string
+                                          namespace:
+                                            type: string
+                                          ownerReferences:
+                                            items:
+                                              properties:
+                                                apiVersion:
+                                                  type: string
+                                                blockOwnerDeletion:
+                                                  type: boolean
+                                                controller:
+                                                  type: boolean
+                                                kind:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                uid:
+                                                  type: string
+                                              required:
+                                              - apiVersion
+                                              - kind
+                                              - name
+                                              - uid
+                                              type: object
+                                            type: array
+                                          resourceVersion:
+                                            type: string
+                                          selfLink:
+                                            type: string
+                                          uid:
+                                            type: string
+                                        type: object
+                                      spec:
+                                        properties:
+                                          accessModes:
+                                            items:
+                                              type: string
+                                            type: array
+                                          dataSource:
+                                            properties:
+                                              apiGroup:
+                                                type: string
+                                              kind:
+                                                type: string
+                                              name:
+                                                type: string
+                                            required:
+                                            - kind
+                                            - name
+                                            type: object
+                                          dataSourceRef:
+                                            properties:
+                                              apiGroup:
+                                                type: string
+                                              kind:
+                                                type: string
+                                              name:
+                                                type: string
+                                              namespace:
+                                                type: string
+                                            required:
+                                            - kind
+                                            - name
+                                            type: object
+                                          resources:
+                                            properties:
+                                              limits:
+                                                additionalProperties:
+                                                  description: |-
+                                                    Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                                                    The serialization format is:
+
+                                                    ``` <quantity>        ::= <signedNumber><suffix>
+
+                                                    	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                                                    <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                                                    	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                                                    <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                                                    	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                                                    <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                                                    No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                                                    When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                                                    Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                                                    - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                                                    The sign will be omitted unless the number is negative.
+
+                                                    Examples:
+
+                                                    - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                                                    Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                                                    Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                                                    This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                                                  x-kubernetes-int-or-string: true
+                                                type: object
+                                              requests:
+                                                additionalProperties:
+                                                  description: |-
+                                                    Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                                                    The serialization format is:
+
+                                                    ``` <quantity>        ::= <signedNumber><suffix>
+
+                                                    	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                                                    <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                                                    	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                                                    <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                                                    	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                                                    <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                                                    No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                                                    When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                                                    Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                                                    - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                                                    The sign will be omitted unless the number is negative.
+
+                                                    Examples:
+
+                                                    - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                                                    Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                                                    Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                                                    This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                                                  x-kubernetes-int-or-string: true
+                                                type: object
+                                            type: object
+                                          selector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          storageClassName:
+                                            type: string
+                                          volumeAttributesClassName:
+                                            type: string
+                                          volumeMode:
+                                            type: string
+                                          volumeName:
+                                            type: string
+                                        type: object
+                                    required:
+                                    - spec
+                                    type: object
+                                type: object
+                              fc:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  lun:
+                                    format: int32
+                                    type: integer
+                                  readOnly:
+                                    type: boolean
+                                  targetWWNs:
+                                    items:
+                                      type: string
+                                    type: array
+                                  wwids:
+                                    items:
+                                      type: string
+                                    type: array
+                                type: object
+                              flexVolume:
+                                properties:
+                                  driver:
+                                    type: string
+                                  fsType:
+                                    type: string
+                                  options:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                  readOnly:
+                                    type: boolean
+                                  secretRef:
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                required:
+                                - driver
+                                type: object
+                              flocker:
+                                properties:
+                                  datasetName:
+                                    type: string
+                                  datasetUUID:
+                                    type: string
+                                type: object
+                              gcePersistentDisk:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  partition:
+                                    format: int32
+                                    type: integer
+                                  pdName:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                required:
+                                - pdName
+                                type: object
+                              gitRepo:
+                                properties:
+                                  directory:
+                                    type: string
+                                  repository:
+                                    type: string
+                                  revision:
+                                    type: string
+                                required:
+                                - repository
+                                type: object
+                              glusterfs:
+                                properties:
+                                  endpoints:
+                                    type: string
+                                  path:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                required:
+                                - endpoints
+                                - path
+                                type: object
+                              hostPath:
+                                properties:
+                                  path:
+                                    type: string
+                                  type:
+                                    type: string
+                                required:
+                                - path
+                                type: object
+                              image:
+                                properties:
+                                  pullPolicy:
+                                    type: string
+                                  reference:
+                                    type: string
+                                type: object
+                              iscsi:
+                                properties:
+                                  chapAuthDiscovery:
+                                    type: boolean
+                                  chapAuthSession:
+                                    type: boolean
+                                  fsType:
+                                    type: string
+                                  initiatorName:
+                                    type: string
+                                  iqn:
+                                    type: string
+                                  iscsiInterface:
+                                    type: string
+                                  lun:
+                                    format: int32
+                                    type: integer
+                                  portals:
+                                    items:
+                                      type: string
+                                    type: array
+                                  readOnly:
+                                    type: boolean
+                                  secretRef:
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  targetPortal:
+                                    type: string
+                                required:
+                                - iqn
+                                - lun
+                                - targetPortal
+                                type: object
+                              name:
+                                type: string
+                              nfs:
+                                properties:
+                                  path:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  server:
+                                    type: string
+                                required:
+                                - path
+                                - server
+                                type: object
+                              persistentVolumeClaim:
+                                properties:
+                                  claimName:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                required:
+                                - claimName
+                                type: object
+                              photonPersistentDisk:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  pdID:
+                                    type: string
+                                required:
+                                - pdID
+                                type: object
+                              portworxVolume:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  volumeID:
+                                    type: string
+                                required:
+                                - volumeID
+                                type: object
+                              projected:
+                                properties:
+                                  defaultMode:
+                                    format: int32
+                                    type: integer
+                                  sources:
+                                    items:
+                                      properties:
+                                        clusterTrustBundle:
+                                          properties:
+                                            labelSelector:
+                                              properties:
+                                                matchExpressions:
+                                                  items:
+                                                    properties:
+                                                      key:
+                                                        type: string
+                                                      operator:
+                                                        type: string
+                                                      values:
+                                                        items:
+                                                          type: string
+                                                        type: array
+                                                    required:
+                                                    - key
+                                                    - operator
+                                                    type: object
+                                                  type: array
+                                                matchLabels:
+                                                  additionalProperties:
+                                                    type: string
+                                                  type: object
+                                              type: object
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                            path:
+                                              type: string
+                                            signerName:
+                                              type: string
+                                          required:
+                                          - path
+                                          type: object
+                                        configMap:
+                                          properties:
+                                            items:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  mode:
+                                                    format: int32
+                                                    type: integer
+                                                  path:
+                                                    type: string
+                                                required:
+                                                - key
+                                                - path
+                                                type: object
+                                              type: array
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - name
+                                          type: object
+                                        downwardAPI:
+                                          properties:
+                                            items:
+                                              items:
+                                                properties:
+                                                  fieldRef:
+                                                    properties:
+                                                      apiVersion:
+                                                        type: string
+                                                      fieldPath:
+                                                        type: string
+                                                    required:
+                                                    - fieldPath
+                                                    type: object
+                                                  mode:
+                                                    format: int32
+                                                    type: integer
+                                                  path:
+                                                    type: string
+                                                  resourceFieldRef:
+                                                    properties:
+                                                      containerName:
+                                                        type: string
+                                                      divisor:
+                                                        nullable: true
+                                                        x-kubernetes-int-or-string: true
+                                                      resource:
+                                                        type: string
+                                                    required:
+                                                    - resource
+                                                    type: object
+                                                required:
+                                                - path
+                                                type: object
+                                              type: array
+                                          type: object
+                                        secret:
+                                          properties:
+                                            items:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  mode:
+                                                    format: int32
+                                                    type: integer
+                                                  path:
+                                                    type: string
+                                                required:
+                                                - key
+                                                - path
+                                                type: object
+                                              type: array
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - name
+                                          type: object
+                                        serviceAccountToken:
+                                          properties:
+                                            audience:
+                                              type: string
+                                            expirationSeconds:
+                                              format: int64
+                                              type: integer
+                                            path:
+                                              type: string
+                                          required:
+                                          - path
+                                          type: object
+                                      type: object
+                                    type: array
+                                type: object
+                              quobyte:
+                                properties:
+                                  group:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  registry:
+                                    type: string
+                                  tenant:
+                                    type: string
+                                  user:
+                                    type: string
+                                  volume:
+                                    type: string
+                                required:
+                                - registry
+                                - volume
+                                type: object
+                              rbd:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  image:
+                                    type: string
+                                  keyring:
+                                    type: string
+                                  monitors:
+                                    items:
+                                      type: string
+                                    type: array
+                                  pool:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  secretRef:
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  user:
+                                    type: string
+                                required:
+                                - image
+                                - monitors
+                                type: object
+                              scaleIO:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  gateway:
+                                    type: string
+                                  protectionDomain:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  secretRef:
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  sslEnabled:
+                                    type: boolean
+                                  storageMode:
+                                    type: string
+                                  storagePool:
+                                    type: string
+                                  system:
+                                    type: string
+                                  volumeName:
+                                    type: string
+                                required:
+                                - gateway
+                                - secretRef
+                                - system
+                                type: object
+                              secret:
+                                properties:
+                                  defaultMode:
+                                    format: int32
+                                    type: integer
+                                  items:
+                                    items:
+                                      properties:
+                                        key:
+                                          type: string
+                                        mode:
+                                          format: int32
+                                          type: integer
+                                        path:
+                                          type: string
+                                      required:
+                                      - key
+                                      - path
+                                      type: object
+                                    type: array
+                                  optional:
+                                    type: boolean
+                                  secretName:
+                                    type: string
+                                type: object
+                              storageos:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  secretRef:
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  volumeName:
+                                    type: string
+                                  volumeNamespace:
+                                    type: string
+                                type: object
+                              vsphereVolume:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  storagePolicyID:
+                                    type: string
+                                  storagePolicyName:
+                                    type: string
+                                  volumePath:
+                                    type: string
+                                required:
+                                - volumePath
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                      type: object
+                  required:
+                  - name
+                  - template
+                  type: object
+                maxItems: 128
                 nullable: true
-                x-kubernetes-preserve-unknown-fields: true
+                type: array
               storage:
                 nullable: true
                 properties:
@@ -3368,6 +6673,35 @@ spec:
                 description: The first blocker, on one line.
                 nullable: true
                 type: string
+              shardings:
+                additionalProperties:
+                  properties:
+                    message:
+                      additionalProperties:
+                        type: string
+                      description: Evidence, by the object that it is about.
+                      type: object
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
+                    phase:
+                      default: Creating
+                      type: string
+                    primary:
+                      description: The name of a member's pod.
+                      nullable: true
+                      type: string
+                    runningVersion:
+                      description: As the primary's server states it.
+                      nullable: true
+                      type: string
+                    upToDate:
+                      default: false
+                      type: boolean
+                  type: object
+                description: Each stands for all of its shards.
+                type: object
             type: object
         required:
         - spec
@@ -3439,9 +6773,7 @@ spec:
                 nullable: true
                 type: string
               clusterVersionRef:
-                description: >-
-                  Such as postgresql-14.8.0. The old spelling of the first component's
-                  serviceVersion.
+                description: Such as postgresql-14.8.0. The old spelling of serviceVersion.
                 nullable: true
                 type: string
               componentSpecs:
@@ -4907,7 +8239,9 @@ spec:
                             nullable: true
                             type: object
                           name:
-                            description: One of the engine's Services.
+                            description: >-
+                              One of the engine's Services. One that members announce is turned on by this,
+                              for each pod.
                             type: string
                           podService:
                             description: Adds a Service like this for each pod, and leaves the shared one as it is.
@@ -6486,7 +9820,7 @@ spec:
                       nullable: true
                       type: object
                     componentSelector:
-                      description: It may be left out if there is one component.
+                      description: A component or a sharding. It may be left out if there is only one.
                       nullable: true
                       type: string
                     name:
@@ -6500,8 +9834,9 @@ spec:
                       nullable: true
                       type: string
                     shardingSelector:
+                      description: The old spelling of a componentSelector that names a sharding.
                       nullable: true
-                      x-kubernetes-preserve-unknown-fields: true
+                      type: string
                     spec:
                       nullable: true
                       properties:
@@ -6590,11 +9925,3315 @@ spec:
                 nullable: true
                 type: array
               shardingSpecs:
+                description: The old spelling of shardings.
+                items:
+                  properties:
+                    name:
+                      description: Shards are called <cluster>-<name>-<3 characters>.
+                      maxLength: 15
+                      type: string
+                    offline:
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    shardTemplates:
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    shardingDef:
+                      description: The engine, if the template names none.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                    shards:
+                      description: How many there are. A change moves data between them.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    template:
+                      description: What each shard is. Its name plays no part.
+                      properties:
+                        affinity:
+                          nullable: true
+                          properties:
+                            nodeLabels:
+                              additionalProperties:
+                                type: string
+                              nullable: true
+                              type: object
+                            podAntiAffinity:
+                              nullable: true
+                              type: string
+                            tenancy:
+                              nullable: true
+                              type: string
+                            topologyKeys:
+                              items:
+                                type: string
+                              nullable: true
+                              type: array
+                          type: object
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: Copied to pods, claims, Services and Secrets.
+                          nullable: true
+                          type: object
+                        classDefRef:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        componentDef:
+                          description: The engine by name, prefix or regular expression, such as postgresql-16.
+                          maxLength: 64
+                          nullable: true
+                          type: string
+                        componentDefRef:
+                          description: The old spelling of componentDef.
+                          nullable: true
+                          type: string
+                        configs:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        disableExporter:
+                          nullable: true
+                          type: boolean
+                        durability:
+                          description: What an acknowledged commit survives.
+                          enum:
+                          - Preferred
+                          - Required
+                          - Async
+                          nullable: true
+                          type: string
+                        enableInstanceAPI:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        enabledLogs:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        env:
+                          items:
+                            properties:
+                              name:
+                                type: string
+                              value:
+                                type: string
+                              valueFrom:
+                                properties:
+                                  configMapKeyRef:
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                  fieldRef:
+                                    properties:
+                                      apiVersion:
+                                        type: string
+                                      fieldPath:
+                                        type: string
+                                    required:
+                                    - fieldPath
+                                    type: object
+                                  resourceFieldRef:
+                                    properties:
+                                      containerName:
+                                        type: string
+                                      divisor:
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                      resource:
+                                        type: string
+                                    required:
+                                    - resource
+                                    type: object
+                                  secretKeyRef:
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        flatInstanceOrdinal:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        image:
+                          description: Replaces the engine's image with one of the same layout and version.
+                          nullable: true
+                          type: string
+                        instanceUpdateStrategy:
+                          nullable: true
+                          properties:
+                            maxUnavailable:
+                              description: >-
+                                IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                                YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                                This allows you to have, for example, a JSON field that can accept a name or number.
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                            partition:
+                              description: The old spelling of rollingUpdate.replicas.
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                            rollingUpdate:
+                              nullable: true
+                              properties:
+                                maxUnavailable:
+                                  description: >-
+                                    IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                                    YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                                    This allows you to have, for example, a JSON field that can accept a name or number.
+                                  nullable: true
+                                  x-kubernetes-int-or-string: true
+                                replicas:
+                                  description: The rollout pauses when this many members are up to date.
+                                  nullable: true
+                                  x-kubernetes-int-or-string: true
+                              type: object
+                            type:
+                              description: RollingUpdate (the default) or OnDelete.
+                              nullable: true
+                              type: string
+                          type: object
+                        instances:
+                          description: Some of the replicas, with other settings.
+                          items:
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              canary:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              compDef:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              env:
+                                items:
+                                  properties:
+                                    name:
+                                      type: string
+                                    value:
+                                      type: string
+                                    valueFrom:
+                                      properties:
+                                        configMapKeyRef:
+                                          properties:
+                                            key:
+                                              type: string
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                        fieldRef:
+                                          properties:
+                                            apiVersion:
+                                              type: string
+                                            fieldPath:
+                                              type: string
+                                          required:
+                                          - fieldPath
+                                          type: object
+                                        resourceFieldRef:
+                                          properties:
+                                            containerName:
+                                              type: string
+                                            divisor:
+                                              nullable: true
+                                              x-kubernetes-int-or-string: true
+                                            resource:
+                                              type: string
+                                          required:
+                                          - resource
+                                          type: object
+                                        secretKeyRef:
+                                          properties:
+                                            key:
+                                              type: string
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      type: object
+                                  required:
+                                  - name
+                                  type: object
+                                nullable: true
+                                type: array
+                              image:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              name:
+                                type: string
+                              ordinals:
+                                nullable: true
+                                properties:
+                                  discrete:
+                                    items:
+                                      format: uint32
+                                      minimum: 0.0
+                                      type: integer
+                                    nullable: true
+                                    type: array
+                                  ranges:
+                                    items:
+                                      properties:
+                                        end:
+                                          description: It is included.
+                                          format: uint32
+                                          minimum: 0.0
+                                          type: integer
+                                        start:
+                                          format: uint32
+                                          minimum: 0.0
+                                          type: integer
+                                      required:
+                                      - end
+                                      - start
+                                      type: object
+                                    nullable: true
+                                    type: array
+                                type: object
+                              replicas:
+                                description: How many of the component's replicas are of this template. It defaults to 1.
+                                format: uint32
+                                minimum: 0.0
+                                nullable: true
+                                type: integer
+                              resources:
+                                nullable: true
+                                properties:
+                                  claims:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  limits:
+                                    additionalProperties:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                    type: object
+                                  requests:
+                                    additionalProperties:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                    type: object
+                                type: object
+                              schedulingPolicy:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              serviceVersion:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              volumeClaimTemplates:
+                                items:
+                                  properties:
+                                    annotations:
+                                      additionalProperties:
+                                        type: string
+                                      nullable: true
+                                      type: object
+                                    labels:
+                                      additionalProperties:
+                                        type: string
+                                      nullable: true
+                                      type: object
+                                    name:
+                                      type: string
+                                    persistentVolumeClaimName:
+                                      nullable: true
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    spec:
+                                      nullable: true
+                                      properties:
+                                        accessModes:
+                                          items:
+                                            type: string
+                                          nullable: true
+                                          type: array
+                                        dataSource:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        dataSourceRef:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        resources:
+                                          nullable: true
+                                          properties:
+                                            claims:
+                                              nullable: true
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            limits:
+                                              additionalProperties:
+                                                x-kubernetes-preserve-unknown-fields: true
+                                              nullable: true
+                                              type: object
+                                            requests:
+                                              additionalProperties:
+                                                x-kubernetes-preserve-unknown-fields: true
+                                              nullable: true
+                                              type: object
+                                          type: object
+                                        selector:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        storageClassName:
+                                          description: Empty means the default class.
+                                          nullable: true
+                                          type: string
+                                        volumeAttributesClassName:
+                                          nullable: true
+                                          type: string
+                                        volumeMode:
+                                          nullable: true
+                                          type: string
+                                        volumeName:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                  required:
+                                  - name
+                                  type: object
+                                nullable: true
+                                type: array
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        issuer:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Copied to pods, claims, Services and Secrets.
+                          nullable: true
+                          type: object
+                        monitor:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        name:
+                          description: With a topology, one of its component names.
+                          maxLength: 22
+                          nullable: true
+                          type: string
+                        network:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        offlineInstances:
+                          description: Names of pods to skip.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        ordinals:
+                          nullable: true
+                          properties:
+                            discrete:
+                              items:
+                                format: uint32
+                                minimum: 0.0
+                                type: integer
+                              nullable: true
+                              type: array
+                            ranges:
+                              items:
+                                properties:
+                                  end:
+                                    description: It is included.
+                                    format: uint32
+                                    minimum: 0.0
+                                    type: integer
+                                  start:
+                                    format: uint32
+                                    minimum: 0.0
+                                    type: integer
+                                required:
+                                - end
+                                - start
+                                type: object
+                              nullable: true
+                              type: array
+                          type: object
+                        parallelPodManagementConcurrency:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        parameters:
+                          additionalProperties:
+                            nullable: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: >-
+                            The engine's settings, such as max_connections. They are tried on one member
+                            first.
+                          nullable: true
+                          type: object
+                        persistentVolumeClaimRetentionPolicy:
+                          nullable: true
+                          properties:
+                            whenDeleted:
+                              enum:
+                              - Delete
+                              - Retain
+                              - null
+                              nullable: true
+                              type: string
+                            whenScaled:
+                              enum:
+                              - Delete
+                              - Retain
+                              - null
+                              nullable: true
+                              type: string
+                          type: object
+                        podUpdatePolicy:
+                          description: >-
+                            PreferInPlace (the default) resizes pods where it can, StrictInPlace never
+                            replaces one, and Recreate always does.
+                          nullable: true
+                          type: string
+                        podUpgradePolicy:
+                          nullable: true
+                          type: string
+                        replicas:
+                          description: It defaults to 1.
+                          format: int32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        resources:
+                          nullable: true
+                          properties:
+                            claims:
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            limits:
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: object
+                            requests:
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: object
+                          type: object
+                        schedulingPolicy:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceAccountName:
+                          nullable: true
+                          type: string
+                        serviceRefs:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceVersion:
+                          description: >-
+                            Such as "16.4.0", or "16" for the highest of that series. It defaults to the
+                            highest there is, and then stays.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                        services:
+                          items:
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              name:
+                                description: >-
+                                  One of the engine's Services. One that members announce is turned on by this,
+                                  for each pod.
+                                type: string
+                              podService:
+                                description: Adds a Service like this for each pod, and leaves the shared one as it is.
+                                nullable: true
+                                type: boolean
+                              serviceType:
+                                nullable: true
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        stop:
+                          description: Removes the pods and keeps the data.
+                          nullable: true
+                          type: boolean
+                        switchPolicy:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        systemAccounts:
+                          items:
+                            properties:
+                              disabled:
+                                nullable: true
+                                type: boolean
+                              name:
+                                type: string
+                              passwordConfig:
+                                description: How a new password is drawn.
+                                nullable: true
+                                properties:
+                                  length:
+                                    format: uint32
+                                    minimum: 0.0
+                                    nullable: true
+                                    type: integer
+                                  letterCase:
+                                    enum:
+                                    - MixedCases
+                                    - UpperCases
+                                    - LowerCases
+                                    - null
+                                    nullable: true
+                                    type: string
+                                  numDigits:
+                                    format: uint32
+                                    minimum: 0.0
+                                    nullable: true
+                                    type: integer
+                                  numSymbols:
+                                    format: uint32
+                                    minimum: 0.0
+                                    nullable: true
+                                    type: integer
+                                  seed:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  symbolCharacters:
+                                    nullable: true
+                                    type: string
+                                type: object
+                              secretRef:
+                                description: A Secret of yours to take the password from.
+                                nullable: true
+                                properties:
+                                  name:
+                                    nullable: true
+                                    type: string
+                                  namespace:
+                                    nullable: true
+                                    type: string
+                                  password:
+                                    description: The key that holds the password.
+                                    nullable: true
+                                    type: string
+                                type: object
+                              secretRefRevision:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        tls:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        tolerations:
+                          items:
+                            properties:
+                              effect:
+                                type: string
+                              key:
+                                type: string
+                              operator:
+                                type: string
+                              tolerationSeconds:
+                                format: int64
+                                type: integer
+                              value:
+                                type: string
+                            type: object
+                          nullable: true
+                          type: array
+                        updateStrategy:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        userResourceRefs:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        volumeClaimTemplates:
+                          items:
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              name:
+                                type: string
+                              persistentVolumeClaimName:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              spec:
+                                nullable: true
+                                properties:
+                                  accessModes:
+                                    items:
+                                      type: string
+                                    nullable: true
+                                    type: array
+                                  dataSource:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  dataSourceRef:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  resources:
+                                    nullable: true
+                                    properties:
+                                      claims:
+                                        nullable: true
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      limits:
+                                        additionalProperties:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        nullable: true
+                                        type: object
+                                      requests:
+                                        additionalProperties:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        nullable: true
+                                        type: object
+                                    type: object
+                                  selector:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  storageClassName:
+                                    description: Empty means the default class.
+                                    nullable: true
+                                    type: string
+                                  volumeAttributesClassName:
+                                    nullable: true
+                                    type: string
+                                  volumeMode:
+                                    nullable: true
+                                    type: string
+                                  volumeName:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        volumes:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                  required:
+                  - name
+                  - template
+                  type: object
                 nullable: true
-                x-kubernetes-preserve-unknown-fields: true
+                type: array
               shardings:
+                description: Groups of alike components that each hold a part of the data.
+                items:
+                  properties:
+                    name:
+                      description: Shards are called <cluster>-<name>-<3 characters>.
+                      maxLength: 15
+                      type: string
+                    offline:
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    shardTemplates:
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    shardingDef:
+                      description: The engine, if the template names none.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                    shards:
+                      description: How many there are. A change moves data between them.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    template:
+                      description: What each shard is. Its name plays no part.
+                      properties:
+                        affinity:
+                          nullable: true
+                          properties:
+                            nodeLabels:
+                              additionalProperties:
+                                type: string
+                              nullable: true
+                              type: object
+                            podAntiAffinity:
+                              nullable: true
+                              type: string
+                            tenancy:
+                              nullable: true
+                              type: string
+                            topologyKeys:
+                              items:
+                                type: string
+                              nullable: true
+                              type: array
+                          type: object
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: Copied to pods, claims, Services and Secrets.
+                          nullable: true
+                          type: object
+                        classDefRef:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        componentDef:
+                          description: The engine by name, prefix or regular expression, such as postgresql-16.
+                          maxLength: 64
+                          nullable: true
+                          type: string
+                        componentDefRef:
+                          description: The old spelling of componentDef.
+                          nullable: true
+                          type: string
+                        configs:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        disableExporter:
+                          nullable: true
+                          type: boolean
+                        durability:
+                          description: What an acknowledged commit survives.
+                          enum:
+                          - Preferred
+                          - Required
+                          - Async
+                          nullable: true
+                          type: string
+                        enableInstanceAPI:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        enabledLogs:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        env:
+                          items:
+                            properties:
+                              name:
+                                type: string
+                              value:
+                                type: string
+                              valueFrom:
+                                properties:
+                                  configMapKeyRef:
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                  fieldRef:
+                                    properties:
+                                      apiVersion:
+                                        type: string
+                                      fieldPath:
+                                        type: string
+                                    required:
+                                    - fieldPath
+                                    type: object
+                                  resourceFieldRef:
+                                    properties:
+                                      containerName:
+                                        type: string
+                                      divisor:
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                      resource:
+                                        type: string
+                                    required:
+                                    - resource
+                                    type: object
+                                  secretKeyRef:
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        flatInstanceOrdinal:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        image:
+                          description: Replaces the engine's image with one of the same layout and version.
+                          nullable: true
+                          type: string
+                        instanceUpdateStrategy:
+                          nullable: true
+                          properties:
+                            maxUnavailable:
+                              description: >-
+                                IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                                YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                                This allows you to have, for example, a JSON field that can accept a name or number.
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                            partition:
+                              description: The old spelling of rollingUpdate.replicas.
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                            rollingUpdate:
+                              nullable: true
+                              properties:
+                                maxUnavailable:
+                                  description: >-
+                                    IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                                    YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                                    This allows you to have, for example, a JSON field that can accept a name or number.
+                                  nullable: true
+                                  x-kubernetes-int-or-string: true
+                                replicas:
+                                  description: The rollout pauses when this many members are up to date.
+                                  nullable: true
+                                  x-kubernetes-int-or-string: true
+                              type: object
+                            type:
+                              description: RollingUpdate (the default) or OnDelete.
+                              nullable: true
+                              type: string
+                          type: object
+                        instances:
+                          description: Some of the replicas, with other settings.
+                          items:
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              canary:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              compDef:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              env:
+                                items:
+                                  properties:
+                                    name:
+                                      type: string
+                                    value:
+                                      type: string
+                                    valueFrom:
+                                      properties:
+                                        configMapKeyRef:
+                                          properties:
+                                            key:
+                                              type: string
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                        fieldRef:
+                                          properties:
+                                            apiVersion:
+                                              type: string
+                                            fieldPath:
+                                              type: string
+                                          required:
+                                          - fieldPath
+                                          type: object
+                                        resourceFieldRef:
+                                          properties:
+                                            containerName:
+                                              type: string
+                                            divisor:
+                                              nullable: true
+                                              x-kubernetes-int-or-string: true
+                                            resource:
+                                              type: string
+                                          required:
+                                          - resource
+                                          type: object
+                                        secretKeyRef:
+                                          properties:
+                                            key:
+                                              type: string
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      type: object
+                                  required:
+                                  - name
+                                  type: object
+                                nullable: true
+                                type: array
+                              image:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              name:
+                                type: string
+                              ordinals:
+                                nullable: true
+                                properties:
+                                  discrete:
+                                    items:
+                                      format: uint32
+                                      minimum: 0.0
+                                      type: integer
+                                    nullable: true
+                                    type: array
+                                  ranges:
+                                    items:
+                                      properties:
+                                        end:
+                                          description: It is included.
+                                          format: uint32
+                                          minimum: 0.0
+                                          type: integer
+                                        start:
+                                          format: uint32
+                                          minimum: 0.0
+                                          type: integer
+                                      required:
+                                      - end
+                                      - start
+                                      type: object
+                                    nullable: true
+                                    type: array
+                                type: object
+                              replicas:
+                                description: How many of the component's replicas are of this template. It defaults to 1.
+                                format: uint32
+                                minimum: 0.0
+                                nullable: true
+                                type: integer
+                              resources:
+                                nullable: true
+                                properties:
+                                  claims:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  limits:
+                                    additionalProperties:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                    type: object
+                                  requests:
+                                    additionalProperties:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                    type: object
+                                type: object
+                              schedulingPolicy:
+                                description: >-
+                                  Where pods may run. Unless topologySpreadConstraints is set, they spread over
+                                  zones and nodes.
+                                nullable: true
+                                properties:
+                                  affinity:
+                                    nullable: true
+                                    properties:
+                                      nodeAffinity:
+                                        properties:
+                                          preferredDuringSchedulingIgnoredDuringExecution:
+                                            items:
+                                              properties:
+                                                preference:
+                                                  properties:
+                                                    matchExpressions:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                    matchFields:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                  type: object
+                                                weight:
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - preference
+                                              - weight
+                                              type: object
+                                            type: array
+                                          requiredDuringSchedulingIgnoredDuringExecution:
+                                            properties:
+                                              nodeSelectorTerms:
+                                                items:
+                                                  properties:
+                                                    matchExpressions:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                    matchFields:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                  type: object
+                                                type: array
+                                            required:
+                                            - nodeSelectorTerms
+                                            type: object
+                                        type: object
+                                      podAffinity:
+                                        properties:
+                                          preferredDuringSchedulingIgnoredDuringExecution:
+                                            items:
+                                              properties:
+                                                podAffinityTerm:
+                                                  properties:
+                                                    labelSelector:
+                                                      properties:
+                                                        matchExpressions:
+                                                          items:
+                                                            properties:
+                                                              key:
+                                                                type: string
+                                                              operator:
+                                                                type: string
+                                                              values:
+                                                                items:
+                                                                  type: string
+                                                                type: array
+                                                            required:
+                                                            - key
+                                                            - operator
+                                                            type: object
+                                                          type: array
+                                                        matchLabels:
+                                                          additionalProperties:
+                                                            type: string
+                                                          type: object
+                                                      type: object
+                                                    matchLabelKeys:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                    mismatchLabelKeys:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                    namespaceSelector:
+                                                      properties:
+                                                        matchExpressions:
+                                                          items:
+                                                            properties:
+                                                              key:
+                                                                type: string
+                                                              operator:
+                                                                type: string
+                                                              values:
+                                                                items:
+                                                                  type: string
+                                                                type: array
+                                                            required:
+                                                            - key
+                                                            - operator
+                                                            type: object
+                                                          type: array
+                                                        matchLabels:
+                                                          additionalProperties:
+                                                            type: string
+                                                          type: object
+                                                      type: object
+                                                    namespaces:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                    topologyKey:
+                                                      type: string
+                                                  required:
+                                                  - topologyKey
+                                                  type: object
+                                                weight:
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - podAffinityTerm
+                                              - weight
+                                              type: object
+                                            type: array
+                                          requiredDuringSchedulingIgnoredDuringExecution:
+                                            items:
+                                              properties:
+                                                labelSelector:
+                                                  properties:
+                                                    matchExpressions:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                    matchLabels:
+                                                      additionalProperties:
+                                                        type: string
+                                                      type: object
+                                                  type: object
+                                                matchLabelKeys:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                mismatchLabelKeys:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                namespaceSelector:
+                                                  properties:
+                                                    matchExpressions:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                    matchLabels:
+                                                      additionalProperties:
+                                                        type: string
+                                                      type: object
+                                                  type: object
+                                                namespaces:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                topologyKey:
+                                                  type: string
+                                              required:
+                                              - topologyKey
+                                              type: object
+                                            type: array
+                                        type: object
+                                      podAntiAffinity:
+                                        properties:
+                                          preferredDuringSchedulingIgnoredDuringExecution:
+                                            items:
+                                              properties:
+                                                podAffinityTerm:
+                                                  properties:
+                                                    labelSelector:
+                                                      properties:
+                                                        matchExpressions:
+                                                          items:
+                                                            properties:
+                                                              key:
+                                                                type: string
+                                                              operator:
+                                                                type: string
+                                                              values:
+                                                                items:
+                                                                  type: string
+                                                                type: array
+                                                            required:
+                                                            - key
+                                                            - operator
+                                                            type: object
+                                                          type: array
+                                                        matchLabels:
+                                                          additionalProperties:
+                                                            type: string
+                                                          type: object
+                                                      type: object
+                                                    matchLabelKeys:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                    mismatchLabelKeys:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                    namespaceSelector:
+                                                      properties:
+                                                        matchExpressions:
+                                                          items:
+                                                            properties:
+                                                              key:
+                                                                type: string
+                                                              operator:
+                                                                type: string
+                                                              values:
+                                                                items:
+                                                                  type: string
+                                                                type: array
+                                                            required:
+                                                            - key
+                                                            - operator
+                                                            type: object
+                                                          type: array
+                                                        matchLabels:
+                                                          additionalProperties:
+                                                            type: string
+                                                          type: object
+                                                      type: object
+                                                    namespaces:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                    topologyKey:
+                                                      type: string
+                                                  required:
+                                                  - topologyKey
+                                                  type: object
+                                                weight:
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - podAffinityTerm
+                                              - weight
+                                              type: object
+                                            type: array
+                                          requiredDuringSchedulingIgnoredDuringExecution:
+                                            items:
+                                              properties:
+                                                labelSelector:
+                                                  properties:
+                                                    matchExpressions:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                    matchLabels:
+                                                      additionalProperties:
+                                                        type: string
+                                                      type: object
+                                                  type: object
+                                                matchLabelKeys:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                mismatchLabelKeys:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                namespaceSelector:
+                                                  properties:
+                                                    matchExpressions:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                    matchLabels:
+                                                      additionalProperties:
+                                                        type: string
+                                                      type: object
+                                                  type: object
+                                                namespaces:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                                topologyKey:
+                                                  type: string
+                                              required:
+                                              - topologyKey
+                                              type: object
+                                            type: array
+                                        type: object
+                                    type: object
+                                  nodeName:
+                                    nullable: true
+                                    type: string
+                                  nodeSelector:
+                                    additionalProperties:
+                                      type: string
+                                    nullable: true
+                                    type: object
+                                  schedulerName:
+                                    nullable: true
+                                    type: string
+                                  tolerations:
+                                    items:
+                                      properties:
+                                        effect:
+                                          type: string
+                                        key:
+                                          type: string
+                                        operator:
+                                          type: string
+                                        tolerationSeconds:
+                                          format: int64
+                                          type: integer
+                                        value:
+                                          type: string
+                                      type: object
+                                    nullable: true
+                                    type: array
+                                  topologySpreadConstraints:
+                                    items:
+                                      properties:
+                                        labelSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        matchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        maxSkew:
+                                          format: int32
+                                          type: integer
+                                        minDomains:
+                                          format: int32
+                                          type: integer
+                                        nodeAffinityPolicy:
+                                          type: string
+                                        nodeTaintsPolicy:
+                                          type: string
+                                        topologyKey:
+                                          type: string
+                                        whenUnsatisfiable:
+                                          type: string
+                                      required:
+                                      - maxSkew
+                                      - topologyKey
+                                      - whenUnsatisfiable
+                                      type: object
+                                    nullable: true
+                                    type: array
+                                type: object
+                              serviceVersion:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              volumeClaimTemplates:
+                                items:
+                                  properties:
+                                    annotations:
+                                      additionalProperties:
+                                        type: string
+                                      nullable: true
+                                      type: object
+                                    labels:
+                                      additionalProperties:
+                                        type: string
+                                      nullable: true
+                                      type: object
+                                    name:
+                                      type: string
+                                    persistentVolumeClaimName:
+                                      nullable: true
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    spec:
+                                      nullable: true
+                                      properties:
+                                        accessModes:
+                                          items:
+                                            type: string
+                                          nullable: true
+                                          type: array
+                                        dataSource:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        dataSourceRef:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        resources:
+                                          nullable: true
+                                          properties:
+                                            claims:
+                                              nullable: true
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            limits:
+                                              additionalProperties:
+                                                x-kubernetes-preserve-unknown-fields: true
+                                              nullable: true
+                                              type: object
+                                            requests:
+                                              additionalProperties:
+                                                x-kubernetes-preserve-unknown-fields: true
+                                              nullable: true
+                                              type: object
+                                          type: object
+                                        selector:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        storageClassName:
+                                          description: Empty means the default class.
+                                          nullable: true
+                                          type: string
+                                        volumeAttributesClassName:
+                                          nullable: true
+                                          type: string
+                                        volumeMode:
+                                          nullable: true
+                                          type: string
+                                        volumeName:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                  required:
+                                  - name
+                                  type: object
+                                nullable: true
+                                type: array
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        issuer:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Copied to pods, claims, Services and Secrets.
+                          nullable: true
+                          type: object
+                        monitor:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        name:
+                          description: With a topology, one of its component names.
+                          maxLength: 22
+                          nullable: true
+                          type: string
+                        network:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        offlineInstances:
+                          description: Names of pods to skip.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        ordinals:
+                          nullable: true
+                          properties:
+                            discrete:
+                              items:
+                                format: uint32
+                                minimum: 0.0
+                                type: integer
+                              nullable: true
+                              type: array
+                            ranges:
+                              items:
+                                properties:
+                                  end:
+                                    description: It is included.
+                                    format: uint32
+                                    minimum: 0.0
+                                    type: integer
+                                  start:
+                                    format: uint32
+                                    minimum: 0.0
+                                    type: integer
+                                required:
+                                - end
+                                - start
+                                type: object
+                              nullable: true
+                              type: array
+                          type: object
+                        parallelPodManagementConcurrency:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        parameters:
+                          additionalProperties:
+                            nullable: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: >-
+                            The engine's settings, such as max_connections. They are tried on one member
+                            first.
+                          nullable: true
+                          type: object
+                        persistentVolumeClaimRetentionPolicy:
+                          nullable: true
+                          properties:
+                            whenDeleted:
+                              enum:
+                              - Delete
+                              - Retain
+                              - null
+                              nullable: true
+                              type: string
+                            whenScaled:
+                              enum:
+                              - Delete
+                              - Retain
+                              - null
+                              nullable: true
+                              type: string
+                          type: object
+                        podUpdatePolicy:
+                          description: >-
+                            PreferInPlace (the default) resizes pods where it can, StrictInPlace never
+                            replaces one, and Recreate always does.
+                          nullable: true
+                          type: string
+                        podUpgradePolicy:
+                          nullable: true
+                          type: string
+                        replicas:
+                          description: It defaults to 1.
+                          format: int32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        resources:
+                          nullable: true
+                          properties:
+                            claims:
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            limits:
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: object
+                            requests:
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: object
+                          type: object
+                        schedulingPolicy:
+                          description: >-
+                            Where pods may run. Unless topologySpreadConstraints is set, they spread over
+                            zones and nodes.
+                          nullable: true
+                          properties:
+                            affinity:
+                              nullable: true
+                              properties:
+                                nodeAffinity:
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          preference:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchFields:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                            type: object
+                                          weight:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - preference
+                                        - weight
+                                        type: object
+                                      type: array
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      properties:
+                                        nodeSelectorTerms:
+                                          items:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchFields:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                            type: object
+                                          type: array
+                                      required:
+                                      - nodeSelectorTerms
+                                      type: object
+                                  type: object
+                                podAffinity:
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          podAffinityTerm:
+                                            properties:
+                                              labelSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            type: string
+                                                          type: array
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    type: array
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      type: string
+                                                    type: object
+                                                type: object
+                                              matchLabelKeys:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              mismatchLabelKeys:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              namespaceSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            type: string
+                                                          type: array
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    type: array
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      type: string
+                                                    type: object
+                                                type: object
+                                              namespaces:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              topologyKey:
+                                                type: string
+                                            required:
+                                            - topologyKey
+                                            type: object
+                                          weight:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - podAffinityTerm
+                                        - weight
+                                        type: object
+                                      type: array
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          labelSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          matchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                          mismatchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                          namespaceSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          namespaces:
+                                            items:
+                                              type: string
+                                            type: array
+                                          topologyKey:
+                                            type: string
+                                        required:
+                                        - topologyKey
+                                        type: object
+                                      type: array
+                                  type: object
+                                podAntiAffinity:
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          podAffinityTerm:
+                                            properties:
+                                              labelSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            type: string
+                                                          type: array
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    type: array
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      type: string
+                                                    type: object
+                                                type: object
+                                              matchLabelKeys:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              mismatchLabelKeys:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              namespaceSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            type: string
+                                                          type: array
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    type: array
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      type: string
+                                                    type: object
+                                                type: object
+                                              namespaces:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              topologyKey:
+                                                type: string
+                                            required:
+                                            - topologyKey
+                                            type: object
+                                          weight:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - podAffinityTerm
+                                        - weight
+                                        type: object
+                                      type: array
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          labelSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          matchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                          mismatchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                          namespaceSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          namespaces:
+                                            items:
+                                              type: string
+                                            type: array
+                                          topologyKey:
+                                            type: string
+                                        required:
+                                        - topologyKey
+                                        type: object
+                                      type: array
+                                  type: object
+                              type: object
+                            nodeName:
+                              nullable: true
+                              type: string
+                            nodeSelector:
+                              additionalProperties:
+                                type: string
+                              nullable: true
+                              type: object
+                            schedulerName:
+                              nullable: true
+                              type: string
+                            tolerations:
+                              items:
+                                properties:
+                                  effect:
+                                    type: string
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  tolerationSeconds:
+                                    format: int64
+                                    type: integer
+                                  value:
+                                    type: string
+                                type: object
+                              nullable: true
+                              type: array
+                            topologySpreadConstraints:
+                              items:
+                                properties:
+                                  labelSelector:
+                                    properties:
+                                      matchExpressions:
+                                        items:
+                                          properties:
+                                            key:
+                                              type: string
+                                            operator:
+                                              type: string
+                                            values:
+                                              items:
+                                                type: string
+                                              type: array
+                                          required:
+                                          - key
+                                          - operator
+                                          type: object
+                                        type: array
+                                      matchLabels:
+                                        additionalProperties:
+                                          type: string
+                                        type: object
+                                    type: object
+                                  matchLabelKeys:
+                                    items:
+                                      type: string
+                                    type: array
+                                  maxSkew:
+                                    format: int32
+                                    type: integer
+                                  minDomains:
+                                    format: int32
+                                    type: integer
+                                  nodeAffinityPolicy:
+                                    type: string
+                                  nodeTaintsPolicy:
+                                    type: string
+                                  topologyKey:
+                                    type: string
+                                  whenUnsatisfiable:
+                                    type: string
+                                required:
+                                - maxSkew
+                                - topologyKey
+                                - whenUnsatisfiable
+                                type: object
+                              nullable: true
+                              type: array
+                          type: object
+                        serviceAccountName:
+                          nullable: true
+                          type: string
+                        serviceRefs:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        serviceVersion:
+                          description: >-
+                            Such as "16.4.0", or "16" for the highest of that series. It defaults to the
+                            highest there is, and then stays.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                        services:
+                          items:
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              name:
+                                description: >-
+                                  One of the engine's Services. One that members announce is turned on by this,
+                                  for each pod.
+                                type: string
+                              podService:
+                                description: Adds a Service like this for each pod, and leaves the shared one as it is.
+                                nullable: true
+                                type: boolean
+                              serviceType:
+                                nullable: true
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        stop:
+                          description: Removes the pods and keeps the data.
+                          nullable: true
+                          type: boolean
+                        switchPolicy:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        systemAccounts:
+                          items:
+                            properties:
+                              disabled:
+                                nullable: true
+                                type: boolean
+                              name:
+                                type: string
+                              passwordConfig:
+                                description: How a new password is drawn.
+                                nullable: true
+                                properties:
+                                  length:
+                                    format: uint32
+                                    minimum: 0.0
+                                    nullable: true
+                                    type: integer
+                                  letterCase:
+                                    enum:
+                                    - MixedCases
+                                    - UpperCases
+                                    - LowerCases
+                                    - null
+                                    nullable: true
+                                    type: string
+                                  numDigits:
+                                    format: uint32
+                                    minimum: 0.0
+                                    nullable: true
+                                    type: integer
+                                  numSymbols:
+                                    format: uint32
+                                    minimum: 0.0
+                                    nullable: true
+                                    type: integer
+                                  seed:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  symbolCharacters:
+                                    nullable: true
+                                    type: string
+                                type: object
+                              secretRef:
+                                description: A Secret of yours to take the password from.
+                                nullable: true
+                                properties:
+                                  name:
+                                    nullable: true
+                                    type: string
+                                  namespace:
+                                    nullable: true
+                                    type: string
+                                  password:
+                                    description: The key that holds the password.
+                                    nullable: true
+                                    type: string
+                                type: object
+                              secretRefRevision:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        tls:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        tolerations:
+                          items:
+                            properties:
+                              effect:
+                                type: string
+                              key:
+                                type: string
+                              operator:
+                                type: string
+                              tolerationSeconds:
+                                format: int64
+                                type: integer
+                              value:
+                                type: string
+                            type: object
+                          nullable: true
+                          type: array
+                        updateStrategy:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        userResourceRefs:
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        volumeClaimTemplates:
+                          items:
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                nullable: true
+                                type: object
+                              name:
+                                type: string
+                              persistentVolumeClaimName:
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                              spec:
+                                nullable: true
+                                properties:
+                                  accessModes:
+                                    items:
+                                      type: string
+                                    nullable: true
+                                    type: array
+                                  dataSource:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  dataSourceRef:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  resources:
+                                    nullable: true
+                                    properties:
+                                      claims:
+                                        nullable: true
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      limits:
+                                        additionalProperties:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        nullable: true
+                                        type: object
+                                      requests:
+                                        additionalProperties:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        nullable: true
+                                        type: object
+                                    type: object
+                                  selector:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  storageClassName:
+                                    description: Empty means the default class.
+                                    nullable: true
+                                    type: string
+                                  volumeAttributesClassName:
+                                    nullable: true
+                                    type: string
+                                  volumeMode:
+                                    nullable: true
+                                    type: string
+                                  volumeName:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        volumes:
+                          items:
+                            properties:
+                              awsElasticBlockStore:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  partition:
+                                    format: int32
+                                    type: integer
+                                  readOnly:
+                                    type: boolean
+                                  volumeID:
+                                    type: string
+                                required:
+                                - volumeID
+                                type: object
+                              azureDisk:
+                                properties:
+                                  cachingMode:
+                                    type: string
+                                  diskName:
+                                    type: string
+                                  diskURI:
+                                    type: string
+                                  fsType:
+                                    type: string
+                                  kind:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                required:
+                                - diskName
+                                - diskURI
+                                type: object
+                              azureFile:
+                                properties:
+                                  readOnly:
+                                    type: boolean
+                                  secretName:
+                                    type: string
+                                  shareName:
+                                    type: string
+                                required:
+                                - secretName
+                                - shareName
+                                type: object
+                              cephfs:
+                                properties:
+                                  monitors:
+                                    items:
+                                      type: string
+                                    type: array
+                                  path:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  secretFile:
+                                    type: string
+                                  secretRef:
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  user:
+                                    type: string
+                                required:
+                                - monitors
+                                type: object
+                              cinder:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  secretRef:
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  volumeID:
+                                    type: string
+                                required:
+                                - volumeID
+                                type: object
+                              configMap:
+                                properties:
+                                  defaultMode:
+                                    format: int32
+                                    type: integer
+                                  items:
+                                    items:
+                                      properties:
+                                        key:
+                                          type: string
+                                        mode:
+                                          format: int32
+                                          type: integer
+                                        path:
+                                          type: string
+                                      required:
+                                      - key
+                                      - path
+                                      type: object
+                                    type: array
+                                  name:
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                required:
+                                - name
+                                type: object
+                              csi:
+                                properties:
+                                  driver:
+                                    type: string
+                                  fsType:
+                                    type: string
+                                  nodePublishSecretRef:
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  readOnly:
+                                    type: boolean
+                                  volumeAttributes:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                required:
+                                - driver
+                                type: object
+                              downwardAPI:
+                                properties:
+                                  defaultMode:
+                                    format: int32
+                                    type: integer
+                                  items:
+                                    items:
+                                      properties:
+                                        fieldRef:
+                                          properties:
+                                            apiVersion:
+                                              type: string
+                                            fieldPath:
+                                              type: string
+                                          required:
+                                          - fieldPath
+                                          type: object
+                                        mode:
+                                          format: int32
+                                          type: integer
+                                        path:
+                                          type: string
+                                        resourceFieldRef:
+                                          properties:
+                                            containerName:
+                                              type: string
+                                            divisor:
+                                              nullable: true
+                                              x-kubernetes-int-or-string: true
+                                            resource:
+                                              type: string
+                                          required:
+                                          - resource
+                                          type: object
+                                      required:
+                                      - path
+                                      type: object
+                                    type: array
+                                type: object
+                              emptyDir:
+                                properties:
+                                  medium:
+                                    type: string
+                                  sizeLimit:
+                                    nullable: true
+                                    x-kubernetes-int-or-string: true
+                                type: object
+                              ephemeral:
+                                properties:
+                                  volumeClaimTemplate:
+                                    properties:
+                                      metadata:
+                                        properties:
+                                          annotations:
+                                            additionalProperties:
+                                              type: string
+                                            type: object
+                                          creationTimestamp:
+                                            format: date-time
+                                            type: string
+                                          deletionGracePeriodSeconds:
+                                            format: int64
+                                            type: integer
+                                          deletionTimestamp:
+                                            format: date-time
+                                            type: string
+                                          finalizers:
+                                            items:
+                                              type: string
+                                            type: array
+                                          generateName:
+                                            type: string
+                                          generation:
+                                            format: int64
+                                            type: integer
+                                          labels:
+                                            additionalProperties:
+                                              type: string
+                                            type: object
+                                          managedFields:
+                                            items:
+                                              properties:
+                                                apiVersion:
+                                                  type: string
+                                                fieldsType:
+                                                  type: string
+                                                fieldsV1:
+                                                  type: object
+                                                manager:
+                                                  type: string
+                                                operation:
+                                                  type: string
+                                                subresource:
+                                                  type: string
+                                                time:
+                                                  format: date-time
+                                                  type: string
+                                              type: object
+                                            type: array
+                                          name:
+                                            type: string
+                                          namespace:
+                                            type: string
+                                          ownerReferences:
+                                            items:
+                                              properties:
+                                                apiVersion:
+                                                  type: string
+                                                blockOwnerDeletion:
+                                                  type: boolean
+                                                controller:
+                                                  type: boolean
+                                                kind:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                uid:
+                                                  type: string
+                                              required:
+                                              - apiVersion
+                                              - kind
+                                              - name
+                                              - uid
+                                              type: object
+                                            type: array
+                                          resourceVersion:
+                                            type: string
+                                          selfLink:
+                                            type: string
+                                          uid:
+                                            type: string
+                                        type: object
+                                      spec:
+                                        properties:
+                                          accessModes:
+                                            items:
+                                              type: string
+                                            type: array
+                                          dataSource:
+                                            properties:
+                                              apiGroup:
+                                                type: string
+                                              kind:
+                                                type: string
+                                              name:
+                                                type: string
+                                            required:
+                                            - kind
+                                            - name
+                                            type: object
+                                          dataSourceRef:
+                                            properties:
+                                              apiGroup:
+                                                type: string
+                                              kind:
+                                                type: string
+                                              name:
+                                                type: string
+                                              namespace:
+                                                type: string
+                                            required:
+                                            - kind
+                                            - name
+                                            type: object
+                                          resources:
+                                            properties:
+                                              limits:
+                                                additionalProperties:
+                                                  description: |-
+                                                    Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                                                    The serialization format is:
+
+                                                    ``` <quantity>        ::= <signedNumber><suffix>
+
+                                                    	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                                                    <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                                                    	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                                                    <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                                                    	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                                                    <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                                                    No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                                                    When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                                                    Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                                                    - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                                                    The sign will be omitted unless the number is negative.
+
+                                                    Examples:
+
+                                                    - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                                                    Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                                                    Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                                                    This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                                                  x-kubernetes-int-or-string: true
+                                                type: object
+                                              requests:
+                                                additionalProperties:
+                                                  description: |-
+                                                    Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                                                    The serialization format is:
+
+                                                    ``` <quantity>        ::= <signedNumber><suffix>
+
+                                                    	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                                                    <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                                                    	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                                                    <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                                                    	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                                                    <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                                                    No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                                                    When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                                                    Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                                                    - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                                                    The sign will be omitted unless the number is negative.
+
+                                                    Examples:
+
+                                                    - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                                                    Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                                                    Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                                                    This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                                                  x-kubernetes-int-or-string: true
+                                                type: object
+                                            type: object
+                                          selector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          storageClassName:
+                                            type: string
+                                          volumeAttributesClassName:
+                                            type: string
+                                          volumeMode:
+                                            type: string
+                                          volumeName:
+                                            type: string
+                                        type: object
+                                    required:
+                                    - spec
+                                    type: object
+                                type: object
+                              fc:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  lun:
+                                    format: int32
+                                    type: integer
+                                  readOnly:
+                                    type: boolean
+                                  targetWWNs:
+                                    items:
+                                      type: string
+                                    type: array
+                                  wwids:
+                                    items:
+                                      type: string
+                                    type: array
+                                type: object
+                              flexVolume:
+                                properties:
+                                  driver:
+                                    type: string
+                                  fsType:
+                                    type: string
+                                  options:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                  readOnly:
+                                    type: boolean
+                                  secretRef:
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                required:
+                                - driver
+                                type: object
+                              flocker:
+                                properties:
+                                  datasetName:
+                                    type: string
+                                  datasetUUID:
+                                    type: string
+                                type: object
+                              gcePersistentDisk:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  partition:
+                                    format: int32
+                                    type: integer
+                                  pdName:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                required:
+                                - pdName
+                                type: object
+                              gitRepo:
+                                properties:
+                                  directory:
+                                    type: string
+                                  repository:
+                                    type: string
+                                  revision:
+                                    type: string
+                                required:
+                                - repository
+                                type: object
+                              glusterfs:
+                                properties:
+                                  endpoints:
+                                    type: string
+                                  path:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                required:
+                                - endpoints
+                                - path
+                                type: object
+                              hostPath:
+                                properties:
+                                  path:
+                                    type: string
+                                  type:
+                                    type: string
+                                required:
+                                - path
+                                type: object
+                              image:
+                                properties:
+                                  pullPolicy:
+                                    type: string
+                                  reference:
+                                    type: string
+                                type: object
+                              iscsi:
+                                properties:
+                                  chapAuthDiscovery:
+                                    type: boolean
+                                  chapAuthSession:
+                                    type: boolean
+                                  fsType:
+                                    type: string
+                                  initiatorName:
+                                    type: string
+                                  iqn:
+                                    type: string
+                                  iscsiInterface:
+                                    type: string
+                                  lun:
+                                    format: int32
+                                    type: integer
+                                  portals:
+                                    items:
+                                      type: string
+                                    type: array
+                                  readOnly:
+                                    type: boolean
+                                  secretRef:
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  targetPortal:
+                                    type: string
+                                required:
+                                - iqn
+                                - lun
+                                - targetPortal
+                                type: object
+                              name:
+                                type: string
+                              nfs:
+                                properties:
+                                  path:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  server:
+                                    type: string
+                                required:
+                                - path
+                                - server
+                                type: object
+                              persistentVolumeClaim:
+                                properties:
+                                  claimName:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                required:
+                                - claimName
+                                type: object
+                              photonPersistentDisk:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  pdID:
+                                    type: string
+                                required:
+                                - pdID
+                                type: object
+                              portworxVolume:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  volumeID:
+                                    type: string
+                                required:
+                                - volumeID
+                                type: object
+                              projected:
+                                properties:
+                                  defaultMode:
+                                    format: int32
+                                    type: integer
+                                  sources:
+                                    items:
+                                      properties:
+                                        clusterTrustBundle:
+                                          properties:
+                                            labelSelector:
+                                              properties:
+                                                matchExpressions:
+                                                  items:
+                                                    properties:
+                                                      key:
+                                                        type: string
+                                                      operator:
+                                                        type: string
+                                                      values:
+                                                        items:
+                                                          type: string
+                                                        type: array
+                                                    required:
+                                                    - key
+                                                    - operator
+                                                    type: object
+                                                  type: array
+                                                matchLabels:
+                                                  additionalProperties:
+                                                    type: string
+                                                  type: object
+                                              type: object
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                            path:
+                                              type: string
+                                            signerName:
+                                              type: string
+                                          required:
+                                          - path
+                                          type: object
+                                        configMap:
+                                          properties:
+                                            items:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  mode:
+                                                    format: int32
+                                                    type: integer
+                                                  path:
+                                                    type: string
+                                                required:
+                                                - key
+                                                - path
+                                                type: object
+                                              type: array
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - name
+                                          type: object
+                                        downwardAPI:
+                                          properties:
+                                            items:
+                                              items:
+                                                properties:
+                                                  fieldRef:
+                                                    properties:
+                                                      apiVersion:
+                                                        type: string
+                                                      fieldPath:
+                                                        type: string
+                                                    required:
+                                                    - fieldPath
+                                                    type: object
+                                                  mode:
+                                                    format: int32
+                                                    type: integer
+                                                  path:
+                                                    type: string
+                                                  resourceFieldRef:
+                                                    properties:
+                                                      containerName:
+                                                        type: string
+                                                      divisor:
+                                                        nullable: true
+                                                        x-kubernetes-int-or-string: true
+                                                      resource:
+                                                        type: string
+                                                    required:
+                                                    - resource
+                                                    type: object
+                                                required:
+                                                - path
+                                                type: object
+                                              type: array
+                                          type: object
+                                        secret:
+                                          properties:
+                                            items:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  mode:
+                                                    format: int32
+                                                    type: integer
+                                                  path:
+                                                    type: string
+                                                required:
+                                                - key
+                                                - path
+                                                type: object
+                                              type: array
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - name
+                                          type: object
+                                        serviceAccountToken:
+                                          properties:
+                                            audience:
+                                              type: string
+                                            expirationSeconds:
+                                              format: int64
+                                              type: integer
+                                            path:
+                                              type: string
+                                          required:
+                                          - path
+                                          type: object
+                                      type: object
+                                    type: array
+                                type: object
+                              quobyte:
+                                properties:
+                                  group:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  registry:
+                                    type: string
+                                  tenant:
+                                    type: string
+                                  user:
+                                    type: string
+                                  volume:
+                                    type: string
+                                required:
+                                - registry
+                                - volume
+                                type: object
+                              rbd:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  image:
+                                    type: string
+                                  keyring:
+                                    type: string
+                                  monitors:
+                                    items:
+                                      type: string
+                                    type: array
+                                  pool:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  secretRef:
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  user:
+                                    type: string
+                                required:
+                                - image
+                                - monitors
+                                type: object
+                              scaleIO:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  gateway:
+                                    type: string
+                                  protectionDomain:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  secretRef:
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  sslEnabled:
+                                    type: boolean
+                                  storageMode:
+                                    type: string
+                                  storagePool:
+                                    type: string
+                                  system:
+                                    type: string
+                                  volumeName:
+                                    type: string
+                                required:
+                                - gateway
+                                - secretRef
+                                - system
+                                type: object
+                              secret:
+                                properties:
+                                  defaultMode:
+                                    format: int32
+                                    type: integer
+                                  items:
+                                    items:
+                                      properties:
+                                        key:
+                                          type: string
+                                        mode:
+                                          format: int32
+                                          type: integer
+                                        path:
+                                          type: string
+                                      required:
+                                      - key
+                                      - path
+                                      type: object
+                                    type: array
+                                  optional:
+                                    type: boolean
+                                  secretName:
+                                    type: string
+                                type: object
+                              storageos:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  readOnly:
+                                    type: boolean
+                                  secretRef:
+                                    properties:
+                                      name:
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  volumeName:
+                                    type: string
+                                  volumeNamespace:
+                                    type: string
+                                type: object
+                              vsphereVolume:
+                                properties:
+                                  fsType:
+                                    type: string
+                                  storagePolicyID:
+                                    type: string
+                                  storagePolicyName:
+                                    type: string
+                                  volumePath:
+                                    type: string
+                                required:
+                                - volumePath
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                      type: object
+                  required:
+                  - name
+                  - template
+                  type: object
+                maxItems: 128
                 nullable: true
-                x-kubernetes-preserve-unknown-fields: true
+                type: array
               storage:
                 nullable: true
                 properties:
@@ -6732,6 +13371,35 @@ spec:
                 description: The first blocker, on one line.
                 nullable: true
                 type: string
+              shardings:
+                additionalProperties:
+                  properties:
+                    message:
+                      additionalProperties:
+                        type: string
+                      description: Evidence, by the object that it is about.
+                      type: object
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
+                    phase:
+                      default: Creating
+                      type: string
+                    primary:
+                      description: The name of a member's pod.
+                      nullable: true
+                      type: string
+                    runningVersion:
+                      description: As the primary's server states it.
+                      nullable: true
+                      type: string
+                    upToDate:
+                      default: false
+                      type: boolean
+                  type: object
+                description: Each stands for all of its shards.
+                type: object
             type: object
         required:
         - spec

@@ -43,6 +43,21 @@ impl Findings {
         self.add(Code::FieldIgnored, field.into(), why.as_ref());
     }
 
+    /// For a field that is acted on, and unwise.
+    pub fn caution(&mut self, field: String, why: String, remedy: String) {
+        self.found.push(Blocker::new(Code::FieldIgnored, field, why).with_remedy(remedy));
+    }
+
+    /// Drops what `judge` finds about fields that have a finding already, as each shard would repeat it.
+    pub fn once_a_field<T>(&mut self, judge: impl FnOnce(&mut Self) -> T) -> T {
+        let known = self.found.len();
+        let outcome = judge(self);
+        let mut new = self.found.split_off(known);
+        new.retain(|finding| !self.found.iter().any(|earlier| earlier.is_same_cause(finding)));
+        self.found.extend(new);
+        outcome
+    }
+
     pub fn ignore_if_set(&mut self, field: impl Into<String>, value: &Opaque, why: &str) {
         if !value.is_unset() {
             self.ignore(field, why);

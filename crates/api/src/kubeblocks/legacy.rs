@@ -11,8 +11,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ClaimSpec, Cluster, ClusterComponent, ResourceRequirements, VolumeClaimTemplate, findings::Findings,
-    names::Names, spec::text, workload::stated,
+    ClaimSpec, Cluster, ClusterComponent, ResourceRequirements, Sharding, VolumeClaimTemplate,
+    findings::Findings, names::Names, spec::text, workload::stated,
 };
 use crate::{
     Quantity, Scheduling,
@@ -27,7 +27,7 @@ const HOSTNAME: &str = "kubernetes.io/hostname";
 pub struct LegacyCluster {
     /// The old spelling of clusterDef.
     pub cluster_definition_ref: Option<String>,
-    /// Such as postgresql-14.8.0. The old spelling of the first component's serviceVersion.
+    /// Such as postgresql-14.8.0. The old spelling of serviceVersion.
     pub cluster_version_ref: Option<String>,
     #[serde(flatten)]
     pub placement: Placement,
@@ -37,7 +37,8 @@ pub struct LegacyCluster {
     pub resources: Option<BTreeMap<String, Quantity>>,
     pub storage: Option<Storage>,
     pub tenancy: Option<String>,
-    pub sharding_specs: Opaque,
+    /// The old spelling of shardings.
+    pub sharding_specs: Option<Vec<Sharding>>,
     pub availability_policy: Opaque,
     pub network: Opaque,
     pub monitor: Opaque,
@@ -81,7 +82,7 @@ pub struct Spread {
 /// The same cluster in today's spellings.
 pub fn modernize(written: &Cluster, findings: &mut Findings) -> Cluster {
     let (mut cluster, old) = (written.clone(), &written.spec.legacy);
-    findings.refuse_unsupported("spec", &[("shardingSpecs", &old.sharding_specs), ("network", &old.network)]);
+    findings.refuse_unsupported("spec", &[("network", &old.network)]);
     findings.ignore_if_set(
         "spec.availabilityPolicy",
         &old.availability_policy,
@@ -92,13 +93,18 @@ pub fn modernize(written: &Cluster, findings: &mut Findings) -> Cluster {
     if adopt(&mut cluster.spec.cluster_def, text(&old.cluster_definition_ref)) {
         findings.respell("spec.clusterDef", "spec.clusterDefinitionRef");
     }
-    for (index, component) in cluster.spec.component_specs.iter_mut().flatten().enumerate() {
-        let path = format!("spec.componentSpecs[{index}]");
-        if index == 0 {
-            fill_first(&path, old, component, findings);
+    if written.spec.has_shardings() {
+        overruled("spec.shardingSpecs", &old.sharding_specs, "shardings", findings);
+    }
+    for (index, (entry, component)) in written.spec.entries().zip(cluster.spec.templates_mut()).enumerate() {
+        let path = entry.template_path();
+        if adopt(&mut component.service_version, old.version()) {
+            findings.respell(format!("{path}.serviceVersion"), "spec.clusterVersionRef");
         }
-        let names =
-            Names { cluster: &written.name_any(), component: text(&component.name).unwrap_or_default() };
+        if index == 0 {
+            fill_first(old, component, findings);
+        }
+        let names = Names { cluster: &written.name_any(), component: entry.name.unwrap_or_default() };
         let placed = scheduling(&path, &names.full(), &component.legacy.placement, &old.placement, findings);
         if stated(&component.scheduling_policy).or(stated(&written.spec.scheduling_policy)).is_none() {
             component.scheduling_policy = placed;
@@ -109,6 +115,9 @@ pub fn modernize(written: &Cluster, findings: &mut Findings) -> Cluster {
             }
         }
         modernize_component(&path, component, findings);
+        if adopt(&mut component.component_def, entry.sharding.and_then(|it| text(&it.sharding_def))) {
+            findings.respell(format!("{path}.componentDef"), format!("{}.shardingDef", entry.path));
+        }
     }
     cluster
 }
@@ -124,12 +133,15 @@ fn adopt(new: &mut Option<String>, old: Option<&str>) -> bool {
     adopted.map(|old| *new = Some(old.to_owned())).is_some()
 }
 
-fn fill_first(path: &str, old: &LegacyCluster, first: &mut ClusterComponent, findings: &mut Findings) {
-    let version = text(&old.cluster_version_ref)
-        .map(|name| name.rsplit('-').next().unwrap_or(name).trim_start_matches('v'));
-    if adopt(&mut first.service_version, version) {
-        findings.respell(format!("{path}.serviceVersion"), "spec.clusterVersionRef");
+impl LegacyCluster {
+    fn version(&self) -> Option<&str> {
+        let name = text(&self.cluster_version_ref)?;
+        Some(name.rsplit('-').next().unwrap_or(name).trim_start_matches('v'))
     }
+}
+
+fn fill_first(old: &LegacyCluster, first: &mut ClusterComponent, findings: &mut Findings) {
+    let version = old.version();
     first.resources.take_if(|it| Opaque::of(it).is_unset());
     let has_claims = first.volume_claim_templates.iter().flatten().next().is_some();
     for (is_overruled, field, value, by) in [

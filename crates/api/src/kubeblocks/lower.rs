@@ -2,21 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::{Catalogue, Definition, Durability, Requests, Topology};
+use ballast_model::{Catalogue, Requests, Topology, Version};
 use kube::ResourceExt;
 
 use super::{
-    Cluster, ClusterComponent, ClusterSpec, TerminationPolicy, accounts,
+    Cluster, ClusterSpec, Entry, TerminationPolicy,
     findings::Findings,
-    instances, legacy,
+    group::{self, Group},
+    legacy,
     names::Names,
-    parameters::parameters,
-    release::{self, Choice},
-    requests, services,
+    release::{self, Choice, Offer},
+    requests::{self, Timing},
+    services, shards,
     spec::text,
-    workload::Workload,
+    watchers::{self, Listed},
 };
-use crate::{Blueprint, ComponentSpec, Disposal, Existing, Lowered, Retention};
+use crate::{Blueprint, ComponentSpec, Disposal, Existing, Lowered};
 
 /// `existing` is by the name of the Component.
 pub fn lower(cluster: &Cluster, catalogue: &Catalogue, existing: &BTreeMap<String, Existing>) -> Lowered {
@@ -24,29 +25,40 @@ pub fn lower(cluster: &Cluster, catalogue: &Catalogue, existing: &BTreeMap<Strin
     let cluster = &legacy::modernize(cluster, &mut findings);
     let requests = requests::requests(cluster.annotations(), &mut findings);
     let blueprint = blueprint(cluster, catalogue, existing, &requests, &mut findings);
-    let written = cluster.spec.component_specs.iter().flatten().count();
     Lowered {
-        is_read_whole: blueprint.as_ref().is_some_and(|it| it.components.len() == written),
+        is_read_whole: blueprint.is_some(),
         blueprint: blueprint.filter(|_| !findings.has_refusal()),
-        disposal: disposal(cluster),
+        disposal: disposal(cluster, catalogue),
         requests,
         findings: findings.into_blockers(),
     }
 }
 
-fn disposal(cluster: &Cluster) -> Disposal {
+fn disposal(cluster: &Cluster, catalogue: &Catalogue) -> Disposal {
     if matches!(cluster.spec.termination_policy, TerminationPolicy::DoNotTerminate | TerminationPolicy::Halt)
     {
         return Disposal::Protected;
     }
-    let fates = cluster.spec.component_specs.iter().flatten().filter_map(|written| {
-        let name = Names { cluster: &cluster.name_any(), component: text(&written.name)? }.full();
-        let policy = written.persistent_volume_claim_retention_policy.clone().unwrap_or_default();
-        Some((name, policy.when_deleted.unwrap_or_default()))
+    let fates = cluster.spec.entries().flat_map(|entry| {
+        let policy = entry.template.persistent_volume_claim_retention_policy.clone().unwrap_or_default();
+        let names = possible_names(&cluster.name_any(), &entry, catalogue);
+        names.into_iter().map(move |name| (name, policy.when_deleted.unwrap_or_default()))
     });
     Disposal::Allowed(fates.collect())
 }
 
+/// Of every Component that the entry has, had or could have.
+fn possible_names(cluster: &str, entry: &Entry, catalogue: &Catalogue) -> Vec<String> {
+    let Some(component) = entry.name else { return Vec::new() };
+    let names = Names { cluster, component };
+    let most = catalogue.definitions.iter().filter_map(|it| Some(*it.shards.as_ref()?.end())).max();
+    match entry.sharding {
+        Some(_) => (0..most.unwrap_or_default()).map(|ordinal| names.full_shard(ordinal)).collect(),
+        None => vec![names.full()],
+    }
+}
+
+/// `None` if a refusal kept some field from being judged.
 fn blueprint(
     cluster: &Cluster,
     catalogue: &Catalogue,
@@ -54,8 +66,8 @@ fn blueprint(
     requests: &Requests,
     findings: &mut Findings,
 ) -> Option<Blueprint> {
-    let ClusterSpec { shardings, services, backup, restore, component_specs, .. } = &cluster.spec;
-    findings.refuse_unsupported("spec", &[("shardings", shardings), ("restore", restore)]);
+    let ClusterSpec { services, backup, restore, .. } = &cluster.spec;
+    findings.refuse_unsupported("spec", &[("restore", restore)]);
     if !backup.is_disabled() {
         findings.refuse_unsupported("spec", &[("backup", backup)]);
     }
@@ -63,31 +75,40 @@ fn blueprint(
         cluster,
         catalogue,
         existing,
-        requests,
-        suspect_after_ms: requests::suspect_after_ms(cluster.annotations(), findings),
+        timing: requests::timing(cluster.annotations(), findings),
         topology: release::topology(&cluster.spec, catalogue, findings)?,
     };
-    let written = component_specs.as_deref().unwrap_or_default();
-    if written.is_empty() {
-        return findings.give_up("spec.componentSpecs", "list at least one component");
+    let entries: Vec<Entry> = cluster.spec.entries().collect();
+    if entries.is_empty() {
+        return findings.give_up("spec.componentSpecs", "list at least one component, or a sharding");
     }
-    let mut components = BTreeMap::new();
-    for (index, written) in written.iter().enumerate() {
-        let path = format!("spec.componentSpecs[{index}]");
-        let Some((name, component)) = context.component(&path, written, findings) else { continue };
-        if let Some(twin) = components.insert(name, component) {
-            findings.refuse(format!("{path}.name"), format!("{:?} is listed twice", twin.short_name));
+    let (mut blueprint, mut listed) = (Blueprint::default(), Vec::new());
+    for (index, (entry, offer)) in entries.iter().zip(context.offers(&entries, findings)).enumerate() {
+        let Some((offer, mut groups)) = offer.and_then(|it| Some((it, context.groups(entry, it, findings)?)))
+        else {
+            continue;
+        };
+        let is_twin = entries.iter().take(index).any(|earlier| earlier.name == entry.name);
+        if is_twin || groups.iter().any(|(name, _)| blueprint.components.contains_key(name)) {
+            let why = format!("{:?} is listed twice", entry.name.unwrap_or_default());
+            findings.refuse(format!("{}.name", entry.path), why);
+            continue;
         }
+        let (name, first) = groups.first_mut()?;
+        if index == 0 {
+            context.add_connection_secret(first);
+        }
+        listed.push(Listed { entry, definition: offer.0, component: name.clone() });
+        blueprint.components.extend(groups);
     }
-    let mut blueprint = Blueprint { components };
-    if blueprint.components.len() == written.len() {
-        services::add_extra(
-            &cluster.name_any(),
-            services.as_deref().unwrap_or_default(),
-            &mut blueprint,
-            findings,
-        );
+    if listed.len() < entries.len() {
+        return None;
     }
+    watchers::link(&listed, existing, &mut blueprint, findings);
+    let extra = services.as_deref().unwrap_or_default();
+    services::add_extra(&cluster.name_any(), extra, catalogue, &mut blueprint, findings);
+    requests::check_addressees(requests, &blueprint, findings);
+    blueprint.ask(requests);
     Some(blueprint)
 }
 
@@ -96,119 +117,70 @@ struct Context<'a> {
     catalogue: &'a Catalogue,
     existing: &'a BTreeMap<String, Existing>,
     topology: Option<&'a Topology>,
-    requests: &'a Requests,
-    suspect_after_ms: u32,
+    timing: Timing,
 }
 
-impl Context<'_> {
-    fn component(
+impl<'a> Context<'a> {
+    /// Each entry's engine and version. A new watcher starts at the version of what it watches.
+    fn offers(&self, entries: &[Entry], findings: &mut Findings) -> Vec<Option<Offer<'a>>> {
+        let alone: Vec<_> = entries.iter().map(|entry| self.offer(entry, None, findings)).collect();
+        let following = |(entry, own): (&Entry, &Option<Offer<'a>>)| {
+            let watches = own.and_then(|(definition, _)| definition.watches.as_ref());
+            match alone.iter().flatten().find(|(other, _)| Some(&other.name) == watches) {
+                Some((_, watched)) => self.offer(entry, Some(&watched.version), findings),
+                None => *own,
+            }
+        };
+        entries.iter().zip(&alone).map(following).collect()
+    }
+
+    fn offer(
         &self,
-        path: &str,
-        written: &ClusterComponent,
+        entry: &Entry,
+        preferred: Option<&Version>,
         findings: &mut Findings,
-    ) -> Option<(String, ComponentSpec)> {
-        sort_out_unsupported(path, written, findings);
-        let short_name =
-            text(&written.name).or_else(|| findings.give_up(format!("{path}.name"), "name the component"))?;
-        let names = Names { cluster: &self.cluster.name_any(), component: short_name };
-        let choice = Choice {
-            path,
-            written,
-            topology: self.topology,
-            existing: &self.existing.get(&names.full()).cloned().unwrap_or_default(),
+    ) -> Option<Offer<'a>> {
+        group::sort_out_unsupported(&entry.template_path(), entry.template, findings);
+        entry.name.or_else(|| findings.give_up(format!("{}.name", entry.path), "name the component"))?;
+        // Shards have one version, which is the newest that any of them has.
+        let names = possible_names(&self.cluster.name_any(), entry, self.catalogue);
+        let known = || names.iter().filter_map(|name| self.existing.get(name));
+        let existing = Existing {
+            asked_for: known().filter_map(|it| it.asked_for.as_ref()).max().or(preferred).cloned(),
+            data: known().filter_map(|it| it.data.clone()).max(),
+            definition: known().find_map(|it| it.definition.clone()),
+            decider: None,
         };
-        let (definition, release) = choice.resolve(self.catalogue, findings)?;
-        names.check(path, definition, findings);
-        let workload = Workload { path, written, definition };
-        let retention = written.persistent_volume_claim_retention_policy.clone().unwrap_or_default();
-        let replicas = written.replicas.map_or(1, |count| u32::try_from(count).unwrap_or(u32::MAX));
-        let mut spec = ComponentSpec {
-            short_name: short_name.to_owned(),
-            definition: definition.name.clone(),
-            version: release.version.clone(),
-            replicas,
-            ordinals: Vec::new(),
-            instances: Vec::new(),
-            offline: Default::default(),
-            parameters: parameters(path, written, definition, findings),
-            rollout: instances::rollout(path, written, replicas, findings),
-            stopped: written.stop.unwrap_or(false) || replicas == 0,
-            durability: written.durability.unwrap_or_default(),
-            decider: definition.decider,
-            links: Vec::new(),
-            known_as: None,
-            shard: None,
-            suspect_after_ms: self.suspect_after_ms,
-            password_overlap_seconds: 300,
-            requests: self.requests.clone(),
-            naming: names.naming(path, written, release, findings),
-            services: names.services(definition),
-            accounts: names.accounts(definition),
-            pod: workload.pod(&self.cluster.spec, findings),
-            when_scaled: retention.when_scaled.unwrap_or_default(),
-            data_claim: workload.data_claim(findings)?,
-        };
-        check_replicas(path, &spec, definition, findings);
-        spec.replicas = spec.replicas.min(definition.max_replicas);
-        instances::adjust(&workload, &names.full(), &self.cluster.spec, &mut spec, findings);
-        services::adjust(path, &names.full(), written, definition, &mut spec, findings);
-        accounts::adjust(
+        Choice { entry, topology: self.topology, existing: &existing }.resolve(self.catalogue, findings)
+    }
+
+    /// The entry's Components, a sharding's in order.
+    fn groups(
+        &self,
+        entry: &Entry,
+        (definition, release): Offer,
+        findings: &mut Findings,
+    ) -> Option<Vec<(String, ComponentSpec)>> {
+        let path = &entry.template_path();
+        let group = Group {
+            cluster: self.cluster,
+            timing: self.timing,
             path,
-            self.cluster.metadata.namespace.as_deref(),
-            written,
-            &mut spec.accounts,
-            findings,
-        );
-        let is_first = self.cluster.spec.component_specs.iter().flatten().next() == Some(written);
-        if let Some(administrator) = spec.accounts.first_mut().filter(|_| is_first) {
-            let is_old_style = text(&self.cluster.spec.legacy.cluster_definition_ref).is_some();
+            written: entry.template,
+            definition,
+            release,
+        };
+        match entry.sharding {
+            Some(sharding) => shards::lower(&entry.path, sharding, group, self.existing, findings),
+            None => Some(vec![group.lower(entry.name?, findings)?]),
+        }
+    }
+
+    fn add_connection_secret(&self, spec: &mut ComponentSpec) {
+        let is_old_style = text(&self.cluster.spec.legacy.cluster_definition_ref).is_some();
+        let names = Names { cluster: &self.cluster.name_any(), component: &spec.short_name };
+        if let Some(administrator) = spec.accounts.first_mut() {
             administrator.second_secret = is_old_style.then(|| names.connection_secret());
         }
-        Some((names.full(), spec))
-    }
-}
-
-fn check_replicas(path: &str, spec: &ComponentSpec, definition: &Definition, findings: &mut Findings) {
-    let why = match spec.replicas {
-        0 if spec.when_scaled == Retention::Delete => {
-            "0 would delete every copy of the data; set stop: true, or persistentVolumeClaimRetentionPolicy.whenScaled: Retain".to_owned()
-        }
-        1 if spec.durability == Durability::Required => {
-            "durability Required needs at least 2, or no write would ever finish".to_owned()
-        }
-        count if count > definition.max_replicas => format!("it must be from 1 to {}", definition.max_replicas),
-        _ => return,
-    };
-    findings.refuse(format!("{path}.replicas"), why);
-}
-
-/// Names every field, so that a new one cannot be dropped in silence.
-fn sort_out_unsupported(path: &str, written: &ClusterComponent, findings: &mut Findings) {
-    #[rustfmt::skip]
-    let ClusterComponent {
-        name: _, component_def: _, service_version: _, replicas: _, resources: _, volume_claim_templates: _,
-        persistent_volume_claim_retention_policy: _, scheduling_policy: _, service_account_name: _, env: _,
-        labels: _, annotations: _, stop: _, durability: _, image: _, parameters: _, volumes: _, services: _,
-        system_accounts: _, offline_instances: _, ordinals: _, pod_update_policy: _, pod_upgrade_policy: _,
-        instance_update_strategy: _, instances: _, legacy: _,
-        disable_exporter, tls, issuer, configs, service_refs, parallel_pod_management_concurrency, network,
-        flat_instance_ordinal, enable_instance_api,
-    } = written;
-    let refused = [("tls", tls), ("configs", configs), ("serviceRefs", service_refs), ("network", network)];
-    findings.refuse_unsupported(path, &refused);
-    for (name, value, why) in [
-        ("issuer", issuer, "it has no effect without tls"),
-        (
-            "parallelPodManagementConcurrency",
-            parallel_pod_management_concurrency,
-            "new pods all start at once",
-        ),
-        ("flatInstanceOrdinal", flat_instance_ordinal, "it has no effect without instances"),
-        ("enableInstanceAPI", enable_instance_api, "Ballast makes no Instance objects"),
-    ] {
-        findings.ignore_if_set(format!("{path}.{name}"), value, why);
-    }
-    if *disable_exporter == Some(false) {
-        findings.ignore(format!("{path}.disableExporter"), legacy::NO_METRICS);
     }
 }

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod findings;
+mod group;
 mod instances;
 mod legacy;
 mod lower;
@@ -10,8 +11,10 @@ mod parameters;
 mod release;
 mod requests;
 mod services;
+mod shards;
 mod spec;
 mod status;
+mod watchers;
 mod workload;
 
 pub use legacy::anti_affinity;

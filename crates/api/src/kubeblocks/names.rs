@@ -4,7 +4,7 @@ use ballast_model::{Definition, Release, ServiceDefinition};
 
 use super::{ClusterComponent, findings::Findings};
 use crate::{
-    AccountSpec, Naming, ServiceSpec,
+    AccountSpec, ComponentSpec, Naming, ServiceSpec,
     labels::{self, Labels},
 };
 
@@ -12,6 +12,7 @@ pub const FINALIZER: &str = "cluster.kubeblocks.io/finalizer";
 const MAX_DNS_LABEL: usize = 63;
 const HEADLESS: &str = "headless";
 pub const CLAIM_TEMPLATE_LABEL: &str = "apps.kubeblocks.io/vct-name";
+const SHARDING_LABEL: &str = "apps.kubeblocks.io/sharding-name";
 
 pub struct Names<'a> {
     pub cluster: &'a str,
@@ -21,6 +22,32 @@ pub struct Names<'a> {
 impl Names<'_> {
     pub fn full(&self) -> String {
         format!("{}-{}", self.cluster, self.component)
+    }
+
+    /// The short name of one of this sharding's shards. Claims are found again by it, so it can never change.
+    pub fn shard(&self, ordinal: u32) -> String {
+        // Kubernetes' own for generated names: it spells no words.
+        const ALPHABET: &[u8; 27] = b"bcdfghjklmnpqrstvwxz2456789";
+        // It shares no factor with 27, so no two ordinals meet.
+        const STRIDE: u64 = 7919;
+        let fnv = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+        let code = u64::from(self.full().bytes().fold(0x811c_9dc5, fnv)) + u64::from(ordinal) * STRIDE;
+        let characters = [27 * 27, 27, 1].map(|place| char::from(ALPHABET[(code / place % 27) as usize]));
+        format!("{}-{}", self.component, String::from_iter(characters))
+    }
+
+    pub fn full_shard(&self, ordinal: u32) -> String {
+        format!("{}-{}", self.cluster, self.shard(ordinal))
+    }
+
+    /// Adds what a shard has in common with the others of this sharding.
+    pub fn mark_shard(&self, spec: &mut ComponentSpec) {
+        spec.naming
+            .labels
+            .extend(pairs([(SHARDING_LABEL, self.component), (labels::SHARDING, &self.full())]));
+        for account in &mut spec.accounts {
+            account.shared_secret = Some(format!("{}-{}", self.full(), account.name.replace('_', "-")));
+        }
     }
 
     /// Services have the strictest rules and the longest names, so if theirs fit, all do.

@@ -1,6 +1,6 @@
 //! The engine's Services as a component adjusts them, and the cluster's extra ones.
 
-use ballast_model::{Definition, Role};
+use ballast_model::{Catalogue, Definition, Role, ServiceDefinition};
 use k8s_openapi::api::core::v1;
 
 use super::{
@@ -9,7 +9,7 @@ use super::{
     names::{check_service_name, users_own},
     spec::text,
 };
-use crate::{Blueprint, ComponentSpec, ServiceSpec};
+use crate::{Blueprint, ComponentSpec, ServiceSpec, labels};
 
 const TYPES: [&str; 3] = ["ClusterIP", "NodePort", "LoadBalancer"];
 /// What manifests may call an engine's first Service.
@@ -23,39 +23,65 @@ pub fn adjust(
     spec: &mut ComponentSpec,
     findings: &mut Findings,
 ) {
+    let called =
+        |it: &ServiceDefinition| if it.suffix.is_empty() { &definition.name } else { &it.suffix }.clone();
     for (index, written) in written.services.iter().flatten().enumerate() {
         let path = format!("{path}.services[{index}]");
+        let type_ = service_type(&format!("{path}.serviceType"), &written.service_type, findings);
+        let own = ServiceSpec {
+            annotations: users_own(&format!("{path}.annotations"), &written.annotations, findings),
+            spec: v1::ServiceSpec { type_, ..Default::default() },
+            ..ServiceSpec::default()
+        };
+        if definition.announced_services.contains(&written.name) {
+            if spec.services.iter().any(|it| it.announced) {
+                let names = choices(&definition.announced_services);
+                findings.refuse(
+                    format!("{path}.name"),
+                    format!("a member announces one address; list only one of: {names}"),
+                );
+            }
+            let model = ServiceSpec { name: format!("{component}-{}", written.name), announced: true, ..own };
+            add_for_each_pod(&format!("{path}.name"), component, &model, spec, findings);
+            continue;
+        }
         let mut offered = definition.services.iter();
-        let position = offered.position(|it| it.suffix == written.name || written.name == DEFAULT);
-        let members = spec.members(component);
+        let position = offered.position(|it| called(it) == written.name || written.name == DEFAULT);
         let Some(service) = position.and_then(|position| spec.services.get_mut(position)) else {
-            let names = choices(definition.services.iter().map(|it| &it.suffix));
+            let names =
+                choices(definition.services.iter().map(called).chain(definition.announced_services.clone()));
             let why = format!("{} has no Service {:?}; choose from: {names}", definition.name, written.name);
             findings.refuse(format!("{path}.name"), why);
             continue;
         };
-        let type_ = service_type(&format!("{path}.serviceType"), &written.service_type, findings);
-        let adjusted = ServiceSpec {
-            annotations: users_own(&format!("{path}.annotations"), &written.annotations, findings),
-            spec: v1::ServiceSpec { type_, ..Default::default() },
-            ..service.clone()
-        };
-        if written.pod_service != Some(true) {
-            *service = adjusted;
-            continue;
+        let adjusted = ServiceSpec { name: service.name.clone(), ..own };
+        match written.pod_service {
+            Some(true) => {
+                add_for_each_pod(&format!("{path}.podService"), component, &adjusted, spec, findings)
+            }
+            _ => *service = ServiceSpec { role: service.role, ..adjusted },
         }
-        for member in members {
-            let name =
-                format!("{}{}", adjusted.name, member.as_str().strip_prefix(component).unwrap_or_default());
-            check_service_name(&format!("{path}.podService"), &name, findings);
-            spec.services.push(ServiceSpec { name, role: None, member: Some(member), ..adjusted.clone() });
-        }
+    }
+}
+
+fn add_for_each_pod(
+    field: &str,
+    component: &str,
+    model: &ServiceSpec,
+    spec: &mut ComponentSpec,
+    findings: &mut Findings,
+) {
+    for member in spec.members(component) {
+        let name = format!("{}{}", model.name, member.as_str().strip_prefix(component).unwrap_or_default());
+        check_service_name(field, &name, findings);
+        spec.services.push(ServiceSpec { name, member: Some(member), ..model.clone() });
     }
 }
 
 pub fn add_extra(
     cluster: &str,
     written: &[ClusterService],
+    catalogue: &Catalogue,
     blueprint: &mut Blueprint,
     findings: &mut Findings,
 ) {
@@ -69,50 +95,68 @@ pub fn add_extra(
         if blueprint.components.values().any(is_taken) {
             findings.refuse(format!("{path}.serviceName"), format!("there is already a Service {name}"));
         }
-        findings.refuse_unsupported(&path, &[("shardingSelector", &written.sharding_selector)]);
         let Some(component) = selected(&path, written, blueprint, findings) else { continue };
         let mut spec = written.spec.clone().unwrap_or_default();
         spec.type_ = service_type(&format!("{path}.spec.type"), &spec.type_, findings);
-        let service = ServiceSpec {
+        let mut service = ServiceSpec {
             name,
-            role: role(&path, written, component, findings),
+            role: role(&path, written, component, catalogue, findings),
             member: None,
             announced: false,
             annotations: users_own(&format!("{path}.annotations"), &written.annotations, findings),
             spec,
         };
+        span_shards(&mut service, component);
         component.services.push(service);
     }
 }
 
+/// A sharding has many primaries, so its Service finds them by their label.
+fn span_shards(service: &mut ServiceSpec, component: &ComponentSpec) {
+    let naming = &component.naming;
+    let Some(sharding) = naming.labels.get(labels::SHARDING) else { return };
+    let selector = service.spec.selector.get_or_insert_default();
+    selector.insert(labels::SHARDING.into(), sharding.clone());
+    selector.extend(service.role.take().map(|it| (naming.role_label.clone(), naming.role_value(it).into())));
+}
+
+/// A sharding's Services belong to its first shard, which never leaves.
 fn selected<'a>(
     path: &str,
     written: &ClusterService,
     blueprint: &'a mut Blueprint,
     findings: &mut Findings,
 ) -> Option<&'a mut ComponentSpec> {
-    let names = choices(blueprint.components.values().map(|it| &it.short_name));
-    let is_only = blueprint.components.len() == 1;
-    let is_meant = |it: &&mut ComponentSpec| {
-        text(&written.component_selector).map_or(is_only, |name| it.short_name == name)
+    let is_first = |spec: &&mut ComponentSpec| spec.shard.as_ref().is_none_or(|shard| shard.ordinal == 0);
+    let owners: Vec<_> = blueprint.components.values_mut().filter(is_first).collect();
+    let (names, is_only) = (choices(owners.iter().map(|it| it.entry_name())), owners.len() == 1);
+    let (field, name) = match (text(&written.component_selector), text(&written.sharding_selector)) {
+        (Some(component), Some(sharding)) if component != sharding => {
+            return findings.give_up(format!("{path}.shardingSelector"), "set this or componentSelector");
+        }
+        (None, Some(sharding)) => ("shardingSelector", Some(sharding)),
+        (component, _) => ("componentSelector", component),
     };
-    let found = blueprint.components.values_mut().find(is_meant);
-    found.or_else(|| findings.give_up(format!("{path}.componentSelector"), format!("choose from: {names}")))
+    let found = owners.into_iter().find(|it| name.map_or(is_only, |name| it.entry_name() == name));
+    found.or_else(|| findings.give_up(format!("{path}.{field}"), format!("choose from: {names}")))
 }
 
 fn role(
     path: &str,
     written: &ClusterService,
     component: &ComponentSpec,
+    catalogue: &Catalogue,
     findings: &mut Findings,
 ) -> Option<Role> {
     let (name, roles) = (text(&written.role_selector)?, [Role::Primary, Role::Secondary]);
+    let field = format!("{path}.roleSelector");
+    if !component.has_roles(catalogue) {
+        return findings
+            .give_up(field, format!("the members of {} have no roles; leave it out", component.short_name));
+    }
     roles.into_iter().find(|role| component.naming.role_value(*role) == name).or_else(|| {
         let names = choices(roles.map(|role| component.naming.role_value(role)));
-        findings.give_up(
-            format!("{path}.roleSelector"),
-            format!("there is no role {name:?}; choose from: {names}"),
-        )
+        findings.give_up(field, format!("there is no role {name:?}; choose from: {names}"))
     })
 }
 

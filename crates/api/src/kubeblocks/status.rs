@@ -17,6 +17,9 @@ pub struct ClusterStatus {
     pub summary: Summary,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub components: BTreeMap<String, ComponentSummary>,
+    /// Each stands for all of its shards.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub shardings: BTreeMap<String, ComponentSummary>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -47,11 +50,18 @@ pub fn status(
     let generation = cluster.metadata.generation;
     let previous = cluster.status.clone().unwrap_or_default().summary;
     let own = blockers.iter().map(Blocker::severity).min();
-    let summaries: BTreeMap<String, ComponentSummary> = components
-        .iter()
-        .map(|component| (component.spec.short_name.clone(), summarize(component, generation, own)))
-        .collect();
-    let phases: Vec<Phase> = summaries.values().map(|summary| summary.phase).collect();
+    let (mut summaries, mut shards) = (BTreeMap::new(), BTreeMap::<String, Vec<ComponentSummary>>::new());
+    for component in components {
+        let (name, summary) = (component.spec.entry_name().to_owned(), summarize(component, generation, own));
+        match component.spec.shard {
+            Some(_) => shards.entry(name).or_default().push(summary),
+            None => drop(summaries.insert(name, summary)),
+        }
+    }
+    let shardings: BTreeMap<_, _> =
+        shards.into_iter().map(|(name, all)| (name, together(&all, own))).collect();
+    let phases: Vec<Phase> =
+        summaries.values().chain(shardings.values()).map(|summary| summary.phase).collect();
     let phase = match (own, combine(&phases)) {
         _ if cluster.metadata.deletion_timestamp.is_some() && !has(&blockers, Code::DeletionProtected) => {
             Phase::Deleting
@@ -70,7 +80,7 @@ pub fn status(
     let mut summary = Summary::new(generation, phase, blockers, &previous, now);
     summary.conditions =
         conditions(&Conditions { previous: &previous, generation, now }, &summary, available);
-    ClusterStatus { summary, components: summaries }
+    ClusterStatus { summary, components: summaries, shardings }
 }
 
 fn has(blockers: &[Blocker], code: Code) -> bool {
@@ -92,6 +102,24 @@ fn summarize(
         up_to_date: is_current && is_settled && cluster_blocked.is_none_or(|it| it == Severity::Notice),
         primary: status.primary,
         running_version: status.running_version,
+    }
+}
+
+fn together(shards: &[ComponentSummary], cluster_blocked: Option<Severity>) -> ComponentSummary {
+    let first = shards.first().cloned().unwrap_or_default();
+    ComponentSummary {
+        phase: match combine(&shards.iter().map(|shard| shard.phase).collect::<Vec<_>>()) {
+            // Shards that run may still be moving data between them.
+            Phase::Running if cluster_blocked == Some(Severity::Progress) => Phase::Updating,
+            phase => phase,
+        },
+        message: shards.iter().flat_map(|shard| shard.message.clone()).collect(),
+        observed_generation: first.observed_generation,
+        up_to_date: shards.iter().all(|shard| shard.up_to_date),
+        primary: None,
+        running_version: first
+            .running_version
+            .filter(|version| shards.iter().all(|shard| shard.running_version.as_ref() == Some(version))),
     }
 }
 

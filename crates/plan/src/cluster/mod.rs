@@ -53,7 +53,7 @@ impl Observed<'_> {
     pub fn existing(&self) -> BTreeMap<String, Existing> {
         let mut all = BTreeMap::<String, Existing>::new();
         for component in self.own_components() {
-            all.entry(component.name_any()).or_default().asked_for = Some(component.spec.version.clone());
+            all.insert(component.name_any(), Existing::of(&component.spec));
         }
         let usable =
             self.claims.iter().filter(|claim| ownership(&claim.metadata, &self.owner) != Ownership::Foreign);

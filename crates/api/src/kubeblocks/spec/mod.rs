@@ -1,10 +1,12 @@
 //! The schema of a `Cluster`. Every field that manifests use is here, acted on or not.
 
+mod entries;
 mod parts;
 
 use std::collections::BTreeMap;
 
 use ballast_model::Durability;
+pub use entries::{Entry, Sharding};
 use k8s_openapi::api::core::v1::{EnvVar, Volume};
 use kube::CustomResource;
 pub use parts::*;
@@ -45,6 +47,9 @@ pub struct ClusterSpec {
     pub topology: Option<String>,
     #[schemars(length(max = 128))]
     pub component_specs: Option<Vec<ClusterComponent>>,
+    /// Groups of alike components that each hold a part of the data.
+    #[schemars(length(max = 128))]
+    pub shardings: Option<Vec<Sharding>>,
     /// For the components that set none.
     pub scheduling_policy: Option<Scheduling>,
     pub runtime_class_name: Option<String>,
@@ -52,8 +57,6 @@ pub struct ClusterSpec {
     pub services: Option<Vec<ClusterService>>,
     #[serde(flatten)]
     pub legacy: LegacyCluster,
-    #[serde(default)]
-    pub shardings: Opaque,
     #[serde(default)]
     pub backup: Opaque,
     #[serde(default)]
@@ -97,7 +100,7 @@ pub struct ClusterComponent {
     /// Removes the pods and keeps the data.
     pub stop: Option<bool>,
     pub disable_exporter: Option<bool>,
-    /// Preferred (the default) waits for a replica while there is one, Required always waits, and Async never does.
+    /// Preferred (the default) waits for a replica while there is one, Required always waits, and Async never does. An engine that cannot wait has only Async.
     pub durability: Option<Durability>,
     /// Replaces the engine's image with one of the same layout and version.
     pub image: Option<String>,

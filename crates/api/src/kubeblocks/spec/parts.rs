@@ -72,18 +72,18 @@ pub struct ClusterService {
     /// Its ports default to the engine's.
     pub spec: Option<v1::ServiceSpec>,
     pub annotations: Option<Labels>,
-    /// It may be left out if there is one component.
+    /// A component or a sharding. It may be left out if there is only one.
     pub component_selector: Option<String>,
     /// Such as primary. Without it, the Service leads to every member.
     pub role_selector: Option<String>,
-    #[serde(default)]
-    pub sharding_selector: Opaque,
+    /// The old spelling of a componentSelector that names a sharding.
+    pub sharding_selector: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ComponentService {
-    /// One of the engine's Services.
+    /// One of the engine's Services. One that members announce is turned on by this, for each pod.
     pub name: String,
     pub service_type: Option<String>,
     pub annotations: Option<Labels>,
