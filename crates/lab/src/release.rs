@@ -53,7 +53,9 @@ pub(crate) fn deploy(product: &Product) -> Result<()> {
 
     let mut images: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
     for each in &catalog::ENGINE_IMAGES {
-        images.entry(each.engine).or_default().insert(each.series, each.name());
+        for engine in each.engines {
+            images.entry(*engine).or_default().insert(each.series, each.name());
+        }
     }
     fs::write(
         values_file(),

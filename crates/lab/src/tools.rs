@@ -15,6 +15,7 @@ pub const HELM: Package = Package::new("kubernetes-helm", "3.19.0");
 pub const ETCD: Package = Package::new("etcd", "3.4.16");
 pub const COREDNS: Package = Package::new("coredns", "1.8.4");
 pub const POSTGRESQL: Package = Package::new("postgresql", "18.6");
+pub const REDIS: Package = Package::new("redis-server", "7.2.11");
 pub const ACTIONLINT: Package = Package::new("actionlint", "1.7.12");
 pub const SHELLCHECK: Package = Package::new("shellcheck", "0.11.0");
 
@@ -22,10 +23,11 @@ pub const SHELLCHECK: Package = Package::new("shellcheck", "0.11.0");
 pub(crate) const SERVERS: [Package; 3] = [KUBERNETES, ETCD, COREDNS];
 
 /// What `lab env` puts on PATH.
-pub(crate) const CLIENTS: [(Package, &[&str]); 3] = [
+pub(crate) const CLIENTS: [(Package, &[&str]); 4] = [
     (KUBECTL, &["kubectl"]),
     (HELM, &["helm"]),
     (POSTGRESQL, &["psql", "pgbench", "pg_isready", "pg_dump", "pg_dumpall", "pg_restore", "pg_basebackup"]),
+    (REDIS, &["redis-cli", "redis-benchmark"]),
 ];
 
 #[derive(Clone, Copy, Debug)]
@@ -67,8 +69,12 @@ impl Package {
         let mut command = Command::new("micromamba");
         command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]);
         command.arg("--root-prefix").arg(root).arg("--prefix").arg(prefix);
-        command.arg(format!("{}=={}", self.name, self.version));
+        command.arg(self.pin());
         Ok(command)
+    }
+
+    pub(crate) fn pin(&self) -> String {
+        format!("{}=={}", self.name, self.version)
     }
 
     fn prefix(self) -> PathBuf {

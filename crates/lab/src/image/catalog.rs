@@ -4,11 +4,11 @@ use anyhow::{Context, Result};
 
 use super::layer::{self, Layer};
 use super::oci::{self, HOST_ARCHITECTURE, Runtime};
-use super::{Digest, Store, base, postgresql, registry};
+use super::{Digest, Store, base, mysql, postgresql, redis, registry};
 use crate::shell::{SYSTEM_PATH, progress};
 use crate::tools::{self, Package};
 
-pub const ENGINE_IMAGES: [EngineImage; 6] = [
+pub const ENGINE_IMAGES: [EngineImage; 12] = [
     postgres("14", "14.23"),
     postgres("15", "15.18"),
     postgres("16", "16.14"),
@@ -16,16 +16,39 @@ pub const ENGINE_IMAGES: [EngineImage; 6] = [
     postgres("17.5", "17.5"),
     postgres("17", "17.10"),
     postgres("18", tools::POSTGRESQL.version),
+    mysql("8.0", "8.0.33"),
+    mysql("8.4.0", "8.4.0"),
+    mysql("8.4", "8.4.2"),
+    redis("7.2.4", "7.2.4"),
+    redis("7", tools::REDIS.version),
+    redis("8", "8.6.2"),
 ];
 
 const fn postgres(series: &'static str, version: &'static str) -> EngineImage {
     let package = Package::new("postgresql", version);
-    EngineImage { engine: "postgresql", repository: "postgres", series, package, recipe: postgresql::RECIPE }
+    EngineImage {
+        engines: &["postgresql"],
+        repository: "postgres",
+        series,
+        package,
+        recipe: postgresql::RECIPE,
+    }
+}
+
+const fn mysql(series: &'static str, version: &'static str) -> EngineImage {
+    let package = Package::new("mysql-server", version);
+    EngineImage { engines: &["mysql"], repository: "mysql", series, package, recipe: mysql::RECIPE }
+}
+
+const fn redis(series: &'static str, version: &'static str) -> EngineImage {
+    let (engines, package) =
+        (&["redis", "redis-sentinel", "redis-cluster"], Package::new("redis-server", version));
+    EngineImage { engines, repository: "redis", series, package, recipe: redis::RECIPE }
 }
 
 pub struct EngineImage {
-    /// The engine's key in the chart's `engines.images`.
-    pub engine: &'static str,
+    /// Its keys in the chart's `engines.images`.
+    pub engines: &'static [&'static str],
     repository: &'static str,
     /// The prefix of the versions that this image stands in for.
     pub series: &'static str,
@@ -82,7 +105,7 @@ pub fn base_name() -> String {
 
 pub fn find(engine: &str, version: &str) -> Result<&'static EngineImage> {
     let in_series = |image: &EngineImage| format!("{version}.").starts_with(&format!("{}.", image.series));
-    let found = ENGINE_IMAGES.iter().find(|image| image.engine == engine && in_series(image));
+    let found = ENGINE_IMAGES.iter().find(|image| image.engines.contains(&engine) && in_series(image));
     found.with_context(|| format!("the lab has no image for {engine} {version}"))
 }
 
@@ -120,6 +143,8 @@ mod tests {
             assert_eq!(find("postgresql", version).unwrap().series, "16");
         }
         assert_eq!(find("postgresql", "17.5.0").unwrap().package.version, "17.5");
+        assert_eq!(find("mysql", "8.4.0").unwrap().package.version, "8.4.0");
+        assert_eq!(find("redis-cluster", "7.2.10").unwrap().package.version, "7.2.11");
         assert!(find("postgresql", "160").is_err());
         assert!(find("mysql", "16").is_err());
     }

@@ -31,10 +31,11 @@ struct Record {
 }
 
 impl Environment {
-    pub fn create(package: Package, prefix: &str) -> Result<Self> {
+    pub fn create(package: Package, companions: &[Package], prefix: &str) -> Result<Self> {
         let environment = Self { folder: tempfile::tempdir_in(paths::cache())?, prefix: prefix.into() };
         package
             .create(&environment.root())?
+            .args(companions.iter().map(Package::pin))
             .arg("--relocate-prefix")
             .arg(Path::new("/").join(prefix))
             .run()?;
@@ -49,9 +50,15 @@ impl Environment {
         Ok(fs::write(path, change(text))?)
     }
 
-    /// Copies the files of these packages, and of all the others only the libraries that they load.
-    pub fn copy_into(&self, layer: &mut Layer, packages: &[&str]) -> Result<()> {
+    /// Copies the wanted files of these packages, and of all the others only the libraries that they load.
+    pub fn copy_into(
+        &self,
+        layer: &mut Layer,
+        packages: &[&str],
+        is_wanted: impl Fn(&Path) -> bool,
+    ) -> Result<()> {
         let mut files = self.files_of(packages)?;
+        files.retain(|file| is_wanted(file));
         files.extend(self.libraries_of(&files)?);
         files.iter().try_for_each(|file| layer.copy(self.prefix.join(file), &self.root().join(file)))
     }

@@ -39,15 +39,18 @@ impl<'a> Layer<'a> {
         )
     }
 
+    pub fn link(&mut self, path: impl AsRef<Path>, target: impl AsRef<Path>) -> Result<()> {
+        self.add_parent(path.as_ref())?;
+        Ok(self.tar.append_link(&mut header(EntryType::Symlink, 0o777, ROOT, 0), path, target)?)
+    }
+
     /// Copies a file, or a symbolic link as a link.
     pub fn copy(&mut self, path: impl AsRef<Path>, source: &Path) -> Result<()> {
         let path = path.as_ref();
         let metadata =
             source.symlink_metadata().with_context(|| format!("cannot read {}", source.display()))?;
         if metadata.is_symlink() {
-            self.add_parent(path)?;
-            let mut link = header(EntryType::Symlink, 0o777, ROOT, 0);
-            return Ok(self.tar.append_link(&mut link, path, fs::read_link(source)?)?);
+            return self.link(path, fs::read_link(source)?);
         }
         let mode = if metadata.permissions().mode() & 0o100 == 0 { 0o644 } else { 0o755 };
         self.append(path, header(EntryType::Regular, mode, ROOT, metadata.len()), File::open(source)?)

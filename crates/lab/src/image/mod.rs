@@ -5,10 +5,12 @@ mod base;
 pub(crate) mod catalog;
 mod conda;
 mod layer;
+mod mysql;
 mod oci;
 mod operator;
 pub mod patroni;
 mod postgresql;
+mod redis;
 #[doc(hidden)]
 pub mod registry;
 mod store;

@@ -59,6 +59,8 @@ pub struct Runtime {
     pub volumes: BTreeMap<&'static str, Empty>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stop_signal: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub working_dir: Option<&'static str>,
 }
 
 #[derive(Serialize)]

@@ -19,11 +19,12 @@ pub const RECIPE: Recipe = Recipe {
 };
 
 fn fill(image: &EngineImage, layer: &mut Layer) -> Result<()> {
-    let environment = Environment::create(image.package, &format!("usr/lib/postgresql/{}", major(image)))?;
+    let environment =
+        Environment::create(image.package, &[], &format!("usr/lib/postgresql/{}", major(image)))?;
     environment.edit("share/postgresql.conf.sample", |sample| {
         sample.replace("#listen_addresses = 'localhost'", "listen_addresses = '*'")
     })?;
-    environment.copy_into(layer, &["postgresql", "libpq", "tzdata"])?;
+    environment.copy_into(layer, &["postgresql", "libpq", "tzdata"], |_| true)?;
 
     layer.folder("run/postgresql", 0o3777, POSTGRES)?;
     layer.folder("var/lib/postgresql", 0o1777, POSTGRES)?;
