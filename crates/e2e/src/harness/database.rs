@@ -9,47 +9,29 @@ use ballast_model::{Blocker, Code};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use serde_json::{Value, json};
 
-use super::{Engine, Site, Sql, eventually};
+use super::{Engine, Layout, Site, Sql, eventually};
 
 pub struct Database<E = Sql> {
     pub site: Site,
     pub name: String,
+    /// See [`Database::group`].
+    pub(super) group: Option<String>,
     engine: PhantomData<E>,
 }
 
 impl<E: Engine> Clone for Database<E> {
     fn clone(&self) -> Self {
-        Self::new(self.site.clone(), self.name.clone())
+        Self { group: self.group.clone(), ..Self::new(self.site.clone(), self.name.clone()) }
     }
 }
 
 impl<E: Engine> Database<E> {
     pub(super) fn new(site: Site, name: String) -> Self {
-        Self { site, name, engine: PhantomData }
-    }
-
-    pub fn component_name(&self) -> String {
-        format!("{}-{}", self.name, E::NAME)
-    }
-
-    pub fn member(&self, ordinal: u32) -> String {
-        format!("{}-{ordinal}", self.component_name())
-    }
-
-    pub fn write_service(&self) -> String {
-        format!("{}-{}", self.component_name(), E::WRITE_SERVICE)
-    }
-
-    pub fn secret_name(&self, account: &str) -> String {
-        format!("{}-account-{account}", self.component_name())
-    }
-
-    pub fn selector(&self) -> String {
-        format!("app.kubernetes.io/managed-by=kubeblocks,app.kubernetes.io/instance={}", self.name)
+        Self { site, name, group: None, engine: PhantomData }
     }
 
     pub async fn pods(&self) -> Result<Vec<Pod>> {
-        self.site.list(&self.selector()).await
+        self.site.list(&self.members_selector()).await
     }
 
     pub async fn pod_uids(&self) -> Result<BTreeSet<String>> {
@@ -57,7 +39,7 @@ impl<E: Engine> Database<E> {
     }
 
     pub async fn claims(&self) -> Result<Vec<PersistentVolumeClaim>> {
-        self.site.list(&self.selector()).await
+        self.site.list(&self.members_selector()).await
     }
 
     /// Every object of the cluster, as `Kind/name`, with its UID.
@@ -107,7 +89,7 @@ impl<E: Engine> Database<E> {
         self.running_with(|_| ()).await
     }
 
-    /// Waits for `Running`, and for the primary itself to say that every replica streams.
+    /// Waits for `Running`, and for each primary itself to say that every replica streams.
     pub async fn running_with(&self, mut show: impl FnMut(&str)) -> Result<()> {
         let mut shown = BTreeSet::new();
         eventually("Running", async || {
@@ -116,8 +98,12 @@ impl<E: Engine> Database<E> {
                 show(summary.reason.as_deref().unwrap_or(&blocker.evidence));
             }
             ensure!(summary.phase == Phase::Running, "{:?}: {:?}", summary.phase, summary.message);
-            let (members, outlook) = (self.pods().await?.len(), self.try_connect().await?.outlook().await?);
-            ensure!(outlook.is_primary && outlook.followers + 1 == members, "{outlook:?}");
+            for group in self.groups().await? {
+                let (members, outlook) =
+                    (group.pods().await?.len(), group.try_connect().await?.outlook().await?);
+                let is_whole = outlook.is_primary && outlook.followers + 1 == members;
+                ensure!(is_whole, "{} has {members} pods, and {outlook:?}", group.component_name());
+            }
             Ok(())
         })
         .await
@@ -180,14 +166,27 @@ impl<E: Engine> Database<E> {
 
     /// Sets one field of the component, as a person or a GitOps tool would.
     pub async fn edit(&self, field: &str, value: impl Into<Value>) -> Result<()> {
-        let path = format!("/spec/componentSpecs/0/{field}");
+        let component =
+            if E::LAYOUT == Layout::Sharded { "shardings/0/template" } else { "componentSpecs/0" };
+        self.edit_spec(&format!("{component}/{field}"), value).await
+    }
+
+    pub async fn edit_spec(&self, path: &str, value: impl Into<Value>) -> Result<()> {
+        let path = format!("/spec/{path}");
         let patch = json!([{"op": "add", "path": path, "value": value.into()}]).to_string();
         self.site.kubectl(&["patch", "cluster", &self.name, "--type=json", "-p", &patch]).await.map(drop)
     }
 
     pub async fn written(&self, field: &str) -> Result<String> {
-        let output = format!("jsonpath={{.spec.componentSpecs[0].{field}}}");
+        let component =
+            if E::LAYOUT == Layout::Sharded { "shardings[0].template" } else { "componentSpecs[0]" };
+        let output = format!("jsonpath={{.spec.{component}.{field}}}");
         self.site.kubectl(&["get", "cluster", &self.name, "-o", &output]).await
+    }
+
+    /// At once, and those of every component.
+    pub async fn delete_every_pod(&self) -> Result<()> {
+        self.site.kubectl(&["delete", "pods", "-l", &self.selector()]).await.map(drop)
     }
 
     pub async fn set_policy(&self, policy: &str) -> Result<()> {

@@ -1,6 +1,11 @@
-//! All that the engine suite knows of an engine. The implementing type is a session with one server.
+//! All that the suite, chaos and the benchmarks know of an engine in one topology. The implementing
+//! type is a session with one server.
+
+use std::time::Duration;
 
 use anyhow::Result;
+
+use super::Manifest;
 
 pub struct Setting {
     pub name: &'static str,
@@ -19,15 +24,55 @@ pub struct Outlook {
     pub started: String,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    /// One server.
+    Lone,
+    /// A primary and its replicas.
+    Group,
+    /// The same, beside another component that chooses the primary.
+    Watched,
+    /// Several groups, which have no write Service.
+    Sharded,
+}
+
+/// What comes of asking for another major version than that of [`Engine::MINORS`].
+pub enum OtherMajor {
+    Refused { version: &'static str, words: &'static str },
+    Opens { version: &'static str, runs: &'static str },
+}
+
+/// Who acknowledged a write, by the server's own account.
+#[derive(Clone, Debug)]
+pub struct Reign {
+    pub epoch: u32,
+    pub server: String,
+}
+
 pub trait Engine: Sized + Send + Sync + 'static {
-    /// Of the engine, its component and its container.
+    /// Of the engine, as `clusterDef` has it.
     const NAME: &str;
+    /// In the names of tests, and in reports.
+    const TITLE: &str = Self::NAME;
+    /// The component or the sharding that has the data.
+    const COMPONENT: &str = Self::NAME;
+    const CONTAINER: &str = Self::NAME;
+    const LAYOUT: Layout = Layout::Group;
+    /// The server's program.
+    const SERVER: &str;
+    /// What follows the component's name. It may be empty.
     const WRITE_SERVICE: &str;
     const ADMINISTRATOR: &str;
     const DATA_PATH: &str;
+    /// If not, only planned changes promise to lose nothing.
+    const IS_SYNCHRONOUS: bool = true;
+    /// Whether a password that was replaced goes on working for a while.
+    const KEEPS_OLD_PASSWORD: bool = false;
+    /// How long a writer waits to connect, and for each write, before it starts again.
+    const DEADLINE: Duration = Duration::from_millis(250);
     /// Two versions of one major, the lower first, that the lab has different programs for.
     const MINORS: [&str; 2];
-    const NEXT_MAJOR: &str;
+    const OTHER_MAJOR: OtherMajor;
     const RELOADED: Setting;
     const READ_AT_START: Setting;
     /// With words from the engine's refusal.
@@ -36,11 +81,37 @@ pub trait Engine: Sized + Send + Sync + 'static {
 
     type Login: Clone + Send + Sync;
 
+    /// Makes this topology's manifest out of the one that has a single component.
+    fn shape(manifest: Manifest) -> Manifest {
+        manifest
+    }
+
     fn login(host: &str, password: &str) -> Self::Login;
+
+    /// For a client that finds the rest from whichever of these answers. There is at least one.
+    fn login_to_any(hosts: &[String], password: &str) -> Self::Login {
+        Self::login(&hosts[0], password)
+    }
+
     fn open(login: &Self::Login) -> impl Future<Output = Result<Self>> + Send;
     async fn create_ledger(&self) -> Result<()>;
     fn append(&self, id: u64) -> impl Future<Output = Result<()>> + Send;
+    /// This server's copy, with the primaries' of any other shards.
     async fn ledger(&self) -> Result<Vec<u64>>;
-    async fn outlook(&self) -> Result<Outlook>;
+    fn outlook(&self) -> impl Future<Output = Result<Outlook>> + Send;
     async fn setting(&self, name: &str) -> Result<String>;
+
+    fn is_primary(&self) -> impl Future<Output = Result<bool>> + Send {
+        async { Ok(self.outlook().await?.is_primary) }
+    }
+
+    /// How many replicas this primary's commits may wait for.
+    async fn witnesses(&self) -> Result<usize> {
+        Ok(self.outlook().await?.followers)
+    }
+
+    /// For a server that can tell, in the very statement that writes, which epoch it is in.
+    fn append_and_sign(&self, id: u64) -> impl Future<Output = Result<Option<Reign>>> + Send {
+        async move { self.append(id).await.map(|()| None) }
+    }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-use super::{Engine, Sql};
+use super::{Engine, Layout, Sql};
 
 #[derive(Clone)]
 pub struct Manifest(Value);
@@ -15,7 +15,7 @@ impl Manifest {
     }
 
     pub fn of<E: Engine>(replicas: u32) -> Self {
-        Self(json!({
+        E::shape(Self(json!({
             "apiVersion": "apps.kubeblocks.io/v1",
             "kind": "Cluster",
             "metadata": {"name": "db"},
@@ -29,11 +29,26 @@ impl Manifest {
                     "volumeClaimTemplates": [{"name": "data", "spec": {"resources": {"requests": {"storage": "2Gi"}}}}],
                 }],
             },
-        }))
+        })))
+    }
+
+    /// With no more members than the topology can have, or than two cores can carry beside its other pods.
+    pub fn lean<E: Engine>(replicas: u32) -> Self {
+        Self::of::<E>(match E::LAYOUT {
+            Layout::Lone => 1,
+            Layout::Group => replicas,
+            Layout::Watched | Layout::Sharded => replicas.min(2),
+        })
     }
 
     pub fn named(mut self, name: &str) -> Self {
         self.0["metadata"]["name"] = name.into();
+        self
+    }
+
+    /// `name` is without its prefix.
+    pub fn annotated(mut self, name: &str, value: &str) -> Self {
+        self.0["metadata"]["annotations"][format!("ballast.dev/{name}")] = value.into();
         self
     }
 
@@ -43,12 +58,42 @@ impl Manifest {
     }
 
     pub fn component(mut self, field: &str, value: impl Into<Value>) -> Self {
-        self.0["spec"]["componentSpecs"][0][field] = value.into();
+        self.first_component()[field] = value.into();
         self
     }
 
+    /// Adds a copy of the component, with other values for these fields.
+    pub fn beside(mut self, fields: &Value) -> Self {
+        let mut copy = self.first_component().clone();
+        for (field, value) in fields.as_object().into_iter().flatten() {
+            copy[field] = value.clone();
+        }
+        self.0["spec"]["componentSpecs"].as_array_mut().into_iter().for_each(|all| all.push(copy.clone()));
+        self
+    }
+
+    /// Sets a field of the component that [`Manifest::beside`] added.
+    pub fn second_component(mut self, field: &str, value: impl Into<Value>) -> Self {
+        self.0["spec"]["componentSpecs"][1][field] = value.into();
+        self
+    }
+
+    /// Makes the component the template of a sharding.
+    pub fn sharded(mut self, name: &str, shards: u32) -> Self {
+        let template = self.first_component().take();
+        self.0["spec"].as_object_mut().and_then(|spec| spec.remove("componentSpecs"));
+        self.spec("shardings", json!([{"name": name, "shards": shards, "template": template}]))
+    }
+
+    fn first_component(&mut self) -> &mut Value {
+        match self.0["spec"].get("shardings") {
+            Some(_) => &mut self.0["spec"]["shardings"][0]["template"],
+            None => &mut self.0["spec"]["componentSpecs"][0],
+        }
+    }
+
     pub fn claim(mut self, field: &str, value: impl Into<Value>) -> Self {
-        self.0["spec"]["componentSpecs"][0]["volumeClaimTemplates"][0]["spec"][field] = value.into();
+        self.first_component()["volumeClaimTemplates"][0]["spec"][field] = value.into();
         self
     }
 

@@ -3,11 +3,13 @@
 mod admission;
 mod database;
 mod engine;
+mod groups;
 mod manifest;
 mod operation;
 mod postgresql;
 mod process;
 mod protocol;
+pub mod redis;
 mod runner;
 mod sessions;
 mod site;
@@ -16,7 +18,7 @@ mod wait;
 mod writer;
 
 pub use database::Database;
-pub use engine::{Engine, Outlook, Setting};
+pub use engine::{Engine, Layout, OtherMajor, Outlook, Reign, Setting};
 pub use manifest::Manifest;
 pub use operation::Request;
 pub use process::{Memory, Process};

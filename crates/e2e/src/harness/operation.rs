@@ -85,7 +85,7 @@ pub struct Operation {
 impl<E: Engine> Database<E> {
     pub async fn submit(&self, Request { mut spec, entry }: Request) -> Result<Operation> {
         spec["clusterName"] = self.name.as_str().into();
-        spec.pointer_mut(&entry).context("no entry")?["componentName"] = E::NAME.into();
+        spec.pointer_mut(&entry).context("no entry")?["componentName"] = E::COMPONENT.into();
         let name = format!("{}-{:06x}", spec["type"].as_str().unwrap_or_default(), rand::random::<u32>());
         let request = json!({
             "apiVersion": "operations.kubeblocks.io/v1alpha1", "kind": "OpsRequest",

@@ -1,17 +1,18 @@
 //! PostgreSQL as the engine suite sees it, and what only its own tests need.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use tokio_postgres::Config;
 
-use super::{Database, Engine, Outlook, Setting, Sql, eventually};
+use super::{Database, Engine, OtherMajor, Outlook, Reign, Setting, Sql, eventually};
 
 impl Engine for Sql {
     const NAME: &str = "postgresql";
+    const SERVER: &str = "postgres";
     const WRITE_SERVICE: &str = "postgresql";
     const ADMINISTRATOR: &str = "postgres";
     const DATA_PATH: &str = "/home/postgres/pgdata";
     const MINORS: [&str; 2] = ["17.5", "17.10"];
-    const NEXT_MAJOR: &str = "18";
+    const OTHER_MAJOR: OtherMajor = OtherMajor::Refused { version: "18", words: "the data belongs to" };
     const RELOADED: Setting = Setting { name: "work_mem", value: "9MB" };
     const READ_AT_START: Setting = Setting { name: "max_connections", value: "250" };
     const INVALID: (Setting, &str) =
@@ -43,7 +44,7 @@ impl Engine for Sql {
     async fn outlook(&self) -> Result<Outlook> {
         let followers = "SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'";
         Ok(Outlook {
-            is_primary: self.value("SELECT pg_is_in_recovery()").await? == "f",
+            is_primary: self.is_primary().await?,
             followers: self.value(followers).await?.parse()?,
             version: self.value("SELECT split_part(current_setting('server_version'), ' ', 1)").await?,
             started: self.value("SELECT pg_postmaster_start_time()").await?,
@@ -53,22 +54,30 @@ impl Engine for Sql {
     async fn setting(&self, name: &str) -> Result<String> {
         self.value(&format!("SHOW {name}")).await
     }
+
+    async fn is_primary(&self) -> Result<bool> {
+        Ok(self.value("SELECT pg_is_in_recovery()").await? == "f")
+    }
+
+    async fn witnesses(&self) -> Result<usize> {
+        let counted =
+            "SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'quorum' AND state = 'streaming'";
+        Ok(self.value(counted).await?.parse()?)
+    }
+
+    /// The server names its own timeline, which is its epoch, and its own volume.
+    async fn append_and_sign(&self, id: u64) -> Result<Option<Reign>> {
+        const WHO: &str = "('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int || ' ' || current_setting('primary_slot_name')";
+        let who = self.value(&format!("INSERT INTO ledger VALUES ({id}) RETURNING {WHO}")).await?;
+        let (epoch, server) = who.split_once(' ').context("no epoch")?;
+        Ok(Some(Reign { epoch: epoch.parse()?, server: server.to_owned() }))
+    }
 }
 
 impl Database {
     /// As an application would: by the URI in the Secret.
     pub async fn config(&self) -> Result<Config> {
         Ok(self.secret(Sql::ADMINISTRATOR, "uri").await?.parse()?)
-    }
-
-    /// Waits until the record and the primary itself agree on it.
-    pub async fn has_witnesses(&self, count: usize) -> Result<()> {
-        eventually(&format!("{count} witnesses"), async || {
-            ensure!(self.witness_count().await? == count, "{:?}", self.component().await?.summary.message);
-            let counted = "SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'quorum' AND state = 'streaming'";
-            self.try_connect().await?.expect(counted, &count.to_string()).await
-        })
-        .await
     }
 
     pub async fn seed(&self) -> Result<()> {

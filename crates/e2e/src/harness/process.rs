@@ -7,6 +7,8 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::{Engine, Sql};
+
 #[derive(Clone, Debug)]
 pub struct Process {
     id: Pid,
@@ -49,10 +51,19 @@ impl Process {
         Ok(ids.filter_map(|id| Self::read(Pid::from_raw(id)?, &cgroup)).collect())
     }
 
-    /// Its children retitle themselves `postgres: …`, so only it keeps the program's name.
     pub fn postmaster(pod: &Pod) -> Result<Self> {
-        Self::find(pod, "postmaster", |process| {
-            process.has_name(0, "postgres") && process.parent().is_some_and(|it| !it.has_name(0, "postgres"))
+        Self::server::<Sql>(pod)
+    }
+
+    /// The children of a server retitle themselves, so only it keeps the program's name.
+    pub fn server<E: Engine>(pod: &Pod) -> Result<Self> {
+        // Redis adds its address to that name.
+        let is_server = |process: &Self| {
+            let program = process.arguments.first().and_then(|title| title.split(' ').next());
+            program.is_some_and(|program| Path::new(program).ends_with(E::SERVER))
+        };
+        Self::find(pod, E::SERVER, |process| {
+            is_server(process) && process.parent().is_some_and(|it| !is_server(&it))
         })
     }
 

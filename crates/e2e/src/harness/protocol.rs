@@ -29,6 +29,17 @@ impl<E: Engine> Database<E> {
         Ok(assignment.witnesses.members.iter().filter(|it| is_settled && **it != assignment.primary).count())
     }
 
+    /// Waits until the record and the primary itself agree on it.
+    pub async fn has_witnesses(&self, count: usize) -> Result<()> {
+        eventually(&format!("{count} witnesses"), async || {
+            ensure!(self.witness_count().await? == count, "{:?}", self.component().await?.summary.message);
+            let counted = self.try_connect().await?.witnesses().await?;
+            ensure!(counted == count, "the primary counts {counted}");
+            Ok(())
+        })
+        .await
+    }
+
     /// `request` is an annotation as kubectl takes it, without its prefix.
     pub async fn request(&self, request: &str) -> Result<()> {
         self.site
@@ -49,13 +60,16 @@ impl<E: Engine> Database<E> {
     }
 
     pub async fn exec(&self, member: &str, command: &[&str]) -> Result<String> {
-        self.site.kubectl(&[&["exec", member, "-c", E::NAME, "--"], command].concat()).await
+        self.site.kubectl(&[&["exec", member, "-c", E::CONTAINER, "--"], command].concat()).await
     }
 
     /// Waits for words in the log of a member's running container.
     pub async fn logs(&self, member: &str, words: &str) -> Result<()> {
         eventually(&format!("{words:?} in the log of {member}"), async || {
-            ensure!(self.site.kubectl(&["logs", member, "-c", E::NAME]).await?.contains(words), "not so far");
+            ensure!(
+                self.site.kubectl(&["logs", member, "-c", E::CONTAINER]).await?.contains(words),
+                "not so far"
+            );
             Ok(())
         })
         .await

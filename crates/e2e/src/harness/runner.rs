@@ -22,6 +22,10 @@ impl Test {
         Self { name, body, alone: false, extra: false, namespace: None }
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// It causes faults, or changes what all clusters share. The lab is healed after it.
     pub fn alone(self) -> Self {
         Self { alone: true, ..self }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::{Secret, Service};
 use kube::ResourceExt;
 
-use super::{Database, Engine, Outlook, eventually};
+use super::{Database, Engine, Layout, Outlook, eventually};
 
 impl<E: Engine> Database<E> {
     pub async fn secret(&self, account: &str, key: &str) -> Result<String> {
@@ -17,8 +17,21 @@ impl<E: Engine> Database<E> {
         Ok(E::login(host, &self.secret(E::ADMINISTRATOR, "password").await?))
     }
 
-    /// As an application would: by what the Secret says.
+    /// For a client that writes through every change: the write Service, or every shard's members.
+    pub async fn application(&self) -> Result<E::Login> {
+        if E::LAYOUT != Layout::Sharded {
+            return self.config_for(&self.service_address(&self.write_service()).await?).await;
+        }
+        let hosts: Vec<String> = self.groups().await?.iter().map(Self::headless_host).collect();
+        Ok(E::login_to_any(&hosts, &self.secret(E::ADMINISTRATOR, "password").await?))
+    }
+
+    /// As an application would: by what the Secret says. A shard's primary is found by its status.
     pub async fn try_connect(&self) -> Result<E> {
+        if E::LAYOUT == Layout::Sharded {
+            let primary = self.first_group().await?.component().await?.primary.context("no primary")?;
+            return self.connect_member(&primary.to_string()).await;
+        }
         E::open(&self.config_for(&self.secret(E::ADMINISTRATOR, "host").await?).await?).await
     }
 

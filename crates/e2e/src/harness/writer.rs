@@ -1,11 +1,13 @@
 //! A client that inserts rows without pause, and remembers which were acknowledged.
 
 use std::{
+    cell::RefCell,
     collections::BTreeSet,
+    ops::Range,
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use tokio::{
     sync::watch,
     task::JoinHandle,
@@ -14,8 +16,6 @@ use tokio::{
 
 use super::{Database, Engine, eventually};
 
-/// For connecting and for each write. After it, the client starts again on a new connection.
-const DEADLINE: Duration = Duration::from_millis(250);
 /// Leaves the two cores something for the database.
 const PACE: Duration = Duration::from_millis(5);
 
@@ -23,24 +23,26 @@ const PACE: Duration = Duration::from_millis(5);
 pub struct Ledger {
     acknowledged: Vec<(u64, Instant)>,
     failures: usize,
+    /// Positions in `acknowledged` of rows that an asynchronous engine was allowed to lose.
+    at_risk: Vec<Range<usize>>,
 }
 
 pub struct Writer {
     ledger: watch::Receiver<Ledger>,
+    at_risk: RefCell<Vec<Range<usize>>>,
     task: JoinHandle<()>,
 }
 
 impl Writer {
     pub async fn start<E: Engine>(db: &Database<E>) -> Result<Self> {
-        let service = async || db.config_for(&db.service_address(&db.write_service()).await?).await;
-        Self::start_at::<E>(eventually("the write Service", service).await?).await
+        Self::start_at::<E>(eventually("the write Service", async || db.application().await).await?).await
     }
 
     /// Writes to any server, whoever runs it.
     pub async fn start_at<E: Engine>(login: E::Login) -> Result<Self> {
         eventually("the ledger", async || E::open(&login).await?.create_ledger().await).await?;
         let (sender, ledger) = watch::channel(Ledger::default());
-        Ok(Self { ledger, task: tokio::spawn(write::<E>(login, sender)) })
+        Ok(Self { ledger, at_risk: RefCell::default(), task: tokio::spawn(write::<E>(login, sender)) })
     }
 
     /// Waits for this many further writes to be acknowledged.
@@ -53,6 +55,29 @@ impl Writer {
         .await
     }
 
+    /// Causes an unplanned fault, which must be healed when `fault` ends. An asynchronous engine may lose
+    /// what is written from just before it until the cluster is whole, and still nothing else.
+    pub async fn through<E: Engine, T>(
+        &self,
+        db: &Database<E>,
+        fault: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        if E::IS_SYNCHRONOUS {
+            return fault.await;
+        }
+        let safe = self.so_far();
+        safe.verify(db).await?;
+        let outcome = fault.await?;
+        self.more(20).await?;
+        db.running().await?;
+        self.at_risk.borrow_mut().push(safe.len()..self.ledger.borrow().len());
+        Ok(outcome)
+    }
+
+    pub fn so_far(&self) -> Ledger {
+        Ledger { at_risk: self.at_risk.borrow().clone(), ..self.ledger.borrow().clone() }
+    }
+
     /// How many attempts to connect or to write have failed or run out of time.
     pub fn failures(&self) -> usize {
         self.ledger.borrow().failures
@@ -61,7 +86,7 @@ impl Writer {
     pub async fn stop(mut self) -> Result<Ledger> {
         self.task.abort();
         ensure!((&mut self.task).await.is_err_and(|error| error.is_cancelled()), "the writer crashed");
-        Ok(self.ledger.borrow().clone())
+        Ok(self.so_far())
     }
 
     /// Waits for writes to work and the cluster to be whole, then checks every row on every member.
@@ -83,10 +108,10 @@ async fn write<E: Engine>(login: E::Login, ledger: watch::Sender<Ledger>) {
     // From a random start, so that one table can take several writers.
     for id in u64::from(rand::random::<u32>() >> 1) << 32.. {
         if connection.is_none() {
-            connection = timeout(DEADLINE, E::open(&login)).await.ok().and_then(Result::ok);
+            connection = timeout(E::DEADLINE, E::open(&login)).await.ok().and_then(Result::ok);
         }
         if let Some(session) = &connection {
-            match timeout(DEADLINE, session.append(id)).await {
+            match timeout(E::DEADLINE, session.append(id)).await {
                 Ok(Ok(())) => ledger.send_modify(|ledger| ledger.acknowledged.push((id, Instant::now()))),
                 _ => connection = None,
             }
@@ -121,8 +146,18 @@ impl Ledger {
 
     pub async fn verify<E: Engine>(&self, db: &Database<E>) -> Result<()> {
         let has_all = async |session: &E| {
-            let found = self.found_in(session).await?;
-            ensure!(found == self.len(), "only {found} of {} acknowledged rows are there", self.len());
+            let present = BTreeSet::from_iter(session.ledger().await?);
+            let is_owed = |position: &usize| !self.at_risk.iter().any(|range| range.contains(position));
+            let is_lost = |position: &usize| !present.contains(&self.acknowledged[*position].0);
+            let lost: Vec<usize> = (0..self.len()).filter(is_owed).filter(is_lost).collect();
+            if let (Some(first), Some(last)) = (lost.first(), lost.last()) {
+                let age = self.acknowledged[*first].1.elapsed();
+                bail!(
+                    "{} of {} acknowledged rows are missing, from number {first} ({age:.1?} ago) to {last}",
+                    lost.len(),
+                    self.len()
+                );
+            }
             Ok(())
         };
         has_all(&db.connect().await?).await?;

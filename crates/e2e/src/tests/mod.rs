@@ -21,7 +21,10 @@ mod switchover;
 use self::blockers::{containers, network, storage};
 use crate::{
     chaos,
-    harness::{Sql, Test},
+    harness::{
+        Sql, Test,
+        redis::{Cluster, Redis, Replicas, Sentinel, Standalone},
+    },
 };
 
 macro_rules! test {
@@ -128,5 +131,12 @@ pub fn all() -> Vec<Test> {
         test!(stale_cache::cannot_delete_a_namesake).alone(),
         test!(platform::picks_the_user).alone(),
     ];
-    suite::of::<Sql>().into_iter().chain(particular).collect()
+    let suites = [
+        suite::of::<Sql>(),
+        suite::mostly_extra::<Redis<Standalone>>(&[]),
+        suite::mostly_extra::<Redis<Replicas>>(&[]),
+        suite::mostly_extra::<Redis<Sentinel>>(&["node_loss"]),
+        suite::mostly_extra::<Redis<Cluster>>(&["node_loss", "all_pods_deleted_and_then_the_cluster"]),
+    ];
+    suites.into_iter().flatten().chain(particular).collect()
 }

@@ -2,27 +2,36 @@
 
 use anyhow::{Result, ensure};
 use ballast_api::operations::OpsPhase;
-use ballast_model::Code;
+use ballast_model::{Code, Epoch};
 use k8s_openapi::api::core::v1::Service;
+use kube::ResourceExt;
 use serde_json::json;
 
 use super::{Way, started};
-use crate::harness::{Database, Engine, Manifest, Request, Setting, Site, eventually};
+use crate::harness::{Database, Engine, Manifest, OtherMajor, Request, Setting, Site, eventually};
 
 async fn starts<E: Engine>(db: &Database<E>) -> Result<Vec<String>> {
     Ok(db.outlooks().await?.into_iter().map(|it| it.started).collect())
 }
 
+async fn epochs<E: Engine>(db: &Database<E>) -> Result<Vec<Epoch>> {
+    let mut epochs = Vec::new();
+    for group in db.groups().await? {
+        epochs.push(group.assignment().await?.epoch());
+    }
+    Ok(epochs)
+}
+
 pub async fn settings<E: Engine>(site: Site, way: Way) -> Result<()> {
-    let (db, writer) = started::<E>(&site, Manifest::of::<E>(3).component("parameters", json!({}))).await?;
+    let (db, writer) = started::<E>(&site, Manifest::lean::<E>(3).component("parameters", json!({}))).await?;
     let set = async |setting: &Setting| {
         let edit = (&*format!("parameters/{}", setting.name), setting.value.into());
         way.change(&db, Request::configure(setting), &[edit]).await?;
         db.has_setting(setting.name, setting.value).await
     };
-    let (before, epoch) = (starts(&db).await?, db.assignment().await?.epoch());
+    let (before, epoch) = (starts(&db).await?, epochs(&db).await?);
     set(&E::RELOADED).await?;
-    let has_failed_over = db.assignment().await?.epoch() != epoch;
+    let has_failed_over = epochs(&db).await? != epoch;
     ensure!(starts(&db).await? == before || has_failed_over, "a reload restarted a server");
     set(&E::READ_AT_START).await?;
 
@@ -42,12 +51,15 @@ pub async fn settings<E: Engine>(site: Site, way: Way) -> Result<()> {
         }
     }
     // The last good settings boot, even while the spec has a bad one.
-    site.kubectl(&["delete", "pods", "-l", &db.selector()]).await?;
-    writer.more(20).await?;
-    for Setting { name, value } in [E::RELOADED, E::READ_AT_START] {
-        db.has_setting(name, value).await?;
-    }
-    db.edit("parameters", json!({})).await?;
+    let reboot = async {
+        db.delete_every_pod().await?;
+        writer.more(20).await?;
+        for Setting { name, value } in [E::RELOADED, E::READ_AT_START] {
+            db.has_setting(name, value).await?;
+        }
+        db.edit("parameters", json!({})).await
+    };
+    writer.through(&db, reboot).await?;
     writer.verify(&db).await?;
     let value = db.connect().await?.setting(E::READ_AT_START.name).await?;
     ensure!(value != E::READ_AT_START.value, "it did not go back to its default");
@@ -57,21 +69,22 @@ pub async fn settings<E: Engine>(site: Site, way: Way) -> Result<()> {
 pub async fn sizes<E: Engine>(site: Site, way: Way) -> Result<()> {
     let limits = |cpu, memory| json!({"limits": {"cpu": cpu, "memory": memory}});
     let (db, writer) =
-        started::<E>(&site, Manifest::of::<E>(2).component("resources", limits("1", "512Mi"))).await?;
+        started::<E>(&site, Manifest::lean::<E>(2).component("resources", limits("1", "512Mi"))).await?;
     let before = db.pod_uids().await?;
     for (cpu, memory, is_in_place) in [("2", "768Mi", true), ("2", "640Mi", false)] {
         let resources = limits(cpu, memory);
         way.change(&db, Request::resize(resources.clone()), &[("resources", resources)]).await?;
         let in_force = "jsonpath={.items[*].status.containerStatuses[0].resources.limits['cpu','memory']}";
-        let found = site.kubectl(&["get", "pods", "-l", &db.selector(), "-o", in_force]).await?;
-        ensure!(found == format!("{cpu} {cpu} {memory} {memory}"), "the pods have {found}");
+        let found = site.kubectl(&["get", "pods", "-l", &db.members_selector(), "-o", in_force]).await?;
+        let wanted = [cpu, memory].map(|amount| vec![amount; before.len()].join(" ")).join(" ");
+        ensure!(found == wanted, "the pods have {found}");
         ensure!((db.pod_uids().await? == before) == is_in_place, "in place should be {is_in_place}");
     }
 
     let size = "volumeClaimTemplates/0/spec/resources/requests/storage";
     way.change(&db, Request::expand("4Gi"), &[(size, "4Gi".into())]).await?;
-    for member in [0, 1] {
-        let size = db.exec(&db.member(member), &["df", "--output=size", "-BG", E::DATA_PATH]).await?;
+    for pod in db.pods().await? {
+        let size = db.exec(&pod.name_any(), &["df", "--output=size", "-BG", E::DATA_PATH]).await?;
         ensure!(size.contains("4G"), "{size}");
     }
     db.submit(Request::expand("3Gi")).await?.ends(OpsPhase::Failed, "cannot shrink").await?;
@@ -80,7 +93,7 @@ pub async fn sizes<E: Engine>(site: Site, way: Way) -> Result<()> {
 
 pub async fn upgrade<E: Engine>(site: Site, way: Way) -> Result<()> {
     let [old, new] = E::MINORS;
-    let (db, writer) = started::<E>(&site, Manifest::of::<E>(3).component("serviceVersion", old)).await?;
+    let (db, writer) = started::<E>(&site, Manifest::lean::<E>(3).component("serviceVersion", old)).await?;
     let all_run = async |version: &str| {
         let outlooks = db.outlooks().await?;
         ensure!(outlooks.iter().all(|it| it.version == version), "{outlooks:?}");
@@ -90,8 +103,16 @@ pub async fn upgrade<E: Engine>(site: Site, way: Way) -> Result<()> {
     way.change(&db, Request::upgrade(new), &[("serviceVersion", new.into())]).await?;
     all_run(new).await?;
 
+    let (refusals, (asked, runs)) = match E::OTHER_MAJOR {
+        OtherMajor::Refused { version, words } => (vec![(version, words), (old, "downgrade")], (new, new)),
+        OtherMajor::Opens { version, runs } => {
+            way.change(&db, Request::upgrade(version), &[("serviceVersion", version.into())]).await?;
+            all_run(runs).await?;
+            (vec![(new, "downgrade")], (version, runs))
+        }
+    };
     let before = db.objects().await?;
-    for (version, words) in [(E::NEXT_MAJOR, "the data belongs to"), (old, "downgrade")] {
+    for (version, words) in refusals {
         if way == Way::Request {
             db.submit(Request::upgrade(version)).await?.ends(OpsPhase::Failed, words).await?;
         } else {
@@ -99,19 +120,19 @@ pub async fn upgrade<E: Engine>(site: Site, way: Way) -> Result<()> {
             db.blocked(Code::InvalidSpec, words).await?;
         }
     }
-    db.edit("serviceVersion", new).await?;
+    db.edit("serviceVersion", asked).await?;
     writer.verify(&db).await?;
     ensure!(db.objects().await? == before, "a refused version changed something");
-    all_run(new).await
+    all_run(runs).await
 }
 
 pub async fn exposure<E: Engine>(site: Site) -> Result<()> {
-    let (db, writer) = started::<E>(&site, Manifest::of::<E>(2)).await?;
+    let (db, writer) = started::<E>(&site, Manifest::lean::<E>(2)).await?;
     db.operate(Request::expose("Enable")).await?;
     let name = format!("{}-public", db.component_name());
     let address = site.kubectl(&["get", "svc", &name, "-o", "jsonpath={..ingress[0].ip}"]).await?;
-    for member in [1, 0] {
-        db.switch_over_to(&db.member(member)).await?;
+    for pod in db.pods().await?.iter().rev() {
+        db.switch_over_to(&pod.name_any()).await?;
         eventually("the primary behind the load balancer", async || {
             let outlook = E::open(&db.config_for(&address).await?).await?.outlook().await?;
             ensure!(outlook.is_primary, "{outlook:?}");
@@ -126,13 +147,27 @@ pub async fn exposure<E: Engine>(site: Site) -> Result<()> {
 
 pub async fn password<E: Engine>(site: Site) -> Result<()> {
     const NEW: &str = "it's \"new\" \\ $1 é@/:";
-    let (db, writer) = started::<E>(&site, Manifest::of::<E>(3)).await?;
+    let manifest = Manifest::lean::<E>(3).annotated("password-overlap-seconds", "5");
+    let (db, writer) = started::<E>(&site, manifest).await?;
     let (old, ledger) = (db.secret(E::ADMINISTRATOR, "password").await?, writer.stop().await?);
     site.patch("secret", &db.secret_name(E::ADMINISTRATOR), &json!({"stringData": {"password": NEW}}))
         .await?;
+    // Where each server has its own accounts, one may know the password before another.
+    db.outlooks().await?;
     ledger.verify(&db).await?;
-    let host = db.service_address(&db.write_service()).await?;
-    ensure!(E::open(&E::login(&host, &old)).await.is_err(), "the old password still works");
+    let is_dropped = async || {
+        for member in db.pods().await?.iter().map(ResourceExt::name_any) {
+            let login = E::login(&db.address_of(&member).await?, &old);
+            ensure!(E::open(&login).await.is_err(), "the old password still works on {member}");
+            db.connect_member(&member).await?;
+        }
+        Ok(())
+    };
+    if E::KEEPS_OLD_PASSWORD {
+        eventually("the overlap to end", is_dropped).await?;
+    } else {
+        is_dropped().await?;
+    }
 
     let writer = crate::harness::Writer::start(&db).await?;
     db.operate(Request::restart()).await?;

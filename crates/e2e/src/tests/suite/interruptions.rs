@@ -9,16 +9,18 @@ use super::{Way, started};
 use crate::harness::{Engine, Manifest, Request, Site};
 
 pub async fn stop_and_start<E: Engine>(site: Site, way: Way) -> Result<()> {
-    let (db, writer) = started::<E>(&site, Manifest::of::<E>(3)).await?;
+    let (db, writer) = started::<E>(&site, Manifest::lean::<E>(3)).await?;
+    let members = db.pods().await?.len();
     way.change(&db, Request::stop(), &[("stop", true.into())]).await?;
-    ensure!(db.pods().await?.is_empty() && db.claims().await?.len() == 3, "the claims alone should be left");
+    let (pods, claims) = (db.pods().await?.len(), db.claims().await?.len());
+    ensure!(pods == 0 && claims == members, "{pods} pods and {claims} claims are left of {members}");
     way.change(&db, Request::start(), &[("stop", false.into())]).await?;
     writer.verify(&db).await
 }
 
 pub async fn all_pods_deleted_and_then_the_cluster<E: Engine>(site: Site) -> Result<()> {
-    let (db, writer) = started::<E>(&site, Manifest::of::<E>(3)).await?;
-    site.kubectl(&["delete", "pods", "-l", &db.selector()]).await?;
+    let (db, writer) = started::<E>(&site, Manifest::lean::<E>(3)).await?;
+    writer.through(&db, db.delete_every_pod()).await?;
     writer.more(20).await?;
     writer.verify(&db).await?;
     db.delete().await?;
@@ -26,25 +28,30 @@ pub async fn all_pods_deleted_and_then_the_cluster<E: Engine>(site: Site) -> Res
 }
 
 pub async fn bad_change_and_revert<E: Engine>(site: Site) -> Result<()> {
-    let (db, writer) = started::<E>(&site, Manifest::of::<E>(3)).await?;
+    let (db, writer) = started::<E>(&site, Manifest::lean::<E>(3)).await?;
     let before = db.pod_uids().await?;
     db.edit("image", "registry.lab/no-such-image:1").await?;
     db.blocked(Code::ImagePullFailed, "no-such-image").await?;
     writer.more(100).await?;
     db.edit("image", Value::Null).await?;
     writer.verify(&db).await?;
-    let untouched = db.pod_uids().await?.intersection(&before).count();
-    ensure!(untouched == 2, "the rollout did not halt at the first member");
+    let replaced = before.difference(&db.pod_uids().await?).count();
+    let has_halted = (1..=db.groups().await?.len()).contains(&replaced);
+    ensure!(has_halted, "the rollout did not halt at a group's first member: {replaced} pods were replaced");
     Ok(())
 }
 
 pub async fn node_loss<E: Engine>(site: Site) -> Result<()> {
-    let (db, writer) = started::<E>(&site, Manifest::of::<E>(3)).await?;
-    let (old, node) = (db.primary().await?, db.primary_node().await?);
-    site.lab.node(node, NodeAction::Off).await?;
-    db.primary_other_than(&old).await?;
-    writer.more(100).await?;
-    db.blocked(Code::NodeUnreachable, &node.to_string()).await?;
-    site.lab.heal().await?;
+    let (db, writer) = started::<E>(&site, Manifest::lean::<E>(3)).await?;
+    let group = db.first_group().await?;
+    let loss = async {
+        let (old, node) = (group.primary().await?, group.primary_node().await?);
+        site.lab.node(node, NodeAction::Off).await?;
+        group.primary_other_than(&old).await?;
+        writer.more(100).await?;
+        db.blocked(Code::NodeUnreachable, &node.to_string()).await?;
+        site.lab.heal().await
+    };
+    writer.through(&db, loss).await?;
     writer.verify(&db).await
 }

@@ -1,0 +1,86 @@
+//! Which of a cluster's groups a [`Database`] is about, and what they are called.
+
+use anyhow::{Context, Result, ensure};
+use ballast_api::Component;
+use kube::ResourceExt;
+
+use super::{Database, Engine, Layout};
+
+const COMPONENT_LABEL: &str = "apps.kubeblocks.io/component-name";
+const SHARDING_LABEL: &str = "apps.kubeblocks.io/sharding-name";
+
+impl<E: Engine> Database<E> {
+    /// The same cluster, narrowed to one Component. `name` is without the cluster's.
+    pub fn group(&self, name: &str) -> Self {
+        let mut narrowed = self.clone();
+        narrowed.group = Some(name.to_owned());
+        narrowed
+    }
+
+    fn spans_shards(&self) -> bool {
+        E::LAYOUT == Layout::Sharded && self.group.is_none()
+    }
+
+    /// Each shard in the order of their names, or else itself.
+    pub async fn groups(&self) -> Result<Vec<Self>> {
+        if !self.spans_shards() {
+            return Ok(vec![self.clone()]);
+        }
+        let shards = self.site.list::<Component>(&self.members_selector()).await?;
+        ensure!(!shards.is_empty(), "no Component has the labels {}", self.members_selector());
+        let narrowed = |shard: &Component| {
+            let name = shard.name_any();
+            let short = name.strip_prefix(&format!("{}-", self.name));
+            Ok(self.group(short.with_context(|| format!("{name} is not named after its cluster"))?))
+        };
+        shards.iter().map(narrowed).collect()
+    }
+
+    pub async fn first_group(&self) -> Result<Self> {
+        self.groups().await?.into_iter().next().context("no group")
+    }
+
+    pub fn component_name(&self) -> String {
+        format!("{}-{}", self.name, self.group.as_deref().unwrap_or(E::COMPONENT))
+    }
+
+    pub fn member(&self, ordinal: u32) -> String {
+        format!("{}-{ordinal}", self.component_name())
+    }
+
+    pub fn write_service(&self) -> String {
+        match E::WRITE_SERVICE {
+            "" => self.component_name(),
+            suffix => format!("{}-{suffix}", self.component_name()),
+        }
+    }
+
+    /// The name that resolves to every member's address.
+    pub fn headless_host(&self) -> String {
+        format!("{}-headless.{}.svc.cluster.local", self.component_name(), self.site.namespace)
+    }
+
+    /// The Secret in which a person changes the password.
+    pub fn secret_name(&self, account: &str) -> String {
+        match E::LAYOUT {
+            Layout::Sharded => format!("{}-{}-{account}", self.name, E::COMPONENT),
+            _ => format!("{}-account-{account}", self.component_name()),
+        }
+    }
+
+    /// Selects everything of the cluster.
+    pub fn selector(&self) -> String {
+        format!("app.kubernetes.io/managed-by=kubeblocks,app.kubernetes.io/instance={}", self.name)
+    }
+
+    /// Selects what belongs to the group that it was narrowed to, or else to those that have the data.
+    pub fn members_selector(&self) -> String {
+        let all = self.selector();
+        match (&self.group, E::LAYOUT) {
+            (Some(name), _) => format!("{all},{COMPONENT_LABEL}={name}"),
+            (None, Layout::Watched) => format!("{all},{COMPONENT_LABEL}={}", E::COMPONENT),
+            (None, Layout::Sharded) => format!("{all},{SHARDING_LABEL}={}", E::COMPONENT),
+            (None, Layout::Lone | Layout::Group) => all,
+        }
+    }
+}
