@@ -105,6 +105,7 @@ codes! {
     RunningAlone: Notice, "Commits are on one volume only until a replica is back. Set durability to Required to make them wait instead.";
     ReplicaLagging: Notice, "It is out of the read Service until it catches up. Look for long queries or a slow disk on it.";
     ClaimsLeftOver: Notice, "Delete the claims if their data is not needed, or put the component back.";
+    Fragile: Notice, "Add members, so that the loss of one leaves a majority.";
     FieldIgnored: Notice, "Remove the field to silence this.";
 }
 

@@ -36,6 +36,7 @@ impl Fixture {
 
     fn nothing(&self) -> Observed<'_> {
         Observed {
+            linked: Vec::new(),
             component: &self.component,
             catalogue: &self.catalogue,
             platform: &self.platform,

@@ -45,7 +45,8 @@ pub fn account_data(
     account: &AccountSpec,
     password: &Password,
 ) -> Data {
-    let write_service = spec.services.iter().find(|service| service.role == Some(Role::Primary));
+    let write_service =
+        spec.services.iter().take(definition.services.len()).find(|it| it.role != Some(Role::Secondary));
     let host =
         format!("{}.{namespace}.svc", write_service.map_or(&spec.naming.headless_service, |it| &it.name));
     let port = definition.ports.first().map(|port| port.number.to_string()).unwrap_or_default();

@@ -26,7 +26,11 @@ impl Renderer<'_> {
             None => service.member.as_ref().map(|member| by_name(Some(member))),
         };
         let mut spec = service.spec.clone();
-        spec.selector.get_or_insert_default().extend(self.selector().into_iter().chain(narrowed));
+        let selector = spec.selector.get_or_insert_default();
+        // A Service over a sharding belongs to its first shard, and leads to them all.
+        if !selector.contains_key(labels::SHARDING) {
+            selector.extend(self.selector().into_iter().chain(narrowed));
+        }
         spec.ports = spec.ports.filter(|ports| !ports.is_empty()).or_else(|| Some(self.ports()));
         spec.publish_not_ready_addresses = spec
             .publish_not_ready_addresses

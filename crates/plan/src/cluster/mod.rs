@@ -90,10 +90,10 @@ pub fn plan(lowered: &Lowered, observed: &Observed, mint: &mut dyn Mint) -> Plan
     }
     plan.blockers.extend(lowered.findings.iter().cloned());
     let mut blueprint = lowered.blueprint.clone().unwrap_or_else(|| {
-        let last_valid = |it: &Component| {
-            (it.name_any(), ComponentSpec { requests: lowered.requests.clone(), ..it.spec.clone() })
-        };
-        Blueprint { components: observed.own_components().map(last_valid).collect() }
+        let components = observed.own_components().map(|it| (it.name_any(), it.spec.clone())).collect();
+        let mut last_valid = Blueprint { components };
+        last_valid.ask(&lowered.requests);
+        last_valid
     });
     let retired = sharding::converge(&mut blueprint, observed, &mut plan);
     for (name, spec) in &mut blueprint.components {

@@ -90,7 +90,8 @@ pub fn crowded_primary(group: &Group) -> Option<MemberName> {
         shard.status.as_ref()?.slots.as_ref().filter(|slots| !slots.is_empty() && !is_moving)?;
         *primaries.entry(nodes(shard, Role::Primary).next()?).or_default() += 1;
     }
-    let (total, on) = (primaries.values().sum::<usize>(), |node: &str| primaries.get(node).copied().unwrap_or(0));
+    let (total, on) =
+        (primaries.values().sum::<usize>(), |node: &str| primaries.get(node).copied().unwrap_or(0));
     let should_move = |shard: &&Component| {
         let crowd = nodes(shard, Role::Primary).map(on).sum::<usize>();
         // Any replica may be picked, so all must be better placed. A person's choice stands.

@@ -62,6 +62,7 @@ fn view(record: &Record, states: &[(&str, State)]) -> View {
         )
     });
     View {
+        family: Default::default(),
         group: "group".into(),
         now: Timestamp::from_second(100).unwrap(),
         listening_for: Duration::from_secs(100),

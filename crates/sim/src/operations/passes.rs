@@ -192,6 +192,7 @@ impl World {
             Some((pod.uid()?, Agent { address: address(index), heard: view.heard.get(name)?.clone() }))
         });
         let observed = group::Observed {
+            linked: Vec::new(),
             component: &component,
             catalogue: &store.catalogue,
             platform: &store.platform,

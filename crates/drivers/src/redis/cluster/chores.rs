@@ -78,7 +78,7 @@ impl<'a> Sight<'a> {
     }
 
     /// What this shard has been given, and no living member owns.
-    pub fn to_claim(&self) -> Slots {
+    pub fn claimable(&self) -> Slots {
         let own = &self.charter.circle.own.component;
         let given = self.charter.circle.moves.iter().filter(|it| it.from.is_none() && it.to == *own);
         let owners = self.nodes.all().filter(|node| !node.is_failing || self.roster_of(&node.id).is_some());
@@ -86,7 +86,7 @@ impl<'a> Sight<'a> {
     }
 
     /// Half-moved slots go first, and to where their keys have begun to go, whatever the plan is now.
-    pub fn to_send(&self) -> Option<(&'a Roster, Slots)> {
+    pub fn outbound(&self) -> Option<(&'a Roster, Slots)> {
         let (circle, me) = (self.charter.circle, &self.nodes.me);
         let planned = || circle.moves.iter().filter(|it| it.from.as_ref() == Some(&circle.own.component));
         let shard = |name: &str| circle.linked.iter().find(|roster| roster.component == name);
@@ -108,10 +108,10 @@ impl<'a> Sight<'a> {
         if self.is_leader() {
             let can_take = |taker| self.leader(taker).is_some_and(|it| !it.is_failing);
             let send = self
-                .to_send()
+                .outbound()
                 .filter(|(taker, _)| can_take(taker))
                 .map(|(taker, _)| Chore::Send(taker.component.clone()));
-            return (!self.to_claim().is_empty()).then_some(Chore::Claim).or(send);
+            return (!self.claimable().is_empty()).then_some(Chore::Claim).or(send);
         }
         // Orders can be late, so the heir acts only against the primary that they are about.
         let former = self

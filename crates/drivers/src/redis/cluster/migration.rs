@@ -59,7 +59,7 @@ fn primary_of<'a>(roster: &'a Roster, sight: &Sight) -> Option<(&'a Contact, Add
 
 impl Redis {
     pub(super) async fn send_slots(&self, client: &Client, sight: &Sight<'_>) -> Result<()> {
-        let Some((shard, slots)) = sight.to_send() else { return Ok(()) };
+        let Some((shard, slots)) = sight.outbound() else { return Ok(()) };
         let Some((contact, address)) = primary_of(shard, sight) else { return Ok(()) };
         let (me, id) = (&sight.nodes.me, node_id(&contact.incarnation));
         let first: Vec<u16> = slots.iter().take(SLOTS_A_BATCH).collect();

@@ -135,7 +135,7 @@ impl Redis {
                     "it holds keys of its shard's first slots, which are still moving".into(),
                 )),
             },
-            Chore::Claim => claim(&sight.to_claim(), client, sight.nodes).await,
+            Chore::Claim => claim(&sight.claimable(), client, sight.nodes).await,
             Chore::Send(_) => self.send_slots(client, sight).await,
         }
     }
