@@ -1,9 +1,9 @@
 //! Where the members of this group and of the linked ones are.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::net::IpAddr;
 
 use ballast_api::Component;
-use ballast_model::{Assignment, Cause, Circle, Contact, Endpoint, MemberName, Office, Role, Roster};
+use ballast_model::{Assignment, Circle, Contact, Endpoint, MemberName, Office, Roster};
 use ballast_render::secret;
 use kube::ResourceExt;
 
@@ -64,7 +64,7 @@ pub fn endpoint(group: &Group, seat: &Seat) -> Option<Endpoint> {
     }
 }
 
-fn shards<'a>(group: &'a Group) -> impl Iterator<Item = &'a Component> {
+pub fn shards<'a>(group: &'a Group) -> impl Iterator<Item = &'a Component> {
     let all = [group.observed.component].into_iter().chain(group.observed.linked.iter().map(AsRef::as_ref));
     all.filter(|component| component.spec.shard.is_some())
 }
@@ -79,37 +79,4 @@ pub fn neighbour_elects(group: &Group) -> bool {
             .is_some_and(|it| group.view.since(it.since) < group.view.suspect_after());
         record.assignment.office == Office::Yielding && is_recent
     })
-}
-
-/// The primary, if it should hand over because its node holds half of the shards' primaries. They are
-/// the voters, so the loss of that node would stop every shard. One shard moves at a time.
-pub fn crowded_primary(group: &Group) -> Option<MemberName> {
-    let mut primaries = BTreeMap::<&str, usize>::new();
-    for shard in shards(group) {
-        let is_moving = shard.spec.shard.as_ref()?.record.as_ref().is_some_and(|it| !it.moves.is_empty());
-        shard.status.as_ref()?.slots.as_ref().filter(|slots| !slots.is_empty() && !is_moving)?;
-        *primaries.entry(nodes(shard, Role::Primary).next()?).or_default() += 1;
-    }
-    let (total, on) =
-        (primaries.values().sum::<usize>(), |node: &str| primaries.get(node).copied().unwrap_or(0));
-    let should_move = |shard: &&Component| {
-        let crowd = nodes(shard, Role::Primary).map(on).sum::<usize>();
-        // Any replica may be picked, so all must be better placed. A person's choice stands.
-        let is_better = nodes(shard, Role::Secondary).map(on).max().is_some_and(|there| there + 1 < crowd);
-        let was_chosen = shard
-            .record()
-            .and_then(|it| it.successions.last())
-            .is_some_and(|it| it.cause == Cause::Requested);
-        crowd * 2 >= total && is_better && !was_chosen
-    };
-    let next = shards(group).filter(should_move).min_by_key(|shard| shard.name_any())?;
-    let status = next.status.as_ref().filter(|_| next.name_any() == group.observed.component.name_any())?;
-    status.primary.clone().filter(|primary| Some(primary) == group.serving_primary())
-}
-
-fn nodes(shard: &Component, role: Role) -> impl Iterator<Item = &str> {
-    let status = shard.status.iter().filter(|status| status.primary.is_some());
-    let members =
-        status.flat_map(|status| &status.members).filter(move |it| it.ready && it.role == Some(role));
-    members.filter_map(|member| member.node.as_deref())
 }

@@ -4,6 +4,7 @@
 //! spec, a stop or a delete works from every broken state.
 
 mod circle;
+mod crowding;
 mod diagnosis;
 mod observed;
 mod orders;
@@ -86,8 +87,8 @@ impl<'a> Group<'a> {
         if let Some(primary) = primary {
             self.view.departing.entry(primary).or_insert(Cause::PodOutdated);
         }
-        if let Some(primary) = circle::crowded_primary(self) {
-            self.view.departing.entry(primary).or_insert(Cause::NodeCrowded);
+        for member in crowding::unsuited(self) {
+            self.view.departing.entry(member).or_insert(Cause::NodeCrowded);
         }
         self.view.family.neighbour_elects = circle::neighbour_elects(self);
         let wish = &mut self.view.settings;

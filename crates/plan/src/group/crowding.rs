@@ -1,0 +1,99 @@
+//! Keeps half of a sharding's primaries from being on one node. They are the voters, so the loss of
+//! that node would stop every shard.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use ballast_api::Component;
+use ballast_model::{Cause, MemberName, Role};
+use kube::ResourceExt;
+
+use super::{Group, circle};
+
+/// The nodes of one shard.
+struct Placement<'a> {
+    shard: String,
+    primary: &'a str,
+    /// Where its primary could go.
+    replicas: Vec<&'a str>,
+}
+
+/// The members that should not be primary, if it is this shard's turn to move.
+pub fn unsuited(group: &Group) -> Vec<MemberName> {
+    let placements: Option<Vec<Placement>> = circle::shards(group).map(placement).collect();
+    let mut placements = placements.unwrap_or_default();
+    placements.sort_by(|a, b| a.shard.cmp(&b.shard));
+    let own = group.observed.component;
+    let is_current = own.status.as_ref().is_some_and(|it| it.primary.as_ref() == group.serving_primary());
+    match next_move(&placements) {
+        Some((shard, node)) if shard == own.name_any() && is_current => {
+            let elsewhere = group.seats.iter().filter(|seat| seat.node.is_none_or(|(name, _)| name != node));
+            elsewhere.map(|seat| seat.name.clone()).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Nothing, while the shard is changing.
+fn placement(shard: &Component) -> Option<Placement<'_>> {
+    let is_moving = shard.spec.shard.as_ref()?.record.as_ref().is_some_and(|it| !it.moves.is_empty());
+    let owns_slots = shard.status.as_ref()?.slots.as_ref().is_some_and(|slots| !slots.is_empty());
+    let status = shard.status.as_ref().filter(|it| it.primary.is_some() && owns_slots && !is_moving)?;
+    let nodes = |role| {
+        let members = status.members.iter().filter(move |it| it.ready && it.role == Some(role));
+        members.filter_map(|member| member.node.as_deref())
+    };
+    // A person's choice stands.
+    let was_chosen = shard.record()?.successions.last().is_some_and(|it| it.cause == Cause::Requested);
+    Some(Placement {
+        shard: shard.name_any(),
+        primary: nodes(Role::Primary).next()?,
+        replicas: nodes(Role::Secondary).filter(|_| !was_chosen).collect(),
+    })
+}
+
+/// The shortest chain of handovers that relieves a crowded node. Its last link goes first, and makes room.
+fn next_move<'a>(shards: &'a [Placement]) -> Option<(&'a str, &'a str)> {
+    let mut primaries = BTreeMap::<&str, usize>::new();
+    shards.iter().for_each(|shard| *primaries.entry(shard.primary).or_default() += 1);
+    let (crowded, crowd) = primaries.iter().find(|(_, count)| **count * 2 >= shards.len())?;
+    let (mut seen, mut queue) = (BTreeSet::from([*crowded]), VecDeque::from([*crowded]));
+    while let Some(from) = queue.pop_front() {
+        for shard in shards.iter().filter(|shard| shard.primary == from) {
+            for to in shard.replicas.iter().filter(|to| seen.insert(to)) {
+                if primaries.get(to).unwrap_or(&0) + 1 < *crowd {
+                    return Some((&shard.shard, to));
+                }
+                queue.push_back(to);
+            }
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn moves(nodes: &[(&'static str, &'static str)]) -> Vec<String> {
+        let placed = |(shard, (primary, replica)): (usize, &(_, _))| Placement {
+            shard: shard.to_string(),
+            primary: *primary,
+            replicas: vec![*replica],
+        };
+        let mut shards: Vec<Placement> = nodes.iter().enumerate().map(placed).collect();
+        let next = || {
+            let name = next_move(&shards)?.0.to_owned();
+            let shard = shards.iter_mut().find(|it| it.shard == name)?;
+            std::mem::swap(&mut shard.primary, &mut shard.replicas[0]);
+            Some(name)
+        };
+        std::iter::from_fn(next).take(9).collect()
+    }
+
+    #[test]
+    fn another_shard_makes_room_first_and_nothing_moves_in_vain() {
+        assert_eq!(moves(&[("a", "c"), ("b", "a"), ("b", "a")]), ["0", "1"]);
+        assert!(moves(&[("a", "b"), ("b", "a"), ("b", "a")]).is_empty());
+        assert!(moves(&[("a", "b"), ("b", "c"), ("c", "a")]).is_empty());
+    }
+}
