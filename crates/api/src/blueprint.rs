@@ -1,8 +1,8 @@
 //! One description of a cluster, whichever dialect it was written in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use ballast_model::{Blocker, Catalogue, Decider, Requests, Takeover, Version};
+use ballast_model::{Blocker, Catalogue, Code, Decider, Requests, Takeover, Version};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,17 @@ pub struct Blueprint {
 }
 
 impl Blueprint {
+    /// Of its components and shardings, as the manifest has them.
+    pub fn entry_names(&self) -> BTreeSet<&str> {
+        self.components.values().map(ComponentSpec::entry_name).collect()
+    }
+
+    /// By their names, the leaving ones included.
+    pub fn shards(&self, sharding: &str) -> impl Iterator<Item = (&str, &ComponentSpec)> {
+        let all = self.components.iter().map(|(name, spec)| (name.as_str(), spec));
+        all.filter(move |(_, spec)| spec.shard.as_ref().is_some_and(|shard| shard.sharding == sharding))
+    }
+
     /// The name of the Component that a pod of this name would belong to.
     pub fn component_of(&self, pod: &str) -> Option<&str> {
         let is_stem = |name: &&String| pod.strip_prefix(*name).is_some_and(|rest| rest.starts_with('-'));
@@ -45,6 +56,10 @@ impl ComponentSpec {
     /// What the cluster's manifest calls it: a shard goes by its sharding.
     pub fn entry_name(&self) -> &str {
         self.shard.as_ref().map_or(&self.short_name, |shard| &shard.sharding)
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.shard.as_ref().is_some_and(|shard| shard.leaving)
     }
 
     pub fn has_roles(&self, catalogue: &Catalogue) -> bool {
@@ -95,4 +110,15 @@ pub struct Lowered {
     pub requests: Requests,
     /// Every field that is refused or ignored.
     pub findings: Vec<Blocker>,
+}
+
+impl Lowered {
+    pub fn refusals(&self) -> impl Iterator<Item = &Blocker> {
+        self.findings.iter().filter(|finding| finding.code == Code::InvalidSpec)
+    }
+
+    /// What an edit has made wrong that was not wrong before.
+    pub fn refusals_beyond(&self, before: &Self) -> impl Iterator<Item = &Blocker> {
+        self.refusals().filter(|refusal| !before.findings.contains(refusal))
+    }
 }

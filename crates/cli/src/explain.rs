@@ -36,7 +36,7 @@ pub fn tree(cluster: &Cluster, components: &[Component], now: Timestamp) -> Stri
     let mut take = |depth: usize, is_its: &dyn Fn(&Blocker) -> bool| -> Vec<String> {
         unplaced.extract_if(.., |it| is_its(it)).map(|it| blocker(&it, depth, now)).collect()
     };
-    let mut below = Vec::new();
+    let (mut below, catalogue) = (Vec::new(), ballast_engines::catalogue());
     for component in components {
         let status = component.status.clone().unwrap_or_default();
         let mut members = Vec::new();
@@ -45,10 +45,15 @@ pub fn tree(cluster: &Cluster, components: &[Component], now: Timestamp) -> Stri
                 format!("Pod/{}", it.name),
                 format!("PersistentVolumeClaim/{}-{}", component.spec.data_claim.name, it.name),
             ];
-            members.push(member(it));
+            members.push(member(it, component.spec.has_roles(&catalogue)));
             members.extend(take(3, &|blocker| objects.contains(&blocker.object)));
         }
-        below.push(format!("  Component/{}: {:?}", component.name_any(), status.summary.phase));
+        let facts = [
+            Some(format!("{:?}", status.summary.phase)),
+            status.slots.as_ref().map(|slots| format!("{} slots", slots.len())),
+            component.spec.is_leaving().then(|| "leaving".to_owned()),
+        ];
+        below.push(format!("  Component/{}: {}", component.name_any(), listed(facts)));
         below.extend(take(2, &|blocker| status.summary.blockers.iter().any(|it| it.is_same_cause(blocker))));
         below.extend(members);
     }
@@ -60,15 +65,26 @@ pub fn tree(cluster: &Cluster, components: &[Component], now: Timestamp) -> Stri
     lines.join("\n") + "\n"
 }
 
-fn member(member: &MemberStatus) -> String {
+fn listed(facts: impl IntoIterator<Item = Option<String>>) -> String {
+    facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn member(member: &MemberStatus, has_roles: bool) -> String {
+    let instead = if has_roles {
+        "no role"
+    } else if member.ready {
+        "ready"
+    } else {
+        "not ready"
+    };
     let facts = [
-        Some(member.role.map_or("no role".to_owned(), |role| format!("{role:?}").to_lowercase())),
+        Some(member.role.map_or(instead.to_owned(), |role| format!("{role:?}").to_lowercase())),
         member.pod_uid.is_none().then(|| "no pod".to_owned()),
         member.witness.then(|| "witness".to_owned()),
         member.running_version.as_ref().map(|version| format!("version {version}")),
         member.node.as_ref().map(|node| format!("on {node}")),
     ];
-    format!("    Pod/{}: {}", member.name, facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    format!("    Pod/{}: {}", member.name, listed(facts))
 }
 
 pub fn blocker(blocker: &Blocker, depth: usize, now: Timestamp) -> String {

@@ -105,8 +105,12 @@ impl Session {
         found.with_context(|| format!("there is no cluster {name:?} in the namespace {:?}", self.namespace))
     }
 
+    /// Shards come in the order of their ordinals.
     pub async fn components(&self, cluster: &Cluster) -> Result<Vec<Component>> {
-        self.list(false, &format!("{}={}", labels::OWNER, cluster.uid().unwrap_or_default())).await
+        let selector = format!("{}={}", labels::OWNER, cluster.uid().unwrap_or_default());
+        let mut all: Vec<Component> = self.list(false, &selector).await?;
+        all.sort_by_key(|it| (it.spec.entry_name().to_owned(), it.spec.shard.as_ref().map(|it| it.ordinal)));
+        Ok(all)
     }
 
     /// Says so if no operator is at work. A user who may not read its lease is told nothing.

@@ -135,6 +135,55 @@ fn nothing_that_would_be_refused_or_dropped_passes_for_honoured() {
 }
 
 #[test]
+fn a_sharding_and_its_requests_are_judged() {
+    let sharded = include_str!("../../../examples/redis-cluster.yaml");
+    let with_request = |payload: &str| {
+        let head = "apiVersion: operations.kubeblocks.io/v1alpha1\nkind: OpsRequest\nmetadata: {name: a}";
+        check(format!("{sharded}---\n{head}\nspec: {{clusterName: rc, {payload}}}\n"))
+    };
+    let reshard = |count| {
+        format!("type: HorizontalScaling, horizontalScaling: [{{componentName: shard, shards: {count}}}]")
+    };
+    let (passed, output) = with_request(&reshard(5));
+    assert!(passed && output.contains("honoured spec.shardings[0].template.replicas"), "{output}");
+    assert!(with_request(&reshard(2)).1.contains("shards: it must be from 3 to 64"));
+    let (passed, output) =
+        check(sharded.replace("shardings", "shardingSpecs").replace("replicas:", "replica:"));
+    assert!(!passed && output.contains("template.replica: there is no such field"), "{output}");
+}
+
+#[test]
+fn create_takes_kbclis_flags_for_each_engine() {
+    let create = |flags: &str| {
+        let line = format!("cluster create --dry-run -o json {flags}");
+        ballast(&Vec::from_iter(line.split(' ')), "")
+    };
+    for (flags, path, expected) in [
+        ("mysql db --topology=semisync --replicas=2", "/componentSpecs/0/replicas", json!(2)),
+        ("redis db", "/componentSpecs/1/replicas", json!(3)),
+        ("redis db --sentinel.replicas=5", "/componentSpecs/1/replicas", json!(5)),
+        ("redis db --sentinel.replicas=0", "/componentSpecs/1", Value::Null),
+        ("redis db --mode=standalone", "/componentSpecs/1", Value::Null),
+        ("redis db --node-port-enabled", "/componentSpecs/1/services/0/name", json!("sentinel-advertised")),
+        ("redis db --mode=cluster --redis-cluster.shard-count=4", "/shardings/0/shards", json!(4)),
+    ] {
+        let (passed, manifest) = create(flags);
+        assert!(passed && check(&manifest).0, "{flags}: {manifest}");
+        let manifest: Value = serde_json::from_str(&manifest).unwrap();
+        assert_eq!(manifest["spec"].pointer(path).unwrap_or(&Value::Null), &expected, "{flags}");
+    }
+    for (flags, expected) in [
+        ("mysql db --topology=mgr", "does not support Group Replication"),
+        ("mysql db --node-port-enabled", "has no Services to announce"),
+        ("redis db --redis-cluster.shard-count=4", "the topology replication of redis has no shards"),
+        ("redis db --mode=cluster --sentinel.replicas=3", "has no Sentinels"),
+    ] {
+        let (passed, output) = create(flags);
+        assert!(!passed && output.contains(expected), "{flags}: {output}");
+    }
+}
+
+#[test]
 fn what_create_would_send_passes() {
     let create = [
         "cluster",

@@ -904,8 +904,11 @@ spec:
                           type: integer
                       type: object
                     shards:
+                      description: "For a sharding: how many shards it is to have in all."
+                      format: uint32
+                      minimum: 0.0
                       nullable: true
-                      x-kubernetes-preserve-unknown-fields: true
+                      type: integer
                   required:
                   - componentName
                   type: object
@@ -1079,7 +1082,7 @@ spec:
                         componentName:
                           type: string
                         serviceVersion:
-                          description: It defaults to the highest that can open the data.
+                          description: It defaults to the highest of the same major version that can open the data.
                           nullable: true
                           type: string
                       required:
@@ -1258,7 +1261,7 @@ spec:
               phase:
                 type: string
               progress:
-                description: "Such as 1/3: pods, claims or Services."
+                description: "Such as 1/3: pods, claims, Services or slots."
                 type: string
               reason:
                 description: The message, on one line.

@@ -79,7 +79,8 @@ fn differences(path: &[String], before: &Value, after: &Value) -> Vec<Edit> {
 
 /// Several requests may add to these, so each entry is an edit of its own even when it is the first.
 fn is_collection(path: &[String]) -> bool {
-    matches!(path, [field] if field == "services") || matches!(path, [_, _, field] if field == "parameters")
+    matches!(path, [field] if field == "services")
+        || matches!(path, [_, _, .., field] if field == "parameters")
 }
 
 /// `None` for a list whose items have no names.

@@ -1,62 +1,50 @@
 //! The edit of a `Cluster` that a request stands for.
 
-use ballast_model::{Blocker, Catalogue};
-use k8s_openapi::api::core::v1;
-use kube::ResourceExt;
+use std::collections::BTreeMap;
 
-use super::{OpsRequestSpec, OpsType, payload::*, scaling};
+use ballast_model::{Blocker, Catalogue, Code, Release};
+use k8s_openapi::api::core::v1;
+
+use super::{OpsRequestSpec, OpsType, Subject, payload::*, scaling};
 use crate::{
-    Blueprint, ComponentSpec, Quantity,
+    Blueprint, Existing, Lowered, Quantity,
     kubeblocks::{
-        Cluster, ClusterComponent, ClusterService, Findings, Names, ResourceRequirements, choices, modernize,
+        Cluster, ClusterComponent, ClusterService, Findings, ResourceRequirements, choices, lower, modernize,
         text,
     },
 };
 
-/// One entry of a request's payload, and the component that it is about.
-pub struct Subject<'a> {
-    pub index: usize,
-    pub path: String,
-    /// The Component's name.
-    pub name: String,
-    pub spec: &'a ComponentSpec,
+/// A cluster before a request.
+pub struct Standing<'a> {
+    pub cluster: &'a Cluster,
+    pub lowered: &'a Lowered,
+    /// What runs, even if the spec is refused.
+    pub blueprint: &'a Blueprint,
+    pub catalogue: &'a Catalogue,
+    pub existing: &'a BTreeMap<String, Existing>,
 }
 
-impl<'a> Subject<'a> {
-    pub fn all(request: &OpsRequestSpec, blueprint: &'a Blueprint) -> Result<Vec<Self>, Blocker> {
-        let (path, mut names) = request.payload();
-        let known = || blueprint.components.values().map(|it| it.short_name.as_str());
-        if names.is_empty() {
-            names = known().map(Some).collect();
-        }
-        let subject = |(index, short): (usize, Option<&str>)| {
-            let is_meant =
-                |spec: &ComponentSpec| short.map_or(known().count() == 1, |it| it == spec.short_name);
-            let path = format!("{path}[{index}]");
-            let Some((name, spec)) = blueprint.components.iter().find(|(_, spec)| is_meant(spec)) else {
-                let why = format!(
-                    "the cluster has no component {:?}; choose from: {}",
-                    short.unwrap_or_default(),
-                    choices(known())
-                );
-                return Err(Blocker::new(
-                    ballast_model::Code::InvalidSpec,
-                    format!("{path}.componentName"),
-                    why,
-                ));
-            };
-            Ok(Self { index, path, name: name.clone(), spec })
-        };
-        names.into_iter().enumerate().map(subject).collect()
-    }
+pub struct Meaning<'a> {
+    pub subjects: Vec<Subject<'a>>,
+    /// The cluster as the request wants it.
+    pub edited: Cluster,
+    pub lowered: Lowered,
+}
 
-    pub fn entry<'e, T>(&self, list: &'e Option<Vec<T>>) -> Option<&'e T> {
-        each(list).get(self.index)
+impl<'a> Standing<'a> {
+    /// Fails with what is wrong with the request, and with what it would make wrong with the cluster.
+    pub fn meaning(&self, request: &OpsRequestSpec) -> Result<Meaning<'a>, Vec<Blocker>> {
+        let subjects = Subject::all(request, self.blueprint).map_err(|refusal| vec![refusal])?;
+        let edited = edited(request, self.cluster, &subjects, self.catalogue)?;
+        let lowered = lower(&edited, self.catalogue, self.existing);
+        let of_request =
+            |it| Blocker::new(Code::InvalidSpec, request.payload().0, format!("in the cluster, {it}"));
+        let refusals: Vec<Blocker> = lowered.refusals_beyond(self.lowered).map(of_request).collect();
+        if refusals.is_empty() { Ok(Meaning { subjects, edited, lowered }) } else { Err(refusals) }
     }
 }
 
-/// The cluster as the request wants it, or why that cannot be.
-pub fn edited(
+fn edited(
     request: &OpsRequestSpec,
     cluster: &Cluster,
     subjects: &[Subject],
@@ -65,16 +53,21 @@ pub fn edited(
     let (mut edited, mut findings) = (cluster.clone(), Findings::default());
     let modern = modernize(cluster, &mut Findings::default());
     for subject in subjects {
+        let name = subject.spec.entry_name();
         if let Some(expose) = subject.entry(&request.expose) {
-            expose_services(expose, subject, &mut edited);
+            expose_services(expose, subject, catalogue, &mut edited);
         }
-        let mut pairs =
-            edited.spec.component_specs.iter_mut().flatten().zip(each(&modern.spec.component_specs));
-        let is_it =
-            |name: &str| Names { cluster: &cluster.name_any(), component: name }.full() == subject.name;
-        match pairs.find(|(it, _)| text(&it.name).is_some_and(is_it)) {
+        if let Some(entry) = subject.entry(&request.horizontal_scaling) {
+            scaling::reshard(entry, subject, edited.spec.sharding_mut(name), &mut findings);
+        }
+        match edited
+            .spec
+            .templates_mut()
+            .zip(modern.spec.entries())
+            .find(|(_, entry)| entry.name == Some(name))
+        {
             Some((written, modern)) => {
-                edit_component(request, subject, written, modern, catalogue, &mut findings)
+                edit_component(request, subject, written, modern.template, catalogue, &mut findings)
             }
             None => findings
                 .refuse(format!("{}.componentName", subject.path), "it is no longer in the cluster's spec"),
@@ -98,9 +91,14 @@ fn edit_component(
             findings.refuse(&subject.path, "it has 0 replicas; scale it out instead")
         }
         OpsType::Start => written.stop = written.stop.filter(|stop| !stop),
+        OpsType::Switchover if !subject.spec.has_roles(catalogue) => {
+            let why = format!("the members of {} have no roles, so there is none to hand over", subject.name);
+            findings.refuse(&subject.path, why)
+        }
         _ => {}
     }
-    if let Some(entry) = subject.entry(&request.horizontal_scaling) {
+    let changes_replicas = |entry: &&HorizontalScaling| entry.scale_in.is_some() || entry.scale_out.is_some();
+    if let Some(entry) = subject.entry(&request.horizontal_scaling).filter(changes_replicas) {
         written.replicas = modern.replicas;
         scaling::scale(entry, subject, written, findings);
     }
@@ -197,22 +195,26 @@ fn upgrade(
     }
     let releases =
         catalogue.definition(&subject.spec.definition).map(|it| it.releases.as_slice()).unwrap_or_default();
-    let format = releases.iter().find(|it| it.version == subject.spec.version).map(|it| &it.data_format);
-    let highest = releases.iter().filter(|it| Some(&it.data_format) == format).map(|it| &it.version).max();
+    let running = releases.iter().find(|it| it.version == subject.spec.version);
+    let is_minor = |it: &&Release| {
+        running.is_some_and(|own| own.series == it.series && own.data_format == it.data_format)
+    };
+    let highest = releases.iter().filter(is_minor).map(|it| &it.version).max();
     written.service_version =
         text(&entry.service_version).map(str::to_owned).or(highest.map(ToString::to_string));
     written.component_def =
         text(&entry.component_definition_name).map(str::to_owned).or(written.component_def.take());
 }
 
-fn expose_services(entry: &Expose, subject: &Subject, cluster: &mut Cluster) {
+fn expose_services(entry: &Expose, subject: &Subject, catalogue: &Catalogue, cluster: &mut Cluster) {
     let services = cluster.spec.services.get_or_insert_default();
     for exposed in &entry.services {
         let name = entry.service_name(exposed);
         services.retain(|service| service.name != name);
         let ExposedService { service_type, role_selector, pod_selector, ports, annotations, .. } =
             exposed.clone();
-        let default_role = pod_selector.is_none().then(|| subject.spec.naming.primary_role.clone());
+        let default_role = (pod_selector.is_none() && subject.spec.has_roles(catalogue))
+            .then(|| subject.spec.naming.primary_role.clone());
         let spec = v1::ServiceSpec {
             type_: service_type,
             selector: pod_selector,
@@ -228,7 +230,7 @@ fn expose_services(entry: &Expose, subject: &Subject, cluster: &mut Cluster) {
             name,
             spec: Some(spec),
             annotations,
-            component_selector: Some(subject.spec.short_name.clone()),
+            component_selector: Some(subject.spec.entry_name().to_owned()),
             role_selector: text(&role_selector).map(str::to_owned).or(default_role),
             ..ClusterService::default()
         }));

@@ -6,13 +6,17 @@ mod payload;
 mod scaling;
 mod spec;
 mod status;
+mod subject;
 mod translate;
 mod validation;
 
 pub use edit::{Edit, apply, diff, tidy};
-pub use meaning::{Subject, edited};
+pub use meaning::{Meaning, Standing};
 pub use payload::*;
 pub use spec::{DEPENDS_ON, OpsRequest, OpsRequestSpec, OpsType};
-pub use status::{ComponentProgress, Goal, OpsPhase, OpsStatus, ProgressDetail, Script, StepStatus};
+pub use status::{
+    ComponentProgress, Goal, OpsPhase, OpsStatus, ProgressDetail, Resharding, Script, StepStatus,
+};
+pub use subject::Subject;
 pub use translate::from_old_group;
 pub use validation::validate;

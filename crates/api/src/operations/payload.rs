@@ -26,8 +26,8 @@ payloads! {
         pub component_name: String,
         pub scale_out: Option<ScaleOut>,
         pub scale_in: Option<ScaleIn>,
-        #[serde(default)]
-        pub shards: Opaque,
+        /// For a sharding: how many shards it is to have in all.
+        pub shards: Option<u32>,
     }
 
     pub struct ScaleOut {
@@ -87,7 +87,7 @@ payloads! {
 
     pub struct UpgradeComponent {
         pub component_name: String,
-        /// It defaults to the highest that can open the data.
+        /// It defaults to the highest of the same major version that can open the data.
         pub service_version: Option<String>,
         pub component_definition_name: Option<String>,
     }

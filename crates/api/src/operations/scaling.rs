@@ -1,7 +1,39 @@
-//! Turns a change in the number of replicas into new counts.
+//! Turns a change in the number of replicas or shards into new counts.
 
 use super::{Subject, payload::*};
-use crate::kubeblocks::{ClusterComponent, Findings, choices};
+use crate::kubeblocks::{ClusterComponent, Findings, Sharding, choices};
+
+pub fn reshard(
+    entry: &HorizontalScaling,
+    subject: &Subject,
+    sharding: Option<&mut Sharding>,
+    findings: &mut Findings,
+) {
+    let path = &subject.path;
+    let Some(sharding) = sharding else {
+        if entry.shards.is_some() {
+            findings.refuse(format!("{path}.shards"), format!("{} is no sharding", subject.spec.short_name));
+        }
+        return;
+    };
+    sharding.shards = entry.shards.unwrap_or(sharding.shards);
+    for (field, named) in [
+        (
+            "scaleOut.offlineInstancesToOnline",
+            entry.scale_out.as_ref().map(|it| &it.offline_instances_to_online),
+        ),
+        (
+            "scaleIn.onlineInstancesToOffline",
+            entry.scale_in.as_ref().map(|it| &it.online_instances_to_offline),
+        ),
+    ] {
+        if named.is_some_and(|named| !each(named).is_empty()) {
+            let why =
+                "every shard has as many replicas as the others; use replicaChanges, or rebuild the member";
+            findings.refuse(format!("{path}.{field}"), why);
+        }
+    }
+}
 
 pub fn scale(
     entry: &HorizontalScaling,
@@ -24,7 +56,7 @@ pub fn scale(
     }
     if let Some(scale_in) = &entry.scale_in {
         let (path, named) = (format!("{path}.scaleIn"), each(&scale_in.online_instances_to_offline));
-        let members = subject.spec.members(&subject.name);
+        let members = subject.spec.members(subject.name);
         for name in named.iter().filter(|name| !members.contains(&name.as_str().into())) {
             let why = format!("{name} is no member; choose from: {}", choices(&members));
             findings.refuse(format!("{path}.onlineInstancesToOffline"), why);
@@ -71,7 +103,7 @@ fn recount(
     }
     let named_in = |template: Option<&String>| {
         let is_its = |name: &&String| {
-            subject.spec.shape(&subject.name, &name.as_str().into()).template.map(|it| &it.name) == template
+            subject.spec.shape(subject.name, &name.as_str().into()).template.map(|it| &it.name) == template
         };
         named.iter().filter(is_its).count() as i64
     };

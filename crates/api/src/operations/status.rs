@@ -35,7 +35,7 @@ impl OpsPhase {
 pub struct OpsStatus {
     #[schemars(with = "String")]
     pub phase: OpsPhase,
-    /// Such as 1/3: pods, claims or Services.
+    /// Such as 1/3: pods, claims, Services or slots.
     pub progress: String,
     /// The message, on one line.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -67,6 +67,11 @@ pub struct OpsStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "whole_object")]
     pub script: Option<Script>,
+}
+
+impl OpsStatus {
+    /// The progress before anything has been counted.
+    pub const UNCOUNTED: &str = "-/-";
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -103,6 +108,9 @@ pub struct Script {
     pub edits: Vec<Edit>,
     /// By the name of the Component.
     pub goals: BTreeMap<String, Goal>,
+    /// By the name of the sharding.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reshardings: BTreeMap<String, Resharding>,
     /// The Components are no longer asked for anything.
     pub withdrawn: bool,
     /// It fails with this, once its edits are taken back.
@@ -119,4 +127,14 @@ pub struct Goal {
     pub members: BTreeSet<MemberName>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub services: BTreeSet<String>,
+    /// The sharding, if the Component is a shard. It may then come or go while the request runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sharding: Option<String>,
+}
+
+/// Numbers of shards.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resharding {
+    pub from: usize,
+    pub to: usize,
 }

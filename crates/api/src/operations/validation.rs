@@ -23,16 +23,23 @@ pub fn validate(request: &OpsRequestSpec) -> Vec<Blocker> {
     {
         findings.refuse(format!("spec.{field}"), format!("it is no part of a request of type {kind:?}"));
     }
+    // A sharding has a primary to move in each shard.
+    let shard =
+        |index| Some(each(&request.switchover).get::<usize>(index)?.instance_name.rsplit_once('-')?.0);
     for (index, name) in names.iter().enumerate().filter(|_| kind != OpsType::Expose) {
-        if names.iter().take(index).any(|earlier| earlier == name) {
+        if names
+            .iter()
+            .take(index)
+            .enumerate()
+            .any(|(at, earlier)| earlier == name && shard(at) == shard(index))
+        {
             findings.refuse(format!("{path}[{index}].componentName"), "it is listed twice");
         }
     }
     const FROM_PRIMARY: &str = "a new member is copied from the primary";
     for (index, entry) in each(&request.horizontal_scaling).iter().enumerate() {
-        findings.refuse_unsupported(&format!("{path}[{index}]"), &[("shards", &entry.shards)]);
-        if entry.scale_in.is_none() && entry.scale_out.is_none() && entry.shards.is_unset() {
-            findings.refuse(format!("{path}[{index}]"), "give scaleOut or scaleIn");
+        if entry.scale_in.is_none() && entry.scale_out.is_none() && entry.shards.is_none() {
+            findings.refuse(format!("{path}[{index}]"), "give scaleOut or scaleIn, or shards");
         }
         if let Some(out) = &entry.scale_out {
             findings.ignore_if_set(

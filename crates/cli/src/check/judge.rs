@@ -3,7 +3,7 @@
 use ballast_api::{
     Lowered, Opaque,
     kubeblocks::{self, Cluster},
-    operations::{self, OpsRequest, Subject, each},
+    operations::{self, OpsRequest, Standing, each},
 };
 use ballast_model::{Blocker, Code};
 use kube::CustomResourceExt;
@@ -134,16 +134,13 @@ fn request_findings(request: &OpsRequest, all: &[Document]) -> Vec<Blocker> {
         it.text("/kind") == "Cluster" && it.text("/metadata/name") == request.spec.cluster_name
     };
     let cluster = all.iter().find(is_its).and_then(|document| read::<Cluster>(document, &mut Vec::new()));
-    let blueprint = cluster.as_ref().and_then(|it| lower(it).blueprint);
-    let subjects =
-        blueprint.as_ref().map(|it| Subject::all(&request.spec, it)).transpose().unwrap_or_else(|refusal| {
-            findings.push(refusal);
-            None
-        });
+    let lowered = cluster.as_ref().map(lower);
+    let blueprint = lowered.as_ref().and_then(|it| it.blueprint.as_ref());
     for (index, entry) in each(&request.spec.reconfigures).iter().enumerate() {
         // Without its cluster, a component's usual name says which engine it is.
         let usual = catalogue.topologies.iter().find_map(|it| it.components.get(&entry.component_name));
-        let known = subjects.as_ref().and_then(|it| it.get(index)).map(|it| &it.spec.definition);
+        let mut specs = blueprint.iter().flat_map(|it| it.components.values());
+        let known = specs.find(|it| it.entry_name() == entry.component_name).map(|it| &it.definition);
         let Some(definition) = known.or(usual).and_then(|name| catalogue.definition(name)) else { continue };
         for (position, parameter) in each(&entry.parameters).iter().enumerate() {
             let objection = parameter
@@ -157,16 +154,12 @@ fn request_findings(request: &OpsRequest, all: &[Document]) -> Vec<Blocker> {
         }
     }
     let is_refused = findings.iter().any(|it| it.code == Code::InvalidSpec);
-    if let Some((cluster, subjects)) = cluster.zip(subjects).filter(|_| !is_refused) {
-        findings.extend(match operations::edited(&request.spec, &cluster, &subjects, &catalogue) {
-            Ok(edited) => {
-                let refused = lower(&edited).findings.into_iter().filter(|it| it.code == Code::InvalidSpec);
-                refused
-                    .map(|it| refusal(&request.spec.payload().0, format!("in the cluster, {it}")))
-                    .collect()
-            }
-            Err(refusals) => refusals,
-        });
+    if let (Some(cluster), Some(lowered), Some(blueprint), false) =
+        (&cluster, &lowered, blueprint, is_refused)
+    {
+        let standing =
+            Standing { cluster, lowered, blueprint, catalogue: &catalogue, existing: &Default::default() };
+        findings.extend(standing.meaning(&request.spec).err().unwrap_or_default());
     }
     findings
 }
@@ -189,7 +182,11 @@ fn fields(document: &Document, findings: Vec<Blocker>, is_read: bool) -> Vec<Fie
             .max_by_key(|(path, _)| path.len());
         fields.push(Field {
             line: nearest.map_or(document.root.line, |(_, node)| node.line),
-            verdict: if finding.code == Code::InvalidSpec { Verdict::Refused } else { Verdict::Ignored },
+            verdict: match finding.code {
+                Code::InvalidSpec => Verdict::Refused,
+                Code::FieldIgnored => Verdict::Ignored,
+                _ => Verdict::Honoured,
+            },
             why: Some(with_suggestion(finding.evidence, nearest.and_then(|(_, node)| node.value.as_str()))),
             field: finding.object,
         });

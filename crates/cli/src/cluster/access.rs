@@ -13,7 +13,10 @@ use futures::AsyncBufReadExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::LogParams;
 
-use super::{describe::endpoints, operate::choose};
+use super::{
+    choice::{Unnamed, choose},
+    describe::{Endpoint, endpoints},
+};
 use crate::{
     output,
     session::{Session, Target, call},
@@ -22,31 +25,46 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Member {
     cluster: String,
-    /// It may be left out if there is one
+    /// A component, a sharding or a shard [default: the one that holds the data]
     #[arg(long)]
     component: Option<String>,
-    /// The member's pod [default: the primary]
+    /// The member's pod [default: the primary; in a sharding, the first shard's]
     #[arg(short, long)]
     instance: Option<String>,
 }
 
+struct Found {
+    component: Component,
+    definition: Definition,
+    pod: Option<String>,
+    /// Those of a whole sharding, if that was named.
+    endpoints: Vec<Endpoint>,
+}
+
 impl Member {
-    async fn find(&self, session: &Session) -> Result<(Component, Definition, Option<String>)> {
+    async fn find(&self, session: &Session) -> Result<Found> {
         let components = session.components(&session.cluster(&self.cluster).await?).await?;
-        let mut chosen = choose(&components, self.component.as_slice(), self.instance.is_some())?.into_iter();
+        let unnamed = self.instance.as_deref().map_or(Unnamed::Main, Unnamed::Having);
+        let chosen = choose(&components, self.component.as_slice(), unnamed)?;
+        let all: Vec<&Component> = chosen.into_iter().flat_map(|it| it.all).collect();
         let has_it = |it: &&Component| {
             self.instance.as_ref().is_none_or(|name| it.member(&name.as_str().into()).is_some())
         };
-        let component = chosen.find(has_it).with_context(|| {
+        let component = all.iter().copied().find(has_it).with_context(|| {
             format!("{} has no member {}", self.cluster, self.instance.as_deref().unwrap_or_default())
         })?;
-        let definition = ballast_engines::catalogue().definition(&component.spec.definition).cloned();
+        let catalogue = ballast_engines::catalogue();
+        let definition = catalogue.definition(&component.spec.definition).cloned();
         let primary = component.status.as_ref().and_then(|status| Some(status.primary.as_ref()?.to_string()));
-        Ok((
-            component.clone(),
-            definition.context("this engine needs a newer ballast")?,
-            self.instance.clone().or(primary),
-        ))
+        let ready = component.status.iter().flat_map(|status| &status.members).find(|it| it.ready);
+        let usual =
+            if component.spec.has_roles(&catalogue) { primary } else { ready.map(|it| it.name.to_string()) };
+        Ok(Found {
+            component: component.clone(),
+            definition: definition.context("this engine needs a newer ballast")?,
+            pod: self.instance.clone().or(usual),
+            endpoints: all.into_iter().flat_map(endpoints).collect(),
+        })
     }
 }
 
@@ -63,11 +81,9 @@ pub struct Connect {
 }
 
 pub async fn connect(target: &Target, session: &Session, options: &Connect) -> Result<()> {
-    let (component, definition, pod) = options.member.find(session).await?;
+    let Found { component, definition, pod, endpoints } = options.member.find(session).await?;
     if options.client.is_some() {
-        let rows = endpoints(&component)
-            .into_iter()
-            .map(|it| vec![it.leads_to, it.internal, output::cell(it.external)]);
+        let rows = endpoints.into_iter().map(|it| vec![it.leads_to, it.internal, output::cell(it.external)]);
         output::print(output::table(&["LEADS-TO", "INTERNAL", "EXTERNAL"], rows))?;
         let secret = &component.spec.accounts.first().context("it has no accounts")?.secret;
         return output::print(format_args!(
@@ -104,7 +120,7 @@ pub struct Logs {
 }
 
 pub async fn logs(session: &Session, options: &Logs) -> Result<()> {
-    let (component, definition, pod) = options.member.find(session).await?;
+    let Found { component, definition, pod, .. } = options.member.find(session).await?;
     // Logs are wanted most when there is no primary.
     let any = component.status.iter().flat_map(|status| &status.members).find(|it| it.pod_uid.is_some());
     let pod = pod.or(any.map(|it| it.name.to_string())).context("it has no pods")?;

@@ -1,7 +1,7 @@
 //! `ballast cluster describe`.
 
 use anyhow::Result;
-use ballast_api::Component;
+use ballast_api::{Component, ServiceSpec};
 use ballast_model::{
     Role,
     protocol::{HEALTH_PORT, VITALS_PATH, Vitals},
@@ -27,8 +27,11 @@ pub fn endpoints(component: &Component) -> Vec<Endpoint> {
         .definition(&spec.definition)
         .and_then(|it| it.ports.first())
         .map(|port| i32::from(port.number));
-    let endpoint = |service: &ballast_api::ServiceSpec| {
-        let found = component.status.as_ref()?.services.iter().find(|it| it.name == service.name)?;
+    let endpoint = |service: &ServiceSpec| {
+        let found = component.status.as_ref()?.services.iter().find(|it| it.name == service.name);
+        if found.is_none() && service.name != spec.naming.headless_service {
+            return None;
+        }
         let port = service
             .spec
             .ports
@@ -39,14 +42,20 @@ pub fn endpoints(component: &Component) -> Vec<Endpoint> {
             .or(usual)
             .map(|it| format!(":{it}"))
             .unwrap_or_default();
-        let role = service.role.map(|role| spec.naming.role_value(role));
+        let by_label = service.spec.selector.as_ref().and_then(|it| it.get(&spec.naming.role_label));
+        let role = service.role.map(|role| spec.naming.role_value(role)).or(by_label.map(String::as_str));
         Some(Endpoint {
             leads_to: role.or(service.member.as_ref().map(|it| it.as_str())).unwrap_or("any").to_owned(),
             internal: format!("{}.{}.svc{port}", service.name, component.namespace()?),
-            external: found.external.clone(),
+            external: found.and_then(|it| it.external.clone()),
         })
     };
-    spec.services.iter().filter_map(endpoint).collect()
+    // Clients find a shard's members through this, and the other shards through them.
+    let headless = spec
+        .shard
+        .as_ref()
+        .map(|_| ServiceSpec { name: spec.naming.headless_service.clone(), ..Default::default() });
+    headless.iter().chain(&spec.services).filter_map(endpoint).collect()
 }
 
 pub async fn run(session: &Session, name: &str) -> Result<()> {
@@ -81,10 +90,15 @@ pub async fn run(session: &Session, name: &str) -> Result<()> {
             endpoints(it).into_iter().map(|it| vec![it.leads_to, it.internal, cell(it.external)]).collect()
         }),
     );
-    let mut topology = Vec::new();
-    for component in &components {
-        topology.extend(members(component, &vitals(session, component).await.unwrap_or_default()));
+    if components.iter().any(|it| it.spec.shard.is_some()) {
+        add(
+            "Shards",
+            &["COMPONENT", "STATUS", "SLOTS", "RANGES"],
+            for_each(&|it| shard(it).into_iter().collect()),
+        );
     }
+    let rows = async |component| members(component, &vitals(session, component).await.unwrap_or_default());
+    let topology = futures::future::join_all(components.iter().map(rows)).await.concat();
     add(
         "Topology",
         &["COMPONENT", "INSTANCE", "ROLE", "READY", "WITNESS", "LAG", "VERSION", "STORAGE", "NODE"],
@@ -131,6 +145,15 @@ fn members(component: &Component, vitals: &Vitals) -> Vec<Vec<String>> {
         ]
     };
     members.map(row).collect()
+}
+
+fn shard(component: &Component) -> Option<Vec<String>> {
+    let (shard, status) = (component.spec.shard.as_ref()?, component.status.clone().unwrap_or_default());
+    Some(vec![
+        format!("{:?}{}", status.summary.phase, if shard.leaving { ", leaving" } else { "" }),
+        cell(status.slots.as_ref().map(|slots| slots.len())),
+        cell(status.slots.map(|slots| ballast_api::one_line(&slots.to_string()))),
+    ])
 }
 
 fn parameters(component: &Component) -> Vec<Vec<String>> {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::operate::Common;
+use super::{choice::Unnamed, operate::Common};
 
 #[derive(clap::Subcommand)]
 pub enum Operation {
@@ -12,24 +12,30 @@ pub enum Operation {
     Stop(Common),
     /// Replace the pods one at a time, the primary last
     Restart(Common),
-    /// Add members
+    /// Add members or shards
     ScaleOut {
         #[command(flatten)]
         common: Common,
-        /// How many to add
-        #[arg(long, required_unless_present = "offline_instances")]
+        /// How many members to add; in a sharding, to each shard
+        #[arg(long, required_unless_present_any = ["offline_instances", "shards"])]
         replicas: Option<u32>,
+        /// How many shards to add
+        #[arg(long)]
+        shards: Option<u32>,
         /// Offline members to bring back
         #[arg(long, value_delimiter = ',')]
         offline_instances: Option<Vec<String>>,
     },
-    /// Remove members
+    /// Remove members or shards
     ScaleIn {
         #[command(flatten)]
         common: Common,
-        /// How many to remove
-        #[arg(long, required_unless_present = "online_instances")]
+        /// How many members to remove; in a sharding, from each shard
+        #[arg(long, required_unless_present_any = ["online_instances", "shards"])]
         replicas: Option<u32>,
+        /// How many shards to remove; their data moves to the others first
+        #[arg(long)]
+        shards: Option<u32>,
         /// Members to take offline
         #[arg(long, value_delimiter = ',')]
         online_instances: Option<Vec<String>>,
@@ -62,7 +68,7 @@ pub enum Operation {
     Upgrade {
         #[command(flatten)]
         common: Common,
-        /// [default: the highest that can open the data]
+        /// [default: the highest of the same major version that can open the data]
         #[arg(long)]
         service_version: Option<String>,
         #[arg(long)]
@@ -92,7 +98,7 @@ pub enum Operation {
         /// Accepted for kbcli's sake: a component has one set of parameters
         #[arg(long, hide = true)]
         config_spec: Option<String>,
-        #[arg(long, hide = true, value_parser = ["postgresql.conf"])]
+        #[arg(long, hide = true)]
         config_file: Option<String>,
     },
     /// Add or remove a Service for clients outside Kubernetes
@@ -163,8 +169,14 @@ impl Operation {
         }
     }
 
-    /// Whether it means every component when none is named.
-    pub fn is_for_all(&self) -> bool {
-        matches!(self, Self::Start(_) | Self::Stop(_) | Self::Restart(_))
+    pub fn unnamed(&self) -> Unnamed<'_> {
+        let pod = match self {
+            Self::Start(_) | Self::Stop(_) | Self::Restart(_) => return Unnamed::All,
+            Self::Promote { instance, candidate, .. } => instance.as_ref().or(candidate.as_ref()),
+            Self::RebuildInstance { instances, .. } => instances.first(),
+            Self::ScaleIn { online_instances, .. } => online_instances.iter().flatten().next(),
+            _ => None,
+        };
+        pod.map_or(Unnamed::Main, |pod| Unnamed::Having(pod))
     }
 }

@@ -184,7 +184,10 @@ pub async fn instances(session: &Session, scope: &Scope) -> Result<()> {
         let node = nodes.iter().find(|node| node.metadata.name == spec.node_name);
         vec![
             cell(pod.labels().get(labels::CLUSTER)),
-            cell(component.map(|it| &it.spec.short_name)),
+            cell(component.map(|it| match &it.spec.shard {
+                Some(shard) => format!("{}({})", shard.sharding, it.spec.short_name),
+                None => it.spec.short_name.clone(),
+            })),
             cell(pod.metadata.deletion_timestamp.as_ref().map(|_| "Terminating".to_owned()).or(status.phase)),
             cell(role.map(|(component, role)| component.spec.naming.role_value(role))),
             cell(role.map(

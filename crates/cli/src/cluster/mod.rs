@@ -1,6 +1,7 @@
 //! `ballast cluster`, with kbcli's flags and columns.
 
 mod access;
+mod choice;
 mod create;
 mod delete;
 mod describe;
@@ -19,7 +20,7 @@ use crate::session::Target;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Create a cluster
-    Create(create::Options),
+    Create(Box<create::Options>),
     /// List clusters
     List(list::Clusters),
     /// Show a cluster's endpoints, roles, lag, blockers and recent changes of primary

@@ -1,14 +1,11 @@
 //! Making, and cancelling, an OpsRequest.
 
-use anyhow::{Context, Result, bail, ensure};
-use ballast_api::{
-    Component,
-    operations::{self, OpsRequest, OpsRequestSpec},
-};
+use anyhow::{Result, ensure};
+use ballast_api::operations::{self, OpsRequest, OpsRequestSpec};
 use ballast_model::Code;
 use kube::api::{Patch, PatchParams};
 
-use super::{DryRun, Submission, flags::Operation, wait};
+use super::{DryRun, Submission, choice::choose, flags::Operation, wait};
 use crate::{
     output,
     session::{Session, call},
@@ -17,7 +14,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Common {
     cluster: String,
-    /// It may be left out if there is one
+    /// Components or shardings [default: the one that holds the data]
     #[arg(long, alias = "component", value_delimiter = ',')]
     components: Vec<String>,
     /// The OpsRequest's name [default: a generated one]
@@ -46,8 +43,8 @@ pub async fn run(session: &Session, operation: &Operation) -> Result<()> {
         ttl_seconds_after_succeed: *ttl,
         ..Default::default()
     };
-    for component in choose(&components, named, operation.is_for_all())? {
-        operation.add_to(&mut spec, component)?;
+    for chosen in choose(&components, named, operation.unnamed())? {
+        operation.add_to(&mut spec, &chosen)?;
     }
     for finding in operations::validate(&spec) {
         ensure!(finding.code == Code::FieldIgnored, "{finding}");
@@ -63,24 +60,6 @@ pub async fn run(session: &Session, operation: &Operation) -> Result<()> {
     match submission.submit(Some(session), &request).await? {
         Some(name) if submission.wait => wait::for_request(session, &name, submission.timeout).await,
         _ => Ok(()),
-    }
-}
-
-pub fn choose<'a>(
-    components: &'a [Component],
-    named: &[String],
-    may_be_all: bool,
-) -> Result<Vec<&'a Component>> {
-    let known = components.iter().map(|it| it.spec.short_name.as_str()).collect::<Vec<_>>().join(", ");
-    let find = |name: &String| {
-        let found = components.iter().find(|it| it.spec.short_name == *name);
-        found.with_context(|| format!("the cluster has no component {name:?}; choose from: {known}"))
-    };
-    match (named, components) {
-        (_, []) => bail!("the cluster has no components yet; `ballast explain` says why"),
-        ([], [_, _, ..]) if !may_be_all => bail!("name a component with --components; choose from: {known}"),
-        ([], all) => Ok(all.iter().collect()),
-        (named, _) => named.iter().map(find).collect(),
     }
 }
 

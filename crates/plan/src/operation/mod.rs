@@ -8,8 +8,9 @@ mod preparation;
 mod progress;
 mod queue;
 mod report;
+mod resharding;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{cell::LazyCell, collections::BTreeMap, sync::Arc, time::Duration};
 
 use ballast_api::{
     Component, Disposal, Existing, Lowered,
@@ -70,8 +71,11 @@ pub fn wishes(requests: &[Arc<OpsRequest>], cluster_uid: &str) -> BTreeMap<Strin
 pub fn plan(observed: &Observed) -> Plan {
     let request = observed.request;
     let Some(status) = &request.status else {
-        let first =
-            OpsStatus { progress: "-/-".into(), ticket: request.resource_version(), ..OpsStatus::default() };
+        let first = OpsStatus {
+            progress: OpsStatus::UNCOUNTED.into(),
+            ticket: request.resource_version(),
+            ..OpsStatus::default()
+        };
         return observed.store(first);
     };
     match (observed.cluster, &status.script) {
@@ -98,6 +102,10 @@ pub fn plan(observed: &Observed) -> Plan {
 impl Observed<'_> {
     fn lower(&self, cluster: &Cluster) -> Lowered {
         kubeblocks::lower(cluster, self.catalogue, &self.existing)
+    }
+
+    fn component(&self, name: &str) -> Option<&Component> {
+        self.components.iter().copied().find(|it| it.metadata.name.as_deref() == Some(name))
     }
 
     fn is_going(&self, cluster: &Cluster) -> bool {
@@ -194,15 +202,17 @@ impl Observed<'_> {
         if let Some(edit) = script.edits.iter().find(|edit| edit.found_in(cluster) != edit.after) {
             return self.end(status, OpsPhase::Failed, &report::reverted(edit, cluster));
         }
-        if self.is_cancelled() && self.can_take_back(cluster, script) {
+        let lowered = self.lower(cluster);
+        let undone = LazyCell::new(|| Self::without_edits(cluster, script).map(|it| self.lower(&it)));
+        if self.is_cancelled() && self.can_take_back(&lowered, undone.as_ref()) {
             let cancel_timestamp = Some(self.moment());
             return self.store(OpsStatus { phase: OpsPhase::Cancelling, cancel_timestamp, ..status.clone() });
         }
-        let (status, progress) = progress::measure(self, cluster, status, script);
+        let (status, progress) = progress::measure(self, cluster, lowered.blueprint.as_ref(), status, script);
         let rewritten = |script| self.store(OpsStatus { script: Some(script), ..status.clone() });
         // An edit can come to be refused after it was made, as when a new cluster's data gets its version.
         let refusal =
-            Self::without_edits(cluster, script).and_then(|it| preparation::new_refusal(self, &it, cluster));
+            lowered.refusals().find(|it| undone.as_ref().is_some_and(|old| !old.findings.contains(it)));
         match refusal.map_or(progress, |it| Progress::Failed(it.to_string())) {
             Progress::Done => return self.end(&status, OpsPhase::Succeed, ""),
             Progress::Fulfilled => return rewritten(Script { withdrawn: true, ..script.clone() }),
@@ -243,10 +253,9 @@ impl Observed<'_> {
         operations::apply(cluster, &reversed).filter(|_| !reversed.is_empty())
     }
 
-    fn can_take_back(&self, cluster: &Cluster, script: &Script) -> bool {
-        let is_valid = |undone: Cluster| preparation::new_refusal(self, cluster, &undone).is_none();
+    fn can_take_back(&self, lowered: &Lowered, undone: Option<&Lowered>) -> bool {
         self.request.spec.type_ != OpsType::VolumeExpansion
-            && Self::without_edits(cluster, script).is_none_or(is_valid)
+            && undone.is_none_or(|undone| undone.refusals_beyond(lowered).next().is_none())
     }
 
     fn take_back(&self, cluster: &Cluster, status: &OpsStatus, script: &Script) -> Plan {

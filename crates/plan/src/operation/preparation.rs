@@ -6,12 +6,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use ballast_api::{
     Blueprint, Component, ComponentSpec,
     kubeblocks::{Cluster, text},
-    operations::{self, Goal, OpsRequestSpec, OpsType, RebuildFrom, Script, Subject, Switchover, each},
+    operations::{
+        self, Goal, Meaning, OpsRequestSpec, OpsType, RebuildFrom, Script, Standing, Subject, Switchover,
+        each,
+    },
 };
-use ballast_model::{Blocker, Code, Format, MemberName, Rebuild, Role, Takeover};
+use ballast_model::{Blocker, Format, MemberName, Rebuild, Role, Takeover};
 use kube::ResourceExt;
 
-use super::Observed;
+use super::{Observed, resharding};
 
 pub enum Obstacle {
     Invalid(String),
@@ -26,30 +29,31 @@ pub fn script(observed: &Observed, cluster: &Cluster) -> Result<Script, Obstacle
     let last_valid = || Blueprint {
         components: observed.components.iter().map(|it| (it.name_any(), it.spec.clone())).collect(),
     };
-    let lowered = observed.lower(cluster);
-    let before = lowered.blueprint.unwrap_or_else(last_valid);
-    if let Some(refusal) =
-        lowered.findings.iter().find(|it| it.code == Code::InvalidSpec && before.components.is_empty())
-    {
+    let lowered = &observed.lower(cluster);
+    let before = &lowered.blueprint.clone().unwrap_or_else(last_valid);
+    if let Some(refusal) = lowered.refusals().next().filter(|_| before.components.is_empty()) {
         return Err(Obstacle::NotNow(format!("the cluster has never had a valid spec: {refusal}")));
     }
-    let subjects = Subject::all(request, &before).map_err(|it| invalid(&[it]))?;
-    let edited =
-        operations::edited(request, cluster, &subjects, observed.catalogue).map_err(|it| invalid(&it))?;
-    if let Some(refusal) = new_refusal(observed, cluster, &edited) {
-        return Err(invalid(&[refusal]));
-    }
-    let lowered = observed.lower(&edited);
-    if let Some(refusal) =
-        lowered.findings.iter().find(|it| it.code == Code::InvalidSpec && needs_spec(request))
-    {
+    let (catalogue, existing) = (observed.catalogue, &observed.existing);
+    let standing = Standing { cluster, lowered, blueprint: before, catalogue, existing };
+    let Meaning { subjects, edited, lowered } = standing.meaning(request).map_err(|it| invalid(&it))?;
+    if let Some(refusal) = lowered.refusals().next().filter(|_| needs_spec(request)) {
         return Err(Obstacle::NotNow(format!("no edit takes effect while the spec is refused: {refusal}")));
     }
-    let after = lowered.blueprint.unwrap_or_else(|| before.clone());
-    let mut goals = BTreeMap::<String, Goal>::new();
+    let after = lowered.blueprint.as_ref().unwrap_or(before);
+    let (mut goals, mut reshardings) = (BTreeMap::<String, Goal>::new(), BTreeMap::new());
     for subject in &subjects {
-        let after = after.components.get(&subject.name).unwrap_or(subject.spec);
-        aim(observed, subject, after, goals.entry(subject.name.clone()).or_default())?;
+        // Of a leaving shard only its claims may be left.
+        let is_there =
+            |(name, spec): &(&str, &ComponentSpec)| !spec.is_leaving() || observed.component(name).is_some();
+        for (name, spec) in subject.components.iter().copied().filter(is_there) {
+            let change = Change { name, before: spec, after: after.components.get(name).unwrap_or(spec) };
+            aim(observed, subject, &change, goals.entry(name.to_owned()).or_default())?;
+        }
+        if subject.entry(&request.horizontal_scaling).is_some_and(|entry| entry.shards.is_some()) {
+            let sharding = subject.spec.entry_name();
+            reshardings.insert(sharding.to_owned(), resharding::aim(sharding, before, after, &mut goals));
+        }
     }
     Ok(Script {
         format: Format,
@@ -58,6 +62,7 @@ pub fn script(observed: &Observed, cluster: &Cluster) -> Result<Script, Obstacle
         generation: observed.request.metadata.generation,
         edits: operations::diff(cluster, &edited),
         goals,
+        reshardings,
         withdrawn: false,
         failure: None,
     })
@@ -65,12 +70,6 @@ pub fn script(observed: &Observed, cluster: &Cluster) -> Result<Script, Obstacle
 
 fn invalid(refusals: &[Blocker]) -> Obstacle {
     Obstacle::Invalid(refusals.iter().map(Blocker::to_string).collect::<Vec<_>>().join("\n"))
-}
-
-/// What an edit would make wrong with a cluster that was not wrong before.
-pub fn new_refusal(observed: &Observed, before: &Cluster, after: &Cluster) -> Option<Blocker> {
-    let known = observed.lower(before).findings;
-    observed.lower(after).findings.into_iter().find(|it| it.code == Code::InvalidSpec && !known.contains(it))
 }
 
 /// Whether it works through the cluster's spec.
@@ -82,25 +81,32 @@ pub fn needs_spec(request: &OpsRequestSpec) -> bool {
     }
 }
 
-pub fn needs_servers(kind: OpsType) -> bool {
-    matches!(kind, OpsType::Restart | OpsType::Reconfiguring | OpsType::Switchover | OpsType::RebuildInstance)
+pub fn needs_servers(request: &OpsRequestSpec) -> bool {
+    match request.type_ {
+        OpsType::Restart | OpsType::Reconfiguring | OpsType::Switchover | OpsType::RebuildInstance => true,
+        _ => each(&request.horizontal_scaling).iter().any(|entry| entry.shards.is_some()),
+    }
 }
 
-fn aim(
-    observed: &Observed,
-    subject: &Subject,
-    after: &ComponentSpec,
-    goal: &mut Goal,
-) -> Result<(), Obstacle> {
-    let (request, name) = (&observed.request.spec, &subject.name);
-    if subject.spec.stopped && needs_servers(request.type_) {
+/// What a request does to one Component's spec.
+#[derive(Clone, Copy)]
+struct Change<'a> {
+    name: &'a str,
+    before: &'a ComponentSpec,
+    after: &'a ComponentSpec,
+}
+
+fn aim(observed: &Observed, subject: &Subject, change: &Change, goal: &mut Goal) -> Result<(), Obstacle> {
+    let (request, Change { name, before, after }) = (&observed.request.spec, *change);
+    if before.stopped && needs_servers(request) {
         return Err(Obstacle::NotNow(format!("{name} is stopped")));
     }
     let component = || {
-        let found = observed.components.iter().find(|it| it.name_any() == *name && it.status.is_some());
-        found.copied().ok_or_else(|| Obstacle::Unseen(format!("{name} has not been created")))
+        let found = observed.component(name).filter(|it| it.status.is_some());
+        found.ok_or_else(|| Obstacle::Unseen(format!("{name} has not been created")))
     };
-    let [old, new] = [subject.spec, after].map(|spec| BTreeSet::from_iter(spec.members(name)));
+    goal.sharding = before.shard.as_ref().map(|shard| shard.sharding.clone());
+    let [old, new] = [before, after].map(|spec| BTreeSet::from_iter(spec.members(name)));
     goal.members =
         if old == new && request.type_ != OpsType::RebuildInstance { new.clone() } else { &old ^ &new };
     if request.type_ == OpsType::Restart {
@@ -122,11 +128,15 @@ fn aim(
         );
     }
     if let Some(entry) = subject.entry(&request.switchover) {
-        goal.requests.switchover = Some(takeover(entry, component()?)?);
+        if goal.requests.switchover.replace(takeover(entry, component()?)?).is_some() {
+            return Err(Obstacle::Invalid(format!("{name} is listed twice")));
+        }
         goal.members = [entry.instance_name.trim().into()].into();
     }
     if let Some(entry) = subject.entry(&request.rebuild_from) {
-        goal.requests.rebuild = rebuilds(entry, component()?, &new - &old, request.force == Some(true))?;
+        let mut own = entry.clone();
+        own.instances.retain(|it| before.shard.is_none() || it.name.starts_with(&format!("{name}-")));
+        goal.requests.rebuild.extend(rebuilds(observed, &own, component()?, &new - &old)?);
         goal.members.extend(goal.requests.rebuild.keys().cloned());
     }
     Ok(())
@@ -165,10 +175,10 @@ fn takeover(entry: &Switchover, component: &Component) -> Result<Takeover, Obsta
 
 /// `successors` are the names that take the place of those that go offline.
 fn rebuilds(
+    observed: &Observed,
     entry: &RebuildFrom,
     component: &Component,
     successors: BTreeSet<MemberName>,
-    is_forced: bool,
 ) -> Result<BTreeMap<MemberName, Rebuild>, Obstacle> {
     if component.spec.replicas as usize <= entry.instances.len() {
         return Err(Obstacle::Invalid("a member is rebuilt from another, and none would be left".into()));
@@ -180,7 +190,9 @@ fn rebuilds(
         let member = component
             .member(&name)
             .ok_or_else(|| Obstacle::Invalid(format!("{name} is no member of {}", component.name_any())))?;
-        if member.ready && member.role.is_some() && !is_forced {
+        let is_healthy =
+            member.ready && (member.role.is_some() || !component.spec.has_roles(observed.catalogue));
+        if is_healthy && observed.request.spec.force != Some(true) {
             return Err(Obstacle::NotNow(format!(
                 "{name} is healthy; set force to erase its volume all the same"
             )));

@@ -1,18 +1,21 @@
 //! How far a request is. It is read from the status of the cluster and its Components, so they cannot disagree.
 
+use std::collections::BTreeMap;
+
 use ballast_api::{
-    Component, ComponentSpec, Phase, Quantity, Summary,
+    Blueprint, Component, ComponentSpec, Phase, Quantity, Shard, Summary,
     kubeblocks::{Cluster, text},
     operations::{
         ComponentProgress, Goal, OpsRequestSpec, OpsStatus, OpsType, ProgressDetail, Script, StepStatus, each,
     },
 };
-use ballast_model::{Code, MemberName, Requests, Severity};
+use ballast_model::{Code, Decider, MemberName, Requests, Severity};
 use kube::ResourceExt;
 
 use super::{
     Observed,
     preparation::{needs_servers, needs_spec},
+    resharding,
 };
 
 /// In the order that they outweigh each other.
@@ -26,41 +29,81 @@ pub enum Progress {
     Failed(String),
 }
 
+/// `blueprint` is the cluster's, unless its spec is refused.
 pub fn measure(
     observed: &Observed,
     cluster: &Cluster,
+    blueprint: Option<&Blueprint>,
     status: &OpsStatus,
     script: &Script,
 ) -> (OpsStatus, Progress) {
-    let (mut status, mut progress) = (status.clone(), Progress::Done);
-    let blueprint = observed.lower(cluster).blueprint;
+    let (mut measured, mut progress) = (BTreeMap::<String, ComponentProgress>::new(), Progress::Done);
+    let request = &observed.request.spec;
     for (name, goal) in &script.goals {
-        let wanted = blueprint.as_ref().map(|it| it.components.get(name));
-        let Some(component) = observed.components.iter().find(|it| it.name_any() == *name) else {
-            let removed = matches!(wanted, Some(None))
-                .then(|| Progress::Pointless(format!("{name} has left the spec")));
-            progress = progress.max(removed.unwrap_or(Progress::Underway));
-            continue;
+        let wanted = blueprint.and_then(|it| it.components.get(name));
+        let (entry_name, phase, details) = match (observed.component(name), blueprint, &goal.sharding) {
+            (Some(component), ..) => {
+                let is_current = (wanted.is_some_and(|it| has_spec(component, it)) || !needs_spec(request))
+                    && component.current_summary().is_some();
+                let gauge = Gauge { request, cluster, component, goal, is_current };
+                let details = gauge.details();
+                progress = progress.max(gauge.progress(&details, script));
+                (component.spec.entry_name(), component.status.as_ref().map(|it| it.summary.phase), details)
+            }
+            (None, Some(blueprint), Some(sharding)) if blueprint.shards(sharding).next().is_some() => {
+                // Nothing is left to do for a shard that has left.
+                let has_left = wanted.is_none_or(ComponentSpec::is_leaving);
+                progress = progress.max(if has_left { Progress::Done } else { Progress::Underway });
+                let details = goal.members.iter().map(|member| detail(format!("Pod/{member}"), has_left));
+                (sharding.as_str(), None, details.collect())
+            }
+            (None, Some(_), _) if wanted.is_none() => {
+                progress = progress.max(Progress::Pointless(format!("{name} has left the spec")));
+                continue;
+            }
+            (None, ..) => {
+                progress = progress.max(Progress::Underway);
+                continue;
+            }
         };
-        let has_spec = |wanted: &ComponentSpec| {
-            ComponentSpec { requests: component.spec.requests.clone(), ..wanted.clone() } == component.spec
-        };
-        let is_current = (wanted.flatten().is_some_and(has_spec) || !needs_spec(&observed.request.spec))
-            && component.current_summary().is_some();
-        let gauge = Gauge { request: &observed.request.spec, cluster, component, goal, is_current };
-        let (phase, progress_details) =
-            (component.status.as_ref().map(|it| it.summary.phase).unwrap_or_default(), gauge.details());
-        progress = progress.max(gauge.progress(&progress_details, script));
-        status
-            .components
-            .insert(component.spec.short_name.clone(), ComponentProgress { phase, progress_details });
+        let of_sharding = cluster.status.as_ref().and_then(|it| it.shardings.get(entry_name));
+        let entry = measured.entry(entry_name.to_owned()).or_default();
+        entry.phase = of_sharding.map(|it| it.phase).or(phase).unwrap_or_default();
+        entry.progress_details.extend(details);
+    }
+    let mut status = status.clone();
+    status.components.extend(measured);
+    let reshardings: Vec<_> =
+        script.reshardings.iter().map(|(name, it)| resharding::Gauge::new(observed, name, *it)).collect();
+    if !reshardings.iter().all(|it| it.is_done(cluster, blueprint)) {
+        progress = progress.max(Progress::Underway);
     }
     let details = || status.components.values().flat_map(|it| &it.progress_details);
-    let (done, all) = (details().filter(|it| it.status == StepStatus::Succeed).count(), details().count());
-    if all > 0 {
+    let (done, all) = match reshardings.iter().map(resharding::Gauge::to_move).sum() {
+        0 => (Some(details().filter(|it| it.status == StepStatus::Succeed).count()), details().count()),
+        all if progress == Progress::Done => (Some(all), all),
+        all => (reshardings.iter().map(resharding::Gauge::moved).sum(), all),
+    };
+    // While a shard does not say what it owns, the last count stands.
+    if let Some(done) = done.or((status.progress == OpsStatus::UNCOUNTED).then_some(0)).filter(|_| all > 0) {
         status.progress = format!("{done}/{all}");
     }
     (status, progress)
+}
+
+/// But for what the cluster planner adds.
+fn has_spec(component: &Component, wanted: &ComponentSpec) -> bool {
+    let bare = |spec: &ComponentSpec| ComponentSpec {
+        requests: Requests::default(),
+        links: Vec::new(),
+        shard: spec.shard.clone().map(|shard| Shard { record: None, ..shard }),
+        ..spec.clone()
+    };
+    bare(&component.spec) == bare(wanted)
+}
+
+fn detail(object_key: String, is_done: bool) -> ProgressDetail {
+    ProgressDetail { object_key, status: if is_done { StepStatus::Succeed } else { StepStatus::Processing } }
 }
 
 struct Gauge<'a> {
@@ -74,10 +117,6 @@ struct Gauge<'a> {
 
 impl Gauge<'_> {
     fn details(&self) -> Vec<ProgressDetail> {
-        let detail = |object_key, is_done| ProgressDetail {
-            object_key,
-            status: if is_done { StepStatus::Succeed } else { StepStatus::Processing },
-        };
         let key = |member| match self.request.type_ {
             OpsType::VolumeExpansion => format!("PVC/{}-{member}", self.component.spec.data_claim.name),
             _ => format!("Pod/{member}"),
@@ -112,7 +151,8 @@ impl Gauge<'_> {
             OpsType::RebuildInstance => {
                 member.ready && asked.rebuild.get(name).is_none_or(|it| it.claim != member.claim_uid)
             }
-            OpsType::Start | OpsType::HorizontalScaling => member.ready,
+            OpsType::Start => member.ready,
+            OpsType::HorizontalScaling => member.ready && !spec.is_leaving(),
             _ => member.ready && member.up_to_date,
         }
     }
@@ -142,8 +182,11 @@ impl Gauge<'_> {
                 .find(|it| self.goal.members.contains(&it.instance_name.trim().into()))?;
             let is_right = text(&entry.candidate_name)
                 .map_or(!self.goal.members.contains(successor), |it| it == successor.as_str());
-            return (!is_right)
-                .then(|| format!("{successor} is primary instead: it had the longest log at the election"));
+            let why = match self.component.spec.decider {
+                Decider::Ballast => "it had the longest log at the election",
+                Decider::Engine => "the engine elected it",
+            };
+            return (!is_right).then(|| format!("{successor} is primary instead: {why}"));
         }
         let blockers = &self.component.current_summary().filter(|_| self.is_current)?.blockers;
         let refusal = blockers
@@ -157,7 +200,7 @@ impl Gauge<'_> {
         let is_still_asked = (asked.switchover.is_some() && asked.switchover == asks.switchover)
             || !asked.restart.is_disjoint(&asks.restart)
             || asked.rebuild.keys().any(|member| asks.rebuild.contains_key(member));
-        if self.is_current && self.component.spec.stopped && needs_servers(self.request.type_) {
+        if self.is_current && self.component.spec.stopped && needs_servers(self.request) {
             return Progress::Pointless(format!("{} was stopped", self.component.name_any()));
         }
         match self.failure().filter(|_| !script.withdrawn) {
@@ -182,12 +225,13 @@ impl Gauge<'_> {
             .status
             .as_ref()
             .filter(|it| it.summary.observed_generation == self.cluster.metadata.generation);
+        let (name, is_shard) = (self.component.spec.entry_name(), self.component.spec.shard.is_some());
         let as_the_cluster_says =
-            status.and_then(|status| status.components.get(&self.component.spec.short_name));
+            status.and_then(|it| if is_shard { &it.shardings } else { &it.components }.get(name));
         matches!(self.request.type_, OpsType::VolumeExpansion | OpsType::Expose | OpsType::Switchover)
             || self.component.current_summary().zip(as_the_cluster_says).is_some_and(|(own, said)| {
                 is_at_rest(own)
-                    && said.phase == own.phase
+                    && (is_shard || said.phase == own.phase)
                     && (said.up_to_date
                         || status.is_some_and(|it| it.summary.worst() == Some(Severity::Fault)))
             })

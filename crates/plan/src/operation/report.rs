@@ -9,7 +9,7 @@ use ballast_api::{
     operations::{Edit, OpsPhase, OpsRequest, OpsStatus, OpsType, Script},
     whole_seconds,
 };
-use ballast_model::{Blocker, Catalogue, Code};
+use ballast_model::{Blocker, Code};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
@@ -21,7 +21,7 @@ impl Observed<'_> {
     }
 
     pub(super) fn store(&self, mut status: OpsStatus) -> Plan {
-        status.conditions = self.conditions(&status);
+        status.conditions = conditions(self.request, &status, self.now);
         let is_new = self.request.status.as_ref() != Some(&status);
         Plan { write: is_new.then(|| Write::Status(status.into())), recheck: None }
     }
@@ -41,64 +41,48 @@ impl Observed<'_> {
     }
 
     pub(super) fn end(&self, status: &OpsStatus, phase: OpsPhase, why: &str) -> Plan {
-        let message = Some(why.to_owned()).filter(|why| !why.is_empty());
-        self.store(OpsStatus {
-            phase,
-            reason: message.as_deref().map(one_line),
-            message,
-            blockers: Vec::new(),
-            completion_timestamp: Some(self.moment()),
-            cancel_timestamp: status
-                .cancel_timestamp
-                .clone()
-                .or((phase == OpsPhase::Cancelled).then(|| self.moment())),
-            ..status.clone()
-        })
+        self.store(ended(status, phase, why, self.now))
     }
+}
 
-    fn conditions(&self, status: &OpsStatus) -> Vec<Condition> {
-        let conditions = self.request.status.iter().flat_map(|it| it.conditions.clone()).collect();
-        let build = Conditions {
-            previous: &Summary { conditions, ..Summary::default() },
-            generation: None,
-            now: self.now,
-        };
-        let (message, phase) = (status.message.clone().unwrap_or_default(), format!("{:?}", status.phase));
-        let mut conditions = vec![build.met("WaitForProgressing", "WaitForProgressing")];
-        if status.script.is_some() {
-            conditions.extend([
-                build.met("Validated", "Validated"),
-                build.met(activity(self.request.spec.type_), "Started"),
-            ]);
-        } else if status.phase == OpsPhase::Failed {
-            conditions.push(build.unmet("Validated", "ValidateFailed", &message));
-        }
-        conditions
-            .extend(status.phase.is_final().then(|| Condition { message, ..build.met(&phase, &phase) }));
-        conditions
+fn ended(status: &OpsStatus, phase: OpsPhase, why: &str, now: Timestamp) -> OpsStatus {
+    let (message, moment) = (Some(why.to_owned()).filter(|why| !why.is_empty()), Time(whole_seconds(now)));
+    OpsStatus {
+        phase,
+        reason: message.as_deref().map(one_line),
+        message,
+        blockers: Vec::new(),
+        cancel_timestamp: status
+            .cancel_timestamp
+            .clone()
+            .or((phase == OpsPhase::Cancelled).then(|| moment.clone())),
+        completion_timestamp: Some(moment),
+        ..status.clone()
     }
+}
+
+fn conditions(request: &OpsRequest, status: &OpsStatus, now: Timestamp) -> Vec<Condition> {
+    let conditions = request.status.iter().flat_map(|it| it.conditions.clone()).collect();
+    let build = Conditions { previous: &Summary { conditions, ..Summary::default() }, generation: None, now };
+    let (message, phase) = (status.message.clone().unwrap_or_default(), format!("{:?}", status.phase));
+    let mut conditions = vec![build.met("WaitForProgressing", "WaitForProgressing")];
+    if status.script.is_some() {
+        conditions.extend([
+            build.met("Validated", "Validated"),
+            build.met(activity(request.spec.type_), "Started"),
+        ]);
+    } else if status.phase == OpsPhase::Failed {
+        conditions.push(build.unmet("Validated", "ValidateFailed", &message));
+    }
+    conditions.extend(status.phase.is_final().then(|| Condition { message, ..build.met(&phase, &phase) }));
+    conditions
 }
 
 /// The status of a request whose edit the API server would not take.
 pub fn refused(request: &OpsRequest, why: &str, now: Timestamp) -> OpsStatus {
-    let catalogue = &Catalogue::default();
-    let alone = Observed {
-        request,
-        siblings: Vec::new(),
-        cluster: None,
-        components: Vec::new(),
-        existing: Default::default(),
-        catalogue,
-        now,
-    };
-    let status = request.status.clone().unwrap_or_default();
-    match alone
-        .end(&status, OpsPhase::Failed, &format!("the API server refused to edit the cluster: {why}"))
-        .write
-    {
-        Some(Write::Status(ended)) => *ended,
-        _ => status,
-    }
+    let why = format!("the API server refused to edit the cluster: {why}");
+    let status = ended(&request.status.clone().unwrap_or_default(), OpsPhase::Failed, &why, now);
+    OpsStatus { conditions: conditions(request, &status, now), ..status }
 }
 
 /// The status of a request whose edit failed for now.

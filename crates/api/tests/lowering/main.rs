@@ -1,5 +1,9 @@
 #![cfg(test)]
 
+mod engines;
+mod shards;
+mod watchers;
+
 use std::collections::BTreeMap;
 
 use ballast_api::{
@@ -9,20 +13,45 @@ use ballast_api::{
 use ballast_model::Code;
 use serde_json::{Value, json};
 
-const EXAMPLE: &str = include_str!("../../../examples/postgresql.yaml");
-const COMPONENT: &str = "/spec/componentSpecs/0";
+const EXAMPLE: &str = include_str!("../../../../examples/postgresql.yaml");
+const WATCHED: &str = include_str!("../../../../examples/redis.yaml");
+const SHARDED: &str = include_str!("../../../../examples/redis-cluster.yaml");
 
-/// The example, with each field set. A path that does not start with `/` is within the component.
-fn lowered_beside(edits: &[(&str, Value)], existing: Existing) -> Lowered {
-    let mut manifest: Value = serde_saphyr::from_str(EXAMPLE).unwrap();
+/// An example, with each field set. A path that does not start with `/` is within the first component or template.
+fn edited(example: &str, edits: &[(&str, Value)]) -> Cluster {
+    let mut manifest: Value = serde_saphyr::from_str(example).unwrap();
+    let mut firsts = ["/spec/componentSpecs/0", "/spec/shardings/0/template"].into_iter();
+    let first = firsts.find(|path| manifest.pointer(path).is_some()).unwrap_or_default();
     for (path, value) in edits {
-        let path = if path.starts_with('/') { (*path).to_owned() } else { format!("{COMPONENT}/{path}") };
+        let path = if path.starts_with('/') { (*path).to_owned() } else { format!("{first}/{path}") };
         let (parent, field) = path.rsplit_once('/').unwrap();
         manifest.pointer_mut(parent).unwrap()[field] = value.clone();
     }
-    let cluster: Cluster = serde_json::from_value(manifest).unwrap();
+    serde_json::from_value(manifest).unwrap()
+}
+
+fn lowered_beside(edits: &[(&str, Value)], existing: Existing) -> Lowered {
     let existing = BTreeMap::from([("pg-postgresql".to_owned(), existing)]);
-    lower(&cluster, &ballast_engines::catalogue(), &existing)
+    lower(&edited(EXAMPLE, edits), &ballast_engines::catalogue(), &existing)
+}
+
+fn created(example: &str, edits: &[(&str, Value)]) -> Lowered {
+    changed(&BTreeMap::new(), example, edits)
+}
+
+fn changed(running: &BTreeMap<String, ComponentSpec>, example: &str, edits: &[(&str, Value)]) -> Lowered {
+    let existing = running.iter().map(|(name, spec)| (name.clone(), Existing::of(spec))).collect();
+    lower(&edited(example, edits), &ballast_engines::catalogue(), &existing)
+}
+
+fn components(lowered: Lowered) -> BTreeMap<String, ComponentSpec> {
+    lowered.blueprint.unwrap_or_else(|| panic!("{:?}", lowered.findings)).components
+}
+
+#[track_caller]
+fn assert_refused(lowered: &Lowered, expected: &str) {
+    let found = refusals(lowered);
+    assert!(found.contains(expected), "expected {expected:?} in {found}");
 }
 
 fn lowered(edits: &[(&str, Value)]) -> Lowered {
@@ -34,13 +63,7 @@ fn existing(asked_for: &str, data: &str) -> Existing {
 }
 
 fn only_component(lowered: Lowered) -> ComponentSpec {
-    lowered
-        .blueprint
-        .unwrap_or_else(|| panic!("{:?}", lowered.findings))
-        .components
-        .into_values()
-        .next()
-        .unwrap()
+    components(lowered).into_values().next().unwrap()
 }
 
 fn refusals(lowered: &Lowered) -> String {

@@ -1,6 +1,9 @@
 #![cfg(test)]
 //! The rules of the queue. The simulation checks whole requests.
 
+mod shards;
+mod world;
+
 use std::sync::Arc;
 
 use ballast_api::operations::{DEPENDS_ON, OpsPhase, OpsRequest, Script};

@@ -1,10 +1,11 @@
 //! What each command asks for in its OpsRequest.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use ballast_api::{Component, Opaque, operations::*};
 use kube::ResourceExt;
 
 use super::{
+    choice::Chosen,
     create::gibibytes,
     flags::{Operation, pair},
 };
@@ -29,38 +30,40 @@ fn parameters(settings: &[String]) -> Result<Vec<Parameter>> {
 }
 
 impl Operation {
-    /// Adds the entry for one component.
-    pub fn add_to(&self, spec: &mut OpsRequestSpec, component: &Component) -> Result<()> {
+    /// Adds the entry for one component or sharding.
+    pub fn add_to(&self, spec: &mut OpsRequestSpec, chosen: &Chosen) -> Result<()> {
         fn add<T>(list: &mut Option<Vec<T>>, entry: T, kind: OpsType) -> OpsType {
             list.get_or_insert_default().push(entry);
             kind
         }
-        let component_name = component.spec.short_name.clone();
+        let (component, component_name) = (chosen.first, chosen.name.to_owned());
         spec.type_ = match self {
             Self::Start(_) => add(&mut spec.start, ComponentName { component_name }, OpsType::Start),
             Self::Stop(_) => add(&mut spec.stop, ComponentName { component_name }, OpsType::Stop),
             Self::Restart(_) => add(&mut spec.restart, ComponentName { component_name }, OpsType::Restart),
-            Self::ScaleOut { replicas, offline_instances, .. } => {
-                let scale_out = Some(ScaleOut {
+            Self::ScaleOut { replicas, offline_instances, shards, .. } => {
+                let shards = shards.map(|more| shards_after(chosen, more.into())).transpose()?;
+                let scale_out = (replicas.is_some() || offline_instances.is_some()).then(|| ScaleOut {
                     replica_changes: *replicas,
                     offline_instances_to_online: offline_instances.clone(),
                     ..Default::default()
                 });
                 add(
                     &mut spec.horizontal_scaling,
-                    HorizontalScaling { component_name, scale_out, ..Default::default() },
+                    HorizontalScaling { component_name, scale_out, shards, scale_in: None },
                     OpsType::HorizontalScaling,
                 )
             }
-            Self::ScaleIn { replicas, online_instances, .. } => {
-                let scale_in = Some(ScaleIn {
+            Self::ScaleIn { replicas, online_instances, shards, .. } => {
+                let shards = shards.map(|fewer| shards_after(chosen, -i64::from(fewer))).transpose()?;
+                let scale_in = (replicas.is_some() || online_instances.is_some()).then(|| ScaleIn {
                     replica_changes: *replicas,
                     online_instances_to_offline: online_instances.clone(),
                     instances: None,
                 });
                 add(
                     &mut spec.horizontal_scaling,
-                    HorizontalScaling { component_name, scale_in, ..Default::default() },
+                    HorizontalScaling { component_name, scale_in, shards, scale_out: None },
                     OpsType::HorizontalScaling,
                 )
             }
@@ -94,11 +97,8 @@ impl Operation {
                 add(&mut spec.upgrade.get_or_insert_default().components, entry, OpsType::Upgrade)
             }
             Self::Promote { candidate, instance, .. } => {
-                let primary =
-                    component.status.as_ref().and_then(|status| Some(status.primary.as_ref()?.to_string()));
-                let Some(instance_name) = instance.clone().or(primary) else {
-                    bail!("{} has no primary to move; `ballast explain` says why", component.name_any())
-                };
+                let instance_name =
+                    instance.clone().map_or_else(|| primary(chosen, candidate.as_deref()), Ok)?;
                 let entry = Switchover {
                     component_name: Some(component_name),
                     component_object_name: None,
@@ -107,7 +107,8 @@ impl Operation {
                 };
                 add(&mut spec.switchover, entry, OpsType::Switchover)
             }
-            Self::Configure { set, unset, .. } => {
+            Self::Configure { set, unset, config_file, .. } => {
+                check_config_file(component, config_file.as_deref())?;
                 let removed =
                     unset.iter().map(|key| Parameter { key: key.clone(), value: Opaque::default() });
                 let parameters = Some(parameters(set)?.into_iter().chain(removed).collect());
@@ -164,6 +165,40 @@ impl Operation {
     }
 }
 
+/// A request states the total.
+fn shards_after(chosen: &Chosen, change: i64) -> Result<u32> {
+    let Chosen { name, first, all } = chosen;
+    ensure!(first.spec.shard.as_ref().is_some_and(|it| it.sharding == *name), "{name} is no sharding");
+    let count = all.iter().filter(|it| !it.spec.is_leaving()).count();
+    u32::try_from(count as i64 + change).ok().with_context(|| format!("{name} has {count} shards"))
+}
+
+/// Of a sharding's, it is the candidate's.
+fn primary(chosen: &Chosen, candidate: Option<&str>) -> Result<String> {
+    let has_candidate = |it: &&&Component| candidate.is_some_and(|pod| it.member(&pod.into()).is_some());
+    let component = match (chosen.all.iter().find(has_candidate), &chosen.all[..], candidate) {
+        (Some(component), ..) | (_, [component], _) => component,
+        (_, _, Some(pod)) => bail!("{} has no member {pod}", chosen.name),
+        _ => bail!(
+            "each shard has a primary; give --candidate, or --instance with one of: {}",
+            chosen.primaries().join(", ")
+        ),
+    };
+    let name = component.name_any();
+    ensure!(component.spec.has_roles(&ballast_engines::catalogue()), "the members of {name} have no roles");
+    let primary = component.status.as_ref().and_then(|status| Some(status.primary.as_ref()?.to_string()));
+    primary.with_context(|| format!("{name} has no primary to move; `ballast explain` says why"))
+}
+
+fn check_config_file(component: &Component, given: Option<&str>) -> Result<()> {
+    let catalogue = ballast_engines::catalogue();
+    let own = catalogue.definition(&component.spec.definition).map(|it| it.config_file.as_str());
+    if let Some((given, own)) = given.zip(own) {
+        ensure!(given == own, "{} has no file {given:?}; choose from: {own}", component.spec.entry_name());
+    }
+    Ok(())
+}
+
 fn vscale(
     component_name: String,
     cpu: &Option<String>,
@@ -182,9 +217,5 @@ fn vscale(
     VerticalScaling { component_name, amounts: Amounts::default(), instances: Some(instances.collect()) }
 }
 
-#[test]
-fn a_comma_in_a_value_stays_in_it() {
-    let found = parameters(&["a=1,search_path=x,y,b='k,l=m'".into(), "c=".into()]).unwrap();
-    let found: Vec<_> = found.iter().map(|it| format!("{} {}", it.key, it.value.0)).collect();
-    assert_eq!(found, [r#"a "1""#, r#"search_path "x,y""#, r#"b "'k,l=m'""#, r#"c """#]);
-}
+#[cfg(test)]
+mod tests;
