@@ -6,7 +6,7 @@ mod upkeep;
 use std::time::Duration;
 
 use ballast_model::*;
-use ballast_plan::appointed::{Decision, Heard, Link, View, decide};
+use ballast_plan::protocol::{Decision, Heard, Link, View, decide};
 use jiff::Timestamp;
 
 fn id(name: &str) -> MemberId {
@@ -62,6 +62,7 @@ fn view(record: &Record, states: &[(&str, State)]) -> View {
         )
     });
     View {
+        family: Default::default(),
         group: "group".into(),
         now: Timestamp::from_second(100).unwrap(),
         listening_for: Duration::from_secs(100),
