@@ -55,6 +55,13 @@ fn an_ignored_field_is_no_failure() {
 }
 
 #[test]
+fn a_field_that_is_honoured_with_a_warning_shows_even_when_quiet() {
+    let lone = include_str!("../../../examples/redis.yaml").replace("replicas: 3", "replicas: 1");
+    let (passed, output) = ballast(&["check", "-q", "-f", "-"], lone);
+    assert!(passed && output.contains("honoured spec.componentSpecs[1].replicas: with only 1"), "{output}");
+}
+
+#[test]
 fn a_manifest_reads_the_same_however_it_was_saved() {
     let mut exported: Value = serde_saphyr::from_str(EXAMPLE).unwrap();
     exported["status"] = json!({"phase": "Running", "unheardOf": 1});

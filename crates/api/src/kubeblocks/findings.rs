@@ -43,9 +43,9 @@ impl Findings {
         self.add(Code::FieldIgnored, field.into(), why.as_ref());
     }
 
-    /// For a field that is acted on, and unwise.
-    pub fn caution(&mut self, field: String, why: String, remedy: String) {
-        self.found.push(Blocker::new(Code::FieldIgnored, field, why).with_remedy(remedy));
+    /// For a field that is acted on, and leaves a group fragile.
+    pub fn caution(&mut self, field: String, why: String) {
+        self.add(Code::Fragile, field, &why);
     }
 
     /// Drops what `judge` finds about fields that have a finding already, as each shard would repeat it.

@@ -48,7 +48,6 @@ pub fn link(
                         "with only {}, {} cannot fail over while one is down",
                         spec.replicas, watched.component
                     ),
-                    format!("Raise it to {SAFE_COUNT}."),
                 );
             }
         }

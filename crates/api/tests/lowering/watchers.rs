@@ -57,7 +57,7 @@ fn a_group_has_one_decider_for_life() {
 #[test]
 fn too_few_watchers_get_a_warning() {
     let lowered = created(WATCHED, &[("/spec/componentSpecs/1/replicas", json!(2))]);
-    assert!(lowered.blueprint.is_some() && lowered.findings[0].evidence.contains("cannot fail over"));
+    assert!(lowered.blueprint.is_some() && lowered.findings[0].code == Code::Fragile);
 }
 
 #[test]

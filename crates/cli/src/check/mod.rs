@@ -80,9 +80,7 @@ pub fn run(options: &Options, namespace: Option<&str>) -> Result<ExitCode> {
     let count =
         |verdict| judgements.iter().flat_map(|it| &it.fields).filter(|it| it.verdict == verdict).count();
     let [honoured, ignored, refused] = [Verdict::Honoured, Verdict::Ignored, Verdict::Refused].map(count);
-    judgements
-        .iter_mut()
-        .for_each(|it| it.fields.retain(|field| !options.quiet || field.verdict != Verdict::Honoured));
+    judgements.iter_mut().for_each(|it| it.fields.retain(|field| !options.quiet || field.why.is_some()));
     let printed = match options.output {
         Some(data) => output::print(data.text(&judgements)?),
         None => judgements.iter().try_for_each(print).and_then(|()| {
