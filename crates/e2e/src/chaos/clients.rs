@@ -2,16 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use kube::ResourceExt;
 use tokio::{
     sync::watch,
     task::JoinSet,
     time::{sleep, timeout},
 };
-use tokio_postgres::Config;
 
 use super::history::{Acknowledged, History};
-use crate::harness::{Database, Sql, eventually};
+use crate::harness::{Database, Engine, Layout, Reign, eventually};
 
 const CONNECT: Duration = Duration::from_secs(1);
 const THROUGH_SERVICE: Duration = Duration::from_secs(1);
@@ -20,31 +20,31 @@ const STRAIGHT_TO_POD: Duration = Duration::from_secs(20);
 const PACE: Duration = Duration::from_millis(10);
 const AFTER_REFUSAL: Duration = Duration::from_millis(50);
 
-/// The server names its own timeline, which is its epoch, and its own volume.
-const WHO: &str = "('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int || ' ' || current_setting('primary_slot_name')";
-
 pub struct Clients {
     history: watch::Receiver<History>,
-    _tasks: JoinSet<()>,
+    tasks: JoinSet<()>,
+}
+
+enum Answer {
+    Acknowledged(Option<Reign>),
+    /// A session with a replica stays open, to see it promoted.
+    NoPrimary,
 }
 
 impl Clients {
-    pub async fn start(db: &Database, members: u32) -> Result<Self> {
-        db.connect().await?.run("CREATE TABLE history (id bigint PRIMARY KEY)").await?;
+    pub async fn start<E: Engine>(db: &Database<E>) -> Result<Self> {
+        db.connect().await?.create_ledger().await?;
         let (sender, history) = watch::channel(History::default());
         let mut tasks = JoinSet::new();
-        let service = db.config_for(&db.service_address(&db.write_service()).await?).await?;
-        tasks.spawn(write(0, service, THROUGH_SERVICE, sender.clone()));
-        for ordinal in 0..members {
-            let host = format!(
-                "{}.{}-headless.{}.svc.cluster.local",
-                db.member(ordinal),
-                db.component_name(),
-                db.site.namespace
-            );
-            tasks.spawn(write(ordinal + 1, db.config_for(&host).await?, STRAIGHT_TO_POD, sender.clone()));
+        tasks.spawn(write::<E>(0, db.application().await?, THROUGH_SERVICE.max(E::DEADLINE), sender.clone()));
+        // A client of shards goes where it is sent, so it cannot stay with one pod.
+        if E::LAYOUT != Layout::Sharded {
+            for (client, pod) in (1..).zip(db.pods().await?) {
+                let login = db.config_for(&format!("{}.{}", pod.name_any(), db.headless_host())).await?;
+                tasks.spawn(write::<E>(client, login, STRAIGHT_TO_POD, sender.clone()));
+            }
         }
-        Ok(Self { history, _tasks: tasks })
+        Ok(Self { history, tasks })
     }
 
     pub fn history(&self) -> watch::Ref<'_, History> {
@@ -61,29 +61,29 @@ impl Clients {
         .await
     }
 
-    pub fn stop(self) -> History {
+    pub async fn stop(mut self) -> History {
+        self.tasks.shutdown().await;
         self.history().clone()
     }
 }
 
-async fn write(client: u32, config: Config, deadline: Duration, history: watch::Sender<History>) {
+async fn write<E: Engine>(client: u32, login: E::Login, deadline: Duration, history: watch::Sender<History>) {
     let mut session = None;
-    for id in u64::from(client) << 32.. {
+    for id in u64::from(client + 1) << 32.. {
         if session.is_none() {
-            session = timeout(CONNECT, Sql::connect(&config)).await.ok().and_then(Result::ok);
+            session = timeout(CONNECT, E::open(&login)).await.ok().and_then(Result::ok);
         }
         let sent = Instant::now();
         let outcome = match &session {
-            Some(sql) => timeout(deadline, insert(sql, id)).await.unwrap_or_else(|late| Err(late.into())),
-            None => Ok(None),
+            Some(open) => timeout(deadline, insert(open, id)).await.unwrap_or_else(|late| Err(late.into())),
+            None => Ok(Answer::NoPrimary),
         };
         match outcome {
-            Ok(Some((epoch, server))) => {
-                history.send_modify(|history| {
-                    history.push(Acknowledged { id, client, epoch, server, sent, at: Instant::now() })
-                });
+            Ok(Answer::Acknowledged(reign)) => {
+                history
+                    .send_modify(|it| it.push(Acknowledged { id, client, reign, sent, at: Instant::now() }));
             }
-            Ok(None) => {
+            Ok(Answer::NoPrimary) => {
                 // Kubernetes does not say when a Service has moved everywhere, so its client checks.
                 session.take_if(|_| client == 0);
                 sleep(AFTER_REFUSAL).await;
@@ -94,12 +94,9 @@ async fn write(client: u32, config: Config, deadline: Duration, history: watch::
     }
 }
 
-/// `None` on a replica, where the session stays open to see it promoted.
-async fn insert(sql: &Sql, id: u64) -> Result<Option<(u32, String)>> {
-    if sql.value("SELECT pg_is_in_recovery()").await? == "t" {
-        return Ok(None);
+async fn insert<E: Engine>(session: &E, id: u64) -> Result<Answer> {
+    if E::LAYOUT != Layout::Sharded && !session.is_primary().await? {
+        return Ok(Answer::NoPrimary);
     }
-    let who = sql.value(&format!("INSERT INTO history VALUES ({id}) RETURNING {WHO}")).await?;
-    let (epoch, server) = who.split_once(' ').context("no epoch")?;
-    Ok(Some((epoch.parse()?, server.to_owned())))
+    session.append_and_sign(id).await.map(Answer::Acknowledged)
 }

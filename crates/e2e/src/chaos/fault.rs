@@ -10,8 +10,8 @@ use rand::{Rng, rngs::StdRng, seq::IteratorRandom};
 use rustix::process::Signal;
 use tokio::time::{sleep, timeout};
 
-use super::Clients;
-use crate::harness::{Database, Process, eventually};
+use super::clients::Clients;
+use crate::harness::{Database, Engine, Manifest, Process, eventually};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Fault {
@@ -34,13 +34,19 @@ const LONGEST_FAULT: Duration = Duration::from_secs(20);
 
 impl Fault {
     /// Returns what it struck: the primary, two times in three.
-    pub async fn strike(self, db: &Database, clients: &Clients, rng: &mut StdRng) -> Result<String> {
-        let (aims_at_primary, any) = (rng.random_ratio(2, 3), db.member(rng.random_range(0..3)));
+    pub async fn strike<E: Engine>(
+        self,
+        db: &Database<E>,
+        clients: &Clients,
+        rng: &mut StdRng,
+    ) -> Result<String> {
+        let members = Manifest::lean_size::<E>(3);
+        let (aims_at_primary, any) = (rng.random_ratio(2, 3), db.member(rng.random_range(0..members)));
         let primary = db.primary().await?;
         let member = if aims_at_primary { primary.clone() } else { any };
         let (pod, agent) = eventually("the victim to run", async || {
             let pod = db.pod(&member).await?;
-            Process::postmaster(&pod)?;
+            Process::server::<E>(&pod)?;
             Process::agent(&pod).map(|agent| (pod, agent))
         })
         .await?;
@@ -61,7 +67,7 @@ impl Fault {
             lab.node(node, end).await
         };
         match self {
-            KillServer => Process::postmaster(&pod)?.signal(Signal::KILL)?,
+            KillServer => Process::server::<E>(&pod)?.signal(Signal::KILL)?,
             KillAgent => agent.signal(Signal::KILL)?,
             FreezeAgent => {
                 agent.signal(Signal::STOP)?;
@@ -100,7 +106,7 @@ impl Fault {
     }
 }
 
-async fn kill_leader(db: &Database) -> Result<()> {
+async fn kill_leader<E: Engine>(db: &Database<E>) -> Result<()> {
     let client = &db.site.client;
     eventually("an active operator", async || {
         let lease = Api::<Lease>::namespaced(client.clone(), NAMESPACE).get("ballast-operator").await?;

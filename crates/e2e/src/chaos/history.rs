@@ -7,14 +7,13 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use crate::harness::{Database, Sql};
+use crate::harness::{Database, Engine, Reign};
 
 #[derive(Clone, Debug)]
 pub struct Acknowledged {
     pub id: u64,
     pub client: u32,
-    pub epoch: u32,
-    pub server: String,
+    pub reign: Option<Reign>,
     pub sent: Instant,
     pub at: Instant,
 }
@@ -36,44 +35,69 @@ impl History {
         self.0.iter().rfind(|write| write.client == client).map(|write| write.sent)
     }
 
-    pub fn last_epoch(&self) -> u32 {
-        self.0.last().map_or(0, |write| write.epoch)
+    fn signed(&self) -> impl DoubleEndedIterator<Item = (&Reign, &Acknowledged)> {
+        self.0.iter().filter_map(|write| Some((write.reign.as_ref()?, write)))
     }
 
+    pub fn last_epoch(&self) -> Option<u32> {
+        self.signed().next_back().map(|(reign, _)| reign.epoch)
+    }
+
+    /// Where servers do not sign, as the clients of single pods saw it.
     pub fn changes_of_primary(&self) -> usize {
         let by_epoch: BTreeMap<u32, &str> =
-            self.0.iter().map(|write| (write.epoch, write.server.as_str())).collect();
-        by_epoch.values().zip(by_epoch.values().skip(1)).filter(|(before, after)| before != after).count()
+            self.signed().map(|(it, _)| (it.epoch, it.server.as_str())).collect();
+        if by_epoch.is_empty() {
+            let by_time: BTreeMap<Instant, u32> = self
+                .0
+                .iter()
+                .filter(|write| write.client != 0)
+                .map(|write| (write.sent, write.client))
+                .collect();
+            return changes(&by_time);
+        }
+        changes(&by_epoch)
     }
 
-    pub async fn check(&self, db: &Database) -> Result<()> {
+    /// Returns how many writes are lost, which only an asynchronous engine may do.
+    pub async fn check<E: Engine>(&self, db: &Database<E>) -> Result<usize> {
         self.check_one_primary()?;
-        let has_all = async |sql: &Sql| {
-            let rows = sql.column("SELECT id FROM history").await?;
-            let present = rows.iter().map(|id| id.parse()).collect::<Result<BTreeSet<u64>, _>>()?;
-            let lost: Vec<_> = self.0.iter().filter(|write| !present.contains(&write.id)).collect();
+        let missing_from = async |session: &E| {
+            let present = BTreeSet::from_iter(session.ledger().await?);
+            anyhow::Ok(Vec::from_iter(self.0.iter().filter(|write| !present.contains(&write.id))))
+        };
+        if !E::IS_SYNCHRONOUS {
+            db.members_agree().await?;
+            return Ok(missing_from(&db.connect().await?).await?.len());
+        }
+        let has_all = async |session: &E| {
+            let lost = missing_from(session).await?;
             ensure!(lost.is_empty(), "{} acknowledged writes are lost, first {:?}", lost.len(), lost.first());
             Ok(())
         };
         has_all(&db.connect().await?).await?;
-        db.on_every_member(has_all).await
+        db.on_every_member(has_all).await.map(|()| 0)
     }
 
     /// An acknowledgement may be slow to arrive, so a write counts against its primary only if it
     /// was sent after a successor had acknowledged another.
     fn check_one_primary(&self) -> Result<()> {
         let mut firsts = BTreeMap::<u32, &Acknowledged>::new();
-        for write in &self.0 {
-            let first = *firsts.entry(write.epoch).or_insert(write);
+        for (reign, write) in self.signed() {
+            let first = *firsts.entry(reign.epoch).or_insert(write);
             ensure!(
-                first.server == write.server,
+                first.reign.as_ref().is_some_and(|it| it.server == reign.server),
                 "two members acknowledged in one epoch: {first:?} and {write:?}"
             );
-            let successor = firsts.range(write.epoch + 1..).find(|(_, first)| first.at < write.sent);
+            let successor = firsts.range(reign.epoch + 1..).find(|(_, first)| first.at < write.sent);
             ensure!(successor.is_none(), "a deposed primary acknowledged {write:?} after {successor:?}");
         }
         Ok(())
     }
+}
+
+fn changes<K, V: PartialEq>(ordered: &BTreeMap<K, V>) -> usize {
+    ordered.values().zip(ordered.values().skip(1)).filter(|(before, after)| before != after).count()
 }
 
 #[cfg(test)]
@@ -88,8 +112,7 @@ mod tests {
         let write = |&(epoch, server, sent, at): &(u32, &str, u64, u64)| Acknowledged {
             id: 0,
             client: 0,
-            epoch,
-            server: server.into(),
+            reign: Some(Reign { epoch, server: server.into() }),
             sent: time(sent),
             at: time(at),
         };

@@ -1,116 +1,145 @@
-//! Random faults under writers that record every acknowledgement, and a check of that history.
+//! Faults under writers that record every acknowledgement, and a check of that history.
 
 mod clients;
 mod fault;
 mod history;
-
-use std::{collections::BTreeMap, time::Instant};
+mod random;
+mod trials;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+use rand::{SeedableRng, rngs::StdRng};
 
-use self::{clients::Clients, fault::Fault};
-use crate::harness::{Manifest, Site};
+use self::{
+    fault::Fault,
+    random::Totals,
+    trials::{Toll, Trial},
+};
+use crate::harness::{
+    Engine, Layout, Site, Sql,
+    redis::{Cluster, Redis, Replicas, Sentinel},
+};
 
-/// A cluster that has failed over often is damped, and would sit later faults out in place.
-const FAULTS_PER_CLUSTER: usize = 25;
+const REDIS_VERSIONS: [&str; 2] = ["7.2.11", "8.6.3"];
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// How many faults to cause.
-    #[arg(long, default_value_t = 200)]
-    faults: usize,
+    #[arg(long, default_value = "postgresql")]
+    engine: Subject,
+    /// How many random faults to cause [default: 200 for PostgreSQL, 100 for MySQL, none for Redis]
+    #[arg(long)]
+    faults: Option<usize>,
+    /// For Redis: how many switchovers, crashes and power cuts to count the loss of
+    #[arg(long, default_value_t = 3)]
+    rounds: usize,
     /// Fixes the choice of faults, though not their timing [default: a random one]
     #[arg(long)]
     seed: Option<u64>,
-    /// The version of PostgreSQL [default: each new cluster takes the next of 14 to 18]
+    /// The engine's version [default: each new cluster takes the next major version]
     #[arg(long)]
-    version: Option<u32>,
+    version: Option<String>,
 }
 
-#[derive(Default)]
-struct Totals {
-    faults: BTreeMap<Fault, usize>,
-    acknowledged: usize,
-    changes_of_primary: usize,
+#[derive(Clone, Copy, ValueEnum)]
+enum Subject {
+    Postgresql,
+    /// Each of the next three
+    Redis,
+    RedisReplicas,
+    RedisSentinel,
+    RedisCluster,
+}
+
+struct Run<'a> {
+    options: &'a Options,
+    rng: StdRng,
 }
 
 pub async fn run(options: &Options) -> Result<bool> {
     let seed = options.seed.unwrap_or_else(rand::random);
     println!("seed {seed}");
-    let mut rng = StdRng::seed_from_u64(seed);
-    let mut faults: Vec<Fault> =
-        (0..options.faults).step_by(FAULTS_PER_CLUSTER).flat_map(|_| draw(&mut rng)).collect();
-    faults.truncate(options.faults);
-    let mut totals = Totals::default();
-    for (batch, major) in faults.chunks(FAULTS_PER_CLUSTER).zip((14..=18).rev().cycle()) {
-        let site = Site::fresh().await?;
-        let outcome = endure(&site, options.version.unwrap_or(major), batch, &mut rng, &mut totals).await;
-        if let Err(error) = outcome {
-            println!(
-                "FAILED: {error:#}\nObjects, events and logs are in {}",
-                site.save_evidence("chaos").await?.display()
-            );
-            return site.heal().await.map(|()| false);
-        }
-        site.clear().await?;
-    }
-    println!("\n{:?}", totals.faults);
-    println!(
-        "{} faults, {} changes of primary, {} writes acknowledged",
-        faults.len(),
-        totals.changes_of_primary,
-        totals.acknowledged
-    );
-    println!("None of those writes is missing from any member, and no two members acknowledged at once.");
-    Ok(true)
+    let mut run = Run { options, rng: StdRng::seed_from_u64(seed) };
+    let outcome = match options.engine {
+        Subject::Postgresql => run.random::<Sql>(200, &["18", "17", "16", "15", "14"]).await,
+        Subject::Redis => run.every_redis().await,
+        Subject::RedisReplicas => run.asynchronous::<Redis<Replicas>>().await,
+        Subject::RedisSentinel => run.asynchronous::<Redis<Sentinel>>().await,
+        Subject::RedisCluster => run.asynchronous::<Redis<Cluster>>().await,
+    };
+    Ok(outcome.inspect_err(|error| println!("FAILED: {error:#}")).is_ok())
 }
 
-/// One cluster's faults. Only one is an outage of the API server: with each that follows soon
-/// after another, the kubelets and kube-proxy back off for longer, up to a minute.
-fn draw(rng: &mut StdRng) -> Vec<Fault> {
-    let any = std::iter::repeat_with(|| Fault::value_variants().choose(rng).copied()).flatten();
-    let mut faults: Vec<Fault> =
-        any.filter(|fault| *fault != Fault::ApiOutage).take(FAULTS_PER_CLUSTER - 1).collect();
-    faults.insert(rng.random_range(0..FAULTS_PER_CLUSTER), Fault::ApiOutage);
-    faults
+impl<'a> Run<'a> {
+    fn version(&self, versions: &[&'a str], turn: usize) -> &'a str {
+        self.options.version.as_deref().unwrap_or(versions[turn % versions.len()])
+    }
+
+    async fn random<E: Engine>(&mut self, usual: usize, versions: &[&'a str]) -> Result<()> {
+        let mut totals = Totals::default();
+        let batches = random::draw(self.options.faults.unwrap_or(usual), &mut self.rng);
+        for (turn, faults) in batches.iter().enumerate() {
+            let version = self.version(versions, turn);
+            at_a_site(async |site| {
+                random::endure::<E>(site, version, faults, &mut self.rng, &mut totals).await
+            })
+            .await?;
+        }
+        if !batches.is_empty() {
+            println!("\n{totals}");
+        }
+        Ok(())
+    }
+
+    async fn every_redis(&mut self) -> Result<()> {
+        self.asynchronous::<Redis<Replicas>>().await?;
+        self.asynchronous::<Redis<Sentinel>>().await?;
+        self.asynchronous::<Redis<Cluster>>().await
+    }
+
+    async fn asynchronous<E: Engine>(&mut self) -> Result<()> {
+        let mut table = format!("| {} | {} |\n|---|---|---|---|---|---|\n", E::TITLE, Toll::COLUMNS);
+        for (turn, trial) in Trial::ALL.into_iter().enumerate().filter(|_| self.options.rounds > 0) {
+            let (version, rounds) = (self.version(&REDIS_VERSIONS, turn), self.options.rounds);
+            println!("{} {version}: {trial:?}", E::TITLE);
+            let toll =
+                at_a_site(async |site| trial.hold::<E>(site, version, rounds, &mut self.rng).await).await?;
+            table += &format!("| {trial:?} | {toll} |\n");
+        }
+        if E::LAYOUT == Layout::Sharded {
+            let version = self.version(&REDIS_VERSIONS, 0);
+            println!("{} {version}: resharding", E::TITLE);
+            let toll = at_a_site(async |site| trials::resharding(site, version).await).await?;
+            table += &format!("| 3 to 5 shards and back, operators killed | {toll} |\n");
+        }
+        println!("\n{table}");
+        self.random::<E>(0, &REDIS_VERSIONS).await
+    }
+}
+
+/// After a failure it heals the lab, and leaves the cluster to be looked at.
+async fn at_a_site<T>(work: impl AsyncFnOnce(&Site) -> Result<T>) -> Result<T> {
+    let site = Site::fresh().await?;
+    let outcome = work(&site).await;
+    if outcome.is_ok() {
+        return site.clear().await.and(outcome);
+    }
+    match site.save_evidence("chaos").await {
+        Ok(folder) => println!("Objects, events and logs are in {}", folder.display()),
+        Err(error) => println!("Could not save the evidence: {error:#}"),
+    }
+    if let Err(error) = site.heal().await {
+        println!("Could not heal the lab: {error:#}");
+    }
+    outcome
 }
 
 /// For the test suite.
 pub async fn one_of_each(site: Site) -> Result<()> {
-    endure(&site, 18, Fault::value_variants(), &mut StdRng::from_os_rng(), &mut Totals::default()).await
+    let (mut rng, mut totals) = (StdRng::from_os_rng(), Totals::default());
+    random::endure::<Sql>(&site, "18", Fault::value_variants(), &mut rng, &mut totals).await
 }
 
-async fn endure(
-    site: &Site,
-    major: u32,
-    faults: &[Fault],
-    rng: &mut StdRng,
-    totals: &mut Totals,
-) -> Result<()> {
-    let db = site.create(&Manifest::postgresql(3).component("serviceVersion", major.to_string())).await?;
-    db.running().await?;
-    let clients = Clients::start(&db, 3).await?;
-    for &fault in faults {
-        let started = Instant::now();
-        // A wipe is survivable only while the other copies are sound.
-        if fault == Fault::WipeVolume || rng.random_ratio(3, 4) {
-            db.has_witnesses(2).await?;
-        }
-        let victim = fault.strike(&db, &clients, rng).await?;
-        clients.more().await?;
-        *totals.faults.entry(fault).or_default() += 1;
-        let (count, took) = (totals.faults.values().sum::<usize>(), started.elapsed().as_secs());
-        println!(
-            "    fault {count}: {fault:?} on {victim}; PostgreSQL {major}, epoch {}, {took} s",
-            clients.history().last_epoch()
-        );
-    }
-    db.running().await?;
-    let history = clients.stop();
-    history.check(&db).await?;
-    totals.acknowledged += history.len();
-    totals.changes_of_primary += history.changes_of_primary();
-    Ok(())
+/// For the test suite.
+pub async fn resharding_while_operators_die(site: Site) -> Result<()> {
+    trials::resharding(&site, REDIS_VERSIONS[0]).await.map(drop)
 }

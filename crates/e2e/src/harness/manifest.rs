@@ -34,11 +34,15 @@ impl Manifest {
 
     /// With no more members than the topology can have, or than two cores can carry beside its other pods.
     pub fn lean<E: Engine>(replicas: u32) -> Self {
-        Self::of::<E>(match E::LAYOUT {
+        Self::of::<E>(Self::lean_size::<E>(replicas))
+    }
+
+    pub fn lean_size<E: Engine>(replicas: u32) -> u32 {
+        match E::LAYOUT {
             Layout::Lone => 1,
             Layout::Group => replicas,
             Layout::Watched | Layout::Sharded => replicas.min(2),
-        })
+        }
     }
 
     pub fn named(mut self, name: &str) -> Self {

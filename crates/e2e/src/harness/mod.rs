@@ -3,6 +3,7 @@
 mod admission;
 mod database;
 mod engine;
+mod filling;
 mod groups;
 mod manifest;
 mod operation;
@@ -19,11 +20,12 @@ mod writer;
 
 pub use database::Database;
 pub use engine::{Engine, Layout, OtherMajor, Outlook, Reign, Setting};
+pub use filling::Filling;
 pub use manifest::Manifest;
 pub use operation::Request;
 pub use process::{Memory, Process};
 pub use runner::{Test, run};
 pub use site::Site;
 pub use sql::Sql;
-pub use wait::eventually;
+pub use wait::{eventually, throughout};
 pub use writer::Writer;

@@ -75,6 +75,18 @@ impl<E: Engine> Database<E> {
         .await
     }
 
+    /// Kills a member's server, and waits until another answers in its place.
+    pub async fn crash(&self, member: &str) -> Result<()> {
+        let started = async || anyhow::Ok(self.connect_member(member).await?.outlook().await?.started);
+        let before = started().await?;
+        Process::server::<E>(&self.pod(member).await?)?.signal(Signal::KILL)?;
+        eventually(&format!("a new server on {member}"), async || {
+            ensure!(started().await? != before, "the old one still answers");
+            Ok(())
+        })
+        .await
+    }
+
     /// Stops a member dead, empties its volume and lets its container start again.
     pub async fn wipe(&self, pod: &Pod) -> Result<()> {
         let watchdog = Process::watchdog(pod)?;

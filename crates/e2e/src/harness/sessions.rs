@@ -1,16 +1,16 @@
 //! Reaching a cluster's servers.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::api::core::v1::{Secret, Service};
+use k8s_openapi::api::core::v1::Service;
 use kube::ResourceExt;
 
 use super::{Database, Engine, Layout, Outlook, eventually};
 
 impl<E: Engine> Database<E> {
     pub async fn secret(&self, account: &str, key: &str) -> Result<String> {
-        let secret = self.site.api::<Secret>().get(&self.secret_name(account)).await?;
-        let value = secret.data.and_then(|mut data| data.remove(key));
-        Ok(String::from_utf8(value.with_context(|| format!("no key {key}"))?.0)?)
+        self.site.secret(&self.secret_name(account), key).await
     }
 
     pub async fn config_for(&self, host: &str) -> Result<E::Login> {
@@ -70,6 +70,17 @@ impl<E: Engine> Database<E> {
 
     pub async fn on_every_member(&self, check: impl AsyncFn(&E) -> Result<()>) -> Result<()> {
         self.ask_every_member(check).await.map(drop)
+    }
+
+    /// Waits until every member has exactly the primary's rows. Nobody may be writing.
+    pub async fn members_agree(&self) -> Result<()> {
+        let rows = BTreeSet::from_iter(self.connect().await?.ledger().await?);
+        self.on_every_member(async |session| {
+            let differing = rows.symmetric_difference(&session.ledger().await?.into_iter().collect()).count();
+            ensure!(differing == 0, "it differs from the primary in {differing} rows");
+            Ok(())
+        })
+        .await
     }
 
     pub async fn outlooks(&self) -> Result<Vec<Outlook>> {

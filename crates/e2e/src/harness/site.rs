@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use ballast_lab::{Lab, NAMESPACE, Node};
 use k8s_openapi::{
     NamespaceResourceScope,
-    api::core::v1::{Pod, ServiceAccount},
+    api::core::v1::{Pod, Secret, ServiceAccount},
 };
 use kube::{Api, Client, Resource, api::ListParams};
 use rustix::process::Signal;
@@ -71,6 +71,11 @@ impl Site {
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
     {
         Ok(self.api().list(&ListParams::default().labels(selector)).await?.items)
+    }
+
+    pub async fn secret(&self, name: &str, key: &str) -> Result<String> {
+        let value = self.api::<Secret>().get(name).await?.data.and_then(|mut data| data.remove(key));
+        Ok(String::from_utf8(value.with_context(|| format!("{name} has no key {key}"))?.0)?)
     }
 
     /// Metadata for an object outside the namespace, which is then deleted with it.

@@ -7,6 +7,23 @@ use tokio::time::{Instant, sleep, timeout};
 const PATIENCE: Duration = Duration::from_secs(300);
 const ATTEMPT: Duration = Duration::from_secs(30);
 
+/// Does `work`, and fails as soon as `check` does, which runs ten times a second meanwhile.
+pub async fn throughout<T>(
+    work: impl Future<Output = Result<T>>,
+    mut check: impl AsyncFnMut() -> Result<()>,
+) -> Result<T> {
+    let watch = async {
+        loop {
+            check().await?;
+            sleep(Duration::from_millis(100)).await;
+        }
+    };
+    tokio::select! {
+        outcome = work => outcome,
+        failure = watch => failure,
+    }
+}
+
 /// Tries until `attempt` succeeds. If it never does, the error is its last one.
 pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
     let started = Instant::now();

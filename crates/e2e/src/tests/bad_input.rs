@@ -7,6 +7,23 @@ use serde_json::json;
 
 use crate::harness::{Manifest, Site};
 
+pub async fn an_unsupported_topology_is_named_with_the_nearest(site: Site) -> Result<()> {
+    for (engine, topology, name, nearest) in [
+        ("redis", "replication-twemproxy", "twemproxy", "replication"),
+        ("mysql", "mgr", "Group Replication", "semisync"),
+        ("mysql", "orc", "Orchestrator", "semisync"),
+        ("mysql", "semisync-proxysql", "ProxySQL", "semisync"),
+    ] {
+        let manifest = Manifest::postgresql(3).named(topology).spec("clusterDef", engine);
+        let db = site.create(&manifest.spec("topology", topology).component("name", engine)).await?;
+        let blocker = db.blocked(Code::InvalidSpec, name).await?.to_string();
+        ensure!(blocker.contains(&format!("use the topology {nearest}")), "{blocker}");
+        db.phase(Phase::Failed).await?;
+        ensure!(db.objects().await?.is_empty(), "something was created for {topology}");
+    }
+    Ok(())
+}
+
 pub async fn is_refused_by_name_and_harms_no_other(site: Site) -> Result<()> {
     let good = || Manifest::postgresql(1).component("serviceVersion", "17");
     let at_apply = [

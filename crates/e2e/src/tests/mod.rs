@@ -12,6 +12,7 @@ mod hangs;
 mod parameters;
 mod platform;
 mod postgresql;
+mod redis;
 mod requests;
 mod scaling;
 mod stale_cache;
@@ -21,10 +22,7 @@ mod switchover;
 use self::blockers::{containers, network, storage};
 use crate::{
     chaos,
-    harness::{
-        Sql, Test,
-        redis::{Cluster, Redis, Replicas, Sentinel, Standalone},
-    },
+    harness::{Sql, Test},
 };
 
 macro_rules! test {
@@ -99,6 +97,7 @@ pub fn all() -> Vec<Test> {
         test!(network::broken_replication).extra(),
         test!(network::slow_copy).extra(),
         test!(bad_input::is_refused_by_name_and_harms_no_other),
+        test!(bad_input::an_unsupported_topology_is_named_with_the_nearest).extra(),
         test!(switchover::on_request_loses_nothing, "Preferred").extra(),
         test!(switchover::on_request_loses_nothing, "Async"),
         test!(switchover::a_pause_leaves_the_servers_to_a_person),
@@ -131,12 +130,6 @@ pub fn all() -> Vec<Test> {
         test!(stale_cache::cannot_delete_a_namesake).alone(),
         test!(platform::picks_the_user).alone(),
     ];
-    let suites = [
-        suite::of::<Sql>(),
-        suite::mostly_extra::<Redis<Standalone>>(&[]),
-        suite::mostly_extra::<Redis<Replicas>>(&[]),
-        suite::mostly_extra::<Redis<Sentinel>>(&["node_loss"]),
-        suite::mostly_extra::<Redis<Cluster>>(&["node_loss", "all_pods_deleted_and_then_the_cluster"]),
-    ];
+    let suites = [suite::of::<Sql>(), redis::all()];
     suites.into_iter().flatten().chain(particular).collect()
 }

@@ -5,19 +5,19 @@ mod sentinels;
 mod server;
 mod topology;
 
-use std::{marker::PhantomData, ops::Deref, time::Duration};
+use std::{collections::BTreeMap, marker::PhantomData, ops::Deref, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use kube::ResourceExt;
 use redis::{cluster::ClusterClient, cluster_async::ClusterConnection, cmd, pipe};
 use tokio::sync::OnceCell;
 
 pub use self::{
-    nodes::ClusterNode,
     sentinels::{SENTINEL_PORT, Sentinels},
     server::{Address, Server},
     topology::{Cluster, Replicas, Sentinel, Standalone, Topology},
 };
-use super::{Engine, Layout, Manifest, OtherMajor, Outlook, Setting};
+use super::{Database, Engine, Layout, Manifest, OtherMajor, Outlook, Setting};
 
 pub const PORT: u16 = 6379;
 const LEDGER: &str = "ledger:";
@@ -132,6 +132,17 @@ impl<T: Topology> Engine for Redis<T> {
     async fn setting(&self, name: &str) -> Result<String> {
         let mut pair: Vec<String> = self.ask(&["CONFIG", "GET", name]).await?;
         pair.pop().with_context(|| format!("the server knows no {name}"))
+    }
+}
+
+impl<T: Topology> Database<Redis<T>> {
+    /// Where its pods listen, by member.
+    pub async fn pod_addresses(&self, port: u16) -> Result<BTreeMap<String, Address>> {
+        let mut addresses = BTreeMap::new();
+        for member in self.pods().await?.iter().map(ResourceExt::name_any) {
+            addresses.insert(member.clone(), Address::new(&self.address_of(&member).await?, port));
+        }
+        Ok(addresses)
     }
 }
 

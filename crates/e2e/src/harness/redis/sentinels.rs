@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
-use kube::ResourceExt;
 
 use super::{Address, Login, Redis, Sentinel, Server, Way, server::Facts};
 use crate::harness::{Database, Engine, eventually};
@@ -76,15 +75,6 @@ impl Database<Redis<Sentinel>> {
     pub async fn login_by(&self, sentinels: Sentinels) -> Result<Login> {
         let password = self.secret(Redis::<Sentinel>::ADMINISTRATOR, "password").await?;
         Ok(Login { way: Way::Asking(sentinels), password })
-    }
-
-    /// Where its pods listen.
-    pub async fn pod_addresses(&self, port: u16) -> Result<BTreeMap<String, Address>> {
-        let mut addresses = BTreeMap::new();
-        for member in self.pods().await?.iter().map(ResourceExt::name_any) {
-            addresses.insert(member.clone(), Address::new(&self.address_of(&member).await?, port));
-        }
-        Ok(addresses)
     }
 
     /// Waits until every Sentinel knows every pod at its own address, and nobody who has gone.

@@ -1,15 +1,22 @@
 //! The four ways to run Redis, and the manifest of each.
 
+use anyhow::Result;
 use serde_json::json;
 
-use crate::harness::{Layout, Manifest};
+use super::Redis;
+use crate::harness::{Database, Layout, Manifest};
 
-pub trait Topology: Send + Sync + 'static {
+pub trait Topology: Sized + Send + Sync + 'static {
     const TITLE: &str;
     const LAYOUT: Layout;
 
     fn shape(manifest: Manifest) -> Manifest {
         manifest.spec("topology", "standalone")
+    }
+
+    /// Waits for `Running`, and for the members to know each other and nobody else.
+    async fn is_whole(db: &Database<Redis<Self>>) -> Result<()> {
+        db.running().await
     }
 }
 
@@ -41,6 +48,11 @@ impl Topology for Sentinel {
     fn shape(manifest: Manifest) -> Manifest {
         manifest.spec("topology", "replication").beside(&json!({"name": Self::COMPONENT, "replicas": 3}))
     }
+
+    async fn is_whole(db: &Database<Redis<Self>>) -> Result<()> {
+        db.running().await?;
+        db.sentinels_agree().await
+    }
 }
 
 impl Sentinel {
@@ -53,5 +65,9 @@ impl Topology for Cluster {
 
     fn shape(manifest: Manifest) -> Manifest {
         manifest.spec("topology", "cluster").component("componentDef", "redis-cluster").sharded("shard", 3)
+    }
+
+    async fn is_whole(db: &Database<Redis<Self>>) -> Result<()> {
+        db.is_formed(3).await
     }
 }

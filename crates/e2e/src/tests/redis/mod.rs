@@ -1,0 +1,84 @@
+//! What is particular to Redis. Most of it runs only with `--all`.
+
+mod announced;
+mod founding;
+mod memory;
+mod safety;
+mod sentinel;
+mod shards;
+
+use anyhow::Result;
+
+use super::suite;
+use crate::{
+    chaos,
+    harness::{
+        Database, Filling, Manifest, Site, Test,
+        redis::{Cluster, Redis, Replicas, Sentinel, Standalone, Topology},
+    },
+};
+
+macro_rules! test {
+    ($module:ident::$function:ident $(<$topology:ident>)? $(, $argument:literal)?) => {{
+        let name = concat!(
+            "redis::", stringify!($module), "::", stringify!($function)
+            $(, "_with_", stringify!($topology))? $(, "_", $argument)?
+        );
+        Test::new(name.to_lowercase(), |site| Box::pin($module::$function$(::<$topology>)?(site $(, $argument)?)))
+    }};
+}
+
+pub fn all() -> Vec<Test> {
+    let by_default = vec![
+        test!(founding::three_shards_of_two).in_namespace("default"),
+        test!(shards::come_and_go_with_their_keys),
+    ];
+    let extra = [
+        test!(founding::the_seed_does_not_fix_the_password),
+        test!(founding::pods_arrive_far_apart),
+        test!(founding::operators_die_on_the_way).alone(),
+        test!(shards::find_each_other_at_new_addresses),
+        test!(shards::serve_every_slot_before_a_start_is_called_done),
+        test!(chaos::resharding_while_operators_die).alone(),
+        test!(sentinel::finds_everyone_at_new_addresses),
+        test!(sentinel::forgets_those_that_were_scaled_in),
+        test!(sentinel::is_followed_in_a_failover_of_its_own),
+        test!(sentinel::leads_its_clients_through_a_node_loss).alone(),
+        test!(safety::a_passing_role_misleads_no_service<Replicas>),
+        test!(safety::a_passing_role_misleads_no_service<Sentinel>),
+        test!(safety::both_passwords_work_through_restarts<Replicas>).alone(),
+        test!(safety::both_passwords_work_through_restarts<Sentinel>).alone(),
+        test!(safety::both_passwords_work_through_restarts<Cluster>).alone(),
+        test!(safety::a_crash_without_aof_empties_no_replica<Replicas>).alone(),
+        test!(safety::a_crash_without_aof_empties_no_replica<Sentinel>).alone(),
+        test!(safety::a_crash_without_aof_empties_no_replica<Cluster>).alone(),
+        test!(safety::a_primarys_lost_volume_empties_no_replica<Replicas>).alone(),
+        test!(safety::a_primarys_lost_volume_empties_no_replica<Sentinel>).alone(),
+        test!(safety::a_primarys_lost_volume_empties_no_replica<Cluster>).alone(),
+        test!(safety::a_lone_server_keeps_what_it_synced).alone(),
+        test!(announced::by_sentinels, "NodePort"),
+        test!(announced::by_sentinels, "LoadBalancer"),
+        test!(announced::in_redirects, "NodePort"),
+        test!(announced::in_redirects, "LoadBalancer"),
+        test!(memory::follows_the_limit),
+    ];
+    let suites = [
+        suite::mostly_extra::<Redis<Standalone>>(&[]),
+        suite::mostly_extra::<Redis<Replicas>>(&[]),
+        suite::mostly_extra::<Redis<Sentinel>>(&["node_loss"]),
+        suite::mostly_extra::<Redis<Cluster>>(&["node_loss", "all_pods_deleted_and_then_the_cluster"]),
+    ];
+    by_default.into_iter().chain(extra.map(Test::extra)).chain(suites.into_iter().flatten()).collect()
+}
+
+/// A primary and one replica, in each shard if it has shards.
+fn pair<T: Topology>() -> Manifest {
+    Manifest::lean::<Redis<T>>(2)
+}
+
+async fn filled<T: Topology>(site: &Site, manifest: &Manifest) -> Result<(Database<Redis<T>>, Filling)> {
+    let db = site.create_of(manifest).await?;
+    T::is_whole(&db).await?;
+    let filling = Filling(2000).pour_into(&db).await?;
+    Ok((db, filling))
+}

@@ -1,0 +1,135 @@
+//! The ways in which a Redis loses its data or its primary when nobody looks after it.
+
+use anyhow::{Result, ensure};
+use ballast_lab::NodeAction;
+use ballast_model::Code;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{filled, pair};
+use crate::harness::{
+    Database, Engine, Request, Site, Writer, eventually,
+    redis::{Redis, Standalone, Topology},
+    throughout,
+};
+
+async fn labelled_primary<T: Topology>(db: &Database<Redis<T>>) -> Result<Vec<String>> {
+    let pods = db.site.list::<Pod>(&format!("{},kubeblocks.io/role=primary", db.members_selector())).await?;
+    Ok(pods.iter().map(ResourceExt::name_any).collect())
+}
+
+pub async fn a_passing_role_misleads_no_service<T: Topology>(site: Site) -> Result<()> {
+    let (db, filling) = filled::<T>(&site, &pair::<T>()).await?;
+    let writer = Writer::start(&db).await?;
+    let changes = async {
+        // What a replica says of itself when it starts without knowing its primary.
+        let replica = db.replicas().await?.remove(0);
+        db.connect_member(&replica).await?.run(&["REPLICAOF", "NO", "ONE"]).await?;
+        eventually("it to follow again", async || {
+            ensure!(!db.connect_member(&replica).await?.is_primary().await?, "{replica} still leads");
+            Ok(())
+        })
+        .await?;
+        T::is_whole(&db).await?;
+        db.operate(Request::restart()).await?;
+        T::is_whole(&db).await
+    };
+    throughout(changes, async || {
+        let labelled = labelled_primary(&db).await?;
+        ensure!(labelled.len() <= 1, "{labelled:?} are all in the write Service");
+        Ok(())
+    })
+    .await?;
+    let labelled = labelled_primary(&db).await?;
+    ensure!(labelled == [db.primary().await?], "{labelled:?} has the primary's label");
+    filling.verify(&db).await?;
+    writer.verify(&db).await
+}
+
+pub async fn both_passwords_work_through_restarts<T: Topology>(site: Site) -> Result<()> {
+    let (db, filling) =
+        filled::<T>(&site, &pair::<T>().annotated("password-overlap-seconds", "3600")).await?;
+    // It keeps the old password to the end.
+    let writer = Writer::start(&db).await?;
+    let old = db.secret("default", "password").await?;
+    let both_work = async || {
+        db.outlooks().await?;
+        for member in db.pods().await?.iter().map(ResourceExt::name_any) {
+            let login = Redis::<T>::login(&db.address_of(&member).await?, &old);
+            let opened = Redis::<T>::open(&login).await;
+            opened.map_err(|error| error.context(format!("the old password on {member}")))?;
+        }
+        anyhow::Ok(())
+    };
+    site.patch("secret", &db.secret_name("default"), &json!({"stringData": {"password": "a new one"}}))
+        .await?;
+    both_work().await?;
+    db.operate(Request::restart()).await?;
+    T::is_whole(&db).await?;
+    both_work().await?;
+
+    let group = db.first_group().await?;
+    let loss = async {
+        let (primary, node) = (group.primary().await?, group.primary_node().await?);
+        site.lab.node(node, NodeAction::Off).await?;
+        group.primary_other_than(&primary).await?;
+        writer.more(20).await?;
+        site.lab.heal().await?;
+        T::is_whole(&db).await
+    };
+    writer.through(&db, loss).await?;
+    both_work().await?;
+    filling.verify(&db).await?;
+    writer.verify(&db).await
+}
+
+/// It comes back empty, sooner than anyone notices that it was gone.
+pub async fn a_crash_without_aof_empties_no_replica<T: Topology>(site: Site) -> Result<()> {
+    let (db, filling) =
+        filled::<T>(&site, &pair::<T>().component("parameters", json!({"appendonly": "no"}))).await?;
+    db.has_setting("appendonly", "no").await?;
+    let group = db.first_group().await?;
+    group.crash(&group.primary().await?).await?;
+    T::is_whole(&db).await?;
+    filling.verify(&db).await?;
+    Writer::start(&db).await?.verify(&db).await
+}
+
+pub async fn a_primarys_lost_volume_empties_no_replica<T: Topology>(site: Site) -> Result<()> {
+    let (db, filling) = filled::<T>(&site, &pair::<T>()).await?;
+    let group = db.first_group().await?;
+    let emptied = group.primary().await?;
+    group.wipe(&group.pod(&emptied).await?).await?;
+    let primary = group.primary_other_than(&emptied).await?;
+    T::is_whole(&db).await?;
+    filling.verify(&db).await?;
+
+    let claim = format!("data-{primary}");
+    let uid = async || anyhow::Ok(site.api::<PersistentVolumeClaim>().get(&claim).await?.uid());
+    let before = uid().await?;
+    site.kubectl(&["delete", "pvc", &claim, "--wait=false"]).await?;
+    site.kubectl(&["delete", "pod", &primary]).await?;
+    eventually("a new claim", async || {
+        ensure!(uid().await? != before, "the old one is still there");
+        Ok(())
+    })
+    .await?;
+    T::is_whole(&db).await?;
+    filling.verify(&db).await?;
+    Writer::start(&db).await?.verify(&db).await
+}
+
+pub async fn a_lone_server_keeps_what_it_synced(site: Site) -> Result<()> {
+    let manifest = pair::<Standalone>().component("parameters", json!({"appendfsync": "always"}));
+    let (db, filling) = filled::<Standalone>(&site, &manifest).await?;
+    db.has_setting("appendfsync", "always").await?;
+    let writer = Writer::start(&db).await?;
+    writer.more(100).await?;
+    let node = db.primary_node().await?;
+    site.lab.node(node, NodeAction::Off).await?;
+    db.blocked(Code::NodeUnreachable, &node.to_string()).await?;
+    site.lab.heal().await?;
+    writer.verify(&db).await?;
+    filling.verify(&db).await
+}
