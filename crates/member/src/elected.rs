@@ -25,8 +25,10 @@ impl Member {
                     && self.waiting.as_ref().is_none_or(|(_, not_before)| now >= *not_before);
                 may_start.then_some(Step::Launch)
             }
-            // Its engine has long since gone on without it.
-            Server::Elector(elector) if elector.pulse == Pulse::Unresponsive => {
+            // Another can take over. A sole member may only be busy, and has nobody to keep its writes.
+            Server::Elector(elector)
+                if elector.pulse == Pulse::Unresponsive && assignment.members.len() > 1 =>
+            {
                 Some(Step::Stop(Shutdown::Immediate))
             }
             Server::Elector(elector) if elector.pulse == Pulse::Answering => {

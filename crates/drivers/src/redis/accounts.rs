@@ -77,18 +77,14 @@ impl Redis {
         self.wanted_rules(context) != self.life.rules
     }
 
-    fn note_accounts(&mut self, context: &Context) -> io::Result<Vec<Vec<String>>> {
+    /// Returns the rules. Users that people have added, and kept with `ACL SAVE`, stay.
+    pub(super) fn write_users(&mut self, context: &Context) -> io::Result<Vec<Vec<String>>> {
         let keyring = self.memo.keyring.updated(context, Timestamp::now());
         self.note(|memo| memo.keyring = keyring)?;
         if let Some(account) = context.accounts.first() {
             files::write(&self.layout.run.join(CLIENT_PASSWORD), account.password.expose())?;
         }
-        Ok(self.memo.keyring.rules(&self.password, self.memo.has_data))
-    }
-
-    /// Users that people have added, and kept with `ACL SAVE`, stay.
-    pub(super) fn write_users(&mut self, context: &Context) -> io::Result<()> {
-        let rules = self.note_accounts(context)?;
+        let rules = self.memo.keyring.rules(&self.password, self.memo.has_data);
         let is_ours =
             |line: &&[u8]| rules.iter().any(|rule| line.starts_with(format!("user {} ", rule[0]).as_bytes()));
         let file = self.layout.users();
@@ -97,12 +93,12 @@ impl Redis {
             rules.iter().flat_map(|rule| format!("user {}\n", rule.join(" ")).into_bytes()).collect();
         text.extend(before.split_inclusive(|byte| *byte == b'\n').filter(|line| !is_ours(line)).flatten());
         files::write(&file, text)?;
-        self.life.rules = rules;
-        Ok(())
+        Ok(rules)
     }
 
+    /// Not with `ACL LOAD`, which would drop the users that were not saved.
     pub(super) async fn apply_accounts(&mut self, context: &Context) -> Result<()> {
-        let rules = self.note_accounts(context)?;
+        let rules = self.write_users(context)?;
         let mut pipeline = redis::pipe();
         rules.iter().for_each(|rule| _ = pipeline.cmd("ACL").arg("SETUSER").arg(rule));
         self.client().await?.ask_all::<()>(&pipeline).await?;

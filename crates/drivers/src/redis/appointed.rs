@@ -83,7 +83,8 @@ impl Redis {
     async fn locate(&mut self) -> Result<Position> {
         let offset = match self.is_running() && self.life.has_synced {
             true => self.info().await?.offset,
-            false => self.memo.final_offset,
+            // Of two that have both restarted, the former primary has more.
+            false => self.memo.final_offset.max(self.memo.reign.is_some().into()),
         };
         Ok(Position { epoch: self.memo.epoch, offset })
     }

@@ -90,8 +90,13 @@ impl Redis {
                     if is_fenced { up } else { parameters.get(name).map_or(down, String::as_str) }.to_owned(),
                 )
             });
-        let mut all =
-            values(fence.chain([("replica-priority", if stance.is_favourite { "1" } else { "100" }.into())]));
+        // Sentinel would promote a replica that is still copying, and its emptiness would spread.
+        let priority = match (self.life.has_synced, stance.is_favourite) {
+            (false, _) => "0",
+            (true, true) => "1",
+            (true, false) => "100",
+        };
+        let mut all = values(fence.chain([("replica-priority", priority.into())]));
         all.extend(
             context.replication_password.iter().map(|it| ("masterauth".to_owned(), it.expose().to_owned())),
         );

@@ -3,6 +3,7 @@
 use std::{
     env, fs, io,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use tokio::process::Command;
@@ -43,6 +44,18 @@ impl Layout {
 
     pub fn users(&self) -> PathBuf {
         self.data.join("users.acl")
+    }
+
+    /// When the snapshot was last replaced.
+    pub fn saved_at(&self) -> Option<SystemTime> {
+        fs::metadata(self.data.join("dump.rdb")).and_then(|file| file.modified()).ok()
+    }
+
+    /// Grows while the server saves.
+    pub fn unfinished_bytes(&self) -> u64 {
+        let files = fs::read_dir(&self.data).into_iter().flatten().flatten();
+        let unfinished = files.filter(|file| file.file_name().as_encoded_bytes().starts_with(b"temp-"));
+        unfinished.filter_map(|file| Some(file.metadata().ok()?.len())).sum()
     }
 
     pub fn command(&self, config: &Path) -> Command {

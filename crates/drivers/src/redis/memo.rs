@@ -59,9 +59,14 @@ impl Redis {
 
     pub(super) fn note_progress(&mut self, info: &Info) {
         self.life.has_synced |= info.is_linked;
+        let saved_at = self.layout.saved_at();
+        let has_saved = std::mem::replace(&mut self.life.saved_at, saved_at) != saved_at;
+        // A full copy arrives as a snapshot, and the log is the old data's until it has been rewritten.
+        let is_log_old = !info.keeps_log || (info.primary.is_some() && info.is_rewriting_log);
         self.note_if_possible(|memo| {
             memo.has_data |= info.is_linked;
-            memo.loads_log = info.keeps_log && (memo.loads_log || !info.is_rewriting_log);
+            memo.loads_log &= !(has_saved && is_log_old);
+            memo.loads_log |= info.keeps_log && !info.is_rewriting_log;
             memo.reign.take_if(|_| info.primary.is_some());
         });
     }

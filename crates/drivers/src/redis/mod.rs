@@ -79,6 +79,7 @@ struct Life {
     outstanding: Vec<String>,
     /// It has had a primary's whole data.
     has_synced: bool,
+    saved_at: Option<std::time::SystemTime>,
     /// The users, as the server has them.
     rules: Vec<Vec<String>>,
     /// In an appointed group: the epoch of the primary that it follows.
@@ -99,6 +100,7 @@ impl Default for Life {
             tuned: Values::new(),
             outstanding: Vec::new(),
             has_synced: false,
+            saved_at: None,
             rules: Vec::new(),
             following: None,
             watch: Default::default(),
@@ -191,7 +193,7 @@ impl Redis {
             (Step::Launch, Mode::Cluster) => self.launch_node(context).await?,
             (Step::Launch, _) => return self.launch_watched(charter, context).await,
             (_, Mode::Sentinel) => self.attend_sentinel(charter, context).await?,
-            (_, Mode::Cluster) => self.attend_cluster(charter).await?,
+            (_, Mode::Cluster) => self.attend_cluster(charter, context).await?,
             _ => self.attend_watched(charter, context).await?,
         }
         Ok(Outcome::Done)

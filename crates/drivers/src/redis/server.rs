@@ -3,7 +3,7 @@
 use std::{io, path::Path, time::Duration};
 
 use ballast_member::{Health, Probe, Shutdown};
-use ballast_model::{Epoch, Reign};
+use ballast_model::{Engine, Epoch, Reign};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
@@ -11,16 +11,18 @@ use super::{
     client::{Address, Client, DEADLINE},
     config::{self, Stance},
     info::Info,
+    layout::Layout,
 };
 use crate::{
-    Context, files,
+    Context, Driver, files,
     process::{self, Line, Process},
 };
 
 /// One slow command stops the whole server, so only a long silence means that it hangs.
 const UNRESPONSIVE_AFTER: Duration = Duration::from_secs(20);
-/// For the replicas to catch up and the data to be saved, within the pod's time to stop.
-const SHUTDOWN: Duration = Duration::from_secs(35);
+/// For the replicas to catch up. A save gets this long again whenever it has advanced.
+const SHUTDOWN: Duration = Duration::from_secs(25);
+const LONGEST_SAVE: Duration = Duration::from_secs(3600);
 const GLANCE: Duration = Duration::from_millis(5);
 
 impl Redis {
@@ -44,7 +46,8 @@ impl Redis {
         self.life.stance = stance;
         self.life.aligned = self.aligned(context);
         self.life.tuned = config::tuned(&self.configuration, context, mode);
-        let has_files = ["dump.rdb", "appendonlydir"].iter().any(|name| self.layout.data.join(name).exists());
+        self.life.saved_at = self.layout.saved_at();
+        let has_files = self.life.saved_at.is_some() || self.layout.data.join("appendonlydir").exists();
         if has_files {
             self.life
                 .tuned
@@ -63,7 +66,7 @@ impl Redis {
     }
 
     pub(super) fn spawn(&mut self, config: &Path, arguments: &[&str], context: &Context) -> io::Result<()> {
-        self.write_users(context)?;
+        self.life.rules = self.write_users(context)?;
         self.life.server = Some(Process::spawn(self.layout.command(config).args(arguments), sort_log_line)?);
         Ok(())
     }
@@ -145,37 +148,45 @@ impl Redis {
 
     pub(super) async fn stop(&mut self, shutdown: Shutdown) -> Result<()> {
         if shutdown == Shutdown::Clean && self.is_running() {
-            match timeout(SHUTDOWN, self.shut_down()).await.map_err(Error::from).flatten() {
-                Ok(offset) => self.note_if_possible(|memo| {
-                    memo.reign = memo.reign.map(|reign| Reign { is_whole: true, ..reign });
-                    memo.final_offset = memo.reign.map_or(0, |_| offset);
-                }),
-                Err(error) => tracing::warn!(%error, "the server did not shut down cleanly, and is killed"),
+            let layout = self.layout.clone();
+            let outcome = tokio::select! {
+            outcome = self.shut_down() => outcome,
+            () = stalled(&layout) => Err(Error::Unexpected("it makes no progress".into())),
+            };
+            if let Err(error) = outcome {
+                tracing::warn!(%error, "the server did not shut down cleanly, and is killed");
             }
         }
         self.kill().await
     }
 
-    /// The server waits for its replicas to have everything up to the returned offset.
-    async fn shut_down(&mut self) -> Result<u64> {
+    /// The server itself waits for its replicas to have everything.
+    async fn shut_down(&mut self) -> Result<()> {
         let info = self.info().await?;
-        let client = self.client().await?.within(SHUTDOWN);
-        if info.primary.is_none() && !info.replicas.is_empty() {
-            client.tell(&["CLIENT", "PAUSE", &(SHUTDOWN * 2).as_millis().to_string(), "WRITE"]).await?;
-        }
-        let offset = client.info().await?.offset;
-        let saves =
-            !self.memo.loads_log && !info.is_loading && self.engine != ballast_model::Engine::RedisSentinel;
-        loop {
-            // It refuses while it writes its first append-only file. Otherwise it just hangs up.
-            let _ = client.tell(&["SHUTDOWN", if saves { "SAVE" } else { "NOSAVE" }]).await;
-            let Some(server) = &mut self.life.server else { return Ok(offset) };
-            let _ = timeout(Duration::from_millis(200), server.wait()).await;
-            match server.status() {
-                Some(status) if status.success() => return Ok(offset),
-                Some(status) => return Err(Error::Unexpected(status.to_string())),
-                None => {}
+        let client = self.client().await?.within(LONGEST_SAVE);
+        let has_log = self.memo.loads_log && info.keeps_log;
+        let saves = !has_log && !info.is_loading && self.engine != Engine::RedisSentinel;
+        let offset = loop {
+            if info.primary.is_none() && !info.replicas.is_empty() {
+                client.tell(&["CLIENT", "PAUSE", &SHUTDOWN.as_millis().to_string(), "WRITE"]).await?;
             }
+            let offset = client.info().await?.offset;
+            // It refuses while it writes its first append-only file. Otherwise it just hangs up.
+            match client.tell(&["SHUTDOWN", if saves { "SAVE" } else { "NOSAVE" }]).await {
+                Err(Error::Redis(refusal)) if refusal.code().is_some() => {
+                    sleep(Duration::from_millis(500)).await
+                }
+                _ => break offset,
+            }
+        };
+        self.exited().await;
+        match self.life.server.as_mut().and_then(Process::status) {
+            Some(status) if status.success() => Ok(self.note(|memo| {
+                memo.loads_log &= !saves;
+                memo.reign = memo.reign.map(|reign| Reign { is_whole: true, ..reign });
+                memo.final_offset = memo.reign.map_or(0, |_| offset);
+            })?),
+            _ => Err(Error::Unexpected(self.bury().await)),
         }
     }
 
@@ -193,6 +204,18 @@ impl Redis {
         match server {
             Some(server) => server.epitaph().await,
             None => "it is not running".to_owned(),
+        }
+    }
+}
+
+/// A save that fails and begins again is no progress.
+async fn stalled(layout: &Layout) {
+    let mut most = layout.unfinished_bytes();
+    loop {
+        sleep(SHUTDOWN).await;
+        match layout.unfinished_bytes() {
+            bytes if bytes > most => most = bytes,
+            _ => return,
         }
     }
 }

@@ -130,7 +130,7 @@ impl Redis {
                 Err(error) => return Err(error),
             }
         }
-        // The snapshot is about to become the file to load, and may be old.
+        // The log, which no longer grows, stays the file to load until there is a newer snapshot.
         if target.get("appendonly").is_some_and(|it| it == "no") {
             let _ = client.tell(&["BGSAVE", "SCHEDULE"]).await;
         }

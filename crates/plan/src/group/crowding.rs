@@ -75,9 +75,9 @@ mod tests {
     use super::*;
 
     fn moves(nodes: &[(&'static str, &'static str)]) -> Vec<String> {
-        let placed = |(shard, (primary, replica)): (usize, &(_, _))| Placement {
+        let placed = |(shard, (primary, replica)): (usize, &(&'static str, &'static str))| Placement {
             shard: shard.to_string(),
-            primary: *primary,
+            primary,
             replicas: vec![*replica],
         };
         let mut shards: Vec<Placement> = nodes.iter().enumerate().map(placed).collect();

@@ -42,6 +42,7 @@ pub fn member_blocker(
         (_, Some(failure)) => {
             let code = match failure.trouble {
                 _ if failure.evidence.contains("No space left") => Code::DiskFull,
+                _ if failure.evidence.contains("out of memory") => Code::OutOfMemory,
                 Trouble::Engine => Code::EngineError,
                 Trouble::Memory => Code::OutOfMemory,
                 Trouble::Replication => Code::ReplicationBroken,

@@ -14,8 +14,8 @@ pub enum Chore {
     Meet(MemberName),
     Forget(String),
     Replicate(String),
-    /// The primary pauses, this replica catches up, and the other primaries vote.
-    Failover,
+    /// Has the heir ask for a failover: this primary pauses, the heir catches up, and the other primaries vote.
+    HandOver(MemberName),
     Takeover,
     /// The engine has no failover for a shard that owns nothing.
     BecomeEmptyPrimary,
@@ -106,6 +106,15 @@ impl<'a> Sight<'a> {
     fn role_chore(&self) -> Option<Chore> {
         let (me, assignment) = (&self.nodes.me, self.charter.assignment);
         if self.is_leader() {
+            // A replica knows nothing of half-moved slots, and would take their moved keys for missing.
+            if let Some(heir) = assignment
+                .heir
+                .as_ref()
+                .filter(|_| assignment.office == Office::Yielding && me.sending.is_empty())
+            {
+                let is_due = assignment.primary.incarnation == *self.charter.me && !me.slots.is_empty();
+                return is_due.then(|| Chore::HandOver(heir.member.name.clone()));
+            }
             let can_take = |taker| self.leader(taker).is_some_and(|it| !it.is_failing);
             let send = self
                 .outbound()
@@ -120,7 +129,7 @@ impl<'a> Sight<'a> {
             .filter(|it| it.id == node_id(&assignment.primary.incarnation) || it.is_failing);
         match (former.filter(|_| self.charter.is_heir()), assignment.office) {
             (Some(former), _) if former.slots.is_empty() => return Some(Chore::BecomeEmptyPrimary),
-            (Some(_), Office::Yielding) if self.info.is_linked => return Some(Chore::Failover),
+
             (Some(_), Office::Vacant) if !self.info.is_linked => return Some(Chore::Takeover),
             _ => {}
         }

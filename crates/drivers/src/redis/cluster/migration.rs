@@ -1,11 +1,11 @@
 //! Moving slots, a batch at a time. Each step can be repeated, so a batch that is cut short anywhere
 //! is simply begun again.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 use ballast_model::{Contact, Roster};
 use futures::future::join_all;
-use redis::Pipeline;
+use redis::{InfoDict, Pipeline};
 use tokio::time::Instant;
 
 use super::{chores::Sight, nodes::Nodes};
@@ -18,9 +18,12 @@ use crate::redis::{
 };
 
 const SLOTS_A_BATCH: usize = 256;
-/// The server does nothing else while it sends these.
-const KEYS_A_CALL: usize = 1000;
-const KEYS_A_BATCH: usize = 8 * KEYS_A_CALL;
+const KEYS_A_BATCH: usize = 8000;
+/// The server does nothing else during a call, and keys may be of any size. So calls grow only while they are quick.
+const KEYS_A_CALL: RangeInclusive<usize> = 16..=1024;
+const QUICK_CALL: Duration = Duration::from_millis(50);
+/// Of the taker's `maxmemory`. Beyond it a batch may not fit, and could be neither finished nor undone.
+const FULL_PERCENT: u64 = 90;
 /// After this long the agent looks at the server, and at its orders, before it goes on.
 const TURN: Duration = Duration::from_secs(1);
 /// One key may be very large.
@@ -77,6 +80,16 @@ impl Redis {
             }
             let is_unmoved = |slot: &u16| me.slots.contains(*slot) && !theirs.me.slots.contains(*slot);
             let unmoved: Vec<u16> = batch.iter().copied().filter(is_unmoved).collect();
+            if me.sending.is_empty() {
+                check_room(&taker, shard).await?;
+            }
+            if theirs.me.slots.is_empty() {
+                copy_functions(client, &taker).await?;
+            }
+            // Redis 7 ignores a new primary's claim to slots that it was importing from the old one.
+            let is_unowned = |slot: &u16| theirs.by_id(&me.id).is_none_or(|it| !it.slots.contains(*slot));
+            let unowned: Vec<u16> = unmoved.iter().copied().filter(is_unowned).collect();
+            taker.ask_all::<()>(&set_slots(&unowned, "NODE", &me.id)).await?;
             taker.ask_all::<()>(&set_slots(&unmoved, "IMPORTING", &me.id)).await?;
             client.ask_all::<()>(&set_slots(&unmoved, "MIGRATING", &id)).await?;
             if !send_keys(&client.within(TRANSFER), &unmoved, &address, shard).await? {
@@ -106,27 +119,55 @@ impl Redis {
     }
 }
 
+/// A cache that may evict any key is meant to be full.
+async fn check_room(taker: &Client, shard: &Roster) -> Result<()> {
+    let memory: InfoDict = taker.ask(&["INFO", "memory"]).await?;
+    let bytes = |name| memory.get::<u64>(name).unwrap_or(0);
+    let (used, most) =
+        (bytes("used_memory").saturating_sub(bytes("mem_not_counted_for_evict")), bytes("maxmemory"));
+    let evicts = memory.get::<String>("maxmemory_policy").is_some_and(|it| it.starts_with("allkeys"));
+    if most > 0 && used * 100 >= most * FULL_PERCENT && !evicts {
+        let name = &shard.component;
+        return Err(Error::Unexpected(format!(
+            "{name} is out of memory for more slots: it uses over {FULL_PERCENT}% of its maxmemory"
+        )));
+    }
+    Ok(())
+}
+
+/// They belong to no slot, so a new shard would have none.
+async fn copy_functions(giver: &Client, taker: &Client) -> Result<()> {
+    let functions: Vec<u8> = giver.ask(&["FUNCTION", "DUMP"]).await?;
+    taker.ask_all(redis::pipe().cmd("FUNCTION").arg("RESTORE").arg(functions).arg("REPLACE")).await
+}
+
 /// Returns whether no key is left. No new one can appear in a slot that is being sent.
 async fn send_keys(client: &Client, slots: &[u16], to: &Address, shard: &Roster) -> Result<bool> {
     let end = Instant::now() + TURN;
     let mut counts = count_keys(client, slots).await?;
+    let mut at_once = *KEYS_A_CALL.start();
     loop {
+        let began = Instant::now();
         counts.retain(|(_, count)| *count > 0);
-        let next = within(&counts, KEYS_A_CALL);
+        let next = within(&counts, at_once);
         if next.is_empty() || Instant::now() > end {
             return Ok(next.is_empty());
         }
         let (mut listing, mut sending) = (redis::pipe(), redis::pipe());
-        next.iter()
-            .for_each(|slot| _ = listing.cmd("CLUSTER").arg("GETKEYSINSLOT").arg(slot).arg(KEYS_A_CALL));
+        next.iter().for_each(|slot| _ = listing.cmd("CLUSTER").arg("GETKEYSINSLOT").arg(slot).arg(at_once));
         for keys in
             client.ask_all::<Vec<Vec<Vec<u8>>>>(&listing).await?.iter().filter(|keys| !keys.is_empty())
         {
             // After a broken connection a key may be on both sides. Clients have been using this one.
-            sending.cmd("MIGRATE").arg((&to.host, to.port, "", 0, DEADLINE.as_millis() as u64, "REPLACE"));
+            sending.cmd("MIGRATE").arg((&to.host, to.port, "", 0, TRANSFER.as_millis() as u64, "REPLACE"));
             sending.arg(("AUTH2", PEER, shard.password.expose(), "KEYS")).arg(keys);
         }
         client.ask_all::<()>(sending.cmd("PING")).await?;
+        at_once = if began.elapsed() < QUICK_CALL {
+            (at_once * 4).min(*KEYS_A_CALL.end())
+        } else {
+            (at_once / 4).max(1)
+        };
         counts.splice(..next.len(), count_keys(client, &next).await?);
     }
 }

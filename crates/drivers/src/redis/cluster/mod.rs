@@ -4,10 +4,10 @@ pub mod chores;
 mod migration;
 pub mod nodes;
 
-use std::{collections::BTreeMap, net::IpAddr, time::Duration};
+use std::{collections::BTreeMap, fs, net::IpAddr, time::Duration};
 
-use ballast_member::Health;
-use ballast_model::{Contact, MemberName, Role, Slots};
+use ballast_member::{Health, Shutdown};
+use ballast_model::{Contact, MemberName, Office, Reign, Role, Slots};
 use tokio::time::Instant;
 
 use self::{
@@ -53,14 +53,18 @@ impl Errands {
         let chores = sight.chores();
         self.resting.retain(|_, until| *until > Instant::now());
         self.unreached.retain(|name, _| chores.contains(&Chore::Meet(name.clone())));
-        chores.into_iter().filter(|chore| !self.resting.contains_key(chore)).collect()
+        let may_hand_over = self.resting.keys().any(|it| matches!(it, Chore::HandOver(_)));
+        let must_wait = |chore: &Chore| {
+            self.resting.contains_key(chore) || (may_hand_over && matches!(chore, Chore::Send(_)))
+        };
+        chores.into_iter().filter(|chore| !must_wait(chore)).collect()
     }
 
     fn begin(&mut self, chore: &Chore) {
         let rest = match chore {
             Chore::Send(_) => return,
             // The engine gives up on one after 5 s, and asking again sooner would start it afresh.
-            Chore::Failover => Duration::from_millis(5500),
+            Chore::HandOver(_) => Duration::from_millis(5500),
             _ => Duration::from_millis(400),
         };
         self.resting.insert(chore.clone(), Instant::now() + rest);
@@ -92,7 +96,7 @@ impl Redis {
             peer.waits_for = Some(format!("it cannot reach {name}: {why}"));
         }
         // The engine replaces no primary that owns nothing, so that one need not wait for a successor.
-        let reign = ballast_model::Reign { term: peer.term, is_whole: nodes.me.slots.is_empty() };
+        let reign = Reign { term: peer.term, is_whole: nodes.me.slots.is_empty() };
         let is_leader = peer.role == Some(Role::Primary);
         self.note_if_possible(|memo| {
             (memo.has_data, memo.reign) = (memo.has_data || is_leader, is_leader.then_some(reign))
@@ -104,7 +108,7 @@ impl Redis {
         })
     }
 
-    pub(super) async fn attend_cluster(&mut self, charter: Charter<'_>) -> Result<()> {
+    pub(super) async fn attend_cluster(&mut self, charter: Charter<'_>, context: &Context) -> Result<()> {
         let (info, client) = (self.info().await?, self.client().await?);
         let nodes = Nodes::ask(&client).await?;
         let sight = Sight { charter, nodes: &nodes, info: &info };
@@ -112,12 +116,18 @@ impl Redis {
         for chore in self.life.errands.due(&sight) {
             tracing::info!(?chore, "attending");
             self.life.errands.begin(&chore);
-            outcome = outcome.and(self.carry_out(&chore, &client, &sight).await);
+            outcome = outcome.and(self.carry_out(&chore, &client, &sight, context).await);
         }
         outcome
     }
 
-    async fn carry_out(&mut self, chore: &Chore, client: &Client, sight: &Sight<'_>) -> Result<()> {
+    async fn carry_out(
+        &mut self,
+        chore: &Chore,
+        client: &Client,
+        sight: &Sight<'_>,
+        context: &Context,
+    ) -> Result<()> {
         match chore {
             Chore::Meet(name) => {
                 let failure = meet(name, client, sight).await.err();
@@ -126,29 +136,53 @@ impl Redis {
                 Ok(())
             }
             Chore::Forget(id) => client.tell(&["CLUSTER", "FORGET", id]).await,
-            Chore::Replicate(id) => client.tell(&["CLUSTER", "REPLICATE", id]).await,
-            Chore::Failover => client.tell(&["CLUSTER", "FAILOVER"]).await,
+            Chore::Replicate(id) => {
+                // It is refused while any key is left, such as those of slots that have moved on without it.
+                if sight.nodes.me.is_primary && sight.nodes.by_id(id).is_some_and(|it| !it.slots.is_empty()) {
+                    client.tell(&["FLUSHALL", "ASYNC"]).await?;
+                }
+                client.tell(&["CLUSTER", "REPLICATE", id]).await
+            }
+            Chore::HandOver(heir) => reach(heir, sight).await?.0.tell(&["CLUSTER", "FAILOVER"]).await,
             Chore::Takeover => client.tell(&["CLUSTER", "FAILOVER", "TAKEOVER"]).await,
             Chore::BecomeEmptyPrimary => match client.ask::<u64>(&["DBSIZE"]).await? {
                 0 => client.tell(&["CLUSTER", "RESET", "SOFT"]).await,
-                _ => Err(Error::Unexpected(
-                    "it holds keys of its shard's first slots, which are still moving".into(),
-                )),
+                _ if sight.charter.assignment.office == Office::Vacant => {
+                    self.restart_as_primary(context).await
+                }
+                _ => Err(Error::Unexpected("its shard's first slots are still on their way".into())),
             },
             Chore::Claim => claim(&sight.claimable(), client, sight.nodes).await,
             Chore::Send(_) => self.send_slots(client, sight).await,
         }
     }
+
+    /// Any command for this would drop the keys that have arrived for the shard's first slots.
+    async fn restart_as_primary(&mut self, context: &Context) -> Result<()> {
+        self.stop(Shutdown::Clean).await?;
+        let file = self.layout.data.join("nodes.conf");
+        let text = fs::read_to_string(&file).map_err(files::naming(&file))?;
+        files::write(&file, nodes::as_primary(&text))?;
+        self.launch_node(context).await
+    }
 }
 
-/// The bus has no password, so a stranger at a member's old address would be merged into the cluster.
-async fn meet(name: &MemberName, client: &Client, sight: &Sight<'_>) -> Result<()> {
-    let Some((_, contact, roster)) = sight.contacts().find(|(it, ..)| *it == name) else { return Ok(()) };
-    let Some(Bus { address, port }) = bus_address(contact) else { return Ok(()) };
-    let id: String = Client::remote(&address, &roster.password).await?.ask(&["CLUSTER", "MYID"]).await?;
-    if id != node_id(&contact.incarnation) {
-        return Err(Error::Unexpected(format!("another node answers at {address}")));
+/// Another node may have a member's old address. The bus has no password, and would merge that into the cluster.
+async fn reach(name: &MemberName, sight: &Sight<'_>) -> Result<(Client, Bus)> {
+    let found = sight.contacts().find(|(it, ..)| *it == name);
+    let Some((bus, contact, roster)) = found.and_then(|(_, it, roster)| Some((bus_address(it)?, it, roster)))
+    else {
+        return Err(Error::Unexpected(format!("{name} has no address")));
+    };
+    let client = Client::remote(&bus.address, &roster.password).await?;
+    if client.ask::<String>(&["CLUSTER", "MYID"]).await? != node_id(&contact.incarnation) {
+        return Err(Error::Unexpected(format!("another node answers at {}", bus.address)));
     }
+    Ok((client, bus))
+}
+
+async fn meet(name: &MemberName, client: &Client, sight: &Sight<'_>) -> Result<()> {
+    let (_, Bus { address, port }) = reach(name, sight).await?;
     client.tell(&["CLUSTER", "MEET", &address.host, &address.port.to_string(), &port.to_string()]).await
 }
 

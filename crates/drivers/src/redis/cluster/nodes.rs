@@ -95,9 +95,30 @@ impl Nodes {
     }
 }
 
+/// `nodes.conf`, with this node following nobody.
+pub fn as_primary(file: &str) -> String {
+    let line = |line: &str| match line
+        .split_once(" myself,slave ")
+        .and_then(|(head, rest)| Some((head, rest.split_once(' ')?.1)))
+    {
+        Some((head, tail)) => format!("{head} myself,master - {tail}"),
+        None => line.to_owned(),
+    };
+    file.split_inclusive('\n').map(line).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_nodes_own_line_is_made_a_primarys() {
+        let file = "a :1@2 myself,slave b 0 0 3 connected\nc :1@2 slave b 0 0 3 connected\n";
+        assert_eq!(
+            as_primary(file),
+            "a :1@2 myself,master - 0 0 3 connected\nc :1@2 slave b 0 0 3 connected\n"
+        );
+    }
 
     #[test]
     fn slots_half_moved_ones_and_addresses_are_read() {

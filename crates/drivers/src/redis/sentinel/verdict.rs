@@ -81,6 +81,6 @@ impl Verdict {
     }
 
     pub fn replica(&self, address: &Address) -> Option<&Known> {
-        self.replicas.iter().find(|it| it.address == *address && it.is_up && it.is_linked)
+        self.replicas.iter().find(|it| it.address == *address && it.is_up && it.is_linked && it.priority > 0)
     }
 }

@@ -108,7 +108,10 @@ pub fn chore(sight: &Sight) -> Option<Chore> {
     let heir = Address::from(charter.circle.own.contact(&heir.member.incarnation)?.endpoint.as_ref()?);
     let would_pick = |verdict: &Verdict| {
         let best = |priority| {
-            verdict.replicas.iter().all(|it| it.address == heir || !it.is_up || it.priority > priority)
+            verdict
+                .replicas
+                .iter()
+                .all(|it| it.address == heir || !it.is_up || !(1..=priority).contains(&it.priority))
         };
         !verdict.is_failing_over && verdict.replica(&heir).is_some_and(|it| best(it.priority))
     };
