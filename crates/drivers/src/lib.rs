@@ -1,6 +1,7 @@
 //! Drivers carry out the state machine's steps on a real database. They decide nothing.
 
 pub mod files;
+pub mod mysql;
 pub mod postgresql;
 mod process;
 pub mod redis;

@@ -1,11 +1,11 @@
 use std::collections::BTreeMap;
 
 use ballast_model::{
-    AccountDefinition, Decider, Definition, Engine, Port, Privilege, Release, Role, ServiceDefinition,
-    Topology, Unsupported, Version,
+    AccountDefinition, Decider, Definition, Engine, Port, Privilege, Release, Reserved, Role,
+    ServiceDefinition, Topology, Unsupported, Version,
 };
 
-use crate::{MIB, words};
+use crate::{MIB, reserved, words};
 
 const NAME: &str = "mysql";
 const SOCKET_PATH: &str = "/var/run/mysqld";
@@ -32,6 +32,71 @@ fn release(minor: u32, patch: u32) -> Release {
         registry: "docker.io".into(),
         image: format!("library/mysql:8.{minor}.{patch}"),
     }
+}
+
+/// The driver refuses their other spellings, such as with dashes.
+fn reserved_parameters() -> Vec<Reserved> {
+    let (on, off) = ("on 1 true", "off 0 false");
+    let replication = "replication and failover rest on it";
+    vec![
+        reserved("rpl_semi_sync_*", "", "it follows the witnesses; set durability instead"),
+        reserved(
+            "sync_binlog sync_relay_log innodb_flush_log_at_trx_commit",
+            "1",
+            "no acknowledged write may be lost",
+        ),
+        reserved("innodb_force_recovery", "0", "no acknowledged write may be lost"),
+        reserved("binlog_error_action", "abort_server", "no acknowledged write may be lost"),
+        reserved("binlog_format", "row", "replicas must have the primary's data"),
+        reserved(
+            "replicate_* binlog_do_db binlog_ignore_db replica_skip_errors slave_skip_errors replica_exec_mode \
+             slave_exec_mode sql_replica_skip_counter sql_slave_skip_counter init_replica init_slave",
+            "",
+            "replicas must have the primary's data",
+        ),
+        reserved(
+            "gtid_mode enforce_gtid_consistency log_replica_updates log_slave_updates binlog_order_commits \
+             replica_preserve_commit_order slave_preserve_commit_order skip_replica_start skip_slave_start \
+             relay_log_purge",
+            on,
+            replication,
+        ),
+        reserved(
+            "relay_log_recovery binlog_encryption replication_sender_observe_commit_only \
+             replica_compressed_protocol slave_compressed_protocol",
+            off,
+            replication,
+        ),
+        reserved(
+            "server_id server_id_bits log_bin log_bin_index relay_log relay_log_index report_* gtid_purged \
+             replica_net_timeout slave_net_timeout master_info_* relay_log_info_* group_replication_* \
+             clone_valid_donor_list",
+            "",
+            replication,
+        ),
+        reserved(
+            "read_only super_read_only offline_mode transaction_read_only innodb_read_only",
+            "",
+            "it follows the member's role",
+        ),
+        reserved("port", "3306", "Services and the other members expect it"),
+        reserved("bind_address", "*", "Services and the other members expect it"),
+        reserved("skip_name_resolve", on, "a login may not wait for DNS"),
+        reserved(
+            "admin_* socket skip_networking skip_grant_tables require_secure_transport mysqlx* \
+             caching_sha2_password_*",
+            "",
+            "the agent and the other members have to be able to connect",
+        ),
+        reserved(
+            "datadir basedir tmpdir pid_file init_file secure_file_priv plugin_dir plugin_load plugin_load_add \
+             early_plugin_load persisted_globals_load defaults_* innodb_data_home_dir innodb_log_group_home_dir \
+             innodb_undo_directory user chroot daemonize initialize* upgrade help version validate_config",
+            "",
+            "the agent lays out the server's files and starts it",
+        ),
+        reserved("log_error log_error_services", "", "status quotes the server's log"),
+    ]
 }
 
 pub fn definition() -> Definition {
@@ -62,10 +127,14 @@ pub fn definition() -> Definition {
         announced_services: Vec::new(),
         known_as_env: None,
         accounts: ACCOUNTS.map(|(name, privilege)| AccountDefinition { name: name.into(), privilege }).into(),
-        env: BTreeMap::new(),
+        env: BTreeMap::from([
+            // The agent keeps an option file with root's password there.
+            ("MYSQL_HOME".into(), SOCKET_PATH.into()),
+            ("MYSQL_HISTFILE".into(), "/tmp/mysql_history".into()),
+        ]),
         inert_env: BTreeMap::new(),
         refused_env: BTreeMap::new(),
-        reserved_parameters: Vec::new(),
+        reserved_parameters: reserved_parameters(),
         config_file: "my.cnf".into(),
         client: words("mysql"),
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Context as _;
-use ballast_drivers::{Driver, Environment, postgresql::Postgresql, redis::Redis};
+use ballast_drivers::{Driver, Environment, mysql, postgresql::Postgresql, redis::Redis};
 use ballast_member::{Data, Member};
 use ballast_model::{Engine, MemberId, Progress, Sizes, protocol};
 use tokio::{
@@ -31,7 +31,11 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         Environment { volume: options.volume.clone(), incarnation: volume.stored.incarnation.clone() };
     match options.engine {
         Engine::Postgresql => run_with(Postgresql::new(environment)?, options.into(), volume).await,
-        Engine::Mysql => anyhow::bail!("no driver for MySQL"),
+        Engine::Mysql => {
+            let network =
+                mysql::Network { address: options.pod_ip, peer_domain: options.peer_domain.clone() };
+            run_with(mysql::Mysql::new(environment, network)?, options.into(), volume).await
+        }
         Engine::Redis | Engine::RedisSentinel | Engine::RedisCluster => {
             run_with(Redis::new(options.engine, environment)?, options.into(), volume).await
         }

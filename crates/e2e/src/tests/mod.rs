@@ -9,6 +9,7 @@ mod failover;
 mod fields;
 mod founding;
 mod hangs;
+mod mysql;
 mod parameters;
 mod platform;
 mod postgresql;
@@ -22,7 +23,7 @@ use self::blockers::{containers, network, storage};
 use crate::{
     chaos,
     harness::{
-        Sql, Test,
+        MySql, Sql, Test,
         redis::{Cluster, Redis, Replicas, Sentinel, Standalone},
     },
 };
@@ -133,6 +134,8 @@ pub fn all() -> Vec<Test> {
     ];
     let suites = [
         suite::of::<Sql>(),
+        suite::mostly_extra::<MySql>(&["node_loss", "all_pods_deleted_and_then_the_cluster"]),
+        mysql::all(),
         suite::mostly_extra::<Redis<Standalone>>(&[]),
         suite::mostly_extra::<Redis<Replicas>>(&[]),
         suite::mostly_extra::<Redis<Sentinel>>(&["node_loss"]),

@@ -1,0 +1,153 @@
+//! Whom a primary's commits wait for.
+
+use std::time::Duration;
+
+use ballast_member::Acks;
+use tokio::time::{Instant, timeout};
+
+use super::{
+    Mysql, Result, assignment,
+    config::ACK_TIMEOUT,
+    door::{self, Thread},
+    history::Markers,
+    primary,
+    seats::{self, Seat},
+    server::Sessions,
+    session::{DEADLINE, Session, pause},
+    unexpected,
+};
+use crate::Context;
+
+/// How long a primary that was alone lets its new witnesses log in again before commits wait for them.
+const SEATING: Duration = Duration::from_secs(2);
+
+pub struct SemiSync {
+    is_enabled: bool,
+    /// It has not given up waiting.
+    is_on: bool,
+    /// It never would.
+    is_strict: bool,
+    copies: usize,
+    /// How many replicas acknowledge.
+    pub clients: usize,
+}
+
+impl SemiSync {
+    pub async fn read(session: &Session) -> Result<Self> {
+        let settings = format!(
+            "SELECT @@rpl_semi_sync_source_enabled AS enabled, @@rpl_semi_sync_source_wait_for_replica_count AS copies, \
+             @@rpl_semi_sync_source_timeout = {ACK_TIMEOUT} AND @@rpl_semi_sync_source_wait_no_replica \
+             AND @@rpl_semi_sync_source_wait_point = 'AFTER_SYNC' AND @@sync_binlog = 1 \
+             AND @@innodb_flush_log_at_trx_commit = 1 AS strict"
+        );
+        let settings = session.row(&settings).await?;
+        let (mut is_on, mut clients) = (false, 0);
+        for row in session.rows("SHOW GLOBAL STATUS LIKE 'Rpl\\_semi\\_sync\\_source\\_%'").await? {
+            is_on |= row.is("Variable_name", "Rpl_semi_sync_source_status")? && row.is("Value", "ON")?;
+            if row.is("Variable_name", "Rpl_semi_sync_source_clients")? {
+                clients = row.get("Value")?;
+            }
+        }
+        let (is_enabled, is_strict) = (settings.is("enabled", "1")?, settings.is("strict", "1")?);
+        Ok(Self { is_enabled, is_on, is_strict, copies: settings.get("copies")?, clients })
+    }
+
+    pub fn is_as(&self, acks: &Acks) -> bool {
+        self.is_strict
+            && if acks.copies == 0 { !self.is_enabled } else { self.is_on && self.copies == acks.copies }
+    }
+
+    /// Whether some replica acknowledges that has no seat for it, such as one that a user has set up.
+    pub fn has_strangers(&self, threads: &[Thread]) -> bool {
+        self.is_enabled
+            && self.clients > threads.iter().filter(|it| acknowledges(it) || it.is_killed()).count()
+    }
+}
+
+fn acknowledges(thread: &Thread) -> bool {
+    Seat::of(&thread.user).is_some_and(|seat| seat.acknowledges)
+}
+
+pub fn may_sit(seat: &Seat, acks: &Acks) -> bool {
+    seat.epoch == acks.epoch && (!seat.acknowledges || (acks.copies > 0 && acks.from.contains(&seat.member)))
+}
+
+/// Lets every waiting commit go. The statement waits up to a second for the thread that reads
+/// acknowledgements, unless a socket's closing wakes that.
+pub async fn stop_waiting(sessions: &Sessions) -> Result<()> {
+    let switch_off = (&sessions.watch, "SET GLOBAL rpl_semi_sync_source_enabled = OFF");
+    door::hurry(switch_off, (&sessions.work, Duration::from_millis(10)), acknowledges).await
+}
+
+impl Mysql {
+    /// Those who may not count go first and newcomers come last, so that at each moment a commit
+    /// satisfies the old quorum or the new.
+    pub(super) async fn await_acks(&mut self, acks: &Acks, context: &Context) -> Result<u64> {
+        let (sessions, assignment) = (self.sessions().await?, assignment(context)?);
+        let (markers, hash) = (Markers::of(&assignment.lineage), self.server()?.peer_hash.clone());
+        let was_alone = self.reign()?.acks.take().is_some_and(|before| before.copies == 0);
+        let before = SemiSync::read(&sessions.watch).await?;
+        if before.is_enabled && (acks.copies == 0 || !before.is_on) {
+            stop_waiting(&sessions).await?;
+        }
+        seats::withdraw(&sessions, |seat| !may_sit(seat, acks)).await?;
+        if before.has_strangers(&door::threads(&sessions.watch).await?) {
+            door::evict(&sessions.work, |thread| thread.sends_log() && !acknowledges(thread)).await?;
+        }
+        // The server remembers a departed witness's last acknowledgement, and would count it with a newcomer's.
+        let has_enough = (1..=acks.from.len()).contains(&acks.copies);
+        if before.is_on && before.copies > 1 && has_enough {
+            timeout(DEADLINE, self.until_held(acks, context)).await??;
+        }
+        let copies = if has_enough { acks.copies } else { acks.copies.max(before.copies) };
+        let settings = format!(
+            "SET GLOBAL rpl_semi_sync_source_timeout = {ACK_TIMEOUT}, rpl_semi_sync_source_wait_no_replica = ON, \
+             rpl_semi_sync_source_wait_point = AFTER_SYNC, rpl_semi_sync_source_wait_for_replica_count = {copies}, \
+             sync_binlog = 1, innodb_flush_log_at_trx_commit = 1"
+        );
+        sessions.watch.run([settings]).await?;
+        let others = assignment.members.values().filter(|it| **it != self.environment.incarnation);
+        let mut wanted = seats::all(others, acks.epoch, false);
+        wanted.extend(seats::all(&acks.from, acks.epoch, true).into_iter().filter(|it| may_sit(it, acks)));
+        seats::provide(&sessions, &wanted, &hash).await?;
+        if acks.copies > 0 {
+            let started = Instant::now();
+            while was_alone
+                && has_enough
+                && started.elapsed() < SEATING
+                && SemiSync::read(&sessions.watch).await?.clients < acks.copies
+            {
+                pause(started).await;
+            }
+            sessions.watch.run(["SET GLOBAL rpl_semi_sync_source_enabled = ON"]).await?;
+        } else {
+            // Somebody may have reset the GTIDs, as is common before a dump is loaded.
+            self.mark(acks.epoch, markers).await?;
+        }
+        let in_force = Acks { copies: if acks.copies == 0 { 0 } else { copies }, ..acks.clone() };
+        if !SemiSync::read(&sessions.watch).await?.is_as(&in_force) {
+            return Err(unexpected("semi-synchronous replication is not as it was just set"));
+        }
+        let end = markers.position(&primary::written(&sessions.watch).await?, sessions.uuid);
+        if end.epoch != acks.epoch {
+            return Err(unexpected(format!("its GTIDs have been reset: they lack epoch {}", acks.epoch)));
+        }
+        self.reign()?.acks = Some(in_force);
+        Ok(end.offset)
+    }
+
+    /// Waits until enough of these witnesses hold all that is written now.
+    async fn until_held(&mut self, acks: &Acks, context: &Context) -> Result<()> {
+        let (watch, started) = (self.sessions().await?.watch, Instant::now());
+        let written = primary::written(&watch).await?;
+        loop {
+            let sightings = self.sight_followers(&door::threads(&watch).await?, context).await?;
+            let holders =
+                sightings.iter().filter(|it| acks.from.contains(&it.seat.member) && it.holds(&written));
+            if holders.count() >= acks.copies {
+                return Ok(());
+            }
+            pause(started).await;
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! Getting data: creating the first, or cloning the primary's.
+
+use std::{
+    fs::{self, File},
+    net::IpAddr,
+    path::Path,
+    process::Stdio,
+    time::Duration,
+};
+
+use ballast_member::{Configuration, History, Upstream};
+use ballast_model::Progress;
+use tokio::{
+    process::Command,
+    time::{sleep, timeout},
+};
+
+use super::{
+    Mysql, Result, accounts, blocking,
+    config::{self, MIB},
+    gtid::Uuid,
+    layout::{ADMIN_PORT, option, program},
+    server::sort_log_line,
+    session::{DEADLINE, Session, identifier, literal},
+    unexpected,
+};
+use crate::{Context, Driver, files, process::Process};
+
+const TOO_MANY_CLONES: u16 = 3634;
+const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+const TIME_ZONES: &str = "/usr/share/zoneinfo";
+/// A server refuses to be cloned by one that differs in these.
+const SHARED_SETTINGS: [&str; 3] = ["character_set_server", "collation_server", "character_set_filesystem"];
+
+/// The receiving server needs the performance schema only to say how far the copy is.
+const SEED_OPTIONS: [&str; 11] = [
+    "--server-id=1",
+    "--skip-log-bin",
+    "--innodb-buffer-pool-size=32M",
+    "--innodb-redo-log-capacity=8M",
+    "--performance-schema=ON",
+    "--performance-schema-instrument=%=OFF",
+    "--performance-schema-digests-size=0",
+    "--performance-schema-error-size=0",
+    "--performance-schema-events-statements-history-size=0",
+    "--performance-schema-events-statements-history-long-size=0",
+    "--max-connections=20",
+];
+
+type Version = (u16, u16, u16);
+
+impl Mysql {
+    pub(super) async fn initialize(&mut self, context: &Context) -> Result<()> {
+        self.clear_data().await?;
+        let accounts = context.accounts.clone();
+        let mut script = blocking(move || Ok(accounts::at_founding(&accounts))).await?.into_bytes();
+        script.extend(time_zones().await);
+        self.create(&self.layout.data, &script).await?;
+        self.mark_whole().await
+    }
+
+    async fn create(&self, data: &Path, script: &[u8]) -> Result<()> {
+        let (options, file) = (self.layout.config.join("create.cnf"), self.layout.config.join("create.sql"));
+        files::create_dir(&self.layout.config)?;
+        files::write(&options, "[mysqld]\n")?;
+        files::write(&file, script)?;
+        let mut mysqld = self.layout.mysqld(&options, data);
+        mysqld.arg(option("init-file", &file)).args([
+            "--initialize-insecure",
+            "--secure-file-priv=NULL",
+            "--tmpdir=/tmp",
+            "--performance-schema=OFF",
+            "--innodb-buffer-pool-size=64M",
+            "--innodb-log-buffer-size=8M",
+            "--innodb-redo-log-capacity=8M",
+            "--innodb-flush-log-at-trx-commit=0",
+            "--innodb-doublewrite=OFF",
+        ]);
+        Process::spawn(&mut mysqld, sort_log_line)?.finish("").await?;
+        Ok(files::remove(&file)?)
+    }
+
+    async fn clear_data(&mut self) -> Result<()> {
+        self.kill().await?;
+        self.discard()?;
+        files::remove(&self.layout.led)?;
+        let layout = self.layout.clone();
+        blocking(move || {
+            [layout.data, layout.logs, layout.seed].iter().try_for_each(|it| files::remove_tree(it))
+        })
+        .await
+    }
+
+    /// Each copy gets a new UUID. With its old one, a former primary would number new transactions
+    /// as it did those that were dropped, and a member that still had these would seem to agree.
+    async fn mark_whole(&self) -> Result<()> {
+        files::write(
+            &self.layout.data.join("auto.cnf"),
+            format!("[auto]\nserver-uuid={}\n", Uuid(rand::random())),
+        )?;
+        let layout = self.layout.clone();
+        blocking(move || {
+            files::remove_tree(&layout.seed)?;
+            Ok(rustix::fs::syncfs(File::open(&layout.root)?)?)
+        })
+        .await?;
+        // Not in the same job, which would go on even if this step were abandoned.
+        Ok(files::remove(&self.layout.incomplete)?)
+    }
+
+    /// MySQL cannot take a transaction back.
+    pub(super) async fn rebuild(&mut self, upstream: &Upstream, context: &Context) -> Result<()> {
+        self.copy(upstream, context).await?;
+        match self.compare(upstream, context).await? {
+            History::Continues => self.follow(upstream, context).await,
+            other => Err(unexpected(format!("the fresh copy cannot follow the primary: {other:?}"))),
+        }
+    }
+
+    /// Only a running server can receive a clone, so one is created for the purpose.
+    pub(super) async fn copy(&mut self, upstream: &Upstream, context: &Context) -> Result<()> {
+        // Nothing is erased until the primary has answered, and could be cloned.
+        let primary = self.visit(upstream, context).await?.session;
+        if let Some(objection) = self.own_version().await?.and_then(|ours| mismatch(ours, primary.version)) {
+            return Err(unexpected(objection));
+        }
+        let mut parameters = config::users(&context.configuration.parameters);
+        parameters.retain(|name, _| name.starts_with("clone_"));
+        for name in SHARED_SETTINGS {
+            parameters.insert(name.into(), primary.value(&format!("@@global.{name}")).await?);
+        }
+        self.clear_data().await?;
+        let seed = self.layout.seed.clone();
+        self.create(&seed, b"DO 0;\n").await?;
+        let configuration = Configuration { parameters, ..context.configuration.clone() };
+        self.launch(&seed, &configuration, context, |command| command.args(SEED_OPTIONS))?;
+        let outcome = self.receive_clone(upstream, context).await;
+        self.kill().await?;
+        outcome?;
+        self.mark_whole().await
+    }
+
+    async fn receive_clone(&mut self, upstream: &Upstream, context: &Context) -> Result<()> {
+        let sessions = self.sessions().await?;
+        // The statement takes no IPv6 address.
+        let host = match upstream.address {
+            IpAddr::V4(address) => address.to_string(),
+            IpAddr::V6(_) => format!("{}.{}", upstream.primary.name, self.network.peer_domain),
+        };
+        let mut seat = self.visit(upstream, context).await?.seat;
+        seat.acknowledges = false;
+        let statements = vec![
+            "SET GLOBAL super_read_only = OFF".to_owned(),
+            format!("SET GLOBAL clone_valid_donor_list = {}", literal(&format!("{host}:{ADMIN_PORT}"))),
+            format!(
+                "CLONE INSTANCE FROM {}@{}:{ADMIN_PORT} IDENTIFIED BY {} DATA DIRECTORY = {}",
+                identifier(&seat.account()),
+                literal(&host),
+                literal(self.peer_secret(context)?.password.expose()),
+                literal(&self.layout.data.to_string_lossy()),
+            ),
+        ];
+        // There is no deadline: this is a copy of any size. A primary serves one at a time.
+        let clone = async {
+            loop {
+                match sessions.work.send(statements.clone()).await {
+                    Err(error) if error.to_string().contains(&TOO_MANY_CLONES.to_string()) => {
+                        sleep(BETWEEN_LOOKS).await;
+                        files::remove_tree(&self.layout.data)?;
+                    }
+                    outcome => return outcome.map(drop),
+                }
+            }
+        };
+        tokio::select! {
+            outcome = clone => outcome,
+            outcome = report_progress(&sessions.watch, context) => outcome,
+        }
+    }
+
+    async fn own_version(&self) -> Result<Option<Version>> {
+        let mut mysqld = Command::new(program("mysqld").unwrap_or_default());
+        let output = timeout(DEADLINE, mysqld.arg("--version").kill_on_drop(true).output()).await??;
+        Ok(parse_version(&String::from_utf8_lossy(&output.stdout)))
+    }
+}
+
+/// Returns only if the copy cannot succeed.
+async fn report_progress(session: &Session, context: &Context) -> Result<()> {
+    let sums = "SELECT COALESCE(SUM(data), 0) AS done, COALESCE(SUM(estimate), 0) AS total \
+                FROM performance_schema.clone_progress";
+    loop {
+        sleep(BETWEEN_LOOKS).await;
+        // A server that is slow to say is no reason to begin again.
+        let Ok(row) = session.row(sums).await else { continue };
+        let progress = Progress { done_bytes: row.get("done")?, total_bytes: row.get("total")? };
+        if progress.total_bytes > context.configuration.sizes.volume_bytes {
+            return Err(unexpected(format!(
+                "No space left: the primary has {} MiB",
+                progress.total_bytes / MIB
+            )));
+        }
+        context.progress.send_replace(progress);
+    }
+}
+
+/// The statements that fill the tables of named time zones, if the image has what that takes.
+async fn time_zones() -> Vec<u8> {
+    let Some(converter) = program("mysql_tzinfo_to_sql").filter(|_| fs::exists(TIME_ZONES).unwrap_or(false))
+    else {
+        return Vec::new();
+    };
+    let mut command = Command::new(converter);
+    match timeout(DEADLINE, command.arg(TIME_ZONES).stderr(Stdio::null()).kill_on_drop(true).output()).await {
+        Ok(Ok(output)) if output.status.success() => [b"USE mysql;\n", &output.stdout[..]].concat(),
+        _ => {
+            tracing::warn!("the time zones could not be read, and are left out");
+            Vec::new()
+        }
+    }
+}
+
+/// From a line such as `/usr/sbin/mysqld  Ver 8.0.33 for Linux on x86_64`.
+fn parse_version(line: &str) -> Option<Version> {
+    let mut numbers = line.split_once("Ver ")?.1.split(['.', ' ', '-']).map(|it| it.parse().ok());
+    Some((numbers.next()??, numbers.next()??, numbers.next()??))
+}
+
+fn mismatch(ours: Version, theirs: Version) -> Option<String> {
+    let is_possible =
+        ours == theirs || ((ours.0, ours.1) == (theirs.0, theirs.1) && ours.min(theirs) >= (8, 0, 37));
+    let text = |(major, minor, patch): Version| format!("{major}.{minor}.{patch}");
+    (!is_possible).then(|| {
+        format!(
+            "MySQL {} cannot clone the primary's {}: before 8.0.37, CLONE needs the same version on both. \
+             Set serviceVersion to the primary's until this member has its data",
+            text(ours),
+            text(theirs)
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_later_versions_clone_across_patches() {
+        let ours = parse_version("/usr/sbin/mysqld  Ver 8.0.33-1 for Linux on x86_64").unwrap();
+        assert_eq!(mismatch(ours, (8, 0, 33)), None);
+        assert!(mismatch(ours, (8, 0, 39)).unwrap().contains("8.0.33 cannot clone the primary's 8.0.39"));
+        assert_eq!([mismatch((8, 0, 37), (8, 0, 44)), mismatch((8, 4, 0), (8, 4, 2))], [None, None]);
+        assert!(mismatch((8, 0, 44), (8, 4, 2)).is_some());
+    }
+}

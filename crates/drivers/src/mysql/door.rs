@@ -1,0 +1,153 @@
+//! Closing a server to clients, and opening it.
+//!
+//! `offline_mode` spares administrators, and most applications connect as `root`. So a closed server
+//! also has `max_connections` at 1: with the agent's two sessions it is over that, and turns everybody
+//! away but on the administrative port. When it starts, those two are queued before it accepts any.
+
+use std::{net::IpAddr, time::Duration};
+
+use tokio::time::{sleep, timeout};
+
+use super::{
+    Mysql, Result, accounts, seats,
+    server::{Role, Sessions},
+    session::{DEADLINE, Session},
+    tuning::expression,
+};
+
+pub const SHUT: &str = "SET GLOBAL max_connections = 1";
+const NO_SUCH_THREAD: u16 = 1094;
+const LOGGING_IN: &str = "unauthenticated user";
+/// The replica's receiver and appliers.
+pub const SYSTEM_USER: &str = "system user";
+
+/// A line of the process list.
+pub struct Thread {
+    pub id: u64,
+    pub user: String,
+    pub address: Option<IpAddr>,
+    pub command: String,
+    pub state: String,
+}
+
+impl Thread {
+    pub fn sends_log(&self) -> bool {
+        self.command.starts_with("Binlog Dump")
+    }
+
+    pub fn is_logging_in(&self) -> bool {
+        self.user == LOGGING_IN
+    }
+
+    /// Its socket is closed, though the thread may take long to end.
+    pub fn is_killed(&self) -> bool {
+        self.command == "Killed"
+    }
+
+    fn is_client(&self) -> bool {
+        ![accounts::AGENT, accounts::PEER, SYSTEM_USER, "event_scheduler"].contains(&self.user.as_str())
+            && !self.user.starts_with(seats::PREFIX)
+    }
+}
+
+pub async fn threads(session: &Session) -> Result<Vec<Thread>> {
+    let rows = session.rows("SHOW PROCESSLIST").await?;
+    let threads = rows.iter().map(|row| {
+        let host: String = row.get("Host")?;
+        Ok(Thread {
+            id: row.get("Id")?,
+            user: row.get("User")?,
+            address: host.rsplit_once(':').and_then(|(address, _)| address.parse().ok()),
+            command: row.get("Command")?,
+            state: row.get("State")?,
+        })
+    });
+    threads.collect()
+}
+
+/// Their sockets are closed when this returns.
+pub async fn evict(session: &Session, is_unwanted: impl Fn(&Thread) -> bool) -> Result<()> {
+    for thread in threads(session).await?.iter().filter(|it| !it.is_killed() && is_unwanted(it)) {
+        match session.run([format!("KILL CONNECTION {}", thread.id)]).await {
+            Err(error) if error.code() != Some(NO_SUCH_THREAD) => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+pub async fn evict_clients(sessions: &Sessions) -> Result<()> {
+    evict(&sessions.work, Thread::is_client).await
+}
+
+/// Runs a statement that would wait long for some threads, and ends those if it does.
+pub async fn hurry(
+    (session, statement): (&Session, &str),
+    (helper, patience): (&Session, Duration),
+    is_in_the_way: impl Fn(&Thread) -> bool,
+) -> Result<()> {
+    let clear_the_way = async {
+        sleep(patience).await;
+        let _ = timeout(DEADLINE, evict(helper, is_in_the_way)).await;
+        std::future::pending().await
+    };
+    tokio::select! {
+        outcome = session.run([statement]) => outcome,
+        never = clear_the_way => never,
+    }
+}
+
+/// Lets the agent change accounts. `read_only` goes on keeping ordinary clients from writing.
+pub async fn unguarded(sessions: &Sessions, change: impl Future<Output = Result<()>>) -> Result<()> {
+    if sessions.watch.value::<u8>("@@super_read_only").await? == 0 {
+        return change.await;
+    }
+    sessions.work.run(["SET GLOBAL super_read_only = OFF"]).await?;
+    let outcome = change.await;
+    outcome.and(sessions.work.run(["SET GLOBAL super_read_only = ON"]).await)
+}
+
+impl Mysql {
+    pub(super) async fn close(&mut self) -> Result<()> {
+        let sessions = self.sessions().await?;
+        self.server()?.is_open = false;
+        sessions.work.run([SHUT, "SET GLOBAL offline_mode = ON", "SET GLOBAL event_scheduler = OFF"]).await?;
+        evict_clients(&sessions).await
+    }
+
+    pub(super) async fn open(&mut self) -> Result<()> {
+        let (sessions, server) = (self.sessions().await?, self.server()?);
+        let restore = |name: &str| {
+            let value = server.tuned.values.get(name).map_or("DEFAULT".to_owned(), |it| expression(it));
+            format!("{name} = {value}")
+        };
+        let mut settings = Vec::new();
+        if matches!(server.role, Role::Primary(_)) {
+            settings.extend([
+                writing(server.tuned.configuration.refuses_writes).into(),
+                restore("event_scheduler"),
+            ]);
+        }
+        settings.extend(["offline_mode = OFF".into(), restore("max_connections")]);
+        sessions.work.run(settings.iter().map(|setting| format!("SET GLOBAL {setting}"))).await?;
+        server.is_open = true;
+        Ok(())
+    }
+
+    /// A primary is changed only when the volume fills or grows, so that `root` can lift the guard to drop a table.
+    pub(super) async fn guard_writes(&mut self, refuses_writes: bool) -> Result<()> {
+        let (sessions, server) = (self.sessions().await?, self.server()?);
+        let has_changed = server.tuned.configuration.refuses_writes != refuses_writes;
+        let setting = match server.role {
+            Role::Primary(_) => (server.is_open && has_changed).then(|| writing(refuses_writes)),
+            Role::Standby | Role::Parked => Some(writing(true)),
+        };
+        sessions.work.run(setting.map(|setting| format!("SET GLOBAL {setting}"))).await?;
+        server.tuned.configuration.refuses_writes = refuses_writes;
+        Ok(())
+    }
+}
+
+fn writing(is_refused: bool) -> &'static str {
+    if is_refused { "super_read_only = ON" } else { "read_only = OFF" }
+}

@@ -1,0 +1,128 @@
+//! How far each follower is. A MySQL primary does not know, so its agent asks the followers' servers.
+
+use std::{net::IpAddr, sync::Arc, time::Duration};
+
+use ballast_model::{Incarnation, Password};
+use tokio::{
+    sync::{Notify, watch},
+    time::{Instant, sleep, timeout_at},
+};
+
+use super::{
+    Mysql, Result,
+    accounts::PEER,
+    assignment,
+    door::Thread,
+    gtid::Gtids,
+    seats::Seat,
+    session::{Session, Task},
+    standby::Replica,
+    unexpected,
+};
+use crate::Context;
+
+/// A follower that takes longer is judged by its last answer.
+const PROMPT: Duration = Duration::from_millis(30);
+/// One that leaves a question unanswered for this long is taken to be gone.
+const SILENT: Duration = Duration::from_secs(3);
+const BETWEEN_LOGINS: Duration = Duration::from_millis(200);
+
+pub struct Sighting {
+    pub seat: Seat,
+    /// Absent until it has answered.
+    pub replica: Option<Replica>,
+}
+
+impl Sighting {
+    pub fn holds(&self, written: &Gtids) -> bool {
+        self.replica.as_ref().is_some_and(|replica| replica.held().contains(written))
+    }
+}
+
+/// Asks one follower in the background, so that a hung one holds nothing up.
+pub struct Lookout {
+    question: Arc<Notify>,
+    answer: watch::Receiver<Option<Replica>>,
+    unanswered_since: Option<Instant>,
+    password: Password,
+    _task: Task,
+}
+
+impl Lookout {
+    fn post(member: Incarnation, address: IpAddr, password: Password) -> Self {
+        let (question, (sender, answer)) = (Arc::new(Notify::new()), watch::channel(None));
+        let (asked, login) = (Arc::clone(&question), password.clone());
+        let task = Task::spawn(async move {
+            let mut last_words = String::new();
+            loop {
+                let Err(error) = keep_asking(&member, address, &login, &asked, &sender).await;
+                if std::mem::replace(&mut last_words, error.to_string()) != last_words {
+                    tracing::warn!(%address, %error, "cannot ask a follower how far it is");
+                }
+                sleep(BETWEEN_LOGINS).await;
+            }
+        });
+        Self { question, answer, unanswered_since: None, password, _task: task }
+    }
+
+    fn ask(&mut self) {
+        if self.answer.borrow_and_update().has_changed() {
+            self.unanswered_since = None;
+        }
+        self.unanswered_since.get_or_insert_with(Instant::now);
+        self.question.notify_one();
+    }
+}
+
+async fn keep_asking(
+    member: &Incarnation,
+    address: IpAddr,
+    password: &Password,
+    asked: &Notify,
+    answer: &watch::Sender<Option<Replica>>,
+) -> Result<std::convert::Infallible> {
+    let session = Session::connect(address, PEER, password).await?;
+    if session.value::<String>("@@report_user").await? != member.as_str() {
+        return Err(unexpected("another member has its address"));
+    }
+    loop {
+        asked.notified().await;
+        answer.send_replace(Replica::read(&session).await?);
+    }
+}
+
+impl Mysql {
+    /// The members that are connected in this epoch. One that has reconnected may be there twice.
+    pub(super) async fn sight_followers(
+        &mut self,
+        threads: &[Thread],
+        context: &Context,
+    ) -> Result<Vec<Sighting>> {
+        let (epoch, password) = (assignment(context)?.epoch(), self.peer_secret(context)?.password);
+        let senders = threads.iter().filter(|thread| thread.sends_log());
+        let seated: Vec<(u64, Seat, IpAddr)> = senders
+            .filter_map(|it| {
+                Some((it.id, Seat::of(&it.user).filter(|seat| seat.epoch == epoch)?, it.address?))
+            })
+            .collect();
+        let lookouts = &mut self.reign()?.lookouts;
+        lookouts.retain(|id, lookout| lookout.password == password && seated.iter().any(|it| it.0 == *id));
+        for (id, seat, address) in &seated {
+            lookouts
+                .entry(*id)
+                .or_insert_with(|| Lookout::post(seat.member.clone(), *address, password.clone()))
+                .ask();
+        }
+        let (end, mut sightings) = (Instant::now() + PROMPT, Vec::new());
+        for (id, seat, _) in seated {
+            let Some(lookout) = lookouts.get_mut(&id) else { continue };
+            if timeout_at(end, lookout.answer.changed()).await.is_ok() {
+                lookout.unanswered_since = None;
+            }
+            if lookout.unanswered_since.is_none_or(|since| since.elapsed() < SILENT) {
+                sightings.push(Sighting { seat, replica: lookout.answer.borrow().clone() });
+            }
+        }
+        Ok(sightings)
+    }
+}

@@ -1,0 +1,68 @@
+//! Where things are, in the image and on the volume.
+
+use std::{
+    env,
+    ffi::OsString,
+    io,
+    path::{Path, PathBuf},
+};
+
+use tokio::process::Command;
+
+pub const PORT: u16 = 3306;
+/// The administrative interface. Agents and replicas use it, so clients cannot crowd them out.
+pub const ADMIN_PORT: u16 = 33062;
+pub const RUN_DIR: &str = "/var/run/mysqld";
+pub const BINARY_LOG: &str = "binlog";
+pub const RELAY_LOG: &str = "relay";
+
+#[derive(Clone)]
+pub struct Layout {
+    mysqld: PathBuf,
+    pub root: PathBuf,
+    pub data: PathBuf,
+    /// The binary and the relay log.
+    pub logs: PathBuf,
+    /// The throwaway data of the server that receives a copy.
+    pub seed: PathBuf,
+    /// While this file exists, the data is from an initialisation or copy that did not finish.
+    pub incomplete: PathBuf,
+    /// Holds the last epoch in which this data was the primary's.
+    pub led: PathBuf,
+    /// In memory.
+    pub config: PathBuf,
+}
+
+impl Layout {
+    pub fn find(volume: &Path) -> io::Result<Self> {
+        let root = volume.join("mysqlroot");
+        Ok(Self {
+            mysqld: program("mysqld")
+                .ok_or_else(|| io::Error::other("this image has no `mysqld` on its PATH"))?,
+            data: root.join("data"),
+            logs: root.join("log"),
+            seed: root.join("seed"),
+            incomplete: root.join("incomplete"),
+            led: root.join("led"),
+            config: Path::new(RUN_DIR).join("ballast"),
+            root,
+        })
+    }
+
+    /// The server, reading no option file but this one.
+    pub fn mysqld(&self, options: &Path, data: &Path) -> Command {
+        let mut command = Command::new(&self.mysqld);
+        command.args([option("defaults-file", options), option("datadir", data)]).current_dir("/");
+        command
+    }
+}
+
+pub fn program(name: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
+}
+
+pub fn option(name: &str, path: &Path) -> OsString {
+    let mut option = OsString::from(format!("--{name}="));
+    option.push(path);
+    option
+}

@@ -1,0 +1,149 @@
+//! Becoming primary, and ceasing to be.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    time::Duration,
+};
+
+use ballast_member::Acks;
+use ballast_model::{Epoch, Incarnation};
+use tokio::time::{Instant, timeout};
+
+use super::{
+    Mysql, Result, acks, assignment, door,
+    followers::Lookout,
+    gtid::Gtids,
+    history::{Marker, Markers},
+    seats,
+    server::{Contact, Role},
+    session::{Session, pause},
+    standby::{self, Replica},
+    unexpected,
+};
+use crate::{Context, files};
+
+/// A primary that hands over waits this long for followers, which may be dead, to have its whole log.
+const FOLLOWERS_GRACE: Duration = Duration::from_millis(500);
+/// An applier that holds the first half of a transaction would wait a minute for the rest.
+const APPLIER_PATIENCE: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub struct Reign {
+    /// Absent while they are being changed.
+    pub acks: Option<Acks>,
+    /// By the thread that sends each follower the log.
+    pub lookouts: BTreeMap<u64, Lookout>,
+    /// The members that have held the whole log at some time.
+    pub caught_up: BTreeSet<Incarnation>,
+    /// While a commit holds up the replica that it waits for: how many were executed, and since when.
+    pub jam: Option<(u64, Instant)>,
+}
+
+/// A commit that waits for a replica is in the log, but is not yet among the executed.
+pub async fn written(session: &Session) -> Result<Gtids> {
+    let waiting: Gtids = session.value("@@global.gtid_owned").await?;
+    Ok(waiting.with(&session.value("@@global.gtid_executed").await?))
+}
+
+impl Mysql {
+    pub(super) fn reign(&mut self) -> Result<&mut Reign> {
+        match &mut self.server()?.role {
+            Role::Primary(reign) => Ok(reign),
+            Role::Parked | Role::Standby => Err(unexpected("the server is not primary")),
+        }
+    }
+
+    /// Returns whether it is primary. It is read-only until it opens, so no commit can come before the acks.
+    pub(super) async fn start_to_lead(&mut self, acks: &Acks, context: &Context) -> Result<bool> {
+        let was_primary = self.has_led(acks.epoch);
+        self.take_up(context).await?.role =
+            if was_primary { Role::Primary(Reign::default()) } else { Role::Standby };
+        Ok(was_primary)
+    }
+
+    fn has_led(&self, epoch: Epoch) -> bool {
+        fs::read_to_string(&self.layout.led).is_ok_and(|text| text == epoch.to_string())
+    }
+
+    pub(super) async fn promote(&mut self, acks: &Acks, context: &Context) -> Result<u64> {
+        // Readers can hold up the applier, and that must finish first.
+        self.close().await?;
+        let sessions = self.sessions().await?;
+        if Replica::read(&sessions.watch).await?.is_some() {
+            sessions.work.run(["STOP REPLICA IO_THREAD FOR CHANNEL ''", standby::APPLY]).await?;
+            let started = Instant::now();
+            while let Some(replica) = Replica::read(&sessions.watch).await?.filter(|it| !it.has_applied_all())
+            {
+                replica.check_applier()?;
+                pause(started).await;
+            }
+            let stop = (&sessions.work, "STOP REPLICA FOR CHANNEL ''");
+            door::hurry(stop, (&sessions.watch, APPLIER_PATIENCE), |it| it.user == door::SYSTEM_USER).await?;
+            sessions.work.run(["RESET REPLICA ALL FOR CHANNEL ''"]).await?;
+        }
+        sessions.work.run(["SET GLOBAL super_read_only = OFF"]).await?;
+        self.mark(acks.epoch, Markers::of(&assignment(context)?.lineage)).await?;
+        let server = self.server()?;
+        (server.role, server.link) = (Role::Primary(Reign::default()), None);
+        self.await_acks(acks, context).await
+    }
+
+    /// Commits may not be waiting for anyone.
+    pub(super) async fn mark(&mut self, epoch: Epoch, markers: Markers) -> Result<()> {
+        let sessions = self.sessions().await?;
+        let marker = Marker::new(epoch, sessions.uuid);
+        match markers.latest(&written(&sessions.watch).await?) {
+            Some(latest) if latest == marker => return Ok(()),
+            Some(latest) if latest.epoch >= epoch => {
+                return Err(unexpected(format!(
+                    "it is to begin epoch {epoch}, and holds epoch {}",
+                    latest.epoch
+                )));
+            }
+            _ => {}
+        }
+        // Numbered by the time, so that one written again is not taken for the first.
+        let number = jiff::Timestamp::now().as_second().max(1);
+        let name = format!("SET gtid_next = '{}:{number}'", markers.uuid(marker));
+        door::unguarded(&sessions, self.server()?.new_session().await?.run([&name, "BEGIN", "COMMIT"])).await
+    }
+
+    /// MySQL keeps its log for nobody in particular, so this only lets them log in.
+    pub(super) async fn retain(&mut self, members: &BTreeSet<Incarnation>, context: &Context) -> Result<()> {
+        let (sessions, epoch) = (self.sessions().await?, assignment(context)?.epoch());
+        seats::withdraw(&sessions, |seat| !seat.acknowledges && !members.contains(&seat.member)).await?;
+        seats::provide(&sessions, &seats::all(members, epoch, false), &self.server()?.peer_hash).await?;
+        // Not a part of the promotion, where it would cost time: without it the server is promoted again.
+        if !self.has_led(epoch) {
+            files::write(&self.layout.led, epoch.to_string())?;
+        }
+        Ok(())
+    }
+
+    /// Parks a primary. Clients' sockets are closed first, and the guard against writes then waits
+    /// for the commits that are under way.
+    pub(super) async fn abdicate(&mut self, context: &Context) -> Result<()> {
+        if !matches!(self.server()?.contact(), Contact::Made(_)) {
+            return Err(unexpected("the server does not answer"));
+        }
+        self.close().await?;
+        let sessions = self.sessions().await?;
+        sessions.work.run(["SET GLOBAL super_read_only = ON"]).await?;
+        door::evict_clients(&sessions).await?;
+        let (written, started) = (written(&sessions.watch).await?, Instant::now());
+        let handed_over = async {
+            loop {
+                let sightings = self.sight_followers(&door::threads(&sessions.watch).await?, context).await?;
+                if sightings.iter().all(|it| it.holds(&written)) {
+                    return Result::Ok(());
+                }
+                pause(started).await;
+            }
+        };
+        timeout(FOLLOWERS_GRACE, handed_over).await.unwrap_or(Ok(()))?;
+        acks::stop_waiting(&sessions).await?;
+        self.server()?.role = Role::Parked;
+        Ok(())
+    }
+}

@@ -1,0 +1,190 @@
+//! One look at the server, over its own protocol.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use ballast_member::{Follower, Health, Probe};
+use ballast_model::Incarnation;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Mysql, Result,
+    acks::{self, SemiSync},
+    assignment,
+    door::{self, Thread},
+    followers::Sighting,
+    gtid::Gtids,
+    history::Markers,
+    logs, primary,
+    seats::Seat,
+    server::{Contact, Role, Sessions},
+    session::literal,
+    standby::Replica,
+};
+use crate::Context;
+
+const WHILE_STARTING: Duration = Duration::from_millis(10);
+const TRIM_EVERY: Duration = Duration::from_secs(2);
+const LAGGING_SECONDS: u64 = 10;
+/// A follower of a busy primary always lacks some transactions.
+const CAUGHT_UP: u64 = 100;
+const INTERRUPTED: u16 = 1317;
+/// Longer than it takes to go on alone, which ends a jam more gently.
+const JAM_PATIENCE: Duration = Duration::from_secs(10);
+
+impl Mysql {
+    pub(super) async fn look(&mut self, context: &Context) -> Probe {
+        if let Err(error) = self.offer_password(context) {
+            tracing::warn!(%error, "could not write the clients' option file");
+        }
+        let probe = match self.ask(context).await {
+            Ok(probe) => probe,
+            _ if !self.server.as_mut().is_some_and(|it| it.is_running()) => {
+                Health::Exited(self.bury().await).into()
+            }
+            // It is ending, or somebody has ended the session. The next look will tell.
+            Err(error) if error.is_disconnection() || error.code() == Some(INTERRUPTED) => {
+                Health::Starting.into()
+            }
+            Err(error) => Health::Unresponsive(error.to_string()).into(),
+        };
+        if probe.health == Health::Starting {
+            sleep(WHILE_STARTING).await;
+        }
+        probe
+    }
+
+    async fn ask(&mut self, context: &Context) -> Result<Probe> {
+        let server = self.server()?;
+        match (server.is_running(), server.contact()) {
+            (true, Contact::Awaited) => return Ok(Health::Starting.into()),
+            (true, Contact::Denied(words)) => return self.put_down(words, context).await,
+            _ => {}
+        }
+        let sessions = server.sessions().await?;
+        let probe = match server.role {
+            Role::Primary(_) => self.ask_primary(&sessions, context).await?,
+            Role::Standby | Role::Parked => self.ask_standby(&sessions, context).await?,
+        };
+        self.trim_log(&sessions)?;
+        let (major, minor, patch) = sessions.watch.version;
+        let version = Some(format!("{major}.{minor}.{patch}"));
+        Ok(Probe { version, accounts_drifted: self.have_accounts_drifted(context), ..probe })
+    }
+
+    /// For what only a restart puts right.
+    async fn put_down(&mut self, why: String, context: &Context) -> Result<Probe> {
+        if assignment(context)?.paused {
+            return Ok(Health::Unresponsive(why).into());
+        }
+        tracing::warn!("killing the server: {why}");
+        self.kill().await?;
+        Ok(Health::Exited(format!("the agent ended it: {why}")).into())
+    }
+
+    /// In the background. It also shows up a second session that somebody has ended.
+    fn trim_log(&mut self, sessions: &Sessions) -> Result<()> {
+        let due = self.server.as_mut().filter(|it| it.logs_trimmed_at.elapsed() >= TRIM_EVERY);
+        let Some(server) = due.filter(|_| sessions.work.is_idle()) else { return Ok(()) };
+        server.logs_trimmed_at = Instant::now();
+        let statement = match logs::oldest_to_keep(&self.layout.logs, &server.tuned.configuration)? {
+            Some(file) => format!("PURGE BINARY LOGS TO {}", literal(&file)),
+            None => "DO 0".to_owned(),
+        };
+        let work = sessions.work.clone();
+        tokio::spawn(async move {
+            work.run([statement])
+                .await
+                .inspect_err(|error| tracing::debug!(%error, "could not trim the binary log"))
+        });
+        Ok(())
+    }
+
+    async fn ask_standby(&mut self, sessions: &Sessions, context: &Context) -> Result<Probe> {
+        // Before the relay log's, so that nothing that has been received seems errant.
+        let own = "SELECT @@global.gtid_executed AS executed, @@super_read_only AS guarded, \
+                   @@rpl_semi_sync_replica_enabled AS acknowledges, @@sync_relay_log AS syncs";
+        let own = sessions.watch.row(own).await?;
+        let replica = Replica::read(&sessions.watch).await?;
+        let (Some(replica), Some(link)) = (replica, &mut self.server()?.link) else {
+            return Ok(Health::Standby { streaming: false, received: 0 }.into());
+        };
+        link.vouched = link.vouched.with(&replica.received);
+        let errant = own.get::<Gtids>("executed")?.without(&link.vouched);
+        let is_paused = assignment(context)?.paused;
+        if !errant.is_empty() && !is_paused {
+            return self
+                .put_down(format!("it has transactions that the primary did not send: {errant}"), context)
+                .await;
+        }
+        // One that is not as the agent left it counts as stalled, and so is compared and set up again.
+        let is_sound = replica.is_applying
+            && replica.source == link.upstream.address.to_string()
+            && replica.held().contains(&link.vouched)
+            && own.is("syncs", "1")?
+            && (link.seat.acknowledges || own.is("acknowledges", "0")?);
+        let received = if is_sound { link.vouched.count(|_| true) } else { 0 };
+        let health = Health::Standby { streaming: is_sound && replica.is_receiving, received };
+        Ok(Probe { drifted: link.is_misplaced(context) || !own.is("guarded", "1")?, ..health.into() })
+    }
+
+    async fn ask_primary(&mut self, sessions: &Sessions, context: &Context) -> Result<Probe> {
+        let semi_sync = SemiSync::read(&sessions.watch).await?;
+        let threads = door::threads(&sessions.watch).await?;
+        let executed = sessions.watch.value::<Gtids>("@@global.gtid_executed").await?.count(|_| true);
+        if self.is_jammed(&threads, executed)? {
+            let why = "a commit waits for a replica, and keeps that replica from logging in or copying";
+            return self.put_down(why.to_owned(), context).await;
+        }
+        let written = primary::written(&sessions.watch).await?;
+        let sightings = self.sight_followers(&threads, context).await?;
+        let (markers, reign) = (Markers::of(&assignment(context)?.lineage), self.reign()?);
+        let Some(acks) = &reign.acks else {
+            return Ok(Health::Primary { followers: BTreeMap::new(), tampered: false }.into());
+        };
+        let mut seated = threads.iter().filter(|it| it.sends_log()).filter_map(|it| Seat::of(&it.user));
+        let tampered = !semi_sync.is_as(acks)
+            || semi_sync.has_strangers(&threads)
+            || seated.any(|seat| !acks::may_sit(&seat, acks))
+            || markers.position(&written, sessions.uuid).epoch != acks.epoch;
+        let mut followers = BTreeMap::<Incarnation, Follower>::new();
+        // A witness that does not acknowledge is of no use, and must not seem present.
+        for sighting in
+            sightings.iter().filter(|it| it.seat.acknowledges || !acks.from.contains(&it.seat.member))
+        {
+            let Sighting { seat, replica } = sighting;
+            let held = replica.as_ref().map(|it| it.held().shared_with(&written)).unwrap_or_default();
+            let end = markers.position(&held, sessions.uuid);
+            let is_marked = end.epoch == acks.epoch;
+            let behind = replica.as_ref().filter(|it| !it.executed.contains(&written));
+            let lagging = behind.is_some_and(|it| it.seconds_behind > LAGGING_SECONDS || !it.is_applying);
+            if is_marked && written.without(&held).count(|_| true) <= CAUGHT_UP {
+                reign.caught_up.insert(seat.member.clone());
+            }
+            let follower = Follower {
+                flushed: if is_marked { end.offset } else { 0 },
+                behind: behind.map_or(0, |it| it.unapplied_bytes),
+                streaming: reign.caught_up.contains(&seat.member),
+                lagging,
+            };
+            let known = followers.entry(seat.member.clone()).or_insert(follower);
+            if follower.flushed > known.flushed {
+                *known = follower;
+            }
+        }
+        reign.caught_up.retain(|member| sightings.iter().any(|it| it.seat.member == *member));
+        Ok(Health::Primary { followers, tampered }.into())
+    }
+
+    /// A change of accounts that waits for a replica blocks every login, and any commit that waits
+    /// blocks the end of a clone. No statement frees it. After a restart it is committed, and
+    /// the server stays closed until the witnesses hold it.
+    fn is_jammed(&mut self, threads: &[Thread], executed: u64) -> Result<bool> {
+        let waits = threads.iter().any(|it| it.state.starts_with("Waiting for semi-sync ACK"));
+        let is_held_up = |it: &Thread| it.state == "Waiting for acl cache lock" || it.command == "clone";
+        let reign = self.reign()?;
+        let is_in_the_way = waits && (reign.acks.is_none() || threads.iter().any(is_held_up));
+        let so_far = reign.jam.filter(|(count, _)| *count == executed);
+        reign.jam = is_in_the_way.then(|| so_far.unwrap_or((executed, Instant::now())));
+        Ok(reign.jam.is_some_and(|(_, since)| since.elapsed() >= JAM_PATIENCE))
+    }
+}

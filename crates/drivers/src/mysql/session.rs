@@ -1,0 +1,170 @@
+//! SQL connections, with a deadline on every call.
+
+use std::{fmt::Display, net::IpAddr, str::FromStr, sync::Arc, time::Duration};
+
+use ballast_model::Password;
+use mysql_async::{Conn, OptsBuilder, Value, prelude::Queryable};
+use tokio::{
+    sync::{Mutex, watch},
+    task::AbortHandle,
+    time::{Instant, sleep, timeout},
+};
+
+use super::{Error, Result, layout::ADMIN_PORT, unexpected};
+
+/// Long enough that a busy server on a small CPU limit is not taken for a hung one.
+pub const DEADLINE: Duration = Duration::from_secs(15);
+pub const ACCESS_DENIED: u16 = 1045;
+
+/// These override what users may have set for the whole server.
+const SETUP: &str = "SET NAMES utf8mb4, autocommit = 1, sql_mode = '', max_execution_time = 0, \
+    sql_select_limit = 1000000, wait_timeout = 31536000, lock_wait_timeout = 3, long_query_time = 31536000";
+
+/// A statement runs to its end even if its caller gives up, and the next one waits for it. So
+/// statements take effect in the order in which they were sent, whatever becomes of a step.
+#[derive(Clone)]
+pub struct Session {
+    connection: Arc<Mutex<Conn>>,
+    is_broken: Arc<watch::Sender<bool>>,
+    pub version: (u16, u16, u16),
+}
+
+impl Session {
+    pub async fn connect(address: IpAddr, user: &str, password: &Password) -> Result<Self> {
+        let options = OptsBuilder::default()
+            .ip_or_hostname(address.to_string())
+            .tcp_port(ADMIN_PORT)
+            .user(Some(user))
+            .pass(Some(password.expose()))
+            .prefer_socket(false)
+            .max_allowed_packet(Some(64 << 20))
+            .wait_timeout(Some(31_536_000))
+            .init(vec![SETUP]);
+        let connection = timeout(DEADLINE, Conn::new(options)).await??;
+        let version = connection.server_version();
+        Ok(Self { connection: Arc::new(connection.into()), is_broken: Arc::default(), version })
+    }
+
+    pub async fn broken(&self) {
+        let _ = self.is_broken.subscribe().wait_for(|it| *it).await;
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.connection.try_lock().is_ok()
+    }
+
+    /// Stops at the first error, and returns the rows of the last statement. It has no deadline.
+    pub async fn send(&self, statements: Vec<String>) -> Result<Vec<Row>> {
+        let mut connection = Arc::clone(&self.connection).lock_owned().await;
+        let (is_broken, mut wanted) = (Arc::downgrade(&self.is_broken), self.is_broken.subscribe());
+        let work = async move {
+            let mut rows = Vec::new();
+            for statement in statements {
+                rows = connection.query(statement).await.inspect_err(|error| {
+                    if let Some(is_broken) = is_broken.upgrade().filter(|_| error.is_fatal()) {
+                        is_broken.send_replace(true);
+                    }
+                })?;
+            }
+            Ok(rows.into_iter().map(Row).collect())
+        };
+        let job = tokio::spawn(async move {
+            tokio::select! {
+                outcome = work => outcome,
+                Err(_) = async { wanted.wait_for(|_| false).await.map(drop) } => Err(unexpected("the session was closed")),
+            }
+        });
+        job.await.map_err(std::io::Error::other)?
+    }
+
+    pub async fn rows(&self, statement: &str) -> Result<Vec<Row>> {
+        timeout(DEADLINE, self.send(vec![statement.to_owned()])).await?
+    }
+
+    pub async fn row(&self, statement: &str) -> Result<Row> {
+        self.rows(statement).await?.pop().ok_or_else(|| unexpected(format!("no row from: {statement}")))
+    }
+
+    pub async fn value<T: FromStr>(&self, expression: &str) -> Result<T> {
+        self.row(&format!("SELECT {expression} AS value")).await?.get("value")
+    }
+
+    pub async fn run(&self, statements: impl IntoIterator<Item = impl Display>) -> Result<()> {
+        let statements = statements.into_iter().map(|it| it.to_string()).collect();
+        timeout(DEADLINE, self.send(statements)).await?.map(drop)
+    }
+}
+
+pub struct Row(mysql_async::Row);
+
+impl Row {
+    /// Empty for NULL.
+    pub fn bytes(&self, column: &str) -> Result<&[u8]> {
+        let index = self.0.columns_ref().iter().position(|it| it.name_ref() == column.as_bytes());
+        match index.and_then(|index| self.0.as_ref(index)) {
+            Some(Value::Bytes(bytes)) => Ok(bytes),
+            Some(_) => Ok(&[]),
+            None => Err(unexpected(format!("the server's answer has no column {column}"))),
+        }
+    }
+
+    pub fn get<T: FromStr>(&self, column: &str) -> Result<T> {
+        let text = String::from_utf8_lossy(self.bytes(column)?);
+        text.parse().map_err(|_| unexpected(format!("the server gives {column} as {text:?}")))
+    }
+
+    pub fn is(&self, column: &str, text: &str) -> Result<bool> {
+        Ok(self.bytes(column)? == text.as_bytes())
+    }
+}
+
+/// Ends its task when it is dropped.
+pub struct Task(AbortHandle);
+
+impl Task {
+    pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(tokio::spawn(work).abort_handle())
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// A pause between two looks at something, which is the longer the longer that has taken.
+pub async fn pause(since: Instant) {
+    sleep((since.elapsed() / 20).clamp(Duration::from_millis(2), Duration::from_millis(500))).await;
+}
+
+/// For a session with [`SETUP`]'s SQL mode and character set.
+pub fn literal(text: &str) -> String {
+    Value::from(text).as_sql(false)
+}
+
+pub fn identifier(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+impl Error {
+    pub(super) fn code(&self) -> Option<u16> {
+        match self {
+            Self::Sql(mysql_async::Error::Server(error)) => Some(error.code),
+            _ => None,
+        }
+    }
+
+    /// The connection could not be made, or was ended.
+    pub(super) fn is_disconnection(&self) -> bool {
+        matches!(self, Self::Sql(error) if error.is_fatal())
+    }
+}
+
+pub fn describe(error: &mysql_async::Error) -> String {
+    match error {
+        mysql_async::Error::Server(error) => format!("ERROR {}: {}", error.code, error.message),
+        mysql_async::Error::Io(error) => error.to_string(),
+        other => other.to_string(),
+    }
+}

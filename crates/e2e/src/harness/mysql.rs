@@ -1,0 +1,124 @@
+//! MySQL as the engine suite sees it.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, ensure};
+use mysql_async::{Conn, Opts, OptsBuilder, Row, prelude::Queryable};
+use tokio::sync::Mutex;
+
+use super::{Engine, OtherMajor, Outlook, Reign, Setting};
+
+/// An epoch's marker is numbered by the time, so it is far above any other transaction.
+const FIRST_MARKER_NUMBER: u64 = 1 << 30;
+
+pub struct MySql(Mutex<Conn>);
+
+impl MySql {
+    pub async fn run(&self, statements: &str) -> Result<()> {
+        Ok(self.0.lock().await.query_drop(statements).await?)
+    }
+
+    /// The last of each row.
+    pub async fn column(&self, query: &str) -> Result<Vec<String>> {
+        let rows: Vec<Row> = self.0.lock().await.query(query).await?;
+        rows.into_iter().map(|row| Ok(row.get_opt(row.len() - 1).context("no column")??)).collect()
+    }
+
+    pub async fn value(&self, query: &str) -> Result<String> {
+        self.column(query).await?.pop().with_context(|| format!("no row from {query}"))
+    }
+
+    pub async fn expect(&self, query: &str, wanted: &str) -> Result<()> {
+        let found = self.value(query).await?;
+        ensure!(found == wanted, "{query} gives {found:?}, not {wanted:?}");
+        Ok(())
+    }
+
+    /// The members that are sent the log under an account whose name ends so.
+    async fn seated(&self, ending: &str) -> Result<usize> {
+        let senders = format!(
+            "SELECT SUBSTRING_INDEX(user, '_', 2) FROM information_schema.processlist \
+             WHERE command LIKE 'Binlog Dump%' AND user LIKE 'bl\\_%{ending}'"
+        );
+        Ok(BTreeSet::from_iter(self.column(&senders).await?).len())
+    }
+}
+
+impl Engine for MySql {
+    const NAME: &str = "mysql";
+    const SERVER: &str = "mysqld";
+    const WRITE_SERVICE: &str = "";
+    const ADMINISTRATOR: &str = "root";
+    const DATA_PATH: &str = "/var/lib/mysql";
+    const KEEPS_OLD_PASSWORD: bool = true;
+    const MINORS: [&str; 2] = ["8.4.0", "8.4.2"];
+    const OTHER_MAJOR: OtherMajor = OtherMajor::Refused { version: "8.0.33", words: "the data belongs to" };
+    const RELOADED: Setting = Setting { name: "binlog_expire_logs_seconds", value: "691200" };
+    const READ_AT_START: Setting = Setting { name: "back_log", value: "250" };
+    const INVALID: (Setting, &str) =
+        (Setting { name: "expire_logs_days", value: "7" }, "unknown variable 'expire_logs_days=7'");
+    const RESERVED: Setting = Setting { name: "sync_binlog", value: "0" };
+
+    type Login = Opts;
+
+    fn login(host: &str, password: &str) -> Opts {
+        let options = OptsBuilder::default().ip_or_hostname(host).prefer_socket(false);
+        let options = options.max_allowed_packet(Some(64 << 20)).wait_timeout(Some(28800));
+        options.user(Some(Self::ADMINISTRATOR)).pass(Some(password)).into()
+    }
+
+    async fn open(login: &Opts) -> Result<Self> {
+        Ok(Self(Conn::new(login.clone()).await?.into()))
+    }
+
+    async fn create_ledger(&self) -> Result<()> {
+        self.run("CREATE DATABASE IF NOT EXISTS test").await?;
+        self.run("CREATE TABLE IF NOT EXISTS test.ledger (id bigint PRIMARY KEY)").await
+    }
+
+    async fn append(&self, id: u64) -> Result<()> {
+        self.run(&format!("INSERT INTO test.ledger VALUES ({id})")).await
+    }
+
+    async fn ledger(&self) -> Result<Vec<u64>> {
+        Ok(self.0.lock().await.query("SELECT id FROM test.ledger").await?)
+    }
+
+    async fn outlook(&self) -> Result<Outlook> {
+        Ok(Outlook {
+            is_primary: self.is_primary().await?,
+            followers: self.seated("").await?,
+            version: self.value("SELECT @@version").await?,
+            // The agent draws its password at each start. The uptime is too coarse to tell.
+            started: self
+                .value("SELECT SHA2(authentication_string, 256) FROM mysql.user WHERE user = 'ballast_agent'")
+                .await?,
+        })
+    }
+
+    async fn setting(&self, name: &str) -> Result<String> {
+        self.value(&format!("SELECT @@global.{name}")).await
+    }
+
+    async fn is_primary(&self) -> Result<bool> {
+        Ok(self.value("SELECT @@read_only").await? == "0")
+    }
+
+    async fn witnesses(&self) -> Result<usize> {
+        let waits = self.value("SHOW GLOBAL STATUS LIKE 'Rpl_semi_sync_source_status'").await? == "ON";
+        if waits { self.seated("ack").await } else { Ok(0) }
+    }
+
+    /// A change of role ends every session, so both statements are of one epoch.
+    async fn append_and_sign(&self, id: u64) -> Result<Option<Reign>> {
+        self.append(id).await?;
+        let who = self.value("SELECT CONCAT(@@report_user, ' ', @@global.gtid_executed)").await?;
+        let (server, executed) = who.split_once(' ').context("no GTIDs")?;
+        let epochs = executed.split(',').filter_map(|group| {
+            let (uuid, number) = group.trim().split_once(':')?;
+            number.parse::<u64>().ok().filter(|it| *it >= FIRST_MARKER_NUMBER)?;
+            u32::from_str_radix(uuid.replace('-', "").get(8..16)?, 16).ok()
+        });
+        Ok(Some(Reign { epoch: epochs.max().context("no marker")?, server: server.to_owned() }))
+    }
+}
