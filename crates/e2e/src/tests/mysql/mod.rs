@@ -18,7 +18,8 @@ pub fn all() -> Vec<Test> {
             })
         };
     }
-    vec![
+    let mut tests = suite::mostly_extra::<MySql>(&["node_loss", "all_pods_deleted_and_then_the_cluster"]);
+    tests.extend([
         test!(upkeep::founding_within_half_a_gibibyte).in_namespace("default"),
         test!(upkeep::a_switchover_restarts_no_server).extra(),
         test!(upkeep::both_passwords_work_during_a_change).extra(),
@@ -30,7 +31,8 @@ pub fn all() -> Vec<Test> {
         test!(faults::a_waiting_commit_cannot_lock_its_replica_out).extra(),
         test!(faults::what_is_only_in_a_relay_log_survives_a_crash).extra(),
         test!(faults::all_die_and_one_stays_away).alone().extra(),
-    ]
+    ]);
+    tests
 }
 
 fn manifest(replicas: u32) -> Manifest {
