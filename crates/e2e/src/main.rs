@@ -26,6 +26,8 @@ enum Command {
     Chaos(chaos::Options),
     /// Measure Ballast and Patroni.
     Bench(bench::Options),
+    /// Measure Redis and MySQL.
+    BenchEngines(bench::engines::Options),
 }
 
 #[tokio::main]
@@ -35,6 +37,7 @@ async fn main() -> anyhow::Result<ExitCode> {
         Command::Demo => demo::run().await.map(|()| true)?,
         Command::Chaos(options) => chaos::run(&options).await?,
         Command::Bench(options) => bench::run(&options).await?,
+        Command::BenchEngines(options) => bench::engines::run(&options).await?,
     };
     Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -11,6 +11,24 @@ use crate::suite;
 pub enum Benchmark {
     /// Measure Ballast and Patroni on the lab, with Kubernetes' own timings
     Failover(FailoverOptions),
+    /// Measure Redis against plain Sentinel and redis-cli, and MySQL against PostgreSQL
+    Engines(EnginesOptions),
+}
+
+#[derive(Args)]
+pub struct EnginesOptions {
+    /// How often to repeat each measurement
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
+    runs: u16,
+    /// Measure only this side of each comparison
+    #[arg(long, value_name = "SIDE", value_parser = ["ballast", "reference"])]
+    only: Option<String>,
+    /// Run the operator and the agent without optimisations
+    #[arg(long)]
+    debug: bool,
+    /// [default: all]
+    #[arg(value_name = "SCENARIO", value_parser = ["resharding", "sentinel", "mysql"])]
+    scenarios: Vec<String>,
 }
 
 #[derive(Args)]
@@ -33,7 +51,23 @@ pub struct FailoverOptions {
     scenarios: Vec<String>,
 }
 
-pub async fn run(Benchmark::Failover(options): Benchmark) -> Result<()> {
+pub async fn run(benchmark: Benchmark) -> Result<()> {
+    match benchmark {
+        Benchmark::Failover(options) => failover(options).await,
+        Benchmark::Engines(options) => engines(options).await,
+    }
+}
+
+async fn engines(options: EnginesOptions) -> Result<()> {
+    let (lab, binaries) = lab::up(&UpOptions::for_benchmark(!options.debug)).await?;
+    let (runs, build) = (options.runs.to_string(), if options.debug { "debug" } else { "release" });
+    let mut arguments = vec!["bench-engines", "--runs", &runs, "--build", build];
+    arguments.extend(options.only.iter().flat_map(|side| ["--only", side]));
+    arguments.extend(options.scenarios.iter().map(String::as_str));
+    suite::on_client_host(&lab, &binaries, &arguments)
+}
+
+async fn failover(options: FailoverOptions) -> Result<()> {
     let (lab, binaries) = lab::up(&UpOptions::for_benchmark(!options.debug)).await?;
     if options.only.as_deref() != Some("ballast") {
         patroni::publish()?;

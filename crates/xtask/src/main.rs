@@ -24,7 +24,7 @@ enum Task {
     /// Simulate failover under random faults; `sim --help` lists the arguments
     #[command(disable_help_flag = true)]
     Sim(Passed),
-    /// Cause random faults on the lab, and check every acknowledged write
+    /// Cause faults on the lab, and check every acknowledged write; `--engine` picks the engine
     Chaos(Passed),
     /// Run a benchmark
     #[command(subcommand)]

@@ -11,32 +11,42 @@ use kube::{
     api::{DeleteParams, ListParams, Patch, PatchParams},
 };
 use serde_json::json;
-use tokio_postgres::Config;
 
 use super::system::{MEMBERS, System, is_ready, node_of};
-use crate::harness::{Database, Manifest, Process, Site, eventually};
+use crate::harness::{Database, Engine, Manifest, Process, Site, Sql, eventually};
 
-pub struct Ballast(pub Database);
+pub struct Ballast<E = Sql>(pub Database<E>);
 
-pub fn manifest(name: &str) -> Manifest {
-    Manifest::postgresql(MEMBERS as u32).named(name).component("serviceVersion", "18")
+/// An engine, and the version of it that is measured.
+pub trait Versioned: Engine {
+    const VERSION: &str;
 }
 
-impl System for Ballast {
+impl Versioned for Sql {
+    const VERSION: &str = "18";
+}
+
+pub fn manifest<E: Versioned>(name: &str) -> Manifest {
+    Manifest::of::<E>(MEMBERS as u32).named(name).component("serviceVersion", E::VERSION)
+}
+
+impl<E: Versioned> System for Ballast<E> {
+    type Engine = E;
+
     const NAME: &str = "Ballast";
     const PERIOD: Duration = Duration::from_secs(2);
     const FAULTS_PER_CLUSTER: usize = 3;
 
     async fn create(site: &Site, name: &str) -> Result<Self> {
-        site.create(&manifest(name)).await.map(Self)
+        site.create_of(&manifest::<E>(name)).await.map(Self)
     }
 
     async fn delete(&self) -> Result<()> {
         self.0.delete().await
     }
 
-    async fn config(&self) -> Result<Config> {
-        self.0.config_for(&self.0.service_address(&self.0.write_service()).await?).await
+    async fn config(&self) -> Result<E::Login> {
+        self.0.application().await
     }
 
     async fn pods(&self) -> Result<Vec<Pod>> {
@@ -45,7 +55,9 @@ impl System for Ballast {
 
     async fn settled_primary(&self) -> Result<String> {
         let status = self.0.component().await?;
-        let summary = &status.summary;
+        // The cluster's, which also covers any Sentinels.
+        let summary = self.0.summary().await?;
+        ensure!(status.summary.phase == Phase::Running, "{:?}", status.summary.message);
         ensure!(summary.phase == Phase::Running, "{:?}: {:?}", summary.phase, summary.message);
         Ok(status.primary.context("no primary")?.to_string())
     }

@@ -28,7 +28,7 @@ pub struct Ordeal {
 }
 
 /// The API server's return is part of it.
-pub async fn api_outage<S: System>(stand: &mut Stand<S>) -> Result<Ordeal> {
+pub async fn api_outage<S: System<Engine = Sql>>(stand: &mut Stand<S>) -> Result<Ordeal> {
     let lab = stand.site.lab.clone();
     endure(stand, OUTAGE, async |writer| {
         lab.api_server(Power::Off).await?;
@@ -39,7 +39,7 @@ pub async fn api_outage<S: System>(stand: &mut Stand<S>) -> Result<Ordeal> {
     .await
 }
 
-pub async fn saturation<S: System>(stand: &mut Stand<S>, length: Duration) -> Result<Ordeal> {
+pub async fn saturation<S: System<Engine = Sql>>(stand: &mut Stand<S>, length: Duration) -> Result<Ordeal> {
     endure(stand, length, async |_| {
         let (threads, started) = (thread::available_parallelism()?.get() * SPINNERS_PER_CORE, Instant::now());
         let spin = move || {
@@ -53,7 +53,7 @@ pub async fn saturation<S: System>(stand: &mut Stand<S>, length: Duration) -> Re
     .await
 }
 
-async fn endure<S: System>(
+async fn endure<S: System<Engine = Sql>>(
     stand: &mut Stand<S>,
     length: Duration,
     trouble: impl AsyncFnOnce(&Writer) -> Result<()>,
@@ -83,7 +83,7 @@ async fn endure<S: System>(
 }
 
 /// Every promotion starts a new one.
-async fn timeline(cluster: &impl System) -> Result<u32> {
+async fn timeline(cluster: &impl System<Engine = Sql>) -> Result<u32> {
     let query = "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)";
     Ok(u32::from_str_radix(&connect(cluster).await?.value(query).await?, 16)?)
 }

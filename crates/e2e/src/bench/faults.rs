@@ -12,7 +12,7 @@ use super::{
     stand::{Stand, quiet},
     system::{Members, System, connect, node_of, whole, whole_under},
 };
-use crate::harness::{Process, Site, Sql, Writer, eventually};
+use crate::harness::{Process, Site, Writer, eventually};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fault {
@@ -49,7 +49,7 @@ pub async fn repeat<S: System>(
 async fn suffer<S: System>(site: &Site, cluster: &S, fault: Fault) -> Result<(Pause, String)> {
     let before = arrange(cluster, fault).await?;
     let old = before.primary.name_any();
-    let writer = Writer::start_at::<Sql>(cluster.config().await?).await?;
+    let writer = Writer::start_at::<S::Engine>(cluster.config().await?).await?;
     quiet(site, S::PERIOD.mul_f64(rand::random())).await?;
 
     let (failures, injected) = (writer.failures(), Instant::now());
@@ -94,13 +94,13 @@ async fn arrange(cluster: &impl System, fault: Fault) -> Result<Members> {
     whole_under(cluster, |primary| primary == heir.name_any()).await
 }
 
-async fn inject(site: &Site, cluster: &impl System, members: &Members, fault: Fault) -> Result<()> {
+async fn inject<S: System>(site: &Site, cluster: &S, members: &Members, fault: Fault) -> Result<()> {
     match fault {
         Fault::Switchover => {
             let heir = members.replicas.choose(&mut rand::rng()).context("no replica")?;
             cluster.switch_over(&members.primary, heir).await
         }
-        Fault::Crash => Process::postmaster(&members.primary)?.signal(Signal::KILL),
+        Fault::Crash => Process::server::<S::Engine>(&members.primary)?.signal(Signal::KILL),
         Fault::PowerCut { with_operator } => {
             let node = node_of(&members.primary)?;
             let is_with_operator = cluster.active_operator().await? == Some(node);

@@ -2,6 +2,7 @@
 
 mod ballast;
 mod endurance;
+pub mod engines;
 mod faults;
 mod footprint;
 mod patroni;
@@ -24,6 +25,7 @@ use self::{
     stand::Stand,
     system::System,
 };
+use crate::harness::Engine;
 
 #[derive(Args)]
 pub struct Options {
@@ -90,7 +92,8 @@ pub async fn run(options: &Options) -> Result<bool> {
             each::<Patroni>(scenarios, async |stand, it| measure(stand, it, options.runs, figures).await)
                 .await?;
     }
-    println!("\n{report}\n{}", report::setting(&options.build)?);
+    let programs = format!("Patroni {}", ballast_lab::image::patroni::VERSION);
+    println!("\n{report}\n{}", report::setting(&programs, &options.build)?);
     Ok(complete)
 }
 
@@ -102,12 +105,15 @@ async fn each<S: System>(
     let mut stand = Stand::new().await?;
     let mut complete = true;
     for scenario in scenarios {
-        progress(format_args!("{}: {scenario:?}", S::NAME));
+        progress(format_args!("{}, {}: {scenario:?}", S::NAME, S::Engine::TITLE));
         let started = Instant::now();
         if let Err(error) = measure(&mut stand, scenario).await {
             complete = false;
             println!("  FAILED: {error:#}");
-            let folder = stand.site.save_evidence(&format!("bench::{}::{scenario:?}", S::NAME)).await?;
+            let folder = stand
+                .site
+                .save_evidence(&format!("bench::{}::{}::{scenario:?}", S::NAME, S::Engine::TITLE))
+                .await?;
             println!("  objects, events and logs are in {}", folder.display());
             stand.site.heal().await?;
             stand.empty().await?;

@@ -15,7 +15,7 @@ use tokio::{
 use tokio_postgres::Config;
 
 use super::system::{MEMBERS, System};
-use crate::harness::{Process, Site};
+use crate::harness::{Process, Site, Sql};
 
 const REST_PORT: u16 = 8008;
 
@@ -32,6 +32,8 @@ impl Patroni {
 }
 
 impl System for Patroni {
+    type Engine = Sql;
+
     const NAME: &str = "Patroni";
     const PERIOD: Duration = Duration::from_secs(10);
     /// It does not damp failovers.

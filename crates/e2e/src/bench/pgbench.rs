@@ -11,7 +11,7 @@ use super::{
     stand::Stand,
     system::{System, connect, whole},
 };
-use crate::harness::eventually;
+use crate::harness::{Sql, eventually};
 
 const CLIENTS: [usize; 2] = [1, 8];
 const MOST_RUNS: usize = 3;
@@ -29,7 +29,7 @@ pub struct Throughput {
 pub async fn compare(stand: &mut Stand<Ballast>, runs: usize) -> Result<Vec<Throughput>> {
     stand.empty().await?;
     let rates = async |durability: &str| {
-        let manifest = manifest(&durability.to_lowercase()).component("durability", durability);
+        let manifest = manifest::<Sql>(&durability.to_lowercase()).component("durability", durability);
         let cluster = Ballast(stand.site.create(&manifest).await?);
         let rates = measure(&cluster, durability, runs.min(MOST_RUNS)).await?;
         cluster.delete().await.map(|()| rates)

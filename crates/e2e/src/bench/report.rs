@@ -3,7 +3,7 @@
 use std::{fmt, fs, thread, time::Duration};
 
 use anyhow::Result;
-use ballast_lab::{image::patroni, tools};
+use ballast_lab::tools;
 
 use super::{endurance::Ordeal, faults::Pause, pgbench::Throughput};
 use crate::harness::Memory;
@@ -47,12 +47,12 @@ impl Spread {
     }
 }
 
-/// Ballast's figure and Patroni's. The target is that the first is at most `1/factor` of the second.
-fn comparison(
+/// Ballast's figure and another. The target is that the first is at most `1/factor` of the second.
+pub fn comparison(
     name: &str,
     unit: &str,
     both: [Option<Spread>; 2],
-    factor: Option<u8>,
+    factor: Option<f64>,
     lost: &str,
 ) -> Option<String> {
     both[0].or(both[1])?;
@@ -70,14 +70,15 @@ fn comparison(
     };
     let target = match factor {
         None => ABSENT.into(),
-        Some(1) => "no slower".into(),
+        Some(1.0) => "no slower".into(),
+        Some(factor @ ..1.0) => format!("at most {} times", factor.recip()),
         Some(factor) => format!("at most 1/{factor}"),
     };
-    let result = times.zip(factor).map_or(ABSENT, |(times, factor)| verdict(times >= factor.into()));
+    let result = times.zip(factor).map_or(ABSENT, |(times, factor)| verdict(times >= factor));
     Some(format!("| {name} | {ours} | {theirs} | {ratio} | {target} | {result} | {lost} |"))
 }
 
-fn pauses(name: &str, both: [&[Pause]; 2], factor: u8) -> Option<String> {
+pub fn pauses(name: &str, both: [&[Pause]; 2], factor: f64) -> Option<String> {
     let gaps = both.map(|pauses| Spread::of(pauses.iter().map(|pause| pause.gap.as_secs_f64())));
     let lost = both.map(|pauses| match pauses {
         [] => ABSENT.into(),
@@ -109,10 +110,10 @@ impl Report {
             |size: fn(&Memory) -> u64| both.map(|it| Spread::of(it.memory.iter().map(size).map(mebibytes)));
         let with_operator = [&*ours.operator_power_cut, &theirs.power_cut];
         let rows = [
-            pauses("Switchover", [&ours.switchover, &theirs.switchover], 6),
-            pauses("Server crash", [&ours.crash, &theirs.crash], 6),
-            pauses("Node power cut", [&ours.power_cut, &theirs.power_cut], 8),
-            pauses("Power cut of the active operator's node", with_operator, 3)
+            pauses("Switchover", [&ours.switchover, &theirs.switchover], 6.0),
+            pauses("Server crash", [&ours.crash, &theirs.crash], 6.0),
+            pauses("Node power cut", [&ours.power_cut, &theirs.power_cut], 8.0),
+            pauses("Power cut of the active operator's node", with_operator, 3.0)
                 .filter(|_| !ours.operator_power_cut.is_empty()),
             self.api_outage
                 .as_ref()
@@ -120,8 +121,8 @@ impl Report {
             self.saturation
                 .as_ref()
                 .map(|it| ordeal("Every core busy", it, "no failover", it.failovers == 0)),
-            comparison("Manifest applied to replicas streaming", "s", startup, Some(1), ABSENT),
-            comparison("Memory at rest, PSS", "MiB", memory(|it| it.proportional), Some(4), ABSENT),
+            comparison("Manifest applied to replicas streaming", "s", startup, Some(1.0), ABSENT),
+            comparison("Memory at rest, PSS", "MiB", memory(|it| it.proportional), Some(4.0), ABSENT),
             comparison("Memory at rest, RSS", "MiB", memory(|it| it.resident), None, ABSENT),
         ];
         rows.into_iter().flatten()
@@ -148,7 +149,7 @@ impl fmt::Display for Report {
 }
 
 /// The hardware and the versions.
-pub fn setting(build: &str) -> Result<String> {
+pub fn setting(programs: &str, build: &str) -> Result<String> {
     let field = |file: &str, name: &str| {
         let text = fs::read_to_string(file).ok()?;
         Some(text.lines().find(|line| line.starts_with(name))?.split_once(':')?.1.trim().to_owned())
@@ -157,13 +158,12 @@ pub fn setting(build: &str) -> Result<String> {
     let memory =
         field("/proc/meminfo", "MemTotal").and_then(|size| size.trim_end_matches(" kB").parse().ok());
     Ok(format!(
-        "{} cores of {processor}, {:.1} GiB, Linux {}. Kubernetes {}, PostgreSQL {}, Patroni {}, Ballast {} ({build} build).",
+        "{} cores of {processor}, {:.1} GiB, Linux {}. Kubernetes {}, PostgreSQL {}, {programs}, Ballast {} ({build} build).",
         thread::available_parallelism()?,
         mebibytes(memory.unwrap_or_default()) / 1024.0,
         fs::read_to_string("/proc/sys/kernel/osrelease")?.trim(),
         tools::KUBERNETES.version,
         tools::POSTGRESQL.version,
-        patroni::VERSION,
         env!("CARGO_PKG_VERSION"),
     ))
 }
@@ -181,7 +181,8 @@ mod tests {
 
     #[test]
     fn a_target_is_judged_only_when_both_systems_were_measured() {
-        let row = |theirs| comparison("", "s", [Spread::of([1.0]), Spread::of(theirs)], Some(6), "").unwrap();
+        let row =
+            |theirs| comparison("", "s", [Spread::of([1.0]), Spread::of(theirs)], Some(6.0), "").unwrap();
         assert!(row(Some(6.0)).contains("| met |"));
         assert!(row(Some(5.9)).contains("missed"));
         assert!(!row(None).contains("| met |") && !row(None).contains("missed"));

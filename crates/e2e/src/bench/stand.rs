@@ -45,7 +45,7 @@ impl<S: System> Stand<S> {
     pub async fn create(&mut self) -> Result<&S> {
         self.empty().await?;
         self.created += 1;
-        Ok(self.cluster.insert(S::create(&self.site, &format!("pg{}", self.created)).await?))
+        Ok(self.cluster.insert(S::create(&self.site, &format!("db{}", self.created)).await?))
     }
 
     /// A whole cluster that will not damp its next failover.

@@ -7,14 +7,15 @@ use ballast_lab::Node;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use tokio::time::timeout;
-use tokio_postgres::Config;
 
-use crate::harness::{Process, Site, Sql, eventually};
+use crate::harness::{Engine, Process, Site, eventually};
 
 pub const MEMBERS: usize = 3;
 
 /// A cluster of three members, one on each node.
 pub trait System: Sized {
+    type Engine: Engine;
+
     const NAME: &str;
     /// A fault comes at a random point of this period, which covers the system's own loops.
     const PERIOD: Duration;
@@ -30,12 +31,12 @@ pub trait System: Sized {
     async fn create(site: &Site, name: &str) -> Result<Self>;
     async fn delete(&self) -> Result<()>;
     /// For the address of the write Service.
-    async fn config(&self) -> Result<Config>;
+    async fn config(&self) -> Result<<Self::Engine as Engine>::Login>;
     async fn pods(&self) -> Result<Vec<Pod>>;
     /// The primary's name. Fails unless the system itself thinks that all is well.
     async fn settled_primary(&self) -> Result<String>;
     async fn switch_over(&self, from: &Pod, to: &Pod) -> Result<()>;
-    /// The processes that manage a member's PostgreSQL.
+    /// The processes that manage a member's server.
     fn managers(pod: &Pod) -> Result<Vec<Process>>;
 
     async fn active_operator(&self) -> Result<Option<Node>> {
@@ -49,13 +50,12 @@ pub struct Members {
 }
 
 /// Fails unless a primary answers through the Service, and says that both replicas stream.
-pub async fn streaming(cluster: &impl System) -> Result<()> {
+pub async fn streaming<S: System>(cluster: &S) -> Result<()> {
     let config = cluster.config().await?;
     // Until kube-proxy knows the Service, nothing answers at all.
-    let sql = timeout(Duration::from_millis(250), Sql::connect(&config)).await??;
-    let count =
-        "SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming' AND NOT pg_is_in_recovery()";
-    sql.expect(count, &(MEMBERS - 1).to_string()).await
+    let outlook = timeout(Duration::from_millis(250), S::Engine::open(&config)).await??.outlook().await?;
+    ensure!(outlook.is_primary && outlook.followers == MEMBERS - 1, "{outlook:?}");
+    Ok(())
 }
 
 pub async fn whole(cluster: &impl System) -> Result<Members> {
@@ -76,8 +76,8 @@ pub async fn whole_under(cluster: &impl System, is_expected: impl Fn(&str) -> bo
     .await
 }
 
-pub async fn connect(cluster: &impl System) -> Result<Sql> {
-    eventually("a connection", async || Sql::connect(&cluster.config().await?).await).await
+pub async fn connect<S: System>(cluster: &S) -> Result<S::Engine> {
+    eventually("a connection", async || S::Engine::open(&cluster.config().await?).await).await
 }
 
 pub fn is_ready(pod: &Pod) -> bool {

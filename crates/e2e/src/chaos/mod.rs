@@ -16,7 +16,7 @@ use self::{
     trials::{Toll, Trial},
 };
 use crate::harness::{
-    Engine, Layout, Site, Sql,
+    Engine, Layout, MySql, Site, Sql,
     redis::{Cluster, Redis, Replicas, Sentinel},
 };
 
@@ -43,6 +43,7 @@ pub struct Options {
 #[derive(Clone, Copy, ValueEnum)]
 enum Subject {
     Postgresql,
+    Mysql,
     /// Each of the next three
     Redis,
     RedisReplicas,
@@ -61,6 +62,7 @@ pub async fn run(options: &Options) -> Result<bool> {
     let mut run = Run { options, rng: StdRng::seed_from_u64(seed) };
     let outcome = match options.engine {
         Subject::Postgresql => run.random::<Sql>(200, &["18", "17", "16", "15", "14"]).await,
+        Subject::Mysql => run.random::<MySql>(100, &["8.4.2", "8.0.33"]).await,
         Subject::Redis => run.every_redis().await,
         Subject::RedisReplicas => run.asynchronous::<Redis<Replicas>>().await,
         Subject::RedisSentinel => run.asynchronous::<Redis<Sentinel>>().await,

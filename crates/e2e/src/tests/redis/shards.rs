@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use ballast_api::{Component, Phase};
+use ballast_model::Code;
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -71,11 +72,11 @@ pub async fn come_and_go_with_their_keys(site: Site) -> Result<()> {
     };
     let mut shown = BTreeSet::new();
     throughout(changes, async || {
-        shown.extend(db.summary().await.iter().flat_map(|it| &it.blockers).map(|it| it.code.to_string()));
+        shown.extend(db.summary().await.iter().flat_map(|it| &it.blockers).map(|it| it.code));
         no_shard_goes_with_slots(&db).await
     })
     .await?;
-    ensure!(shown.contains("Resharding"), "the status showed no progress, only {shown:?}");
+    ensure!(shown.contains(&Code::Resharding), "the status showed no progress, only {shown:?}");
     filling.verify(&db).await?;
     writer.verify(&db).await
 }
