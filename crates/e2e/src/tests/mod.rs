@@ -9,6 +9,7 @@ mod failover;
 mod fields;
 mod founding;
 mod hangs;
+mod mysql;
 mod parameters;
 mod platform;
 mod postgresql;
@@ -130,6 +131,6 @@ pub fn all() -> Vec<Test> {
         test!(stale_cache::cannot_delete_a_namesake).alone(),
         test!(platform::picks_the_user).alone(),
     ];
-    let suites = [suite::of::<Sql>(), redis::all()];
+    let suites = [suite::of::<Sql>(), mysql::all(), redis::all()];
     suites.into_iter().flatten().chain(particular).collect()
 }
