@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use ballast_model::{Assignment, Peer};
+use ballast_model::{Assignment, Peer, Role};
 
 use crate::{
     Data, Member, Shutdown, Step,
@@ -64,6 +64,10 @@ impl Member {
         now: Duration,
     ) {
         let Server::Elector(elector) = &mut self.server else { return };
+        // Its first data arrives with no step of the agent's.
+        if peer.role == Some(Role::Primary) || peer.is_electable {
+            self.data = Data::Usable;
+        }
         let worked_at = peer.is_working.then_some(now).or(elector.worked_at);
         *elector =
             Elector { pulse: Pulse::Answering, peer, has_followers, has_chores, worked_at, ..*elector };
