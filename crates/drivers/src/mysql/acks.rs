@@ -90,10 +90,10 @@ impl Mysql {
         if before.is_enabled && (acks.copies == 0 || !before.is_on) {
             stop_waiting(&sessions).await?;
         }
-        seats::withdraw(&sessions, |seat| !may_sit(seat, acks)).await?;
         if before.has_strangers(&door::threads(&sessions.watch).await?) {
             door::evict(&sessions.work, |thread| thread.sends_log() && !acknowledges(thread)).await?;
         }
+        seats::withdraw(&sessions, |seat| !may_sit(seat, acks)).await?;
         // The server remembers a departed witness's last acknowledgement, and would count it with a newcomer's.
         let has_enough = (1..=acks.from.len()).contains(&acks.copies);
         if before.is_on && before.copies > 1 && has_enough {

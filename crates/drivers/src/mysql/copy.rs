@@ -20,7 +20,7 @@ use super::{
     config::{self, MIB},
     gtid::Uuid,
     layout::{ADMIN_PORT, option, program},
-    server::sort_log_line,
+    server::{Sessions, sort_log_line},
     session::{DEADLINE, Session, identifier, literal},
     unexpected,
 };
@@ -134,14 +134,21 @@ impl Mysql {
         self.create(&seed, b"DO 0;\n").await?;
         let configuration = Configuration { parameters, ..context.configuration.clone() };
         self.launch(&seed, &configuration, context, |command| command.args(SEED_OPTIONS))?;
-        let outcome = self.receive_clone(upstream, context).await;
+        let sessions = self.sessions().await?;
+        // Owned by this step, so that it ends if that is abandoned.
+        let receiver = self.server.take();
+        self.receive_clone(&sessions, upstream, context).await?;
+        self.server = receiver;
         self.kill().await?;
-        outcome?;
         self.mark_whole().await
     }
 
-    async fn receive_clone(&mut self, upstream: &Upstream, context: &Context) -> Result<()> {
-        let sessions = self.sessions().await?;
+    async fn receive_clone(
+        &mut self,
+        sessions: &Sessions,
+        upstream: &Upstream,
+        context: &Context,
+    ) -> Result<()> {
         // The statement takes no IPv6 address.
         let host = match upstream.address {
             IpAddr::V4(address) => address.to_string(),

@@ -12,7 +12,6 @@ use super::{
     Mysql, Result, accounts, seats,
     server::{Role, Sessions},
     session::{DEADLINE, Session},
-    tuning::expression,
 };
 
 pub const SHUT: &str = "SET GLOBAL max_connections = 1";
@@ -117,18 +116,14 @@ impl Mysql {
 
     pub(super) async fn open(&mut self) -> Result<()> {
         let (sessions, server) = (self.sessions().await?, self.server()?);
-        let restore = |name: &str| {
-            let value = server.tuned.values.get(name).map_or("DEFAULT".to_owned(), |it| expression(it));
-            format!("{name} = {value}")
-        };
         let mut settings = Vec::new();
         if matches!(server.role, Role::Primary(_)) {
-            settings.extend([
-                writing(server.tuned.configuration.refuses_writes).into(),
-                restore("event_scheduler"),
-            ]);
+            let scheduler =
+                if server.tuned.runs_events() { "event_scheduler = ON" } else { "event_scheduler = OFF" };
+            settings.extend([writing(server.tuned.configuration.refuses_writes), scheduler]);
         }
-        settings.extend(["offline_mode = OFF".into(), restore("max_connections")]);
+        let connections = format!("max_connections = {}", server.tuned.connections());
+        settings.extend(["offline_mode = OFF", &connections]);
         sessions.work.run(settings.iter().map(|setting| format!("SET GLOBAL {setting}"))).await?;
         server.is_open = true;
         Ok(())

@@ -119,8 +119,11 @@ impl Mysql {
             if timeout_at(end, lookout.answer.changed()).await.is_ok() {
                 lookout.unanswered_since = None;
             }
-            if lookout.unanswered_since.is_none_or(|since| since.elapsed() < SILENT) {
-                sightings.push(Sighting { seat, replica: lookout.answer.borrow().clone() });
+            let replica = lookout.answer.borrow().clone();
+            // The thread outlives a connection that the follower has given up on.
+            let is_connected = replica.as_ref().is_none_or(|it| it.is_receiving);
+            if is_connected && lookout.unanswered_since.is_none_or(|since| since.elapsed() < SILENT) {
+                sightings.push(Sighting { seat, replica });
             }
         }
         Ok(sightings)

@@ -99,7 +99,7 @@ impl Mysql {
             Step::Copy(upstream) => self.copy(upstream, context).await?,
             Step::Rewind(upstream) => self.rebuild(upstream, context).await?,
             Step::Stop(shutdown) => self.stop(*shutdown, context).await?,
-            Step::Detach => self.detach().await?,
+            Step::Detach => self.detach(context).await?,
             Step::Follow(upstream) => self.follow(upstream, context).await?,
             Step::Retain(members) => self.retain(members, context).await?,
             Step::Open => self.open().await?,

@@ -129,7 +129,8 @@ impl Mysql {
         }
         self.close().await?;
         let sessions = self.sessions().await?;
-        sessions.work.run(["SET GLOBAL super_read_only = ON"]).await?;
+        // A user may have made it the replica of another server, and the guard does not stop an applier.
+        sessions.work.run(["STOP REPLICA", "SET GLOBAL super_read_only = ON"]).await?;
         door::evict_clients(&sessions).await?;
         let (written, started) = (written(&sessions.watch).await?, Instant::now());
         let handed_over = async {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ballast_member::{Configuration, History, Upstream};
-use ballast_model::Position;
+use ballast_model::{Office, Position};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     layout::ADMIN_PORT,
     seats::Seat,
     server::{Role, Sessions},
-    session::{Session, literal},
+    session::{DEADLINE, Session, literal},
     unexpected,
     upstream::is_to_acknowledge,
 };
@@ -21,8 +21,8 @@ use crate::Context;
 
 pub const APPLY: &str = "START REPLICA SQL_THREAD FOR CHANNEL ''";
 const STOP_RECEIVING: &str = "STOP REPLICA IO_THREAD FOR CHANNEL ''";
-/// A receiver that is connecting to a dead machine cannot be stopped, and an election is waiting.
-const DETACH_DEADLINE: Duration = Duration::from_secs(2);
+/// A receiver that is connecting to a dead machine is slow to stop. An election is better served by a restart.
+const IN_AN_ELECTION: Duration = Duration::from_secs(2);
 /// The primary may hear of a change of witnesses a little later than this member.
 const SEAT_PATIENCE: Duration = Duration::from_secs(2);
 const BETWEEN_VISITS: Duration = Duration::from_millis(25);
@@ -126,7 +126,7 @@ impl Mysql {
         let outcome = async {
             let sessions = self.wake(context).await?;
             match Replica::read(&sessions.watch).await? {
-                Some(it) if it.has_receiver => self.detach().await?,
+                Some(it) if it.has_receiver => self.detach(context).await?,
                 // This fails if the server could not read its relay log, and so does not count it.
                 Some(it) if !it.is_applying && it.applier_error.0 == 0 => sessions.work.run([APPLY]).await?,
                 _ => {}
@@ -229,10 +229,11 @@ impl Mysql {
     }
 
     /// The receiver is the thread that acknowledges, and the statement waits for its end.
-    pub(super) async fn detach(&mut self) -> Result<()> {
+    pub(super) async fn detach(&mut self, context: &Context) -> Result<()> {
         let sessions = self.sessions().await?;
         self.server()?.link = None;
-        timeout(DETACH_DEADLINE, sessions.work.run(["STOP REPLICA IO_THREAD"])).await??;
+        let deadline = if assignment(context)?.office == Office::Vacant { IN_AN_ELECTION } else { DEADLINE };
+        timeout(deadline, sessions.work.run(["STOP REPLICA IO_THREAD"])).await??;
         match Replica::read(&sessions.watch).await? {
             Some(replica) if replica.has_receiver => Err(unexpected("the receiver is still running")),
             _ => Ok(()),

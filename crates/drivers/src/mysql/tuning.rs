@@ -1,6 +1,6 @@
 //! How a running server takes on new settings.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::RangeInclusive};
 
 use ballast_member::Configuration;
 use ballast_model::{Outstanding, Uptake};
@@ -20,6 +20,8 @@ use crate::{
 const UNKNOWN_VARIABLE: u16 = 1193;
 const WRONG_TYPE: u16 = 1232;
 const READ_ONLY_VARIABLE: u16 = 1238;
+/// The sessions of agents and replicas count among them.
+const CONNECTIONS: RangeInclusive<u64> = 20..=100_000;
 
 /// What a running server has been given.
 pub struct Tuned {
@@ -42,6 +44,15 @@ impl Tuned {
             values,
             fixed: BTreeSet::new(),
         }
+    }
+
+    /// Like the next, it may not have been judged yet, and must not keep the server from opening.
+    pub fn connections(&self) -> u64 {
+        connections(&self.values).unwrap_or(*CONNECTIONS.start())
+    }
+
+    pub fn runs_events(&self) -> bool {
+        runs_events(&self.values).unwrap_or(false)
     }
 }
 
@@ -121,15 +132,27 @@ impl Mysql {
     }
 }
 
-/// A closed server cannot try these out, and must not fail to open because of them.
+/// A closed server cannot try these out.
 fn opening_objection(values: &Values) -> Option<String> {
-    let connections = values.get("max_connections").and_then(|it| config::number(it));
-    if connections.is_none_or(|it| !(20..=100_000).contains(&it)) {
-        return Some("max_connections is not between 20 and 100000".to_owned());
+    match (connections(values), runs_events(values)) {
+        (None, _) => {
+            Some(format!("max_connections is not between {} and {}", CONNECTIONS.start(), CONNECTIONS.end()))
+        }
+        (_, None) => Some("event_scheduler is neither ON nor OFF".to_owned()),
+        _ => None,
     }
-    let scheduler = values.get("event_scheduler")?.to_lowercase();
-    (!["on", "off", "1", "0", "true", "false"].contains(&scheduler.as_str()))
-        .then(|| "event_scheduler is neither ON nor OFF".to_owned())
+}
+
+fn connections(values: &Values) -> Option<u64> {
+    config::number(values.get("max_connections")?).filter(|it| CONNECTIONS.contains(it))
+}
+
+fn runs_events(values: &Values) -> Option<bool> {
+    match values.get("event_scheduler")?.to_lowercase().as_str() {
+        "on" | "1" | "true" => Some(true),
+        "off" | "0" | "false" => Some(false),
+        _ => None,
+    }
 }
 
 fn differences(one: &Values, other: &Values) -> BTreeSet<String> {
@@ -137,7 +160,7 @@ fn differences(one: &Values, other: &Values) -> BTreeSet<String> {
 }
 
 /// A value from an option file, in SQL.
-pub fn expression(value: &str) -> String {
+fn expression(value: &str) -> String {
     let is_decimal =
         value.parse::<f64>().is_ok() && value.chars().all(|it| it.is_ascii_digit() || "-.".contains(it));
     match config::number(value) {
