@@ -7,7 +7,7 @@ use ballast_model::{Assignment, Incarnation, MemberId, Report};
 
 use crate::{
     Sabotage, Violation,
-    database::{Server, Volume},
+    database::Volume,
     network::{Message, address, operator_host},
     world::{NODES, OPERATORS, World},
 };
@@ -82,8 +82,9 @@ impl World {
     }
 
     pub fn kill_container(&mut self, index: usize) {
+        self.kill_server(index);
         let node = &mut self.nodes[index];
-        (node.agent, node.server) = (None, Server::Stopped);
+        node.agent = None;
         node.down_until = node.down_until.max(self.now + Duration::from_millis(self.rng.u64(..2000)));
         for other in 0..NODES {
             let name = self.nodes[index].name.clone();
@@ -102,6 +103,7 @@ impl World {
     }
 
     pub fn run_agent(&mut self, index: usize) -> Result<(), Violation> {
+        self.recall(index);
         let (now, data) = (self.now, self.data(index));
         let Some(agent) = self.awake_agent(index) else { return Ok(()) };
         if agent.member.may_exit(now) {
@@ -116,6 +118,7 @@ impl World {
             Some((step, stage)) => self.advance(index, step, stage)?,
             None => self.probe(index),
         }
+        self.recall(index);
         self.publish(index);
         Ok(())
     }
@@ -149,7 +152,8 @@ impl World {
 
     fn probe(&mut self, index: usize) {
         if self.nodes[index].agent.as_ref().is_some_and(|agent| agent.member.wants_probes()) {
-            let probe = Probe::from(self.health(index));
+            let probe =
+                Probe::from(if self.engine.is_some() { self.look(index) } else { self.health(index) });
             self.nodes[index].agent.iter_mut().for_each(|agent| agent.member.probed(probe.clone(), self.now));
         }
     }
@@ -219,7 +223,7 @@ impl World {
             Reception::Refuse if !is_current && !takes_any => return,
             Reception::Refuse | Reception::Persist => {}
             Reception::DiscardDataAndPersist => {
-                (volume.log, agent.step) = (None, None);
+                (volume.log, agent.step, self.seats[index].reign) = (None, None, None);
                 agent.member.abandon(Data::None);
             }
         }

@@ -75,6 +75,9 @@ impl World {
 
     pub fn check(&mut self) -> Result<(), Violation> {
         self.check_settings()?;
+        if self.engine.is_some() {
+            return self.check_explained();
+        }
         let mut writers = (0..NODES).filter(|&index| self.can_acknowledge(index));
         let (first, second) = (writers.next(), writers.next());
         if let (Some(first), Some(second), None) = (first, second, self.options.sabotage) {
@@ -105,6 +108,9 @@ impl World {
     }
 
     pub fn why_not_whole(&self) -> Option<&'static str> {
+        if self.engine.is_some() {
+            return self.why_elected_not_whole();
+        }
         let Some(record) = &self.stored.record else { return Some("there is no record") };
         let (assignment, replicas) = (&record.assignment, self.stored.spec.replicas);
         let states =
@@ -137,7 +143,7 @@ impl World {
             && self.operators[0].blockers.iter().any(|blocker| needs_person(blocker.code))
     }
 
-    fn is_undisturbed(&self) -> bool {
+    pub fn is_undisturbed(&self) -> bool {
         let node_ends = self.nodes.iter().flat_map(|node| {
             [
                 node.down_until,
@@ -145,7 +151,11 @@ impl World {
                 node.agent.as_ref().map(|it| it.frozen_until).unwrap_or_default(),
             ]
         });
-        let ends = node_ends.chain(self.network.cut_until.into_iter().flatten()).chain([self.api_down_until]);
+        let ends = node_ends.chain(self.network.cut_until.into_iter().flatten()).chain([
+            self.api_down_until,
+            self.voters.away_until,
+            self.voters.slots_from,
+        ]);
         ends.chain(self.operators.iter().map(|operator| operator.stale_until)).all(|end| end < self.now)
     }
 

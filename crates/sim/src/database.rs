@@ -29,6 +29,8 @@ pub enum Server {
     Stopped,
     Standby(Option<Upstream>),
     Primary(Primary),
+    /// Of a self-electing group.
+    Peer,
 }
 
 #[derive(Debug)]
@@ -47,7 +49,7 @@ fn end_of(log: &[Entry]) -> Position {
 }
 
 /// Ids are unique, so logs that agree on an entry agree on all before it.
-fn is_prefix(short: &[Entry], long: &[Entry]) -> bool {
+pub fn is_prefix(short: &[Entry], long: &[Entry]) -> bool {
     short.is_empty() || long.get(short.len() - 1) == short.last()
 }
 
@@ -171,7 +173,7 @@ impl World {
 
     pub fn health(&self, index: usize) -> Health {
         let primary = match &self.nodes[index].server {
-            Server::Stopped => return Health::Exited("killed".into()),
+            Server::Stopped | Server::Peer => return Health::Exited("killed".into()),
             Server::Standby(_) => {
                 return Health::Standby {
                     streaming: self.source(index).is_some(),
@@ -218,6 +220,9 @@ impl World {
 
     /// `None` is a failure.
     pub fn complete_step(&mut self, index: usize, step: &Step) -> Option<Outcome> {
+        if self.engine.is_some() {
+            return self.complete_elected_step(index, step);
+        }
         let primary = |world: &Self, acks: &Acks| {
             Server::Primary(Primary {
                 run: world.tally.steps,

@@ -6,8 +6,7 @@ use ballast_model::{Durability, Takeover};
 
 use crate::{
     Violation,
-    database::Server,
-    network::{HOSTS, operator_host},
+    network::{HOSTS, VOTERS, operator_host},
     operator::Operator,
     world::{NODES, OPERATORS, World},
 };
@@ -37,6 +36,8 @@ enum Fault {
     TogglePause,
     RequestRebuild,
     Reconfigure,
+    KillAllServers,
+    VotersAway,
 }
 
 use Fault::*;
@@ -50,16 +51,35 @@ const FAULTS: [Fault; 30] = [
     Reconfigure,
 ];
 
+#[rustfmt::skip]
+const OF_ELECTED: [Fault; 30] = [
+    KillServer, KillServer, KillServer, KillAgent, KillAgent, KillAllServers, FreezeAgent, FreezeNode, PowerOff,
+    PowerOffAll, DeletePod, Wipe, Cut, CutFromOperators, CutFromOperators, CutOneWay, SplitInTwo, SplitInTwo,
+    VotersAway, VotersAway, StaleCache, KillOperator, ApiOutage, LoseRecord, Switchover, Switchover, Cordon, Scale,
+    RequestRebuild, Reconfigure,
+];
+
+/// None of these is a reason to lose a write, even where replication waits for nobody.
+#[rustfmt::skip]
+const GENTLE: [Fault; 10] = [
+    Switchover, Switchover, Cordon, Scale, Reconfigure, DeletePod, StaleCache, KillOperator, ApiOutage, LoseRecord,
+];
+
 impl World {
     pub fn inject(&mut self) -> Result<(), Violation> {
-        let fault = FAULTS[self.rng.usize(..FAULTS.len())];
+        let (faults, longest): (&[Fault], _) = match self.engine {
+            None => (&FAULTS, 9000),
+            Some(_) if self.ledger.is_gentle => (&GENTLE, 9000),
+            Some(_) => (&OF_ELECTED, 20_000),
+        };
+        let fault = faults[self.rng.usize(..faults.len())];
         let primary =
             self.stored.record.as_ref().and_then(|record| {
                 self.nodes.iter().position(|it| it.name == record.assignment.primary.name)
             });
         let any = self.rng.usize(..self.stored.spec.replicas);
         let node = primary.filter(|_| self.rng.bool()).unwrap_or(any);
-        let until = self.now + Duration::from_millis(self.rng.u64(200..9000));
+        let until = self.now + Duration::from_millis(self.rng.u64(200..longest));
         self.trace(format_args!("FAULT {fault:?} on m{node}, until {:.3}", until.as_secs_f64()));
         self.tally.faults += 1;
         self.strike(fault, node, until);
@@ -69,7 +89,9 @@ impl World {
     fn strike(&mut self, fault: Fault, node: usize, until: Duration) {
         let (now, operator) = (self.now, self.rng.usize(..OPERATORS));
         match fault {
-            KillServer => self.nodes[node].server = Server::Stopped,
+            KillServer => self.kill_server(node),
+            KillAllServers => (0..NODES).for_each(|node| self.kill_server(node)),
+            VotersAway => self.voters.away_until = until,
             KillAgent => self.kill_container(node),
             FreezeAgent => self.nodes[node].agent.iter_mut().for_each(|agent| agent.frozen_until = until),
             FreezeNode => self.nodes[node].frozen_until = until,
@@ -83,11 +105,11 @@ impl World {
             DeletePod => self.nodes[node].agent.iter_mut().for_each(|agent| agent.member.terminate(now)),
             Wipe => {
                 self.kill_container(node);
-                self.nodes[node].volume = None;
+                (self.nodes[node].volume, self.seats[node]) = (None, Default::default());
                 self.promise.volumes_wiped = true;
             }
             Cut => self.sever(until, |a, _| a == node),
-            CutFromOperators => self.sever(until, |a, b| a == node && b >= operator_host(0)),
+            CutFromOperators => self.sever(until, |a, b| a == node && (operator_host(0)..HOSTS).contains(&b)),
             CutOneWay => self.network.cut_until[node][self.rng.usize(..HOSTS)] = until,
             SplitInTwo => {
                 let side = self.rng.u32(..);
@@ -126,15 +148,16 @@ impl World {
         self.trace(format_args!("{:?}", self.stored.spec));
     }
 
-    fn power_off(&mut self, node: usize, until: Duration) {
+    pub fn power_off(&mut self, node: usize, until: Duration) {
         self.sever(until, |a, _| a == node);
         self.nodes[node].down_until = until;
         self.kill_container(node);
     }
 
     fn sever(&mut self, until: Duration, is_cut: impl Fn(usize, usize) -> bool) {
-        for (a, b) in
-            (0..HOSTS).flat_map(|a| (0..HOSTS).map(move |b| (a, b))).filter(|&(a, b)| a != b && is_cut(a, b))
+        for (a, b) in (0..=VOTERS)
+            .flat_map(|a| (0..=VOTERS).map(move |b| (a, b)))
+            .filter(|&(a, b)| a != b && is_cut(a, b))
         {
             self.network.cut_until[a][b] = until;
             self.network.cut_until[b][a] = until;

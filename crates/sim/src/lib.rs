@@ -1,17 +1,19 @@
-//! A deterministic simulation of one appointed group.
+//! A deterministic simulation of one group, appointed or self-electing, or of one sharding.
 //!
-//! The planner ([`ballast_plan::appointed`]) and the agent's state machine ([`ballast_member`]) are the
+//! The planners ([`ballast_plan`]) and the agent's state machine ([`ballast_member`]) are the
 //! real ones. The database, the network, the API server and the kubelet are models. A seed fixes a
 //! whole schedule: a time of faults and requests, then a time of calm in which the group must recover.
 
 mod agent;
 mod checks;
 mod database;
+mod elected;
 mod faults;
 mod network;
 mod operations;
 mod operator;
 mod settings;
+mod shards;
 mod world;
 
 use std::fmt;
@@ -28,16 +30,36 @@ pub enum Sabotage {
     WitnessRule,
     /// Members take any assignment, however old, and primaries count any epoch's followers.
     EpochCheck,
+    /// In a self-electing group: a primary that crashed says that it stopped cleanly.
+    CrashMemory,
+    /// In a self-electing group: a handover does not wait for the heir.
+    CatchingUp,
+    /// In a sharding: a move that is no longer needed is forgotten.
+    FinishingMoves,
+    /// In a sharding: an operator with a stale cache sends orders too. Only its lease prevents that.
+    FreshOrders,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Schedule {
+    /// Faults in a group whose primary Ballast picks.
+    #[default]
+    Appointed,
+    /// OpsRequests, through every planner.
+    Operations,
+    /// Faults in a group whose engine picks the primary, or that has none.
+    Elected,
+    /// Changes to the number of shards, and faults meanwhile.
+    Shards,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
-    /// With one, only a lost write counts as a violation.
+    /// With one, only a lost write counts as a violation in an appointed group.
     pub sabotage: Option<Sabotage>,
     /// Print everything that happens.
     pub trace: bool,
-    /// Run OpsRequests through every planner, instead of faults through the failover protocol.
-    pub operations: bool,
+    pub schedule: Schedule,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,6 +68,7 @@ pub enum Violation {
     LostWrite(String),
     Stuck(String),
     Misapplied(String),
+    Misled(String),
 }
 
 impl fmt::Display for Violation {
@@ -54,6 +77,7 @@ impl fmt::Display for Violation {
             Self::TwoPrimaries(detail) => write!(formatter, "two members can acknowledge writes: {detail}"),
             Self::LostWrite(detail) => write!(formatter, "an acknowledged write is lost: {detail}"),
             Self::Misapplied(detail) => write!(formatter, "a change went wrong: {detail}"),
+            Self::Misled(detail) => write!(formatter, "the record goes against the engine: {detail}"),
             Self::Stuck(detail) => write!(formatter, "the group did not recover: {detail}"),
         }
     }
@@ -71,6 +95,11 @@ pub struct Tally {
     pub operations: u64,
     /// Times that wiped volumes left no safe choice, and the remedy in the blocker was followed.
     pub forced: u64,
+    pub handovers: u64,
+    /// Times that a self-electing group was told who should stand.
+    pub nominations: u64,
+    pub slots_moved: u64,
+    pub shards_removed: u64,
 }
 
 impl std::ops::AddAssign for Tally {
@@ -82,10 +111,18 @@ impl std::ops::AddAssign for Tally {
         self.rewinds += other.rewinds;
         self.operations += other.operations;
         self.forced += other.forced;
+        self.handovers += other.handovers;
+        self.slots_moved += other.slots_moved;
+        self.shards_removed += other.shards_removed;
+        self.nominations += other.nominations;
     }
 }
 
 pub fn run(seed: u64, options: Options) -> Result<Tally, Violation> {
-    let world = World::new(seed, options);
-    if options.operations { world.run_operations() } else { world.run() }
+    match options.schedule {
+        Schedule::Appointed => World::new(seed, options).run(),
+        Schedule::Operations => World::new(seed, options).run_operations(),
+        Schedule::Elected => World::new(seed, options).run_elected(),
+        Schedule::Shards => shards::Sharding::new(seed, options).run(),
+    }
 }

@@ -7,7 +7,7 @@ use std::{
     time::Instant,
 };
 
-use ballast_sim::{Options, Sabotage, Tally, run};
+use ballast_sim::{Options, Sabotage, Schedule, Tally, run};
 use clap::Parser;
 
 /// Enough to see whether violations are of one kind.
@@ -29,14 +29,26 @@ struct Arguments {
     #[arg(long)]
     without: Option<Sabotage>,
     /// Run sequences of OpsRequests, with a crash of the operator after each write. These are far slower.
-    #[arg(long, conflicts_with = "without")]
+    #[arg(long, group = "kind", conflicts_with = "without")]
     operations: bool,
+    /// Run groups whose engine picks the primary, and groups that have none.
+    #[arg(long, group = "kind")]
+    elected: bool,
+    /// Change the number of shards while slots move. These are far slower.
+    #[arg(long, group = "kind")]
+    shards: bool,
 }
 
 fn main() -> ExitCode {
-    let Arguments { schedules, from, seed, without, operations } = Arguments::parse();
+    let Arguments { schedules, from, seed, without, operations, elected, shards } = Arguments::parse();
+    let schedule = match () {
+        () if operations => Schedule::Operations,
+        () if elected => Schedule::Elected,
+        () if shards => Schedule::Shards,
+        () => Schedule::Appointed,
+    };
     let (first, count) = seed.map_or((from, schedules), |seed| (seed, 1));
-    let options = Options { sabotage: without, trace: seed.is_some(), operations };
+    let options = Options { sabotage: without, trace: seed.is_some(), schedule };
     let (taken, passed, failed, started) =
         (AtomicU64::new(0), AtomicU64::new(0), AtomicU64::new(0), Instant::now());
     let work = || {

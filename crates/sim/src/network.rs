@@ -12,6 +12,9 @@ use crate::world::{NODES, OPERATORS, World};
 
 pub const HOSTS: usize = NODES + OPERATORS;
 
+/// Where a self-electing group's voters are.
+pub const VOTERS: usize = HOSTS;
+
 pub fn operator_host(operator: usize) -> usize {
     NODES + operator
 }
@@ -54,7 +57,7 @@ pub struct Network {
     /// One message in this many has a mishap.
     odds: u32,
     /// By sender, then receiver.
-    pub cut_until: [[Duration; HOSTS]; HOSTS],
+    pub cut_until: [[Duration; VOTERS + 1]; VOTERS + 1],
 }
 
 impl Network {
@@ -79,6 +82,10 @@ impl World {
         let packet = Packet { from, to, due: self.now, message };
         if !self.mishap(self.network.odds) {
             return self.network.in_flight.push(packet);
+        }
+        // Reports go down one stream, and only an appointed group's can be told from later ones.
+        if self.engine.is_some() && matches!(packet.message, Message::Report(_)) {
+            return;
         }
         let late = Packet { due: self.now + Duration::from_millis(self.rng.u64(..8000)), ..packet.clone() };
         match self.rng.u8(..3) {

@@ -120,7 +120,7 @@ impl World {
 
     pub fn run_operator(&mut self, index: usize) -> Result<(), Violation> {
         if self.kubernetes.is_none() {
-            self.run_protocol(index);
+            self.run_protocol(index)?;
         } else if index == 0 {
             self.ping(index);
             self.run_passes()?;
@@ -130,22 +130,23 @@ impl World {
         Ok(())
     }
 
-    fn run_protocol(&mut self, index: usize) {
+    fn run_protocol(&mut self, index: usize) -> Result<(), Violation> {
         let (now, api_is_up) = (self.now, self.now >= self.api_down_until);
         self.ping(index);
         let operator = &mut self.operators[index];
         if api_is_up && now >= operator.stale_until && operator.cached.version != self.stored.version {
             (operator.cached, operator.next_pass) = (self.stored.clone(), Duration::ZERO);
         }
-        if now >= operator.next_pass && !self.plan(index, api_is_up) {
-            return;
+        if now >= operator.next_pass && !self.plan(index, api_is_up)? {
+            return Ok(());
         }
         if self.mishap(80) {
             self.trace(format_args!("operator {index} crashes"));
             self.operators[index] = Operator::new(self.operators[index].cached.clone(), now);
-            return;
+            return Ok(());
         }
         self.send_orders(index);
+        Ok(())
     }
 
     fn send_orders(&mut self, index: usize) {
@@ -158,7 +159,7 @@ impl World {
     }
 
     /// Returns whether what it decided is stored.
-    fn plan(&mut self, index: usize, api_is_up: bool) -> bool {
+    fn plan(&mut self, index: usize, api_is_up: bool) -> Result<bool, Violation> {
         let view = self.view(index);
         let mut cached = self.operators[index].cached.record.clone();
         if let Some(record) = cached.as_mut().filter(|it| {
@@ -172,20 +173,27 @@ impl World {
         let operator = &mut self.operators[index];
         operator.next_pass = self.now + decision.recheck.unwrap_or(Duration::from_secs(2));
         operator.blockers = decision.blockers;
-        if self.promise.record_lost {
+        if let Some(record) = decision.record.as_ref().filter(|_| self.engine.is_some()) {
+            operator.blockers.extend(protocol::settings_blockers(record, &view));
+        }
+        if self.promise.record_lost || self.engine.is_some() {
             let assignment = decision.record.as_ref().map(|record| &record.assignment);
             let of_members = view
                 .heard
                 .iter()
+                .filter(|(name, _)| self.engine.is_none() || view.live(name).is_some())
                 .filter_map(|(name, it)| protocol::member_blocker(name, &it.report, assignment, &view));
             operator.blockers.extend(of_members);
         }
         if decision.record.as_ref() == cached.as_deref() {
-            return true;
+            if operator.cached.version == self.stored.version {
+                self.check_decision(cached.as_deref(), &view)?;
+            }
+            return Ok(true);
         }
         operator.next_pass = Duration::ZERO;
         if !api_is_up || operator.cached.version != self.stored.version {
-            return false;
+            return Ok(false);
         }
         self.stored = Object {
             version: self.stored.version + 1,
@@ -195,9 +203,9 @@ impl World {
         operator.cached = self.stored.clone();
         self.trace(format_args!(
             "operator {index} records {:?}",
-            self.stored.record.as_ref().map(|it| (&it.assignment, &it.election))
+            self.stored.record.as_ref().map(|it| (&it.assignment, &it.election, it.engine_term))
         ));
-        true
+        self.check_decision(cached.as_deref(), &view).map(|()| true)
     }
 
     fn ping(&mut self, index: usize) {
@@ -250,7 +258,7 @@ impl World {
             (0..NODES).filter(|it| test(*it)).map(|it| self.nodes[it].name.clone()).collect::<BTreeSet<_>>()
         };
         View {
-            family: Default::default(),
+            family: self.family(),
             group: String::new(),
             now: self.wall_clock(),
             listening_for: self.now - operator.started,

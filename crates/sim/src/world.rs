@@ -10,6 +10,7 @@ use crate::{
     agent::Agent,
     checks::Promise,
     database::{Server, Volume},
+    elected::{Engine, Ledger, Seat, Voters},
     network::Network,
     operations::Store,
     operator::{Object, Operator},
@@ -51,6 +52,11 @@ pub struct World {
     pub network: Network,
     pub promise: Promise,
     pub tally: Tally,
+    /// Absent in an appointed group, which has no use for the next three either.
+    pub engine: Option<Engine>,
+    pub seats: [Seat; NODES],
+    pub voters: Voters,
+    pub ledger: Ledger,
 }
 
 /// Who may move in a round. Each moves once, in a random order.
@@ -61,6 +67,7 @@ enum Turn {
     Server(usize),
     Operator(usize),
     Network,
+    Voters,
 }
 
 impl World {
@@ -92,11 +99,26 @@ impl World {
             network: Network::new(&mut rng),
             promise: Promise::default(),
             tally: Tally::default(),
+            engine: None,
+            seats: Default::default(),
+            voters: Voters::default(),
+            ledger: Ledger::default(),
             rng,
         }
     }
 
     pub fn run(mut self) -> Result<Tally, Violation> {
+        self.suffer()?;
+        if self.options.sabotage.is_none() {
+            self.recover()
+        } else {
+            (0..40).try_for_each(|_| self.round())
+        }?;
+        Ok(self.tally)
+    }
+
+    /// The time of faults.
+    pub fn suffer(&mut self) -> Result<(), Violation> {
         self.trace(format_args!("{:?}", self.stored.spec));
         // Most schedules let the group form first, so that their faults have something to break.
         self.calm = self.rng.u8(..8) > 0;
@@ -106,19 +128,15 @@ impl World {
         }
         self.calm = false;
         let one_fault_in = self.rng.u32(3..16);
-        for _ in 0..self.rng.u32(30..120) {
+        // An engine is given a good while to elect before Ballast steps in.
+        for _ in 0..self.rng.u32(30..if self.engine.is_some() { 300 } else { 120 }) {
             if self.rng.u32(..one_fault_in) == 0 {
                 self.inject()?;
             }
             self.round()?;
         }
         self.end_faults();
-        if self.options.sabotage.is_none() {
-            self.recover()
-        } else {
-            (0..40).try_for_each(|_| self.round())
-        }?;
-        Ok(self.tally)
+        Ok(())
     }
 
     pub fn recover(&mut self) -> Result<(), Violation> {
@@ -128,9 +146,10 @@ impl World {
             let Some(why) = self.why_not_whole() else {
                 let (since, version, acknowledged) =
                     *whole_since.get_or_insert((self.now, self.stored.version, self.tally.acknowledged));
+                let has_written = self.tally.acknowledged > acknowledged || self.family().is_leaderless;
                 if version != self.stored.version {
                     whole_since = None;
-                } else if self.now > since + STAYS_WHOLE_FOR && self.tally.acknowledged > acknowledged {
+                } else if self.now > since + STAYS_WHOLE_FOR && has_written {
                     return Ok(());
                 }
                 if self.now > give_up + STAYS_WHOLE_FOR * 2 {
@@ -169,14 +188,17 @@ impl World {
             .flat_map(|it| [Turn::Kubelet(it), Turn::Agent(it), Turn::Agent(it), Turn::Server(it)])
             .collect();
         turns.extend((0..OPERATORS).map(Turn::Operator).chain([Turn::Network; 3]));
+        turns.extend(self.engine.map(|_| Turn::Voters));
         self.rng.shuffle(&mut turns);
         for turn in turns {
             match turn {
                 Turn::Kubelet(index) => self.run_kubelet(index),
                 Turn::Agent(index) => self.run_agent(index)?,
+                Turn::Server(index) if self.engine.is_some() => self.run_peer(index)?,
                 Turn::Server(index) => self.run_server(index),
                 Turn::Operator(index) => self.run_operator(index)?,
                 Turn::Network => self.deliver(),
+                Turn::Voters => self.run_voters(),
             }
             self.tally.steps += 1;
             self.check()?;

@@ -1,6 +1,6 @@
 #![cfg(test)]
 
-use ballast_sim::{Options, Sabotage, Tally, Violation, run};
+use ballast_sim::{Options, Sabotage, Schedule, Tally, Violation, run};
 
 #[test]
 fn schedules_keep_the_invariants_and_recover() {
@@ -20,7 +20,7 @@ fn operations_are_applied_once_and_always_end() {
     let mut tally = Tally::default();
     // The last few once hung.
     for seed in (0..20).chain([178, 203, 361, 417, 704]) {
-        tally += run(seed, Options { operations: true, ..Options::default() })
+        tally += run(seed, Options { schedule: Schedule::Operations, ..Options::default() })
             .unwrap_or_else(|violation| panic!("`cargo xtask sim --operations --seed {seed}`: {violation}"));
     }
     assert!(tally.operations > 50, "the schedules are too tame: {tally:?}");

@@ -9,6 +9,7 @@ mod user;
 use std::time::Duration;
 
 use ballast_api::Phase;
+pub use passes::AnySecrets;
 pub use store::Store;
 
 use crate::{Tally, Violation, world::World};

@@ -20,7 +20,7 @@ use crate::{Violation, network::address, world::World};
 
 const PASSES_PER_ROUND: usize = 6;
 
-struct AnySecrets;
+pub struct AnySecrets;
 
 impl Mint for AnySecrets {
     fn password(&mut self, _: Option<&PasswordRecipe>) -> Password {

@@ -1,0 +1,205 @@
+//! What must hold of a self-electing group. Its engine may lose a crashed primary's last writes, so
+//! these are about what Ballast adds to that.
+
+use std::time::Duration;
+
+use ballast_model::{Cause, Office, Record, Role, Severity, State};
+use ballast_plan::protocol::{Standing, View};
+
+use super::Engine;
+use crate::{
+    Violation,
+    database::{Entry, is_prefix},
+    world::{NODES, World},
+};
+
+/// By then an operator has either heard of a change, or knows the member to be silent.
+const NEWS_TRAVELS: Duration = Duration::from_secs(3);
+const TIME_TO_FAIL_OVER: Duration = Duration::from_secs(45);
+
+#[derive(Default)]
+pub struct Ledger {
+    /// No server crashes and no link is cut, so no write may be lost.
+    pub is_gentle: bool,
+    pub(super) last_write: Option<(usize, Entry)>,
+    /// The replicas whose data the last nomination could not, or was told not to, take into account.
+    overlooked: [bool; NODES],
+    /// The latest term that this record has followed.
+    followed_term: Option<u64>,
+    unexplained_since: Option<Duration>,
+}
+
+/// Of a server that started as a primary, with nobody's vote.
+pub struct Comeback {
+    /// How long its log was.
+    length: usize,
+    /// The replicas that were in sync then, and that it must not take anything from.
+    owed: [bool; NODES],
+}
+
+impl World {
+    fn is_in_sync(&self, index: usize) -> bool {
+        self.seats[index].life.synced_at.is_some_and(|at| self.now > at + NEWS_TRAVELS)
+    }
+
+    pub(super) fn note_comeback(&mut self, index: usize) {
+        let (Some(orders), Some(me)) = (self.orders(index), self.id(index)) else { return };
+        let owed = std::array::from_fn(|it| {
+            let is_overlooked = orders.is_heir(&me.incarnation) && self.ledger.overlooked[it];
+            self.is_in_sync(it) && self.id(it).is_some_and(|it| orders.is_member(&it)) && !is_overlooked
+        });
+        let (length, seat) = (self.log(index).map_or(0, <[_]>::len), &mut self.seats[index]);
+        seat.life.comeback = seat.follows.is_none().then_some(Comeback { length, owed });
+    }
+
+    /// Called when a replica is about to give up writes that its primary lacks.
+    pub(super) fn check_erasure(&self, index: usize, source: usize) -> Result<(), Violation> {
+        let Some(Comeback { length, owed }) = &self.seats[source].life.comeback else { return Ok(()) };
+        let (ours, theirs) = (self.log(index).unwrap_or_default(), self.log(source).unwrap_or_default());
+        let holds_more = ours.len() > *length && theirs.get(..*length).is_some_and(|it| is_prefix(it, ours));
+        if owed[index] && self.is_in_sync(index) && holds_more {
+            let detail =
+                format!("m{source} came back with {length} writes, over m{index} with {}", ours.len());
+            return Err(Violation::LostWrite(detail));
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_writer(&self, index: usize) -> Result<(), Violation> {
+        let lacks = |(offset, entry): &(usize, Entry)| {
+            self.log(index).and_then(|it| it.get(offset - 1)) != Some(entry)
+        };
+        match self.ledger.last_write.filter(|it| self.ledger.is_gentle && lacks(it)) {
+            Some(write) => {
+                Err(Violation::LostWrite(format!("nothing crashed, and m{index} lacks {write:?}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Called with what an operator has decided, once that is stored.
+    pub fn check_decision(&mut self, before: Option<&Record>, view: &View) -> Result<(), Violation> {
+        let Some(record) = self.stored.record.clone().filter(|_| self.engine.is_some()) else {
+            return Ok(());
+        };
+        let is_same_record =
+            before.is_some_and(|it| it.assignment.term().made == record.assignment.term().made);
+        self.ledger.followed_term =
+            self.ledger.followed_term.filter(|_| is_same_record).max(record.engine_term);
+        let earlier = before.and_then(|it| it.assignment.heir.as_ref());
+        if is_same_record && record.assignment.heir.as_ref() != earlier {
+            self.check_nomination(&record, view)?;
+        }
+        if is_same_record && !record.assignment.paused { self.check_route(&record, view) } else { Ok(()) }
+    }
+
+    fn check_nomination(&mut self, record: &Record, view: &View) -> Result<(), Violation> {
+        let Some(heir) = record.assignment.heir.as_ref().filter(|heir| heir.forced) else { return Ok(()) };
+        let is_ordered = record.election.as_ref().is_some_and(|it| it.cause == Cause::Forced);
+        self.tally.nominations += 1;
+        self.ledger.overlooked = std::array::from_fn(|it| {
+            is_ordered || view.live(&self.nodes[it].name).is_none() || !self.is_in_sync(it)
+        });
+        let serving = (0..NODES).find(|&it| {
+            let is_settled = self.seats[it].life.serving_since.is_some_and(|at| self.now > at + NEWS_TRAVELS);
+            is_settled && self.takes_writes(it) && self.is_named(it) && !self.is(it, &heir.member)
+        });
+        // A former primary resumes in its own old term, which the engine does not let outbid a later one.
+        let only_resumes = view.live(&heir.member.name).is_some_and(|it| it.reign.is_some());
+        match serving.filter(|_| !is_ordered && !only_resumes) {
+            Some(it) => {
+                Err(Violation::Misled(format!("{} is nominated while m{it} serves", heir.member.name)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn check_route(&self, record: &Record, view: &View) -> Result<(), Violation> {
+        let claim = |index: usize| match &view.live_member(&self.id(index)?, &record.assignment)?.state {
+            State::Peer(peer) if peer.role == Some(Role::Primary) => {
+                Some(peer.term).filter(|_| record.assignment.members.contains_key(&self.nodes[index].name))
+            }
+            _ => None,
+        };
+        let routed = Standing::of(&record.assignment, view).primary;
+        let Some(index) = (0..NODES).find(|&it| Some(&self.nodes[it].name) == routed.as_ref()) else {
+            return Ok(());
+        };
+        let newest = (0..NODES).map(claim).max().flatten().max(self.ledger.followed_term);
+        let was_elected = self.engine == Some(Engine::Watched) || claim(index) > Some(0);
+        if was_elected && !self.is_named(index) && claim(index) < newest {
+            let detail = format!("it routes to m{index} of {:?}, having heard of {newest:?}", claim(index));
+            return Err(Violation::Misled(detail));
+        }
+        Ok(())
+    }
+
+    fn is_served(&self) -> bool {
+        let primary =
+            self.stored.record.as_ref().map(|it| &it.assignment).filter(|it| it.office == Office::Held);
+        (0..NODES).any(|it| {
+            self.takes_writes(it)
+                && self.is_named(it)
+                && primary.is_some_and(|held| self.is(it, &held.primary))
+        })
+    }
+
+    pub fn why_elected_not_whole(&self) -> Option<&'static str> {
+        let Some(record) = &self.stored.record else { return Some("there is no record") };
+        let (replicas, has_roles) = (self.stored.spec.replicas, self.engine != Some(Engine::Leaderless));
+        let works = |index: usize| {
+            let is_placed = !has_roles || self.is_linked(index) || (self.is_named(index) && self.runs(index));
+            let state = self.nodes[index].agent.as_ref().map(|agent| &agent.report.state);
+            is_placed
+                && matches!(state, Some(State::Peer(peer)) if peer.is_working && peer.waits_for.is_none())
+        };
+        match () {
+            () if has_roles && !self.is_served() => Some("the record names nobody who takes writes"),
+            () if !(0..replicas).all(works) => Some("a member does not work"),
+            () if record.assignment.members.len() != replicas => Some("a member is left over"),
+            () if record.election.is_some() => Some("an election is left over"),
+            () if !self.has_settled_settings() => Some("the settings are changing"),
+            () => None,
+        }
+    }
+
+    /// A pod without an agent has a blocker from the group planner, which is not run here.
+    pub fn check_explained(&mut self) -> Result<(), Violation> {
+        let has_agents = self.nodes[..self.stored.spec.replicas].iter().all(|node| node.agent.is_some());
+        let is_mute = self.calm && has_agents && self.operators[0].blockers.is_empty();
+        let why = is_mute.then(|| self.why_elected_not_whole()).flatten().filter(|_| self.is_undisturbed());
+        let since = why.map(|_| self.ledger.unexplained_since.unwrap_or(self.now));
+        self.ledger.unexplained_since = since;
+        match why.filter(|_| since.is_some_and(|since| self.now > since + NEWS_TRAVELS)) {
+            Some(why) => Err(Violation::Stuck(format!("{why}, and no blocker says so"))),
+            None => Ok(()),
+        }
+    }
+
+    /// With one node off for as long as it takes, the rest serve, or name a fault whose remedy works.
+    pub(super) fn outlast_a_node(&mut self) -> Result<(), Violation> {
+        let lost = self.rng.usize(..self.stored.spec.replicas);
+        self.trace(format_args!("m{lost} is lost"));
+        self.power_off(lost, Duration::MAX);
+        let mut give_up = self.now + TIME_TO_FAIL_OVER;
+        let mut remedies = 0;
+        while self.engine != Some(Engine::Leaderless) && self.stored.spec.replicas > 1 {
+            self.round()?;
+            let is_founded = self.stored.record.as_ref().is_some_and(|it| it.assignment.is_bootstrapped());
+            if (self.is_served() && self.now + TIME_TO_FAIL_OVER / 2 > give_up) || !is_founded {
+                break;
+            } else if self.now > give_up {
+                let blockers = self.operators[0].blockers.clone();
+                if remedies > 0 || blockers.iter().all(|it| it.severity() != Severity::Fault) {
+                    return Err(Violation::Stuck(format!("without m{lost} nobody serves: {blockers:?}")));
+                } else if !self.follow_remedy() {
+                    break;
+                }
+                (give_up, remedies) = (self.now + TIME_TO_FAIL_OVER, remedies + 1);
+            }
+        }
+        self.power_off(lost, self.now);
+        self.nodes[lost].down_until = self.now;
+        Ok(())
+    }
+}

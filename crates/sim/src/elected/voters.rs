@@ -1,0 +1,104 @@
+//! Those who elect: the watchers, or the other shards' primaries. They act as one, or not at all.
+
+use std::time::Duration;
+
+use ballast_model::MemberId;
+
+use super::{Engine, SUSPICION};
+use crate::{
+    Sabotage,
+    network::VOTERS,
+    world::{NODES, World},
+};
+
+/// Who is primary, and in which term. The greater of two prevails.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Verdict {
+    pub term: u64,
+    pub named: Option<MemberId>,
+}
+
+#[derive(Default)]
+pub struct Voters {
+    pub(super) verdict: Verdict,
+    silent_since: Option<Duration>,
+    pub away_until: Duration,
+    /// A shard is given no slots before this.
+    pub slots_from: Duration,
+}
+
+impl World {
+    pub(super) fn hears_voters(&self, index: usize) -> bool {
+        self.now >= self.voters.away_until && self.connects(index, VOTERS)
+    }
+
+    pub(super) fn is_named(&self, index: usize) -> bool {
+        self.voters.verdict.named.as_ref().is_some_and(|named| self.is(index, named))
+    }
+
+    pub(super) fn is_named_down(&self) -> bool {
+        self.voters.silent_since.is_some_and(|since| self.now >= since + SUSPICION)
+    }
+
+    pub(super) fn name(&mut self, verdict: Verdict) {
+        self.trace(format_args!("the voters hold {verdict:?}"));
+        (self.voters.verdict, self.voters.silent_since) = (verdict, None);
+    }
+
+    pub fn run_voters(&mut self) {
+        if self.now < self.voters.away_until {
+            return self.voters.silent_since = None;
+        }
+        let named = self.voters.verdict.named.clone();
+        let answers = named.as_ref().is_some_and(|it| self.find_primary(VOTERS, it).is_some());
+        self.voters.silent_since = (!answers).then(|| self.voters.silent_since.unwrap_or(self.now));
+        let assignment = self.stored.record.as_ref().map(|record| &record.assignment);
+        let rightful = assignment.filter(|it| it.is_bootstrapped()).map(|it| it.rightful().clone());
+        // Watchers whose primary is gone are pointed at the rightful one, in the same term.
+        if self.engine == Some(Engine::Watched)
+            && let Some(rightful) = rightful.filter(|it| Some(&it.name) != named.as_ref().map(|it| &it.name))
+            && (named.is_none() || (self.is_named_down() && self.find_primary(VOTERS, &rightful).is_some()))
+        {
+            return self.name(Verdict { term: self.voters.verdict.term, named: Some(rightful) });
+        }
+        // A vote can be tied.
+        if !self.is_named_down() || self.rng.u8(..3) > 0 {
+            return;
+        }
+        let candidates = (0..NODES).filter(|&it| {
+            let seat = &self.seats[it];
+            let is_of_named = self.engine == Some(Engine::Watched) || seat.follows == named;
+            let is_replica = seat.follows.is_some() && seat.life.synced_at.is_some();
+            self.runs(it) && self.hears_voters(it) && is_replica && is_of_named
+        });
+        if let Some(winner) = candidates.max_by_key(|&it| self.log(it).map(<[_]>::len)) {
+            self.elect(winner);
+        }
+    }
+
+    fn elect(&mut self, winner: usize) {
+        let verdict = Verdict { term: self.voters.verdict.term + 1, named: self.id(winner) };
+        self.follow(winner, None);
+        self.seats[winner].known = verdict.clone();
+        self.name(verdict);
+        self.tally.promotions += 1;
+        if self.engine == Some(Engine::Watched) {
+            for other in 0..NODES {
+                if self.runs(other) && self.hears_voters(other) && self.seats[other].follows.is_some() {
+                    self.follow(other, self.id(winner));
+                }
+            }
+        }
+    }
+
+    /// The primary pauses, the heir catches up, and the voters elect it.
+    pub(super) fn hand_over(&mut self, primary: usize, heir: usize) {
+        if self.options.sabotage != Some(Sabotage::CatchingUp) {
+            self.set_log(heir, self.log(primary).map(<[_]>::to_vec));
+        }
+        self.elect(heir);
+        self.follow(primary, self.id(heir));
+        self.seats[primary].known = self.voters.verdict.clone();
+        self.tally.handovers += 1;
+    }
+}

@@ -1,0 +1,266 @@
+//! The API server, the real cluster planner, and what the group planner does for a shard.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use ballast_api::{Component, Lowered, kubeblocks};
+use ballast_model::{Blocker, Catalogue, ShardingRecord};
+use ballast_plan::{Action, Kind, Object, Target, cluster};
+use ballast_render::Owner;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
+use kube::{Resource, ResourceExt};
+use serde_json::json;
+
+use super::{Sharding, servers::Server};
+use crate::{Sabotage, Violation, operations::AnySecrets};
+
+#[derive(Clone, Default)]
+pub struct Api {
+    pub version: u64,
+    /// Of the Cluster.
+    pub generation: u64,
+    pub wanted: usize,
+    pub components: Vec<Arc<Component>>,
+    claims: Vec<Arc<PersistentVolumeClaim>>,
+    secrets: Vec<Arc<Secret>>,
+}
+
+impl Api {
+    pub fn new(wanted: usize) -> Self {
+        Self { wanted, generation: 1, ..Self::default() }
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.components.iter().map(|it| it.name_any()).collect()
+    }
+
+    pub fn component(&self, name: &str) -> Option<&Arc<Component>> {
+        self.components.iter().find(|it| it.metadata.name.as_deref() == Some(name))
+    }
+
+    pub fn record(&self) -> ShardingRecord {
+        self.components.iter().find_map(|it| it.spec.shard.as_ref()?.record.clone()).unwrap_or_default()
+    }
+
+    fn stamp<K: Resource>(&mut self, mut object: K) -> Arc<K> {
+        self.version += 1;
+        object.meta_mut().resource_version = Some(self.version.to_string());
+        Arc::new(object)
+    }
+
+    fn update(&mut self, name: &str, change: impl FnOnce(&mut Component)) {
+        let Some(index) = self.names().iter().position(|it| it == name) else { return };
+        let mut component = Component::clone(&self.components[index]);
+        change(&mut component);
+        self.components[index] = self.stamp(component);
+    }
+
+    /// The version of the object of that name.
+    fn version_of(&self, target: &Target) -> Option<&String> {
+        fn among<'a, K: Resource>(objects: &'a [Arc<K>], name: &str) -> Option<&'a String> {
+            objects
+                .iter()
+                .find(|it| it.meta().name.as_deref() == Some(name))?
+                .meta()
+                .resource_version
+                .as_ref()
+        }
+        match target.kind {
+            Kind::Component => among(&self.components, &target.name),
+            Kind::Secret => among(&self.secrets, &target.name),
+            _ => among(&self.claims, &target.name),
+        }
+    }
+}
+
+pub struct Operator {
+    cached: Api,
+    /// Of the Cluster, of Components, and of claims and Secrets: each has a watch of its own.
+    pub stale_until: [u64; 3],
+    /// The state of the API server in which it last found nothing to do.
+    rested_at: Option<(u64, u64)>,
+    pub blockers: Vec<Blocker>,
+}
+
+impl Operator {
+    pub fn new(api: &Api) -> Self {
+        Self { cached: api.clone(), stale_until: [0; 3], rested_at: None, blockers: Vec::new() }
+    }
+
+    /// Returns whether nothing is stale.
+    fn refresh(&mut self, api: &Api, round: u64) -> bool {
+        let ([cluster, components, rest], cached) =
+            (self.stale_until.map(|it| round >= it), &mut self.cached);
+        if cluster {
+            (cached.wanted, cached.generation) = (api.wanted, api.generation);
+        }
+        if components {
+            cached.components.clone_from(&api.components);
+        }
+        if rest {
+            (cached.claims, cached.secrets) = (api.claims.clone(), api.secrets.clone());
+        }
+        cluster && components && rest
+    }
+}
+
+pub struct Planner {
+    catalogue: Catalogue,
+    /// Lowering is slow, and depends only on the count and on which shards exist.
+    lowered: BTreeMap<(usize, Vec<String>), Lowered>,
+}
+
+fn owner() -> Owner {
+    Owner { namespace: "shop".into(), name: "rc".into(), uid: "rc".into() }
+}
+
+fn manifest(shards: usize) -> kubeblocks::Cluster {
+    let claim = json!({"name": "data", "spec": {"resources": {"requests": {"storage": "1Gi"}}}});
+    let template =
+        json!({"replicas": 2, "resources": {"limits": {"memory": "512Mi"}}, "volumeClaimTemplates": [claim]});
+    let spec = json!({
+        "terminationPolicy": "Delete", "clusterDef": "redis", "topology": "cluster",
+        "shardings": [{"name": "shard", "shards": shards, "template": template}],
+    });
+    let mut cluster = kubeblocks::Cluster::new("rc", serde_json::from_value(spec).unwrap_or_default());
+    cluster.metadata.namespace = Some(owner().namespace);
+    cluster
+}
+
+impl Planner {
+    pub fn new() -> Self {
+        Self { catalogue: ballast_engines::catalogue(), lowered: BTreeMap::new() }
+    }
+
+    fn plan(&mut self, cached: Api) -> cluster::Plan {
+        let observed = cluster::Observed {
+            owner: owner(),
+            deleting: false,
+            catalogue: &self.catalogue,
+            components: cached.components,
+            secrets: cached.secrets,
+            claims: cached.claims,
+            sources: Vec::new(),
+            wishes: BTreeMap::new(),
+        };
+        let existing = observed.existing();
+        let lowered = self.lowered.entry((cached.wanted, existing.keys().cloned().collect()));
+        let lowered = lowered
+            .or_insert_with(|| kubeblocks::lower(&manifest(cached.wanted), &self.catalogue, &existing));
+        cluster::plan(lowered, &observed, &mut AnySecrets)
+    }
+}
+
+impl Sharding {
+    pub(super) fn run_operator(&mut self, index: usize) -> Result<(), Violation> {
+        let (is_idle, operator) = (self.rng.u8(..3) == 0, &mut self.operators[index]);
+        let state =
+            operator.refresh(&self.api, self.round).then_some((self.api.version, self.api.generation));
+        if is_idle || (state.is_some() && operator.rested_at == state) || (self.calm && index > 0) {
+            return Ok(());
+        }
+        let (mut cached, generation) = (operator.cached.clone(), operator.cached.generation);
+        if self.options.sabotage == Some(Sabotage::FinishingMoves) {
+            forget_needless_moves(&mut cached);
+        }
+        let plan = self.planner.plan(cached);
+        (operator.rested_at, operator.blockers) = (state.filter(|_| plan.actions.is_empty()), plan.blockers);
+        for action in plan.actions {
+            let needs_cluster = matches!(action, Action::Delete(_) | Action::Create(_));
+            // It crashes, or finds that the Cluster has changed.
+            if self.mishap(12) || (needs_cluster && generation != self.api.generation) {
+                break;
+            }
+            self.execute(action)?;
+        }
+        Ok(())
+    }
+
+    fn execute(&mut self, action: Action) -> Result<(), Violation> {
+        let target = action.target();
+        if self.api.version_of(&target) != target.resource_version.as_ref() {
+            return Ok(());
+        }
+        self.trace(format_args!("{action}"));
+        let (api, name) = (&mut self.api, target.name.as_str());
+        match (action, target.kind) {
+            (Action::Create(Object::Component(component)), _) => {
+                let component = api.stamp(*component);
+                api.components.push(component);
+            }
+            (Action::Create(Object::Secret(secret)), _) => {
+                let secret = api.stamp(*secret);
+                api.secrets.push(secret);
+            }
+            (Action::Replace(Object::Component(component)), _) => {
+                api.update(name, |it| *it = *component);
+                self.trace(format_args!("  {:?}", self.api.record()));
+            }
+            (Action::Delete(_), Kind::Component) => {
+                api.update(name, |it| it.metadata.deletion_timestamp = Some(Timestamp::UNIX_EPOCH.into()));
+                self.check_spent(name)?;
+            }
+            (Action::Delete(_), Kind::Secret) => {
+                api.secrets.retain(|it| it.name_any() != name);
+                api.version += 1;
+            }
+            (Action::Delete(_), _) => {
+                api.claims.retain(|it| it.name_any() != name);
+                api.version += 1;
+                self.check_spent(name)?;
+                self.servers.remove(name);
+                self.tally.shards_removed += 1;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// One pass of the group planner, which may be long in coming. A shard's claim has the shard's own name.
+    pub(super) fn run_group(&mut self, name: &str) {
+        let Some(component) = self.api.component(name).cloned() else { return };
+        if self.mishap(2) {
+            return;
+        }
+        if component.metadata.deletion_timestamp.is_some() {
+            self.api.components.retain(|it| it.name_any() != name);
+            return self.api.version += 1;
+        }
+        if !self.servers.contains_key(name) {
+            let metadata = owner().metadata(name, &component.spec, name);
+            let claim = self.api.stamp(PersistentVolumeClaim { metadata, ..Default::default() });
+            self.api.claims.push(claim);
+            self.servers.insert(name.to_owned(), Server::default());
+            let (never_starts, down_until) = (self.mishap(8), self.round + self.rng.u64(..5));
+            self.edit(name, |it| (it.never_starts, it.down_until) = (never_starts, down_until));
+        }
+        // Once slots are lost, only the shard itself can prove that it has none of them.
+        let is_mended = self.calm && (!component.spec.is_leaving() || self.tally.forced > 0);
+        self.edit(name, |it| it.never_starts &= !is_mended);
+        if self.round < self.servers[name].unheard_until {
+            return;
+        }
+        let is_outdated = self.options.sabotage == Some(Sabotage::FreshOrders) && self.mishap(2);
+        let source = if is_outdated { &self.operators[self.rng.usize(..2)].cached } else { &self.api };
+        let (orders, slots) =
+            (source.record().moves, self.is_up(name).then(|| self.servers[name].owns.clone()));
+        self.edit(name, |it| it.orders = orders);
+        if component.status.as_ref().and_then(|it| it.slots.as_ref()) != slots.as_ref() {
+            self.trace(format_args!("{name} reports {slots:?}"));
+            self.api.update(name, |it| it.status.get_or_insert_default().slots = slots);
+        }
+    }
+}
+
+/// Those whose giver stays after all, and has no more than its share.
+fn forget_needless_moves(api: &mut Api) {
+    let (known, share) = (api.clone(), ballast_model::Slots::COUNT / api.wanted + 1);
+    let staying = |name: &str| known.component(name).filter(|it| !it.spec.is_leaving());
+    let count = |name: &str| Some(staying(name)?.status.as_ref()?.slots.as_ref()?.len());
+    let shards = api.components.iter_mut().filter_map(|it| Arc::make_mut(it).spec.shard.as_mut());
+    for record in shards.filter_map(|shard| shard.record.as_mut()) {
+        record.moves.retain(|it| {
+            staying(&it.to).is_none() || it.from.as_deref().and_then(count).is_none_or(|count| count > share)
+        });
+    }
+}
