@@ -8,11 +8,11 @@ use tokio::time::{Instant, timeout};
 use super::{
     Mysql, Result, assignment,
     config::ACK_TIMEOUT,
+    contact::Sessions,
     door::{self, Thread},
     history::Markers,
     primary,
     seats::{self, Seat},
-    server::Sessions,
     session::{DEADLINE, Session, pause},
     unexpected,
 };
@@ -143,7 +143,7 @@ impl Mysql {
         loop {
             let sightings = self.sight_followers(&door::threads(&watch).await?, context).await?;
             let holders =
-                sightings.iter().filter(|it| acks.from.contains(&it.seat.member) && it.holds(&written));
+                sightings.iter().filter(|it| acks.from.contains(&it.seat.member) && it.keeps(&written));
             if holders.count() >= acks.copies {
                 return Ok(());
             }

@@ -143,7 +143,9 @@ pub fn values(configuration: &Configuration) -> Values {
 pub fn file(values: &Values, sizes: Sizes) -> String {
     let at_start = sized_at_start(sizes).map(|(name, value)| line(name, &value.to_string()));
     let lines = at_start.into_iter().chain(values.iter().map(|(name, value)| line(name, value)));
-    format!("[mysqld]\n{}", lines.collect::<String>())
+    // It lets replicas of 8.0 apply in parallel, as those of 8.4 always do.
+    let tracking = line("loose_binlog_transaction_dependency_tracking", "WRITESET");
+    format!("[mysqld]\n{tracking}{}", lines.collect::<String>())
 }
 
 pub fn line(name: &str, value: &str) -> String {

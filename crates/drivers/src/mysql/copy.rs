@@ -18,9 +18,10 @@ use tokio::{
 use super::{
     Mysql, Result, accounts, blocking,
     config::{self, MIB},
+    contact::Sessions,
     gtid::Uuid,
     layout::{ADMIN_PORT, option, program},
-    server::{Sessions, sort_log_line},
+    server::sort_log_line,
     session::{DEADLINE, Session, identifier, literal},
     unexpected,
 };

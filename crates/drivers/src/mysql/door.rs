@@ -9,8 +9,10 @@ use std::{net::IpAddr, time::Duration};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Mysql, Result, accounts, seats,
-    server::{Role, Sessions},
+    Mysql, Result, accounts,
+    contact::Sessions,
+    seats,
+    server::Role,
     session::{DEADLINE, Session},
 };
 

@@ -34,6 +34,12 @@ pub struct Sighting {
 }
 
 impl Sighting {
+    /// The relay log of one that does not acknowledge may not outlive a power cut.
+    pub fn keeps(&self, written: &Gtids) -> bool {
+        let has_applied = self.replica.as_ref().is_some_and(|replica| replica.executed.contains(written));
+        has_applied || (self.seat.acknowledges && self.holds(written))
+    }
+
     pub fn holds(&self, written: &Gtids) -> bool {
         self.replica.as_ref().is_some_and(|replica| replica.held().contains(written))
     }

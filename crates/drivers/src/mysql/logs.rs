@@ -46,6 +46,14 @@ fn first_within(mut files: Vec<(String, u64)>, room: u64) -> Option<String> {
     (first > 0).then(|| files.swap_remove(first).0)
 }
 
+pub fn sync_relay_log(folder: &Path) -> io::Result<()> {
+    files_of(RELAY_LOG, folder)?.iter().try_for_each(|(name, _)| match File::open(folder.join(name)) {
+        // The applier is done with it.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        file => file?.sync_all(),
+    })
+}
+
 /// Cuts off an event that a crash left half written, at which the applier of 8.0 would stop for good.
 /// It was never acknowledged. The server's own remedy discards the whole relay log.
 pub fn mend_relay_log(folder: &Path) -> io::Result<()> {

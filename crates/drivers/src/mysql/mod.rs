@@ -6,6 +6,7 @@
 mod accounts;
 mod acks;
 mod config;
+mod contact;
 mod copy;
 mod door;
 mod followers;

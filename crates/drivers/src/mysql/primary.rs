@@ -11,12 +11,14 @@ use ballast_model::{Epoch, Incarnation};
 use tokio::time::{Instant, timeout};
 
 use super::{
-    Mysql, Result, acks, assignment, door,
+    Mysql, Result, acks, assignment,
+    contact::Contact,
+    door,
     followers::Lookout,
     gtid::Gtids,
     history::{Marker, Markers},
     seats,
-    server::{Contact, Role},
+    server::Role,
     session::{Session, pause},
     standby::{self, Replica},
     unexpected,

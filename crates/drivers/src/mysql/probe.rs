@@ -10,13 +10,14 @@ use super::{
     Mysql, Result,
     acks::{self, SemiSync},
     assignment,
+    contact::{Contact, Sessions},
     door::{self, Thread},
     followers::Sighting,
     gtid::Gtids,
     history::Markers,
     logs, primary,
     seats::Seat,
-    server::{Contact, Role, Sessions},
+    server::Role,
     session::literal,
     standby::Replica,
 };
@@ -120,8 +121,7 @@ impl Mysql {
         let is_sound = replica.is_applying
             && replica.source == link.upstream.address.to_string()
             && replica.held().contains(&link.vouched)
-            && own.is("syncs", "1")?
-            && (link.seat.acknowledges || own.is("acknowledges", "0")?);
+            && if link.seat.acknowledges { own.is("syncs", "1")? } else { own.is("acknowledges", "0")? };
         let received = if is_sound { link.vouched.count(|_| true) } else { 0 };
         let health = Health::Standby { streaming: is_sound && replica.is_receiving, received };
         Ok(Probe { drifted: link.is_misplaced(context) || !own.is("guarded", "1")?, ..health.into() })

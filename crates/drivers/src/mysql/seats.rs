@@ -12,9 +12,9 @@ use tokio::time::Instant;
 use super::{
     Result,
     accounts::{self, UNLIMITED},
+    contact::Sessions,
     door::{self, Thread},
     password::Hash,
-    server::Sessions,
     session::{identifier, pause},
 };
 

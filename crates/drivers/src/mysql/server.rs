@@ -1,24 +1,25 @@
-//! Starting and stopping the server's process, and the agent's sessions with it.
+//! Starting and stopping the server's process.
 
-use std::{fs, net::IpAddr, path::Path, time::Duration};
+use std::{fs, path::Path, time::Duration};
 
 use ballast_member::{Configuration, Shutdown};
-use ballast_model::{Office, Password};
+use ballast_model::Office;
 use rustix::process::Signal;
 use tokio::{
     process::Command,
     sync::watch,
-    time::{Instant, sleep, timeout},
+    time::{Instant, timeout},
 };
 
 use super::{
-    Mysql, Result, accounts, blocking, config, door,
+    Mysql, Result, accounts, blocking, config,
+    contact::{Contact, Login, Sessions},
     gtid::Uuid,
     layout::{ADMIN_PORT, BINARY_LOG, PORT, RELAY_LOG, RUN_DIR, option},
     logs,
     password::{self, Hash},
     primary::Reign,
-    session::{ACCESS_DENIED, DEADLINE, Session, Task},
+    session::{DEADLINE, Session, Task},
     standby::Link,
     tuning::Tuned,
     unexpected,
@@ -27,9 +28,6 @@ use crate::{
     Context, files,
     process::{Line, Process},
 };
-
-/// Far shorter than the time from a server's listening to its accepting. See [`door`].
-const BETWEEN_DIALS: Duration = Duration::from_millis(10);
 
 pub enum Role {
     /// Its member counts it as stopped.
@@ -53,64 +51,6 @@ pub struct Server {
     login: Login,
     contact: watch::Receiver<Contact>,
     _dialler: Task,
-}
-
-#[derive(Clone)]
-pub struct Sessions {
-    /// Only for what waits for no lock, so that a jammed server can still be seen and freed.
-    pub watch: Session,
-    /// Nothing that it does is logged or replicated.
-    pub work: Session,
-    pub uuid: Uuid,
-}
-
-#[derive(Clone)]
-pub enum Contact {
-    /// It has not answered yet.
-    Awaited,
-    Made(Sessions),
-    Lost,
-    Denied(String),
-}
-
-#[derive(Clone)]
-struct Login {
-    address: IpAddr,
-    password: Password,
-}
-
-impl Login {
-    async fn session(&self) -> Result<Session> {
-        let session = Session::connect(self.address, accounts::AGENT, &self.password).await?;
-        session.run(["SET sql_log_off = 1"]).await?;
-        Ok(session)
-    }
-
-    async fn sessions(&self) -> Result<Sessions> {
-        let (watch, work) = tokio::try_join!(self.session(), self.session())?;
-        work.run(["SET sql_log_bin = 0"]).await?;
-        Ok(Sessions { uuid: watch.value("@@server_uuid").await?, watch, work })
-    }
-
-    async fn keep_contact(self, contact: watch::Sender<Contact>) {
-        loop {
-            match self.sessions().await {
-                Ok(sessions) => {
-                    let is_first = matches!(*contact.borrow(), Contact::Awaited);
-                    if is_first && door::evict_clients(&sessions).await.is_err() {
-                        continue;
-                    }
-                    contact.send_replace(Contact::Made(sessions.clone()));
-                    tokio::select! { () = sessions.watch.broken() => {}, () = sessions.work.broken() => {} }
-                    contact.send_replace(Contact::Lost);
-                }
-                Err(error) if error.code() == Some(ACCESS_DENIED) => {
-                    return drop(contact.send_replace(Contact::Denied(error.to_string())));
-                }
-                Err(_) => sleep(BETWEEN_DIALS).await,
-            }
-        }
-    }
 }
 
 impl Server {
@@ -151,7 +91,7 @@ impl Drop for Mysql {
             server.process.signal(Signal::TERM);
             let started = std::time::Instant::now();
             while server.is_running() && started.elapsed() < DEADLINE {
-                std::thread::sleep(BETWEEN_DIALS);
+                std::thread::sleep(Duration::from_millis(10));
             }
         }
     }

@@ -7,12 +7,14 @@ use ballast_model::{Office, Position};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    Mysql, Result, assignment,
+    Mysql, Result, assignment, blocking,
+    contact::Sessions,
     gtid::Gtids,
     history::Markers,
     layout::ADMIN_PORT,
+    logs,
     seats::Seat,
-    server::{Role, Sessions},
+    server::Role,
     session::{DEADLINE, Session, literal},
     unexpected,
     upstream::is_to_acknowledge,
@@ -25,6 +27,8 @@ const STOP_RECEIVING: &str = "STOP REPLICA IO_THREAD FOR CHANNEL ''";
 const IN_AN_ELECTION: Duration = Duration::from_secs(2);
 /// The primary may hear of a change of witnesses a little later than this member.
 const SEAT_PATIENCE: Duration = Duration::from_secs(2);
+/// For a replica that does not acknowledge. Syncing each event, it would never catch up with a busy primary.
+const EVENTS_BETWEEN_SYNCS: u32 = 10_000;
 const BETWEEN_VISITS: Duration = Duration::from_millis(25);
 
 /// The applier's errors that mean other data than the primary's, or a damaged relay log.
@@ -51,7 +55,7 @@ pub struct Replica {
     pub is_receiving: bool,
     pub is_applying: bool,
     applier_error: (u16, String),
-    /// Whole transactions in the relay log, which is synced before they count.
+    /// Whole transactions in the relay log, which a replica that acknowledges syncs before they count.
     pub received: Gtids,
     pub executed: Gtids,
     pub seconds_behind: u64,
@@ -201,10 +205,16 @@ impl Mysql {
     async fn receive(&mut self, seat: Seat, context: &Context) -> Result<()> {
         let (work, password) = (self.sessions().await?.work, self.peer_secret(context)?.password);
         let (user, password) = (literal(&seat.account()), literal(password.expose()));
+        let syncs = if seat.acknowledges { 1 } else { EVENTS_BETWEEN_SYNCS };
+        work.run([STOP_RECEIVING]).await?;
+        if seat.acknowledges {
+            // Logging in acknowledges all that it has.
+            let folder = self.layout.logs.clone();
+            blocking(move || logs::sync_relay_log(&folder)).await?;
+        }
         work.run([
-            STOP_RECEIVING.to_owned(),
             format!(
-                "SET GLOBAL rpl_semi_sync_replica_enabled = {}, sync_relay_log = 1",
+                "SET GLOBAL rpl_semi_sync_replica_enabled = {}, sync_relay_log = {syncs}",
                 u8::from(seat.acknowledges)
             ),
             format!("START REPLICA IO_THREAD USER = {user} PASSWORD = {password} FOR CHANNEL ''"),

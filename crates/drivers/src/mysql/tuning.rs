@@ -171,7 +171,11 @@ fn expression(value: &str) -> String {
 }
 
 async fn set(session: &Session, name: &str, value: Option<&str>) -> Result<Verdict> {
-    let variable = identifier(if name == "default_time_zone" { "time_zone" } else { name });
+    // Its DEFAULT is whatever the server was started with.
+    let (variable, value) = match name {
+        "default_time_zone" => (identifier("time_zone"), value.or(Some("SYSTEM"))),
+        _ => (identifier(name), value),
+    };
     let to = async |expression: String| session.run([format!("SET GLOBAL {variable} = {expression}")]).await;
     let outcome = match (to(value.map_or("DEFAULT".to_owned(), expression)).await, value) {
         (Err(error), Some(text)) if error.code() == Some(WRONG_TYPE) => to(literal(text)).await,

@@ -3,12 +3,7 @@
 use ballast_member::Upstream;
 
 use super::{
-    Mysql, Result, assignment,
-    gtid::Gtids,
-    history::Markers,
-    primary,
-    seats::Seat,
-    session::{ACCESS_DENIED, Session},
+    Error, Mysql, Result, assignment, gtid::Gtids, history::Markers, primary, seats::Seat, session::Session,
     unexpected,
 };
 use crate::Context;
@@ -33,7 +28,8 @@ impl Mysql {
             Seat { member: self.environment.incarnation.clone(), epoch: upstream.epoch, acknowledges: false };
         seat.acknowledges = is_to_acknowledge(&seat, context);
         let session = match Session::connect(upstream.address, &seat.account(), &password).await {
-            Err(error) if error.code() == Some(ACCESS_DENIED) && seat.acknowledges => {
+            // An unknown account is refused in one of several ways, so that nobody can tell it from a known one.
+            Err(Error::Sql(_)) if seat.acknowledges => {
                 seat.acknowledges = false;
                 Session::connect(upstream.address, &seat.account(), &password).await?
             }

@@ -65,7 +65,7 @@ pub async fn a_returning_primary_shows_nobody_what_it_alone_had(site: Site) -> R
     let address = db.address_of(&old).await?;
     // What it sends must not arrive either.
     let sandbox = Process::sandbox(&db.pod(&old).await?)?;
-    let rule = "OUTPUT -o eth0 -p tcp --sport 33062 -j DROP";
+    let rule = "OUTPUT -o eth0 -p tcp --sport 3307 -j DROP";
     sandbox.in_its_network(&format!("iptables -A {rule}"))?;
     let _unanswered = leave_waiting(&db, "INSERT INTO test.ledger VALUES (1)").await?;
     let login = db.config_for(&address).await?;
@@ -144,6 +144,10 @@ pub async fn a_waiting_commit_cannot_lock_its_replica_out(site: Site) -> Result<
 pub async fn what_is_only_in_a_relay_log_survives_a_crash(site: Site) -> Result<()> {
     let (db, writer) = started(&site, manifest(2).component("durability", "Required"), 1).await?;
     let (primary, replica) = (db.pod(&db.primary().await?).await?, db.replicas().await?.remove(0));
+    eventually("a witness that syncs", async || {
+        db.connect_member(&replica).await?.expect("SELECT @@sync_relay_log", "1").await
+    })
+    .await?;
     let reader = eventually("the replica", async || db.connect_member(&replica).await).await?;
     eventually("the table", async || reader.run("LOCK TABLES test.ledger READ").await).await?;
     writer.more(100).await?;

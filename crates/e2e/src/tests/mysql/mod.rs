@@ -21,6 +21,8 @@ pub fn all() -> Vec<Test> {
     let mut tests = suite::mostly_extra::<MySql>(&["node_loss", "all_pods_deleted_and_then_the_cluster"]);
     tests.extend([
         test!(upkeep::founding_within_half_a_gibibyte).in_namespace("default"),
+        test!(upkeep::a_volume_may_come_with_lost_and_found).extra(),
+        test!(upkeep::runs_as_any_user).extra(),
         test!(upkeep::a_switchover_restarts_no_server).extra(),
         test!(upkeep::both_passwords_work_during_a_change).extra(),
         test!(upkeep::each_kind_of_bad_value_is_refused).extra(),
@@ -49,7 +51,7 @@ async fn started(site: &Site, manifest: Manifest, witnesses: usize) -> Result<(D
 struct Blockade(Process);
 
 impl Blockade {
-    const RULE: &str = "INPUT -i eth0 -p tcp --dport 33062 -j DROP";
+    const RULE: &str = "INPUT -i eth0 -p tcp --dport 3307 -j DROP";
 
     async fn of(db: &Db, member: &str) -> Result<Self> {
         let sandbox = Process::sandbox(&db.pod(member).await?)?;

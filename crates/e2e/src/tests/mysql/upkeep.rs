@@ -31,14 +31,57 @@ pub async fn founding_within_half_a_gibibyte(site: Site) -> Result<()> {
     session.expect("SELECT SUM(LENGTH(filling)) DIV 1048576 FROM test.bulk", "160").await?;
     ensure!(db.outlooks().await? == before, "the server restarted");
 
-    let volume = db.exec(&member, &["ls", MySql::DATA_PATH]).await?;
-    ensure!(volume.contains("lost+found") && volume.contains("mysqlroot"), "the volume has {volume}");
     let user = db.exec(&member, &["mysql", "-Ne", "SELECT CURRENT_USER(), @@character_set_server"]).await?;
     ensure!(user.trim() == "root@%\tutf8mb4", "the pod's client is {user}");
     let stranger = db.exec(&member, &["mysql", "--password=", "-e", "DO 0"]).await;
     ensure!(stranger.is_err(), "root needs no password");
     writer.verify(&db).await?;
     no_container_restarted(&db).await
+}
+
+/// The lab's volumes come bare, so a helper adds what `mkfs.ext4` would.
+pub async fn a_volume_may_come_with_lost_and_found(site: Site) -> Result<()> {
+    let (image, of) = (site.lab.base_image(), "Object.spec.initContainers");
+    let helper = format!(
+        "{of}{{name: 'mkfs', image: '{image}', command: ['mkdir', '-pm', '0', '/data/lost+found'], \
+         volumeMounts: [{of}.volumeMounts{{name: 'data', mountPath: '/data'}}], \
+         securityContext: {of}.securityContext{{allowPrivilegeEscalation: false, \
+         capabilities: {of}.securityContext.capabilities{{drop: ['ALL']}}}}}}"
+    );
+    site.add_to_pods("initContainers", &helper).await?;
+    // The trial pod has no such volume.
+    eventually("the policy to apply", async || {
+        let refusal = site.trial_pod("{.spec..name}").await.err().context("not yet")?;
+        ensure!(refusal.to_string().contains("volumeMounts"), "{refusal}");
+        Ok(())
+    })
+    .await?;
+    let (db, writer) = started(&site, manifest(1), 0).await?;
+    let volume = db.exec(&db.member(0), &["ls", MySql::DATA_PATH]).await?;
+    ensure!(volume.contains("lost+found"), "the volume has {volume}");
+    writer.verify(&db).await
+}
+
+/// As on OpenShift, where that user has no name.
+pub async fn runs_as_any_user(site: Site) -> Result<()> {
+    const UID: u32 = 1_000_680_000;
+    let assign = format!(
+        "securityContext: Object.spec.securityContext{{runAsUser: {UID}, runAsGroup: 0, fsGroup: {UID}}}"
+    );
+    site.mutate_pods(&[&site.namespace], "true", &assign).await?;
+    eventually("the policy to apply", async || {
+        ensure!(
+            site.trial_pod("{.spec.securityContext.runAsUser}").await?.parse::<f64>() == Ok(UID.into()),
+            "not yet"
+        );
+        Ok(())
+    })
+    .await?;
+    let (db, writer) = started(&site, manifest(2), 1).await?;
+    let identity = db.exec(&db.member(1), &["grep", "Uid", "/proc/1/status"]).await?;
+    ensure!(identity.contains(&UID.to_string()), "{identity}");
+    db.exec(&db.member(1), &["mysql", "-e", "DO 0"]).await?;
+    writer.verify(&db).await
 }
 
 pub async fn a_switchover_restarts_no_server(site: Site) -> Result<()> {
