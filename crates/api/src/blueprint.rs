@@ -83,7 +83,7 @@ pub struct Existing {
     pub asked_for: Option<Version>,
     /// The version that its volumes last ran under, kept ones included.
     pub data: Option<Version>,
-    /// These two are the Component's, and cannot change.
+    /// These two are the Component's, or else its volumes', and cannot change.
     pub definition: Option<String>,
     pub decider: Option<Decider>,
 }

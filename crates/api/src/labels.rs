@@ -42,6 +42,9 @@ pub const STORAGE_CLASS: &str = "ballast.dev/storage-class";
 /// On a claim: the version that its data last ran under. It outlives the cluster when claims are kept.
 pub const DATA_VERSION: &str = "ballast.dev/data-version";
 
+/// On a claim, for the same reason: its engine, and "true" if that picks the primary.
+pub const DEFINITION: &str = "ballast.dev/definition";
+pub const SELF_ELECTING: &str = "ballast.dev/self-electing";
 pub const FINALIZER: &str = "ballast.dev/finalizer";
 pub const OPERATOR_LEASE: &str = "ballast-operator";
 

@@ -108,6 +108,7 @@ pub fn definition() -> Definition {
         decider: Decider::Ballast,
         watches: None,
         can_be_synchronous: true,
+        can_undo_upgrade: false,
         shards: None,
         container: NAME.into(),
         ports: vec![Port { name: NAME.into(), number: 3306 }],

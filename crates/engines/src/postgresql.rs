@@ -108,6 +108,7 @@ pub fn definition() -> Definition {
         decider: Decider::Ballast,
         watches: None,
         can_be_synchronous: true,
+        can_undo_upgrade: true,
         shards: None,
         container: NAME.into(),
         ports: vec![Port { name: "tcp-postgresql".into(), number: 5432 }],

@@ -75,6 +75,7 @@ pub fn server() -> Definition {
         decider: Decider::Ballast,
         watches: None,
         can_be_synchronous: false,
+        can_undo_upgrade: false,
         shards: None,
         container: NAME.into(),
         ports: vec![Port { name: NAME.into(), number: 6379 }],

@@ -54,6 +54,8 @@ pub struct Definition {
     pub watches: Option<String>,
     /// Whether a commit can wait for a replica.
     pub can_be_synchronous: bool,
+    /// Whether a volume that a newer release has opened still opens under the one before.
+    pub can_undo_upgrade: bool,
     /// How many shards there may be, if its groups are shards.
     pub shards: Option<RangeInclusive<u32>>,
     pub container: String,

@@ -170,3 +170,19 @@ fn a_new_authority_reissues_certificates_and_keeps_the_replication_password() {
     let [Action::Patch(_, Change::SecretData(data))] = &plan.actions[..] else { panic!() };
     assert!(data.contains_key("ca.crt") && !data.contains_key(secret::REPLICATION_PASSWORD));
 }
+
+#[test]
+fn kept_claims_remember_their_engine_and_who_picks_the_primary() {
+    let catalogue = ballast_engines::catalogue();
+    let mut observed = settled(&catalogue);
+    observed.components.clear();
+    let marks = [(labels::DEFINITION, "redis"), (labels::SELF_ELECTING, "true")];
+    Arc::make_mut(&mut observed.claims[0])
+        .annotations_mut()
+        .extend(marks.map(|(key, value)| (key.into(), value.into())));
+    let existing = &observed.existing()["pg-postgresql"];
+    assert_eq!(
+        (existing.definition.as_deref(), existing.decider),
+        (Some("redis"), Some(ballast_model::Decider::Engine))
+    );
+}

@@ -98,7 +98,7 @@ pub fn modernize(written: &Cluster, findings: &mut Findings) -> Cluster {
     }
     for (index, (entry, component)) in written.spec.entries().zip(cluster.spec.templates_mut()).enumerate() {
         let path = entry.template_path();
-        if adopt(&mut component.service_version, old.version()) {
+        if index == 0 && adopt(&mut component.service_version, old.version()) {
             findings.respell(format!("{path}.serviceVersion"), "spec.clusterVersionRef");
         }
         if index == 0 {

@@ -58,6 +58,29 @@ fn possible_names(cluster: &str, entry: &Entry, catalogue: &Catalogue) -> Vec<St
     }
 }
 
+/// What is wrong only because of the other entries.
+fn check_entries(
+    cluster: &str,
+    entries: &[Entry],
+    topology: Option<&Topology>,
+    catalogue: &Catalogue,
+    findings: &mut Findings,
+) {
+    let shardings = entries.iter().filter(|entry| entry.sharding.is_some());
+    let shards: Vec<String> = shardings.flat_map(|entry| possible_names(cluster, entry, catalogue)).collect();
+    for entry in entries.iter().filter(|entry| entry.sharding.is_none()) {
+        if possible_names(cluster, entry, catalogue).iter().any(|name| shards.contains(name)) {
+            findings
+                .refuse(format!("{}.name", entry.path), "a shard may come to have this name; choose another");
+        }
+    }
+    let is_sharded = |name: &String| catalogue.definition(name).is_some_and(|it| it.shards.is_some());
+    if let Some(topology) = topology.filter(|it| it.components.values().any(is_sharded) && shards.is_empty())
+    {
+        findings.refuse("spec.topology", format!("{} needs an entry in spec.shardings", topology.name));
+    }
+}
+
 /// `None` if a refusal kept some field from being judged.
 fn blueprint(
     cluster: &Cluster,
@@ -82,6 +105,7 @@ fn blueprint(
     if entries.is_empty() {
         return findings.give_up("spec.componentSpecs", "list at least one component, or a sharding");
     }
+    check_entries(&cluster.name_any(), &entries, context.topology, catalogue, findings);
     let (mut blueprint, mut listed) = (Blueprint::default(), Vec::new());
     for (index, (entry, offer)) in entries.iter().zip(context.offers(&entries, findings)).enumerate() {
         let Some((offer, mut groups)) = offer.and_then(|it| Some((it, context.groups(entry, it, findings)?)))
@@ -105,6 +129,7 @@ fn blueprint(
         return None;
     }
     watchers::link(&listed, existing, &mut blueprint, findings);
+    services::check_distinct(&blueprint, findings);
     let extra = services.as_deref().unwrap_or_default();
     services::add_extra(&cluster.name_any(), extra, catalogue, &mut blueprint, findings);
     requests::check_addressees(requests, &blueprint, findings);

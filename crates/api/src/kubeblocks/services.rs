@@ -1,5 +1,7 @@
 //! The engine's Services as a component adjusts them, and the cluster's extra ones.
 
+use std::collections::BTreeMap;
+
 use ballast_model::{Catalogue, Definition, Role, ServiceDefinition};
 use k8s_openapi::api::core::v1;
 
@@ -34,6 +36,12 @@ pub fn adjust(
             ..ServiceSpec::default()
         };
         if definition.announced_services.contains(&written.name) {
+            if written.pod_service == Some(false) {
+                findings.ignore(
+                    format!("{path}.podService"),
+                    "each member announces its own, so every pod gets one",
+                );
+            }
             if spec.services.iter().any(|it| it.announced) {
                 let names = choices(&definition.announced_services);
                 findings.refuse(
@@ -75,6 +83,20 @@ fn add_for_each_pod(
         let name = format!("{}{}", model.name, member.as_str().strip_prefix(component).unwrap_or_default());
         check_service_name(field, &name, findings);
         spec.services.push(ServiceSpec { name, member: Some(member), ..model.clone() });
+    }
+}
+
+/// Components may be named so that one's Service would have another's name.
+pub fn check_distinct(blueprint: &Blueprint, findings: &mut Findings) {
+    let mut owners = BTreeMap::new();
+    for spec in blueprint.components.values() {
+        for name in spec.services.iter().map(|it| &it.name).chain([&spec.naming.headless_service]) {
+            if let Some(other) = owners.insert(name, &spec.short_name).filter(|it| **it != spec.short_name) {
+                let why =
+                    format!("{other} and {} would both have the Service {name}; rename one", spec.short_name);
+                findings.refuse("spec.componentSpecs", why);
+            }
+        }
     }
 }
 

@@ -24,6 +24,14 @@ pub fn lower(
     }
     sort_out_unsupported(path, sharding, group.definition, findings);
     findings.respell(format!("{}.name", group.path), format!("{path}.name"));
+    let retention = group.written.persistent_volume_claim_retention_policy.as_ref();
+    if retention.is_some_and(|it| it.when_scaled == Some(crate::Retention::Retain)) {
+        let field = format!("{}.persistentVolumeClaimRetentionPolicy.whenScaled", group.path);
+        findings.ignore(
+            field,
+            "it keeps replicas' claims, but not those of a shard that leaves, which hold nothing",
+        );
+    }
     let offline = || group.written.offline_instances.iter().flatten();
     let is_of = |pod: &str, ordinal| pod.trim().starts_with(&format!("{}-", names.full_shard(ordinal)));
     for pod in offline().filter(|pod| !(0..most).any(|ordinal| is_of(pod, ordinal))) {

@@ -39,9 +39,16 @@ pub fn link(
             );
             findings.refuse(&watcher.entry.path, why);
         }
+        let is_running = blueprint.components.get(&watched.component).is_some_and(|it| !it.stopped);
         if let Some(spec) = blueprint.components.get_mut(&watcher.component) {
             spec.links = vec![watched.component.clone()];
-            if (1..SAFE_COUNT).contains(&spec.replicas) {
+            if spec.stopped && is_running {
+                let why = format!(
+                    "while it is stopped, {} can neither fail over nor restart its primary",
+                    watched.component
+                );
+                findings.caution(watcher.entry.path.clone(), why);
+            } else if (1..SAFE_COUNT).contains(&spec.replicas) {
                 findings.caution(
                     format!("{}.replicas", watcher.entry.path),
                     format!(

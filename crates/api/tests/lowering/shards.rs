@@ -144,3 +144,15 @@ fn status_has_one_entry_for_all_the_shards() {
     assert_eq!(phase_of([Running, Failed, Running], vec![]), Abnormal);
     assert_eq!(phase_of([Running; 3], vec![Blocker::new(Code::Reconciling, "Cluster/rc", "")]), Updating);
 }
+
+#[test]
+fn a_component_neither_takes_a_future_shards_name_nor_stands_in_for_the_shards() {
+    let mut plain = edited(WATCHED, &[]).spec.component_specs.unwrap().remove(0);
+    (plain.name, plain.component_def) = (Some(NAMES.shard(3)), Some("redis-7".into()));
+    let beside = ("/spec/componentSpecs", json!([plain]));
+    assert_refused(&created(SHARDED, std::slice::from_ref(&beside)), "a shard may come to have this name");
+    assert_refused(
+        &created(SHARDED, &[beside, ("/spec/shardings", Value::Null)]),
+        "needs an entry in spec.shardings",
+    );
+}

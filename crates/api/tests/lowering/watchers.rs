@@ -108,3 +108,20 @@ fn an_announced_service_is_one_for_each_pod() {
     let both = json!([entry("redis-advertised"), entry("redis-lb-advertised")]);
     assert_refused(&created(WATCHED, &[("services", both)]), "services[1].name: a member announces one");
 }
+
+#[test]
+fn a_stopped_watcher_is_warned_of() {
+    let lowered = created(WATCHED, &[("/spec/componentSpecs/1/stop", json!(true))]);
+    assert!(lowered.findings.iter().any(|it| it.code == Code::Fragile), "{:?}", lowered.findings);
+}
+
+#[test]
+fn two_components_may_not_share_a_services_name() {
+    let twins = listing(&[(0, "redis"), (0, "redis-redis")]);
+    assert!(created(WATCHED, &twins).blueprint.is_some());
+    let mut pair = edited(MYSQL, &[]).spec.component_specs.unwrap();
+    pair[0].component_def = Some("mysql".into());
+    pair.push(pair[0].clone());
+    pair[1].name = Some("mysql-ro".into());
+    assert_refused(&created(MYSQL, &[("/spec/componentSpecs", json!(pair))]), "would both have the Service");
+}

@@ -7,7 +7,7 @@ mod sharding;
 use std::{collections::BTreeMap, sync::Arc};
 
 use ballast_api::{Blueprint, Component, ComponentSpec, Existing, Lowered, PasswordRecipe, labels};
-use ballast_model::{Blocker, Catalogue, Code, Password, Requests};
+use ballast_model::{Blocker, Catalogue, Code, Decider, Password, Requests};
 use ballast_render::Owner;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
 use kube::ResourceExt;
@@ -60,8 +60,13 @@ impl Observed<'_> {
             self.claims.iter().filter(|claim| ownership(&claim.metadata, &self.owner) != Ownership::Foreign);
         for claim in usable.filter(|claim| claim.metadata.deletion_timestamp.is_none()) {
             let version = claim.annotations().get(labels::DATA_VERSION).and_then(|text| text.parse().ok());
-            let known = &mut all.entry(component_of(claim.as_ref()).to_owned()).or_default().data;
-            *known = known.take().max(version);
+            let known = all.entry(component_of(claim.as_ref()).to_owned()).or_default();
+            known.data = known.data.take().max(version);
+            if let Some(definition) = claim.annotations().get(labels::DEFINITION) {
+                let elects = claim.annotations().contains_key(labels::SELF_ELECTING);
+                known.definition.get_or_insert_with(|| definition.clone());
+                known.decider.get_or_insert(if elects { Decider::Engine } else { Decider::Ballast });
+            }
         }
         all
     }

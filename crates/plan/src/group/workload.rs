@@ -43,15 +43,23 @@ pub fn is_needed(group: &Group, seat: &Seat) -> bool {
     seat.wanted || (may_matter && seat.has_volume())
 }
 
+/// As late as is safe, so that an upgrade that fails can be reverted.
+fn is_committed_to_version(group: &Group, seat: &Seat) -> bool {
+    let has_run_it =
+        !seat.outdated && group.view.live(&seat.name).is_some_and(|it| it.server_version.is_some());
+    let all_run_it = group.seats.iter().all(|seat| !seat.outdated && seat.pod.is_some() == seat.is_ready());
+    (group.standing.is_serving && all_run_it) || (has_run_it && !group.render.definition.can_undo_upgrade)
+}
+
 fn provide(group: &Group, seat: &Seat, work: &mut Work) {
     let mut wanted_claim = group.render.claim(&seat.name);
-    // Only once every pod runs it, so that an upgrade that fails can be reverted.
-    if group.standing.is_serving
-        && group.seats.iter().all(|seat| !seat.outdated && seat.pod.is_some() == seat.is_ready())
-    {
-        wanted_claim
-            .annotations_mut()
-            .insert(labels::DATA_VERSION.into(), group.observed.component.spec.version.to_string());
+    if is_committed_to_version(group, seat) {
+        let spec = &group.observed.component.spec;
+        let annotations = wanted_claim.annotations_mut();
+        annotations.insert(labels::DATA_VERSION.into(), spec.version.to_string());
+        annotations.insert(labels::DEFINITION.into(), spec.definition.clone());
+        annotations
+            .extend((!spec.decider.is_ballast()).then(|| (labels::SELF_ELECTING.into(), "true".into())));
     }
     match (seat.claim, seat.other_claim) {
         (Some(claim), _) => align_claim(group, seat, claim, &wanted_claim, work),

@@ -154,9 +154,15 @@ impl<'a> Sight<'a> {
             term: if is_leader { me.epoch } else { 0 },
             is_working: if is_leader { is_up || me.slots.is_empty() } else { self.info.is_linked },
             is_electable: !me.is_primary && has_synced,
-            slots: is_leader.then(|| me.slots.clone()),
+            // After a lost record, nothing may be planned or deleted until these have arrived.
+            slots: (is_leader && me.sending.keys().all(|slot| self.is_planned(*slot)))
+                .then(|| me.slots.clone()),
             waits_for: self.waits_for(is_up),
         }
+    }
+
+    fn is_planned(&self, slot: u16) -> bool {
+        self.charter.circle.moves.iter().any(|it| it.slots.contains(slot))
     }
 
     fn waits_for(&self, is_up: bool) -> Option<String> {
@@ -167,7 +173,7 @@ impl<'a> Sight<'a> {
                 node.id != leader.id && node.follows.as_ref() != Some(&leader.id)
             })
         };
-        let is_planned = |slot: &u16| self.charter.circle.moves.iter().any(|it| it.slots.contains(*slot));
+
         (self.unmet().next().map(|name| format!("it has yet to meet {name}")))
             .or_else(|| self.info.sync_progress())
             .or_else(|| {
@@ -187,7 +193,7 @@ impl<'a> Sight<'a> {
             .or_else(|| {
                 Some(format!(
                     "the slot {} is half moved to it",
-                    self.nodes.me.receiving.keys().find(|it| !is_planned(it))?
+                    self.nodes.me.receiving.keys().find(|it| !self.is_planned(**it))?
                 ))
             })
     }
