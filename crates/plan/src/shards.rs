@@ -57,12 +57,14 @@ pub fn decide(stored: &ShardingRecord, shards: &[Shard]) -> Decision {
     Decision { record, progress }
 }
 
-/// The giver has let go of them all, and somebody has them.
+/// The giver has let go of them all, and somebody has them. Or nobody has, because a shard lost its
+/// volumes on the way: those are then given out afresh.
 fn is_finished(planned: &Move, shards: &[Shard], owned: &Slots) -> bool {
     let giver = shards.iter().find(|shard| Some(&shard.name) == planned.from.as_ref());
     let has_let_go =
         giver.is_none_or(|it| it.slots.as_ref().is_some_and(|slots| slots.among(&planned.slots).is_empty()));
-    has_let_go && planned.slots.without(owned).is_empty()
+    let is_all_known = giver.is_some() && shards.iter().all(|shard| shard.slots.is_some());
+    has_let_go && (is_all_known || planned.slots.without(owned).is_empty())
 }
 
 /// The leaving shards that own nothing. The others prove that, so a shard that never started can go too.

@@ -34,10 +34,10 @@ pub enum Sabotage {
     CrashMemory,
     /// In a self-electing group: a handover does not wait for the heir.
     CatchingUp,
+    /// In a shard: a primary that crashed before the record named it starts again at once.
+    AskingWhoLeads,
     /// In a sharding: a move that is no longer needed is forgotten.
     FinishingMoves,
-    /// In a sharding: an operator with a stale cache sends orders too. Only its lease prevents that.
-    FreshOrders,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

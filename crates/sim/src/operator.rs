@@ -225,6 +225,9 @@ impl World {
             if answers && is_abreast {
                 line.vouched_at = Some(operator.cached.version);
             }
+            // An agent that reconnects begins with its report.
+            let is_back = line.closed || line.silent_since.is_some();
+            let answers = answers && (self.engine.is_none() || is_abreast || !is_back);
             let before = (line.closed, line.silent_since);
             line.closed = (line.closed && !answers) || (connects && is_dead);
             line.silent_since = if answers { None } else { line.silent_since.or(Some(now)) };

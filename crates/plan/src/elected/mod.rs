@@ -8,8 +8,8 @@ mod vacancy;
 use std::time::Duration;
 
 use ballast_model::{
-    Assignment, Blocker, Cause, Code, Election, Heir, MemberId, Office, Peer, Quorum, Record, Report, Role,
-    Slots, State,
+    Assignment, Blocker, Cause, Code, Election, Heir, MemberId, MemberName, Office, Peer, Quorum, Record,
+    Report, Role, Slots, State,
 };
 
 use crate::{
@@ -64,16 +64,25 @@ pub(crate) fn advance(record: &mut Record, view: &View, decision: &mut Decision)
 /// The member to believe, among those that say that they are primary.
 fn leader(record: &Record, view: &View) -> Option<(MemberId, u64)> {
     let assignment = &record.assignment;
-    let has_stepped_down = peers(assignment, view)
-        .any(|(member, peer)| member == assignment.primary && peer.role == Some(Role::Secondary));
+    // A report from an earlier epoch may be from before it was elected.
+    let has_stepped_down = view
+        .current(&assignment.primary, assignment)
+        .is_some_and(|it| matches!(&it.state, State::Peer(peer) if peer.role == Some(Role::Secondary)));
     let claims = peers(assignment, view).filter(|(_, peer)| peer.role == Some(Role::Primary));
     let ranked = claims.filter_map(|(member, peer)| {
         let (is_heir, is_recorded) = (assignment.is_heir(&member.incarnation), member == assignment.primary);
         // Nobody votes for a shard that owns nothing, so there a claim proves nothing.
         let was_voted_for = peer.slots.as_ref().is_none_or(|slots| !slots.is_empty());
-        let is_later = has_stepped_down || record.engine_term.is_none_or(|known| peer.term > known);
-        (is_heir || is_recorded || (was_voted_for && is_later))
-            .then_some(((was_voted_for, is_heir, peer.term, is_recorded), member))
+        // Voters can lose count. An earlier term from a member that is out of touch is merely old.
+        let is_credible = |known| peer.term == known || peer.waits_for.is_none();
+        let is_later = record
+            .engine_term
+            .is_none_or(|known| peer.term > known || (has_stepped_down && is_credible(known)));
+        // An heir that comes back with an old term is about to learn so, and must then still be the heir.
+        let has_stood = is_heir && (peer.is_working || record.engine_term.is_some_and(|it| peer.term >= it));
+        let term = was_voted_for.then_some(peer.term);
+        (has_stood || is_recorded || (was_voted_for && is_later))
+            .then_some(((term, is_heir, peer.term, is_recorded), member))
     });
     ranked.max().map(|((_, _, term, _), member)| (member, term))
 }
@@ -138,7 +147,14 @@ pub(crate) fn rebuild(mut record: Record, view: &View, decision: &mut Decision) 
     let is_led = peers(assignment, view).any(|(member, peer)| {
         view.is_vouched(&member.name) && (view.family.is_leaderless || peer.role == Some(Role::Primary))
     });
-    let unheard: Vec<_> = view.with_volumes.iter().filter(|name| !view.is_vouched(name)).collect();
+    // While a record stands, a volume that was scaled away gets no pod, and so would never answer.
+    let has_pod = |name: &&MemberName| {
+        view.requests.rebuild_record.is_none()
+            || view.wanted.contains(name)
+            || assignment.members.contains_key(name)
+    };
+    let unheard: Vec<_> =
+        view.with_volumes.iter().filter(has_pod).filter(|name| !view.is_vouched(name)).collect();
     if unheard.is_empty() || is_led || is_forced {
         settle(&mut record);
         return Some(record);

@@ -2,7 +2,8 @@
 //! when the former primary is known not to serve.
 
 use ballast_model::{
-    Assignment, Blocker, Cause, Code, Election, Heir, MemberId, Office, Record, Report, State,
+    Assignment, Blocker, Cause, Code, Election, Heir, MemberId, MemberName, Office, Record, Report, Role,
+    State,
 };
 
 use super::{peers, settle};
@@ -15,6 +16,9 @@ use crate::{
 const ENGINES_TURN: u32 = 5;
 
 pub fn attend(record: &mut Record, view: &View, decision: &mut Decision) {
+    // One that is scaled away and has no volume gets no pod, and would be waited for for ever.
+    let can_return = |name: &MemberName| view.wanted.contains(name) || view.with_volumes.contains(name);
+    record.assignment.members.retain(|name, _| can_return(name) || view.live(name).is_some());
     let assignment = &record.assignment;
     let is_heard = |member: &MemberId| view.live_member(member, assignment).is_some();
     // Only the operator has lost the primary, or has yet to find the group.
@@ -63,7 +67,8 @@ fn holders<'a>(assignment: &'a Assignment, view: &'a View) -> impl Iterator<Item
 fn nominee(record: &Record, view: &View, is_overdue: bool) -> Option<(MemberId, Cause)> {
     let assignment = &record.assignment;
     // One that is silent may have been elected unseen.
-    if assignment.member_ids().any(|member| view.live_member(&member, assignment).is_none()) && !is_overdue {
+    let is_any_silent = silent(assignment, view).next().is_some();
+    if is_any_silent && !is_overdue {
         return None;
     }
     // The engine elected it while no operator listened, and it has stopped since.
@@ -74,27 +79,41 @@ fn nominee(record: &Record, view: &View, is_overdue: bool) -> Option<(MemberId, 
     let former = latest.as_ref().map_or(&assignment.primary, |(_, member)| member);
     let is_lost = !assignment.is_member(former);
     if !is_lost {
-        let report = view
-            .live_member(former, assignment)
-            .filter(|it| matches!(it.state, State::Stopped | State::Waiting(_)))?;
-        if report.reign.is_some_and(|reign| reign.is_whole) {
+        let report = view.live_member(former, assignment).filter(|it| match &it.state {
+            State::Stopped | State::Waiting(_) => true,
+            // It gave way to a successor that was gone again before anybody heard of it.
+            State::Peer(peer) => is_overdue && peer.role != Some(Role::Primary),
+            _ => false,
+        })?;
+        // It resumes by itself, unless the voters have named another since.
+        if report.reign.is_some_and(|reign| reign.is_whole) && !is_overdue {
             return latest.map(|(_, member)| (member, Cause::EngineElected));
         }
     }
     let cause = if is_lost { Cause::VolumeLost } else { Cause::ServerDown };
-    let electable = peers(assignment, view).filter(|(_, peer)| peer.is_electable);
-    if let Some((member, _)) = electable.min_by_key(|(member, _)| view.is_leaving(&member.name)) {
-        return is_overdue.then_some((member, cause));
+    if let Some(member) = electable(assignment, view) {
+        return (is_overdue && !is_any_silent).then_some((member, cause));
     }
     let heir =
         holders(assignment, view).min_by_key(|(member, _)| (member != former, view.is_leaving(&member.name)));
-    Some((heir?.0, cause))
+    // A former primary only resumes its old term. Any other would outbid a silent member that serves.
+    let (member, _) = heir.filter(|(_, report)| !is_any_silent || report.reign.is_some())?;
+    Some((member, cause))
+}
+
+fn silent<'a>(assignment: &'a Assignment, view: &'a View) -> impl Iterator<Item = MemberName> {
+    assignment.member_ids().filter(|it| view.live_member(it, assignment).is_none()).map(|it| it.name)
+}
+
+fn electable(assignment: &Assignment, view: &View) -> Option<MemberId> {
+    let electable = peers(assignment, view).filter(|(_, peer)| peer.is_electable);
+    electable.map(|(member, _)| member).min_by_key(|member| view.is_leaving(&member.name))
 }
 
 fn blocker(assignment: &Assignment, view: &View, is_overdue: bool) -> Option<Blocker> {
     let primary = &assignment.primary;
     let report = view.live_member(primary, assignment);
-    let is_all_heard = assignment.member_ids().all(|member| view.live_member(&member, assignment).is_some());
+    let is_all_heard = silent(assignment, view).next().is_none();
     let (code, evidence) = match &assignment.heir {
         Some(heir) => (Code::Electing, format!("{} is taking over from {}", heir.member.name, primary.name)),
         None if is_all_heard && holders(assignment, view).next().is_none() => {
@@ -110,26 +129,23 @@ fn blocker(assignment: &Assignment, view: &View, is_overdue: bool) -> Option<Blo
             return Some(blocker.with_remedy(remedy));
         }
         // Its own blocker says more.
-        None if report.is_some() && view.wanted.len() == 1 => return None,
-        None if report.is_some() || !is_overdue => {
+        None if is_all_heard && report.is_some() && view.wanted.len() == 1 => return None,
+        None if is_all_heard || !is_overdue => {
             (Code::Electing, format!("no member is primary; the last was {}", primary.name))
         }
-        None if peers(assignment, view).any(|(_, peer)| peer.is_electable) => {
-            let waiting = peers(assignment, view).map(|(member, _)| member.name);
-            let evidence =
-                format!("{} is silent, and too few voters answer to elect {}", primary.name, list(waiting));
-            return Some(Blocker {
-                code: Code::ElectionStalled,
-                ..appointed::witness_missing(assignment, view, evidence)
-            });
-        }
-        None => {
-            let evidence = format!(
-                "{} is silent, and no other member has followed it since it last started",
-                primary.name
-            );
-            return Some(appointed::witness_missing(assignment, view, evidence));
-        }
+        None => return Some(stalled(assignment, view)),
     };
     Some(Blocker::new(code, &view.group, evidence))
+}
+
+fn stalled(assignment: &Assignment, view: &View) -> Blocker {
+    let unheard = format!("nothing is heard of {}, which may be primary", list(silent(assignment, view)));
+    let Some(replica) = electable(assignment, view) else {
+        let evidence = format!("{unheard}, and no other member has followed a primary since it last started");
+        return appointed::witness_missing(assignment, view, evidence);
+    };
+    let evidence = format!("{unheard}, and the voters have not elected {}", replica.name);
+    // The remedy favours the primary, and this replica may hold more than one that crashed.
+    let favouring = Assignment { primary: replica, ..assignment.clone() };
+    Blocker { code: Code::ElectionStalled, ..appointed::witness_missing(&favouring, view, evidence) }
 }

@@ -46,6 +46,8 @@ pub struct Seat {
 #[derive(Default)]
 struct Life {
     started: Duration,
+    /// How much of the log was on the volume then.
+    loaded: usize,
     /// When it first had a primary's whole data.
     synced_at: Option<Duration>,
     is_linked: bool,
@@ -68,6 +70,10 @@ impl World {
             self.now + Duration::from_secs(self.rng.u64(..20) * u64::from(self.rng.u8(..4) == 0));
         self.trace(format_args!("{:?}, gentle: {}", self.engine, self.ledger.is_gentle));
         self.suffer()?;
+        // A request for a member that is scaled away is a fault that only its author can mend.
+        let wanted: Vec<_> =
+            self.nodes[..self.stored.spec.replicas].iter().map(|it| it.name.clone()).collect();
+        self.stored.edit(|spec| _ = spec.requests.switchover.take_if(|it| !wanted.contains(&it.member)));
         if !self.ledger.is_gentle && self.rng.u8(..4) == 0 {
             self.outlast_a_node()?;
         }
@@ -178,12 +184,13 @@ impl World {
         Ok(())
     }
 
-    /// A server of a self-electing group loses its last writes with its process, or all of them.
+    /// A server of a self-electing group loses its last writes with its process, or all since it started.
     pub fn kill_server(&mut self, index: usize) {
         if let Server::Peer = std::mem::replace(&mut self.nodes[index].server, Server::Stopped) {
             let lost = if self.rng.u8(..4) == 0 { usize::MAX } else { self.rng.usize(..6) };
+            let loaded = self.seats[index].life.loaded;
             let logs = self.nodes[index].volume.iter_mut().flat_map(|volume| &mut volume.log);
-            logs.for_each(|log| log.truncate(log.len().saturating_sub(lost)));
+            logs.for_each(|log| log.truncate(log.len().saturating_sub(lost).max(loaded)));
             self.seats[index].life = Life::default();
         }
     }
@@ -201,7 +208,8 @@ impl World {
 
     fn start(&mut self, index: usize) -> Outcome {
         self.nodes[index].server = Server::Peer;
-        self.seats[index].life = Life { started: self.now, ..Life::default() };
+        let loaded = self.log(index).map_or(0, <[_]>::len);
+        self.seats[index].life = Life { started: self.now, loaded, ..Life::default() };
         self.note_comeback(index);
         self.boot(index);
         Outcome::Done

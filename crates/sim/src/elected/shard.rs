@@ -4,7 +4,10 @@ use ballast_member::Outcome;
 use ballast_model::{Assignment, MemberId, Office, Peer, Reign, Role, Slots};
 
 use super::{SUSPICION, voters::Verdict};
-use crate::world::{NODES, World};
+use crate::{
+    Sabotage,
+    world::{NODES, World},
+};
 
 enum Chore {
     Replicate(MemberId),
@@ -35,6 +38,13 @@ impl World {
                 self.name(self.seats[index].known.clone());
             }
         }
+        // The replica of a replica moves up to that one's primary.
+        let followed = self.seats[index].follows.as_ref().and_then(|it| self.find(index, it));
+        if let Some(top) =
+            followed.and_then(|it| self.seats[it].follows.clone()).filter(|it| !self.is(index, it))
+        {
+            self.follow(index, Some(top));
+        }
         let others = (0..NODES).filter(|&it| self.runs(it) && self.connects(index, it));
         let heard =
             others.map(|it| &self.seats[it].known).chain(hears_voters.then_some(&self.voters.verdict));
@@ -45,7 +55,14 @@ impl World {
         self.seats[index].known = latest;
     }
 
-    pub(super) fn launch_shard(&mut self, index: usize, _orders: &Assignment) -> Outcome {
+    pub(super) fn launch_shard(&mut self, index: usize, orders: &Assignment) -> Outcome {
+        let has_crashed = self.owns_slots(index) && self.seats[index].reign.is_none_or(|it| !it.is_whole);
+        let is_nominated = orders.office == Office::Vacant && self.is(index, orders.rightful());
+        let is_led = orders.member_ids().filter_map(|it| self.find(index, &it)).any(|it| self.owns_slots(it));
+        let asks = self.options.sabotage != Some(Sabotage::AskingWhoLeads) && orders.members.len() > 1;
+        if asks && has_crashed && !is_nominated && !is_led {
+            return Outcome::Waiting("it did not stop cleanly, and no other member leads yet".into());
+        }
         self.start(index)
     }
 

@@ -153,16 +153,16 @@ impl Planner {
 
 impl Sharding {
     pub(super) fn run_operator(&mut self, index: usize) -> Result<(), Violation> {
+        if self.options.sabotage == Some(Sabotage::FinishingMoves) {
+            forget_needless_moves(&mut self.api);
+        }
         let (is_idle, operator) = (self.rng.u8(..3) == 0, &mut self.operators[index]);
         let state =
             operator.refresh(&self.api, self.round).then_some((self.api.version, self.api.generation));
         if is_idle || (state.is_some() && operator.rested_at == state) || (self.calm && index > 0) {
             return Ok(());
         }
-        let (mut cached, generation) = (operator.cached.clone(), operator.cached.generation);
-        if self.options.sabotage == Some(Sabotage::FinishingMoves) {
-            forget_needless_moves(&mut cached);
-        }
+        let (cached, generation) = (operator.cached.clone(), operator.cached.generation);
         let plan = self.planner.plan(cached);
         (operator.rested_at, operator.blockers) = (state.filter(|_| plan.actions.is_empty()), plan.blockers);
         for action in plan.actions {
@@ -240,8 +240,7 @@ impl Sharding {
         if self.round < self.servers[name].unheard_until {
             return;
         }
-        let is_outdated = self.options.sabotage == Some(Sabotage::FreshOrders) && self.mishap(2);
-        let source = if is_outdated { &self.operators[self.rng.usize(..2)].cached } else { &self.api };
+        let source = if self.mishap(3) { &self.operators[self.rng.usize(..2)].cached } else { &self.api };
         let (orders, slots) =
             (source.record().moves, self.is_up(name).then(|| self.servers[name].owns.clone()));
         self.edit(name, |it| it.orders = orders);
@@ -254,13 +253,14 @@ impl Sharding {
 
 /// Those whose giver stays after all, and has no more than its share.
 fn forget_needless_moves(api: &mut Api) {
-    let (known, share) = (api.clone(), ballast_model::Slots::COUNT / api.wanted + 1);
-    let staying = |name: &str| known.component(name).filter(|it| !it.spec.is_leaving());
+    let (mut record, share) = (api.record(), ballast_model::Slots::COUNT / api.wanted + 1);
+    let staying = |name: &str| api.component(name).filter(|it| !it.spec.is_leaving());
     let count = |name: &str| Some(staying(name)?.status.as_ref()?.slots.as_ref()?.len());
-    let shards = api.components.iter_mut().filter_map(|it| Arc::make_mut(it).spec.shard.as_mut());
-    for record in shards.filter_map(|shard| shard.record.as_mut()) {
-        record.moves.retain(|it| {
-            staying(&it.to).is_none() || it.from.as_deref().and_then(count).is_none_or(|count| count > share)
-        });
+    record.moves.retain(|it| {
+        staying(&it.to).is_none() || it.from.as_deref().and_then(count).is_none_or(|count| count > share)
+    });
+    let first = api.components.iter().find(|it| it.spec.shard.as_ref().is_some_and(|it| it.ordinal == 0));
+    if let Some(first) = first.map(|it| it.name_any()).filter(|_| record != api.record()) {
+        api.update(&first, |it| it.spec.shard.iter_mut().for_each(|it| it.record = Some(record.clone())));
     }
 }

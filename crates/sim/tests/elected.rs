@@ -1,0 +1,26 @@
+#![cfg(test)]
+
+use ballast_sim::{Options, Sabotage, Schedule, Tally, Violation, run};
+
+fn options(sabotage: Option<Sabotage>) -> Options {
+    Options { schedule: Schedule::Elected, sabotage, trace: false }
+}
+
+#[test]
+fn self_electing_groups_keep_the_invariants_and_recover() {
+    let mut tally = Tally::default();
+    for seed in 0..1000 {
+        tally += run(seed, options(None))
+            .unwrap_or_else(|violation| panic!("`cargo xtask sim --elected --seed {seed}`: {violation}"));
+    }
+    assert!(tally.handovers > 300 && tally.nominations > 100 && tally.forced > 0, "too tame: {tally:?}");
+    assert_eq!(run(7, options(None)), run(7, options(None)));
+}
+
+#[test]
+fn without_a_safeguard_a_write_is_lost() {
+    for sabotage in [Sabotage::CrashMemory, Sabotage::CatchingUp, Sabotage::AskingWhoLeads] {
+        let loses = |seed| matches!(run(seed, options(Some(sabotage))), Err(Violation::LostWrite(_)));
+        assert!((0..3000).any(loses), "{sabotage:?}");
+    }
+}
