@@ -23,6 +23,8 @@ const TIME_TO_RECOVER: Duration = Duration::from_secs(180);
 /// Longer than the time to suspicion, so that a group that would go on changing does.
 const STAYS_WHOLE_FOR: Duration = Duration::from_secs(3);
 
+const MOST_REMEDIES: u64 = 20;
+
 pub struct Node {
     pub name: MemberName,
     pub volume: Option<Volume>,
@@ -162,7 +164,10 @@ impl World {
             whole_since = None;
             excused = if self.is_excusably_stuck() { excused + 1 } else { 0 };
             if excused > 20 {
-                if !self.follow_remedy() {
+                if self.tally.forced > MOST_REMEDIES {
+                    let blockers = &self.operators[0].blockers;
+                    return Err(Violation::Stuck(format!("the remedy does not work: {blockers:?}")));
+                } else if !self.follow_remedy() {
                     return Ok(());
                 }
                 (give_up, excused) = (give_up.max(self.now + STAYS_WHOLE_FOR * 10), 0);

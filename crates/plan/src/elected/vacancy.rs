@@ -119,11 +119,13 @@ fn blocker(assignment: &Assignment, view: &View, is_overdue: bool) -> Option<Blo
         None if is_all_heard && holders(assignment, view).next().is_none() => {
             let evidence = format!("no member has any data; the last primary was {}", primary.name);
             let blocker = Blocker::new(Code::DataLost, &view.group, evidence);
+            // The last primary may have been scaled away.
+            let volunteer = assignment.members.keys().max_by_key(|name| **name == primary.name);
             let remedy = format!(
                 "{} To go on with this group empty, annotate the cluster with {}={}@{}.",
                 blocker.remedy,
                 ballast_api::labels::FORCE_PROMOTION,
-                primary.name,
+                volunteer.unwrap_or(&primary.name),
                 assignment.epoch()
             );
             return Some(blocker.with_remedy(remedy));

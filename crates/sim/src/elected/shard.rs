@@ -108,7 +108,8 @@ impl World {
             Some(Chore::Replicate(primary)) => self.follow(index, Some(primary)),
             Some(Chore::BecomeEmptyPrimary) => self.follow(index, None),
             Some(Chore::Failover(primary)) => {
-                if self.hears_voters(index) && self.is_named(primary) && !self.mishap(4) {
+                let gets_votes = self.hears_voters(index) && self.is_named(primary) && !self.mishap(4);
+                if gets_votes {
                     self.hand_over(primary, index);
                 }
             }
