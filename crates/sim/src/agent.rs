@@ -155,9 +155,6 @@ impl World {
             let probe =
                 Probe::from(if self.engine.is_some() { self.look(index) } else { self.health(index) });
             self.nodes[index].agent.iter_mut().for_each(|agent| agent.member.probed(probe.clone(), self.now));
-            // A self-electing server gets its first data with no step of the agent's.
-            let data = self.engine.map(|_| self.data(index));
-            self.nodes[index].agent.iter_mut().zip(data).for_each(|(agent, data)| agent.member.abandon(data));
         }
     }
 

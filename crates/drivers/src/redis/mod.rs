@@ -190,7 +190,7 @@ impl Redis {
                 return Ok(Outcome::Waiting("its own Service has no address yet".into()));
             }
             (Step::Launch, Mode::Sentinel) => return self.launch_sentinel(charter, context).await,
-            (Step::Launch, Mode::Cluster) => self.launch_node(context).await?,
+            (Step::Launch, Mode::Cluster) => return self.launch_node(charter, context).await,
             (Step::Launch, _) => return self.launch_watched(charter, context).await,
             (_, Mode::Sentinel) => self.attend_sentinel(charter, context).await?,
             (_, Mode::Cluster) => self.attend_cluster(charter, context).await?,

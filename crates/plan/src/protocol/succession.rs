@@ -13,7 +13,11 @@ pub fn cause(assignment: &Assignment, view: &View) -> Option<Cause> {
 
 fn request<'a>(assignment: &Assignment, view: &'a View) -> Option<&'a Takeover> {
     let request = view.requests.switchover.as_ref();
-    request.filter(|it| it.epoch == assignment.epoch() && it.member != assignment.primary.name)
+    request.filter(|it| {
+        it.epoch == assignment.epoch()
+            && it.member != assignment.primary.name
+            && view.wanted.contains(&it.member)
+    })
 }
 
 /// The handover to begin now, if any.

@@ -6,8 +6,9 @@ pub mod nodes;
 
 use std::{collections::BTreeMap, fs, net::IpAddr, time::Duration};
 
-use ballast_member::{Health, Shutdown};
+use ballast_member::{Health, Outcome, Shutdown};
 use ballast_model::{Contact, MemberName, Office, Reign, Role, Slots};
+use futures::future::join_all;
 use tokio::time::Instant;
 
 use self::{
@@ -72,7 +73,7 @@ impl Errands {
 }
 
 impl Redis {
-    pub(super) async fn launch_node(&mut self, context: &Context) -> Result<()> {
+    pub(super) async fn launch_node(&mut self, charter: Charter<'_>, context: &Context) -> Result<Outcome> {
         let file = self.layout.data.join("nodes.conf");
         if !file.exists() {
             files::create_dir(&self.layout.data)?;
@@ -82,7 +83,26 @@ impl Redis {
                 format!("{id} :0@0 myself,master - 0 0 0 connected\nvars currentEpoch 0 lastVoteEpoch 0\n"),
             )?;
         }
-        self.start(None, Stance::default(), context).await
+        let saved = Nodes::parse(&fs::read_to_string(&file).map_err(files::naming(&file))?);
+        // The record may not know yet that it was elected. Its replicas would copy whatever it has lost.
+        let is_in_doubt = saved.is_some_and(|it| !it.me.slots.is_empty())
+            && self.memo.reign.is_none_or(|reign| !reign.is_whole)
+            && charter.assignment.members.len() > 1
+            && !(charter.assignment.office == Office::Vacant && charter.is_heir());
+        if is_in_doubt && !self.has_successor(charter).await {
+            return Ok(Outcome::Waiting("it did not stop cleanly, and no other member leads yet".into()));
+        }
+        self.start(None, Stance::default(), context).await.map(|()| Outcome::Done)
+    }
+
+    async fn has_successor(&self, charter: Charter<'_>) -> bool {
+        let own = &charter.circle.own;
+        let others = own.members.values().filter(|it| it.incarnation != *charter.me).filter_map(bus_address);
+        let owns_slots = async |bus: Bus| {
+            let nodes = self.remotes.with(&bus.address, &own.password, async |it| Nodes::ask(it).await).await;
+            nodes.is_ok_and(|nodes| !nodes.me.slots.is_empty())
+        };
+        join_all(others.map(owns_slots)).await.contains(&true)
     }
 
     pub(super) async fn cluster_health(&mut self, info: &Info, charter: Charter<'_>) -> Result<Health> {
@@ -163,7 +183,7 @@ impl Redis {
         let file = self.layout.data.join("nodes.conf");
         let text = fs::read_to_string(&file).map_err(files::naming(&file))?;
         files::write(&file, nodes::as_primary(&text))?;
-        self.launch_node(context).await
+        self.start(None, Stance::default(), context).await
     }
 }
 
