@@ -79,7 +79,7 @@ codes! {
     PrimaryBehind: Fault, "To go on from the replicas' data, delete the primary's claim and pod. To go on from the primary's, delete theirs.";
     WitnessMissing: Fault, "Bring the missing members back.";
     FailoverDamped: Fault, "Find out why primaries keep failing; status.record.successions lists them.";
-    ReplicationBroken: Fault, "Check that the members can reach each other, on the database's port and on 7470.";
+    ReplicationBroken: Fault, "Check that the members can reach each other, on the database's ports and on 7470.";
     SwitchoverWaiting: Fault, "The primary moves once a replica that may take over has caught up.";
     ElectionStalled: Fault, "Bring the primary back, or the members that vote on its successor.";
     ClaimPending: Progress, "None: the volume is being provisioned.";

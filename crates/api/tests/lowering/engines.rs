@@ -4,7 +4,7 @@ use ballast_model::{Durability, Role};
 
 use super::*;
 
-const MYSQL: &str = "
+pub const MYSQL: &str = "
 metadata: {name: my}
 spec:
   terminationPolicy: Delete

@@ -1,6 +1,6 @@
 use ballast_model::Decider;
 
-use super::*;
+use super::{engines::MYSQL, *};
 
 const SERVERS: &str = "cache-redis";
 const WATCHERS: &str = "cache-redis-sentinel";
