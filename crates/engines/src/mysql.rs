@@ -95,6 +95,7 @@ fn reserved_parameters() -> Vec<Reserved> {
             "",
             "the agent lays out the server's files and starts it",
         ),
+        reserved("performance_schema_show_processlist", off, "the agent has to see every session"),
         reserved("log_error log_error_services", "", "status quotes the server's log"),
     ]
 }

@@ -45,6 +45,15 @@ pub const FIXED: [&str; 21] = [
     "--tmpdir=/tmp",
 ];
 
+const DEFAULTS_AT_START: [(&str, &str); 3] = [
+    // Replicas of 8.0 then apply in parallel, as those of 8.4 always do.
+    ("loose_binlog_transaction_dependency_tracking", "WRITESET"),
+    // A witness syncs after each event.
+    ("binlog_row_event_max_size", "1M"),
+    // A clone leaves MyISAM tables empty. A restarted server logs the emptying of a MEMORY table, which is errant.
+    ("disabled_storage_engines", "MyISAM,MEMORY"),
+];
+
 /// By names in lower case, with underscores.
 pub type Values = BTreeMap<String, String>;
 
@@ -143,9 +152,8 @@ pub fn values(configuration: &Configuration) -> Values {
 pub fn file(values: &Values, sizes: Sizes) -> String {
     let at_start = sized_at_start(sizes).map(|(name, value)| line(name, &value.to_string()));
     let lines = at_start.into_iter().chain(values.iter().map(|(name, value)| line(name, value)));
-    // It lets replicas of 8.0 apply in parallel, as those of 8.4 always do.
-    let tracking = line("loose_binlog_transaction_dependency_tracking", "WRITESET");
-    format!("[mysqld]\n{tracking}{}", lines.collect::<String>())
+    let defaults = DEFAULTS_AT_START.map(|(name, value)| line(name, value)).concat();
+    format!("[mysqld]\n{defaults}{}", lines.collect::<String>())
 }
 
 pub fn line(name: &str, value: &str) -> String {

@@ -9,14 +9,16 @@ use std::{net::IpAddr, time::Duration};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Mysql, Result, accounts,
+    Mysql, Result, accounts, acks,
     contact::Sessions,
     seats,
     server::Role,
     session::{DEADLINE, Session},
+    unexpected,
 };
 
 pub const SHUT: &str = "SET GLOBAL max_connections = 1";
+const WRITERS_PATIENCE: Duration = Duration::from_secs(1);
 const NO_SUCH_THREAD: u16 = 1094;
 const LOGGING_IN: &str = "unauthenticated user";
 /// The replica's receiver and appliers.
@@ -53,6 +55,9 @@ impl Thread {
 
 pub async fn threads(session: &Session) -> Result<Vec<Thread>> {
     let rows = session.rows("SHOW PROCESSLIST").await?;
+    if rows.is_empty() {
+        return Err(unexpected("its process list is empty: performance_schema_show_processlist must be OFF"));
+    }
     let threads = rows.iter().map(|row| {
         let host: String = row.get("Host")?;
         Ok(Thread {
@@ -135,11 +140,16 @@ impl Mysql {
     pub(super) async fn guard_writes(&mut self, refuses_writes: bool) -> Result<()> {
         let (sessions, server) = (self.sessions().await?, self.server()?);
         let has_changed = server.tuned.configuration.refuses_writes != refuses_writes;
-        let setting = match server.role {
-            Role::Primary(_) => (server.is_open && has_changed).then(|| writing(refuses_writes)),
-            Role::Standby | Role::Parked => Some(writing(true)),
-        };
-        sessions.work.run(setting.map(|setting| format!("SET GLOBAL {setting}"))).await?;
+        if !matches!(server.role, Role::Primary(_)) {
+            // Otherwise its applier would wait for replicas of its own.
+            acks::stop_waiting(&sessions).await?;
+            sessions.work.run([format!("SET GLOBAL {}", writing(true))]).await?;
+        } else if server.is_open && has_changed {
+            // The guard waits for writes under way, and a long one would fill the volume.
+            let guard = format!("SET GLOBAL {}", writing(refuses_writes));
+            let is_busy = |thread: &Thread| thread.is_client() && thread.command == "Query";
+            hurry((&sessions.work, guard.as_str()), (&sessions.watch, WRITERS_PATIENCE), is_busy).await?;
+        }
         server.tuned.configuration.refuses_writes = refuses_writes;
         Ok(())
     }

@@ -106,7 +106,7 @@ mod tests {
     #[test]
     fn a_hash_that_the_server_made_is_recognised() {
         let made = Hash(
-            b"$A$005$Zh\x15{2%\x13sOoi\\*aW\x11\x02U\x1eFZSZ7AO907r/.sJaNxGnhHlU0SQYWj6FxH/Sy9MfG5454".into(),
+            b"$A$005$Zh\x15{2%\x13sOoi\\*aW\x11\x02U\x1eFZSZ7AO907r/.sJaNxGnhHlU0SQYWj6FxH/Sy9MfG544".into(),
         );
         assert!(made.is_of(&Password::new("p")));
         assert!(!made.is_of(&Password::new("q")) && !Hash(Vec::new()).is_of(&Password::new("")));

@@ -72,6 +72,7 @@ impl Mysql {
         // Readers can hold up the applier, and that must finish first.
         self.close().await?;
         let sessions = self.sessions().await?;
+        acks::stop_waiting(&sessions).await?;
         if Replica::read(&sessions.watch).await?.is_some() {
             sessions.work.run(["STOP REPLICA IO_THREAD FOR CHANNEL ''", standby::APPLY]).await?;
             let started = Instant::now();

@@ -20,6 +20,7 @@ use super::{
     server::Role,
     session::literal,
     standby::Replica,
+    upstream::is_to_acknowledge,
 };
 use crate::Context;
 
@@ -102,7 +103,8 @@ impl Mysql {
 
     async fn ask_standby(&mut self, sessions: &Sessions, context: &Context) -> Result<Probe> {
         // Before the relay log's, so that nothing that has been received seems errant.
-        let own = "SELECT @@global.gtid_executed AS executed, @@super_read_only AS guarded, \
+        let own = "SELECT @@global.gtid_executed AS executed, \
+                   @@super_read_only AND NOT @@rpl_semi_sync_source_enabled AS guarded, \
                    @@rpl_semi_sync_replica_enabled AS acknowledges, @@sync_relay_log AS syncs";
         let own = sessions.watch.row(own).await?;
         let replica = Replica::read(&sessions.watch).await?;
@@ -137,24 +139,25 @@ impl Mysql {
         }
         let written = primary::written(&sessions.watch).await?;
         let sightings = self.sight_followers(&threads, context).await?;
-        let (markers, reign) = (Markers::of(&assignment(context)?.lineage), self.reign()?);
-        let Some(acks) = &reign.acks else {
-            return Ok(Health::Primary { followers: BTreeMap::new(), tampered: false }.into());
-        };
-        let mut seated = threads.iter().filter(|it| it.sends_log()).filter_map(|it| Seat::of(&it.user));
-        let tampered = !semi_sync.is_as(acks)
-            || semi_sync.has_strangers(&threads)
-            || seated.any(|seat| !acks::may_sit(&seat, acks))
-            || markers.position(&written, sessions.uuid).epoch != acks.epoch;
+        let sightings = without_the_bypassed(sightings, sessions).await?;
+        let assignment = assignment(context)?;
+        let (markers, epoch, reign) = (Markers::of(&assignment.lineage), assignment.epoch(), self.reign()?);
+        let tampered = reign.acks.as_ref().is_some_and(|acks| {
+            let mut seated = threads.iter().filter(|it| it.sends_log()).filter_map(|it| Seat::of(&it.user));
+            !semi_sync.is_as(acks)
+                || semi_sync.has_strangers(&threads)
+                || seated.any(|seat| !acks::may_sit(&seat, acks))
+                || markers.position(&written, sessions.uuid).epoch != epoch
+        });
         let mut followers = BTreeMap::<Incarnation, Follower>::new();
         // A witness that does not acknowledge is of no use, and must not seem present.
         for sighting in
-            sightings.iter().filter(|it| it.seat.acknowledges || !acks.from.contains(&it.seat.member))
+            sightings.iter().filter(|it| it.seat.acknowledges || !is_to_acknowledge(&it.seat, context))
         {
             let Sighting { seat, replica } = sighting;
             let held = replica.as_ref().map(|it| it.held().shared_with(&written)).unwrap_or_default();
             let end = markers.position(&held, sessions.uuid);
-            let is_marked = end.epoch == acks.epoch;
+            let is_marked = end.epoch == epoch;
             let behind = replica.as_ref().filter(|it| !it.executed.contains(&written));
             let lagging = behind.is_some_and(|it| it.seconds_behind > LAGGING_SECONDS || !it.is_applying);
             if is_marked && written.without(&held).count(|_| true) <= CAUGHT_UP {
@@ -187,4 +190,17 @@ impl Mysql {
         reign.jam = is_in_the_way.then(|| so_far.unwrap_or((executed, Instant::now())));
         Ok(reign.jam.is_some_and(|(_, since)| since.elapsed() >= JAM_PATIENCE))
     }
+}
+
+/// A dump that is being loaded adds its GTIDs and rows without logging them. Followers would stream on and
+/// seem to lack nothing. Cut off, they cease to be witnesses, find that they are too old, and are cloned.
+async fn without_the_bypassed(sightings: Vec<Sighting>, sessions: &Sessions) -> Result<Vec<Sighting>> {
+    let unlogged: Gtids = sessions.watch.value("@@global.gtid_purged").await?;
+    let (sound, bypassed): (Vec<Sighting>, Vec<Sighting>) =
+        sightings.into_iter().partition(|it| it.replica.is_none() || it.holds(&unlogged));
+    for sighting in bypassed {
+        let account = sighting.seat.account();
+        door::evict(&sessions.watch, |thread| thread.sends_log() && thread.user == account).await?;
+    }
+    Ok(sound)
 }

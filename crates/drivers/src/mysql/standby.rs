@@ -29,6 +29,7 @@ const IN_AN_ELECTION: Duration = Duration::from_secs(2);
 const SEAT_PATIENCE: Duration = Duration::from_secs(2);
 /// For a replica that does not acknowledge. Syncing each event, it would never catch up with a busy primary.
 const EVENTS_BETWEEN_SYNCS: u32 = 10_000;
+const UNREADABLE_RELAY_LOG: u16 = 1872;
 const BETWEEN_VISITS: Duration = Duration::from_millis(25);
 
 /// The applier's errors that mean other data than the primary's, or a damaged relay log.
@@ -132,7 +133,17 @@ impl Mysql {
             match Replica::read(&sessions.watch).await? {
                 Some(it) if it.has_receiver => self.detach(context).await?,
                 // This fails if the server could not read its relay log, and so does not count it.
-                Some(it) if !it.is_applying && it.applier_error.0 == 0 => sessions.work.run([APPLY]).await?,
+                Some(it) if !it.is_applying && it.applier_error.0 == 0 => {
+                    match sessions.work.run([APPLY]).await {
+                        Err(error)
+                            if error.code() == Some(UNREADABLE_RELAY_LOG)
+                                && !self.is_relied_on(context)? =>
+                        {
+                            sessions.work.run(["RESET REPLICA ALL"]).await?
+                        }
+                        outcome => outcome?,
+                    }
+                }
                 _ => {}
             }
             Ok(Markers::of(&assignment(context)?.lineage)
@@ -140,6 +151,13 @@ impl Mysql {
         };
         let outcome = outcome.await;
         self.unless_hung(outcome).await
+    }
+
+    /// Whether an election may count on what it holds.
+    fn is_relied_on(&self, context: &Context) -> Result<bool> {
+        let assignment = assignment(context)?;
+        let mut holders = assignment.quorums().flat_map(|it| &it.members).chain([&assignment.primary]);
+        Ok(holders.any(|it| it.incarnation == self.environment.incarnation))
     }
 
     /// Nobody probes a parked server, so one that fails a step of its own is started afresh for the next.

@@ -59,6 +59,19 @@ pub async fn what_is_done_by_hand_is_put_right(site: Site) -> Result<()> {
     writer.verify(&db).await
 }
 
+/// As `mysqldump` writes it unless it is told `--set-gtid-purged=OFF`.
+pub async fn a_dump_that_bypasses_the_log_still_reaches_the_replica(site: Site) -> Result<()> {
+    let (db, writer) = started(&site, manifest(2), 1).await?;
+    let dump = "SET sql_log_bin = 0; SET GLOBAL gtid_purged = '+11111111-1111-1111-1111-111111111111:1-9'; \
+                CREATE TABLE test.loaded (id int PRIMARY KEY); INSERT INTO test.loaded VALUES (7)";
+    db.connect().await?.run(dump).await?;
+    db.on_every_member(async |it| it.expect("SELECT id FROM test.loaded", "7").await).await?;
+    db.has_witnesses(1).await?;
+    let refusal = db.connect().await?.run("CREATE TABLE test.fleeting (id int) ENGINE = MEMORY").await;
+    ensure!(refusal.is_err(), "a MEMORY table was created");
+    writer.verify(&db).await
+}
+
 pub async fn a_returning_primary_shows_nobody_what_it_alone_had(site: Site) -> Result<()> {
     let (db, writer) = started(&site, manifest(3).component("durability", "Required"), 2).await?;
     let (old, ledger) = (db.primary().await?, writer.stop().await?);
