@@ -13,6 +13,8 @@ mod layout;
 mod memo;
 mod sentinel;
 mod server;
+#[cfg(test)]
+mod tests;
 mod tuning;
 mod watched;
 
