@@ -9,7 +9,8 @@ fn options(sabotage: Option<Sabotage>) -> Options {
 #[test]
 fn self_electing_groups_keep_the_invariants_and_recover() {
     let mut tally = Tally::default();
-    for seed in 0..1000 {
+    // The last few once failed.
+    for seed in (0..1000).chain([2115, 2134, 3038, 3180, 4177]) {
         tally += run(seed, options(None))
             .unwrap_or_else(|violation| panic!("`cargo xtask sim --elected --seed {seed}`: {violation}"));
     }

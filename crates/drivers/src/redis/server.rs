@@ -22,6 +22,8 @@ use crate::{
 const UNRESPONSIVE_AFTER: Duration = Duration::from_secs(20);
 /// For the replicas to catch up. A save gets this long again whenever it has advanced.
 const SHUTDOWN: Duration = Duration::from_secs(25);
+/// A primary that was just elected may have writes, and no replica back yet. One of those will be elected next.
+const REATTACH: Duration = Duration::from_secs(3);
 const LONGEST_SAVE: Duration = Duration::from_secs(3600);
 const GLANCE: Duration = Duration::from_millis(5);
 
@@ -167,8 +169,9 @@ impl Redis {
         let has_log = self.memo.loads_log && info.keeps_log;
         let saves = !has_log && !info.is_loading && self.engine != Engine::RedisSentinel;
         let offset = loop {
-            if info.primary.is_none() && !info.replicas.is_empty() {
+            if info.primary.is_none() && (!info.replicas.is_empty() || self.life.has_synced) {
                 client.tell(&["CLIENT", "PAUSE", &SHUTDOWN.as_millis().to_string(), "WRITE"]).await?;
+                let _ = timeout(REATTACH, until_followed(&client)).await;
             }
             let offset = client.info().await?.offset;
             // It refuses while it writes its first append-only file. Otherwise it just hangs up.
@@ -206,6 +209,13 @@ impl Redis {
             None => "it is not running".to_owned(),
         }
     }
+}
+
+async fn until_followed(client: &Client) -> Result<()> {
+    while !client.info().await?.replicas.iter().any(|replica| replica.is_online) {
+        sleep(GLANCE).await;
+    }
+    Ok(())
 }
 
 /// A save that fails and begins again is no progress.

@@ -75,9 +75,12 @@ fn leader(record: &Record, view: &View) -> Option<(MemberId, u64)> {
         let was_voted_for = peer.slots.as_ref().is_none_or(|slots| !slots.is_empty());
         // Voters can lose count. An earlier term from a member that is out of touch is merely old.
         let is_credible = |known| peer.term == known || peer.waits_for.is_none();
-        let is_later = record
-            .engine_term
-            .is_none_or(|known| peer.term > known || (has_stepped_down && is_credible(known)));
+        // An heir stands in the term that the voters are in, and its nomination may since have been withdrawn.
+        let is_named =
+            peer.is_working && peer.waits_for.is_none() && view.current(&member, assignment).is_some();
+        let is_later = record.engine_term.is_none_or(|known| {
+            peer.term > known || (peer.term == known && is_named) || (has_stepped_down && is_credible(known))
+        });
         // An heir that comes back with an old term is about to learn so, and must then still be the heir.
         let has_stood = is_heir && (peer.is_working || record.engine_term.is_some_and(|it| peer.term >= it));
         let term = was_voted_for.then_some(peer.term);

@@ -22,7 +22,8 @@ pub fn attend(record: &mut Record, view: &View, decision: &mut Decision) {
     let assignment = &record.assignment;
     let is_heard = |member: &MemberId| view.live_member(member, assignment).is_some();
     // Only the operator has lost the primary, or has yet to find the group.
-    let is_followed = peers(assignment, view).any(|(_, peer)| peer.is_working);
+    let is_followed =
+        peers(assignment, view).any(|(_, peer)| peer.is_working && peer.role == Some(Role::Secondary));
     let is_unknown = !is_heard(&assignment.primary) && assignment.is_member(&assignment.primary);
     if is_unknown && (is_followed || !assignment.member_ids().any(|member| is_heard(&member))) {
         return;

@@ -127,7 +127,10 @@ impl World {
         };
         let newest = (0..NODES).map(claim).max().flatten().max(self.ledger.followed_term);
         let was_elected = self.engine == Some(Engine::Watched) || claim(index) > Some(0);
-        if was_elected && !self.is_named(index) && claim(index) < newest {
+        // The later term's data is gone, or a person has given it up, and the voters are about to be told.
+        let is_survivor =
+            record.successions.last().is_some_and(|it| matches!(it.cause, Cause::VolumeLost | Cause::Forced));
+        if was_elected && !is_survivor && !self.is_named(index) && claim(index) < newest {
             let detail = format!("it routes to m{index} of {:?}, having heard of {newest:?}", claim(index));
             return Err(Violation::Misled(detail));
         }

@@ -197,7 +197,18 @@ impl World {
 
     fn shut_down(&mut self, index: usize) {
         if let Server::Peer = self.nodes[index].server {
-            for follower in self.followers(index) {
+            let mut followers: Vec<usize> = self.followers(index).into_iter().collect();
+            // One that was elected in this run waits for a replica to attach.
+            if followers.is_empty()
+                && self.seats[index].life.synced_at.is_some()
+                && self.seats[index].follows.is_none()
+            {
+                let is_coming = |it: &usize| {
+                    self.runs(*it) && self.reaches(*it, index) && self.seats[*it].follows == self.id(index)
+                };
+                followers.extend((0..NODES).find(is_coming));
+            }
+            for follower in followers {
                 self.set_log(follower, self.log(index).map(<[_]>::to_vec));
             }
             let seat = &mut self.seats[index];
