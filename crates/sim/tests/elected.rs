@@ -10,7 +10,7 @@ fn options(sabotage: Option<Sabotage>) -> Options {
 fn self_electing_groups_keep_the_invariants_and_recover() {
     let mut tally = Tally::default();
     // The last few once failed.
-    for seed in (0..1000).chain([2115, 2134, 3038, 3180, 4177]) {
+    for seed in (0..1000).chain([2115, 2134, 3038, 3180, 4177, 4531, 4661, 4739, 4838]) {
         tally += run(seed, options(None))
             .unwrap_or_else(|violation| panic!("`cargo xtask sim --elected --seed {seed}`: {violation}"));
     }

@@ -73,11 +73,11 @@ fn leader(record: &Record, view: &View) -> Option<(MemberId, u64)> {
         let (is_heir, is_recorded) = (assignment.is_heir(&member.incarnation), member == assignment.primary);
         // Nobody votes for a shard that owns nothing, so there a claim proves nothing.
         let was_voted_for = peer.slots.as_ref().is_none_or(|slots| !slots.is_empty());
+        let is_current = view.current(&member, assignment).is_some();
         // Voters can lose count. An earlier term from a member that is out of touch is merely old.
-        let is_credible = |known| peer.term == known || peer.waits_for.is_none();
+        let is_credible = |known| peer.term == known || (peer.waits_for.is_none() && is_current);
         // An heir stands in the term that the voters are in, and its nomination may since have been withdrawn.
-        let is_named =
-            peer.is_working && peer.waits_for.is_none() && view.current(&member, assignment).is_some();
+        let is_named = peer.is_working && peer.waits_for.is_none() && is_current;
         let is_later = record.engine_term.is_none_or(|known| {
             peer.term > known || (peer.term == known && is_named) || (has_stepped_down && is_credible(known))
         });

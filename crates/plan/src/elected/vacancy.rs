@@ -22,10 +22,11 @@ pub fn attend(record: &mut Record, view: &View, decision: &mut Decision) {
     let assignment = &record.assignment;
     let is_heard = |member: &MemberId| view.live_member(member, assignment).is_some();
     // Only the operator has lost the primary, or has yet to find the group.
-    let is_followed =
-        peers(assignment, view).any(|(_, peer)| peer.is_working && peer.role == Some(Role::Secondary));
+
     let is_unknown = !is_heard(&assignment.primary) && assignment.is_member(&assignment.primary);
-    if is_unknown && (is_followed || !assignment.member_ids().any(|member| is_heard(&member))) {
+    if is_unknown
+        && (is_followed(assignment, view) || !assignment.member_ids().any(|member| is_heard(&member)))
+    {
         return;
     }
     if assignment.heir.as_ref().is_some_and(|heir| !is_heard(&heir.member)) {
@@ -93,7 +94,7 @@ fn nominee(record: &Record, view: &View, is_overdue: bool) -> Option<(MemberId, 
     }
     let cause = if is_lost { Cause::VolumeLost } else { Cause::ServerDown };
     if let Some(member) = electable(assignment, view) {
-        return (is_overdue && !is_any_silent).then_some((member, cause));
+        return (is_overdue && !is_any_silent && !is_followed(assignment, view)).then_some((member, cause));
     }
     let heir =
         holders(assignment, view).min_by_key(|(member, _)| (member != former, view.is_leaving(&member.name)));
@@ -106,6 +107,11 @@ fn silent<'a>(assignment: &'a Assignment, view: &'a View) -> impl Iterator<Item 
     assignment.member_ids().filter(|it| view.live_member(it, assignment).is_none()).map(|it| it.name)
 }
 
+/// Some member is primary, whatever its own report says: an agent that was frozen first tells old news.
+fn is_followed(assignment: &Assignment, view: &View) -> bool {
+    peers(assignment, view).any(|(_, peer)| peer.is_working && peer.role == Some(Role::Secondary))
+}
+
 fn electable(assignment: &Assignment, view: &View) -> Option<MemberId> {
     let electable = peers(assignment, view).filter(|(_, peer)| peer.is_electable);
     electable.map(|(member, _)| member).min_by_key(|member| view.is_leaving(&member.name))
@@ -115,7 +121,9 @@ fn blocker(assignment: &Assignment, view: &View, is_overdue: bool) -> Option<Blo
     let primary = &assignment.primary;
     let report = view.live_member(primary, assignment);
     let is_all_heard = silent(assignment, view).next().is_none();
-    let (code, evidence) = match &assignment.heir {
+    // A handover needs the primary, so it explains nothing once that is long gone.
+    let heir = assignment.heir.as_ref().filter(|heir| heir.forced || !is_overdue);
+    let (code, evidence) = match heir {
         Some(heir) => (Code::Electing, format!("{} is taking over from {}", heir.member.name, primary.name)),
         None if is_all_heard && holders(assignment, view).next().is_none() => {
             let evidence = format!("no member has any data; the last primary was {}", primary.name);

@@ -41,7 +41,9 @@ pub fn plan(
         let is_standby = view
             .current(member, assignment)
             .is_some_and(|it| matches!(it.state, State::Standby { .. } | State::Peer(_)));
-        is_better_placed && is_asked_for && standing.current.contains(name) && is_standby
+        // It would stop as soon as it had taken over.
+        let is_restarting = assignment.settings.restart.as_ref().is_some_and(|it| it.member == *name);
+        is_better_placed && is_asked_for && standing.current.contains(name) && is_standby && !is_restarting
     });
     let candidate = candidates.min_by_key(|member| view.departure(&member.name).is_some());
     // Unless time is short, only one thing is disturbed at a time.

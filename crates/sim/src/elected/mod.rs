@@ -210,6 +210,7 @@ impl World {
             }
             for follower in followers {
                 self.set_log(follower, self.log(index).map(<[_]>::to_vec));
+                self.seats[follower].life.synced_at.get_or_insert(self.now);
             }
             let seat = &mut self.seats[index];
             seat.reign.iter_mut().for_each(|reign| reign.is_whole = true);
