@@ -36,6 +36,17 @@ pub struct Context {
     pub progress: watch::Sender<Progress>,
 }
 
+/// For work that would hold up heartbeats.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(io::Error::other)?
+}
+
+/// Manifests often quote a value as the engine's own file would.
+fn unquoted(value: &str) -> &str {
+    let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote).filter(|it| !it.contains(quote));
+    inside('\'').or_else(|| inside('"')).unwrap_or(value)
+}
+
 /// Every future here may be dropped at any point, and must then leave no helper process running.
 pub trait Driver {
     fn data(&self) -> Data;

@@ -2,8 +2,8 @@
 
 use std::{
     collections::VecDeque,
-    fs, io,
-    path::Path,
+    env, fs, io,
+    path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
@@ -120,6 +120,21 @@ async fn forward(
             kept.drain(..excess);
         }
     }
+}
+
+/// Says how a server ended.
+pub async fn last_words(server: Option<Process>) -> String {
+    match server {
+        Some(server) => server.epitaph().await,
+        None => "it is not running".to_owned(),
+    }
+}
+
+/// With links followed, as `/proc` names it.
+pub fn program(name: &str) -> io::Result<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let found = env::split_paths(&path).find_map(|folder| fs::canonicalize(folder.join(name)).ok());
+    found.ok_or_else(|| io::Error::other(format!("this image has no `{name}` on its PATH")))
 }
 
 /// Kills every process of this container that runs `program`, and returns when none is left.

@@ -87,6 +87,10 @@ impl Member {
         match (self.running.as_ref().map(|(step, ..)| step), self.data) {
             (Some(Step::Initialize), _) => return State::Initializing,
             (Some(Step::Copy(_)), _) => return State::Copying(self.progress),
+            // An engine that cannot rewind copies.
+            (Some(Step::Rewind(_)), _) if self.progress.done_bytes > 0 => {
+                return State::Copying(self.progress);
+            }
             (Some(Step::Rewind(_)), _) => return State::Rewinding,
             (_, Data::None) => return self.joining().map_or(State::Empty, State::Joining),
             (_, Data::Foreign) => return State::Foreign,

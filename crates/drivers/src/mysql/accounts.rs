@@ -6,7 +6,7 @@ use ballast_model::{Privilege, protocol::Account};
 use tokio::time::Instant;
 
 use super::{
-    Mysql, Result, acks, blocking, config, door,
+    Mysql, Result, acks, config, door,
     layout::RUN_DIR,
     password::{Hash, PLUGIN},
     seats,
@@ -14,7 +14,7 @@ use super::{
     session::{Session, identifier},
     unexpected,
 };
-use crate::{Context, files};
+use crate::{Context, blocking, files};
 
 /// Its password is drawn at each start.
 pub const AGENT: &str = "ballast_agent";

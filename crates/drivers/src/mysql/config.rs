@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, sync::LazyLock};
 use ballast_member::Configuration;
 use ballast_model::{Definition, Engine, Parameters, Sizes};
 
+use crate::unquoted;
+
 pub const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
 const ASSUMED_MEMORY: u64 = 512 * MIB;
@@ -104,12 +106,6 @@ pub fn canonical(name: &str) -> String {
         "time_zone" => "default_time_zone".to_owned(),
         name => name.to_owned(),
     }
-}
-
-/// Manifests often quote a value as the option file would.
-fn unquoted(value: &str) -> &str {
-    let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote).filter(|it| !it.contains(quote));
-    inside('\'').or_else(|| inside('"')).unwrap_or(value)
 }
 
 /// The operator refuses reserved parameters, but does not know all the ways to spell them.

@@ -1,6 +1,10 @@
 //! The agent's two sessions with its own server, which are made again whenever one ends.
 
-use std::{net::IpAddr, time::Duration};
+use std::{
+    net::IpAddr,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use ballast_model::Password;
 use tokio::{sync::watch, time::sleep};
@@ -21,6 +25,8 @@ pub struct Sessions {
     /// Nothing that it does is logged or replicated.
     pub work: Session,
     pub uuid: Uuid,
+    /// See [`door::unguarded`].
+    pub owes_guard: Arc<AtomicBool>,
 }
 
 #[derive(Clone)]
@@ -36,6 +42,8 @@ pub enum Contact {
 pub struct Login {
     pub address: IpAddr,
     pub password: Password,
+    /// Outlives the sessions.
+    pub owes_guard: Arc<AtomicBool>,
 }
 
 impl Login {
@@ -48,7 +56,12 @@ impl Login {
     async fn sessions(&self) -> Result<Sessions> {
         let (watch, work) = tokio::try_join!(self.session(), self.session())?;
         work.run(["SET sql_log_bin = 0"]).await?;
-        Ok(Sessions { uuid: watch.value("@@server_uuid").await?, watch, work })
+        Ok(Sessions {
+            uuid: watch.value("@@server_uuid").await?,
+            watch,
+            work,
+            owes_guard: self.owes_guard.clone(),
+        })
     }
 
     pub async fn keep_contact(self, contact: watch::Sender<Contact>) {

@@ -16,16 +16,16 @@ use tokio::{
 };
 
 use super::{
-    Mysql, Result, accounts, blocking,
+    Mysql, Result, accounts,
     config::{self, MIB},
     contact::Sessions,
     gtid::Uuid,
-    layout::{ADMIN_PORT, option, program},
+    layout::{ADMIN_PORT, option},
     server::sort_log_line,
     session::{DEADLINE, Session, identifier, literal},
     unexpected,
 };
-use crate::{Context, Driver, files, process::Process};
+use crate::{Context, Driver, blocking, files, process::Process};
 
 const TOO_MANY_CLONES: u16 = 3634;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
@@ -85,11 +85,8 @@ impl Mysql {
         self.kill().await?;
         self.discard()?;
         files::remove(&self.layout.led)?;
-        let layout = self.layout.clone();
-        blocking(move || {
-            [layout.data, layout.logs, layout.seed].iter().try_for_each(|it| files::remove_tree(it))
-        })
-        .await
+        let folders = [&self.layout.data, &self.layout.logs, &self.layout.seed].map(Clone::clone);
+        Ok(blocking(move || folders.iter().try_for_each(|it| files::remove_tree(it))).await?)
     }
 
     /// Each copy gets a new UUID. With its old one, a former primary would number new transactions
@@ -187,7 +184,7 @@ impl Mysql {
     }
 
     async fn own_version(&self) -> Result<Option<Version>> {
-        let mut mysqld = Command::new(program("mysqld").unwrap_or_default());
+        let mut mysqld = Command::new(&self.layout.mysqld);
         let output = timeout(DEADLINE, mysqld.arg("--version").kill_on_drop(true).output()).await??;
         Ok(parse_version(&String::from_utf8_lossy(&output.stdout)))
     }
@@ -214,7 +211,9 @@ async fn report_progress(session: &Session, context: &Context) -> Result<()> {
 
 /// The statements that fill the tables of named time zones, if the image has what that takes.
 async fn time_zones() -> Vec<u8> {
-    let Some(converter) = program("mysql_tzinfo_to_sql").filter(|_| fs::exists(TIME_ZONES).unwrap_or(false))
+    let Some(converter) = crate::process::program("mysql_tzinfo_to_sql")
+        .ok()
+        .filter(|_| fs::exists(TIME_ZONES).unwrap_or(false))
     else {
         return Vec::new();
     };

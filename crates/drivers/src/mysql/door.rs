@@ -4,7 +4,7 @@
 //! also has `max_connections` at 1: with the agent's two sessions it is over that, and turns everybody
 //! away but on the administrative port. When it starts, those two are queued before it accepts any.
 
-use std::{net::IpAddr, time::Duration};
+use std::{net::IpAddr, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use tokio::time::{sleep, timeout};
 
@@ -104,13 +104,17 @@ pub async fn hurry(
 }
 
 /// Lets the agent change accounts. `read_only` goes on keeping ordinary clients from writing.
+/// If this is cut short the guard is owed: the next look says so, and configuring puts it back.
 pub async fn unguarded(sessions: &Sessions, change: impl Future<Output = Result<()>>) -> Result<()> {
     if sessions.watch.value::<u8>("@@super_read_only").await? == 0 {
         return change.await;
     }
+    sessions.owes_guard.store(true, Relaxed);
     sessions.work.run(["SET GLOBAL super_read_only = OFF"]).await?;
     let outcome = change.await;
-    outcome.and(sessions.work.run(["SET GLOBAL super_read_only = ON"]).await)
+    let restored = sessions.work.run(["SET GLOBAL super_read_only = ON"]).await;
+    sessions.owes_guard.store(restored.is_err(), Relaxed);
+    outcome.and(restored)
 }
 
 impl Mysql {
@@ -139,7 +143,8 @@ impl Mysql {
     /// A primary is changed only when the volume fills or grows, so that `root` can lift the guard to drop a table.
     pub(super) async fn guard_writes(&mut self, refuses_writes: bool) -> Result<()> {
         let (sessions, server) = (self.sessions().await?, self.server()?);
-        let has_changed = server.tuned.configuration.refuses_writes != refuses_writes;
+        let has_changed =
+            server.tuned.configuration.refuses_writes != refuses_writes || sessions.owes_guard.load(Relaxed);
         if !matches!(server.role, Role::Primary(_)) {
             // Otherwise its applier would wait for replicas of its own.
             acks::stop_waiting(&sessions).await?;
@@ -151,6 +156,8 @@ impl Mysql {
             hurry((&sessions.work, guard.as_str()), (&sessions.watch, WRITERS_PATIENCE), is_busy).await?;
         }
         server.tuned.configuration.refuses_writes = refuses_writes;
+        // A closed primary gets its guard when it opens.
+        sessions.owes_guard.store(false, Relaxed);
         Ok(())
     }
 }

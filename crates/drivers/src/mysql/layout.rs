@@ -1,7 +1,6 @@
 //! Where things are, in the image and on the volume.
 
 use std::{
-    env,
     ffi::OsString,
     io,
     path::{Path, PathBuf},
@@ -19,7 +18,7 @@ pub const RELAY_LOG: &str = "relay";
 
 #[derive(Clone)]
 pub struct Layout {
-    mysqld: PathBuf,
+    pub mysqld: PathBuf,
     pub root: PathBuf,
     pub data: PathBuf,
     /// The binary and the relay log.
@@ -38,8 +37,7 @@ impl Layout {
     pub fn find(volume: &Path) -> io::Result<Self> {
         let root = volume.join("mysqlroot");
         Ok(Self {
-            mysqld: program("mysqld")
-                .ok_or_else(|| io::Error::other("this image has no `mysqld` on its PATH"))?,
+            mysqld: crate::process::program("mysqld")?,
             data: root.join("data"),
             logs: root.join("log"),
             seed: root.join("seed"),
@@ -56,10 +54,6 @@ impl Layout {
         command.args([option("defaults-file", options), option("datadir", data)]).current_dir("/");
         command
     }
-}
-
-pub fn program(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
 }
 
 pub fn option(name: &str, path: &Path) -> OsString {

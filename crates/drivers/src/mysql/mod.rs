@@ -157,8 +157,3 @@ fn unexpected(what: impl Into<String>) -> Error {
 fn assignment(context: &Context) -> Result<&Assignment> {
     context.assignment.as_ref().ok_or_else(|| unexpected("it has no assignment"))
 }
-
-/// For work that would hold up heartbeats.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T> {
-    Ok(tokio::task::spawn_blocking(work).await.map_err(io::Error::other)??)
-}

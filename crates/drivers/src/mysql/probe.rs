@@ -1,6 +1,6 @@
 //! One look at the server, over its own protocol.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use ballast_member::{Follower, Health, Probe};
 use ballast_model::Incarnation;
@@ -175,7 +175,10 @@ impl Mysql {
             }
         }
         reign.caught_up.retain(|member| sightings.iter().any(|it| it.seat.member == *member));
-        Ok(Health::Primary { followers, tampered }.into())
+        Ok(Probe {
+            drifted: sessions.owes_guard.load(Relaxed),
+            ..Health::Primary { followers, tampered }.into()
+        })
     }
 
     /// A change of accounts that waits for a replica blocks every login, and any commit that waits

@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use super::{
-    Mysql, Result, accounts, blocking, config,
+    Mysql, Result, accounts, config,
     contact::{Contact, Login, Sessions},
     gtid::Uuid,
     layout::{ADMIN_PORT, BINARY_LOG, PORT, RELAY_LOG, RUN_DIR, option},
@@ -25,8 +25,8 @@ use super::{
     unexpected,
 };
 use crate::{
-    Context, files,
-    process::{Line, Process},
+    Context, blocking, files,
+    process::{self, Line, Process},
 };
 
 pub enum Role {
@@ -124,7 +124,11 @@ impl Mysql {
         context: &Context,
         adapt: impl FnOnce(&mut Command) -> &mut Command,
     ) -> Result<()> {
-        let login = Login { address: self.network.address, password: password::random() };
+        let login = Login {
+            address: self.network.address,
+            password: password::random(),
+            owes_guard: Default::default(),
+        };
         let (tuned, peer_hash) = (Tuned::at_start(configuration), self.peer_secret(context)?.hash);
         let (options, script) = (self.layout.config.join("my.cnf"), self.layout.config.join("start.sql"));
         let run = Path::new(RUN_DIR);
@@ -222,12 +226,8 @@ impl Mysql {
         Ok(())
     }
 
-    /// Says how a server ended.
     pub(super) async fn bury(&mut self) -> String {
-        match self.server.take() {
-            Some(server) => server.process.epitaph().await,
-            None => "it is not running".to_owned(),
-        }
+        process::last_words(self.server.take().map(|server| server.process)).await
     }
 }
 

@@ -7,7 +7,7 @@ use ballast_model::{Office, Position};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    Mysql, Result, assignment, blocking,
+    Mysql, Result, assignment,
     contact::Sessions,
     gtid::Gtids,
     history::Markers,
@@ -19,7 +19,7 @@ use super::{
     unexpected,
     upstream::is_to_acknowledge,
 };
-use crate::Context;
+use crate::{Context, blocking};
 
 pub const APPLY: &str = "START REPLICA SQL_THREAD FOR CHANNEL ''";
 const STOP_RECEIVING: &str = "STOP REPLICA IO_THREAD FOR CHANNEL ''";

@@ -9,9 +9,9 @@ use postgres_protocol::{
 };
 use rustix::process::{getgid, getuid};
 
-use super::{Error, Postgresql, Result, blocking, upstream::replication_password};
+use super::{Error, Postgresql, Result, upstream::replication_password};
 use crate::{
-    Context, Driver, files,
+    Context, Driver, blocking, files,
     process::{Line, Process},
 };
 
@@ -63,7 +63,7 @@ impl Postgresql {
         self.kill().await?;
         self.discard()?;
         let data = self.layout.data.clone();
-        blocking(move || files::remove_tree(&data)).await
+        Ok(blocking(move || files::remove_tree(&data)).await?)
     }
 
     pub(super) async fn apply_accounts(&mut self, context: &Context) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Where things are, in the image and on the volume.
 
 use std::{
-    env, fs, io,
+    env, io,
     path::{Path, PathBuf},
 };
 
@@ -25,12 +25,9 @@ pub struct Layout {
 
 impl Layout {
     pub fn find(volume: &Path) -> io::Result<Self> {
-        let path = env::var_os("PATH").unwrap_or_default();
-        let postgres =
-            env::split_paths(&path).find_map(|folder| fs::canonicalize(folder.join("postgres")).ok());
         let root = volume.join("pgroot");
         Ok(Self {
-            postgres: postgres.ok_or_else(|| io::Error::other("this image has no `postgres` on its PATH"))?,
+            postgres: crate::process::program("postgres")?,
             data: root.join("data"),
             wal: root.join("data/pg_wal"),
             incomplete: root.join("incomplete"),

@@ -139,8 +139,3 @@ impl Driver for Postgresql {
         }
     }
 }
-
-/// For work on files that would hold up heartbeats.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T> {
-    Ok(tokio::task::spawn_blocking(work).await.map_err(io::Error::other)??)
-}

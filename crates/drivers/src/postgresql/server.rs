@@ -196,10 +196,7 @@ impl Postgresql {
             tracing::warn!(%error, "the server's children have not all ended");
             sleep(Duration::from_secs(1)).await;
         }
-        match server {
-            Some(server) => server.epitaph().await,
-            None => "it is not running".to_owned(),
-        }
+        process::last_words(server).await
     }
 }
 

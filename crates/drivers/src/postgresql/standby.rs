@@ -9,14 +9,14 @@ use tokio::time::{sleep, timeout};
 use tokio_postgres::types::PgLsn;
 
 use super::{
-    Postgresql, Result, blocking,
+    Postgresql, Result,
     config::{self, Settings},
     control::Control,
     session::{DEADLINE, POLL},
     upstream::replication_password,
     wal,
 };
-use crate::{Context, files};
+use crate::{Context, blocking, files};
 
 impl Postgresql {
     pub(super) async fn follow(&mut self, upstream: &Upstream, context: &Context) -> Result<()> {

@@ -6,7 +6,7 @@ use ballast_member::Configuration;
 use ballast_model::Sizes;
 
 use super::{Charter, Mode, Redis, accounts::PEER, layout};
-use crate::Context;
+use crate::{Context, unquoted};
 
 const MIB: u64 = 1 << 20;
 /// More than any group has, so that a primary takes no write. Unlike a pause, it does not lapse.
@@ -41,12 +41,6 @@ fn sized(sizes: Sizes) -> Values {
         ])
     }));
     sized
-}
-
-/// Manifests often quote a value as the configuration file would.
-fn unquoted(value: &str) -> &str {
-    let inner = |quote| value.strip_prefix(quote)?.strip_suffix(quote).filter(|it| !it.contains(quote));
-    inner('"').or_else(|| inner('\'')).unwrap_or(value)
 }
 
 pub fn parameters(configuration: &Configuration) -> Values {

@@ -1,7 +1,7 @@
 //! Where things are, in the image and on the volume.
 
 use std::{
-    env, fs, io,
+    fs, io,
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -26,12 +26,8 @@ pub struct Layout {
 
 impl Layout {
     pub fn find(volume: &Path) -> io::Result<Self> {
-        let path = env::var_os("PATH").unwrap_or_default();
-        let program =
-            env::split_paths(&path).find_map(|folder| fs::canonicalize(folder.join("redis-server")).ok());
         Ok(Self {
-            program: program
-                .ok_or_else(|| io::Error::other("this image has no `redis-server` on its PATH"))?,
+            program: crate::process::program("redis-server")?,
             modules: modules(Path::new(MODULES_DIR)),
             data: volume.join("redis"),
             run: RUN_DIR.into(),

@@ -204,10 +204,7 @@ impl Redis {
         if let Err(error) = self.kill().await {
             tracing::warn!(%error, "the server's children have not all ended");
         }
-        match server {
-            Some(server) => server.epitaph().await,
-            None => "it is not running".to_owned(),
-        }
+        process::last_words(server).await
     }
 }
 
