@@ -26,6 +26,8 @@ pub struct Roster {
     pub primary: MemberId,
     /// How many members the spec asks for.
     pub size: u32,
+    /// Its primary is about to hand over.
+    pub is_yielding: bool,
     pub members: BTreeMap<MemberName, Contact>,
     /// Ballast's own for that group.
     pub password: Password,

@@ -129,7 +129,16 @@ impl Remotes {
 
     /// An address says nothing of who is there now, so the server has to say it.
     pub async fn is_primary(&self, address: &Address, password: &Password) -> bool {
+        self.primary_at(address, password).await.is_some()
+    }
+
+    pub async fn is_same_primary(&self, one: &Address, other: &Address, password: &Password) -> bool {
+        let Some(first) = self.primary_at(one, password).await else { return false };
+        self.primary_at(other, password).await.is_some_and(|second| second.run_id == first.run_id)
+    }
+
+    async fn primary_at(&self, address: &Address, password: &Password) -> Option<Info> {
         let info = self.with(address, password, async |client| client.info().await).await;
-        info.is_ok_and(|info| info.primary.is_none())
+        info.ok().filter(|info| info.primary.is_none())
     }
 }

@@ -7,6 +7,8 @@ use super::client::Address;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Info {
     pub version: String,
+    /// Differs for each start of each server.
+    pub run_id: String,
     pub is_loading: bool,
     pub keeps_log: bool,
     pub is_rewriting_log: bool,
@@ -38,6 +40,7 @@ impl Info {
         let replicas = (0..).map_while(|index| fields.get(format!("slave{index}").as_str()));
         Self {
             version: fields.get("redis_version").copied().unwrap_or_default().to_owned(),
+            run_id: fields.get("run_id").copied().unwrap_or_default().to_owned(),
             is_loading: number("loading") == 1,
             keeps_log: number("aof_enabled") == 1,
             is_rewriting_log: number("aof_rewrite_in_progress") + number("aof_rewrite_scheduled") > 0

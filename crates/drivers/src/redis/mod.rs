@@ -21,7 +21,7 @@ mod watched;
 use std::io;
 
 pub use accounts::become_client;
-use ballast_member::{Configuration, Data, Health, Outcome, Probe, Step};
+use ballast_member::{Configuration, Data, Health, Outcome, Probe, Shutdown, Step};
 use ballast_model::{Assignment, Circle, Endpoint, Engine, Epoch, Incarnation, Password, Reign};
 use tokio::time::Instant;
 
@@ -171,6 +171,11 @@ impl Redis {
     async fn try_perform(&mut self, step: &Step, context: &Context) -> Result<Outcome> {
         match step {
             Step::Initialize => self.initialize(context)?,
+            Step::Stop(Shutdown::Clean) if matches!(self.mode(context), Mode::Watched | Mode::Cluster) => {
+                // It may have been elected since the last look, and must remember that.
+                self.look(context).await;
+                self.stop(Shutdown::Clean).await?
+            }
             Step::Stop(shutdown) => self.stop(*shutdown).await?,
             Step::ApplyAccounts => self.apply_accounts(context).await?,
             Step::Configure(wanted) => {

@@ -36,6 +36,7 @@ fn roster(component: &str, digits: [&str; 2]) -> Roster {
         known_as: component.into(),
         primary: member(digits[0]),
         size: 2,
+        is_yielding: false,
         members: digits.map(|digit| (digit.into(), contact(digit))).into(),
         password: Password::new("x"),
     }
@@ -139,6 +140,14 @@ fn a_giver_finishes_its_half_moved_slots_before_it_hands_over_and_opens_no_more(
     let told = Told::to("1").moving("50-99").yielding();
     assert_eq!(told.cluster_chores(&half_moved()), [chores::Chore::Send("b".into())]);
     assert_eq!(told.cluster_chores(&nodes("")), [chores::Chore::HandOver("2".into())]);
+}
+
+#[test]
+fn a_taker_that_is_handing_over_gets_the_rest_of_its_batch_and_no_other() {
+    let mut told = Told::to("1").moving("50-99");
+    told.circle.linked[0].is_yielding = true;
+    assert_eq!(told.cluster_chores(&half_moved()), [chores::Chore::Send("b".into())]);
+    assert_eq!(told.cluster_chores(&nodes("")), []);
 }
 
 #[test]

@@ -38,6 +38,10 @@ impl Redis {
         if !words.is_empty() {
             self.client().await?.tell(&[&["CONFIG", "SET"], &words[..]].concat()).await?;
         }
+        // A replica gives its address only when it connects.
+        if words.iter().any(|it| it.starts_with("replica-announce-")) && !self.life.aligned.is_empty() {
+            self.client().await?.tell(&["CLIENT", "KILL", "TYPE", "master"]).await?;
+        }
         self.life.aligned = wanted;
         Ok(())
     }

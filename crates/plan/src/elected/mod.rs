@@ -84,7 +84,7 @@ fn leader(record: &Record, view: &View) -> Option<(MemberId, u64)> {
         // An heir that comes back with an old term is about to learn so, and must then still be the heir.
         let has_stood = is_heir && (peer.is_working || record.engine_term.is_some_and(|it| peer.term >= it));
         let term = was_voted_for.then_some(peer.term);
-        (has_stood || is_recorded || (was_voted_for && is_later))
+        (has_stood || is_recorded || (was_voted_for && is_later && !is_heir))
             .then_some(((term, is_heir, peer.term, is_recorded), member))
     });
     ranked.max().map(|((_, _, term, _), member)| (member, term))
@@ -111,9 +111,12 @@ fn settle(record: &mut Record) {
 fn review_handover(record: &mut Record, view: &View, decision: &mut Decision) {
     let assignment = &record.assignment;
     let (Some(heir), Some(election)) = (&assignment.heir, &record.election) else { return settle(record) };
-    let is_fit = peers(assignment, view).any(|(member, _)| member == heir.member)
-        && !view.is_leaving(&heir.member.name);
     let left = HANDOVER_PATIENCE.saturating_sub(view.since(election.since));
+    // The engine may go through with one that is withdrawn, and an heir that is scaled away would then be
+    // dismissed with the last writes. So it takes over, and hands back.
+    let may_finish = view.departure(&heir.member.name) == Some(Cause::ScaledIn) && !left.is_zero();
+    let is_fit = peers(assignment, view).any(|(member, _)| member == heir.member)
+        && (may_finish || !view.is_leaving(&heir.member.name));
     if !is_fit
         || (left.is_zero()
             && election.cause == Cause::Requested
@@ -136,7 +139,9 @@ fn review_handover(record: &mut Record, view: &View, decision: &mut Decision) {
 /// The others forget a member once it has left the record, and its pod has gone.
 fn dismiss(assignment: &mut Assignment, view: &View) {
     let standing = Standing::of(assignment, view);
-    if standing.is_serving {
+    // A primary that is about to stop may already have handed over to one of them.
+    let is_stopping = view.departure(&assignment.primary.name) == Some(Cause::PodDeleted);
+    if standing.is_serving && !is_stopping {
         assignment
             .members
             .retain(|name, _| view.wanted.contains(name) || standing.primary.as_ref() == Some(name));

@@ -2,8 +2,8 @@
 //! when the former primary is known not to serve.
 
 use ballast_model::{
-    Assignment, Blocker, Cause, Code, Election, Heir, MemberId, MemberName, Office, Record, Report, Role,
-    State,
+    Assignment, Blocker, Cause, Code, Election, Heir, MemberId, MemberName, Office, Peer, Record, Report,
+    Role, State,
 };
 
 use super::{peers, settle};
@@ -22,11 +22,9 @@ pub fn attend(record: &mut Record, view: &View, decision: &mut Decision) {
     let assignment = &record.assignment;
     let is_heard = |member: &MemberId| view.live_member(member, assignment).is_some();
     // Only the operator has lost the primary, or has yet to find the group.
-
+    let is_followed = peers(assignment, view).any(|(_, peer)| follows(peer));
     let is_unknown = !is_heard(&assignment.primary) && assignment.is_member(&assignment.primary);
-    if is_unknown
-        && (is_followed(assignment, view) || !assignment.member_ids().any(|member| is_heard(&member)))
-    {
+    if is_unknown && (is_followed || !assignment.member_ids().any(|member| is_heard(&member))) {
         return;
     }
     if assignment.heir.as_ref().is_some_and(|heir| !is_heard(&heir.member)) {
@@ -94,7 +92,9 @@ fn nominee(record: &Record, view: &View, is_overdue: bool) -> Option<(MemberId, 
     }
     let cause = if is_lost { Cause::VolumeLost } else { Cause::ServerDown };
     if let Some(member) = electable(assignment, view) {
-        return (is_overdue && !is_any_silent && !is_followed(assignment, view)).then_some((member, cause));
+        // An agent that was frozen first tells old news, so a contented replica counts for more than its report.
+        let is_led = peers(assignment, view).any(|(_, peer)| follows(peer) && peer.waits_for.is_none());
+        return (is_overdue && !is_any_silent && !is_led).then_some((member, cause));
     }
     let heir =
         holders(assignment, view).min_by_key(|(member, _)| (member != former, view.is_leaving(&member.name)));
@@ -107,9 +107,8 @@ fn silent<'a>(assignment: &'a Assignment, view: &'a View) -> impl Iterator<Item 
     assignment.member_ids().filter(|it| view.live_member(it, assignment).is_none()).map(|it| it.name)
 }
 
-/// Some member is primary, whatever its own report says: an agent that was frozen first tells old news.
-fn is_followed(assignment: &Assignment, view: &View) -> bool {
-    peers(assignment, view).any(|(_, peer)| peer.is_working && peer.role == Some(Role::Secondary))
+fn follows(peer: &Peer) -> bool {
+    peer.is_working && peer.role == Some(Role::Secondary)
 }
 
 fn electable(assignment: &Assignment, view: &View) -> Option<MemberId> {

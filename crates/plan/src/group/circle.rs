@@ -42,6 +42,7 @@ fn roster(
         known_as: component.spec.known_as.clone().unwrap_or(name.clone()),
         primary: assignment.rightful().clone(),
         size: component.spec.replicas,
+        is_yielding: assignment.office == Office::Yielding,
         members: members.collect(),
         password: password(group, &secret::agent_secret_name(&name), secret::REPLICATION_PASSWORD)?,
         component: name,
@@ -54,9 +55,8 @@ pub fn address(seat: &Seat) -> Option<IpAddr> {
 }
 
 pub fn endpoint(group: &Group, seat: &Seat) -> Option<Endpoint> {
-    let mut services = group.observed.component.spec.services.iter();
-    match services.find(|it| it.announced && it.member.as_ref() == Some(&seat.name)) {
-        Some(announced) => services::endpoint(group, &announced.name, seat.pod?),
+    match services::announced(group, &seat.name) {
+        Some(service) => services::endpoint(group, &service, seat.pod?),
         None => Some(Endpoint {
             host: address(seat)?.to_string(),
             ports: group.render.definition.ports.iter().map(|port| port.number).collect(),

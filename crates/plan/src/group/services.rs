@@ -33,7 +33,12 @@ fn own<'a>(group: &'a Group) -> impl Iterator<Item = &'a Service> {
 
 pub fn converge(group: &Group, work: &mut Work) {
     let wanted = wanted(group);
-    let unwanted = own(group).filter(|found| wanted.iter().all(|it| it.metadata.name != found.metadata.name));
+    // A member that is scaled away is reached at the address that it announced until it has gone.
+    let with_pods = group.seats.iter().filter(|seat| seat.pod.is_some());
+    let in_use: Vec<String> = with_pods.filter_map(|seat| announced(group, &seat.name)).collect();
+    let unwanted = own(group).filter(|found| {
+        wanted.iter().all(|it| it.metadata.name != found.metadata.name) && !in_use.contains(&found.name_any())
+    });
     let removals: Vec<Action> =
         unwanted.filter_map(|found| Action::delete(Kind::Service, &found.metadata)).collect();
     wanted.into_iter().for_each(|wanted| converge_one(group, wanted, work));
@@ -53,6 +58,15 @@ fn routed_to(group: &Group) -> Option<MemberName> {
 pub fn lead_to(group: &Group, primary: &MemberName) -> bool {
     let has_none = group.observed.component.spec.services.iter().all(|it| it.role != Some(Role::Primary));
     has_none || routed_to(group).as_ref() == Some(primary)
+}
+
+/// The name of the Service whose address a member announces, even if the spec no longer lists that member.
+pub fn announced(group: &Group, member: &MemberName) -> Option<String> {
+    let component = group.observed.component;
+    let any = component.spec.services.iter().find(|it| it.announced)?;
+    let prefix = component.name_any();
+    let stem = any.name.strip_suffix(any.member.as_ref()?.as_str().strip_prefix(&prefix)?)?;
+    Some(format!("{stem}{}", member.as_str().strip_prefix(&prefix)?))
 }
 
 /// Where a pod's own Service is reached, once it has an address.

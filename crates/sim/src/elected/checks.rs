@@ -46,7 +46,12 @@ impl World {
         let (Some(orders), Some(me)) = (self.orders(index), self.id(index)) else { return };
         let owed = std::array::from_fn(|it| {
             let is_overlooked = orders.is_heir(&me.incarnation) && self.ledger.overlooked[it];
-            self.is_in_sync(it) && self.id(it).is_some_and(|it| orders.is_member(&it)) && !is_overlooked
+            // What a deposed primary wrote is forfeit by the engine's own rules.
+            let is_replica = self.seats[it].follows.is_some();
+            is_replica
+                && self.is_in_sync(it)
+                && self.id(it).is_some_and(|it| orders.is_member(&it))
+                && !is_overlooked
         });
         let (length, seat) = (self.log(index).map_or(0, <[_]>::len), &mut self.seats[index]);
         seat.life.comeback = seat.follows.is_none().then_some(Comeback { length, owed });

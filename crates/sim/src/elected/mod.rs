@@ -197,7 +197,8 @@ impl World {
 
     fn shut_down(&mut self, index: usize) {
         if let Server::Peer = self.nodes[index].server {
-            let mut followers: Vec<usize> = self.followers(index).into_iter().collect();
+            self.look(index);
+            let mut followers = self.followers(index);
             // One that was elected in this run waits for a replica to attach.
             if followers.is_empty()
                 && self.seats[index].life.synced_at.is_some()

@@ -58,11 +58,14 @@ impl World {
     pub(super) fn launch_shard(&mut self, index: usize, orders: &Assignment) -> Outcome {
         let has_crashed = self.owns_slots(index) && self.seats[index].reign.is_none_or(|it| !it.is_whole);
         let is_nominated = orders.office == Office::Vacant && self.is(index, orders.rightful());
-        let is_led = orders.member_ids().filter_map(|it| self.find(index, &it)).any(|it| self.owns_slots(it));
+        let term = self.seats[index].known.term;
+        let mut others = orders.member_ids().filter_map(|it| self.find(index, &it));
+        let is_led = others.any(|it| self.owns_slots(it) && self.seats[it].known.term >= term);
         let asks = self.options.sabotage != Some(Sabotage::AskingWhoLeads) && orders.members.len() > 1;
         if asks && has_crashed && !is_nominated && !is_led {
             return Outcome::Waiting("it did not stop cleanly, and no other member leads yet".into());
         }
+        self.seats[index].reign.iter_mut().for_each(|reign| reign.is_whole = false);
         self.start(index)
     }
 
@@ -85,7 +88,10 @@ impl World {
             return (is_given && is_abreast && seat.known.named.as_ref().is_none_or(is_gone))
                 .then_some(Chore::Seize);
         }
-        let former = seat.follows.as_ref().filter(|it| **it == orders.primary || is_failing(it));
+        let is_empty =
+            |it: &MemberId| orders.office == Office::Vacant && seat.known.named.as_ref() != Some(it);
+        let former =
+            seat.follows.as_ref().filter(|it| **it == orders.primary || is_failing(it) || is_empty(it));
         match (former.filter(|_| orders.is_heir(&me.incarnation)), orders.office) {
             (Some(former), _) if seat.known.named.as_ref() != Some(former) => {
                 return Some(Chore::BecomeEmptyPrimary);

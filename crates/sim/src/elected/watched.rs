@@ -44,7 +44,7 @@ impl World {
     fn judge(&mut self, index: usize, orders: &Assignment) -> Option<Chore> {
         let (now, is_quorate) = (self.now, self.hears_voters(index));
         let is_confirmed = is_quorate && self.is_named(index);
-        let is_alone = !is_quorate && self.followers(index).is_empty() && orders.members.len() > 1;
+        let is_alone = !is_quorate && self.followers(index).len() + 1 < orders.members.len();
         let seat = &mut self.seats[index];
         let (life, is_primary) = (&mut seat.life, seat.follows.is_none());
         life.confirmed =

@@ -115,7 +115,10 @@ impl<'a> Sight<'a> {
                 let is_due = assignment.primary.incarnation == *self.charter.me && !me.slots.is_empty();
                 return is_due.then(|| Chore::HandOver(heir.member.name.clone()));
             }
-            let can_take = |taker| self.leader(taker).is_some_and(|it| !it.is_failing);
+            let can_take = |taker: &Roster| {
+                self.leader(taker).is_some_and(|it| !it.is_failing)
+                    && !(taker.is_yielding && me.sending.is_empty())
+            };
             let send = self
                 .outbound()
                 .filter(|(taker, _)| can_take(taker))
@@ -123,10 +126,10 @@ impl<'a> Sight<'a> {
             return (!self.claimable().is_empty()).then_some(Chore::Claim).or(send);
         }
         // Orders can be late, so the heir acts only against the primary that they are about.
-        let former = self
-            .nodes
-            .my_primary()
-            .filter(|it| it.id == node_id(&assignment.primary.incarnation) || it.is_failing);
+        let is_empty = |it: &Node| assignment.office == Office::Vacant && it.slots.is_empty();
+        let is_meant =
+            |it: &&Node| it.id == node_id(&assignment.primary.incarnation) || it.is_failing || is_empty(it);
+        let former = self.nodes.my_primary().filter(is_meant);
         match (former.filter(|_| self.charter.is_heir()), assignment.office) {
             (Some(former), _) if former.slots.is_empty() => return Some(Chore::BecomeEmptyPrimary),
 

@@ -41,8 +41,12 @@ pub fn bus_address(contact: &Contact) -> Option<Bus> {
     })
 }
 
+/// How long a handover waits for slots that are on their way. Their giver may be gone.
+const ARRIVAL: Duration = Duration::from_secs(5);
+
 #[derive(Default)]
 pub struct Errands {
+    yielding_since: Option<Instant>,
     /// Chores that take a while to show, and when each may be done again.
     resting: BTreeMap<Chore, Instant>,
     /// Why a member could not be met.
@@ -55,8 +59,15 @@ impl Errands {
         self.resting.retain(|_, until| *until > Instant::now());
         self.unreached.retain(|name, _| chores.contains(&Chore::Meet(name.clone())));
         let may_hand_over = self.resting.keys().any(|it| matches!(it, Chore::HandOver(_)));
-        let must_wait = |chore: &Chore| {
-            self.resting.contains_key(chore) || (may_hand_over && matches!(chore, Chore::Send(_)))
+        let is_yielding = chores.iter().any(|it| matches!(it, Chore::HandOver(_)));
+        self.yielding_since = is_yielding.then(|| self.yielding_since.unwrap_or_else(Instant::now));
+        // The heir knows nothing of half-moved slots, and would send their clients back to the giver.
+        let awaits_slots = !sight.nodes.me.receiving.is_empty()
+            && self.yielding_since.is_some_and(|since| since.elapsed() < ARRIVAL);
+        let must_wait = |chore: &Chore| match chore {
+            Chore::Send(_) => may_hand_over,
+            Chore::HandOver(_) if awaits_slots => true,
+            _ => self.resting.contains_key(chore),
         };
         chores.into_iter().filter(|chore| !must_wait(chore)).collect()
     }
@@ -85,22 +96,27 @@ impl Redis {
         }
         let saved = Nodes::parse(&fs::read_to_string(&file).map_err(files::naming(&file))?);
         // The record may not know yet that it was elected. Its replicas would copy whatever it has lost.
-        let is_in_doubt = saved.is_some_and(|it| !it.me.slots.is_empty())
-            && self.memo.reign.is_none_or(|reign| !reign.is_whole)
+        let owned_in = saved.filter(|it| !it.me.slots.is_empty()).map(|it| it.me.epoch);
+        let is_in_doubt = self.memo.reign.is_none_or(|reign| !reign.is_whole)
             && charter.assignment.members.len() > 1
             && !(charter.assignment.office == Office::Vacant && charter.is_heir());
-        if is_in_doubt && !self.has_successor(charter).await {
+        if let Some(epoch) = owned_in.filter(|_| is_in_doubt)
+            && !self.has_successor(epoch, charter).await
+        {
             return Ok(Outcome::Waiting("it did not stop cleanly, and no other member leads yet".into()));
         }
+        // It may take writes, and crash, before the first look.
+        self.note(|memo| memo.reign = memo.reign.map(|reign| Reign { is_whole: false, ..reign }))?;
         self.start(None, Stance::default(), context).await.map(|()| Outcome::Done)
     }
 
-    async fn has_successor(&self, charter: Charter<'_>) -> bool {
+    /// An owner of an earlier epoch is a predecessor that has not heard the news, and would be outbid.
+    async fn has_successor(&self, epoch: u64, charter: Charter<'_>) -> bool {
         let own = &charter.circle.own;
         let others = own.members.values().filter(|it| it.incarnation != *charter.me).filter_map(bus_address);
         let owns_slots = async |bus: Bus| {
             let nodes = self.remotes.with(&bus.address, &own.password, async |it| Nodes::ask(it).await).await;
-            nodes.is_ok_and(|nodes| !nodes.me.slots.is_empty())
+            nodes.is_ok_and(|nodes| !nodes.me.slots.is_empty() && nodes.me.epoch >= epoch)
         };
         join_all(others.map(owns_slots)).await.contains(&true)
     }

@@ -54,6 +54,8 @@ struct Identity {
 enum Chore {
     /// Only if a primary answers at this address.
     Repoint(Address),
+    /// Only if the primary that it watches answers at this address too.
+    Rename(Address),
     Restart,
     Forget,
     SetQuorum(u32),
@@ -79,13 +81,16 @@ fn rightful(watched: &Roster) -> Option<Address> {
 
 fn chore(verdict: &Verdict, sentinels: &Roster, watched: &Roster, may_reset: bool) -> Option<Chore> {
     let is_sentinel = |id: &str| sentinels.members.values().any(|it| node_id(&it.incarnation) == id);
+    let is_member = |address: &Address| addresses(watched).any(|known| known == *address);
+    let is_double = |id: &str| verdict.replicas.iter().any(|it| it.id == id && is_member(&it.address));
     let has_ghosts =
-        verdict.replicas.iter().any(|it| !it.is_up && addresses(watched).all(|known| known != it.address))
+        verdict.replicas.iter().any(|it| !is_member(&it.address) && (!it.is_up || is_double(&it.id)))
             || verdict.sentinels.iter().any(|it| !it.is_up && !is_sentinel(&it.id));
     match () {
         () if verdict.is_failing_over => None,
         () if verdict.quorum != quorum(sentinels) => Some(Chore::SetQuorum(quorum(sentinels))),
         () if verdict.is_down => rightful(watched).filter(|it| *it != verdict.primary).map(Chore::Repoint),
+        () if !is_member(&verdict.primary) => rightful(watched).map(Chore::Rename),
         () => (has_ghosts && may_reset).then_some(Chore::Forget),
     }
 }
@@ -161,9 +166,11 @@ impl Redis {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Saved::default(),
             bytes => Saved::parse(&String::from_utf8_lossy(&bytes.map_err(files::naming(&path))?)),
         };
-        let primary = match &saved.primary {
-            Some(known) if self.remotes.is_primary(known, &watched.password).await => Some(known.clone()),
-            known => rightful(watched).or(known.clone()),
+        let (remotes, password) = (&self.remotes, &watched.password);
+        let primary = match (saved.primary.clone(), rightful(watched)) {
+            (Some(known), Some(now)) if remotes.is_same_primary(&known, &now, password).await => Some(now),
+            (Some(known), _) if remotes.is_primary(&known, password).await => Some(known),
+            (known, now) => now.or(known),
         };
         let Some(primary) = primary else { return waiting() };
         let mut file = self.common_file(SENTINEL_PORT);
@@ -183,6 +190,11 @@ impl Redis {
         let chore = match chore(&verdict, &charter.circle.own, watched, may_reset) {
             _ if identity(charter).is_some_and(|it| Some(it) != started_as) => Some(Chore::Restart),
             Some(Chore::Repoint(to)) if !self.remotes.is_primary(&to, &watched.password).await => None,
+            Some(Chore::Rename(to))
+                if !self.remotes.is_same_primary(&verdict.primary, &to, &watched.password).await =>
+            {
+                None
+            }
             chore => chore,
         };
         Ok((verdict, chore))
@@ -212,7 +224,7 @@ impl Redis {
         let (client, name) = (self.client().await?, self.watched_name());
         match chore {
             // Any command for this would set the epoch back to zero.
-            Chore::Repoint(_) | Chore::Restart => {
+            Chore::Repoint(_) | Chore::Rename(_) | Chore::Restart => {
                 self.launch_sentinel(charter, context).await?;
                 self.loaded().await.map(drop)
             }

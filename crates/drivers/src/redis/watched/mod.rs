@@ -82,7 +82,9 @@ impl Redis {
         let ruling = self.ruling(charter).await;
         let Some(me) = charter.endpoint().map(Address::from) else { return (ruling, None) };
         let watch = &mut self.life.watch;
-        let is_alone = !ruling.is_quorate() && !info.has_followers() && charter.assignment.members.len() > 1;
+        // A replica that it does not hear may be with the Sentinels, and be elected.
+        let heard = info.replicas.iter().filter(|it| it.is_heard()).count();
+        let is_alone = !ruling.is_quorate() && heard + 1 < charter.assignment.members.len();
         watch.alone_since = is_alone.then(|| watch.alone_since.unwrap_or_else(Instant::now));
         if info.primary.is_some() && watch.confirmed.take().is_some() {
             watch.demoted_at = Some(Instant::now());

@@ -77,7 +77,7 @@ pub struct Sight<'a> {
     pub info: &'a Info,
     pub ruling: &'a Ruling,
     pub stance: Stance,
-    /// For a good while it has heard neither most Sentinels nor any replica.
+    /// For a good while it has heard neither most Sentinels nor every replica.
     pub is_isolated: bool,
 }
 

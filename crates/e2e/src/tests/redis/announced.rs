@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::pair;
 use crate::harness::{
-    Database, Site, Writer, eventually,
+    Database, Manifest, Site, Writer, eventually,
     redis::{Address, Cluster, Login, PORT, Redis, SENTINEL_PORT, Sentinel, Sentinels, Topology, Way},
 };
 
@@ -52,14 +52,7 @@ pub async fn by_sentinels(site: Site, kind: &str) -> Result<()> {
         .component("services", services("redis", kind))
         .second_component("services", services("sentinel", kind));
     let db = site.create_of::<Redis<Sentinel>>(&manifest).await?;
-    let announced = async || {
-        db.running().await?;
-        eventually("the Sentinels to name the Services", async || {
-            let sentinels = outside_addresses(&db.sentinel_group(), SENTINEL_PORT).await?;
-            db.sentinels_know(outside_addresses(&db, PORT).await?, &sentinels).await.map(|()| sentinels)
-        })
-        .await
-    };
+    let announced = async || sentinels_name_services(&db).await;
     let sentinels =
         Sentinels { addresses: announced().await?.into_values().collect(), ..db.sentinels().await? };
     let writer = Writer::start_at::<Redis<Sentinel>>(db.login_by(sentinels).await?).await?;
@@ -70,6 +63,30 @@ pub async fn by_sentinels(site: Site, kind: &str) -> Result<()> {
     writer.through(&db, db.delete_every_pod()).await?;
     announced().await?;
     writer.verify(&db).await
+}
+
+pub async fn once_running_and_while_the_primary_is_scaled_away(site: Site) -> Result<()> {
+    let db = site.create_of::<Redis<Sentinel>>(&Manifest::lean::<Redis<Sentinel>>(3)).await?;
+    Sentinel::is_whole(&db).await?;
+    let writer = Writer::start(&db).await?;
+    db.edit("services", services("redis", "NodePort")).await?;
+    db.edit_spec("componentSpecs/1/services", services("sentinel", "NodePort")).await?;
+    sentinels_name_services(&db).await?;
+    db.switch_over_to(&format!("{}-2", db.component_name())).await?;
+    db.edit("replicas", 2).await?;
+    sentinels_name_services(&db).await?;
+    ensure!(db.pods().await?.len() == 2, "the former primary is still there");
+    writer.verify(&db).await
+}
+
+/// Returns where the Sentinels are.
+async fn sentinels_name_services(db: &Database<Redis<Sentinel>>) -> Result<BTreeMap<String, Address>> {
+    db.running().await?;
+    eventually("the Sentinels to name the Services", async || {
+        let sentinels = outside_addresses(&db.sentinel_group(), SENTINEL_PORT).await?;
+        db.sentinels_know(outside_addresses(db, PORT).await?, &sentinels).await.map(|()| sentinels)
+    })
+    .await
 }
 
 pub async fn in_redirects(site: Site, kind: &str) -> Result<()> {

@@ -60,6 +60,7 @@ pub fn all() -> Vec<Test> {
         test!(announced::by_sentinels, "LoadBalancer"),
         test!(announced::in_redirects, "NodePort"),
         test!(announced::in_redirects, "LoadBalancer"),
+        test!(announced::once_running_and_while_the_primary_is_scaled_away),
         test!(memory::follows_the_limit),
     ];
     let suites = [
