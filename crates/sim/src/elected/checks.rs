@@ -171,9 +171,11 @@ impl World {
         }
     }
 
-    /// A pod without an agent has a blocker from the group planner, which is not run here.
+    /// A pod that is ending or has no agent gets a blocker from the group planner, which is not run here.
     pub fn check_explained(&mut self) -> Result<(), Violation> {
-        let has_agents = self.nodes[..self.stored.spec.replicas].iter().all(|node| node.agent.is_some());
+        let wanted = &self.nodes[..self.stored.spec.replicas];
+        let has_agents =
+            wanted.iter().all(|node| node.agent.as_ref().is_some_and(|it| !it.report.terminating));
         let is_mute = self.calm && has_agents && self.operators[0].blockers.is_empty();
         let why = is_mute.then(|| self.why_elected_not_whole()).flatten().filter(|_| self.is_undisturbed());
         let since = why.map(|_| self.ledger.unexplained_since.unwrap_or(self.now));
