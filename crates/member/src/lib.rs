@@ -88,6 +88,8 @@ pub struct Member {
     /// It has been offered a later term than it could store.
     outranked: bool,
     volume_stalled: bool,
+    /// It has led or streamed since the agent started.
+    has_taken_part: bool,
     tuning: Tuning,
 }
 
@@ -116,6 +118,7 @@ impl Member {
             terminating_since: None,
             outranked: false,
             volume_stalled: false,
+            has_taken_part: false,
             tuning: Tuning::new(Run(now.as_nanos() as u64)),
         }
     }

@@ -194,6 +194,7 @@ impl Member {
             }
         }
         if streaming {
+            self.has_taken_part = true;
             self.retry
                 .take_if(|retry| retry.failure.action != Step::Configure(Default::default()).describe());
         }
@@ -204,7 +205,7 @@ impl Member {
         let (Server::Primary(primary), Some(assignment)) = (&mut self.server, &self.assignment) else {
             return;
         };
-        primary.pulse = Pulse::Answering;
+        (primary.pulse, self.has_taken_part) = (Pulse::Answering, true);
         if tampered {
             primary.in_force = None;
             self.retained = None;

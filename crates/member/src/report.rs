@@ -19,6 +19,7 @@ impl Member {
             assignment: self.assignment.clone(),
             state: self.state(now),
             primary_silent: self.is_primary_silent(now),
+            is_stale: !self.has_taken_part,
             terminating: self.terminating_since.is_some(),
             failure: self.failure(now),
             server_version: self.server_version.clone(),

@@ -24,6 +24,9 @@ pub struct Report {
     pub state: State,
     /// It has heard nothing from the primary for half of the time to suspicion.
     pub primary_silent: bool,
+    /// It has neither led nor streamed since its agent started, so it may be behind by any amount.
+    #[serde(default)]
+    pub is_stale: bool,
     /// Its pod is being deleted.
     pub terminating: bool,
     pub failure: Option<Failure>,

@@ -44,6 +44,7 @@ fn view(record: &Record, said: &[Said]) -> View {
             assignment: Some(record.assignment.clone()),
             state: state.clone(),
             primary_silent: false,
+            is_stale: false,
             terminating: false,
             failure: None,
             server_version: None,

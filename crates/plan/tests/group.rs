@@ -101,6 +101,7 @@ fn empty_agent(ordinal: u64) -> Agent {
         assignment: None,
         state: State::Empty,
         primary_silent: false,
+        is_stale: false,
         terminating: false,
         failure: None,
         server_version: None,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ballast_model::{Assignment, Blocker, Cause, Code, Election, MemberId, Record, State};
 
-use super::{Decision, View, WHILE_PROBING, election, serving_primary};
+use super::{Decision, View, WHILE_PROBING, election, is_async, serving_primary};
 
 /// This many failovers within the window are normal. Each further one waits longer.
 const FREE_FAILOVERS: usize = 3;
@@ -42,6 +42,12 @@ pub fn judge(record: &Record, view: &View, decision: &mut Decision) -> Option<El
         }
         return None;
     }
+    if would_erase_a_clean_stop(assignment, view, cause) {
+        let evidence =
+            format!("{} may have stopped with writes that no replica has", assignment.primary.name);
+        decision.blockers.push(election::witness_missing(assignment, view, evidence));
+        return None;
+    }
     // The replicas hold the same data, so one that is short of room too would only fail in turn.
     let disk = |member: &MemberId| view.live_member(member, assignment).and_then(|report| report.disk);
     let is_short = |member: MemberId| member != assignment.primary && disk(&member).is_some();
@@ -62,6 +68,17 @@ pub fn judge(record: &Record, view: &View, decision: &mut Decision) -> Option<El
         return None;
     }
     Some(Election { cause, since: view.now, favourite: None })
+}
+
+/// After every pod has restarted, an asynchronous primary may merely be the last to come back.
+fn would_erase_a_clean_stop(assignment: &Assignment, view: &View, cause: Cause) -> bool {
+    let has_failed = view.live_member(&assignment.primary, assignment).is_some_and(|it| it.failure.is_some());
+    let mut replicas =
+        assignment.member_ids().filter(|it| *it != assignment.primary && !view.is_leaving(&it.name));
+    is_async(assignment)
+        && cause != Cause::VolumeLost
+        && !has_failed
+        && replicas.all(|member| view.live_member(&member, assignment).is_none_or(|it| it.is_stale))
 }
 
 fn diagnose(

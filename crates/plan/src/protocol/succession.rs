@@ -27,6 +27,11 @@ pub fn plan(
     own_cause: Option<Cause>,
     decision: &mut Decision,
 ) -> Option<(Cause, MemberId)> {
+    let asked = view.requests.switchover.as_ref().filter(|it| it.epoch == assignment.epoch());
+    if let Some(stray) = asked.filter(|it| !view.wanted.contains(&it.member)) {
+        let evidence = format!("{} is asked to take over, and is not a member", stray.member);
+        decision.blockers.push(Blocker::new(Code::FieldIgnored, ballast_api::labels::SWITCHOVER, evidence));
+    }
     let (cause, request) = (cause(assignment, view).or(own_cause)?, request(assignment, view));
     let standing = Some(Standing::of(assignment, view)).filter(|it| it.primary.is_some())?;
     let is_optional = matches!(

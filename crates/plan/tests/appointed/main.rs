@@ -49,6 +49,7 @@ fn view(record: &Record, states: &[(&str, State)]) -> View {
             assignment: Some(record.assignment.clone()),
             state: state.clone(),
             primary_silent: false,
+            is_stale: false,
             terminating: false,
             failure: None,
             server_version: None,
@@ -149,6 +150,22 @@ fn a_primary_is_suspected_only_when_the_operator_and_every_replica_have_lost_it(
         }
         assert_eq!(office(&decide(Some(&record), &view)).0, expected, "{silence} ms, {doubters} replicas");
     }
+}
+
+#[test]
+fn an_asynchronous_primary_is_not_replaced_by_replicas_that_have_only_just_started() {
+    let mut record = record(Office::Held);
+    record.assignment.witnesses.copies = 0;
+    let mut view = view(&record, &[("b", State::Stopped), ("c", State::Stopped)]);
+    for name in ["b", "c"] {
+        let report = &mut heard(&mut view, name).report;
+        (report.primary_silent, report.is_stale) = (true, true);
+    }
+    let decision = decide(Some(&record), &view);
+    assert_eq!((office(&decision).0, decision.blockers[0].code), (Office::Held, Code::WitnessMissing));
+
+    heard(&mut view, "c").report.is_stale = false;
+    assert_eq!(office(&decide(Some(&record), &view)).0, Office::Vacant);
 }
 
 #[test]

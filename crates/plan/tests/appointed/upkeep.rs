@@ -75,3 +75,11 @@ fn parameters_are_not_proved_on_a_new_pod_for_old_ones_to_boot_with() {
         Some(Failure { action: "start".into(), evidence: "no library".into(), trouble: Trouble::Engine });
     assert_eq!(canary(&view).unwrap(), "c", "the old parameters may be what halts it");
 }
+
+#[test]
+fn a_switchover_to_nobody_is_not_ignored_in_silence() {
+    let record = record(Office::Held);
+    let mut view = whole(&record);
+    view.requests.switchover = "d@3".parse().ok();
+    assert!(decide(Some(&record), &view).blockers[0].evidence.contains("d is asked to take over"));
+}

@@ -66,7 +66,7 @@ pub async fn by_sentinels(site: Site, kind: &str) -> Result<()> {
 }
 
 pub async fn once_running_and_while_the_primary_is_scaled_away(site: Site) -> Result<()> {
-    let db = site.create_of::<Redis<Sentinel>>(&Manifest::lean::<Redis<Sentinel>>(3)).await?;
+    let db = site.create_of::<Redis<Sentinel>>(&Manifest::of::<Redis<Sentinel>>(3)).await?;
     Sentinel::is_whole(&db).await?;
     let writer = Writer::start(&db).await?;
     db.edit("services", services("redis", "NodePort")).await?;

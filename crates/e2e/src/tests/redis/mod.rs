@@ -56,6 +56,7 @@ pub fn all() -> Vec<Test> {
         test!(safety::a_primarys_lost_volume_empties_no_replica<Sentinel>).alone(),
         test!(safety::a_primarys_lost_volume_empties_no_replica<Cluster>).alone(),
         test!(safety::a_lone_server_keeps_what_it_synced).alone(),
+        test!(safety::a_start_waits_for_the_primary),
         test!(announced::by_sentinels, "NodePort"),
         test!(announced::by_sentinels, "LoadBalancer"),
         test!(announced::in_redirects, "NodePort"),

@@ -1,6 +1,6 @@
 //! The ways in which a Redis loses its data or its primary when nobody looks after it.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ballast_lab::NodeAction;
 use ballast_model::Code;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
@@ -10,7 +10,7 @@ use serde_json::json;
 use super::{filled, pair};
 use crate::harness::{
     Database, Engine, Request, Site, Writer, eventually,
-    redis::{Redis, Standalone, Topology},
+    redis::{Redis, Replicas, Standalone, Topology},
     throughout,
 };
 
@@ -132,4 +132,19 @@ pub async fn a_lone_server_keeps_what_it_synced(site: Site) -> Result<()> {
     site.lab.heal().await?;
     writer.verify(&db).await?;
     filling.verify(&db).await
+}
+
+pub async fn a_start_waits_for_the_primary(site: Site) -> Result<()> {
+    let (db, _) = filled::<Replicas>(&site, &pair::<Replicas>()).await?;
+    let (writer, primary) = (Writer::start(&db).await?, db.primary().await?);
+    db.operate(Request::stop()).await?;
+    let is_let_in =
+        format!("!(object.metadata.name in ['{primary}', 'trial']) || 'late' in object.metadata.labels");
+    site.require_of_pods(&[&site.namespace], &is_let_in, "it comes late").await?;
+    eventually("the policy to apply", async || site.trial_pod("{.kind}").await.err().context("not yet"))
+        .await?;
+    db.edit("stop", false).await?;
+    db.lists(Code::WitnessMissing, "writes that no replica has").await?;
+    db.edit("labels", json!({"late": "true"})).await?;
+    writer.verify(&db).await
 }
