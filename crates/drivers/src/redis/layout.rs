@@ -42,6 +42,10 @@ impl Layout {
         self.data.join("users.acl")
     }
 
+    pub fn nodes(&self) -> PathBuf {
+        self.data.join("nodes.conf")
+    }
+
     /// When the snapshot was last replaced.
     pub fn saved_at(&self) -> Option<SystemTime> {
         fs::metadata(self.data.join("dump.rdb")).and_then(|file| file.modified()).ok()

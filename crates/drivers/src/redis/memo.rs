@@ -21,6 +21,8 @@ pub struct Memo {
     pub final_offset: u64,
     pub reign: Option<Reign>,
     pub keyring: Keyring,
+    /// In a cluster: the last whole `nodes.conf`.
+    pub nodes: Option<String>,
 }
 
 fn file(layout: &Layout) -> PathBuf {
@@ -80,7 +82,7 @@ mod tests {
     fn a_memo_of_format_1_opens_whole() {
         let stored = serde_json::json!({
             "format": 1, "hasData": true, "loadsLog": true, "epoch": 3, "finalOffset": 77,
-            "reign": {"term": 3, "isWhole": true},
+            "reign": {"term": 3, "isWhole": true}, "nodes": "vars currentEpoch 3",
             "keyring": {"default": {"current": "ab", "replaced": {"cd": "2026-12-25T20:00:00Z"}}},
         });
         let memo: Memo = serde_json::from_value(stored.clone()).unwrap();

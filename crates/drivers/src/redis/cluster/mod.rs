@@ -3,8 +3,9 @@
 pub mod chores;
 mod migration;
 pub mod nodes;
+mod saved;
 
-use std::{collections::BTreeMap, fs, net::IpAddr, time::Duration};
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use ballast_member::{Health, Outcome, Shutdown};
 use ballast_model::{Contact, MemberName, Office, Reign, Role, Slots};
@@ -85,16 +86,7 @@ impl Errands {
 
 impl Redis {
     pub(super) async fn launch_node(&mut self, charter: Charter<'_>, context: &Context) -> Result<Outcome> {
-        let file = self.layout.data.join("nodes.conf");
-        if !file.exists() {
-            files::create_dir(&self.layout.data)?;
-            let id = node_id(&self.incarnation);
-            files::write(
-                &file,
-                format!("{id} :0@0 myself,master - 0 0 0 connected\nvars currentEpoch 0 lastVoteEpoch 0\n"),
-            )?;
-        }
-        let saved = Nodes::parse(&fs::read_to_string(&file).map_err(files::naming(&file))?);
+        let saved = Nodes::parse(&self.restore_nodes()?);
         // The record may not know yet that it was elected. Its replicas would copy whatever it has lost.
         let owned_in = saved.filter(|it| !it.me.slots.is_empty()).map(|it| it.me.epoch);
         let is_in_doubt = self.memo.reign.is_none_or(|reign| !reign.is_whole)
@@ -134,6 +126,7 @@ impl Redis {
         // The engine replaces no primary that owns nothing, so that one need not wait for a successor.
         let reign = Reign { term: peer.term, is_whole: nodes.me.slots.is_empty() };
         let is_leader = peer.role == Some(Role::Primary);
+        self.keep_nodes();
         self.note_if_possible(|memo| {
             (memo.has_data, memo.reign) = (memo.has_data || is_leader, is_leader.then_some(reign))
         });
@@ -196,9 +189,7 @@ impl Redis {
     /// Any command for this would drop the keys that have arrived for the shard's first slots.
     async fn restart_as_primary(&mut self, context: &Context) -> Result<()> {
         self.stop(Shutdown::Clean).await?;
-        let file = self.layout.data.join("nodes.conf");
-        let text = fs::read_to_string(&file).map_err(files::naming(&file))?;
-        files::write(&file, nodes::as_primary(&text))?;
+        files::write(&self.layout.nodes(), nodes::as_primary(&self.restore_nodes()?))?;
         self.start(None, Stance::default(), context).await
     }
 }

@@ -38,6 +38,7 @@ pub fn all() -> Vec<Test> {
         test!(founding::pods_arrive_far_apart),
         test!(founding::operators_die_on_the_way).alone(),
         test!(shards::find_each_other_at_new_addresses),
+        test!(shards::keep_their_ids_when_nodes_conf_is_emptied).alone(),
         test!(shards::serve_every_slot_before_a_start_is_called_done),
         test!(chaos::resharding_while_operators_die).alone(),
         test!(sentinel::finds_everyone_at_new_addresses),

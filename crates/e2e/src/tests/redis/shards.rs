@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{filled, pair};
 use crate::harness::{
-    Database, Request, Site, Writer,
+    Database, Engine, Request, Site, Writer,
     redis::{Cluster, PORT, Redis},
     throughout,
 };
@@ -36,6 +36,21 @@ pub async fn find_each_other_at_new_addresses(site: Site) -> Result<()> {
     ensure!(after == before, "the nodes were {before:?}, and are {after:?}");
     filling.verify(&db).await?;
     Writer::start(&db).await?.verify(&db).await
+}
+
+/// As a power cut may leave it.
+pub async fn keep_their_ids_when_nodes_conf_is_emptied(site: Site) -> Result<()> {
+    let (db, filling) = filled::<Cluster>(&site, &pair::<Cluster>()).await?;
+    let (before, shard) = (identities(&db).await?, db.first_group().await?);
+    let file = format!("{}/redis/nodes.conf", Redis::<Cluster>::DATA_PATH);
+    for member in shard.pods().await?.iter().map(ResourceExt::name_any) {
+        shard.exec(&member, &["truncate", "--no-create", "--size=0", &file]).await?;
+        shard.crash(&member).await?;
+        db.is_formed(3).await?;
+    }
+    let after = identities(&db).await?;
+    ensure!(after == before, "the nodes were {before:?}, and are {after:?}");
+    filling.verify(&db).await
 }
 
 pub async fn serve_every_slot_before_a_start_is_called_done(site: Site) -> Result<()> {
