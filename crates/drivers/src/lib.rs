@@ -1,10 +1,12 @@
 //! Drivers carry out the state machine's steps on a real database. They decide nothing.
 
+pub mod etcd;
 pub mod files;
 pub mod mysql;
 pub mod postgresql;
 mod process;
 pub mod redis;
+mod seat;
 
 use std::{io, path::PathBuf, time::Duration};
 

@@ -1,5 +1,6 @@
 //! The built-in engines, as data. Their drivers are in `ballast-drivers`.
 
+mod etcd;
 mod mysql;
 mod postgresql;
 mod redis;
@@ -17,8 +18,10 @@ pub fn catalogue() -> Catalogue {
             redis::server(),
             redis::sentinel(),
             redis::shard(),
+            etcd::definition(),
         ],
-        topologies: [postgresql::topologies(), mysql::topologies(), redis::topologies()].concat(),
+        topologies: [postgresql::topologies(), mysql::topologies(), redis::topologies(), etcd::topologies()]
+            .concat(),
         unsupported: [mysql::unsupported(), redis::unsupported()].concat(),
         ..Catalogue::default()
     }

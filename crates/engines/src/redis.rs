@@ -73,12 +73,14 @@ pub fn server() -> Definition {
         engine: Engine::Redis,
         releases: releases(Engine::Redis),
         decider: Decider::Ballast,
+        is_ensemble: false,
+        role_names: ["primary".into(), "secondary".into()],
         watches: None,
         can_be_synchronous: false,
         can_undo_upgrade: false,
         shards: None,
         container: NAME.into(),
-        ports: vec![Port { name: NAME.into(), number: 6379 }],
+        ports: vec![Port::new(NAME, 6379)],
         uri_scheme: NAME.into(),
         default_database: "0".into(),
         data_volume: "data".into(),
@@ -92,6 +94,7 @@ pub fn server() -> Definition {
             ServiceDefinition { suffix: NAME.into(), role: Some(Role::Primary) },
             ServiceDefinition { suffix: "ro".into(), role: Some(Role::Secondary) },
         ],
+        optional_services: Vec::new(),
         announced_services: words("redis-advertised redis-lb-advertised"),
         known_as_env: Some("CUSTOM_SENTINEL_MASTER_NAME".into()),
         accounts: vec![AccountDefinition { name: "default".into(), privilege: Privilege::Administer }],
@@ -114,7 +117,7 @@ fn variant(engine: Engine, number: u16) -> Definition {
         releases: releases(engine),
         decider: Decider::Engine,
         container: engine.name().into(),
-        ports: vec![Port { name: engine.name().into(), number }],
+        ports: vec![Port::new(engine.name(), number)],
         ..server()
     }
 }
@@ -142,7 +145,7 @@ pub fn sentinel() -> Definition {
 
 pub fn shard() -> Definition {
     let mut definition = variant(Engine::RedisCluster, 6379);
-    definition.ports.push(Port { name: "cluster-bus".into(), number: 16379 });
+    definition.ports.push(Port::new("cluster-bus", 16379));
     definition.client.push("-c".into());
     Definition { shards: Some(3..=64), services: Vec::new(), known_as_env: None, ..definition }
 }

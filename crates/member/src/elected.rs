@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use ballast_model::{Assignment, Peer, Role};
+use ballast_model::{Assignment, Peer, Role, State, ensemble::Ticket};
 
 use crate::{
     Data, Member, Shutdown, Step,
@@ -19,8 +19,10 @@ const READY_WITHOUT_WORK: Duration = Duration::from_secs(10);
 impl Member {
     pub(crate) fn attend(&self, assignment: &Assignment, now: Duration) -> Option<Step> {
         match &self.server {
+            Server::Elector(_) if self.launched_under != self.ticket() => Some(Step::Stop(Shutdown::Clean)),
             Server::Stopped => {
                 let may_start = self.data != Data::Foreign
+                    && !self.lacks_seat()
                     && !self.awaits_successor(assignment)
                     && self.waiting.as_ref().is_none_or(|(_, not_before)| now >= *not_before);
                 may_start.then_some(Step::Launch)
@@ -47,6 +49,26 @@ impl Member {
             && assignment.primary == self.id
             && assignment.members.len() > 1
             && !assignment.is_heir(&self.id.incarnation)
+    }
+
+    /// Of the seat under which its server may run.
+    pub(crate) fn ticket(&self) -> Option<Ticket> {
+        Some(self.assignment.as_ref()?.ensemble.as_ref()?.seat_of(&self.id.incarnation)?.1.ticket)
+    }
+
+    fn lacks_seat(&self) -> bool {
+        self.assignment.as_ref().is_some_and(|it| it.ensemble.is_some()) && self.ticket().is_none()
+    }
+
+    /// Why the server of an ensemble does not run, if that has to do with its seat.
+    pub(crate) fn unseated(&self) -> Option<State> {
+        let why = || "it is not on the engine's member list".to_owned();
+        match self.ticket() {
+            _ if !self.server.is_stopped() || self.data == Data::Foreign => None,
+            Some(ticket) => (self.forfeited == Some(ticket)).then_some(State::Forfeited(ticket)),
+            None if self.data == Data::None => self.lacks_seat().then(|| State::Joining(why())),
+            None => self.lacks_seat().then(|| State::Waiting(why())),
+        }
     }
 
     pub(crate) fn joining(&self) -> Option<String> {

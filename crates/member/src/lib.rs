@@ -17,6 +17,7 @@ use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 
 use ballast_model::{
     Assignment, Decider, Failure, Incarnation, MemberId, Office, Position, Progress, Reign, Run, Term,
+    ensemble::Ticket,
 };
 
 use crate::{authority::Contact, server::Server, tuning::Tuning};
@@ -82,6 +83,9 @@ pub struct Member {
     reign: Option<Reign>,
     /// Why the server may not start, and when to ask again.
     waiting: Option<(String, Duration)>,
+    /// In an ensemble: what the server was last started under, and what it has lost the data of.
+    launched_under: Option<Ticket>,
+    forfeited: Option<Ticket>,
     progress: Progress,
     server_version: Option<String>,
     terminating_since: Option<Duration>,
@@ -113,6 +117,8 @@ impl Member {
             accounts_drifted: false,
             reign: None,
             waiting: None,
+            launched_under: None,
+            forfeited: None,
             progress: Progress::default(),
             server_version: None,
             terminating_since: None,
@@ -161,7 +167,12 @@ impl Member {
             self.history = None;
             self.contact.forget_term();
         }
+        let ticket = self.ticket();
         self.assignment = Some(assignment);
+        // A server that is taken off the list exits, which is no failure.
+        if self.ticket() != ticket {
+            (self.retry, self.waiting) = (None, None);
+        }
     }
 
     /// An assignment that [`Member::consider`] accepted could not be put on the volume.

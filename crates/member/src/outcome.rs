@@ -41,6 +41,7 @@ impl Member {
             }
             // Set now, so that passwords that change while the step runs are applied again.
             Step::ApplyAccounts => (self.accounts_applied, self.accounts_drifted) = (true, false),
+            Step::Launch => self.launched_under = self.ticket(),
             Step::Attend => {
                 if let Server::Elector(elector) = &mut self.server {
                     (elector.has_chores, elector.attended_at) = (false, now);
@@ -89,8 +90,12 @@ impl Member {
         match (step, outcome, &mut self.server) {
             (Step::Stop(_), ..) => self.stopped(),
             (Step::Launch, Outcome::Waiting(why), _) => self.waiting = Some((why, now + BETWEEN_LAUNCHES)),
+            (Step::Launch, Outcome::Forfeited, _) => {
+                self.forfeited = self.launched_under;
+                self.waiting = Some(("its data is gone".into(), now + BETWEEN_LAUNCHES));
+            }
             (Step::Launch, _, server) => {
-                (*server, self.waiting) = (Server::Elector(Elector::default()), None)
+                (*server, self.waiting, self.forfeited) = (Server::Elector(Elector::default()), None, None)
             }
             (Step::Start(_), Outcome::Started { as_primary: true }, server) => {
                 *server = Server::Primary(Primary::new(term, Pulse::Starting, None));

@@ -85,6 +85,9 @@ impl Member {
     }
 
     fn state(&self, now: Duration) -> State {
+        if let Some(state) = self.unseated() {
+            return state;
+        }
         match (self.running.as_ref().map(|(step, ..)| step), self.data) {
             (Some(Step::Initialize), _) => return State::Initializing,
             (Some(Step::Copy(_)), _) => return State::Copying(self.progress),

@@ -158,6 +158,8 @@ pub enum Outcome {
     Configured(Uptake),
     /// From [`Step::Launch`]: the server may not start yet, for this reason.
     Waiting(String),
+    /// From [`Step::Launch`]: the data that it had under its seat is gone.
+    Forfeited,
     /// In the engine's own words.
     Failed(String),
 }

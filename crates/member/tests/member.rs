@@ -28,6 +28,7 @@ fn assignment() -> Assignment {
         settings: Settings::default(),
         decider: Default::default(),
         heir: None,
+        ensemble: None,
     }
 }
 

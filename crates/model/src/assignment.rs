@@ -9,7 +9,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Incarnation, Lineage, MemberId, MemberName, Settings};
+use crate::{Incarnation, Lineage, MemberId, MemberName, Settings, ensemble::Ensemble};
 
 /// What an acknowledged commit survives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -146,6 +146,9 @@ pub struct Assignment {
     pub decider: Decider,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heir: Option<Heir>,
+    /// If the engine commits by majority.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ensemble: Option<Ensemble>,
 }
 
 impl Assignment {

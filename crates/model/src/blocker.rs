@@ -68,6 +68,7 @@ codes! {
     PodNetworkDown: Fault, "Check the network plugin on the pod's node.";
     PodSetupFailed: Fault, "Act on the kubelet's message.";
     DiskFull: Fault, "Raise the size in volumeClaimTemplates. Writes resume when the volume has grown.";
+    QuotaAlarm: Fault, "Delete keys, or raise the size in volumeClaimTemplates. Ballast then frees the room and clears the alarm.";
     OutOfMemory: Fault, "Raise the component's memory limit.";
     ContainerCrashed: Fault, "Fix what the last lines name; `kubectl logs --previous` has the rest.";
     ForeignData: Fault, "Ballast never erases data that it cannot identify. Save it if needed, then delete the claim and the pod.";
@@ -76,6 +77,8 @@ codes! {
     DnsFailure: Fault, "Check the cluster's DNS servers, and that NetworkPolicies let the pod reach them.";
     AgentUnreachable: Fault, "Check that NetworkPolicies let the pod reach the operator on port 7470, and read its log.";
     DataLost: Fault, "Bring back a volume of this cluster. To start again with no data, delete the cluster.";
+    QuorumLost: Fault, "Bring the missing members back. If their volumes are gone for good, delete their claims and pods, and status offers a recovery.";
+    QuorumAtRisk: Fault, "Bring the other members back, and the change goes on.";
     PrimaryBehind: Fault, "To go on from the replicas' data, delete the primary's claim and pod. To go on from the primary's, delete theirs.";
     WitnessMissing: Fault, "Bring the missing members back.";
     FailoverDamped: Fault, "Find out why primaries keep failing; status.record.successions lists them.";
@@ -93,6 +96,7 @@ codes! {
     EngineStarting: Progress, "None: the server is starting or catching up.";
     AwaitingMembers: Progress, "None, unless one of these members shows a blocker of its own.";
     Joining: Progress, "None, unless a member that it waits for shows a blocker of its own.";
+    ChangingMembers: Progress, "None: the engine's member list changes by one member at a time.";
     Resharding: Progress, "None, unless one of these shards shows a blocker of its own.";
     Reconfiguring: Progress, "None: new settings are tried on one member, and then taken on by the others.";
     Resizing: Progress, "None: the pod is being resized where it runs.";

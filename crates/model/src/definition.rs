@@ -14,6 +14,7 @@ pub enum Engine {
     Redis,
     RedisSentinel,
     RedisCluster,
+    Etcd,
 }
 
 impl Engine {
@@ -24,6 +25,7 @@ impl Engine {
             Self::Redis => "redis",
             Self::RedisSentinel => "redis-sentinel",
             Self::RedisCluster => "redis-cluster",
+            Self::Etcd => "etcd",
         }
     }
 }
@@ -36,7 +38,7 @@ impl FromStr for Engine {
     type Err = UnknownEngine;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        [Self::Postgresql, Self::Mysql, Self::Redis, Self::RedisSentinel, Self::RedisCluster]
+        [Self::Postgresql, Self::Mysql, Self::Redis, Self::RedisSentinel, Self::RedisCluster, Self::Etcd]
             .into_iter()
             .find(|engine| engine.name() == name)
             .ok_or_else(|| UnknownEngine(name.into()))
@@ -50,6 +52,10 @@ pub struct Definition {
     pub releases: Vec<Release>,
     /// Who picks the primary, unless another group watches this one.
     pub decider: Decider,
+    /// It commits by a majority of a member list, which Ballast has to keep.
+    pub is_ensemble: bool,
+    /// What labels call a primary and a secondary.
+    pub role_names: [String; 2],
     /// The Definition of the group that this one picks a primary for. It has no roles of its own then.
     pub watches: Option<String>,
     /// Whether a commit can wait for a replica.
@@ -72,6 +78,8 @@ pub struct Definition {
     pub min_storage_bytes: u64,
     pub max_replicas: u32,
     pub services: Vec<ServiceDefinition>,
+    /// Services that exist only if a manifest lists them.
+    pub optional_services: Vec<OptionalService>,
     /// Services that a manifest may turn on, one for each pod. A member then gives its own as its address.
     pub announced_services: Vec<String>,
     /// The variable with which a manifest names the group for the engine's clients.
@@ -125,6 +133,22 @@ pub struct Release {
 pub struct Port {
     pub name: String,
     pub number: u16,
+    /// Only members use it, so Services leave it out unless they name it.
+    pub is_internal: bool,
+}
+
+impl Port {
+    pub fn new(name: &str, number: u16) -> Self {
+        Self { name: name.into(), number, is_internal: false }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct OptionalService {
+    /// As manifests list it, and that of its one port.
+    pub name: String,
+    pub suffix: String,
+    pub is_per_pod: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]

@@ -47,6 +47,11 @@ text_id! {
     Lineage
 }
 
+text_id! {
+    /// What an engine with a member list calls one entry of it.
+    EngineId
+}
+
 impl Incarnation {
     pub fn from_random(bits: u64) -> Self {
         Self(format!("{bits:016x}").into())

@@ -5,6 +5,7 @@ mod blocker;
 mod circle;
 mod definition;
 mod disk;
+pub mod ensemble;
 mod format;
 mod identity;
 mod password;
@@ -20,12 +21,12 @@ pub use assignment::{Assignment, Decider, Durability, Epoch, Heir, Office, Quoru
 pub use blocker::{Blocker, Code, Severity};
 pub use circle::{Circle, Contact, Endpoint, Roster};
 pub use definition::{
-    AccountDefinition, Catalogue, Definition, Engine, Port, Privilege, Release, Reserved, Role,
-    ServiceDefinition, Topology, Unsupported,
+    AccountDefinition, Catalogue, Definition, Engine, OptionalService, Port, Privilege, Release, Reserved,
+    Role, ServiceDefinition, Topology, Unsupported,
 };
 pub use disk::Fullness;
 pub use format::Format;
-pub use identity::{Incarnation, Lineage, MemberId, MemberName};
+pub use identity::{EngineId, Incarnation, Lineage, MemberId, MemberName};
 pub use password::Password;
 pub use record::{Cause, Election, Rebuild, Record, Requests, Succession, Takeover};
 pub use report::{

@@ -65,6 +65,8 @@ pub enum Cause {
     EngineElected,
     /// Its node holds so many of the shards' primaries that the rest could not outvote its loss.
     NodeCrowded,
+    /// It is due for upkeep during which it answers nobody.
+    Tidying,
 }
 
 impl Cause {

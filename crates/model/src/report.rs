@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Assignment, Epoch, Fullness, Incarnation, Role, Run, Slots, Uptake};
+use crate::{
+    Assignment, Epoch, Fullness, Incarnation, Role, Run, Slots, Uptake,
+    ensemble::{Sitting, Ticket},
+};
 
 /// The end of a member's log. The order is that of elections: the epoch that wrote the last
 /// record, then the offset.
@@ -68,6 +71,8 @@ pub struct Peer {
     pub slots: Option<Slots>,
     /// What keeps it from being all that it should.
     pub waits_for: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sitting: Option<Box<Sitting>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,6 +84,8 @@ pub enum State {
     Initializing,
     /// A member of a self-electing group that has no data yet, and what it waits for.
     Joining(String),
+    /// It has lost the data that it had under this ticket, though not its volume.
+    Forfeited(Ticket),
     Copying(Progress),
     /// Its log cannot continue into the primary's. It is repaired once it is no witness.
     Diverged,
@@ -110,6 +117,7 @@ impl State {
             self,
             Self::Empty
                 | Self::Joining(_)
+                | Self::Forfeited(_)
                 | Self::Foreign
                 | Self::Initializing
                 | Self::Copying(_)

@@ -10,6 +10,7 @@ mod action;
 pub mod appointed;
 pub mod cluster;
 pub mod elected;
+mod ensemble;
 pub mod group;
 pub mod operation;
 mod ownership;

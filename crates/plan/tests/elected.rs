@@ -16,6 +16,7 @@ fn record() -> Record {
     let assignment = Assignment {
         decider: Decider::Engine,
         heir: None,
+        ensemble: None,
         lineage: "lineage".into(),
         stamp: Stamp { term: Term { made: 1, epoch: Epoch(3) }, revision: 9 },
         primary: id("a"),

@@ -25,13 +25,14 @@ impl Renderer<'_> {
             Some(Role::Secondary) => Some((naming.role_label.clone(), naming.secondary_role.clone())),
             None => service.member.as_ref().map(|member| by_name(Some(member))),
         };
+        let is_headless = service.name == naming.headless_service;
         let mut spec = service.spec.clone();
         let selector = spec.selector.get_or_insert_default();
         // A Service over a sharding belongs to its first shard, and leads to them all.
         if !selector.contains_key(labels::SHARDING) {
             selector.extend(self.selector().into_iter().chain(narrowed));
         }
-        spec.ports = spec.ports.filter(|ports| !ports.is_empty()).or_else(|| Some(self.ports()));
+        spec.ports = spec.ports.filter(|ports| !ports.is_empty()).or_else(|| Some(self.ports(is_headless)));
         spec.publish_not_ready_addresses = spec
             .publish_not_ready_addresses
             .or(Some(service.role == Some(Role::Primary) || service.announced));
@@ -60,12 +61,14 @@ impl Renderer<'_> {
         )
     }
 
-    fn ports(&self) -> Vec<ServicePort> {
-        let ports = self.definition.ports.iter().map(|port| ServicePort {
-            name: Some(port.name.clone()),
-            port: port.number.into(),
-            target_port: Some(IntOrString::String(port.name.clone())),
-            ..Default::default()
+    fn ports(&self, with_internal: bool) -> Vec<ServicePort> {
+        let ports = self.definition.ports.iter().filter(|it| with_internal || !it.is_internal).map(|port| {
+            ServicePort {
+                name: Some(port.name.clone()),
+                port: port.number.into(),
+                target_port: Some(IntOrString::String(port.name.clone())),
+                ..Default::default()
+            }
         });
         ports.collect()
     }

@@ -8,6 +8,7 @@ mod agent;
 mod checks;
 mod database;
 mod elected;
+mod ensemble;
 mod faults;
 mod network;
 mod operations;
@@ -38,6 +39,8 @@ pub enum Sabotage {
     AskingWhoLeads,
     /// In a sharding: a move that is no longer needed is forgotten.
     FinishingMoves,
+    /// In an ensemble: a member that has lost its data starts again under its seat.
+    SeatMemory,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,6 +54,8 @@ pub enum Schedule {
     Elected,
     /// Changes to the number of shards, and faults meanwhile.
     Shards,
+    /// Changes to the member list of an engine that commits by majority, and faults meanwhile.
+    Ensemble,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,6 +74,7 @@ pub enum Violation {
     Stuck(String),
     Misapplied(String),
     Misled(String),
+    TwoQuorums(String),
 }
 
 impl fmt::Display for Violation {
@@ -78,6 +84,7 @@ impl fmt::Display for Violation {
             Self::LostWrite(detail) => write!(formatter, "an acknowledged write is lost: {detail}"),
             Self::Misapplied(detail) => write!(formatter, "a change went wrong: {detail}"),
             Self::Misled(detail) => write!(formatter, "the record goes against the engine: {detail}"),
+            Self::TwoQuorums(detail) => write!(formatter, "two quorums have no member in common: {detail}"),
             Self::Stuck(detail) => write!(formatter, "the group did not recover: {detail}"),
         }
     }
@@ -100,6 +107,8 @@ pub struct Tally {
     pub nominations: u64,
     pub slots_moved: u64,
     pub shards_removed: u64,
+    /// To the member lists of ensembles.
+    pub list_changes: u64,
 }
 
 impl std::ops::AddAssign for Tally {
@@ -115,6 +124,7 @@ impl std::ops::AddAssign for Tally {
         self.slots_moved += other.slots_moved;
         self.shards_removed += other.shards_removed;
         self.nominations += other.nominations;
+        self.list_changes += other.list_changes;
     }
 }
 
@@ -123,6 +133,7 @@ pub fn run(seed: u64, options: Options) -> Result<Tally, Violation> {
         Schedule::Appointed => World::new(seed, options).run(),
         Schedule::Operations => World::new(seed, options).run_operations(),
         Schedule::Elected => World::new(seed, options).run_elected(),
+        Schedule::Ensemble => ensemble::Group::new(seed, options).run(),
         Schedule::Shards => shards::Sharding::new(seed, options).run(),
     }
 }

@@ -37,14 +37,19 @@ struct Arguments {
     /// Change the number of shards while slots move. These are far slower.
     #[arg(long, group = "kind")]
     shards: bool,
+    /// Change the member list of an engine that commits by majority.
+    #[arg(long, group = "kind")]
+    ensemble: bool,
 }
 
 fn main() -> ExitCode {
-    let Arguments { schedules, from, seed, without, operations, elected, shards } = Arguments::parse();
+    let Arguments { schedules, from, seed, without, operations, elected, shards, ensemble } =
+        Arguments::parse();
     let schedule = match () {
         () if operations => Schedule::Operations,
         () if elected => Schedule::Elected,
         () if shards => Schedule::Shards,
+        () if ensemble => Schedule::Ensemble,
         () => Schedule::Appointed,
     };
     let (first, count) = seed.map_or((from, schedules), |seed| (seed, 1));

@@ -95,7 +95,7 @@ impl Supervisor {
         match &outcome {
             Some(Outcome::Failed(evidence)) => tracing::warn!(?took, "could not {what}: {evidence}"),
             // The report says so, and the driver logs its own chores.
-            Some(Outcome::Waiting(_)) => {}
+            Some(Outcome::Waiting(_) | Outcome::Forfeited) => {}
             Some(_) if *step == Step::Attend => {}
             Some(outcome) => tracing::info!(?took, ?outcome, "done: {what}"),
             None => tracing::info!(?took, "overtaken: {what}"),

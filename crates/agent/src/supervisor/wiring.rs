@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Context as _;
-use ballast_drivers::{Driver, Environment, mysql, postgresql::Postgresql, redis::Redis};
+use ballast_drivers::{Driver, Environment, etcd::Etcd, mysql, postgresql::Postgresql, redis::Redis};
 use ballast_member::{Data, Member};
 use ballast_model::{Engine, MemberId, Progress, Sizes, protocol};
 use tokio::{
@@ -35,6 +35,10 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             let network =
                 mysql::Network { address: options.pod_ip, peer_domain: options.peer_domain.clone() };
             run_with(mysql::Mysql::new(environment, network)?, options.into(), volume).await
+        }
+        Engine::Etcd => {
+            let driver = Etcd::new(environment, options.peer_domain.clone())?;
+            run_with(driver, options.into(), volume).await
         }
         Engine::Redis | Engine::RedisSentinel | Engine::RedisCluster => {
             run_with(Redis::new(options.engine, environment)?, options.into(), volume).await

@@ -47,7 +47,7 @@ impl Group<'_> {
             suspect_after_ms: timing.suspect_after_ms,
             password_overlap_seconds: timing.password_overlap_seconds,
             requests: Requests::default(),
-            naming: names.naming(path, written, release, findings),
+            naming: names.naming(path, written, (definition, release), findings),
             services: names.services(definition),
             accounts: names.accounts(definition),
             pod: workload.pod(&cluster.spec, findings),
@@ -63,6 +63,13 @@ impl Group<'_> {
     }
 
     fn durability(&self, findings: &mut Findings) -> Durability {
+        if self.definition.is_ensemble {
+            if self.written.durability.is_some() {
+                findings
+                    .ignore(format!("{}.durability", self.path), "every write waits for most of the members");
+            }
+            return Durability::Preferred;
+        }
         if self.definition.can_be_synchronous {
             return self.written.durability.unwrap_or_default();
         }

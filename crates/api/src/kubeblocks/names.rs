@@ -1,8 +1,8 @@
 //! The names and labels that applications written against KubeBlocks depend on.
 
-use ballast_model::{Definition, Release, ServiceDefinition};
+use ballast_model::{Definition, ServiceDefinition};
 
-use super::{ClusterComponent, findings::Findings};
+use super::{ClusterComponent, findings::Findings, release::Offer};
 use crate::{
     AccountSpec, ComponentSpec, Naming, ServiceSpec,
     labels::{self, Labels},
@@ -77,9 +77,10 @@ impl Names<'_> {
         &self,
         path: &str,
         written: &ClusterComponent,
-        release: &Release,
+        (definition, release): Offer,
         findings: &mut Findings,
     ) -> Naming {
+        let [primary_role, secondary_role] = definition.role_names.clone();
         let mut labels = users_own(&format!("{path}.labels"), &written.labels, findings);
         let values = ["kubeblocks", self.cluster, &release.series, self.component];
         labels.extend(IDENTITY_LABELS.map(String::from).into_iter().zip(values.map(String::from)));
@@ -94,8 +95,8 @@ impl Names<'_> {
             ]),
             pod_name_label: "apps.kubeblocks.io/pod-name".into(),
             role_label: ROLE_LABEL.into(),
-            primary_role: "primary".into(),
-            secondary_role: "secondary".into(),
+            primary_role,
+            secondary_role,
             headless_service: format!("{}-{HEADLESS}", self.full()),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::{Catalogue, Definition, Role, ServiceDefinition};
+use ballast_model::{Catalogue, Definition, Port, Role, ServiceDefinition};
 use k8s_openapi::api::core::v1;
 
 use super::{
@@ -53,11 +53,29 @@ pub fn adjust(
             add_for_each_pod(&format!("{path}.name"), component, &model, spec, findings);
             continue;
         }
+        if let Some(optional) = definition.optional_services.iter().find(|it| it.name == written.name) {
+            let name = format!("{component}-{}", optional.suffix).trim_end_matches('-').to_owned();
+            let ports = definition.ports.iter().filter(|it| it.name == optional.name).map(port).collect();
+            let model = ServiceSpec { name, spec: v1::ServiceSpec { ports: Some(ports), ..own.spec }, ..own };
+            if written.pod_service.unwrap_or(optional.is_per_pod) {
+                add_for_each_pod(&format!("{path}.name"), component, &model, spec, findings);
+            } else {
+                spec.services.push(model);
+            }
+            continue;
+        }
         let mut offered = definition.services.iter();
         let position = offered.position(|it| called(it) == written.name || written.name == DEFAULT);
         let Some(service) = position.and_then(|position| spec.services.get_mut(position)) else {
-            let names =
-                choices(definition.services.iter().map(called).chain(definition.announced_services.clone()));
+            let optional = definition.optional_services.iter().map(|it| it.name.clone());
+            let names = choices(
+                definition
+                    .services
+                    .iter()
+                    .map(called)
+                    .chain(optional)
+                    .chain(definition.announced_services.clone()),
+            );
             let why = format!("{} has no Service {:?}; choose from: {names}", definition.name, written.name);
             findings.refuse(format!("{path}.name"), why);
             continue;
@@ -70,6 +88,10 @@ pub fn adjust(
             _ => *service = ServiceSpec { role: service.role, ..adjusted },
         }
     }
+}
+
+fn port(port: &Port) -> v1::ServicePort {
+    v1::ServicePort { name: Some(port.name.clone()), port: port.number.into(), ..Default::default() }
 }
 
 fn add_for_each_pod(

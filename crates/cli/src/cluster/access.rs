@@ -85,7 +85,7 @@ pub async fn connect(target: &Target, session: &Session, options: &Connect) -> R
     if options.client.is_some() {
         let rows = endpoints.into_iter().map(|it| vec![it.leads_to, it.internal, output::cell(it.external)]);
         output::print(output::table(&["LEADS-TO", "INTERNAL", "EXTERNAL"], rows))?;
-        let secret = &component.spec.accounts.first().context("it has no accounts")?.secret;
+        let Some(secret) = component.spec.accounts.first().map(|it| &it.secret) else { return Ok(()) };
         return output::print(format_args!(
             "\nThe Secret {secret} has the keys uri, host, port, username and password.\n"
         ));

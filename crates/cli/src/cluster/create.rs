@@ -16,7 +16,7 @@ use crate::session::Target;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// postgresql, mysql or redis
+    /// postgresql, mysql, redis or etcd
     engine: String,
     name: String,
     /// [default: the highest]

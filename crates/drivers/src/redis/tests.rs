@@ -65,6 +65,7 @@ impl Told {
             settings: Default::default(),
             decider: Decider::Engine,
             heir: None,
+            ensemble: None,
         };
         let circle =
             Circle { own: roster("a", ["1", "2"]), linked: vec![roster("b", ["3", "4"])], moves: Vec::new() };

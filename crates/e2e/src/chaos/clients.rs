@@ -95,7 +95,7 @@ async fn write<E: Engine>(client: u32, login: E::Login, deadline: Duration, hist
 }
 
 async fn insert<E: Engine>(session: &E, id: u64) -> Result<Answer> {
-    if E::LAYOUT != Layout::Sharded && !session.is_primary().await? {
+    if E::LAYOUT != Layout::Sharded && !E::ANY_MEMBER_WRITES && !session.is_primary().await? {
         return Ok(Answer::NoPrimary);
     }
     session.append_and_sign(id).await.map(Answer::Acknowledged)

@@ -74,7 +74,11 @@ pub async fn endure<E: Engine>(
         let started = Instant::now();
         // A wipe is survivable only while the other copies are sound.
         if fault == Fault::WipeVolume || rng.random_ratio(3, 4) {
-            if E::IS_SYNCHRONOUS { db.has_witnesses(2).await? } else { db.running().await? }
+            if E::IS_SYNCHRONOUS && !E::ANY_MEMBER_WRITES {
+                db.has_witnesses(2).await?
+            } else {
+                db.running().await?
+            }
         }
         let victim = fault.strike(groups.choose(rng).unwrap_or(&db), &clients, rng).await?;
         clients.more().await?;
@@ -87,7 +91,10 @@ pub async fn endure<E: Engine>(
     let history = clients.stop().await;
     totals.lost += history.check(&db).await?;
     totals.acknowledged += history.len();
-    totals.changes_of_primary += history.changes_of_primary();
+    totals.changes_of_primary += match E::ANY_MEMBER_WRITES {
+        true => db.assignment().await?.epoch().0 as usize - 1,
+        false => history.changes_of_primary(),
+    };
     totals.is_signed = history.last_epoch().is_some();
     filling.verify(&db).await
 }

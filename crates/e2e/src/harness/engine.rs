@@ -62,10 +62,15 @@ pub trait Engine: Sized + Send + Sync + 'static {
     const SERVER: &str;
     /// What follows the component's name. It may be empty.
     const WRITE_SERVICE: &str;
+    /// Empty if the engine has no accounts.
     const ADMINISTRATOR: &str;
     const DATA_PATH: &str;
     /// If not, only planned changes promise to lose nothing.
     const IS_SYNCHRONOUS: bool = true;
+    /// If so, its Services lead to every member.
+    const ANY_MEMBER_WRITES: bool = false;
+    /// If not, even [`Engine::RELOADED`] takes a restart.
+    const RELOADS: bool = true;
     /// Whether a password that was replaced goes on working for a while.
     const KEEPS_OLD_PASSWORD: bool = false;
     /// How long a writer waits to connect, and for each write, before it starts again.

@@ -3,6 +3,7 @@
 mod admission;
 mod database;
 mod engine;
+mod etcd;
 mod filling;
 mod groups;
 mod manifest;
@@ -21,6 +22,7 @@ mod writer;
 
 pub use database::Database;
 pub use engine::{Engine, Layout, OtherMajor, Outlook, Reign, Setting};
+pub use etcd::Etcd;
 pub use filling::Filling;
 pub use manifest::Manifest;
 pub use mysql::MySql;

@@ -1,6 +1,6 @@
 //! The processes of one pod, as the host sees them.
 
-use std::{fs, path::Path};
+use std::{fs, os::fd::AsRawFd, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
@@ -108,14 +108,40 @@ impl Process {
         Ok(kill_process(self.id, signal)?)
     }
 
-    /// Makes every write to the volume at this path in its container hang.
-    pub fn freeze_volume(&self, path: &str) -> Result<FrozenVolume> {
+    /// The volume at this path in its container. An image may have no tools to look at it with.
+    fn volume(&self, path: &str) -> Result<fs::File> {
         let folder = fs::File::open(format!("/proc/{}/root/{path}", self.id.as_raw_nonzero()))?;
-        // The host's own disk must never be frozen.
+        // The host's own disk must never be frozen or emptied.
         let is_loop_device = rustix::fs::major(rustix::fs::fstat(&folder)?.st_dev) == 7;
-        ensure!(is_loop_device, "{path} is not one of the lab's volumes");
-        let volume = FrozenVolume(folder);
+        ensure!(
+            is_loop_device && Self::read(self.id, &self.cgroup).is_some(),
+            "{path} is not one of the lab's volumes"
+        );
+        Ok(folder)
+    }
+
+    /// Makes every write to it hang.
+    pub fn freeze_volume(&self, path: &str) -> Result<FrozenVolume> {
+        let volume = FrozenVolume(self.volume(path)?);
         volume.set("--freeze").map(|()| volume)
+    }
+
+    pub fn volume_bytes(&self, path: &str) -> Result<u64> {
+        let sizes = rustix::fs::fstatvfs(self.volume(path)?)?;
+        Ok(sizes.f_blocks * sizes.f_frsize)
+    }
+
+    pub fn empty_folder(&self, path: &str) -> Result<()> {
+        let folder = self.volume(path)?;
+        for entry in fs::read_dir(format!("/proc/self/fd/{}", folder.as_raw_fd()))? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                fs::remove_dir_all(entry.path())?
+            } else {
+                fs::remove_file(entry.path())?
+            }
+        }
+        Ok(())
     }
 
     /// Runs one of the host's programs, such as iptables, in its pod's network namespace.

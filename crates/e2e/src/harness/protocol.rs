@@ -89,13 +89,16 @@ impl<E: Engine> Database<E> {
 
     /// Stops a member dead, empties its volume and lets its container start again.
     pub async fn wipe(&self, pod: &Pod) -> Result<()> {
+        self.wipe_folder(pod, E::DATA_PATH).await
+    }
+
+    pub async fn wipe_folder(&self, pod: &Pod, folder: &str) -> Result<()> {
         let watchdog = Process::watchdog(pod)?;
         for process in Process::all_in(pod)?.iter().filter(|process| !process.has_name(0, "pause")) {
             // A backend may have ended by itself.
             let _ = process.signal(Signal::STOP);
         }
-        let empty = ["find", E::DATA_PATH, "-mindepth", "1", "-delete"];
-        eventually("an empty volume", async || self.exec(&pod.name_any(), &empty).await).await?;
+        eventually("an empty folder", async || watchdog.empty_folder(folder)).await?;
         watchdog.signal(Signal::KILL)
     }
 }

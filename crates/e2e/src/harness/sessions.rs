@@ -14,6 +14,9 @@ impl<E: Engine> Database<E> {
     }
 
     pub async fn config_for(&self, host: &str) -> Result<E::Login> {
+        if E::ADMINISTRATOR.is_empty() {
+            return Ok(E::login(host, ""));
+        }
         Ok(E::login(host, &self.secret(E::ADMINISTRATOR, "password").await?))
     }
 
@@ -26,9 +29,9 @@ impl<E: Engine> Database<E> {
         Ok(E::login_to_any(&hosts, &self.secret(E::ADMINISTRATOR, "password").await?))
     }
 
-    /// As an application would: by what the Secret says. A shard's primary is found by its status.
+    /// As an application would: by what the Secret says. A primary that no Service leads to is found by its status.
     pub async fn try_connect(&self) -> Result<E> {
-        if E::LAYOUT == Layout::Sharded {
+        if E::LAYOUT == Layout::Sharded || E::ANY_MEMBER_WRITES {
             let primary = self.first_group().await?.component().await?.primary.context("no primary")?;
             return self.connect_member(&primary.to_string()).await;
         }

@@ -5,6 +5,8 @@ mod blockers;
 mod command_line;
 mod deletion;
 mod durability;
+mod ensemble;
+mod etcd;
 mod failover;
 mod fields;
 mod founding;
@@ -131,6 +133,6 @@ pub fn all() -> Vec<Test> {
         test!(stale_cache::cannot_delete_a_namesake).alone(),
         test!(platform::picks_the_user).alone(),
     ];
-    let suites = [suite::of::<Sql>(), mysql::all(), redis::all()];
+    let suites = [suite::of::<Sql>(), mysql::all(), redis::all(), etcd::all()];
     suites.into_iter().flatten().chain(particular).collect()
 }

@@ -4,11 +4,11 @@ use anyhow::{Context, Result};
 
 use super::layer::{self, Layer};
 use super::oci::{self, HOST_ARCHITECTURE, Runtime};
-use super::{Digest, Store, base, mysql, postgresql, redis, registry};
+use super::{Digest, Store, base, etcd, mysql, postgresql, redis, registry};
 use crate::shell::{SYSTEM_PATH, progress};
 use crate::tools::{self, Package};
 
-pub const ENGINE_IMAGES: [EngineImage; 12] = [
+pub const ENGINE_IMAGES: [EngineImage; 13] = [
     postgres("14", "14.23"),
     postgres("15", "15.18"),
     postgres("16", "16.14"),
@@ -22,6 +22,13 @@ pub const ENGINE_IMAGES: [EngineImage; 12] = [
     redis("7.2.4", "7.2.4"),
     redis("7", tools::REDIS.version),
     redis("8", "8.6.2"),
+    EngineImage {
+        engines: &["etcd"],
+        repository: "etcd",
+        series: "3",
+        package: Package::new("etcd-server", "3.5.16"),
+        recipe: etcd::RECIPE,
+    },
 ];
 
 const fn postgres(series: &'static str, version: &'static str) -> EngineImage {
@@ -56,13 +63,12 @@ pub struct EngineImage {
     recipe: Recipe,
 }
 
-/// How to put an engine on top of the Debian layer.
+/// How to make an engine's image.
 pub struct Recipe {
     /// The recipe's own code, so that a change to it rebuilds the cached layers.
     pub source: &'static str,
-    /// Lines for `/etc/passwd` and `/etc/group`.
-    pub user: &'static str,
-    pub group: &'static str,
+    /// Lines for Debian's `/etc/passwd` and `/etc/group`. Without them, the image has no Debian.
+    pub account: Option<[&'static str; 2]>,
     pub fill: fn(&EngineImage, &mut Layer) -> Result<()>,
     pub runtime: fn(&EngineImage) -> Runtime,
 }
@@ -73,7 +79,11 @@ impl EngineImage {
     }
 
     pub(super) fn layers(&self, store: &Store, debian: &Digest) -> Result<Vec<Digest>> {
-        Ok(vec![debian.clone(), self.accounts_layer(store, debian)?, self.software_layer(store)?])
+        let software = self.software_layer(store)?;
+        Ok(match self.recipe.account {
+            Some(lines) => vec![debian.clone(), Self::accounts_layer(store, debian, lines)?, software],
+            None => vec![software],
+        })
     }
 
     pub(super) fn runtime(&self) -> Runtime {
@@ -90,9 +100,9 @@ impl EngineImage {
         })
     }
 
-    fn accounts_layer(&self, store: &Store, debian: &Digest) -> Result<Digest> {
+    fn accounts_layer(store: &Store, debian: &Digest, [user, group]: [&str; 2]) -> Result<Digest> {
         let mut layer = Layer::new(store)?;
-        for (file, line) in [("etc/passwd", self.recipe.user), ("etc/group", self.recipe.group)] {
+        for (file, line) in [("etc/passwd", user), ("etc/group", group)] {
             layer.text(file, &format!("{}{line}\n", layer::read_text(store, debian, file)?))?;
         }
         layer.finish()

@@ -4,6 +4,7 @@ mod archive;
 mod base;
 pub(crate) mod catalog;
 mod conda;
+mod etcd;
 mod layer;
 mod mysql;
 mod oci;

@@ -32,8 +32,7 @@ socket=/var/run/mysqld/mysqld.sock
 
 pub const RECIPE: Recipe = Recipe {
     source: include_str!("mysql.rs"),
-    user: "mysql:x:999:999::/var/lib/mysql:/bin/bash",
-    group: "mysql:x:999:",
+    account: Some(["mysql:x:999:999::/var/lib/mysql:/bin/bash", "mysql:x:999:"]),
     fill,
     runtime,
 };

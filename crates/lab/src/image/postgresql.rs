@@ -12,8 +12,7 @@ const POSTGRES: u64 = 999;
 
 pub const RECIPE: Recipe = Recipe {
     source: include_str!("postgresql.rs"),
-    user: "postgres:x:999:999::/var/lib/postgresql:/bin/bash",
-    group: "postgres:x:999:",
+    account: Some(["postgres:x:999:999::/var/lib/postgresql:/bin/bash", "postgres:x:999:"]),
     fill,
     runtime,
 };

@@ -12,8 +12,7 @@ const REDIS: u64 = 999;
 
 pub const RECIPE: Recipe = Recipe {
     source: include_str!("redis.rs"),
-    user: "redis:x:999:999::/home/redis:/bin/sh",
-    group: "redis:x:999:",
+    account: Some(["redis:x:999:999::/home/redis:/bin/sh", "redis:x:999:"]),
     fill,
     runtime,
 };

@@ -13,14 +13,17 @@ use ballast_model::{
 };
 
 use crate::{
-    appointed,
+    appointed, ensemble,
     protocol::{Decision, Standing, View, list, settings, succession},
 };
 
 /// A handover that takes longer is reported as a fault. It still goes on.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(15);
 
-pub(crate) fn take_office(assignment: &mut Assignment) {
+pub(crate) fn take_office(assignment: &mut Assignment, view: &View) {
+    if view.family.is_ensemble {
+        ensemble::found(assignment);
+    }
     // What a write waits for is the engine's affair.
     assignment.witnesses = Quorum { members: Default::default(), copies: 0 };
 }
@@ -43,9 +46,13 @@ pub fn slots(assignment: &Assignment, view: &View) -> Option<Slots> {
 }
 
 pub(crate) fn advance(record: &mut Record, view: &View, decision: &mut Decision) {
+    ensemble::advance(&mut record.assignment, view, decision);
     if !view.family.is_leaderless {
         let Some((leader, term)) = leader(record, view) else {
-            return vacancy::attend(record, view, decision);
+            return match record.assignment.ensemble {
+                Some(_) => ensemble::attend_vacancy(record, view, decision),
+                None => vacancy::attend(record, view, decision),
+            };
         };
         follow(record, leader, term, view);
         if record.assignment.office == Office::Yielding {
@@ -54,7 +61,9 @@ pub(crate) fn advance(record: &mut Record, view: &View, decision: &mut Decision)
     }
     dismiss(&mut record.assignment, view);
     let for_settings = settings::restart(&mut record.assignment, view).then_some(Cause::SettingsChanged);
-    if let Some((cause, member)) = succession::plan(&record.assignment, view, for_settings, decision) {
+    let own_cause =
+        for_settings.or(ensemble::leader_is_due(&record.assignment, view).then_some(Cause::Tidying));
+    if let Some((cause, member)) = succession::plan(&record.assignment, view, own_cause, decision) {
         record.election = Some(Election { cause, since: view.now, favourite: Some(member.name.clone()) });
         record.assignment.office = Office::Yielding;
         record.assignment.heir = Some(Heir { member, forced: false });
@@ -68,7 +77,9 @@ fn leader(record: &Record, view: &View) -> Option<(MemberId, u64)> {
     let has_stepped_down = view
         .current(&assignment.primary, assignment)
         .is_some_and(|it| matches!(&it.state, State::Peer(peer) if peer.role == Some(Role::Secondary)));
-    let claims = peers(assignment, view).filter(|(_, peer)| peer.role == Some(Role::Primary));
+    let claims = peers(assignment, view).filter(|(member, peer)| {
+        peer.role == Some(Role::Primary) && ensemble::may_lead(member, peer, assignment)
+    });
     let ranked = claims.filter_map(|(member, peer)| {
         let (is_heir, is_recorded) = (assignment.is_heir(&member.incarnation), member == assignment.primary);
         // Nobody votes for a shard that owns nothing, so there a claim proves nothing.
@@ -104,7 +115,7 @@ fn follow(record: &mut Record, leader: MemberId, term: u64, view: &View) {
     }
 }
 
-fn settle(record: &mut Record) {
+pub(crate) fn settle(record: &mut Record) {
     (record.assignment.office, record.assignment.heir, record.election) = (Office::Held, None, None);
 }
 
@@ -142,9 +153,10 @@ fn dismiss(assignment: &mut Assignment, view: &View) {
     // A primary that is about to stop may already have handed over to one of them.
     let is_stopping = view.departure(&assignment.primary.name) == Some(Cause::PodDeleted);
     if standing.is_serving && !is_stopping {
-        assignment
-            .members
-            .retain(|name, _| view.wanted.contains(name) || standing.primary.as_ref() == Some(name));
+        let is_seated = |name: &MemberName| assignment.ensemble.as_ref().is_some_and(|it| it.has(name));
+        assignment.members.retain(|name, _| {
+            view.wanted.contains(name) || standing.primary.as_ref() == Some(name) || is_seated(name)
+        });
     }
 }
 
@@ -163,7 +175,7 @@ pub(crate) fn rebuild(mut record: Record, view: &View, decision: &mut Decision) 
     };
     let unheard: Vec<_> =
         view.with_volumes.iter().filter(has_pod).filter(|name| !view.is_vouched(name)).collect();
-    if unheard.is_empty() || is_led || is_forced {
+    if unheard.is_empty() || (is_led && ensemble::is_vouched_for(assignment, view)) || is_forced {
         settle(&mut record);
         return Some(record);
     }
@@ -182,7 +194,13 @@ pub(crate) fn member_blocker(
     assignment: &Assignment,
     view: &View,
 ) -> Option<Blocker> {
+    if let Some(alarm) = ensemble::sitting(report).and_then(|it| it.alarm.as_ref()) {
+        return Some(Blocker::on_pod(Code::QuotaAlarm, &member.name, alarm));
+    }
     let (code, evidence) = match &report.state {
+        State::Forfeited(_) => {
+            (Code::Joining, "its data is gone, so it has to leave and join as a new member")
+        }
         State::Peer(Peer { waits_for: Some(why), .. }) | State::Joining(why) | State::Waiting(why) => {
             (Code::Joining, why.as_str())
         }

@@ -136,7 +136,11 @@ pub fn primary_due(group: &Group) -> Option<MemberName> {
 
 /// Every member is there and caught up, so one may go.
 fn is_settled(group: &Group) -> bool {
-    let is_quiet = |it: &&ballast_model::Assignment| it.outgoing.is_empty() && it.settings.restart.is_none();
+    let is_quiet = |it: &&ballast_model::Assignment| {
+        it.outgoing.is_empty()
+            && it.settings.restart.is_none()
+            && crate::ensemble::is_at_rest(it, &group.view)
+    };
     let keeps_up = |seat: &Seat| {
         let is_current =
             group.serving_primary() == Some(&seat.name) || group.standing.current.contains(&seat.name);

@@ -145,6 +145,7 @@ pub fn view(observed: &Observed, definition: &Definition, seats: &[Seat]) -> Vie
         group: format!("Component/{}", observed.component.name_any()),
         family: Family {
             decider: spec.decider,
+            is_ensemble: definition.is_ensemble,
             is_leaderless: definition.watches.is_some(),
             neighbour_elects: false,
         },

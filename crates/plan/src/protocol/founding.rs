@@ -43,6 +43,7 @@ pub fn attempt(view: &View, decision: &mut Decision) -> Option<Record> {
         settings: Default::default(),
         decider: view.family.decider,
         heir: None,
+        ensemble: None,
     };
     members::admit(&mut assignment, view);
     Some(Record {
@@ -75,7 +76,7 @@ pub fn advance(assignment: &mut Assignment, view: &View) {
         assignment.office = Office::Held;
         match assignment.decider {
             Decider::Ballast => appointed::take_office(assignment, view),
-            Decider::Engine => elected::take_office(assignment),
+            Decider::Engine => elected::take_office(assignment, view),
         }
     } else if let Some(founder) = founder(view, Some(assignment)).filter(|_| is_lost || !is_member) {
         assignment.witnesses = Quorum::alone(&founder);

@@ -107,6 +107,7 @@ pub fn restart(assignment: &mut Assignment, view: &View) -> bool {
             || (standing.current.contains(name) && (is_counted || !assignment.decider.is_ballast()))
     };
     let is_settled = assignment.outgoing.is_empty()
+        && assignment.ensemble.as_ref().is_none_or(|it| it.change.is_none())
         && view
             .wanted
             .iter()

@@ -36,7 +36,11 @@ pub fn plan(
     let standing = Some(Standing::of(assignment, view)).filter(|it| it.primary.is_some())?;
     let is_optional = matches!(
         cause,
-        Cause::NodeCordoned | Cause::NodeCrowded | Cause::PodOutdated | Cause::SettingsChanged
+        Cause::NodeCordoned
+            | Cause::NodeCrowded
+            | Cause::PodOutdated
+            | Cause::SettingsChanged
+            | Cause::Tidying
     );
     let candidates = assignment.member_ids().filter(|member| {
         let name = &member.name;

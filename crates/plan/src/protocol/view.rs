@@ -49,6 +49,8 @@ pub struct Wish {
 pub struct Family {
     /// Used only if the group is founded in this pass.
     pub decider: Decider,
+    /// Likewise. Its engine commits by a majority of a member list.
+    pub is_ensemble: bool,
     /// Its members are equals. The record's primary is then only its founder.
     pub is_leaderless: bool,
     /// A linked group is changing its primary, and two votes at once get in each other's way.

@@ -18,6 +18,7 @@ fn record(office: Office) -> Record {
     let assignment = Assignment {
         decider: Default::default(),
         heir: None,
+        ensemble: None,
         lineage: "lineage".into(),
         stamp: Stamp { term: Term { made: 1, epoch: Epoch(3) }, revision: 9 },
         primary: id("a"),

@@ -161,6 +161,7 @@ impl<'a> Sight<'a> {
             slots: (is_leader && me.sending.keys().all(|slot| self.is_planned(*slot)))
                 .then(|| me.slots.clone()),
             waits_for: self.waits_for(is_up),
+            sitting: None,
         }
     }
 

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{Way, started};
-use crate::harness::{Database, Engine, Manifest, OtherMajor, Request, Setting, Site, eventually};
+use crate::harness::{Database, Engine, Manifest, OtherMajor, Process, Request, Setting, Site, eventually};
 
 async fn starts<E: Engine>(db: &Database<E>) -> Result<Vec<String>> {
     Ok(db.outlooks().await?.into_iter().map(|it| it.started).collect())
@@ -32,7 +32,7 @@ pub async fn settings<E: Engine>(site: Site, way: Way) -> Result<()> {
     let (before, epoch) = (starts(&db).await?, epochs(&db).await?);
     set(&E::RELOADED).await?;
     let has_failed_over = epochs(&db).await? != epoch;
-    ensure!(starts(&db).await? == before || has_failed_over, "a reload restarted a server");
+    ensure!(starts(&db).await? == before || has_failed_over || !E::RELOADS, "a reload restarted a server");
     set(&E::READ_AT_START).await?;
 
     let (invalid, words) = &E::INVALID;
@@ -84,8 +84,8 @@ pub async fn sizes<E: Engine>(site: Site, way: Way) -> Result<()> {
     let size = "volumeClaimTemplates/0/spec/resources/requests/storage";
     way.change(&db, Request::expand("4Gi"), &[(size, "4Gi".into())]).await?;
     for pod in db.pods().await? {
-        let size = db.exec(&pod.name_any(), &["df", "--output=size", "-BG", E::DATA_PATH]).await?;
-        ensure!(size.contains("4G"), "{size}");
+        let bytes = Process::watchdog(&pod)?.volume_bytes(E::DATA_PATH)?;
+        ensure!(bytes.div_ceil(1 << 30) == 4, "the volume has {bytes} bytes");
     }
     db.submit(Request::expand("3Gi")).await?.ends(OpsPhase::Failed, "cannot shrink").await?;
     writer.verify(&db).await
@@ -135,7 +135,7 @@ pub async fn exposure<E: Engine>(site: Site) -> Result<()> {
         db.switch_over_to(&pod.name_any()).await?;
         eventually("the primary behind the load balancer", async || {
             let outlook = E::open(&db.config_for(&address).await?).await?.outlook().await?;
-            ensure!(outlook.is_primary, "{outlook:?}");
+            ensure!(outlook.is_primary || E::ANY_MEMBER_WRITES, "{outlook:?}");
             Ok(())
         })
         .await?;

@@ -32,14 +32,17 @@ pub fn of<E: Engine>() -> Vec<Test> {
         test!(changes::settings, Edit).extra(),
         test!(changes::sizes, Request),
         test!(changes::sizes, Edit).extra(),
-        test!(changes::upgrade, Request),
-        test!(changes::upgrade, Edit).extra(),
-        test!(changes::password),
         test!(members::switchover_and_restart),
         test!(interruptions::stop_and_start, Request),
         test!(interruptions::stop_and_start, Edit).extra(),
         test!(interruptions::all_pods_deleted_and_then_the_cluster),
     ];
+    if E::MINORS[0] != E::MINORS[1] {
+        tests.extend([test!(changes::upgrade, Request), test!(changes::upgrade, Edit).extra()]);
+    }
+    if !E::ADMINISTRATOR.is_empty() {
+        tests.push(test!(changes::password));
+    }
     if E::LAYOUT != Layout::Lone {
         tests.extend([
             test!(members::rebuild),

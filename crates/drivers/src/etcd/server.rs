@@ -1,0 +1,119 @@
+//! Starting, checking and stopping the server.
+
+use std::{fs, time::Duration};
+
+use ballast_member::{Configuration, Outcome, Shutdown};
+use ballast_model::{Outstanding, Uptake, ensemble::Start};
+use rustix::process::Signal;
+use tokio::{
+    process::Command,
+    time::{Instant, timeout},
+};
+
+use super::{Error, Etcd, Life, Result, ensemble, flags};
+use crate::{
+    Context, files,
+    process::{Line, Process},
+};
+
+/// Every acknowledged write is in the log, so a kill after this loses nothing.
+const CLEAN_STOP: Duration = Duration::from_secs(15);
+const CHECK: Duration = Duration::from_secs(20);
+
+/// A bad flag is named on the first line, and pages of usage follow.
+fn sort_lines() -> impl FnMut(&str) -> Line + Send {
+    let mut is_past_cause = false;
+    move |line| {
+        is_past_cause |= line.starts_with("Usage:") || line.starts_with("goroutine ");
+        match line {
+            _ if is_past_cause => Line::Log,
+            _ if line.starts_with(r#"{"level":"info""#)
+                || line.starts_with(r#"{"level":"warn""#) && !line.contains("failed to verify flags") =>
+            {
+                Line::Log
+            }
+            _ => Line::Evidence,
+        }
+    }
+}
+
+impl Etcd {
+    fn has_log(&self) -> Result<bool> {
+        let folder = self.data.join("member/wal");
+        if !folder.try_exists().map_err(files::naming(&folder))? {
+            return Ok(false);
+        }
+        let mut files = fs::read_dir(&folder).map_err(files::naming(&folder))?.flatten();
+        Ok(files.any(|file| file.path().extension().is_some_and(|it| it == "wal")))
+    }
+
+    pub(super) fn launch(&mut self, context: &Context) -> Result<Outcome> {
+        let seated = ensemble(context)
+            .and_then(|(assignment, it)| Some((assignment, it, it.seat_of(&self.incarnation)?)));
+        let Some((assignment, ensemble, (seat, holder))) = seated else {
+            return Ok(Outcome::Waiting("it has no seat".into()));
+        };
+        let Some(start) = self.seat.start(seat, holder, self.has_log()?) else {
+            return Ok(Outcome::Forfeited);
+        };
+        if matches!(start, Start::Found | Start::Join | Start::EraseAndJoin) {
+            files::remove_tree(&self.data)?;
+            files::create_dir(&self.data)?;
+            self.seat.note(Some(holder.ticket), false)?;
+        }
+        tracing::info!(?start, "launching");
+        let settings = flags::settings(&context.configuration);
+        let mut command = Command::new(&self.program);
+        command.args(flags::spelled(&settings)).arg("--data-dir").arg(&self.data);
+        command.args(flags::identity(&seat.name, &self.peer_domain, &assignment.lineage, ensemble, start));
+        if let Some(bytes) =
+            context.configuration.sizes.memory_bytes.filter(|_| std::env::var_os("GOMEMLIMIT").is_none())
+        {
+            // Go does not see the container's limit. The rest is for the database's pages.
+            command.env("GOMEMLIMIT", (bytes / 3 * 2).to_string());
+        }
+        self.life = Some(Life {
+            server: Process::spawn(&mut command, sort_lines())?,
+            ticket: holder.ticket,
+            settings,
+            answered_at: None,
+            chore: None,
+            rests_until: Instant::now(),
+            obstacle: None,
+        });
+        Ok(Outcome::Done)
+    }
+
+    pub(super) async fn stop(&mut self, shutdown: Shutdown) {
+        if let Some(Life { server, .. }) = &mut self.life {
+            if shutdown == Shutdown::Clean {
+                server.signal(Signal::TERM);
+                let _ = timeout(CLEAN_STOP, server.wait()).await;
+            }
+            server.signal(Signal::KILL);
+            server.wait().await;
+        }
+        self.life = None;
+    }
+
+    /// etcd reads every setting at its start only.
+    pub(super) async fn configure(&self, wanted: &Configuration) -> Result<Uptake> {
+        let Some(life) = &self.life else { return Ok(Uptake::Pending) };
+        let (wanted, running) = (flags::settings(wanted), &life.settings);
+        let dropped = running.keys().filter(|name| !wanted.contains_key(*name));
+        let changed = wanted.keys().filter(|name| wanted.get(*name) != running.get(*name));
+        let names: Vec<String> = changed.chain(dropped).cloned().collect();
+        if names.is_empty() {
+            return Ok(Uptake::InForce);
+        }
+        let mut check = Command::new(&self.program);
+        let check =
+            Process::spawn(check.args(flags::spelled(&wanted)).arg("--version"), sort_lines())?.finish("");
+        let verdict =
+            timeout(CHECK, check).await.map_err(|_| Error::Unanswered("etcd --version hangs".into()))?;
+        Ok(match verdict {
+            Ok(()) => Uptake::NeedsRestart(Outstanding { names, in_place: false }),
+            Err(refusal) => Uptake::Refused(refusal.to_string()),
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! etcd. Its parameters are its flags, without the dashes in front.
+
+use std::collections::BTreeMap;
+
+use ballast_model::{
+    Decider, Definition, Engine, OptionalService, Port, Release, Reserved, Topology, Version,
+};
+
+use crate::{MIB, reserved, words};
+
+const NAME: &str = "etcd";
+/// The versions that KubeBlocks manifests name.
+const VERSIONS: [[u32; 3]; 4] = [[3, 5, 6], [3, 5, 15], [3, 6, 1], [3, 6, 12]];
+
+fn release([major, minor, patch]: [u32; 3]) -> Release {
+    Release {
+        version: Version::new(&[major, minor, patch]),
+        series: format!("{NAME}-{major}"),
+        // Before 3.5.20 a learner's promotion is not saved where 3.6 looks for it.
+        data_format: format!("{NAME}-{major}.{minor}"),
+        registry: "quay.io".into(),
+        image: format!("coreos/etcd:v{major}.{minor}.{patch}"),
+    }
+}
+
+fn reserved_parameters() -> Vec<Reserved> {
+    vec![
+        reserved(
+            "name initial-cluster initial-cluster-state initial-cluster-token initial-advertise-peer-urls \
+             force-new-cluster discovery discovery-srv proxy strict-reconfig-check",
+            "",
+            "the member list rests on it",
+        ),
+        reserved(
+            "listen-peer-urls listen-client-urls listen-client-http-urls listen-metrics-urls advertise-client-urls \
+             enable-grpc-gateway cert-file key-file auto-tls peer-cert-file peer-key-file peer-auto-tls",
+            "",
+            "Services, the agent and the other members expect it",
+        ),
+        reserved(
+            "data-dir wal-dir config-file log-outputs version",
+            "",
+            "the agent runs the server and knows its files",
+        ),
+        reserved("unsafe-no-fsync", "false", "acknowledged writes would be lost"),
+    ]
+}
+
+/// etcd also reads each flag from a variable, and will not start if it is given both.
+fn refused_env() -> BTreeMap<String, String> {
+    let tuned = reserved(
+        "quota-backend-bytes snapshot-count auto-compaction-mode auto-compaction-retention",
+        "",
+        "set it in parameters",
+    );
+    let variable = |flag: &String| format!("ETCD_{}", flag.replace('-', "_").to_uppercase());
+    let flags = [reserved_parameters(), vec![tuned]].concat();
+    flags.iter().flat_map(|it| it.names.iter().map(|flag| (variable(flag), it.why.clone()))).collect()
+}
+
+pub fn definition() -> Definition {
+    Definition {
+        name: NAME.into(),
+        engine: Engine::Etcd,
+        releases: VERSIONS.map(release).into(),
+        decider: Decider::Engine,
+        is_ensemble: true,
+        role_names: ["leader".into(), "follower".into()],
+        watches: None,
+        can_be_synchronous: true,
+        can_undo_upgrade: true,
+        shards: None,
+        container: NAME.into(),
+        ports: vec![Port::new("client", 2379), Port { is_internal: true, ..Port::new("peer", 2380) }],
+        uri_scheme: "http".into(),
+        default_database: String::new(),
+        data_volume: "data".into(),
+        data_path: "/var/run/etcd".into(),
+        scratch_paths: Vec::new(),
+        user_id: 1001,
+        min_memory_bytes: 128 * MIB,
+        min_storage_bytes: 1024 * MIB,
+        max_replicas: 9,
+        services: Vec::new(),
+        optional_services: vec![
+            OptionalService { name: "client".into(), suffix: "client".into(), is_per_pod: false },
+            OptionalService { name: "peer".into(), suffix: String::new(), is_per_pod: true },
+        ],
+        announced_services: Vec::new(),
+        known_as_env: None,
+        accounts: Vec::new(),
+        env: BTreeMap::new(),
+        inert_env: BTreeMap::new(),
+        refused_env: refused_env(),
+        reserved_parameters: reserved_parameters(),
+        config_file: "etcd.conf".into(),
+        client: words("etcdctl"),
+    }
+}
+
+pub fn topologies() -> Vec<Topology> {
+    vec![Topology {
+        engine: NAME.into(),
+        name: "cluster".into(),
+        components: [(NAME.into(), NAME.into())].into(),
+    }]
+}

@@ -1,0 +1,124 @@
+//! The member list of an engine that commits by majority, as the record knows it.
+
+mod start;
+
+use serde::{Deserialize, Serialize};
+pub use start::{SeatMemo, Start};
+
+use crate::{EngineId, Incarnation, MemberName, Stamp};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ensemble {
+    pub seats: Vec<Seat>,
+    /// The one thing that is being done to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<Change>,
+}
+
+/// One entry of the engine's list.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seat {
+    pub name: MemberName,
+    /// Absent until the engine has been seen to list it.
+    pub id: Option<EngineId>,
+    pub votes: bool,
+    /// Absent if Ballast did not ask for this entry.
+    pub holder: Option<Holder>,
+}
+
+/// The one volume that may ever run under a seat. Any other would have forgotten its votes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holder {
+    pub incarnation: Incarnation,
+    pub ticket: Ticket,
+    pub origin: Origin,
+}
+
+/// When a seat was given. Data from under another ticket is of no use under this one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Ticket(pub Stamp);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    /// It starts alone and empty.
+    Founds,
+    /// It starts empty and without a vote, and copies the leader.
+    Joins,
+    /// It starts alone with the data that it has, at a person's request.
+    Recovers,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Change {
+    /// The leader lists it, without a vote.
+    Enrol(MemberName),
+    Promote(EngineId),
+    Remove(EngineId),
+    /// That member does upkeep during which it answers nobody.
+    Tidy(EngineId),
+}
+
+/// What a running member of an ensemble says, besides its role.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sitting {
+    pub ticket: Ticket,
+    /// From the leader.
+    pub roll: Option<Roll>,
+    /// How much it knows to be committed. It says so only while it has no leader.
+    pub position: Option<u64>,
+    pub wants_tidying: bool,
+    /// Why the engine refuses writes for want of room.
+    pub alarm: Option<String>,
+}
+
+/// The engine's list, read through a quorum.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Roll {
+    /// Of the assignment that the reader had before it asked, so the list is no older than that.
+    pub stamp: Stamp,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub name: MemberName,
+    pub id: EngineId,
+    pub votes: bool,
+}
+
+pub fn majority(voters: usize) -> usize {
+    voters / 2 + 1
+}
+
+impl Ensemble {
+    pub fn of_one(name: MemberName, holder: Holder) -> Self {
+        Self { seats: vec![Seat { name, id: None, votes: true, holder: Some(holder) }], change: None }
+    }
+
+    pub fn voters(&self) -> impl Iterator<Item = &Seat> {
+        self.seats.iter().filter(|seat| seat.votes)
+    }
+
+    pub fn has(&self, name: &MemberName) -> bool {
+        self.seats.iter().any(|seat| seat.name == *name)
+    }
+
+    /// The seat under which this volume's server may run.
+    pub fn seat_of(&self, incarnation: &Incarnation) -> Option<(&Seat, &Holder)> {
+        let mut held = self.seats.iter().filter_map(|seat| Some((seat, seat.holder.as_ref()?)));
+        held.find(|(seat, holder)| {
+            holder.incarnation == *incarnation && (seat.id.is_some() || holder.origin != Origin::Joins)
+        })
+    }
+
+    /// Whether the change was decided on exactly this list.
+    pub fn agrees_with(&self, entries: &[Entry]) -> bool {
+        let is_seated = |it: &Entry| {
+            self.seats.iter().any(|seat| seat.id.as_ref() == Some(&it.id) && seat.votes == it.votes)
+        };
+        entries.iter().all(is_seated)
+            && entries.len() == self.seats.iter().filter(|it| it.id.is_some()).count()
+    }
+}

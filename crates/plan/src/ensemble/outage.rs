@@ -1,0 +1,106 @@
+//! While an ensemble has no leader. Ballast can only say why, until a person asks for a recovery.
+
+use ballast_api::labels::FORCE_PROMOTION;
+use ballast_model::{
+    Blocker, Cause, Code, Election, MemberId, Record,
+    ensemble::{Origin, Seat, majority},
+};
+
+use super::{Census, seat_alone};
+use crate::{
+    elected,
+    protocol::{Decision, View, list, succession},
+};
+
+/// In times to suspicion: enough for servers to start and to vote a few times.
+const PATIENCE: u32 = 10;
+
+pub fn attend_vacancy(record: &mut Record, view: &View, decision: &mut Decision) {
+    let Some(census) = Census::of(&record.assignment, view) else { return };
+    let voters = || census.ensemble.voters();
+    // Only the operator has lost the leader, or has yet to find the group.
+    if voters().any(|seat| census.is_sound(seat))
+        && voters().any(|it| {
+            census.report(it).is_none() && it.name == record.assignment.primary.name && !census.is_lost(it)
+        })
+        || view.heard.keys().all(|name| view.live(name).is_none())
+    {
+        return;
+    }
+    // The rest can then never be a quorum again, even if the engine has made one more change than is recorded.
+    if !census.most_voters(|seat| !census.is_lost(seat)) {
+        return match chosen(census) {
+            Some(survivor) => recover(record, survivor, view),
+            None => decision.blockers.push(beyond_repair(census)),
+        };
+    }
+    let since = record.election.as_ref().map_or(view.now, |it| it.since);
+    let left = (view.suspect_after() * PATIENCE).saturating_sub(view.since(since));
+    decision.blockers.push(leaderless(census, left.is_zero()));
+    record.election.get_or_insert(Election { cause: Cause::EngineElected, since, favourite: None });
+}
+
+fn leaderless(census: Census, is_overdue: bool) -> Blocker {
+    let (group, voters) = (&census.view.group, census.ensemble.voters().count());
+    if !is_overdue {
+        return Blocker::new(
+            Code::Electing,
+            group,
+            format!("no member leads; the last was {}", census.assignment.primary.name),
+        );
+    }
+    if census.most_voters(|seat| census.server(seat).is_some()) {
+        let blocker =
+            Blocker::new(Code::ElectionStalled, group, "most voters run, and have elected no leader");
+        return blocker
+            .with_remedy("Check that the members can look each other up in DNS, and reach each other.");
+    }
+    let down = census.ensemble.voters().filter(|seat| census.server(seat).is_none()).map(|seat| &seat.name);
+    Blocker::new(
+        Code::QuorumLost,
+        group,
+        format!("it needs {} of its {voters} voters, and these do not run: {}", majority(voters), list(down)),
+    )
+}
+
+fn survivors<'a>(census: Census<'a>) -> impl Iterator<Item = &'a Seat> {
+    census.ensemble.voters().filter(move |seat| seat.holder.is_some() && !census.is_lost(seat))
+}
+
+fn beyond_repair(census: Census) -> Blocker {
+    let lost = list(census.ensemble.voters().filter(|seat| census.is_lost(seat)).map(|seat| &seat.name));
+    let position = |seat: &Seat| census.server(seat)?.1.position;
+    let Some(best) = survivors(census).max_by_key(|seat| position(seat)) else {
+        return Blocker::new(
+            Code::DataLost,
+            &census.view.group,
+            format!("every voter has lost its data: {lost}"),
+        );
+    };
+    let standings = survivors(census).map(|seat| match position(seat) {
+        Some(position) => format!("{} (at {position})", seat.name),
+        None => format!("{} (position unknown)", seat.name),
+    });
+    let evidence = format!("the data of {lost} is gone, and no quorum can be made of {}", list(standings));
+    Blocker::new(Code::QuorumLost, &census.view.group, evidence).with_remedy(format!(
+        "Bring a lost volume back. Or go on from one survivor, and lose any writes that it lacks: annotate the cluster with {FORCE_PROMOTION}={}@{}.",
+        best.name,
+        census.assignment.epoch()
+    ))
+}
+
+fn chosen(census: Census) -> Option<MemberId> {
+    let request =
+        census.view.requests.force_promotion.as_ref().filter(|it| it.epoch == census.assignment.epoch())?;
+    let seat = survivors(census).find(|seat| seat.name == request.member)?;
+    Some(MemberId { name: seat.name.clone(), incarnation: census.report(seat)?.incarnation.clone() })
+}
+
+/// The others stop, having no seat, and keep their data until they are given new ones.
+fn recover(record: &mut Record, survivor: MemberId, view: &View) {
+    seat_alone(&mut record.assignment, survivor.clone(), Origin::Recovers);
+    record.assignment.stamp.term.epoch = record.assignment.epoch().next();
+    succession::note(record, &survivor, Cause::Forced, view);
+    (record.assignment.primary, record.engine_term) = (survivor, None);
+    elected::settle(record);
+}
