@@ -13,6 +13,9 @@ pub struct Ensemble {
     /// The one thing that is being done to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub change: Option<Change>,
+    /// The last entry that was ordered to gain or lose its vote, until it is seen to have. The engine may have done it unseen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_doubt: Option<EngineId>,
 }
 
 /// One entry of the engine's list.
@@ -94,7 +97,11 @@ pub fn majority(voters: usize) -> usize {
 
 impl Ensemble {
     pub fn of_one(name: MemberName, holder: Holder) -> Self {
-        Self { seats: vec![Seat { name, id: None, votes: true, holder: Some(holder) }], change: None }
+        Self {
+            seats: vec![Seat { name, id: None, votes: true, holder: Some(holder) }],
+            change: None,
+            in_doubt: None,
+        }
     }
 
     pub fn voters(&self) -> impl Iterator<Item = &Seat> {

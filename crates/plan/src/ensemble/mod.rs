@@ -8,7 +8,7 @@ mod outage;
 mod roll;
 
 use ballast_model::{
-    Assignment, Cause, MemberId, MemberName, Peer, Report, State,
+    Assignment, Cause, EngineId, MemberId, MemberName, Peer, Report, State,
     ensemble::{Change, Ensemble, Holder, Origin, Seat, Sitting, Ticket, majority},
 };
 pub(crate) use outage::attend_vacancy;
@@ -105,7 +105,10 @@ pub(crate) fn advance(assignment: &mut Assignment, view: &View, decision: &mut D
     let Some(census) = Census::of(assignment, view) else { return };
     let roll = roll::current(census);
     let seats = roll.map_or(census.ensemble.seats.clone(), |roll| roll::reconcile(census, roll));
-    let mut ensemble = Ensemble { seats, change: census.ensemble.change.clone() };
+    let votes = |seats: &[Seat], id: &EngineId| seats.iter().any(|it| it.votes && it.id.as_ref() == Some(id));
+    let in_doubt =
+        census.ensemble.in_doubt.clone().filter(|id| votes(&seats, id) == votes(&census.ensemble.seats, id));
+    let mut ensemble = Ensemble { seats, change: census.ensemble.change.clone(), in_doubt };
 
     let reconciled = Census { ensemble: &ensemble, ..census };
     let due = changes::due(reconciled, decision);
@@ -120,6 +123,12 @@ pub(crate) fn advance(assignment: &mut Assignment, view: &View, decision: &mut D
         roll.is_some() && ensemble.seats == census.ensemble.seats && census.most_voters(has_stored);
     // One that is no longer due is withdrawn at once. The engine may still make it, which the next roll shows.
     ensemble.change = due.filter(|due| may_begin || ensemble.change.as_ref() == Some(due));
+
+    match &ensemble.change {
+        Some(Change::Promote(id)) => ensemble.in_doubt = Some(id.clone()),
+        Some(Change::Remove(id)) if votes(&ensemble.seats, id) => ensemble.in_doubt = Some(id.clone()),
+        _ => {}
+    }
 
     let is_awaited = |seat: &Seat| seat.votes || ensemble.change == Some(Change::Enrol(seat.name.clone()));
     ensemble.seats.retain(|seat| seat.id.is_some() || is_awaited(seat));

@@ -27,15 +27,15 @@ pub fn attend_vacancy(record: &mut Record, view: &View, decision: &mut Decision)
     {
         return;
     }
-    // The rest can then never be a quorum again, even if the engine has made one more change than is recorded.
-    if !census.most_voters(|seat| !census.is_lost(seat)) {
+    let since = record.election.as_ref().map_or(view.now, |it| it.since);
+    let left = (view.suspect_after() * PATIENCE).saturating_sub(view.since(since));
+    // Less the survivor, the rest are then no quorum of either list, since the two differ by one voter.
+    if !census.most_voters(|seat| !census.is_lost(seat)) || (left.is_zero() && is_lost_if_changed(census)) {
         return match chosen(census) {
             Some(survivor) => recover(record, survivor, view),
             None => decision.blockers.push(beyond_repair(census)),
         };
     }
-    let since = record.election.as_ref().map_or(view.now, |it| it.since);
-    let left = (view.suspect_after() * PATIENCE).saturating_sub(view.since(since));
     decision.blockers.push(leaderless(census, left.is_zero()));
     record.election.get_or_insert(Election { cause: Cause::EngineElected, since, favourite: None });
 }
@@ -63,12 +63,25 @@ fn leaderless(census: Census, is_overdue: bool) -> Blocker {
     )
 }
 
+fn is_in_doubt(census: Census, seat: &Seat) -> bool {
+    seat.id.is_some() && seat.id == census.ensemble.in_doubt
+}
+
+/// Whether the quorum's data is gone if the engine made the last change before it lost its leader.
+fn is_lost_if_changed(census: Census) -> bool {
+    let voters = || census.ensemble.seats.iter().filter(|seat| seat.votes != is_in_doubt(census, seat));
+    voters().filter(|seat| !census.is_lost(seat)).count() < majority(voters().count())
+}
+
 fn survivors<'a>(census: Census<'a>) -> impl Iterator<Item = &'a Seat> {
-    census.ensemble.voters().filter(move |seat| seat.holder.is_some() && !census.is_lost(seat))
+    let intact =
+        move || census.ensemble.voters().filter(move |seat| seat.holder.is_some() && !census.is_lost(seat));
+    // One that may have been removed is behind any other.
+    intact().filter(move |seat| !is_in_doubt(census, seat) || intact().count() == 1)
 }
 
 fn beyond_repair(census: Census) -> Blocker {
-    let lost = list(census.ensemble.voters().filter(|seat| census.is_lost(seat)).map(|seat| &seat.name));
+    let lost = list(census.ensemble.seats.iter().filter(|seat| census.is_lost(seat)).map(|seat| &seat.name));
     let position = |seat: &Seat| census.server(seat)?.1.position;
     let Some(best) = survivors(census).max_by_key(|seat| position(seat)) else {
         return Blocker::new(
