@@ -41,6 +41,8 @@ impl Sight<'_> {
         let (status, me) = (self.status, self.status.header.member_id.as_ref()?);
         let is_mine = |change: &&Change| match change {
             Change::Tidy(id) => id == me && self.wants_tidying(),
+            // It was elected since, and has to hand over first.
+            Change::Remove(id) if id == me => false,
             _ => status.leads(),
         };
         let change = self.ensemble.change.as_ref().filter(is_mine).cloned().map(Chore::Make);

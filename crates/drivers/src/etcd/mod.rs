@@ -10,7 +10,7 @@ use std::{io, path::PathBuf};
 
 use ballast_member::{Data, Outcome, Probe, Step};
 use ballast_model::{
-    Assignment, Incarnation, Parameters,
+    Assignment, Incarnation, Parameters, Stamp,
     ensemble::{Ensemble, Ticket},
 };
 use tokio::time::Instant;
@@ -55,6 +55,8 @@ struct Life {
     rests_until: Instant,
     /// Why the engine puts a change off.
     obstacle: Option<String>,
+    /// The assignment under which it last wrote to the log as leader.
+    wrote_under: Option<Stamp>,
 }
 
 fn ensemble(context: &Context) -> Option<(&Assignment, &Ensemble)> {

@@ -80,9 +80,19 @@ impl Etcd {
         Ok(entries.collect())
     }
 
+    async fn call_roll(&mut self, context: &Context) -> Result<Vec<Entry>> {
+        let stamp = context.assignment.as_ref().map(|it| it.stamp);
+        if let Some(life) = self.life.as_mut().filter(|it| it.wrote_under != stamp) {
+            // Asking for alarms goes through the log, behind any change that timed out and may yet be made.
+            self.gateway.alarmed().await?;
+            life.wrote_under = stamp;
+        }
+        self.entries().await
+    }
+
     async fn serving(&mut self, ticket: Ticket, status: Status, context: &Context) -> Result<Probe> {
         self.seat.note(Some(ticket), true)?;
-        let listing = if status.leads() { Some(self.entries().await) } else { None };
+        let listing = if status.leads() { Some(self.call_roll(context).await) } else { None };
         let (Some(life), Some((assignment, ensemble))) = (&mut self.life, ensemble(context)) else {
             return Ok(Health::Starting.into());
         };

@@ -80,6 +80,7 @@ impl Etcd {
             chore: None,
             rests_until: Instant::now(),
             obstacle: None,
+            wrote_under: None,
         });
         Ok(Outcome::Done)
     }

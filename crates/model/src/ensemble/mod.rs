@@ -13,7 +13,7 @@ pub struct Ensemble {
     /// The one thing that is being done to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub change: Option<Change>,
-    /// The last entry that was ordered to gain or lose its vote, until it is seen to have. The engine may have done it unseen.
+    /// The entry that was ordered to gain or lose its vote while the outcome is unknown. The engine may have done it unseen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub in_doubt: Option<EngineId>,
 }
@@ -76,7 +76,7 @@ pub struct Sitting {
     pub alarm: Option<String>,
 }
 
-/// The engine's list, read through a quorum.
+/// The engine's list, read through a quorum after a write, so that no earlier change can still be under way.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Roll {
     /// Of the assignment that the reader had before it asked, so the list is no older than that.

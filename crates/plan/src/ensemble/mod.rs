@@ -8,7 +8,7 @@ mod outage;
 mod roll;
 
 use ballast_model::{
-    Assignment, Cause, EngineId, MemberId, MemberName, Peer, Report, State,
+    Assignment, Cause, MemberId, MemberName, Peer, Report, State,
     ensemble::{Change, Ensemble, Holder, Origin, Seat, Sitting, Ticket, majority},
 };
 pub(crate) use outage::attend_vacancy;
@@ -105,9 +105,9 @@ pub(crate) fn advance(assignment: &mut Assignment, view: &View, decision: &mut D
     let Some(census) = Census::of(assignment, view) else { return };
     let roll = roll::current(census);
     let seats = roll.map_or(census.ensemble.seats.clone(), |roll| roll::reconcile(census, roll));
-    let votes = |seats: &[Seat], id: &EngineId| seats.iter().any(|it| it.votes && it.id.as_ref() == Some(id));
-    let in_doubt =
-        census.ensemble.in_doubt.clone().filter(|id| votes(&seats, id) == votes(&census.ensemble.seats, id));
+    // While a change is ordered, the leader may make it just after its roll.
+    let is_still = roll.is_some() && census.ensemble.change.is_none();
+    let in_doubt = census.ensemble.in_doubt.clone().filter(|_| !is_still && seats == census.ensemble.seats);
     let mut ensemble = Ensemble { seats, change: census.ensemble.change.clone(), in_doubt };
 
     let reconciled = Census { ensemble: &ensemble, ..census };
@@ -119,14 +119,15 @@ pub(crate) fn advance(assignment: &mut Assignment, view: &View, decision: &mut D
             .and_then(|it| it.assignment.as_ref())
             .is_some_and(|it| it.stamp == assignment.stamp)
     };
-    let may_begin =
-        roll.is_some() && ensemble.seats == census.ensemble.seats && census.most_voters(has_stored);
+    let may_begin = is_still && ensemble.seats == census.ensemble.seats && census.most_voters(has_stored);
     // One that is no longer due is withdrawn at once. The engine may still make it, which the next roll shows.
     ensemble.change = due.filter(|due| may_begin || ensemble.change.as_ref() == Some(due));
 
     match &ensemble.change {
         Some(Change::Promote(id)) => ensemble.in_doubt = Some(id.clone()),
-        Some(Change::Remove(id)) if votes(&ensemble.seats, id) => ensemble.in_doubt = Some(id.clone()),
+        Some(Change::Remove(id)) if ensemble.voters().any(|it| it.id.as_ref() == Some(id)) => {
+            ensemble.in_doubt = Some(id.clone())
+        }
         _ => {}
     }
 

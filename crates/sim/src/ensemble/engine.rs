@@ -31,7 +31,7 @@ pub struct Engine {
     pub leader: Option<MemberName>,
     pub term: u64,
     /// It may be committed long after its order was withdrawn.
-    proposal: Option<Change>,
+    pub proposal: Option<Change>,
     ids: u32,
     pub removals: u64,
     pub changes: u64,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ballast_member::{Data, Health, Member, Outcome, Reception, Step};
 use ballast_model::{
     Assignment, Format, Incarnation, MemberId, MemberName, Office, Peer, Role, Uptake,
-    ensemble::{Roll, SeatMemo, Sitting, Start, Ticket},
+    ensemble::{Change, Roll, SeatMemo, Sitting, Start, Ticket},
 };
 
 use super::engine::Engine;
@@ -120,9 +120,14 @@ impl Pod {
                 engine.catch_up(&heir.member.name);
                 engine.stand(&heir.member.name).ok()
             }
-            None => {
-                ensemble.change.clone().filter(|_| ensemble.agrees_with(&roll)).map(|it| engine.propose(it))
-            }
+            None => ensemble
+                .change
+                .clone()
+                .filter(|it| {
+                    ensemble.agrees_with(&roll)
+                        && *it != Change::Remove(engine.nodes[&self.id.name].id.clone())
+                })
+                .map(|it| engine.propose(it)),
         }
     }
 
@@ -136,7 +141,10 @@ impl Pod {
         let leads = votes && engine.leader.as_ref() == Some(&name);
         let sitting = Sitting {
             ticket,
-            roll: engine.roll().filter(|_| leads).map(|entries| Roll { stamp, entries }),
+            roll: engine
+                .roll()
+                .filter(|_| leads && engine.proposal.is_none())
+                .map(|entries| Roll { stamp, entries }),
             position: entry.is_none().then_some(node.length as u64),
             wants_tidying: false,
             alarm: None,
