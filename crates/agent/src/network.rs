@@ -9,8 +9,8 @@ use std::{
 use ballast_link::Identity;
 use ballast_model::{Tls, pod, protocol};
 use tokio::{
-    net::{TcpListener, TcpStream, lookup_host},
-    time::{sleep, timeout},
+    net::{TcpListener, lookup_host},
+    time::timeout,
 };
 
 const LOOKUP: Duration = Duration::from_secs(10);
@@ -32,14 +32,4 @@ pub async fn listen(pod_ip: IpAddr, port: u16) -> io::Result<TcpListener> {
     let any: IpAddr =
         if pod_ip.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     TcpListener::bind((any, port)).await
-}
-
-pub async fn accept(listener: &TcpListener) -> TcpStream {
-    loop {
-        match listener.accept().await {
-            Ok((socket, _)) => return socket,
-            Err(error) => tracing::warn!(%error, "could not accept a connection"),
-        }
-        sleep(Duration::from_millis(100)).await;
-    }
 }

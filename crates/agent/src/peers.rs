@@ -43,7 +43,7 @@ pub struct Peers {
 impl Peers {
     pub async fn serve(self, listener: TcpListener, beats: watch::Receiver<Option<Beat>>) {
         loop {
-            tokio::spawn(self.clone().send_beats(network::accept(&listener).await, beats.clone()));
+            tokio::spawn(self.clone().send_beats(ballast_link::next_caller(&listener).await, beats.clone()));
         }
     }
 

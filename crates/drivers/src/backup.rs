@@ -13,6 +13,7 @@ use crate::{etcd, files::naming, mysql, postgresql, redis, zookeeper};
 
 /// The standard library's 8 KiB would make system calls most of the work.
 const BUFFER: usize = 256 << 10;
+const WRITE_BEHIND: u64 = 16 << 20;
 
 #[derive(Clone)]
 pub enum Tap {
@@ -67,10 +68,17 @@ pub fn copy(from: impl Read, to: &mut dyn Write) -> io::Result<u64> {
     io::copy(&mut BufReader::with_capacity(BUFFER, from), to)
 }
 
-/// It is not synced.
+/// It is not synced, but the disk is kept busy meanwhile, so that a sync finds little left to do.
 pub fn save(from: &mut dyn Read, path: &Path) -> io::Result<()> {
-    let mut file = BufWriter::with_capacity(BUFFER, File::create(path).map_err(naming(path))?);
-    io::copy(from, &mut file).and_then(|_| file.flush()).map_err(naming(path))
+    let mut write = || {
+        let mut file = BufWriter::with_capacity(BUFFER, File::create(path)?);
+        while io::copy(&mut from.take(WRITE_BEHIND), &mut file)? == WRITE_BEHIND {
+            // Linux begins to write what it is told to drop.
+            rustix::fs::fadvise(file.get_ref(), 0, None, rustix::fs::Advice::DontNeed)?;
+        }
+        file.flush()
+    };
+    write().map_err(naming(path))
 }
 
 /// Fails if `contents` has fewer than `bytes`.

@@ -4,7 +4,7 @@ mod objects;
 mod session;
 mod store;
 
-use std::{fs, net::IpAddr, path::Path, sync::Arc, time::Duration};
+use std::{fs, net::IpAddr, path::Path, sync::Arc};
 
 use anyhow::Context;
 use ballast_model::{
@@ -41,13 +41,7 @@ async fn main() -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     loop {
         tokio::select! {
-            accepted = listener.accept() => match accepted {
-                Ok((socket, _)) => drop(tokio::spawn(gateway.clone().serve(socket))),
-                Err(error) => {
-                    tracing::warn!(%error, "could not accept a connection");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
-            },
+            socket = ballast_link::next_caller(&listener) => drop(tokio::spawn(gateway.clone().serve(socket))),
             _ = terminate.recv() => return Ok(()),
         }
     }

@@ -7,7 +7,7 @@ use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
     crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
-    server::WebPkiClientVerifier,
+    server::{NoServerSessionStorage, WebPkiClientVerifier},
 };
 use tokio::{net::TcpStream, time::timeout};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
@@ -82,16 +82,19 @@ impl Identity {
         Ok(Wire::new(timeout(HANDSHAKE, handshake).await??.into()))
     }
 
-    /// Admits any certificate of the authority. Ask [`Wire::check_peer`] whose it is.
     pub async fn accept<Out, In>(&self, socket: TcpStream) -> Result<Wire<Out, In>, Error> {
+        self.acceptor()?.accept(socket).await
+    }
+
+    pub fn acceptor(&self) -> Result<Acceptor, Error> {
         let verifier = WebPkiClientVerifier::builder_with_provider(self.roots()?, provider());
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(verifier.build().map_err(Error::certificate)?)
             .with_single_cert(self.chain()?, self.private_key()?)?;
         config.send_tls13_tickets = 0;
-        socket.set_nodelay(true)?;
-        Ok(Wire::new(timeout(HANDSHAKE, TlsAcceptor::from(Arc::new(config)).accept(socket)).await??.into()))
+        config.session_storage = Arc::new(NoServerSessionStorage {});
+        Ok(Acceptor(Arc::new(config).into()))
     }
 
     fn roots(&self) -> Result<Arc<RootCertStore>, Error> {
@@ -110,5 +113,16 @@ impl Identity {
 
     fn private_key(&self) -> Result<PrivateKeyDer<'static>, Error> {
         PrivateKeyDer::from_pem_slice(self.0.key.expose().as_bytes()).map_err(Error::certificate)
+    }
+}
+
+/// An identity that is ready for many callers.
+pub struct Acceptor(TlsAcceptor);
+
+impl Acceptor {
+    /// Admits any certificate of the authority. Ask [`Wire::check_peer`] whose it is.
+    pub async fn accept<Out, In>(&self, socket: TcpStream) -> Result<Wire<Out, In>, Error> {
+        socket.set_nodelay(true)?;
+        Ok(Wire::new(timeout(HANDSHAKE, self.0.accept(socket)).await??.into()))
     }
 }

@@ -3,7 +3,8 @@
 mod identity;
 mod wire;
 
-pub use identity::{Identity, Peer};
+pub use identity::{Acceptor, Identity, Peer};
+use tokio::net::{TcpListener, TcpStream};
 pub use wire::Wire;
 
 #[derive(Debug, thiserror::Error)]
@@ -28,5 +29,16 @@ pub enum Error {
 impl Error {
     fn certificate(cause: impl ToString) -> Self {
         Self::Certificate(cause.to_string())
+    }
+}
+
+/// Outlasts failures, such as a lack of file descriptors.
+pub async fn next_caller(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((socket, _)) => return socket,
+            Err(error) => tracing::warn!(%error, "could not accept a connection"),
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
     }
 }

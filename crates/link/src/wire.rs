@@ -21,14 +21,15 @@ const FLOW: Duration = Duration::from_secs(30);
 
 /// A connection that sends `Out` and receives `In`.
 pub struct Wire<Out, In> {
-    frames: Framed<TlsStream<TcpStream>, LengthDelimitedCodec>,
+    /// Boxed, because each future that a connection passes through would have room for it.
+    frames: Box<Framed<TlsStream<TcpStream>, LengthDelimitedCodec>>,
     messages: PhantomData<fn(Out) -> In>,
 }
 
 impl<Out, In> Wire<Out, In> {
     pub(crate) fn new(stream: TlsStream<TcpStream>) -> Self {
         let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_MESSAGE).new_codec();
-        Self { frames: Framed::with_capacity(stream, codec, FIRST_BUFFER), messages: PhantomData }
+        Self { frames: Box::new(Framed::with_capacity(stream, codec, FIRST_BUFFER)), messages: PhantomData }
     }
 
     /// For after an introduction, when other messages follow.

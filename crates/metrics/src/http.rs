@@ -8,10 +8,7 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::TokioIo;
-use tokio::{
-    net::TcpListener,
-    time::{sleep, timeout},
-};
+use tokio::{net::TcpListener, time::timeout};
 
 const DEADLINE: Duration = Duration::from_secs(20);
 /// The least that hyper allows.
@@ -24,14 +21,7 @@ pub async fn serve<F: Future<Output = Option<String>> + Send + 'static>(
 ) -> ! {
     let answer = Arc::new(answer);
     loop {
-        let socket = match listener.accept().await {
-            Ok((socket, _)) => TokioIo::new(socket),
-            Err(error) => {
-                tracing::warn!(%error, "could not accept a connection");
-                sleep(Duration::from_millis(100)).await;
-                continue;
-            }
-        };
+        let socket = TokioIo::new(ballast_link::next_caller(&listener).await);
         let answer = answer.clone();
         let service = service_fn(move |request: Request<_>| {
             let text = answer(request.uri().path().into());

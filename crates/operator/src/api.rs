@@ -13,6 +13,8 @@ use kube::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 
+use crate::turns::Interrupted;
+
 const DEADLINE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
@@ -23,6 +25,14 @@ pub enum Error {
     Timeout(#[from] tokio::time::error::Elapsed),
     #[error("the object has changed since it was observed")]
     Stale,
+    #[error("the pass has waited for its turn")]
+    Interrupted,
+}
+
+impl From<Interrupted> for Error {
+    fn from(Interrupted: Interrupted) -> Self {
+        Self::Interrupted
+    }
 }
 
 impl Error {

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use ballast_api::Lifetimes;
-use ballast_link::{Identity, Peer};
+use ballast_link::{Acceptor, Identity, Peer};
 use ballast_pki::{Authority, fresh_key};
 use ballast_render::secret;
 use jiff::Timestamp;
@@ -25,6 +25,7 @@ pub struct Trust {
     pub authority: Authority,
     /// This replica's own.
     pub identity: Identity,
+    pub acceptor: Acceptor,
     pub lifetimes: Lifetimes,
     identity_is_due: Timestamp,
 }
@@ -40,7 +41,8 @@ impl Trust {
         let tls = authority.issue(&names, fresh_key()?, now, lifetimes.certificate)?;
         let chain = ballast_pki::Certificate::parse_all(&tls.certificate)?;
         let identity_is_due = authority.serves_until(&chain, &names, lifetimes.certificate).unwrap_or(now);
-        Ok(Arc::new(Self { authority, identity: Identity(tls), lifetimes, identity_is_due }))
+        let identity = Identity(tls);
+        Ok(Arc::new(Self { authority, acceptor: identity.acceptor()?, identity, lifetimes, identity_is_due }))
     }
 }
 

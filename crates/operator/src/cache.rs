@@ -89,6 +89,10 @@ impl<K: Resource + Clone> Cache<K> {
         }
     }
 
+    pub fn has(&self, key: &Key) -> bool {
+        lock(&self.state).objects.contains_key(key)
+    }
+
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<K>> {
         lock(&self.state).objects.get(&(namespace.to_owned(), name.to_owned())).cloned()
     }

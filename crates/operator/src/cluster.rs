@@ -19,11 +19,11 @@ use crate::{
     Operator, act,
     api::{self, Error},
     backups::Stock,
-    cache::key_of,
+    cache::{Key, key_of},
     doors::Served,
     mint::Mint,
     operation::requests_for,
-    watches::Guarded,
+    turns::{Place, Rank},
 };
 
 /// What stands in a cluster's way, such as somebody else's Secret, is not watched.
@@ -32,16 +32,20 @@ const WHILE_BLOCKED: Duration = Duration::from_secs(3);
 const SOURCES_EVERY: Duration = Duration::from_secs(10);
 
 pub async fn pass<D: Served>(
-    operator: Arc<Operator>,
-    trigger: Arc<Guarded<D>>,
+    operator: &Operator,
+    (namespace, name): &Key,
+    place: &mut Place,
 ) -> Result<Option<Duration>, Error> {
-    let (namespace, name) = key_of(&*trigger);
-    match D::cache(&operator.caches).get(&namespace, &name).as_ref().map(|guarded| &guarded.0) {
+    let cached = || D::cache(&operator.caches).get(namespace, name);
+    let summary = cached().and_then(|it| it.0.as_ref().ok()?.summary());
+    // Never as new: a cluster says that it waits before its groups have their turns.
+    place.wait(Rank::of(summary.unwrap_or_default().phase), None).await?;
+    match cached().as_ref().map(|guarded| &guarded.0) {
         Some(Ok(cluster)) => {
-            converge(&operator, cluster).instrument(tracing::info_span!("cluster", namespace, name)).await
+            converge(operator, cluster).instrument(tracing::info_span!("cluster", namespace, name)).await
         }
         Some(Err(unreadable)) if D::is_ours(&unreadable.metadata, operator.doors) => {
-            report_unreadable::<D>(&operator, unreadable).await
+            report_unreadable::<D>(operator, unreadable).await
         }
         _ => Ok(None),
     }

@@ -20,6 +20,7 @@ use crate::{
     api::{self, Error},
     cache::{Key, key_of, lock},
     inquiry::Evidence,
+    turns::{Place, Rank},
     watches::{Guarded, readable},
 };
 
@@ -53,13 +54,13 @@ impl Memo {
 pub struct Memos(Mutex<BTreeMap<Key, Memo>>);
 
 pub async fn pass(
-    operator: Arc<Operator>,
-    trigger: Arc<Guarded<Component>>,
+    operator: &Arc<Operator>,
+    (namespace, name): &Key,
+    place: &mut Place,
 ) -> Result<Option<Duration>, Error> {
-    let (namespace, name) = key_of(&*trigger);
     let span = tracing::info_span!("component", namespace, name);
-    match operator.caches.components.get(&namespace, &name).as_ref().map(|guarded| &guarded.0) {
-        Some(Ok(component)) => return converge(&operator, component).instrument(span).await,
+    match operator.caches.components.get(namespace, name).as_ref().map(|guarded| &guarded.0) {
+        Some(Ok(component)) => return converge(operator, component, place).instrument(span).await,
         // Its status may hold a record from a newer release, so it is not even written to.
         Some(Err(unreadable)) => {
             span.in_scope(|| tracing::error!(error = unreadable.error, "left alone: it cannot be read"))
@@ -69,8 +70,13 @@ pub async fn pass(
     Ok(None)
 }
 
-async fn converge(operator: &Arc<Operator>, component: &Component) -> Result<Option<Duration>, Error> {
+async fn converge(
+    operator: &Arc<Operator>,
+    component: &Component,
+    place: &mut Place,
+) -> Result<Option<Duration>, Error> {
     let (key, owner) = (key_of(component), Owner::of_component(component));
+    let rank = component.status.as_ref().map_or(Rank::New, |status| Rank::of(status.summary.phase));
     if component.metadata.deletion_timestamp.is_some() && !has_pods(operator, component, &owner).await? {
         lock(&operator.memos.0).remove(&key);
         return api::set_finalizer::<Component>(&operator.client, component.meta(), labels::FINALIZER, false)
@@ -105,11 +111,23 @@ async fn converge(operator: &Arc<Operator>, component: &Component) -> Result<Opt
     for pod in &plan.probe {
         operator.hub.probe(&key, pod);
     }
+    let send_orders = || plan.orders.iter().for_each(|it| operator.hub.send(&key, &plan.recipients, it));
+    let (has_actions, patience) =
+        (!plan.actions.is_empty() || !plan.inquiries.is_empty(), plan.recheck.filter(|_| rank != Rank::New));
+    if plan.is_urgent {
+        operator.turns.hurry();
+    } else if has_actions || !plan.routes.is_empty() || component.status.as_ref() != Some(&plan.status) {
+        if plan.status.record.as_ref() == component.record() {
+            send_orders();
+        }
+        place.wait(rank, patience).await?;
+    }
     let mut refusals =
         act::carry_out::<Component>(&operator.client, &owner, component.meta(), &plan.routes).await?;
     store(operator, component, &plan.status).await?;
-    if let Some(orders) = plan.orders {
-        operator.hub.send(&key, &plan.recipients, orders);
+    send_orders();
+    if has_actions {
+        place.wait(rank, patience).await?;
     }
     let stored = operator
         .caches

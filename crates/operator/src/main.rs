@@ -16,7 +16,9 @@ mod metrics;
 mod mint;
 mod operation;
 mod options;
+mod passes;
 mod triggers;
+mod turns;
 mod watches;
 
 use std::{sync::Arc, time::Instant};
@@ -34,8 +36,15 @@ use tokio::{
 use tracing_subscriber::EnvFilter;
 
 use crate::{
-    authority::Keeper, doors::Doors, events::Events, hub::Hub, lease::Lease, options::Options,
-    triggers::Triggers, watches::Caches,
+    authority::Keeper,
+    doors::Doors,
+    events::Events,
+    hub::Hub,
+    lease::Lease,
+    options::Options,
+    triggers::Triggers,
+    turns::Turns,
+    watches::{Caches, Watches},
 };
 
 /// What every pass works with.
@@ -48,6 +57,7 @@ struct Operator {
     cluster_domain: String,
     caches: Arc<Caches>,
     triggers: Triggers,
+    turns: Arc<Turns>,
     hub: Arc<Hub>,
     lease: Lease,
     events: Events,
@@ -73,12 +83,13 @@ async fn main() -> anyhow::Result<()> {
     config.default_retry = false;
     let client = Client::try_from(config)?;
     let authority = Keeper::load(&client, &options.namespace, options.lifetimes()?).await?;
-    let (triggers, queues) = Triggers::new();
+    let (triggers, pulled) = Triggers::new();
     let operator = Arc::new(Operator {
         catalogue: options.catalogue(),
         platform: options.platform(),
         authority,
         caches: Arc::default(),
+        turns: Arc::default(),
         doors: options.doors,
         cluster_domain: options::cluster_domain()?,
         hub: Hub::new(client.clone(), triggers.clone()),
@@ -97,16 +108,18 @@ async fn main() -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let scrapes = TcpListener::bind((options.pod_ip, HEALTH_PORT)).await.context("listening for scrapes")?;
     let work = async {
-        operator.caches.synced(operator.doors).await;
+        let mut watches = Watches::start(operator.clone()).synced().await;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "listening for agents");
         tokio::select! {
             result = operator.hub.serve(options.pod_ip, operator.authority.subscribe()) => result.context("listening for agents"),
+            _ = watches.join_next() => anyhow::bail!("a watch ended"),
             never = operator.lease.contend(|| operator.triggers.everything()) => never,
         }
     };
     tokio::select! {
         result = work => result?,
-        () = watches::run(operator.clone(), queues) => anyhow::bail!("a watch ended"),
+        panic = passes::run(operator.clone(), pulled) => return Err(panic.into()),
+        never = operator.turns.grant() => never,
         never = operator.authority.keep(|| operator.triggers.everything()) => never,
         never = metrics::serve(scrapes, operator.clone()) => never,
         _ = terminate.recv() => operator.lease.release().await,

@@ -23,6 +23,7 @@ use tokio::net::TcpListener;
 use crate::{
     Operator,
     cache::{Key, key_of, lock},
+    triggers::Subject,
     watches::{Guarded, readable},
 };
 
@@ -36,15 +37,15 @@ pub enum Outcome {
 /// What this process has done since it started.
 #[derive(Default)]
 pub struct Tally {
-    passes: Mutex<BTreeMap<(String, Outcome), (u64, Duration)>>,
+    passes: Mutex<BTreeMap<(Subject, Outcome), (u64, Duration)>>,
     /// Switchovers, and failovers.
     successions: Mutex<[u64; 2]>,
 }
 
 impl Tally {
-    pub fn passed(&self, kind: &str, outcome: Outcome, took: Duration) {
+    pub fn passed(&self, kind: Subject, outcome: Outcome, took: Duration) {
         let mut passes = lock(&self.passes);
-        let (count, time) = passes.entry((kind.into(), outcome)).or_default();
+        let (count, time) = passes.entry((kind, outcome)).or_default();
         (*count, *time) = (*count + 1, *time + took);
     }
 
@@ -54,7 +55,8 @@ impl Tally {
 
     fn read(&self, readings: &mut Readings) {
         for ((kind, outcome), (count, time)) in &*lock(&self.passes) {
-            let labels = [("kind", kind.as_str()), ("outcome", &format!("{outcome:?}").to_lowercase())];
+            let labels =
+                [("kind", &*format!("{kind:?}")), ("outcome", &format!("{outcome:?}").to_lowercase())];
             readings.counter("ballast_operator_passes_total", &labels, *count as f64);
             readings.counter("ballast_operator_pass_seconds_total", &labels, time.as_secs_f64());
         }
@@ -81,6 +83,7 @@ fn text(operator: &Operator) -> String {
     let (mut readings, caches) = (Readings::default(), &operator.caches);
     readings.flag("ballast_operator_leader", &[], operator.lease.is_held());
     operator.tally.read(&mut readings);
+    readings.gauge("ballast_operator_passes_waiting", &[], operator.turns.waiting() as f64);
     if operator.lease.is_held() {
         clusters(&caches.clusters.matching(|_| true), &mut readings);
         clusters(&caches.postgresqls.matching(|_| true), &mut readings);

@@ -21,26 +21,22 @@ use crate::{
     Operator,
     api::{self, Error, call},
     backups::Stock,
-    cache::key_of,
+    cache::{Key, key_of},
     cluster,
     watches::Guarded,
 };
 
-pub async fn pass(
-    operator: Arc<Operator>,
-    trigger: Arc<Guarded<OpsRequest>>,
-) -> Result<Option<Duration>, Error> {
-    let (namespace, name) = key_of(&*trigger);
+pub async fn pass(operator: &Operator, (namespace, name): &Key) -> Result<Option<Duration>, Error> {
     let span = tracing::info_span!("request", namespace, name);
-    match operator.caches.requests.get(&namespace, &name).as_ref().map(|guarded| &guarded.0) {
-        Some(Ok(request)) => converge(&operator, request).instrument(span).await,
+    match operator.caches.requests.get(namespace, name).as_ref().map(|guarded| &guarded.0) {
+        Some(Ok(request)) => converge(operator, request).instrument(span).await,
         // Its status may hold a script from a newer release, so only one that has none is written to.
         Some(Err(unreadable)) => {
             let status = json!({"phase": "Failed", "progress": "-/-", "reason": unreadable.error, "message": unreadable.error});
             let patch = json!([{"op": "test", "path": "/status", "value": null}, {"op": "add", "path": "/status", "value": status}]);
             let patch = Patch::<()>::Json(serde_json::from_value(patch).map_err(kube::Error::SerdeError)?);
-            let requests = Api::<Guarded<OpsRequest>>::namespaced(operator.client.clone(), &namespace);
-            match call(requests.patch_status(&name, &PatchParams::default(), &patch)).await {
+            let requests = Api::<Guarded<OpsRequest>>::namespaced(operator.client.clone(), namespace);
+            match call(requests.patch_status(name, &PatchParams::default(), &patch)).await {
                 Ok(_) | Err(Error::Kube(kube::Error::Api(_))) => Ok(None),
                 Err(error) => Err(error),
             }

@@ -1,139 +1,68 @@
 //! Asks for a pass over whatever a change concerns.
 
-use ballast_api::dataprotection::{Backup, BackupPolicy, BackupRepo, BackupSchedule};
-use ballast_api::{Component, kubeblocks::Cluster, labels, operations::OpsRequest, zalando::Postgresql};
-use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
-use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use ballast_api::labels;
+use kube::ResourceExt;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use crate::watches::{Guarded, Watched};
+use crate::cache::Key;
 
-#[derive(Clone)]
-pub struct Triggers {
-    clusters: Trigger<Guarded<Cluster>>,
-    postgresqls: Trigger<Guarded<Postgresql>>,
-    groups: Trigger<Guarded<Component>>,
-    requests: Trigger<Guarded<OpsRequest>>,
-    backups: Trigger<Guarded<Backup>>,
-    policies: Trigger<Guarded<BackupPolicy>>,
-    schedules: Trigger<Guarded<BackupSchedule>>,
-    repos: Trigger<Guarded<BackupRepo>>,
+/// The kinds that passes are over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    Component,
+    Cluster,
+    Postgresql,
+    OpsRequest,
+    Backup,
+    BackupPolicy,
+    BackupSchedule,
+    BackupRepo,
 }
 
-pub struct Queues {
-    pub clusters: Queue<Guarded<Cluster>>,
-    pub postgresqls: Queue<Guarded<Postgresql>>,
-    pub groups: Queue<Guarded<Component>>,
-    pub requests: Queue<Guarded<OpsRequest>>,
-    pub backups: Queue<Guarded<Backup>>,
-    pub policies: Queue<Guarded<BackupPolicy>>,
-    pub schedules: Queue<Guarded<BackupSchedule>>,
-    pub repos: Queue<Guarded<BackupRepo>>,
+pub enum Trigger {
+    One(Subject, Key),
+    Everything,
 }
 
 #[derive(Clone)]
-struct Trigger<K: Watched> {
-    one: UnboundedSender<ObjectRef<K>>,
-    all: UnboundedSender<()>,
-}
+pub struct Triggers(UnboundedSender<Trigger>);
 
-pub struct Queue<K: Watched> {
-    pub one: UnboundedReceiver<ObjectRef<K>>,
-    pub all: UnboundedReceiver<()>,
-}
-
-// Sending fails only for a door that is off, or while the process is ending.
-impl<K: Watched> Trigger<K> {
-    fn new() -> (Self, Queue<K>) {
-        let (one, all) = (unbounded(), unbounded());
-        (Self { one: one.0, all: all.0 }, Queue { one: one.1, all: all.1 })
-    }
-
-    fn pull(&self, namespace: &str, name: &str) {
-        let _ = self.one.unbounded_send(ObjectRef::new(name).within(namespace));
-    }
-
-    fn pull_by_label(&self, object: &impl ResourceExt, label: &str) {
-        if let (Some(namespace), Some(name)) = (object.namespace(), object.labels().get(label)) {
-            self.pull(&namespace, name);
-        }
-    }
-}
-
+// Sending fails only while the process is ending.
 impl Triggers {
-    pub fn new() -> (Self, Queues) {
-        let (clusters, postgresqls, groups, requests) =
-            (Trigger::new(), Trigger::new(), Trigger::new(), Trigger::new());
-        let (backups, policies, schedules, repos) =
-            (Trigger::new(), Trigger::new(), Trigger::new(), Trigger::new());
-        (
-            Self {
-                clusters: clusters.0,
-                postgresqls: postgresqls.0,
-                groups: groups.0,
-                requests: requests.0,
-                backups: backups.0,
-                policies: policies.0,
-                schedules: schedules.0,
-                repos: repos.0,
-            },
-            Queues {
-                clusters: clusters.1,
-                postgresqls: postgresqls.1,
-                groups: groups.1,
-                requests: requests.1,
-                backups: backups.1,
-                policies: policies.1,
-                schedules: schedules.1,
-                repos: repos.1,
-            },
-        )
+    pub fn new() -> (Self, UnboundedReceiver<Trigger>) {
+        let (sender, receiver) = unbounded_channel();
+        (Self(sender), receiver)
     }
 
-    pub fn cluster(&self, namespace: &str, name: &str) {
-        self.clusters.pull(namespace, name);
-    }
-
-    pub fn group(&self, namespace: &str, component: &str) {
-        self.groups.pull(namespace, component);
-    }
-
-    pub fn request(&self, namespace: &str, name: &str) {
-        self.requests.pull(namespace, name);
-    }
-
-    pub fn backup(&self, namespace: &str, name: &str) {
-        self.backups.pull(namespace, name);
-    }
-
-    pub fn policy(&self, namespace: &str, name: &str) {
-        self.policies.pull(namespace, name);
-    }
-
-    pub fn schedule(&self, namespace: &str, name: &str) {
-        self.schedules.pull(namespace, name);
+    pub fn pull(&self, subject: Subject, namespace: &str, name: &str) {
+        let _ = self.0.send(Trigger::One(subject, (namespace.into(), name.into())));
     }
 
     pub fn everything(&self) {
-        let of_backups = [&self.backups.all, &self.policies.all, &self.schedules.all, &self.repos.all];
-        for all in [&self.clusters.all, &self.postgresqls.all, &self.groups.all, &self.requests.all]
-            .into_iter()
-            .chain(of_backups)
-        {
-            let _ = all.unbounded_send(());
-        }
+        let _ = self.0.send(Trigger::Everything);
+    }
+
+    pub fn group(&self, namespace: &str, component: &str) {
+        self.pull(Subject::Component, namespace, component);
     }
 
     pub fn group_of(&self, object: &impl ResourceExt) {
-        self.groups.pull_by_label(object, labels::COMPONENT);
+        self.pull_by_label(Subject::Component, object, labels::COMPONENT);
     }
 
     pub fn cluster_of(&self, object: &impl ResourceExt) {
-        self.clusters.pull_by_label(object, labels::CLUSTER);
-        self.postgresqls.pull_by_label(object, labels::CLUSTER);
+        self.pull_by_label(Subject::Cluster, object, labels::CLUSTER);
+        self.pull_by_label(Subject::Postgresql, object, labels::CLUSTER);
     }
 
     pub fn both_of(&self, object: &impl ResourceExt) {
         self.group_of(object);
         self.cluster_of(object);
+    }
+
+    fn pull_by_label(&self, subject: Subject, object: &impl ResourceExt, label: &str) {
+        if let (Some(namespace), Some(name)) = (object.namespace(), object.labels().get(label)) {
+            self.pull(subject, &namespace, name);
+        }
     }
 }

@@ -15,6 +15,24 @@ pub enum Benchmark {
     Engines(EnginesOptions),
     /// Measure backups and restores of PostgreSQL against pgBackRest
     Backup(BackupOptions),
+    /// Measure the operator under a fleet whose pods and databases are stand-ins. It takes the lab down afterwards
+    Fleet(FleetOptions),
+}
+
+#[derive(Args)]
+pub struct FleetOptions {
+    /// The size of the fleet, which has a tenth of that at first
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u16).range(10..=1000))]
+    clusters: u16,
+    /// How long to measure at rest. The default covers one pass over every object
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    rest_for: u64,
+    /// Cause no faults in real clusters
+    #[arg(long)]
+    stand_ins_only: bool,
+    /// Run the operator without optimisations
+    #[arg(long)]
+    debug: bool,
 }
 
 #[derive(Args)]
@@ -74,13 +92,35 @@ pub async fn run(benchmark: Benchmark) -> Result<()> {
         Benchmark::Failover(options) => failover(options).await,
         Benchmark::Engines(options) => engines(options).await,
         Benchmark::Backup(options) => backup(options).await,
+        Benchmark::Fleet(options) => fleet(options).await,
     }
+}
+
+async fn fleet(options: FleetOptions) -> Result<()> {
+    let (lab, binaries) = lab::up(&UpOptions::for_benchmark(!options.debug)).await?;
+    let (clusters, rest_for) = (options.clusters.to_string(), options.rest_for.to_string());
+    let mut arguments = vec![
+        "bench-fleet",
+        "--clusters",
+        &clusters,
+        "--rest-for",
+        &rest_for,
+        "--build",
+        build(options.debug),
+    ];
+    arguments.extend(options.stand_ins_only.then_some("--stand-ins-only"));
+    // Deleting the fleet would take longer than a new lab.
+    suite::on_client_host(&lab, &binaries, &arguments).and(ballast_lab::down())
+}
+
+fn build(is_debug: bool) -> &'static str {
+    if is_debug { "debug" } else { "release" }
 }
 
 async fn backup(options: BackupOptions) -> Result<()> {
     let (lab, binaries) = lab::up(&UpOptions::for_benchmark(!options.debug)).await?;
     pgbackrest::publish()?;
-    let (runs, build) = (options.runs.to_string(), if options.debug { "debug" } else { "release" });
+    let (runs, build) = (options.runs.to_string(), build(options.debug));
     let mut arguments = vec!["bench-backup", "--runs", &runs, "--build", build];
     arguments.extend(options.only.iter().flat_map(|system| ["--only", system]));
     arguments.extend(options.sizes.iter().map(String::as_str));
@@ -89,7 +129,7 @@ async fn backup(options: BackupOptions) -> Result<()> {
 
 async fn engines(options: EnginesOptions) -> Result<()> {
     let (lab, binaries) = lab::up(&UpOptions::for_benchmark(!options.debug)).await?;
-    let (runs, build) = (options.runs.to_string(), if options.debug { "debug" } else { "release" });
+    let (runs, build) = (options.runs.to_string(), build(options.debug));
     let mut arguments = vec!["bench-engines", "--runs", &runs, "--build", build];
     arguments.extend(options.only.iter().flat_map(|side| ["--only", side]));
     arguments.extend(options.scenarios.iter().map(String::as_str));
@@ -102,7 +142,7 @@ async fn failover(options: FailoverOptions) -> Result<()> {
         patroni::publish()?;
     }
     let (runs, saturate_for) = (options.runs.to_string(), options.saturate_for.to_string());
-    let build = if options.debug { "debug" } else { "release" };
+    let build = build(options.debug);
     let mut arguments = vec!["bench", "--runs", &runs, "--saturate-for", &saturate_for, "--build", build];
     arguments.extend(options.only.iter().flat_map(|system| ["--only", system]));
     arguments.extend(options.scenarios.iter().map(String::as_str));

@@ -5,6 +5,7 @@ mod ballast;
 mod endurance;
 pub mod engines;
 mod faults;
+pub mod fleet;
 mod footprint;
 mod patroni;
 mod pgbench;

@@ -1,6 +1,9 @@
 //! Where one system is measured. It holds one cluster at a time, and reuses it where it can.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -66,11 +69,12 @@ impl<S: System> Stand<S> {
 /// Waits until no Service's endpoints have changed for two seconds, and `longer` besides.
 pub async fn quiet(site: &Site, longer: Duration) -> Result<()> {
     let slices = Api::<EndpointSlice>::all(site.client.clone());
+    let proxied = ListParams::default().labels(&format!("!{}", super::fleet::LABEL)).match_any();
     let started = Instant::now();
     let (mut seen, mut until) = (None, started);
     loop {
-        let listed = slices.list_metadata(&ListParams::default()).await?;
-        let versions: Option<Vec<_>> = Some(listed.iter().map(ResourceExt::resource_version).collect());
+        let listed = slices.list_metadata(&proxied).await?;
+        let versions: Option<BTreeSet<_>> = Some(listed.iter().map(ResourceExt::resource_version).collect());
         if versions != seen {
             (seen, until) = (versions, Instant::now() + QUIET + longer);
         }

@@ -1,6 +1,6 @@
 //! The processes of one pod, as the host sees them.
 
-use std::{fs, os::fd::AsRawFd, path::Path};
+use std::{fs, os::fd::AsRawFd, path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
@@ -77,6 +77,10 @@ impl Process {
     /// It outlives the pod's containers.
     pub fn sandbox(pod: &Pod) -> Result<Self> {
         Self::find(pod, "sandbox", |process| process.has_name(0, "pause"))
+    }
+
+    pub fn operator(pod: &Pod) -> Result<Self> {
+        Self::find(pod, "operator", |process| process.has_name(0, "ballast-operator"))
     }
 
     pub fn agent(pod: &Pod) -> Result<Self> {
@@ -164,6 +168,14 @@ impl Process {
     /// The most that it has ever had resident, in KiB.
     pub fn peak_memory(&self) -> Result<u64> {
         read_file(self.id, "status").and_then(|it| number(&it, "VmHWM:")).context("the process has ended")
+    }
+
+    /// Of all its threads.
+    pub fn processor_time(&self) -> Result<Duration> {
+        const TICK: Duration = Duration::from_millis(10);
+        let stat = read_file(self.id, "stat").context("the process has ended")?;
+        let ticks = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2);
+        Ok(TICK * ticks.map(str::parse::<u32>).sum::<Result<u32, _>>()?)
     }
 
     fn parent(&self) -> Option<Self> {

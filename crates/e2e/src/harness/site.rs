@@ -154,8 +154,9 @@ impl Site {
         for pod in
             pods.list(&ListParams::default().labels(&format!("!{}", ballast_api::labels::REPO))).await?
         {
-            let find = async || Process::find(&pod, "operator", |it| it.has_name(0, "ballast-operator"));
-            eventually("the operator's process", find).await?.signal(Signal::KILL)?;
+            eventually("the operator's process", async || Process::operator(&pod))
+                .await?
+                .signal(Signal::KILL)?;
         }
         Ok(())
     }

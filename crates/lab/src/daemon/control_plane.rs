@@ -160,8 +160,9 @@ fn controller_manager(timings: Timings) -> Command {
     ]);
     if timings == Timings::Quick {
         command.args(["--node-monitor-grace-period=15s", "--node-monitor-period=1s"]);
-        command.args(["--kube-api-qps=200", "--kube-api-burst=400"]);
     }
+    // As in a large installation. At the default of 20, a fleet's endpoints would queue for minutes.
+    command.args(["--kube-api-qps=200", "--kube-api-burst=400"]);
     command
 }
 

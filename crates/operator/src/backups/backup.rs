@@ -1,6 +1,6 @@
 //! One pass over a Backup: ask its repository, plan, act, and only then say how it stands.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, time::Duration};
 
 use ballast_api::{
     dataprotection::{Backup, BackupStatus, snapshot},
@@ -20,18 +20,17 @@ use super::{Stock, gateway, is_namespace_open, owner};
 use crate::{
     Operator, act,
     api::{self, Error},
-    cache::key_of,
+    cache::{Key, key_of},
     mint::Mint,
-    watches::{Guarded, readable},
+    watches::readable,
 };
 
 const WHILE_HINDERED: Duration = Duration::from_secs(3);
 
-pub async fn pass(operator: Arc<Operator>, trigger: Arc<Guarded<Backup>>) -> Result<Option<Duration>, Error> {
-    let (namespace, name) = key_of(&*trigger);
+pub async fn pass(operator: &Operator, (namespace, name): &Key) -> Result<Option<Duration>, Error> {
     let span = tracing::info_span!("backup", namespace, name);
-    match operator.caches.backups.get(&namespace, &name).as_ref().map(|guarded| &guarded.0) {
-        Some(Ok(backup)) => return converge(&operator, backup).instrument(span).await,
+    match operator.caches.backups.get(namespace, name).as_ref().map(|guarded| &guarded.0) {
+        Some(Ok(backup)) => return converge(operator, backup).instrument(span).await,
         // Its status may hold a record from a newer release, so it is not even written to.
         Some(Err(unreadable)) => {
             span.in_scope(|| tracing::error!(error = unreadable.error, "left alone: it cannot be read"))

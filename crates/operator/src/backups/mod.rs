@@ -24,6 +24,7 @@ use crate::{
     Operator,
     api::{Error, call},
     cache::key_of,
+    triggers::Subject,
     watches::{Guarded, readable},
 };
 
@@ -95,7 +96,9 @@ pub fn backup_changed(operator: &Operator, backup: &Guarded<Backup>) {
     };
     if backup.is_whole() {
         let all = operator.caches.backups.starting_with(&namespace, "");
-        readable(&all).filter(is_overdue).for_each(|it| triggers.backup(&namespace, &it.name_any()));
+        readable(&all)
+            .filter(is_overdue)
+            .for_each(|it| triggers.pull(Subject::Backup, &namespace, &it.name_any()));
     }
 }
 
@@ -108,7 +111,7 @@ pub fn policy_changed(operator: &Operator, policy: &Guarded<BackupPolicy>) {
 pub fn component_changed(operator: &Operator, component: &Component) {
     let (namespace, policy) = (component.namespace().unwrap_or_default(), component.policy_name());
     if operator.caches.policies.get(&namespace, &policy).is_some() {
-        operator.triggers.policy(&namespace, &policy);
+        operator.triggers.pull(Subject::BackupPolicy, &namespace, &policy);
         nudge_schedules(operator, &namespace, &policy);
     }
 }
@@ -116,7 +119,7 @@ pub fn component_changed(operator: &Operator, component: &Component) {
 fn nudge_schedules(operator: &Operator, namespace: &str, policy: &str) {
     for schedule in readable(&operator.caches.schedules.starting_with(namespace, "")) {
         if schedule.spec.backup_policy_name.trim() == policy.trim() {
-            operator.triggers.schedule(namespace, &schedule.name_any());
+            operator.triggers.pull(Subject::BackupSchedule, namespace, &schedule.name_any());
         }
     }
 }

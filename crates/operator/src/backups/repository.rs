@@ -1,12 +1,6 @@
 //! One pass over a BackupRepo: keep its gateway running, and prove it by a write and a read.
 
-use std::{
-    collections::BTreeMap,
-    fmt::Debug,
-    io,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::BTreeMap, fmt::Debug, io, sync::Mutex, time::Duration};
 
 use ballast_api::{
     dataprotection::{BackupRepo, RepoPhase, Repository},
@@ -31,10 +25,10 @@ use super::{catalogue, gateway};
 use crate::{
     Operator,
     api::{self, Error, call},
-    cache::lock,
+    cache::{Key, lock},
     events,
     mint::Mint,
-    watches::{Guarded, readable},
+    watches::readable,
 };
 
 const WHILE_READY: Duration = Duration::from_secs(20);
@@ -44,11 +38,8 @@ const OTHERWISE: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct Applied(Mutex<BTreeMap<Option<String>, String>>);
 
-pub async fn pass(
-    operator: Arc<Operator>,
-    trigger: Arc<Guarded<BackupRepo>>,
-) -> Result<Option<Duration>, Error> {
-    let (client, cached) = (&operator.client, operator.caches.repos.get("", &trigger.name_any()));
+pub async fn pass(operator: &Operator, (_, name): &Key) -> Result<Option<Duration>, Error> {
+    let (client, cached) = (&operator.client, operator.caches.repos.get("", name));
     let Some(Ok(repo)) = cached.as_ref().map(|it| &it.0) else { return Ok(None) };
     let is_deleted = repo.metadata.deletion_timestamp.is_some();
     let holder = is_deleted
@@ -69,7 +60,7 @@ pub async fn pass(
     if !is_needed {
         return Ok(None);
     }
-    let mut blockers = match examine(&operator, repo).await {
+    let mut blockers = match examine(operator, repo).await {
         Err(error) if error.is_refusal() => vec![failure(repo, &error.to_string())],
         outcome => outcome?,
     };

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use ballast_api::{
     Component,
-    dataprotection::{Availability, BackupPolicy, BackupSchedule},
+    dataprotection::{Availability, BackupSchedule},
 };
 use ballast_plan::backup::schedule::Observed;
 use jiff::Timestamp;
@@ -14,7 +14,7 @@ use super::{Stock, owner};
 use crate::{
     Operator, act,
     api::{self, Error},
-    cache::key_of,
+    cache::Key,
     watches::{Guarded, readable},
 };
 
@@ -33,15 +33,11 @@ fn observe<'a>(
     }
 }
 
-pub async fn policy_pass(
-    operator: Arc<Operator>,
-    trigger: Arc<Guarded<BackupPolicy>>,
-) -> Result<Option<Duration>, Error> {
-    let (namespace, name) = key_of(&*trigger);
+pub async fn policy_pass(operator: &Operator, (namespace, name): &Key) -> Result<Option<Duration>, Error> {
     let (stock, components) =
-        (Stock::of(&operator, &namespace), operator.caches.components.starting_with(&namespace, ""));
-    let observed = observe(&operator, &stock, &components);
-    let Some(policy) = observed.shelf.policy(&name) else { return Ok(None) };
+        (Stock::of(operator, namespace), operator.caches.components.starting_with(namespace, ""));
+    let observed = observe(operator, &stock, &components);
+    let Some(policy) = observed.shelf.policy(name) else { return Ok(None) };
     let status = observed.policy_status(policy);
     if policy.status.as_ref() != Some(&status) {
         operator
@@ -52,15 +48,12 @@ pub async fn policy_pass(
     Ok(None)
 }
 
-pub async fn pass(
-    operator: Arc<Operator>,
-    trigger: Arc<Guarded<BackupSchedule>>,
-) -> Result<Option<Duration>, Error> {
-    let (client, (namespace, name)) = (&operator.client, key_of(&*trigger));
+pub async fn pass(operator: &Operator, (namespace, name): &Key) -> Result<Option<Duration>, Error> {
+    let client = &operator.client;
     let (stock, components) =
-        (Stock::of(&operator, &namespace), operator.caches.components.starting_with(&namespace, ""));
-    let observed = observe(&operator, &stock, &components);
-    let Some(schedule) = observed.shelf.schedule(&name) else { return Ok(None) };
+        (Stock::of(operator, namespace), operator.caches.components.starting_with(namespace, ""));
+    let observed = observe(operator, &stock, &components);
+    let Some(schedule) = observed.shelf.schedule(name) else { return Ok(None) };
     let mut plan = observed.plan(schedule);
     let refusals =
         act::carry_out::<BackupSchedule>(client, &owner(schedule), schedule.meta(), &plan.actions).await?;

@@ -31,10 +31,15 @@ use crate::{
     triggers::Triggers,
 };
 
+/// Slow, because failures are noticed by the members themselves.
+const PING_EVERY: Duration = Duration::from_secs(4);
+/// Waking for a ping costs more than sending it, so those of one such period go together.
+const PING_BATCH_MS: u64 = 500;
 /// A backup is worth more patience than a primary.
 const GIVEN_UP_AFTER: Duration = Duration::from_secs(10);
 
 pub struct Hub {
+    started: Instant,
     client: Client,
     triggers: Triggers,
     /// By Component, then by the UID of the pod.
@@ -63,7 +68,7 @@ struct LineState {
 
 impl Hub {
     pub fn new(client: Client, triggers: Triggers) -> Arc<Self> {
-        Arc::new(Self { client, triggers, lines: Mutex::default() })
+        Arc::new(Self { started: Instant::now(), client, triggers, lines: Mutex::default() })
     }
 
     pub async fn serve(
@@ -74,15 +79,8 @@ impl Hub {
         let listener = TcpListener::bind((address, protocol::PORT)).await?;
 
         loop {
-            match listener.accept().await {
-                Ok((socket, _)) => {
-                    drop(tokio::spawn(session::run(self.clone(), trust.borrow().clone(), socket)))
-                }
-                Err(error) => {
-                    tracing::warn!(%error, "could not accept a connection");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
-            }
+            let socket = ballast_link::next_caller(&listener).await;
+            tokio::spawn(session::run(self.clone(), trust.borrow().clone(), socket));
         }
     }
 
@@ -125,8 +123,8 @@ impl Hub {
     }
 
     /// Each agent is sent them once, and again for as long as it reports others.
-    pub fn send(&self, component: &Key, pods: &[String], orders: Orders) {
-        let orders = Some(Arc::new(orders));
+    pub fn send(&self, component: &Key, pods: &[String], orders: &Orders) {
+        let orders = Some(Arc::new(orders.clone()));
         for line in pods.iter().filter_map(|pod| self.line(component, pod)) {
             line.orders.send_if_modified(|sent| std::mem::replace(sent, orders.clone()) != orders);
         }
@@ -137,6 +135,11 @@ impl Hub {
             lock(&line.state).probed_at.get_or_insert_with(Instant::now);
             line.probe.notify_one();
         }
+    }
+
+    fn next_ping(&self) -> tokio::time::Instant {
+        let due = (self.started.elapsed() + PING_EVERY).as_millis() as u64;
+        (self.started + Duration::from_millis(due - due % PING_BATCH_MS)).into()
     }
 
     fn line(&self, component: &Key, pod: &str) -> Option<Arc<Line>> {

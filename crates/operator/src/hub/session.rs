@@ -7,14 +7,14 @@ use std::{
 };
 
 use ballast_api::Component;
-use ballast_link::{Error, Identity, Peer, Wire};
+use ballast_link::{Acceptor, Error, Peer, Wire};
 use ballast_model::protocol::{self, Claim, Hello, ToAgent, ToOperator};
 use kube::Api;
 use tokio::{
     net::TcpStream,
     sync::{Notify, watch},
     task::JoinSet,
-    time::{self, sleep, sleep_until},
+    time::{sleep, sleep_until},
 };
 
 use super::{Hub, Line};
@@ -25,8 +25,7 @@ use crate::{
 };
 
 const HELLO: Duration = Duration::from_secs(10);
-/// Slow, because failures are noticed by the members themselves.
-const PING_EVERY: Duration = Duration::from_secs(4);
+
 const GIVE_UP: Duration = Duration::from_secs(15);
 /// That a connection was closed says more than that there is none, so it is remembered.
 const REMEMBER_CLOSED: Duration = Duration::from_secs(60);
@@ -35,7 +34,7 @@ const REMEMBER_CLOSED: Duration = Duration::from_secs(60);
 const MOST_LINES: usize = 256;
 
 pub async fn run(hub: Arc<Hub>, trust: Arc<Trust>, socket: TcpStream) {
-    let (hello, wire) = match greet(&trust.identity, socket).await {
+    let (hello, wire) = match Box::pin(greet(&trust.acceptor, socket)).await {
         Ok(greeted) => greeted,
         // The kubelet's probe connects and hangs up.
         Err(Error::Io(error)) if error.kind() == std::io::ErrorKind::UnexpectedEof => return,
@@ -79,8 +78,8 @@ fn admit(hub: &Hub, hello: &Hello, line: &Arc<Line>) -> Result<(), &'static str>
     Ok(())
 }
 
-async fn greet(identity: &Identity, socket: TcpStream) -> Result<(Hello, Wire<ToAgent, ToOperator>), Error> {
-    let mut wire: Wire<(), Hello> = identity.accept(socket).await?;
+async fn greet(acceptor: &Acceptor, socket: TcpStream) -> Result<(Hello, Wire<ToAgent, ToOperator>), Error> {
+    let mut wire: Wire<(), Hello> = acceptor.accept(socket).await?;
     let hello = wire.receive_within(HELLO).await?;
     wire.check_peer(Peer::Agent { namespace: &hello.namespace, component: &hello.component })?;
     Ok((hello, wire.then()))
@@ -96,7 +95,7 @@ impl Session<'_> {
     async fn converse(&self, mut wire: Wire<ToAgent, ToOperator>) -> Result<Infallible, Error> {
         let mut orders = self.line.orders.subscribe();
         let mut leases = JoinSet::new();
-        let mut next_ping = time::Instant::now() + PING_EVERY;
+        let mut next_ping = self.hub.next_ping();
         loop {
             let reply = tokio::select! {
                 // What has arrived counts before any timer, in case it was this process that stood still.
@@ -113,7 +112,7 @@ impl Session<'_> {
                 Some(upheld) = leases.join_next() => upheld.ok().flatten().map(ToAgent::Lease),
                 () = self.line.probe.notified() => self.ask(),
                 () = sleep_until(next_ping) => {
-                    next_ping = time::Instant::now() + PING_EVERY;
+                    next_ping = self.hub.next_ping();
                     if self.lags_behind_orders() {
                         orders.mark_changed();
                     }

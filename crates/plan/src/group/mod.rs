@@ -23,12 +23,12 @@ mod workload;
 
 use std::time::Duration;
 
-use ballast_api::{ComponentStatus, labels};
+use ballast_api::{ComponentStatus, Phase, labels};
 use ballast_model::{Assignment, Blocker, Cause, Code, MemberName, Record, Severity, protocol::Orders};
 use ballast_render::{Owner, Renderer};
 pub use diagnosis::Inquiry;
 use kube::ResourceExt;
-pub use observed::{Agent, NodeState, Note, Observed};
+pub use observed::{Agent, NodeState, Note, Observed, abridge};
 
 use self::seat::Seat;
 use crate::{
@@ -43,6 +43,8 @@ const WHILE_BLOCKED: Duration = Duration::from_secs(2);
 const UNTIL_A_WINDOW: Duration = Duration::from_secs(20);
 
 pub struct Plan {
+    /// Clients may be waiting for its routes or its record, so those wait for nothing else.
+    pub is_urgent: bool,
     /// Moves of Services. They go first: kube-proxy applies one change at once and later ones a
     /// second apart. They need not wait for the status, as they follow a primary that is recorded already.
     pub routes: Vec<Action>,
@@ -180,9 +182,12 @@ pub fn plan(observed: &Observed) -> Result<Plan, Blocker> {
     let is_blocked = status.summary.worst().is_some_and(|worst| worst != Severity::Notice);
     let awaits_window = !component.spec.rollout.windows.is_empty()
         && status.summary.blockers.iter().any(|it| it.code == Code::RolloutHeld);
-    let (routes, actions) =
+    let (routes, actions): (Vec<_>, _) =
         work.actions.into_iter().partition(|it| matches!(it, Action::Patch(_, Change::Selector(_))));
+    let has_clients = component.status.as_ref().is_some_and(|it| it.summary.phase != Phase::Creating)
+        || group.record.as_ref().is_some_and(|it| it.election.is_some() || !it.successions.is_empty());
     Ok(Plan {
+        is_urgent: has_clients && (!routes.is_empty() || group.record.as_ref() != component.record()),
         orders: orders::orders(&group),
         recipients: group.seats.iter().filter_map(|seat| seat.pod?.uid()).collect(),
         probe: group

@@ -5,7 +5,7 @@ use ballast_model::{Blocker, Catalogue, Lineage, protocol::LinkFailure};
 use ballast_render::Platform;
 use jiff::Timestamp;
 use k8s_openapi::api::{
-    core::v1::{PersistentVolumeClaim, Pod, Secret, Service},
+    core::v1::{Container, PersistentVolumeClaim, Pod, PodSpec, Secret, Service},
     discovery::v1::EndpointSlice,
     policy::v1::PodDisruptionBudget,
 };
@@ -22,6 +22,7 @@ pub struct Observed<'a> {
     pub fresh_lineage: Lineage,
     /// The Components that its spec links it to.
     pub linked: Vec<Arc<Component>>,
+    /// Perhaps [abridged](abridge).
     pub pods: Vec<Arc<Pod>>,
     pub claims: Vec<Arc<PersistentVolumeClaim>>,
     pub services: Vec<Arc<Service>>,
@@ -69,5 +70,28 @@ impl Note {
     /// Of a claim: the scheduler's own message then says why it waits.
     pub fn awaits_scheduler(&self) -> bool {
         self.reason.starts_with("WaitFor")
+    }
+}
+
+/// Keeps of a pod what planners read. The rest would be most of the operator's memory.
+pub fn abridge(pod: &mut Pod) {
+    let sized = |all: Vec<Container>| {
+        all.into_iter()
+            .map(|it| Container { name: it.name, resources: it.resources, ..Container::default() })
+            .collect()
+    };
+    pod.spec = pod.spec.take().map(|spec| PodSpec {
+        node_name: spec.node_name,
+        scheduler_name: spec.scheduler_name,
+        containers: sized(spec.containers),
+        init_containers: spec.init_containers.map(sized),
+        ..PodSpec::default()
+    });
+    if let Some(status) = &mut pod.status {
+        for container in
+            status.init_container_statuses.iter_mut().chain(&mut status.container_statuses).flatten()
+        {
+            (container.volume_mounts, container.user, container.allocated_resources) = (None, None, None);
+        }
     }
 }

@@ -1,0 +1,211 @@
+//! Shares the API server out among passes, so that a crowd of them holds up neither a failover nor the lease.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use ballast_api::Phase;
+use futures::future::OptionFuture;
+use tokio::{
+    sync::{Notify, oneshot},
+    task::JoinSet,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+
+use crate::cache::lock;
+
+const AT_ONCE: usize = 4;
+/// A pass that takes longer goes on, but no longer keeps another waiting.
+const LONGEST_TURN: Duration = Duration::from_millis(500);
+/// With more than this waiting, they all stand back while a primary is being replaced.
+const CROWD: usize = 8;
+/// From one step of a failover to the next.
+const LULL: Duration = Duration::from_millis(400);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// A plan that has waited longer is made again.
+const FRESH_FOR: Duration = Duration::from_millis(20);
+
+/// What runs is looked after first, and what was begun is finished before more is begun.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    Established,
+    Underway,
+    New,
+}
+
+impl Rank {
+    pub fn of(phase: Phase) -> Self {
+        if phase == Phase::Creating { Self::Underway } else { Self::Established }
+    }
+}
+
+/// Dropping it ends the turn.
+type Turn = oneshot::Sender<()>;
+
+#[derive(Default)]
+pub struct Turns {
+    state: Mutex<State>,
+    arrived: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: BTreeMap<(Rank, u64), oneshot::Sender<Turn>>,
+    arrivals: u64,
+    hurried_until: Option<Instant>,
+}
+
+impl Turns {
+    /// Says that a write which takes no turn is being made.
+    pub fn hurry(&self) {
+        lock(&self.state).hurried_until = Some(Instant::now() + LULL);
+    }
+
+    pub fn waiting(&self) -> usize {
+        lock(&self.state).waiting.len()
+    }
+
+    pub async fn grant(&self) -> ! {
+        let mut running = JoinSet::new();
+        loop {
+            if running.len() == AT_ONCE {
+                running.join_next().await;
+            }
+            let _ = timeout(LONGEST_PAUSE, self.stand_back()).await;
+            let Some((_, waiter)) = lock(&self.state).waiting.pop_first() else {
+                self.arrived.notified().await;
+                continue;
+            };
+            let (turn, ended) = oneshot::channel();
+            let _ = waiter.send(turn);
+            running.spawn(timeout(LONGEST_TURN, ended));
+        }
+    }
+
+    async fn stand_back(&self) {
+        let until = || {
+            let state = lock(&self.state);
+            state.hurried_until.filter(|until| state.waiting.len() > CROWD && Instant::now() < *until)
+        };
+        while let Some(until) = until() {
+            sleep_until(until).await;
+        }
+    }
+
+    fn join(&self, rank: Rank) -> oneshot::Receiver<Turn> {
+        let ((sender, receiver), mut state) = (oneshot::channel(), lock(&self.state));
+        state.arrivals += 1;
+        let key = (rank, state.arrivals);
+        state.waiting.insert(key, sender);
+        self.arrived.notify_one();
+        receiver
+    }
+}
+
+/// One object's place in the queue. It keeps it while it is planned again.
+pub struct Place {
+    turns: Arc<Turns>,
+    changed: Arc<Notify>,
+    standing: Standing,
+}
+
+enum Standing {
+    Outside,
+    Waiting(Rank, oneshot::Receiver<Turn>),
+    Served { _turn: Option<Turn> },
+}
+
+/// The pass has to begin again, with a fresh look.
+#[derive(Debug, PartialEq)]
+pub struct Interrupted;
+
+impl Place {
+    pub fn new(turns: Arc<Turns>, changed: Arc<Notify>) -> Self {
+        Self { turns, changed, standing: Standing::Outside }
+    }
+
+    /// A change or the end of `patience` interrupts it, since what the pass is to do may have become urgent.
+    pub async fn wait(&mut self, rank: Rank, patience: Option<Duration>) -> Result<(), Interrupted> {
+        let started = Instant::now();
+        loop {
+            match &mut self.standing {
+                Standing::Served { .. } if started.elapsed() > FRESH_FOR => return Err(Interrupted),
+                Standing::Served { .. } => return Ok(()),
+                Standing::Waiting(known, ticket) if *known <= rank => tokio::select! {
+                    biased;
+                    turn = ticket => self.standing = Standing::Served { _turn: turn.ok() },
+                    () = self.changed.notified() => return Err(Interrupted),
+                    Some(()) = OptionFuture::from(patience.map(sleep)) => return Err(Interrupted),
+                },
+                Standing::Waiting(..) | Standing::Outside => {
+                    self.standing = Standing::Waiting(rank, self.turns.join(rank))
+                }
+            }
+        }
+    }
+
+    /// Gives up the place, and waits for a change.
+    pub async fn rest(&mut self, longest: Duration) {
+        self.standing = Standing::Outside;
+        let _ = timeout(longest, self.changed.notified()).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    fn start() -> Arc<Turns> {
+        let turns = Arc::new(Turns::default());
+        let granting = turns.clone();
+        tokio::spawn(async move { granting.grant().await });
+        turns
+    }
+
+    fn queued(turns: &Arc<Turns>, rank: Rank) -> Place {
+        let mut place = Place::new(turns.clone(), Arc::default());
+        assert!(place.wait(rank, None).now_or_never().is_none());
+        place
+    }
+
+    fn is_served(place: &mut Place) -> bool {
+        place.wait(Rank::New, None).now_or_never().is_some()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn what_runs_goes_first_and_a_slow_pass_starves_nobody() {
+        let turns = start();
+        let mut new: Vec<Place> = (0..AT_ONCE).map(|_| queued(&turns, Rank::New)).collect();
+        let mut established = queued(&turns, Rank::Established);
+        sleep(LONGEST_TURN / 2).await;
+        assert!(is_served(&mut established) && !is_served(&mut new[AT_ONCE - 1]));
+        sleep(LONGEST_TURN).await;
+        assert!(new.iter_mut().all(is_served));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_crowd_stands_back_for_a_failover_but_not_for_ever() {
+        let turns = start();
+        let mut crowd: Vec<Place> = (0..=CROWD).map(|_| queued(&turns, Rank::Established)).collect();
+        let started = Instant::now();
+        while !is_served(&mut crowd[0]) {
+            turns.hurry();
+            sleep(LULL / 2).await;
+        }
+        assert!(started.elapsed() >= LONGEST_PAUSE);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_change_interrupts_the_wait_and_costs_no_place() {
+        let turns = Arc::new(Turns::default());
+        let mut place = queued(&turns, Rank::New);
+        place.changed.notify_one();
+        assert_eq!(place.wait(Rank::New, None).await, Err(Interrupted));
+        assert_eq!(place.wait(Rank::New, Some(LULL)).await, Err(Interrupted));
+        assert_eq!(turns.waiting(), 1);
+    }
+}
