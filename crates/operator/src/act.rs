@@ -32,10 +32,12 @@ pub async fn carry_out<K: Stored>(
     basis: &ObjectMeta,
     actions: &[Action],
 ) -> Result<Vec<Blocker>, Error> {
-    let mut refusals = Vec::new();
+    let (mut refusals, mut is_confirmed) = (Vec::new(), false);
     for action in actions {
-        if matches!(action, Action::Delete(_) | Action::Create(Object::Component(_) | Object::Secret(_))) {
+        let creates = matches!(action, Action::Create(Object::Component(_) | Object::Secret(_)));
+        if matches!(action, Action::Delete(_)) || (creates && !is_confirmed) {
             api::confirm_current::<K>(client, basis).await?;
+            is_confirmed = true;
         }
         let target = action.target();
         match execute(client, &owner.namespace, action).await {

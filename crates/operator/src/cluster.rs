@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use ballast_api::{Blueprint, Component, ComponentSpec, Disposal, Door, Lowered, Phase, Summary};
+use ballast_api::{Component, Disposal, Door, Lowered, Phase, Summary};
 use ballast_model::{Blocker, Code, Severity};
 use ballast_plan::{
     cluster::{self, Observed},
@@ -112,12 +112,9 @@ async fn look_further(
         return Ok(false);
     }
     observed.wishes = wishes(&requests_for(operator, namespace, name), uid);
-    let specs: Vec<&ComponentSpec> = match &lowered.blueprint {
-        Some(blueprint) => blueprint.components.values().collect(),
-        None => observed.own_components().map(|it| &it.spec).collect(),
-    };
+    let blueprint = observed.blueprint(lowered);
     let (mut sources, mut cached) = (BTreeSet::new(), Vec::new());
-    for spec in specs {
+    for spec in blueprint.components.values() {
         let passwords =
             spec.accounts.iter().filter_map(|it| it.source.as_ref()).chain(&spec.founding.source_password);
         sources.extend(
@@ -132,8 +129,6 @@ async fn look_further(
             }
         }
     }
-    let components = || observed.own_components().map(|it| (it.name_any(), it.spec.clone())).collect();
-    let blueprint = lowered.blueprint.clone().unwrap_or_else(|| Blueprint { components: components() });
     sources.extend(cluster::backup_sources(blueprint, observed));
     let secrets = Api::<Secret>::namespaced(client.clone(), namespace);
     observed.sources = try_join_all(sources.iter().map(|name| api::call(secrets.get_opt(name))))

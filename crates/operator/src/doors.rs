@@ -61,7 +61,7 @@ async fn replace_status<D: Served>(
     status: &D::Status,
 ) -> Result<(), Error> {
     if before.and_then(D::stored_status) != Some(status) {
-        D::cache(&operator.caches).written(api::replace_status(&operator.client, object, status).await?);
+        D::cache(&operator.caches).written(&api::replace_status(&operator.client, object, status).await?);
     }
     Ok(())
 }

@@ -153,7 +153,7 @@ async fn store(operator: &Operator, component: &Component, status: &ComponentSta
     operator
         .caches
         .components
-        .written(api::replace_status(&operator.client, component.meta(), status).await?);
+        .written(&api::replace_status(&operator.client, component.meta(), status).await?);
     if let Some(record) = status.record.as_ref().filter(|record| Some(*record) != component.record()) {
         let assignment = &record.assignment;
         let (epoch, revision) = (assignment.epoch().0, assignment.stamp.revision);

@@ -156,7 +156,7 @@ async fn store(
     if let Some(cluster) = cluster.filter(|_| is_turning_point) {
         api::confirm_current::<Cluster>(&operator.client, cluster.meta()).await?;
     }
-    operator.caches.requests.written(api::replace_status(&operator.client, request.meta(), status).await?);
+    operator.caches.requests.written(&api::replace_status(&operator.client, request.meta(), status).await?);
     if is_turning_point {
         tracing::info!(phase = ?status.phase, "recorded");
         operator.events.announce_request(request.object_ref(&()), status);
@@ -183,6 +183,6 @@ async fn edit(
     if outcome.is_err() {
         api::confirm_current::<Cluster>(&operator.client, cluster.meta()).await?;
     }
-    operator.caches.clusters.written(outcome?);
+    operator.caches.clusters.written(&outcome?);
     Ok(())
 }

@@ -94,6 +94,10 @@ async fn tend(operator: Arc<Operator>, object: (Subject, Key), mut place: Place)
             }
         };
         operator.tally.passed(object.0, outcome, started.elapsed());
+        // Only a group's pass can be urgent.
+        if object.0 != Subject::Component {
+            place.linger().await;
+        }
         place.rest(rest).await;
     }
     object

@@ -16,18 +16,22 @@ use tokio::{
 
 use crate::cache::lock;
 
+/// In each lane.
 const AT_ONCE: usize = 4;
-/// A pass that takes longer goes on, but no longer keeps another waiting.
-const LONGEST_TURN: Duration = Duration::from_millis(500);
+/// A pass that takes longer goes on, but no longer keeps another waiting. The API server gives Services their
+/// addresses one at a time, so creating more at once would only run into deadlines.
+const LONGEST_TURNS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(10)];
 /// With more than this waiting, they all stand back while a primary is being replaced.
 const CROWD: usize = 8;
 /// From one step of a failover to the next.
 const LULL: Duration = Duration::from_millis(400);
+/// For an object in a crowd, so that several changes take one write.
+const BETWEEN_PASSES: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// A plan that has waited longer is made again.
 const FRESH_FOR: Duration = Duration::from_millis(20);
 
-/// What runs is looked after first, and what was begun is finished before more is begun.
+/// What runs has a lane of its own. In the other, what was begun is finished before more is begun.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
     Established,
@@ -39,6 +43,10 @@ impl Rank {
     pub fn of(phase: Phase) -> Self {
         if phase == Phase::Creating { Self::Underway } else { Self::Established }
     }
+
+    fn lane(self) -> usize {
+        usize::from(self != Self::Established)
+    }
 }
 
 /// Dropping it ends the turn.
@@ -47,12 +55,12 @@ type Turn = oneshot::Sender<()>;
 #[derive(Default)]
 pub struct Turns {
     state: Mutex<State>,
-    arrived: Notify,
+    arrived: [Notify; 2],
 }
 
 #[derive(Default)]
 struct State {
-    waiting: BTreeMap<(Rank, u64), oneshot::Sender<Turn>>,
+    lanes: [BTreeMap<(Rank, u64), oneshot::Sender<Turn>>; 2],
     arrivals: u64,
     hurried_until: Option<Instant>,
 }
@@ -64,32 +72,36 @@ impl Turns {
     }
 
     pub fn waiting(&self) -> usize {
-        lock(&self.state).waiting.len()
+        lock(&self.state).lanes.iter().map(BTreeMap::len).sum()
     }
 
     pub async fn grant(&self) -> ! {
+        tokio::select! {
+        never = self.grant_in(0) => never,
+        never = self.grant_in(1) => never,
+        }
+    }
+
+    async fn grant_in(&self, lane: usize) -> ! {
         let mut running = JoinSet::new();
         loop {
             if running.len() == AT_ONCE {
                 running.join_next().await;
             }
             let _ = timeout(LONGEST_PAUSE, self.stand_back()).await;
-            let Some((_, waiter)) = lock(&self.state).waiting.pop_first() else {
-                self.arrived.notified().await;
+            let Some((_, waiter)) = lock(&self.state).lanes[lane].pop_first() else {
+                self.arrived[lane].notified().await;
                 continue;
             };
             let (turn, ended) = oneshot::channel();
             let _ = waiter.send(turn);
-            running.spawn(timeout(LONGEST_TURN, ended));
+            running.spawn(timeout(LONGEST_TURNS[lane], ended));
         }
     }
 
     async fn stand_back(&self) {
-        let until = || {
-            let state = lock(&self.state);
-            state.hurried_until.filter(|until| state.waiting.len() > CROWD && Instant::now() < *until)
-        };
-        while let Some(until) = until() {
+        let hurried_until = || lock(&self.state).hurried_until.filter(|until| Instant::now() < *until);
+        while let Some(until) = hurried_until().filter(|_| self.waiting() > CROWD) {
             sleep_until(until).await;
         }
     }
@@ -98,8 +110,8 @@ impl Turns {
         let ((sender, receiver), mut state) = (oneshot::channel(), lock(&self.state));
         state.arrivals += 1;
         let key = (rank, state.arrivals);
-        state.waiting.insert(key, sender);
-        self.arrived.notify_one();
+        state.lanes[rank.lane()].insert(key, sender);
+        self.arrived[rank.lane()].notify_one();
         receiver
     }
 }
@@ -146,6 +158,14 @@ impl Place {
         }
     }
 
+    /// Gives up the place, and lets changes gather if many are waiting.
+    pub async fn linger(&mut self) {
+        self.standing = Standing::Outside;
+        if self.turns.waiting() > CROWD {
+            sleep(BETWEEN_PASSES).await;
+        }
+    }
+
     /// Gives up the place, and waits for a change.
     pub async fn rest(&mut self, longest: Duration) {
         self.standing = Standing::Outside;
@@ -177,13 +197,13 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn what_runs_goes_first_and_a_slow_pass_starves_nobody() {
+    async fn creating_holds_up_nothing_that_runs_and_a_slow_pass_starves_nobody() {
         let turns = start();
         let mut new: Vec<Place> = (0..AT_ONCE).map(|_| queued(&turns, Rank::New)).collect();
-        let mut established = queued(&turns, Rank::Established);
-        sleep(LONGEST_TURN / 2).await;
-        assert!(is_served(&mut established) && !is_served(&mut new[AT_ONCE - 1]));
-        sleep(LONGEST_TURN).await;
+        let mut others = [Rank::Underway, Rank::Established].map(|rank| queued(&turns, rank));
+        sleep(LONGEST_TURNS[1] / 2).await;
+        assert!(others.iter_mut().all(is_served) && !is_served(&mut new[AT_ONCE - 1]));
+        sleep(LONGEST_TURNS[1]).await;
         assert!(new.iter_mut().all(is_served));
     }
 

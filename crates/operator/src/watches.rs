@@ -28,7 +28,7 @@ use crate::{
     Operator,
     api::{Scope, Stored},
     backups,
-    cache::{Cache, key_of},
+    cache::{Cache, Form, Holding, Packed, key_of},
     doors::Zalando,
     triggers::Subject,
 };
@@ -54,11 +54,11 @@ pub struct Caches {
     pub policies: Cache<Guarded<BackupPolicy>>,
     pub schedules: Cache<Guarded<BackupSchedule>>,
     pub repos: Cache<Guarded<BackupRepo>>,
-    pub pods: Cache<Pod>,
-    pub claims: Cache<PersistentVolumeClaim>,
-    pub services: Cache<Service>,
-    pub budgets: Cache<PodDisruptionBudget>,
-    pub secrets: Cache<Secret>,
+    pub pods: Packed<Pod>,
+    pub claims: Packed<PersistentVolumeClaim>,
+    pub services: Packed<Service>,
+    pub budgets: Packed<PodDisruptionBudget>,
+    pub secrets: Packed<Secret>,
     pub nodes: Cache<Node>,
 }
 
@@ -143,10 +143,10 @@ impl Watches {
         );
     }
 
-    fn watch<K: Watched>(
+    fn watch<K: Watched, F: Form<Object = K> + Send + 'static>(
         &mut self,
         selector: &str,
-        cache: fn(&Caches) -> &Cache<K>,
+        cache: fn(&Caches) -> &Holding<F>,
         abridge: fn(&mut K),
         changed: impl Fn(&Operator, &K) + Copy + Send + 'static,
     ) {
@@ -213,9 +213,12 @@ fn request_changed(operator: &Operator, request: &Guarded<OpsRequest>) {
 }
 
 fn node_changed(operator: &Operator, node: &Node) {
-    let is_on_node = |pod: &Pod| pod.spec.as_ref().is_some_and(|spec| spec.node_name == node.metadata.name);
-    for pod in operator.caches.pods.matching(is_on_node) {
-        operator.triggers.group_of(&*pod);
+    let has_member_there = |component: &Guarded<Component>| {
+        let mut members = component.0.iter().flat_map(|it| &it.status).flat_map(|it| &it.members);
+        members.any(|member| member.node == node.metadata.name)
+    };
+    for component in operator.caches.components.matching(has_member_there) {
+        operator.triggers.group_of(&*component);
     }
 }
 

@@ -66,7 +66,8 @@ async fn converge(operator: &Operator, backup: &Backup) -> Result<Option<Duratio
         manifest: cluster
             .filter(|_| backup.record().is_none() || backup.is_archive())
             .and_then(|it| manifest(operator, namespace, it)),
-        secrets: caches.secrets.starting_with(namespace, ""),
+        // Only a backup that begins reads any but its verifiers'.
+        secrets: caches.secrets.starting_with(namespace, backup.record().map_or("", |_| VERIFIER_PREFIX)),
         verifiers: caches.pods.starting_with(namespace, VERIFIER_PREFIX),
         catalogue: &operator.catalogue,
         platform: &operator.platform,
@@ -109,7 +110,7 @@ async fn store(operator: &Operator, backup: &Backup, status: &BackupStatus) -> R
     if backup.status.as_ref() == Some(status) {
         return Ok(());
     }
-    operator.caches.backups.written(api::replace_status(&operator.client, backup.meta(), status).await?);
+    operator.caches.backups.written(&api::replace_status(&operator.client, backup.meta(), status).await?);
     if backup.phase() != status.outline.phase {
         tracing::info!(phase = ?status.outline.phase, "recorded");
         operator.events.announce_backup(backup.object_ref(&()), status);

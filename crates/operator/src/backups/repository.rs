@@ -67,7 +67,7 @@ pub async fn pass(operator: &Operator, (_, name): &Key) -> Result<Option<Duratio
     blockers.extend(holder);
     let status = repository::status(repo, blockers, Timestamp::now());
     if repo.status.as_ref() != Some(&status) {
-        operator.caches.repos.written(api::replace_status(client, repo.meta(), &status).await?);
+        operator.caches.repos.written(&api::replace_status(client, repo.meta(), &status).await?);
     }
     Ok(Some(if status.phase == RepoPhase::Ready { WHILE_READY } else { OTHERWISE }))
 }

@@ -43,7 +43,7 @@ pub async fn policy_pass(operator: &Operator, (namespace, name): &Key) -> Result
         operator
             .caches
             .policies
-            .written(api::replace_status(&operator.client, policy.meta(), &status).await?);
+            .written(&api::replace_status(&operator.client, policy.meta(), &status).await?);
     }
     Ok(None)
 }
@@ -68,7 +68,7 @@ pub async fn pass(operator: &Operator, (namespace, name): &Key) -> Result<Option
         );
     }
     if schedule.status.as_ref() != Some(&plan.status) {
-        operator.caches.schedules.written(api::replace_status(client, schedule.meta(), &plan.status).await?);
+        operator.caches.schedules.written(&api::replace_status(client, schedule.meta(), &plan.status).await?);
     }
     Ok(plan.recheck)
 }

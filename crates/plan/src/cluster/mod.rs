@@ -57,6 +57,16 @@ impl Observed<'_> {
         self.components.iter().map(Arc::as_ref).filter(|component| is_ours(&component.metadata, &self.owner))
     }
 
+    /// The spec's, or else the last valid one.
+    pub fn blueprint(&self, lowered: &Lowered) -> Blueprint {
+        lowered.blueprint.clone().unwrap_or_else(|| {
+            let components = self.own_components().map(|it| (it.name_any(), it.spec.clone())).collect();
+            let mut last_valid = Blueprint { components };
+            last_valid.ask(&lowered.requests);
+            last_valid
+        })
+    }
+
     fn own_component(&self, name: &str) -> Option<&Component> {
         self.own_components().find(|component| component.name_any() == name)
     }
@@ -127,12 +137,7 @@ pub fn plan(lowered: &Lowered, observed: &Observed, mint: &mut dyn Mint) -> Plan
         }
     }
     plan.blockers.extend(lowered.findings.iter().cloned());
-    let mut blueprint = lowered.blueprint.clone().unwrap_or_else(|| {
-        let components = observed.own_components().map(|it| (it.name_any(), it.spec.clone())).collect();
-        let mut last_valid = Blueprint { components };
-        last_valid.ask(&lowered.requests);
-        last_valid
-    });
+    let mut blueprint = observed.blueprint(lowered);
     restoring::converge(&mut blueprint, observed, &mut plan);
     protection::converge(
         &mut blueprint,
