@@ -141,6 +141,22 @@ fn nothing_is_founded_until_every_volume_is_known_to_be_empty() {
 }
 
 #[test]
+fn a_new_record_is_urgent_only_where_clients_may_be_waiting() {
+    let mut fixture = Fixture::new();
+    let founding = |fixture: &Fixture| {
+        let mut observed = fixture.created(json!({}));
+        observed
+            .agents
+            .extend((0..3).map(|ordinal| (format!("pg-postgresql-{ordinal}"), empty_agent(ordinal))));
+        plan(&observed)
+    };
+    assert!(!founding(&fixture).is_urgent);
+    fixture.component.status.get_or_insert_default().summary.phase = Phase::Running;
+    assert!(founding(&fixture).is_urgent);
+    assert!(!plan(&fixture.created(json!({}))).is_urgent);
+}
+
+#[test]
 fn each_way_that_a_pod_fails_is_named_in_its_sources_words() {
     let ended = |reason| json!({"terminated": {"exitCode": 137, "reason": reason, "message": "last words"}});
     let waiting = |reason| json!({"waiting": {"reason": reason, "message": "as the kubelet says"}});

@@ -185,4 +185,14 @@ mod tests {
         assert!(!five().store(wal.path(), Epoch(5)).unwrap());
         assert!(!wal.path().join("00000007.history").exists());
     }
+
+    proptest::proptest! {
+        #[test]
+        fn any_history_reads_back_as_written(ends: Vec<(u32, u64)>, noise in "([0-9]{1,11}\t[0-9A-F/]{0,20}\t.{0,3}\n){0,3}") {
+            let ancestors = ends.into_iter().map(|(epoch, offset)| Position { epoch: Epoch(epoch), offset }).collect();
+            for history in Timelines::parse(Epoch(9), &noise).into_iter().chain([Timelines { ancestors, tip: Epoch(9) }]) {
+                assert_eq!(Timelines::parse(Epoch(9), &history.text()).unwrap(), history);
+            }
+        }
+    }
 }

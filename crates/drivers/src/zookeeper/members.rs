@@ -87,4 +87,13 @@ mod tests {
         let entry = |name: &str, id: &str, votes| Entry { name: name.into(), id: id.into(), votes };
         assert_eq!(parse(&list, "a.svc"), [entry("a-0", "4", true), entry("b:1:2:observer;3", "9", false)]);
     }
+
+    proptest::proptest! {
+        #[test]
+        fn a_member_is_found_among_any_other_lines(name in "[a-z][a-z0-9-]{0,20}", id in "[0-9]{1,3}", noise in "(server\\.)?[ -~]{0,30}") {
+            let (name, id) = (MemberName::from(name.as_str()), EngineId::from(id.as_str()));
+            let list = format!("{noise}\n{}", line(&id, &name, "a.svc"));
+            assert_eq!(parse(&list, "a.svc").pop(), Some(Entry { name, id, votes: true }));
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! `cargo xtask bench backup`: Ballast and pgBackRest, with the same data, volumes and store.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use ballast_lab::{image::pgbackrest, shell::progress};
@@ -91,9 +91,29 @@ async fn fill(session: &Sql, megabytes: u64) -> Result<u64> {
     session.run("CHECKPOINT").await.map(|()| rows)
 }
 
-/// Each begins with nothing waiting to be written to the disk.
+/// In hundredths of a second of one core, since the machine started.
+fn idle_time() -> Result<u64> {
+    let totals = std::fs::read_to_string("/proc/stat")?;
+    Ok(totals.split_whitespace().nth(4).context("/proc/stat has no idle time")?.parse()?)
+}
+
+/// The last step's volume may still be being deleted.
+async fn machine_at_rest() -> Result<()> {
+    let cores = std::thread::available_parallelism()?.get() as u64;
+    eventually("the machine to be idle", async || {
+        let before = idle_time()?;
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        let percent = (idle_time()? - before) / (2 * cores);
+        ensure!(percent >= 80, "it is {percent}% idle");
+        Ok(())
+    })
+    .await
+}
+
+/// Each begins on an idle machine, with nothing waiting to be written to the disk.
 async fn timed<T>(what: &str, samples: &mut Vec<f64>, work: impl Future<Output = Result<T>>) -> Result<T> {
     rustix::fs::sync();
+    machine_at_rest().await?;
     let started = Instant::now();
     let value = work.await?;
     samples.push(started.elapsed().as_secs_f64());

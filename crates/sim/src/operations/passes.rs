@@ -1,5 +1,6 @@
 //! The operator's three passes, each cut short after its first write.
 
+use k8s_openapi::api::core::v1::Pod;
 use std::{collections::BTreeMap, rc::Rc, sync::Arc, time::Duration};
 
 use ballast_api::{
@@ -220,7 +221,7 @@ impl World {
             now: view.now,
             listening_for: view.listening_for,
             fresh_lineage: view.fresh_lineage.clone(),
-            pods: store.pods.clone(),
+            pods: store.pods.iter().map(abridged).collect(),
             claims: store.claims.clone(),
             services: store.services.clone(),
             budgets: store.budgets.clone(),
@@ -253,4 +254,11 @@ impl World {
             (self.stored.record, self.stored.version) = (record.map(Rc::new), self.stored.version + 1);
         }
     }
+}
+
+/// As the operator's cache has it.
+fn abridged(pod: &Arc<Pod>) -> Arc<Pod> {
+    let mut pod = Pod::clone(pod);
+    ballast_plan::group::abridge(&mut pod);
+    pod.into()
 }

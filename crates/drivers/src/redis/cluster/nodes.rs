@@ -142,4 +142,13 @@ mod tests {
         );
         assert!(matches!(&nodes.others[..], [Node { bus: None, is_failing: true, follows: Some(_), .. }]));
     }
+
+    proptest::proptest! {
+        #[test]
+        fn a_node_is_read_whole_or_not_at_all(port in 0..70_000u32, first in 0..20_000usize, open in "( \\[[0-9]{0,6}(->-|-<-)?[a-f]?\\]?){0,2}") {
+            let node = Node::parse(&format!("a 10.0.0.1:{port}@1 myself,master - 0 0 1 connected {first}-16383{open}"));
+            let is_valid = port <= u16::MAX.into() && first < Slots::COUNT;
+            assert_eq!(node.map(|it| it.slots.len()), is_valid.then(|| Slots::COUNT - first));
+        }
+    }
 }

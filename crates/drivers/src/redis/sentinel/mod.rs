@@ -292,4 +292,12 @@ mod tests {
         let primary = Some(Address { host: "fd00::2".into(), port: 6379 });
         assert_eq!(Saved::parse(text), Saved { primary, current_epoch: 6, config_epoch: 4, leader_epoch: 5 });
     }
+
+    proptest::proptest! {
+        #[test]
+        fn a_saved_primary_is_found_under_any_name(name in "[ -~]{1,20}", port: u16, epoch: u64) {
+            let saved = Saved::parse(&format!("sentinel monitor \"{name}\" fd00::1 {port} 2\nsentinel config-epoch \"{name}\" {epoch}\n"));
+            assert_eq!((saved.primary, saved.config_epoch), (Some(Address { host: "fd00::1".into(), port }), epoch));
+        }
+    }
 }
