@@ -7,12 +7,17 @@ use std::{
 };
 
 use ballast_model::{Progress, backup::Transfer};
-use tokio::sync::{mpsc, watch};
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+};
 
 use crate::{Gateway, Keys, aside, sha256};
 
-/// One is filled while another is sent, and a third may wait between them.
+/// One is filled while others are sent, and one more may wait between them.
 const PART_BYTES: usize = 8 << 20;
+/// So that one travels while the store syncs another.
+const SENT_AT_ONCE: usize = 2;
 /// The quickest that still searches for matches: the database's own processor pays for it.
 const LEVEL: i32 = 1;
 
@@ -61,16 +66,30 @@ pub(crate) async fn store<T: Send + 'static>(
         cutter.cut(true).map(|()| outcome)
     });
     let send = async {
-        let mut stored = Stored::default();
+        let (mut stored, mut sending) = (Stored::default(), JoinSet::new());
         while let Some(part) = parts.recv().await {
+            // The last part says that the others are there.
+            if part.is_last {
+                wait_for(&mut sending, 0).await?;
+            }
+            let (gateway, key, most) =
+                (gateway.clone(), name(&part), if part.is_last { 0 } else { SENT_AT_ONCE - 1 });
             stored.stored_bytes += part.contents.len() as u64;
-            gateway.put(&name(&part), part.contents).await?;
             stored.checksums.push(part.sha256);
+            sending.spawn(async move { gateway.put(&key, part.contents).await });
+            wait_for(&mut sending, most).await?;
         }
         Ok(stored)
     };
     let ((value, raw_bytes), stored) = tokio::try_join!(fill, send)?;
     Ok((value, Stored { raw_bytes, ..stored }))
+}
+
+async fn wait_for(sending: &mut JoinSet<io::Result<()>>, most_left: usize) -> io::Result<()> {
+    while sending.len() > most_left {
+        sending.join_next().await.transpose()?.transpose()?;
+    }
+    Ok(())
 }
 
 fn compress<T>(
