@@ -24,6 +24,10 @@ rules:
   - apiGroups: [operations.kubeblocks.io]
     resources: [opsrequests/status]
     verbs: [patch]
+  # The templates that a ComponentDefinition names.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
   {{- end }}
   {{- if ne (include "ballast.zalando" .) "off" }}
   # Patched only for the finalizer, and for the status beside Zalando's operator.
@@ -124,6 +128,15 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+  {{- if .Values.doors.kubeblocks }}
+  # Created and deleted only to list the built-in engines.
+  - apiGroups: [apps.kubeblocks.io]
+    resources: [componentdefinitions, componentversions, clusterdefinitions, shardingdefinitions]
+    verbs: [list, watch, create, delete]
+  - apiGroups: [apps.kubeblocks.io]
+    resources: [componentdefinitions/status, componentversions/status, clusterdefinitions/status, shardingdefinitions/status]
+    verbs: [patch]
+  {{- end }}
   {{- if eq (include "ballast.backups" .) "true" }}
   - apiGroups: [dataprotection.kubeblocks.io]
     resources: [backuprepos]

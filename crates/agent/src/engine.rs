@@ -1,8 +1,8 @@
 //! Picks the driver.
 
 use ballast_drivers::{
-    Driver, Environment, etcd::Etcd, mysql, pgbouncer::PgBouncer, postgresql::Postgresql, redis::Redis,
-    zookeeper::ZooKeeper,
+    Driver, Environment, addon::AddOn, etcd::Etcd, mysql, pgbouncer::PgBouncer, postgresql::Postgresql,
+    redis::Redis, zookeeper::ZooKeeper,
 };
 use ballast_model::{Engine, Incarnation};
 
@@ -29,6 +29,15 @@ pub async fn run<T: Task>(options: &Options, incarnation: Incarnation, task: T) 
                 .await
         }
         Engine::Etcd => task.run(Etcd::new(environment, peer_domain)?).await,
+        Engine::Declared => {
+            task.run(AddOn::new(
+                environment,
+                options.command.clone(),
+                options.pod_ip,
+                options.member.clone(),
+            )?)
+            .await
+        }
         Engine::PgBouncer => task.run(PgBouncer::new(environment)?).await,
         Engine::ZooKeeper => task.run(ZooKeeper::new(environment, peer_domain)?).await,
         Engine::Redis | Engine::RedisSentinel | Engine::RedisCluster => {

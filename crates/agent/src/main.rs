@@ -33,9 +33,20 @@ use crate::options::Options;
 #[command(version, about)]
 enum Command {
     /// Copy this program to a path.
-    Install { destination: PathBuf },
+    Install {
+        destination: PathBuf,
+        /// Also claim this volume for an add-on, and write its files.
+        #[arg(long, env = ballast_model::pod::env::ADDON_VOLUME)]
+        addon_volume: Option<PathBuf>,
+    },
     /// Be the container's first process: start `supervise`, and end everything if that gets stuck.
-    Run,
+    Run {
+        /// An add-on's server.
+        #[arg(last = true)]
+        command: Vec<String>,
+    },
+    /// Run an add-on's actions in another image than its server's.
+    HelpOut { container: String },
     /// Open redis-cli as the administrator, with no password in its arguments.
     RedisCli {
         #[arg(allow_hyphen_values = true)]
@@ -51,9 +62,10 @@ enum Command {
 async fn main() -> ExitCode {
     tracing_subscriber::fmt().json().flatten_event(true).with_writer(io::stderr).with_target(false).init();
     let result = match Command::parse() {
-        Command::Install { destination } => install(&destination),
+        Command::Install { destination, addon_volume } => install(&destination, addon_volume),
+        Command::HelpOut { container } => help_out(&container).await,
         Command::RedisCli { arguments } => Err(ballast_drivers::redis::become_client(&arguments).into()),
-        Command::Run => watchdog::run().await,
+        Command::Run { command } => watchdog::run(&command).await,
         Command::Supervise(options) => supervisor::run(*options).await.map(|()| ExitCode::SUCCESS),
         Command::Verify(it) => verify::run(*it).await.map(|found| {
             leave_words(&found);
@@ -75,7 +87,20 @@ fn leave_words(words: &str) {
         .map(|mut file| file.write_all(words.as_bytes()));
 }
 
-fn install(destination: &PathBuf) -> anyhow::Result<ExitCode> {
+async fn help_out(container: &str) -> anyhow::Result<ExitCode> {
+    let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+    tokio::select! {
+    outcome = ballast_drivers::addon::help_out(container) => outcome?,
+    _ = terminate.recv() => {}
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn install(destination: &PathBuf, addon_volume: Option<PathBuf>) -> anyhow::Result<ExitCode> {
+    if let Some(root) = addon_volume {
+        volume::Volume::open(&root)?;
+        ballast_drivers::addon::lay_out_files()?;
+    }
     fs::copy(env::current_exe()?, destination)
         .with_context(|| format!("copying the agent to {}", destination.display()))?;
     Ok(ExitCode::SUCCESS)

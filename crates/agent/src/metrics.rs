@@ -37,7 +37,7 @@ impl Gauges {
             Engine::Postgresql => Some("pg_up"),
             Engine::Mysql => Some("mysql_up"),
             Engine::Redis | Engine::RedisCluster | Engine::RedisSentinel => Some("redis_up"),
-            Engine::Etcd | Engine::ZooKeeper | Engine::PgBouncer => None,
+            Engine::Etcd | Engine::ZooKeeper | Engine::PgBouncer | Engine::Declared => None,
         };
         up.inspect(|name| readings.flag(name, &[], is_up));
         self.own(&mut readings);

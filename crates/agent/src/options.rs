@@ -40,6 +40,9 @@ pub struct Options {
     pub inspects: bool,
     #[arg(long, env = env::INHERITS)]
     pub inherits: Option<String>,
+    /// An add-on's server.
+    #[arg(last = true)]
+    pub command: Vec<String>,
 }
 
 #[derive(Clone, Debug)]

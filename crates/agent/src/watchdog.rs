@@ -32,11 +32,15 @@ pub fn tell(order: Watchdog) -> io::Result<()> {
     }
 }
 
-pub async fn run() -> anyhow::Result<ExitCode> {
+pub async fn run(server: &[String]) -> anyhow::Result<ExitCode> {
     let mut children = signal(SignalKind::child())?;
     // The stop signal is the image's: SIGINT for PostgreSQL.
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut agent = Command::new(env::current_exe()?).arg("supervise").stdout(Stdio::piped()).spawn()?;
+    let mut agent = Command::new(env::current_exe()?)
+        .args(["supervise", "--"])
+        .args(server)
+        .stdout(Stdio::piped())
+        .spawn()?;
     let pid = Pid::from_child(&agent);
     let mut orders =
         BufReader::new(Receiver::from_owned_fd(agent.stdout.take().context("no pipe")?.into())?).lines();

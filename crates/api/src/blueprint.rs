@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ballast_model::{Blocker, Catalogue, Code, Decider, MemberName, Requests, Takeover, Version};
+use ballast_model::{Blocker, Code, Decider, MemberName, Requests, Takeover, Version};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::ComponentSpec;
+use crate::{Catalogue, ComponentSpec};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Retention {
@@ -64,7 +64,7 @@ impl ComponentSpec {
     }
 
     pub fn has_roles(&self, catalogue: &Catalogue) -> bool {
-        catalogue.definition(&self.definition).is_none_or(ballast_model::Definition::has_roles)
+        catalogue.definition_of(self).is_none_or(ballast_model::Definition::has_roles)
     }
 }
 

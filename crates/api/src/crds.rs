@@ -6,11 +6,12 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use kube::{CustomResourceExt, ResourceExt};
 
+use crate::addons::{ClusterDefinition, ComponentDefinition, ComponentVersion, ShardingDefinition};
 use crate::dataprotection::{Backup, BackupPolicy, BackupRepo, BackupSchedule};
 use crate::{Component, kubeblocks::Cluster, operations::OpsRequest, zalando::Postgresql};
 
 /// Kubernetes documents these itself, and their descriptions would be most of a CRD's size.
-const KUBERNETES_FIELDS: [&str; 11] = [
+const KUBERNETES_FIELDS: [&str; 12] = [
     "affinity",
     "conditions",
     "env",
@@ -19,6 +20,7 @@ const KUBERNETES_FIELDS: [&str; 11] = [
     "nodeAffinity",
     "sidecars",
     "ports",
+    "runtime",
     "tolerations",
     "topologySpreadConstraints",
     "volumes",
@@ -33,6 +35,10 @@ pub fn chart_templates() -> Result<Vec<(String, String)>, serde_saphyr::ser::Err
         (Component::crd(), "true"),
         (OpsRequest::crd(), kubeblocks),
         (Postgresql::crd(), zalando),
+        (ComponentDefinition::crd(), kubeblocks),
+        (ComponentVersion::crd(), kubeblocks),
+        (ClusterDefinition::crd(), kubeblocks),
+        (ShardingDefinition::crd(), kubeblocks),
         (Backup::crd(), backups),
         (BackupPolicy::crd(), backups),
         (BackupRepo::crd(), backups),

@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, fmt::Debug};
 
-use ballast_model::{Blocker, Catalogue};
+use ballast_model::Blocker;
 use k8s_openapi::{NamespaceResourceScope, jiff::Timestamp};
 use kube::Resource;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Component, Existing, Lowered, Summary};
+use crate::{Catalogue, Component, Existing, Lowered, Summary};
 
 pub trait Door:
     Resource<DynamicType = (), Scope = NamespaceResourceScope>

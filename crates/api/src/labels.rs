@@ -21,6 +21,8 @@ pub const INPUTS: &str = "ballast.dev/inputs";
 
 /// The images that a pod was given. Its spec may differ, because admission controllers rewrite them.
 pub const IMAGES: &str = "ballast.dev/images";
+/// On an add-on's pod: a digest of the files that its init containers were given.
+pub const FILES: &str = "ballast.dev/files";
 /// On a pod: the engine's version in the spec that it was made from.
 pub const VERSION: &str = "ballast.dev/version";
 /// On a pod: the resources that its spec was given, for the same reason.
@@ -88,3 +90,5 @@ pub const REQUEST: &str = "ballast.dev/request";
 pub const SCHEDULE: &str = "ballast.dev/schedule";
 /// On a gateway's objects: the name of its repository.
 pub const REPO: &str = "ballast.dev/repo";
+/// On the definitions that list a built-in engine: a digest of the spec that Ballast gave them.
+pub const BUILT_IN: &str = "ballast.dev/built-in";

@@ -3,7 +3,9 @@
 //! A front door, such as [`kubeblocks::Cluster`], is lowered to a [`Blueprint`] that knows no
 //! dialect. The cluster planner turns that into [`Component`]s, one for each replica group.
 
+pub mod addons;
 mod blueprint;
+mod catalogue;
 mod component;
 pub mod crds;
 pub mod dataprotection;
@@ -18,11 +20,12 @@ mod status;
 pub mod zalando;
 
 pub use blueprint::{Blueprint, Disposal, Existing, Lowered, Retention};
+pub use catalogue::{Catalogue, catalogue};
 pub use component::{
-    AccountSpec, Archive, ClaimTemplate, Component, ComponentSpec, ComponentStatus, Founding,
-    InstanceTemplate, LetterCase, Lifetimes, MemberStatus, Mount, MoveIn, Naming, PasswordRecipe, PodInputs,
-    PoolerSpec, Rollout, RunAs, Scheduling, SecretKey, ServiceSpec, ServiceStatus, Shape, Shard, TlsSource,
-    TlsSpec, Window,
+    AccountSpec, AddOn, Archive, ClaimTemplate, Component, ComponentSpec, ComponentStatus, Founding,
+    InstanceTemplate, LetterCase, Lifetimes, Live, MemberStatus, Mount, MoveIn, Naming, PasswordRecipe,
+    PodInputs, PoolerSpec, Precedence, Rollout, RunAs, Runtime, Scheduling, SecretKey, ServiceSpec,
+    ServiceStatus, Shape, Shard, Statements, TlsSource, TlsSpec, Window,
 };
 pub use door::Door;
 pub use lowering::pooler::Pooler;

@@ -27,7 +27,7 @@ impl AnyCluster {
             kind: ApiResource::erase::<D>(&()),
             object: serde_json::from_value(serde_json::to_value(cluster)?)?,
             summary: cluster.summary(),
-            disposal: cluster.lower(&ballast_engines::catalogue(), &Default::default()).disposal,
+            disposal: cluster.lower(&ballast_api::catalogue(), &Default::default()).disposal,
             postgresql: None,
             engine,
             policy,

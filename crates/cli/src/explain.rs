@@ -42,7 +42,7 @@ pub fn tree(cluster: &AnyCluster, components: &[Component], now: Timestamp) -> S
     let mut take = |depth: usize, is_its: &dyn Fn(&Blocker) -> bool| -> Vec<String> {
         unplaced.extract_if(.., |it| is_its(it)).map(|it| blocker(&it, depth, now)).collect()
     };
-    let (mut below, catalogue) = (Vec::new(), ballast_engines::catalogue());
+    let (mut below, catalogue) = (Vec::new(), ballast_api::catalogue());
     for component in components {
         let status = component.status.clone().unwrap_or_default();
         let mut members = Vec::new();

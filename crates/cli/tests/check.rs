@@ -212,3 +212,21 @@ fn what_create_would_send_passes() {
             .contains("choose from: postgresql")
     );
 }
+
+#[test]
+fn an_add_on_is_judged_with_its_templates_and_its_clusters() {
+    let definition = include_str!("../../../addons/mongodb/definition.yaml");
+    let templates = include_str!("../../../addons/mongodb/templates.yaml");
+    let whole = [definition, templates, include_str!("../../../examples/mongodb.yaml")].join("---\n");
+    let (passed, output) = check(whole.replace('\n', "\r\n"));
+    assert!(passed, "{output}");
+    let line = line_of(definition, "template: mongodb-config");
+    for (input, expected) in [
+        (definition.to_owned(), "the ConfigMap ballast-system/mongodb-config: it is not among the files"),
+        (whole.replace(".SET_NAME", ".NAME"), "mongod.conf: the variable NAME is not defined"),
+    ] {
+        let (passed, output) = check(input);
+        let finding = format!("<stdin>:{line} refused spec.configs[0].template: {expected}");
+        assert!(!passed && output.contains(&finding), "{output}");
+    }
+}

@@ -1,5 +1,6 @@
 //! Drivers carry out the state machine's steps on a real database. They decide nothing.
 
+pub mod addon;
 mod backup;
 pub mod etcd;
 pub mod files;
@@ -56,6 +57,8 @@ pub struct Context {
     pub source_password: Option<Password>,
     pub primary_has_tls: bool,
     pub backend: Option<Backend>,
+    /// Absent until this agent has heard the operator.
+    pub brief: Option<Arc<ballast_model::addon::Brief>>,
 }
 
 /// What the manifest wants inside the database.

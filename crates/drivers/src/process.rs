@@ -11,8 +11,9 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group, setpriority_process};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    process::{Child, ChildStderr, Command},
+    io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader},
+    net::unix::pipe::Receiver,
+    process::{Child, Command},
     task::JoinHandle,
     time::{sleep, timeout},
 };
@@ -42,6 +43,15 @@ impl Process {
         Self::start(command, Stdio::null(), sort)
     }
 
+    /// For a program of which nothing is known: all that it prints is logged, and may be quoted.
+    pub fn spawn_quoting_all(mut command: Command) -> io::Result<(Self, Family)> {
+        let (output, input) = io::pipe()?;
+        command.stdin(Stdio::null()).stdout(input.try_clone()?).stderr(input);
+        let child = command.process_group(0).kill_on_drop(true).spawn()?;
+        let family = Family::of(&child);
+        Ok((Self::follow(child, Some(Receiver::from_owned_fd(output.into())?), |_| Line::Evidence), family))
+    }
+
     /// With what it prints, for a thread to read.
     pub fn printing(
         mut command: Command,
@@ -65,13 +75,22 @@ impl Process {
             .kill_on_drop(true)
             .spawn()
             .map_err(crate::files::naming(program.as_ref()))?;
+        let stderr = child.stderr.take();
+        Ok(Self::follow(child, stderr, sort))
+    }
+
+    fn follow(
+        child: Child,
+        output: Option<impl AsyncRead + Unpin + Send + 'static>,
+        sort: impl FnMut(&str) -> Line + Send + 'static,
+    ) -> Self {
         let last_lines = Arc::default();
-        let reader = tokio::spawn(forward(child.stderr.take(), Arc::clone(&last_lines), sort));
+        let reader = tokio::spawn(forward(output, Arc::clone(&last_lines), sort));
         let process = Self { child, last_lines, reader };
         if let Some(Err(error)) = process.pid().map(|pid| setpriority_process(Some(pid), NICENESS)) {
             tracing::debug!(%error, "could not lower a child's priority");
         }
-        Ok(process)
+        process
     }
 
     /// Feeds it `input` and waits. There is no deadline: these are copies and rewinds of any size.
@@ -128,8 +147,31 @@ impl Drop for Process {
     }
 }
 
+/// The process group that a child leads. It outlives the child, and dropping it kills what is left.
+pub struct Family(Option<Pid>);
+
+impl Family {
+    pub fn of(child: &Child) -> Self {
+        Self(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)))
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.0.inspect(|leader| _ = kill_process_group(*leader, signal));
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.0.is_some_and(|leader| rustix::process::test_kill_process_group(leader).is_ok())
+    }
+}
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
+    }
+}
+
 async fn forward(
-    stderr: Option<ChildStderr>,
+    stderr: Option<impl AsyncRead + Unpin>,
     last_lines: Arc<Mutex<VecDeque<String>>>,
     mut sort: impl FnMut(&str) -> Line,
 ) {

@@ -170,7 +170,7 @@ pub fn definition() -> Definition {
 
 pub fn topologies() -> Vec<Topology> {
     let components = BTreeMap::from([(NAME.into(), NAME.into())]);
-    vec![Topology { engine: NAME.into(), name: "semisync".into(), components }]
+    vec![Topology { engine: NAME.into(), name: "semisync".into(), components, ..Topology::default() }]
 }
 
 pub fn unsupported() -> Vec<Unsupported> {

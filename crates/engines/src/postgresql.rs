@@ -192,6 +192,7 @@ pub fn topologies() -> Vec<Topology> {
         engine: NAME.into(),
         name: name.into(),
         components: BTreeMap::from([(NAME.into(), NAME.into())]),
+        ..Topology::default()
     };
     vec![topology("replication"), topology("standalone")]
 }

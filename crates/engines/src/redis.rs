@@ -170,6 +170,7 @@ pub fn topologies() -> Vec<Topology> {
         engine: NAME.into(),
         name: name.into(),
         components: components.iter().map(|(name, engine)| ((*name).into(), engine.name().into())).collect(),
+        ..Topology::default()
     };
     vec![
         topology("standalone", &[(NAME, Engine::Redis)]),

@@ -143,5 +143,6 @@ pub fn topologies() -> Vec<Topology> {
         engine: NAME.into(),
         name: "cluster".into(),
         components: [(NAME.into(), NAME.into())].into(),
+        ..Topology::default()
     }]
 }

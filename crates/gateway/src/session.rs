@@ -1,13 +1,17 @@
 //! One caller's connection.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use ballast_link::{Error, Identity, Peer, Wire};
 use ballast_model::{
     backup::gateway::{CONFIG_DIR, Caller, MAX_OBJECT_BYTES, Reply, Request},
     pod,
 };
-use tokio::{net::TcpStream, sync::Semaphore};
+use tokio::{
+    net::TcpStream,
+    sync::{Mutex, Semaphore},
+    time::timeout,
+};
 use tokio_util::bytes::Bytes;
 
 use crate::objects::Objects;
@@ -16,15 +20,20 @@ const HELLO: Duration = Duration::from_secs(10);
 const IDLE: Duration = Duration::from_secs(90);
 /// Each holds one object in memory.
 const AT_ONCE: usize = 16;
+/// So that one namespace cannot keep the others out.
+const SHARE: usize = 4;
+const LONGEST_TURN: Duration = Duration::from_secs(120);
 
 pub struct Gateway {
     objects: Objects,
     turns: Semaphore,
+    /// By namespace. The operator has none.
+    shares: Mutex<BTreeMap<Option<String>, Arc<Semaphore>>>,
 }
 
 impl Gateway {
     pub fn new(objects: Objects) -> Self {
-        Self { objects, turns: Semaphore::new(AT_ONCE) }
+        Self { objects, turns: Semaphore::new(AT_ONCE), shares: Mutex::default() }
     }
 
     pub async fn serve(self: Arc<Self>, socket: TcpStream) {
@@ -44,21 +53,38 @@ impl Gateway {
             Caller::Operator => Peer::Operator,
             Caller::Agent { namespace, component } => Peer::Agent { namespace, component },
         })?;
-        let mut wire: Wire<Reply, Request> = wire.then();
+        let (mut wire, share): (Wire<Reply, Request>, _) = (wire.then(), self.share_of(&caller).await);
         loop {
             let request = wire.receive_within(IDLE).await?;
-            let _turn = self.turns.acquire().await;
-            let contents = match request {
-                Request::Put(_) => wire.receive_contents(MAX_OBJECT_BYTES).await?,
-                _ => Vec::new(),
-            };
-            match self.answer(&caller, &request, contents.into()).await {
-                Ok(contents) => {
-                    wire.send(&Reply::Done).await?;
-                    wire.send_contents(contents).await?;
-                }
-                Err(reply) => wire.send(&reply).await?,
+            let _turn = (share.acquire().await, self.turns.acquire().await);
+            timeout(LONGEST_TURN, self.exchange(&mut wire, &caller, &request)).await??;
+        }
+    }
+
+    async fn share_of(&self, caller: &Caller) -> Arc<Semaphore> {
+        let namespace = match caller {
+            Caller::Operator => None,
+            Caller::Agent { namespace, .. } => Some(namespace.to_lowercase()),
+        };
+        self.shares.lock().await.entry(namespace).or_insert_with(|| Semaphore::new(SHARE).into()).clone()
+    }
+
+    async fn exchange(
+        &self,
+        wire: &mut Wire<Reply, Request>,
+        caller: &Caller,
+        request: &Request,
+    ) -> Result<(), Error> {
+        let contents = match request {
+            Request::Put(_) => wire.receive_contents(MAX_OBJECT_BYTES).await?,
+            _ => Vec::new(),
+        };
+        match self.answer(caller, request, contents.into()).await {
+            Ok(contents) => {
+                wire.send(&Reply::Done).await?;
+                wire.send_contents(contents).await
             }
+            Err(reply) => wire.send(&reply).await,
         }
     }
 
@@ -94,4 +120,23 @@ fn describe(error: &object_store::Error) -> String {
     let (words, root) = (error.to_string(), causes.last().map(ToString::to_string).unwrap_or_default());
     let gist = words.split_once(" - ").map_or(words.as_str(), |it| it.1);
     if gist.contains(&root) { gist.to_owned() } else { format!("{gist}: {root}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_namespace_that_holds_its_turns_leaves_some_for_the_others() {
+        let store = Box::new(object_store::memory::InMemory::new());
+        let gateway = Gateway::new(Objects { store, prefix: Default::default(), lists_in_order: false });
+        let share = async |namespace: &str, component: &str| {
+            gateway
+                .share_of(&Caller::Agent { namespace: namespace.into(), component: component.into() })
+                .await
+        };
+        let held = share("shop", "a").await.try_acquire_many_owned(SHARE as u32).unwrap();
+        assert_eq!(share("Shop", "b").await.available_permits(), 0);
+        assert_eq!(share("bank", "a").await.available_permits(), held.num_permits());
+    }
 }

@@ -15,6 +15,7 @@ fn id(name: &str) -> MemberId {
 fn assignment() -> Assignment {
     let term = Term { made: 1, epoch: Epoch(2) };
     Assignment {
+        agenda: None,
         lineage: "lineage".into(),
         stamp: Stamp { term, revision: 9 },
         primary: id("new"),

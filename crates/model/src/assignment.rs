@@ -155,6 +155,9 @@ pub struct Assignment {
     pub ensemble: Option<Ensemble>,
     #[serde(default, skip_serializing_if = "Origin::is_empty")]
     pub origin: Origin,
+    /// If the engine is an add-on's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agenda: Option<Box<crate::addon::Agenda>>,
 }
 
 impl Assignment {

@@ -81,6 +81,7 @@ codes! {
     ContainerCrashed: Fault, "Fix what the last lines name; `kubectl logs --previous` has the rest.";
     ForeignData: Fault, "Ballast never erases data that it cannot identify. Save it if needed, then delete the claim and the pod.";
     ParametersRefused: Fault, "Correct or remove the parameter. Every member keeps the last good settings.";
+    ActionFailed: Fault, "Mend the action or its script in the definition, or what its last lines name. It is tried again by itself.";
     EngineError: Fault, "Fix what the engine names; the agent keeps trying.";
     ProvisioningFailed: Fault, "Correct the entry, or what the engine names. It is tried again every few seconds.";
     DnsFailure: Fault, "Check the cluster's DNS servers, and that NetworkPolicies let the pod reach them.";
@@ -107,6 +108,8 @@ codes! {
     AwaitingMembers: Progress, "None, unless one of these members shows a blocker of its own.";
     Joining: Progress, "None, unless a member that it waits for shows a blocker of its own.";
     ChangingMembers: Progress, "None: the engine's member list changes by one member at a time.";
+    ActionRunning: Progress, "None, unless what it waits for shows a blocker of its own.";
+    AwaitingTurn: Progress, "None, unless one of these components shows a blocker of its own.";
     Resharding: Progress, "None, unless one of these shards shows a blocker of its own.";
     Reconfiguring: Progress, "None: new settings are tried on one member, and then taken on by the others.";
     Provisioning: Progress, "None: the primary is creating users and databases.";
@@ -117,6 +120,7 @@ codes! {
     Reconciling: Progress, "None: Ballast is applying the spec.";
     ArchiveFailing: Notice, "Mend the repository. The log is kept meanwhile, in at most a quarter of the volume; beyond that the archive gets a gap.";
     BackupFailing: Notice, "Act on the cause; `ballast cluster describe-backup` has more.";
+    ActionSkipped: Notice, "Do by hand what the action would have done, if that matters.";
     DiskFilling: Notice, "Raise the volume's size in the manifest, or delete data, before writes are refused.";
     CertificateExpiring: Notice, "Renew the certificate in the Secret. Servers load it without a restart.";
     CertificateRenewing: Notice, "None, unless one of these members shows a blocker of its own.";
@@ -126,6 +130,7 @@ codes! {
     ReplicaLagging: Notice, "It is out of the read Service until it catches up. Look for long queries or a slow disk on it.";
     ClaimsLeftOver: Notice, "Delete the claims if their data is not needed, or put the component back.";
     Fragile: Notice, "Add members, so that the loss of one leaves a majority.";
+    BuiltInUsed: Notice, "Delete it, or give it another name to use it beside the built-in engine.";
     FieldIgnored: Notice, "Remove the field to silence this.";
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Decider, TlsRules, UserRules, Version};
 
 /// Which driver an agent runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Engine {
     Postgresql,
     Mysql,
@@ -17,6 +17,9 @@ pub enum Engine {
     Etcd,
     ZooKeeper,
     PgBouncer,
+    /// It runs the actions that an add-on declares.
+    #[default]
+    Declared,
 }
 
 impl Engine {
@@ -30,6 +33,7 @@ impl Engine {
             Self::Etcd => "etcd",
             Self::ZooKeeper => "zookeeper",
             Self::PgBouncer => "pgbouncer",
+            Self::Declared => "declared",
         }
     }
 }
@@ -51,6 +55,7 @@ impl FromStr for Engine {
             Self::Etcd,
             Self::ZooKeeper,
             Self::PgBouncer,
+            Self::Declared,
         ]
         .into_iter()
         .find(|engine| engine.name() == name)
@@ -58,55 +63,73 @@ impl FromStr for Engine {
     }
 }
 
-#[derive(Clone, Debug)]
+/// An add-on's is stored with each of its groups. What is skipped is for built-in engines only.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Definition {
     pub name: String,
+    #[serde(skip)]
     pub engine: Engine,
     pub releases: Vec<Release>,
     /// Who picks the primary, unless another group watches this one.
     pub decider: Decider,
     /// It commits by a majority of a member list, which Ballast has to keep.
+    #[serde(skip)]
     pub is_ensemble: bool,
     /// Whether a primary can pass its role to a member of Ballast's choice.
     pub can_hand_over: bool,
     /// Whether a server can refuse writes, and go on serving reads, when its volume is nearly full.
+    #[serde(skip)]
     pub can_refuse_writes: bool,
-    /// What labels call a primary and a secondary.
+    /// What labels call a primary and a secondary. They are empty if its members are equals.
     pub role_names: [String; 2],
     /// The Definition of the group that this one picks a primary for. It has no roles of its own then.
+    #[serde(skip)]
     pub watches: Option<String>,
     /// Whether a commit can wait for a replica.
+    #[serde(skip)]
     pub can_be_synchronous: bool,
     /// Whether a volume that a newer release has opened still opens under the one before.
     pub can_undo_upgrade: bool,
     /// How many shards there may be, if its groups are shards.
+    #[serde(skip)]
     pub shards: Option<RangeInclusive<u32>>,
     /// Its members keep nothing, have no claims, and are equals.
     pub is_stateless: bool,
     /// Only lowering picks it. A `componentDef` cannot.
+    #[serde(skip)]
     pub is_internal: bool,
+    #[serde(skip)]
     pub tls: TlsRules,
     /// Absent if a manifest can declare no users or databases.
+    #[serde(skip)]
     pub users: Option<UserRules>,
     /// The Definition of the pooler that it can have.
+    #[serde(skip)]
     pub pooler: Option<String>,
     /// The parameter that says who may connect. Until it is accepted, nobody may.
+    #[serde(skip)]
     pub access_parameter: Option<String>,
+    #[serde(skip)]
     pub can_move_in: bool,
     /// Absent if it keeps nothing worth a backup.
+    #[serde(skip)]
     pub backup: Option<crate::backup::Rules>,
     pub container: String,
     /// The first is the one that clients use.
     pub ports: Vec<Port>,
     /// Where the engine's usual exporter listens.
+    #[serde(skip)]
     pub exporter: Option<Port>,
     pub uri_scheme: String,
+    #[serde(skip)]
     pub default_database: String,
     pub data_volume: String,
     pub data_path: String,
     /// Volumes that a manifest may add.
     pub extra_volumes: Vec<ExtraVolume>,
     /// Directories outside the data volume that the engine writes to.
+    #[serde(skip)]
     pub scratch_paths: Vec<String>,
     pub user_id: i64,
     pub min_memory_bytes: u64,
@@ -114,22 +137,30 @@ pub struct Definition {
     pub max_replicas: u32,
     pub services: Vec<ServiceDefinition>,
     /// Services that exist only if a manifest lists them.
+    #[serde(skip)]
     pub optional_services: Vec<OptionalService>,
     /// Services that a manifest may turn on, one for each pod. A member then gives its own as its address.
+    #[serde(skip)]
     pub announced_services: Vec<String>,
     /// The variable with which a manifest names the group for the engine's clients.
+    #[serde(skip)]
     pub known_as_env: Option<String>,
     pub accounts: Vec<AccountDefinition>,
     /// For people who run the engine's own clients in the pod.
+    #[serde(skip)]
     pub env: BTreeMap<String, String>,
     /// Variables that steer other operators' images, each with why it does nothing here.
+    #[serde(skip)]
     pub inert_env: BTreeMap<String, String>,
     /// Variables that would be wrong to ignore, each with why.
+    #[serde(skip)]
     pub refused_env: BTreeMap<String, String>,
+    #[serde(skip)]
     pub reserved_parameters: Vec<Reserved>,
     /// What people call the file that parameters would be in.
     pub config_file: String,
     /// The command that opens the engine's own client in a pod.
+    #[serde(skip)]
     pub client: Vec<String>,
 }
 
@@ -143,7 +174,7 @@ pub struct ExtraVolume {
 }
 
 /// Parameters that Ballast's safety rests on.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Reserved {
     /// In lower case. One that ends in `*` stands for all that begin so.
     pub names: Vec<String>,
@@ -154,7 +185,7 @@ pub struct Reserved {
 
 impl Definition {
     pub fn has_roles(&self) -> bool {
-        self.watches.is_none() && !self.is_stateless
+        self.watches.is_none() && !self.is_stateless && !self.role_names[0].is_empty()
     }
 
     pub fn extra_volume(&self, name: &str) -> Option<&ExtraVolume> {
@@ -170,7 +201,8 @@ impl Definition {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Release {
     pub version: Version,
     /// What manifests write as `componentDef`, such as `postgresql-16`.
@@ -183,7 +215,8 @@ pub struct Release {
     pub image: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Port {
     pub name: String,
     pub number: u16,
@@ -197,7 +230,7 @@ impl Port {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct OptionalService {
     /// As manifests list it, and that of its one port.
     pub name: String,
@@ -212,7 +245,8 @@ pub enum Role {
     Secondary,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct ServiceDefinition {
     /// Empty for a Service that has its component's own name.
     pub suffix: String,
@@ -220,7 +254,8 @@ pub struct ServiceDefinition {
     pub role: Option<Role>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct AccountDefinition {
     pub name: String,
     pub privilege: Privilege,
@@ -236,12 +271,25 @@ pub enum Privilege {
 }
 
 /// A named set of components, as `clusterDef` and `topology` select it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Topology {
     pub engine: String,
     pub name: String,
     /// Each component's name, and its Definition's.
     pub components: BTreeMap<String, String>,
+    /// For the components that may only be of some releases: what their series must match.
+    pub series: BTreeMap<String, String>,
+    /// Each sharding's name, and its ShardingDefinition's.
+    pub shardings: BTreeMap<String, String>,
+    pub stages: Stages,
+}
+
+/// The names of the components of each stage, in the order of their turns. Those in none wait for nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Stages {
+    pub provision: Vec<Vec<String>>,
+    pub update: Vec<Vec<String>>,
+    pub terminate: Vec<Vec<String>>,
 }
 
 /// A way to run an engine that manifests may ask for, and that Ballast refuses by name.
@@ -255,35 +303,4 @@ pub struct Unsupported {
     pub what: String,
     /// The nearest that is supported.
     pub instead: String,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Catalogue {
-    pub definitions: Vec<Definition>,
-    /// The first of an engine's is its default.
-    pub topologies: Vec<Topology>,
-    pub unsupported: Vec<Unsupported>,
-    /// Replaces the registry of every default image.
-    pub registry: Option<String>,
-    /// Images by engine and version prefix.
-    pub images: BTreeMap<String, BTreeMap<Version, String>>,
-}
-
-impl Catalogue {
-    pub fn definition(&self, name: &str) -> Option<&Definition> {
-        self.definitions.iter().find(|definition| definition.name == name)
-    }
-
-    /// The override with the longest matching prefix, or else the default image.
-    pub fn image(&self, definition: &Definition, release: &Release) -> String {
-        let overrides = self.images.get(definition.engine.name()).into_iter().flatten();
-        overrides
-            .filter(|(prefix, _)| release.version.starts_with(prefix))
-            .max_by_key(|(prefix, _)| prefix.parts().len())
-            .map(|(_, image)| image.clone())
-            .unwrap_or_else(|| {
-                let registry = self.registry.as_deref().unwrap_or(&release.registry);
-                format!("{}/{}", registry.trim_end_matches('/'), release.image)
-            })
-    }
 }

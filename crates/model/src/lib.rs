@@ -1,5 +1,6 @@
 //! The values that the operator and the agents share. Nothing here knows Kubernetes or a database.
 
+pub mod addon;
 mod assignment;
 pub mod backup;
 mod blocker;
@@ -25,8 +26,8 @@ pub use assignment::{Assignment, Decider, Durability, Epoch, Heir, Office, Quoru
 pub use blocker::{Blocker, Code, Severity};
 pub use circle::{Circle, Contact, Endpoint, Roster};
 pub use definition::{
-    AccountDefinition, Catalogue, Definition, Engine, ExtraVolume, OptionalService, Port, Privilege, Release,
-    Reserved, Role, ServiceDefinition, Topology, Unsupported,
+    AccountDefinition, Definition, Engine, ExtraVolume, OptionalService, Port, Privilege, Release, Reserved,
+    Role, ServiceDefinition, Stages, Topology, Unsupported,
 };
 pub use disk::Fullness;
 pub use format::Format;

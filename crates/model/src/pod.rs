@@ -30,6 +30,8 @@ pub mod env {
     pub const MEMORY_BYTES: &str = "BALLAST_MEMORY_BYTES";
     pub const TLS: &str = "BALLAST_TLS";
     pub const EXPORTER_PORT: &str = "BALLAST_EXPORTER_PORT";
+    /// For the installer of an add-on's pod: the volume to claim.
+    pub const ADDON_VOLUME: &str = "BALLAST_ADDON_VOLUME";
     /// In a pod that verifies a backup: what to restore, as JSON, and the passphrases.
     pub const RESTORE: &str = "BALLAST_RESTORE";
     pub const PASSPHRASES: [&str; 2] = ["BALLAST_PASSPHRASE", "BALLAST_LOG_PASSPHRASE"];

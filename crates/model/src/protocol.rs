@@ -96,6 +96,8 @@ pub struct Orders {
     pub backend: Option<Backend>,
     #[serde(default)]
     pub duties: crate::backup::Duties,
+    #[serde(default)]
+    pub brief: Option<Box<crate::addon::Brief>>,
 }
 
 /// Where a pooler sends its clients.

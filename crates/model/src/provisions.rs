@@ -137,7 +137,7 @@ pub struct Provisioning {
 }
 
 /// What an engine lets a manifest declare.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct UserRules {
     /// The engine would strip white space from the ends of a user's name, and so make another user.
     pub trims_names: bool,

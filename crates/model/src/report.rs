@@ -86,6 +86,9 @@ pub struct Peer {
     /// Of a pooler: the hush for which it has no transaction left.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hushed: Option<jiff::Timestamp>,
+    /// Of an add-on's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conduct: Option<Box<crate::addon::Conduct>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -30,7 +30,7 @@ impl Tls {
 }
 
 /// What an engine can do about TLS.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct TlsRules {
     /// Members with and without it can work together, so it can be rolled out and back.
     pub can_be_switched: bool,

@@ -61,7 +61,7 @@ async fn converge<D: Served>(operator: &Operator, cluster: &D) -> Result<Option<
         }
         return Ok(None);
     }
-    let mut lowered = cluster.lower(&operator.catalogue, &observed.existing());
+    let mut lowered = cluster.lower(&stock.catalogue, &observed.existing());
     let refusal = cluster::handover_refusal(&observed).filter(|_| !is_assigned);
     let is_ours = is_assigned || refusal.is_some();
     lowered.findings.extend(refusal);
@@ -148,7 +148,14 @@ pub fn observe<'a>(operator: &'a Operator, cluster: &impl Door, stock: &'a Stock
         .starting_with(&namespace, &prefix)
         .into_iter()
         .chain(caches.components.get(&namespace, &name));
-    let volumes = operator.catalogue.definitions.iter().flat_map(|definition| {
+    let components: Vec<Arc<Component>> =
+        components.filter_map(|guarded| guarded.0.clone().ok()).map(Arc::new).collect();
+    let definitions = stock
+        .catalogue
+        .definitions
+        .iter()
+        .chain(components.iter().filter_map(|it| Some(&it.spec.addon.as_ref()?.definition)));
+    let volumes = definitions.flat_map(|definition| {
         [&definition.data_volume].into_iter().chain(definition.extra_volumes.iter().map(|it| &it.name))
     });
     let claim_prefixes: BTreeSet<String> = volumes.map(|volume| format!("{volume}-{prefix}")).collect();
@@ -156,8 +163,8 @@ pub fn observe<'a>(operator: &'a Operator, cluster: &impl Door, stock: &'a Stock
         deleting: cluster.meta().deletion_timestamp.is_some(),
         now: Timestamp::now(),
         cluster_domain: &operator.cluster_domain,
-        catalogue: &operator.catalogue,
-        components: components.filter_map(|guarded| guarded.0.clone().ok()).map(Arc::new).collect(),
+        catalogue: &stock.catalogue,
+        components,
         secrets: caches.secrets.starting_with(&namespace, &prefix),
         claims: claim_prefixes
             .iter()

@@ -83,7 +83,8 @@ async fn converge(
             .await
             .map(|()| None);
     }
-    let mut observed = observe(operator, component);
+    let catalogue = operator.librarian.catalogue();
+    let mut observed = observe(operator, &catalogue, component);
     if component.spec.founding.move_in.is_some() && component.record().is_none() {
         // Another operator's claims are not watched.
         let claims = Api::<PersistentVolumeClaim>::namespaced(operator.client.clone(), &key.0);
@@ -179,7 +180,11 @@ async fn has_pods(operator: &Operator, component: &Component, owner: &Owner) -> 
         || api::list_owned(&operator.client, &owner.namespace, &owner.uid).await?.iter().any(is_its))
 }
 
-fn observe<'a>(operator: &'a Operator, component: &'a Component) -> Observed<'a> {
+fn observe<'a>(
+    operator: &'a Operator,
+    catalogue: &'a ballast_api::Catalogue,
+    component: &'a Component,
+) -> Observed<'a> {
     let key = key_of(component);
     let (caches, (namespace, name)) = (&operator.caches, &key);
     let (first_seen, memo) = {
@@ -210,7 +215,7 @@ fn observe<'a>(operator: &'a Operator, component: &'a Component) -> Observed<'a>
         .collect();
     Observed {
         component,
-        catalogue: &operator.catalogue,
+        catalogue,
         platform: &operator.platform,
         now: Timestamp::now(),
         listening_for: operator.started.elapsed(),

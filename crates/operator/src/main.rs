@@ -6,12 +6,14 @@ mod authority;
 mod backups;
 mod cache;
 mod cluster;
+mod concerns;
 mod doors;
 mod events;
 mod group;
 mod hub;
 mod inquiry;
 mod lease;
+mod library;
 mod metrics;
 mod mint;
 mod operation;
@@ -25,7 +27,7 @@ use std::{sync::Arc, time::Instant};
 
 use anyhow::Context as _;
 
-use ballast_model::{Catalogue, protocol::HEALTH_PORT};
+use ballast_model::protocol::HEALTH_PORT;
 use ballast_render::Platform;
 use clap::Parser;
 use kube::{Client, Config};
@@ -41,6 +43,7 @@ use crate::{
     events::Events,
     hub::Hub,
     lease::Lease,
+    library::Librarian,
     options::Options,
     triggers::Triggers,
     turns::Turns,
@@ -50,7 +53,7 @@ use crate::{
 /// What every pass works with.
 struct Operator {
     client: Client,
-    catalogue: Catalogue,
+    librarian: Librarian,
     platform: Platform,
     authority: Keeper,
     doors: Doors,
@@ -85,7 +88,7 @@ async fn main() -> anyhow::Result<()> {
     let authority = Keeper::load(&client, &options.namespace, options.lifetimes()?).await?;
     let (triggers, pulled) = Triggers::new();
     let operator = Arc::new(Operator {
-        catalogue: options.catalogue(),
+        librarian: Librarian::new(options.catalogue()),
         platform: options.platform(),
         authority,
         caches: Arc::default(),
@@ -109,10 +112,12 @@ async fn main() -> anyhow::Result<()> {
     let scrapes = TcpListener::bind((options.pod_ip, HEALTH_PORT)).await.context("listening for scrapes")?;
     let work = async {
         let mut watches = Watches::start(operator.clone()).synced().await;
+        let reading = operator.librarian.read(&operator, Default::default()).await;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "listening for agents");
         tokio::select! {
             result = operator.hub.serve(options.pod_ip, operator.authority.subscribe()) => result.context("listening for agents"),
             _ = watches.join_next() => anyhow::bail!("a watch ended"),
+            never = operator.librarian.keep(&operator, reading) => never,
             never = operator.lease.contend(|| operator.triggers.everything()) => never,
         }
     };

@@ -70,7 +70,7 @@ async fn converge(operator: &Operator, request: &OpsRequest) -> Result<Option<Du
         cluster,
         components: of_cluster.iter().flat_map(|it| it.own_components()).collect(),
         existing: of_cluster.as_ref().map(|it| it.existing()).unwrap_or_default(),
-        catalogue: &operator.catalogue,
+        catalogue: &stock.catalogue,
         shelf: stock.shelf(),
         now: Timestamp::now(),
     });

@@ -3,8 +3,8 @@ use std::{
     net::IpAddr,
 };
 
-use ballast_api::Lifetimes;
-use ballast_model::{Catalogue, Version};
+use ballast_api::{Catalogue, Lifetimes};
+use ballast_model::Version;
 use ballast_render::Platform;
 use jiff::SignedDuration;
 use serde::Deserialize;
@@ -91,7 +91,7 @@ impl Options {
         Catalogue {
             registry: self.engines.registry.clone().filter(|registry| !registry.is_empty()),
             images: self.engines.images.clone(),
-            ..ballast_engines::catalogue()
+            ..ballast_api::catalogue()
         }
     }
 

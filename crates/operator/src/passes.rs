@@ -37,6 +37,10 @@ pub async fn run(operator: Arc<Operator>, mut triggers: UnboundedReceiver<Trigge
         let object = tokio::select! {
             Some(trigger) = triggers.recv() => match trigger {
                 Trigger::One(subject, key) => (subject, key),
+                Trigger::Every(subject) => {
+                    bells.iter().filter(|(object, _)| object.0 == subject).for_each(|(_, bell)| bell.notify_one());
+                    continue;
+                }
                 Trigger::Everything => {
                     bells.values().for_each(|bell| bell.notify_one());
                     continue;
@@ -108,8 +112,10 @@ async fn pass(
     (subject, key): &(Subject, Key),
     place: &mut Place,
 ) -> Result<Option<Duration>, Error> {
-    if !matches!(subject, Subject::Component | Subject::Cluster | Subject::Postgresql) {
-        place.wait(Rank::Established, None).await?;
+    match subject {
+        Subject::Component | Subject::Cluster | Subject::Postgresql => {}
+        Subject::OpsRequest => place.wait(Rank::Established, None).await?,
+        _ => place.wait(Rank::Upkeep, None).await?,
     }
     match subject {
         Subject::Component => group::pass(operator, key, place).await,

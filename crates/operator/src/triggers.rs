@@ -1,4 +1,4 @@
-//! Asks for a pass over whatever a change concerns.
+//! How a pass is asked for.
 
 use ballast_api::labels;
 use kube::ResourceExt;
@@ -21,6 +21,7 @@ pub enum Subject {
 
 pub enum Trigger {
     One(Subject, Key),
+    Every(Subject),
     Everything,
 }
 
@@ -40,6 +41,10 @@ impl Triggers {
 
     pub fn everything(&self) {
         let _ = self.0.send(Trigger::Everything);
+    }
+
+    pub fn all_clusters(&self) {
+        let _ = self.0.send(Trigger::Every(Subject::Cluster));
     }
 
     pub fn group(&self, namespace: &str, component: &str) {

@@ -28,6 +28,8 @@ const LULL: Duration = Duration::from_millis(400);
 /// For an object in a crowd, so that several changes take one write.
 const BETWEEN_PASSES: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// So that a group that never settles cannot starve the rest.
+const AFTER_A_PAUSE: Duration = Duration::from_secs(1);
 /// A plan that has waited longer is made again.
 const FRESH_FOR: Duration = Duration::from_millis(20);
 
@@ -35,6 +37,8 @@ const FRESH_FOR: Duration = Duration::from_millis(20);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
     Established,
+    /// Backups, whose store may be slow to answer.
+    Upkeep,
     Underway,
     New,
 }
@@ -45,7 +49,7 @@ impl Rank {
     }
 
     fn lane(self) -> usize {
-        usize::from(self != Self::Established)
+        usize::from(self > Self::Upkeep)
     }
 }
 
@@ -83,12 +87,14 @@ impl Turns {
     }
 
     async fn grant_in(&self, lane: usize) -> ! {
-        let mut running = JoinSet::new();
+        let (mut running, mut owed_until) = (JoinSet::new(), Instant::now());
         loop {
             if running.len() == AT_ONCE {
                 running.join_next().await;
             }
-            let _ = timeout(LONGEST_PAUSE, self.stand_back()).await;
+            if owed_until <= Instant::now() && timeout(LONGEST_PAUSE, self.stand_back()).await.is_err() {
+                owed_until = Instant::now() + AFTER_A_PAUSE;
+            }
             let Some((_, waiter)) = lock(&self.state).lanes[lane].pop_first() else {
                 self.arrived[lane].notified().await;
                 continue;
@@ -121,6 +127,7 @@ pub struct Place {
     turns: Arc<Turns>,
     changed: Arc<Notify>,
     standing: Standing,
+    lane: usize,
 }
 
 enum Standing {
@@ -135,12 +142,13 @@ pub struct Interrupted;
 
 impl Place {
     pub fn new(turns: Arc<Turns>, changed: Arc<Notify>) -> Self {
-        Self { turns, changed, standing: Standing::Outside }
+        Self { turns, changed, standing: Standing::Outside, lane: 0 }
     }
 
     /// A change or the end of `patience` interrupts it, since what the pass is to do may have become urgent.
     pub async fn wait(&mut self, rank: Rank, patience: Option<Duration>) -> Result<(), Interrupted> {
         let started = Instant::now();
+        self.lane = rank.lane();
         loop {
             match &mut self.standing {
                 Standing::Served { .. } if started.elapsed() > FRESH_FOR => return Err(Interrupted),
@@ -158,10 +166,10 @@ impl Place {
         }
     }
 
-    /// Gives up the place, and lets changes gather if many are waiting.
+    /// Gives up the place, and lets changes gather if many are waiting in its lane.
     pub async fn linger(&mut self) {
         self.standing = Standing::Outside;
-        if self.turns.waiting() > CROWD {
+        if lock(&self.turns.state).lanes[self.lane].len() > CROWD {
             sleep(BETWEEN_PASSES).await;
         }
     }
@@ -210,13 +218,14 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_crowd_stands_back_for_a_failover_but_not_for_ever() {
         let turns = start();
-        let mut crowd: Vec<Place> = (0..=CROWD).map(|_| queued(&turns, Rank::Established)).collect();
+        let mut crowd: Vec<Place> = (0..100).map(|_| queued(&turns, Rank::Established)).collect();
         let started = Instant::now();
-        while !is_served(&mut crowd[0]) {
+        while !crowd.is_empty() {
+            crowd.retain_mut(|it| !is_served(it));
             turns.hurry();
             sleep(LULL / 2).await;
         }
-        assert!(started.elapsed() >= LONGEST_PAUSE);
+        assert!((LONGEST_PAUSE..LONGEST_PAUSE * 10).contains(&started.elapsed()));
     }
 
     #[tokio::test(start_paused = true)]

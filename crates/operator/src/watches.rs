@@ -1,9 +1,10 @@
-//! Keeps the caches current, and asks for a pass over whatever a change concerns.
+//! Keeps the caches current.
 
 use std::{sync::Arc, time::Duration};
 
 use ballast_api::{
     Component,
+    addons::{ClusterDefinition, ComponentDefinition, ComponentVersion, ShardingDefinition},
     dataprotection::{Backup, BackupPolicy, BackupRepo, BackupSchedule},
     kubeblocks::Cluster,
     labels,
@@ -29,6 +30,7 @@ use crate::{
     api::{Scope, Stored},
     backups,
     cache::{Cache, Form, Holding, Packed, key_of},
+    concerns::{component_changed, node_changed, nudge_requests, request_changed},
     doors::Zalando,
     triggers::Subject,
 };
@@ -54,6 +56,10 @@ pub struct Caches {
     pub policies: Cache<Guarded<BackupPolicy>>,
     pub schedules: Cache<Guarded<BackupSchedule>>,
     pub repos: Cache<Guarded<BackupRepo>>,
+    pub definitions: Cache<Guarded<ComponentDefinition>>,
+    pub versions: Cache<Guarded<ComponentVersion>>,
+    pub shardings: Cache<Guarded<ShardingDefinition>>,
+    pub topologies: Cache<Guarded<ClusterDefinition>>,
     pub pods: Packed<Pod>,
     pub claims: Packed<PersistentVolumeClaim>,
     pub services: Packed<Service>,
@@ -81,6 +87,10 @@ impl Watches {
                 |it, cluster| nudge_requests(it, cluster, &cluster.name_any()),
             );
             watches.tend(Subject::OpsRequest, |it| &it.requests, request_changed);
+            watches.watch("", |it| &it.definitions, |_| {}, |it, _| it.librarian.changed.notify_one());
+            watches.watch("", |it| &it.versions, |_| {}, |it, _| it.librarian.changed.notify_one());
+            watches.watch("", |it| &it.shardings, |_| {}, |it, _| it.librarian.changed.notify_one());
+            watches.watch("", |it| &it.topologies, |_| {}, |it, _| it.librarian.changed.notify_one());
         }
         if doors.zalando != Zalando::Off {
             watches.tend(Subject::Postgresql, |it| &it.postgresqls, |_, _| {});
@@ -181,46 +191,6 @@ impl Watches {
 
 trait Watched: Stored + Send + Sync + 'static {}
 impl<K: Stored + Send + Sync + 'static> Watched for K {}
-
-/// Runs a pass for each of a cluster's requests that has not ended.
-fn nudge_requests(operator: &Operator, neighbour: &impl ResourceExt, cluster: &str) {
-    let namespace = neighbour.namespace().unwrap_or_default();
-    for request in operator.caches.requests.starting_with(&namespace, "") {
-        if request.0.as_ref().is_ok_and(|it| it.spec.cluster_name == cluster && !it.phase().is_final()) {
-            operator.triggers.pull(Subject::OpsRequest, &namespace, &request.name_any());
-        }
-    }
-}
-
-fn component_changed(operator: &Operator, component: &Guarded<Component>) {
-    operator.triggers.cluster_of(component);
-    component.0.iter().for_each(|component| backups::component_changed(operator, component));
-    for link in component.0.iter().flat_map(|component| &component.spec.links) {
-        operator.triggers.group(&component.namespace().unwrap_or_default(), link);
-    }
-    component.labels().get(labels::CLUSTER).inspect(|cluster| nudge_requests(operator, component, cluster));
-}
-
-fn request_changed(operator: &Operator, request: &Guarded<OpsRequest>) {
-    if let Ok(request) = &request.0 {
-        operator.triggers.pull(
-            Subject::Cluster,
-            &request.namespace().unwrap_or_default(),
-            &request.spec.cluster_name,
-        );
-        nudge_requests(operator, request, &request.spec.cluster_name);
-    }
-}
-
-fn node_changed(operator: &Operator, node: &Node) {
-    let has_member_there = |component: &Guarded<Component>| {
-        let mut members = component.0.iter().flat_map(|it| &it.status).flat_map(|it| &it.members);
-        members.any(|member| member.node == node.metadata.name)
-    };
-    for component in operator.caches.components.matching(has_member_there) {
-        operator.triggers.group_of(&*component);
-    }
-}
 
 /// The default backs off to half a minute, and no failover could happen for that long after an outage.
 struct EverySecond;

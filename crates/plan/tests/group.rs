@@ -2,8 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ballast_api::{Component, MoveIn, Phase, kubeblocks};
-use ballast_model::{Catalogue, Code, Lineage, Report, State};
+use ballast_api::{Catalogue, Component, MoveIn, Phase, kubeblocks};
+use ballast_model::{Code, Lineage, Report, State};
 use ballast_plan::{
     Action, Object,
     group::{self, Agent, Observed, Plan},
@@ -22,7 +22,7 @@ struct Fixture {
 
 impl Fixture {
     fn new() -> Self {
-        let catalogue = ballast_engines::catalogue();
+        let catalogue = ballast_api::catalogue();
         let cluster = serde_saphyr::from_str(include_str!("../../../examples/postgresql.yaml")).unwrap();
         let (name, spec) = kubeblocks::lower(&cluster, &catalogue, &Default::default())
             .blueprint

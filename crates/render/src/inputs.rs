@@ -54,6 +54,12 @@ impl Renderer<'_> {
         ])
     }
 
+    /// Of an add-on's scripts and config files.
+    pub fn files_digest(&self) -> Option<String> {
+        let spec = &self.component.spec;
+        Some(digest(&(&spec.addon.as_ref()?.program.scripts, &spec.parameters)))
+    }
+
     /// What a pod pulls, and with which Secrets.
     pub fn images(&self, member: &MemberName) -> String {
         let images = [self.platform.agent_image.as_str(), self.image(member)];

@@ -1,5 +1,6 @@
 //! Kubernetes objects for a Component, one module for each kind. Nothing here decides anything.
 
+mod addon;
 mod claim;
 pub mod gateway;
 mod guests;

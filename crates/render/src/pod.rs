@@ -35,6 +35,7 @@ impl Renderer<'_> {
         ];
         let annotations = metadata.annotations.get_or_insert_default();
         annotations.extend(spec.naming.pod_annotations.clone());
+        annotations.extend(self.files_digest().map(|it| (labels::FILES.into(), it)));
         annotations.extend(shape.pod.has_tls.then(|| (labels::TLS.into(), "true".into())));
         annotations.extend(self.size_annotations(member).into_iter().chain(made_from));
         let scheduling = shape.pod.scheduling.clone();
@@ -44,7 +45,7 @@ impl Renderer<'_> {
         }
         let pull_secrets =
             self.platform.pull_secrets.iter().map(|name| LocalObjectReference { name: name.clone() });
-        let pod = PodSpec {
+        let mut pod = PodSpec {
             hostname: Some(member.to_string()),
             subdomain: Some(spec.naming.headless_service.clone()),
             init_containers: Some(
@@ -76,6 +77,9 @@ impl Renderer<'_> {
                 .or_else(|| Some(self.default_spread())),
             ..Default::default()
         };
+        if let Some((addon, runtime)) = spec.addon.as_ref().zip(shape.pod.runtime.as_ref()) {
+            crate::addon::adapt(&mut pod, addon, runtime);
+        }
         Pod { metadata: list_keys(metadata), spec: Some(pod), status: None }
     }
 

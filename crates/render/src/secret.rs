@@ -3,7 +3,11 @@
 use std::collections::BTreeMap;
 
 use ballast_api::{AccountSpec, ComponentSpec};
-use ballast_model::{Definition, Password, Role, Tls, pod};
+use ballast_model::{
+    Definition, Format, Password, Role, Tls,
+    addon::{SEED_FILE, Seed},
+    pod,
+};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -87,4 +91,14 @@ pub fn account_data(
         ("port", &port),
         ("uri", &uri),
     ])
+}
+
+/// What an add-on's pods start from.
+pub fn seed(spec: &ComponentSpec) -> Data {
+    let seed = spec.addon.as_ref().map(|it| Seed {
+        format: Format,
+        program: it.program.clone(),
+        settings: spec.parameters.clone(),
+    });
+    data(seed.and_then(|it| serde_json::to_string(&it).ok()).as_deref().map(|text| (SEED_FILE, text)))
 }

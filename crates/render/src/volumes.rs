@@ -53,7 +53,8 @@ impl Renderer<'_> {
         let has_tls = self.shape(member).pod.has_tls;
         let files = [layout::CA_FILE, layout::CERTIFICATE_FILE, layout::KEY_FILE]
             .into_iter()
-            .chain(layout::SERVER_FILES.into_iter().filter(|_| has_tls));
+            .chain(layout::SERVER_FILES.into_iter().filter(|_| has_tls))
+            .chain(self.component.spec.addon.as_ref().map(|_| ballast_model::addon::SEED_FILE));
         let tls = SecretVolumeSource {
             secret_name: Some(agent_secret_name(&self.component.name_any())),
             items: Some(

@@ -15,6 +15,7 @@ use ballast_drivers::{Context, Declared, Driver};
 use ballast_member::{Data, Health, Member, Outcome, Reception, Step};
 use ballast_model::{
     Circle, Failure, MemberName, Privilege, Progress, Tls,
+    addon::Brief,
     protocol::{Backend, Beat, Credentials, Echo, Orders, ToAgent},
 };
 use tokio::{
@@ -53,6 +54,7 @@ struct Supervisor {
     addresses: BTreeMap<MemberName, IpAddr>,
     circle: Option<Circle>,
     backend: Option<Backend>,
+    brief: Option<Arc<Brief>>,
     declared: Option<Arc<Declared>>,
     /// What the files hold, in a pod that has them.
     tls: Option<Tls>,
@@ -103,6 +105,7 @@ impl Supervisor {
             source_password: self.credentials.as_ref().and_then(|it| it.source_password.clone()),
             primary_has_tls: self.member.primary_has_tls(),
             backend: self.backend.clone(),
+            brief: self.brief.clone(),
             disabled_accounts: self.credentials.iter().flat_map(|it| it.disabled.clone()).collect(),
             configuration: self.member.configuration(),
             progress: self.progress_sender.clone(),
@@ -234,7 +237,8 @@ impl Supervisor {
 
     /// Nothing is acted on before it is on the volume.
     async fn persist(&mut self, orders: Orders) {
-        let Orders { assignment, credentials, addresses, sizes, circle, tls, backend, duties } = orders;
+        let Orders { assignment, credentials, addresses, sizes, circle, tls, backend, duties, brief } =
+            orders;
         sizes.get(&self.member.id().name).inspect(|sizes| self.member.resized(**sizes));
         let mut stored = self.volume.stored.clone();
         stored.assignment = Some(assignment.clone());
@@ -251,6 +255,7 @@ impl Supervisor {
         }
         self.volume_failure = None;
         self.addresses = addresses;
+        self.brief = brief.map(Arc::from);
         if circle.is_some() && circle != self.circle {
             (self.circle, self.changed_at) = (circle, Instant::now());
         }

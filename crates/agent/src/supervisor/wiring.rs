@@ -96,6 +96,7 @@ async fn run_with(mut driver: impl Driver, options: Arc<Options>, mut volume: Vo
         addresses: BTreeMap::new(),
         circle: None,
         backend: None,
+        brief: None,
         declared: None,
         tls,
         deferred: None,

@@ -1,5 +1,6 @@
 //! A Component is one replica group. Its spec holds no dialect: names and labels are data.
 
+mod addon;
 mod extras;
 mod members;
 mod parts;
@@ -8,6 +9,7 @@ mod window;
 
 use std::collections::BTreeSet;
 
+pub use addon::{AddOn, Live, Precedence, Runtime, Statements};
 use ballast_model::{
     Decider, Definition, Durability, MemberName, Office, Parameters, Provisions, Record, Release, Requests,
     Version, backup::Vault,
@@ -118,6 +120,12 @@ pub struct ComponentSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "whole_object")]
     pub archive: Option<Archive>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "whole_object")]
+    pub addon: Option<Box<AddOn>>,
+    #[serde(default, skip_serializing_if = "Precedence::is_empty")]
+    #[schemars(schema_with = "whole_object")]
+    pub after: Precedence,
 }
 
 impl ComponentSpec {
@@ -163,6 +171,8 @@ impl ComponentSpec {
             founding: Founding::default(),
             pooler: None,
             archive: None,
+            addon: None,
+            after: Precedence::default(),
         }
     }
 

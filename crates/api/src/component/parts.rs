@@ -193,6 +193,8 @@ pub struct PodInputs {
     /// The usual exporter's port is left to a container of the user's.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub leaves_exporter_port: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<Box<super::Runtime>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

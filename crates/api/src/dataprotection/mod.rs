@@ -13,7 +13,7 @@ pub use backup::{
 };
 pub use policy::{
     Availability, BackupPolicy, BackupPolicySpec, BackupSchedule, BackupScheduleSpec, Encryption, Schedule,
-    ScheduleState, ScheduleStatus, policy_name, schedule_name,
+    ScheduleState, ScheduleStatus, choose_policy, policy_name, schedule_name,
 };
 pub use repo::{BackupRepo, BackupRepoSpec, RepoPhase, Repository};
 pub use timing::{Cron, Period, parse_time};

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::{Blocker, backup::Passphrase};
+use ballast_model::{
+    Blocker,
+    backup::{Passphrase, Rules},
+};
 use k8s_openapi::jiff::Timestamp;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -10,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cron, Period};
 use crate::{
-    Opaque, Outline,
-    kubeblocks::{Findings, text},
+    Catalogue, Component, Opaque, Outline,
+    kubeblocks::{Findings, choices, text},
 };
 
 pub fn policy_name(cluster: &str, entry: &str) -> String {
@@ -212,4 +215,25 @@ pub struct ScheduleState {
     pub last_schedule_time: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_successful_time: Option<Timestamp>,
+}
+
+/// The policy that is asked for, or else the cluster's only one.
+pub fn choose_policy<'a>(
+    components: impl IntoIterator<Item = &'a Component>,
+    catalogue: &'a Catalogue,
+    asked: Option<&str>,
+) -> Result<(String, &'a Rules), String> {
+    let rules = |it: &Component| {
+        Some((it.policy_name(), catalogue.definition(&it.spec.definition)?.backup.as_ref()?))
+    };
+    let mut policies: BTreeMap<_, _> = components.into_iter().filter_map(rules).collect();
+    if policies.is_empty() {
+        return Err("the cluster has no component that Ballast can back up, or none yet".into());
+    }
+    let known = choices(policies.keys());
+    policies.retain(|name, _| asked.is_none_or(|asked| asked == name));
+    policies
+        .pop_first()
+        .filter(|_| policies.is_empty())
+        .ok_or(format!("name a backup policy; choose from: {known}"))
 }

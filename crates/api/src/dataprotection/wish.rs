@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::Catalogue;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Cron, Period, parse_time};
 use crate::{
-    Blueprint, ComponentSpec, Opaque,
+    Blueprint, Catalogue, ComponentSpec, Opaque,
     kubeblocks::{Findings, choices, text},
     labels::Labels,
     lowering::requests,
@@ -119,6 +118,10 @@ pub fn settings(
             "spec.backup.incrementalBackupEnabled",
             "every backup is a full one; pitrEnabled covers the time between them",
         );
+    }
+    let has_addon = blueprint.iter().flat_map(|it| it.components.values()).any(|it| it.addon.is_some());
+    if has_addon && (settings.enabled || settings.pitr_enabled) {
+        findings.refuse("spec.backup", "this release of Ballast has no backups for add-ons");
     }
     let definitions = blueprint
         .iter()

@@ -67,7 +67,7 @@ fn source(
     })
 }
 
-fn recipe(path: &str, written: &PasswordConfig, findings: &mut Findings) -> PasswordRecipe {
+pub fn recipe(path: &str, written: &PasswordConfig, findings: &mut Findings) -> PasswordRecipe {
     let recipe = PasswordRecipe {
         length: written.length.unwrap_or(16),
         digits: written.num_digits.unwrap_or(4),

@@ -19,6 +19,22 @@ impl Workload<'_> {
         let (definition, written) =
             (self.definition, self.written.volume_claim_templates.as_deref().unwrap_or_default());
         let path = |index| format!("{}.volumeClaimTemplates[{index}]", self.path);
+        if definition.is_stateless {
+            if !written.is_empty() {
+                findings.refuse(path(0), format!("{} has no volumes", definition.name));
+            }
+            // It only fills the place: no claim is made from it.
+            let data = ClaimTemplate {
+                name: definition.data_volume.clone(),
+                labels: Default::default(),
+                annotations: Default::default(),
+                access_modes: Vec::new(),
+                size: Quantity::from_bytes(definition.min_storage_bytes),
+                storage_class_name: None,
+                volume_attributes_class_name: None,
+            };
+            return Some(Claims { data, extra: Vec::new() });
+        }
         let offered = || {
             [&definition.data_volume].into_iter().chain(definition.extra_volumes.iter().map(|it| &it.name))
         };

@@ -1,6 +1,6 @@
 //! From one entry of a `Cluster` to the spec of a replica group.
 
-use ballast_model::{Definition, Durability, Lookup, Release};
+use ballast_model::{Definition, Durability, Engine, Lookup, Release};
 use kube::ResourceExt;
 
 use super::{
@@ -66,7 +66,9 @@ impl Group<'_> {
         check_replicas(path, &spec, definition, findings);
         spec.replicas = spec.replicas.min(definition.max_replicas);
         instances::adjust(&workload, &names.full(), &cluster.spec, &mut spec, findings);
-        services::adjust(path, &names.full(), written, definition, &mut spec, findings);
+        if definition.engine != Engine::Declared {
+            services::adjust(path, &names.full(), written, definition, &mut spec, findings);
+        }
         accounts::adjust(path, cluster.metadata.namespace.as_deref(), written, &mut spec.accounts, findings);
         self.declare(&names, &mut spec, findings);
         self.move_in(&mut spec, findings);
@@ -126,6 +128,14 @@ impl Group<'_> {
                     .ignore(format!("{}.durability", self.path), "every write waits for most of the members");
             }
             return Durability::Preferred;
+        }
+        if self.definition.engine == Engine::Declared {
+            findings.ignore_if_set(
+                format!("{}.durability", self.path),
+                &Opaque::of(&self.written.durability),
+                "what a write waits for is the add-on's affair",
+            );
+            return Durability::Async;
         }
         if self.definition.can_be_synchronous {
             return self.written.durability.unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::{Catalogue, Requests, Topology, Version};
+use ballast_model::{Requests, Topology, Version};
 use kube::ResourceExt;
 
 use super::{
@@ -19,7 +19,7 @@ use super::{
     watchers::{self, Listed},
 };
 use crate::dataprotection::{BackupWish, wish};
-use crate::{Blueprint, ComponentSpec, Disposal, Existing, Lowered};
+use crate::{Blueprint, Catalogue, ComponentSpec, Disposal, Existing, Lowered, Precedence};
 
 /// `existing` is by the name of the Component.
 pub fn lower(cluster: &Cluster, catalogue: &Catalogue, existing: &BTreeMap<String, Existing>) -> Lowered {
@@ -35,13 +35,13 @@ pub fn lower(cluster: &Cluster, catalogue: &Catalogue, existing: &BTreeMap<Strin
         },
         is_read_whole: blueprint.is_some(),
         blueprint: blueprint.filter(|_| !findings.has_refusal()),
-        disposal: disposal(cluster, catalogue),
+        disposal: disposal(cluster),
         requests,
         findings: findings.into_blockers(),
     }
 }
 
-fn disposal(cluster: &Cluster, catalogue: &Catalogue) -> Disposal {
+fn disposal(cluster: &Cluster) -> Disposal {
     if matches!(cluster.spec.termination_policy, TerminationPolicy::DoNotTerminate | TerminationPolicy::Halt)
     {
         return Disposal::Protected;
@@ -50,7 +50,7 @@ fn disposal(cluster: &Cluster, catalogue: &Catalogue) -> Disposal {
     for entry in cluster.spec.entries() {
         let policy = entry.template.persistent_volume_claim_retention_policy.clone().unwrap_or_default();
         let fate = policy.when_deleted.unwrap_or_default();
-        for name in possible_names(&cluster.name_any(), &entry, catalogue) {
+        for name in possible_names(&cluster.name_any(), &entry) {
             // A component with data may have the pooler's name, and keeps its own fate.
             if entry.template.pooler.is_some() {
                 fates.entry(pooler::name_of(&name)).or_insert(fate);
@@ -62,12 +62,12 @@ fn disposal(cluster: &Cluster, catalogue: &Catalogue) -> Disposal {
 }
 
 /// Of every Component that the entry has, had or could have.
-fn possible_names(cluster: &str, entry: &Entry, catalogue: &Catalogue) -> Vec<String> {
+fn possible_names(cluster: &str, entry: &Entry) -> Vec<String> {
     let Some(component) = entry.name else { return Vec::new() };
     let names = Names { cluster, component };
-    let most = catalogue.definitions.iter().filter_map(|it| Some(*it.shards.as_ref()?.end())).max();
+
     match entry.sharding {
-        Some(_) => (0..most.unwrap_or_default()).map(|ordinal| names.full_shard(ordinal)).collect(),
+        Some(_) => (0..shards::MOST_SHARDS).map(|ordinal| names.full_shard(ordinal)).collect(),
         None => vec![names.full()],
     }
 }
@@ -81,9 +81,9 @@ fn check_entries(
     findings: &mut Findings,
 ) {
     let shardings = entries.iter().filter(|entry| entry.sharding.is_some());
-    let shards: Vec<String> = shardings.flat_map(|entry| possible_names(cluster, entry, catalogue)).collect();
+    let shards: Vec<String> = shardings.flat_map(|entry| possible_names(cluster, entry)).collect();
     for entry in entries.iter().filter(|entry| entry.sharding.is_none()) {
-        if possible_names(cluster, entry, catalogue).iter().any(|name| shards.contains(name)) {
+        if possible_names(cluster, entry).iter().any(|name| shards.contains(name)) {
             findings
                 .refuse(format!("{}.name", entry.path), "a shard may come to have this name; choose another");
         }
@@ -139,6 +139,10 @@ fn blueprint(
         return None;
     }
     watchers::link(&listed, existing, &mut blueprint, findings);
+    crate::addons::complete(cluster, context.topology, catalogue, &mut blueprint, findings);
+    for (spec, topology) in blueprint.components.values_mut().filter_map(|it| Some((it, context.topology?))) {
+        spec.after = Precedence::of(spec.entry_name(), &topology.stages);
+    }
     let extra = services.as_deref().unwrap_or_default();
     services::add_extra(&cluster.name_any(), extra, catalogue, &mut blueprint, findings);
     for listed in &listed {
@@ -187,7 +191,7 @@ impl<'a> Context<'a> {
         group::sort_out_unsupported(&entry.template_path(), entry.template, findings);
         entry.name.or_else(|| findings.give_up(format!("{}.name", entry.path), "name the component"))?;
         // Shards have one version, which is the newest that any of them has.
-        let names = possible_names(&self.cluster.name_any(), entry, self.catalogue);
+        let names = possible_names(&self.cluster.name_any(), entry);
         let known = || names.iter().filter_map(|name| self.existing.get(name));
         let existing = Existing {
             asked_for: known().filter_map(|it| it.asked_for.as_ref()).max().or(preferred).cloned(),

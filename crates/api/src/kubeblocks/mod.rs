@@ -1,6 +1,6 @@
 //! The KubeBlocks dialect: its `Cluster`, what that lowers to, and how status reads in it.
 
-mod accounts;
+pub(crate) mod accounts;
 mod claims;
 
 mod fixtures;
@@ -12,8 +12,9 @@ mod names;
 
 mod pooler;
 mod release;
+mod series;
 
-mod services;
+pub(crate) mod services;
 mod shards;
 mod spec;
 mod status;
@@ -35,6 +36,8 @@ pub(crate) use {
     group::check_replicas,
     legacy::modernize,
     names::{is_dns_label, users_own},
+    series::{definition_named, is_of_series, names_series},
+    shards::MOST_SHARDS,
     status::status_of,
     workload::{Workload, amounts, malformed},
 };

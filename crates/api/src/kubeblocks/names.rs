@@ -149,11 +149,12 @@ pub fn check_service_name(field: &str, name: &str, findings: &mut Findings) {
     }
 }
 
+pub const SERIES_LABEL: &str = "app.kubernetes.io/component";
 const ROLE_LABEL: &str = "kubeblocks.io/role";
 const IDENTITY_LABELS: [&str; 4] = [
     "app.kubernetes.io/managed-by",
     "app.kubernetes.io/instance",
-    "app.kubernetes.io/component",
+    SERIES_LABEL,
     "apps.kubeblocks.io/component-name",
 ];
 

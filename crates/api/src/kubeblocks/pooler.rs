@@ -1,10 +1,10 @@
 //! A component's pooler, and the port of its write Service that leads there.
 
-use ballast_model::{Catalogue, Port, Role};
+use ballast_model::{Port, Role};
 use k8s_openapi::{api::core::v1::ServicePort, apimachinery::pkg::util::intstr::IntOrString};
 
 use super::{findings::Findings, names::Names, watchers::Listed};
-use crate::{Blueprint, Naming, PoolerSpec, ServiceSpec, lowering::pooler::Placing};
+use crate::{Blueprint, Catalogue, Naming, PoolerSpec, ServiceSpec, lowering::pooler::Placing};
 
 pub fn name_of(component: &str) -> String {
     format!("{component}-pooler")

@@ -1,14 +1,15 @@
 //! Which engine and version a component means.
 
-use ballast_model::{Catalogue, Definition, Release, Topology, Unsupported, Version};
-use regex_lite::Regex;
+use ballast_model::{Definition, Engine, Release, Topology, Unsupported, Version};
 
+pub use super::series::Offer;
 use super::{
     ClusterSpec, Entry,
     findings::{Findings, choices},
+    series::{matching, names_series, obstacle, offers, refusal, unsupported_series},
     spec::text,
 };
-use crate::Existing;
+use crate::{Catalogue, Existing};
 
 /// The topology that `clusterDef` selects. The outer `None` is a refusal.
 pub fn topology<'a>(
@@ -22,12 +23,14 @@ pub fn topology<'a>(
             None => Some(None),
         };
     };
-    if let Some(unsupported) = unsupported_series(engine, catalogue) {
-        return findings.give_up("spec.clusterDef", refusal(unsupported));
-    }
+
     let offered: Vec<&Topology> =
         catalogue.topologies.iter().filter(|topology| topology.engine == engine).collect();
     let Some(default) = offered.first() else {
+        let unavailable = catalogue.why_unavailable("ClusterDefinition", engine);
+        if let Some(why) = unavailable.or(unsupported_series(engine, catalogue).map(refusal)) {
+            return findings.give_up("spec.clusterDef", why);
+        }
         let engines = choices(catalogue.topologies.iter().map(|topology| &topology.engine));
         return findings
             .give_up("spec.clusterDef", format!("unknown engine {engine:?}; choose from: {engines}"));
@@ -47,34 +50,25 @@ pub fn topology<'a>(
     }
 }
 
-fn unsupported_series<'a>(pattern: &str, catalogue: &'a Catalogue) -> Option<&'a Unsupported> {
-    let name = pattern.trim_start_matches('^');
-    catalogue.unsupported.iter().find(|it| it.series.iter().any(|series| name.starts_with(series)))
-}
-
-fn refusal(Unsupported { what, instead, .. }: &Unsupported) -> String {
-    format!("this release of Ballast does not support {what}; {instead}")
-}
-
 pub struct Choice<'a> {
     pub entry: &'a Entry<'a>,
     pub topology: Option<&'a Topology>,
     pub existing: &'a Existing,
 }
 
-pub type Offer<'c> = (&'c Definition, &'c Release);
-
 impl Choice<'_> {
     pub fn resolve<'c>(&self, catalogue: &'c Catalogue, findings: &mut Findings) -> Option<Offer<'c>> {
-        let offered = catalogue.definitions.iter().filter(|it| !it.is_internal);
-        let all = offered.flat_map(|it| it.releases.iter().map(move |release| (it, release)));
-        if let Some(unsupported) =
-            text(&self.entry.template.component_def).and_then(|it| unsupported_series(it, catalogue))
-        {
-            return findings.give_up(self.field("componentDef"), refusal(unsupported));
+        let all = offers(catalogue);
+        let field = self.field("componentDef");
+        let written = text(&self.entry.template.component_def);
+        if let Some(why) = written.and_then(|it| obstacle(it, catalogue)) {
+            return findings.give_up(field, why);
         }
+        let sharding =
+            self.entry.sharding.and_then(|it| catalogue.sharding_named(text(&it.sharding_def)?).ok());
+        let pattern = written.or(sharding.map(|it| it.1.definition.as_str()));
         let offers = self.of_topology(all.clone().collect(), findings)?;
-        let offers = self.of_component_def(offers, findings)?;
+        let offers = self.of_component_def(pattern, offers, findings)?;
         let offers = self.of_version(offers, findings)?;
         let Existing { asked_for, data, .. } = self.existing;
         let is = |version: &Option<Version>, (_, release): &Offer| version.as_ref() == Some(&release.version);
@@ -88,6 +82,15 @@ impl Choice<'_> {
             all.into_iter().find(|offer| offer.0.name == chosen.0.name && is(data, offer))
         {
             self.check_change(running, chosen.1, findings);
+        } else if let Some(running) = data.as_ref().filter(|_| chosen.0.engine == Engine::Declared) {
+            // An add-on's versions can be edited away, or lost to a typing mistake.
+            if text(&self.entry.template.service_version).is_none() || chosen.1.version < *running {
+                let why = format!(
+                    "it runs {running}, which {} no longer offers; offer it again, or name a later one",
+                    chosen.0.name
+                );
+                findings.refuse(self.field("serviceVersion"), why);
+            }
         }
         Some(chosen)
     }
@@ -104,7 +107,7 @@ impl Choice<'_> {
     ) -> Option<()> {
         let name = &chosen.name;
         let why = match (&self.existing.definition, self.entry.sharding, &chosen.shards) {
-            (_, Some(_), None) => {
+            (_, Some(_), None) if chosen.engine != Engine::Declared => {
                 let sharded = catalogue.definitions.iter().filter(|it| it.shards.is_some());
                 let names = choices(sharded.map(|it| &it.name));
                 format!("{name} has no shards; list it under componentSpecs, or choose from: {names}")
@@ -122,7 +125,10 @@ impl Choice<'_> {
         let Some(topology) = self.topology else { return Some(offers) };
         let name = self.entry.name.unwrap_or_default();
         match topology.components.get(name) {
-            Some(wanted) => offers.retain(|(definition, _)| definition.name == *wanted),
+            Some(wanted) => offers.retain(|(definition, release)| {
+                definition.name == *wanted
+                    && topology.series.get(name).is_none_or(|it| names_series(it, &release.series))
+            }),
             None if text(&self.entry.template.component_def).is_some() => {}
             None => {
                 let names = choices(topology.components.keys());
@@ -136,33 +142,19 @@ impl Choice<'_> {
 
     fn of_component_def<'c>(
         &self,
+        pattern: Option<&str>,
         offers: Vec<Offer<'c>>,
         findings: &mut Findings,
     ) -> Option<Vec<Offer<'c>>> {
-        let field = self.field("componentDef");
-        let series = choices(offers.iter().map(|(_, release)| &release.series));
-        let Some(pattern) = text(&self.entry.template.component_def) else {
-            return match self.topology {
-                Some(_) => Some(offers),
-                None => findings.give_up(field, format!("set it, or spec.clusterDef; choose from: {series}")),
-            };
+        let outcome = match pattern {
+            Some(pattern) => matching(pattern, offers, self.existing.definition.as_deref()),
+            None if self.topology.is_some() => Ok(offers),
+            None => Err(format!(
+                "set it, or spec.clusterDef; choose from: {}",
+                choices(offers.iter().map(|(_, release)| &release.series))
+            )),
         };
-        let mut matching: Vec<Offer> =
-            offers.into_iter().filter(|(_, release)| names_series(pattern, &release.series)).collect();
-        // One engine's name may be how the names of others begin.
-        let is_named = |(definition, _): &Offer| definition.name == pattern.trim_matches(['^', '-']);
-        if matching.iter().any(is_named) {
-            matching.retain(is_named);
-        }
-        let Some((first, _)) = matching.first() else {
-            return findings.give_up(field, format!("{pattern:?} matches no engine; choose from: {series}"));
-        };
-        if matching.iter().any(|(other, _)| other.name != first.name) {
-            let series = choices(matching.iter().map(|(_, release)| &release.series));
-            return findings
-                .give_up(field, format!("{pattern:?} matches several engines; choose from: {series}"));
-        }
-        Some(matching)
+        outcome.map_err(|why| findings.refuse(self.field("componentDef"), why)).ok()
     }
 
     fn of_version<'c>(&self, offers: Vec<Offer<'c>>, findings: &mut Findings) -> Option<Vec<Offer<'c>>> {
@@ -190,17 +182,4 @@ impl Choice<'_> {
         };
         findings.refuse(self.field("serviceVersion"), format!("{why}; set it back to {from}"));
     }
-}
-
-/// KubeBlocks' definitions are named `<series>-<add-on version>`, and matched by prefix or regular
-/// expression. Exported manifests carry the full name.
-fn names_series(pattern: &str, series: &str) -> bool {
-    let stem = format!("{series}-");
-    let is_full_name =
-        pattern.strip_prefix(&stem).is_some_and(|rest| rest.starts_with(|it: char| it.is_ascii_digit()));
-    let is_expression = pattern.contains(['^', '$', '*', '+', '?', '[', '(', '|', '\\']);
-    stem.starts_with(pattern)
-        || is_full_name
-        || (is_expression
-            && Regex::new(pattern).is_ok_and(|regex| regex.is_match(series) || regex.is_match(&stem)))
 }

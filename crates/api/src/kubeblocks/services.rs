@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::{Catalogue, Definition, Port, Role, ServiceDefinition};
+use ballast_model::{Definition, Port, Role, ServiceDefinition};
 use k8s_openapi::api::core::v1;
 
 use super::{
@@ -11,7 +11,7 @@ use super::{
     names::{check_service_name, users_own},
     spec::text,
 };
-use crate::{Blueprint, ComponentSpec, ServiceSpec, labels};
+use crate::{Blueprint, Catalogue, ComponentSpec, ServiceSpec, labels};
 
 const TYPES: [&str; 3] = ["ClusterIP", "NodePort", "LoadBalancer"];
 /// What manifests may call an engine's first Service.
@@ -94,7 +94,7 @@ fn port(port: &Port) -> v1::ServicePort {
     v1::ServicePort { name: Some(port.name.clone()), port: port.number.into(), ..Default::default() }
 }
 
-fn add_for_each_pod(
+pub fn add_for_each_pod(
     field: &str,
     component: &str,
     model: &ServiceSpec,
@@ -142,6 +142,11 @@ pub fn add_extra(
         let Some(component) = selected(&path, written, blueprint, findings) else { continue };
         let mut spec = written.spec.clone().unwrap_or_default();
         spec.type_ = service_type(&format!("{path}.spec.type"), &spec.type_, findings);
+        if spec.external_ips.as_ref().is_some_and(|it| !it.is_empty()) {
+            let why =
+                "they could draw other namespaces' traffic; use a LoadBalancer, or make the Service yourself";
+            findings.refuse(format!("{path}.spec.externalIPs"), why);
+        }
         let mut service = ServiceSpec {
             name,
             role: role(&path, written, component, catalogue, findings),
@@ -205,7 +210,7 @@ fn role(
     })
 }
 
-fn service_type(field: &str, written: &Option<String>, findings: &mut Findings) -> Option<String> {
+pub fn service_type(field: &str, written: &Option<String>, findings: &mut Findings) -> Option<String> {
     match text(written)? {
         "ClusterIP" => None,
         name if TYPES.contains(&name) => Some(name.to_owned()),

@@ -7,6 +7,8 @@ use ballast_model::Definition;
 use super::{ClusterComponent, Sharding, findings::Findings, group::Group, names::Names, spec::text};
 use crate::{ComponentSpec, Existing, Scheduling, Shard, labels};
 
+pub const MOST_SHARDS: u32 = 64;
+
 /// In the order of their ordinals. A shard that the spec no longer asks for is among them for as
 /// long as anything of it exists, because it may still own data.
 pub fn lower(
@@ -18,7 +20,7 @@ pub fn lower(
 ) -> Option<Vec<(String, ComponentSpec)>> {
     let cluster = group.cluster.metadata.name.as_deref().unwrap_or_default();
     let names = Names { cluster, component: sharding.name.trim() };
-    let (least, most) = group.definition.shards.clone()?.into_inner();
+    let (least, most) = group.definition.shards.clone().unwrap_or(1..=MOST_SHARDS).into_inner();
     if !(least..=most).contains(&sharding.shards) {
         findings.refuse(format!("{path}.shards"), format!("it must be from {least} to {most}"));
     }
@@ -69,7 +71,9 @@ fn sort_out_unsupported(path: &str, sharding: &Sharding, definition: &Definition
     if !offline.is_unset() {
         findings.refuse(format!("{path}.offline"), "the newest shards leave first; lower shards instead");
     }
-    if let Some(other) = text(sharding_def).filter(|it| !it.starts_with(&definition.name)) {
+    if let Some(other) =
+        text(sharding_def).filter(|it| definition.shards.is_some() && !it.starts_with(&definition.name))
+    {
         let why = format!("{other:?} is not how this engine is sharded; choose from: {}", definition.name);
         findings.refuse(format!("{path}.shardingDef"), why);
     }

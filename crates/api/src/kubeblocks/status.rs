@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::{Blocker, Catalogue, Code, MemberName, Severity};
+use ballast_model::{Blocker, Code, MemberName, Severity};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Cluster;
-use crate::{Component, Conditions, Door, Existing, Lowered, Phase, Summary};
+use crate::{Catalogue, Component, Conditions, Door, Existing, Lowered, Phase, Summary};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]

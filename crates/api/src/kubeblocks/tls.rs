@@ -13,6 +13,9 @@ pub fn lower(group: &Group, names: &Names, findings: &mut Findings) -> Option<Tl
         );
         return None;
     }
+    if definition.engine == ballast_model::Engine::Declared {
+        return findings.give_up(format!("{path}.tls"), "this release of Ballast has no TLS for add-ons");
+    }
     if let Some(since) = definition.tls.since.as_ref().filter(|since| release.version < **since) {
         return findings
             .give_up(format!("{path}.tls"), format!("{} has TLS only from {since} on", definition.name));

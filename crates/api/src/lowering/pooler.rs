@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::{Catalogue, Definition, Lookup, Parameters, Requests};
+use ballast_model::{Definition, Lookup, Parameters, Requests};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::findings::Findings;
 use crate::{
-    ComponentSpec, Naming, PodInputs, PoolerSpec, Resources, ServiceSpec, TlsSpec,
+    Catalogue, ComponentSpec, Naming, PodInputs, PoolerSpec, Resources, ServiceSpec, TlsSpec,
     kubeblocks::{ClusterComponent, ResourceRequirements, Workload, is_dns_label, text},
 };
 

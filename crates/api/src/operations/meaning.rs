@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::{Blocker, Catalogue, Code, Release};
+use ballast_model::{Blocker, Code, Release};
 use k8s_openapi::api::core::v1;
 
 use super::{OpsRequestSpec, OpsType, Subject, payload::*, scaling};
 use crate::{
-    Blueprint, Existing, Lowered, Quantity,
+    Blueprint, Catalogue, Existing, Lowered, Quantity,
     kubeblocks::{
         Cluster, ClusterComponent, ClusterService, Findings, ResourceRequirements, choices, lower, modernize,
         text,
@@ -95,9 +95,7 @@ fn edit_component(
             let why = format!("the members of {} have no roles, so there is none to hand over", subject.name);
             findings.refuse(&subject.path, why)
         }
-        OpsType::Switchover
-            if catalogue.definition(&subject.spec.definition).is_some_and(|it| !it.can_hand_over) =>
-        {
+        OpsType::Switchover if catalogue.definition_of(subject.spec).is_some_and(|it| !it.can_hand_over) => {
             let why = format!(
                 "{} cannot be told whom to elect; to have an election, delete the leader's pod",
                 subject.spec.definition

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::{Catalogue, Definition, Release, Version};
+use ballast_model::{Definition, Release, Version};
 use kube::ResourceExt;
 
 use super::{Postgresql, PostgresqlSpec, fields, names, origin, pod, provisions, services, settings};
 use crate::{
-    Blueprint, ClaimTemplate, ComponentSpec, Disposal, Existing, Founding, Lowered, Naming, PoolerSpec,
-    Quantity, Retention, Rollout, SecretKey, TlsSource, TlsSpec,
+    Blueprint, Catalogue, ClaimTemplate, ComponentSpec, Disposal, Existing, Founding, Lowered, Naming,
+    PoolerSpec, Quantity, Retention, Rollout, SecretKey, TlsSource, TlsSpec,
     kubeblocks::{check_replicas, is_dns_label, label_objection, malformed, text, users_own},
     labels::{self, Labels},
     lowering::{

@@ -1,10 +1,10 @@
 //! The Services of the database and of its poolers.
 
-use ballast_model::{Catalogue, Engine, Role};
+use ballast_model::{Engine, Role};
 use k8s_openapi::{api::core::v1, apimachinery::pkg::util::intstr::IntOrString};
 
 use super::{PostgresqlSpec, names};
-use crate::{ServiceSpec, kubeblocks::users_own, lowering::findings::Findings};
+use crate::{Catalogue, ServiceSpec, kubeblocks::users_own, lowering::findings::Findings};
 
 const PORT: i32 = 5432;
 /// A load balancer with no ranges is closed, not open.

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::{Blocker, Catalogue, Code};
+use ballast_model::{Blocker, Code};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Postgresql;
-use crate::{Component, Door, Existing, Lowered, Phase, Summary, kubeblocks::status_of, labels};
+use crate::{Catalogue, Component, Door, Existing, Lowered, Phase, Summary, kubeblocks::status_of, labels};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

@@ -15,7 +15,7 @@ fn edit(before: &[(&str, Value)], after: &[(&str, Value)], is_fixed: bool) -> Lo
     let (name, spec) = components(created(ZOOKEEPER, before)).pop_first().unwrap();
     let fixed_members = spec.members(&name).into_iter().filter(|_| is_fixed).collect();
     let existing = Existing { data: Some(spec.version.clone()), fixed_members, ..Existing::of(&spec) };
-    lower(&edited(ZOOKEEPER, after), &ballast_engines::catalogue(), &[(name, existing)].into())
+    lower(&edited(ZOOKEEPER, after), &ballast_api::catalogue(), &[(name, existing)].into())
 }
 
 #[test]

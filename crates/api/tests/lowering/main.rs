@@ -1,5 +1,6 @@
 #![cfg(test)]
 
+mod addons;
 mod engines;
 mod ensembles;
 mod parsers;
@@ -35,7 +36,7 @@ fn edited(example: &str, edits: &[(&str, Value)]) -> Cluster {
 
 fn lowered_beside(edits: &[(&str, Value)], existing: Existing) -> Lowered {
     let existing = BTreeMap::from([("pg-postgresql".to_owned(), existing)]);
-    lower(&edited(EXAMPLE, edits), &ballast_engines::catalogue(), &existing)
+    lower(&edited(EXAMPLE, edits), &ballast_api::catalogue(), &existing)
 }
 
 fn created(example: &str, edits: &[(&str, Value)]) -> Lowered {
@@ -44,7 +45,7 @@ fn created(example: &str, edits: &[(&str, Value)]) -> Lowered {
 
 fn changed(running: &BTreeMap<String, ComponentSpec>, example: &str, edits: &[(&str, Value)]) -> Lowered {
     let existing = running.iter().map(|(name, spec)| (name.clone(), Existing::of(spec))).collect();
-    lower(&edited(example, edits), &ballast_engines::catalogue(), &existing)
+    lower(&edited(example, edits), &ballast_api::catalogue(), &existing)
 }
 
 fn components(lowered: Lowered) -> BTreeMap<String, ComponentSpec> {
@@ -200,6 +201,11 @@ fn each_refusal_names_its_field_and_the_way_out() {
         ),
         ("env", json!([{"name": "PG_MODE", "value": "standby"}]), "env[0]: PG_MODE: standby clusters"),
         ("configs", json!([{"name": "a"}]), "[0].configs: "),
+        (
+            "/spec/services",
+            json!([{"name": "a", "spec": {"externalIPs": ["10.0.0.1"]}}]),
+            "spec.externalIPs: they could",
+        ),
         ("users", json!({"app": ["magic"]}), "users[app]: \"magic\" is no flag"),
         ("users", json!({"ballast": []}), "users[ballast]: names like ballast_"),
         ("pooler", json!({"mode": "statement"}), "pooler.mode: \"statement\" is no mode"),

@@ -17,7 +17,7 @@ fn manifest(fields: Value) -> Postgresql {
 }
 
 fn lowered(fields: Value) -> Lowered {
-    zalando::lower(&manifest(fields), &ballast_engines::catalogue(), &Default::default())
+    zalando::lower(&manifest(fields), &ballast_api::catalogue(), &Default::default())
 }
 
 fn database(fields: Value) -> ComponentSpec {
@@ -146,7 +146,7 @@ fn only_a_cluster_without_data_of_its_own_may_follow_a_host() {
     let standby = json!({"standby": {"standby_host": "elsewhere"}});
     assert!(matches!(database(standby.clone()).founding.origin, Origin::Standby(_)));
     let existing = [("acid-shop".to_owned(), Existing { is_independent: true, ..Existing::default() })];
-    let lowered = zalando::lower(&manifest(standby), &ballast_engines::catalogue(), &existing.into());
+    let lowered = zalando::lower(&manifest(standby), &ballast_api::catalogue(), &existing.into());
     assert_refused(&lowered, "cannot begin to follow");
 }
 

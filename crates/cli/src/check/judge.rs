@@ -1,7 +1,7 @@
 //! One object's verdicts.
 
 use ballast_api::{
-    Door, Lowered, Opaque,
+    Catalogue, Door, Lowered, Opaque,
     dataprotection::{Backup, BackupPolicy, BackupRepo, BackupSchedule},
     kubeblocks::{self, Cluster},
     operations::{self, OpsRequest, Standing, each},
@@ -12,7 +12,12 @@ use kube::CustomResourceExt;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Field, Judgement, Verdict, document::Document, schema};
+use super::{
+    Field, Judgement, Verdict,
+    addons::{self, Shelf},
+    document::Document,
+    schema,
+};
 
 const CLUSTER_VERSIONS: [&str; 2] = ["apps.kubeblocks.io/v1", "apps.kubeblocks.io/v1alpha1"];
 const ZALANDO_VERSION: &str = "acid.zalan.do/v1";
@@ -27,20 +32,20 @@ fn refusal(field: &str, why: impl AsRef<str>) -> Blocker {
 }
 
 /// `None` for an object that is none of Ballast's business.
-pub fn judge(document: &Document, all: &[Document]) -> Option<Judgement> {
-    let (version, kind) = (document.text("/apiVersion"), document.text("/kind"));
+pub fn judge(document: &Document, all: &[Document], shelf: &Shelf) -> Option<Judgement> {
+    let (version, kind, catalogue) = (document.text("/apiVersion"), document.text("/kind"), &shelf.catalogue);
     // Nothing is called honoured in an object that could not be read to its end.
     let (mut findings, mut replacement, mut is_read) = (Vec::new(), None, false);
     match kind {
         "Cluster" if CLUSTER_VERSIONS.contains(&version) => {
             let cluster = read::<Cluster>(document, &mut findings);
-            let lowered = cluster.as_ref().map(lower);
+            let lowered = cluster.as_ref().map(|it| lower(it, catalogue));
             is_read = lowered.as_ref().is_some_and(|it| it.is_read_whole);
             findings.extend(lowered.into_iter().flat_map(|it| it.findings));
         }
         "postgresql" if version == ZALANDO_VERSION => {
             let cluster = read::<Postgresql>(document, &mut findings);
-            let lowered = cluster.as_ref().map(lower);
+            let lowered = cluster.as_ref().map(|it| lower(it, catalogue));
             is_read = lowered.as_ref().is_some_and(|it| it.is_read_whole);
             findings.extend(lowered.into_iter().flat_map(|it| it.findings));
             findings.extend(cluster.iter().flat_map(|it| zalando::remarks(&it.spec)));
@@ -53,7 +58,7 @@ pub fn judge(document: &Document, all: &[Document]) -> Option<Judgement> {
             is_read = request.is_some();
             // One that has begun may have changed its cluster.
             let peers = if document.root.value["status"]["script"].is_null() { all } else { &[] };
-            findings.extend(request.iter().flat_map(|it| request_findings(it, peers)));
+            findings.extend(request.iter().flat_map(|it| request_findings(it, peers, catalogue)));
         }
         "OpsRequest" if version == CLUSTER_VERSIONS[1] => {
             let (new, notes) = operations::from_old_group(&document.root.value);
@@ -73,6 +78,12 @@ pub fn judge(document: &Document, all: &[Document]) -> Option<Judgement> {
             is_read = found.is_some();
             findings.extend(found.into_iter().flatten());
         }
+        _ if addons::KINDS.contains(&kind) && version == addons::VERSION => {
+            is_read = shelf.judge(document, &mut findings)
+        }
+        _ if addons::KINDS.contains(&kind) && version.contains("kubeblocks") => {
+            findings.push(refusal("apiVersion", format!("choose from: {}", addons::VERSION)))
+        }
         "Restore" if version == BACKUP_VERSION => findings.push(refusal(
             "kind",
             "ask for a restore on the new Cluster, or by an OpsRequest of type Restore",
@@ -85,7 +96,8 @@ pub fn judge(document: &Document, all: &[Document]) -> Option<Judgement> {
             let hint = schema::suggestion(
                 kind,
                 ["Cluster", "OpsRequest", "Backup", "BackupRepo", "BackupPolicy", "BackupSchedule"]
-                    .into_iter(),
+                    .into_iter()
+                    .chain(addons::KINDS),
             );
             findings.push(refusal("kind", format!("this release of Ballast does not serve {kind:?}{hint}")));
         }
@@ -104,8 +116,8 @@ pub fn judge(document: &Document, all: &[Document]) -> Option<Judgement> {
     })
 }
 
-fn lower(cluster: &impl Door) -> Lowered {
-    cluster.lower(&ballast_engines::catalogue(), &Default::default())
+fn lower(cluster: &impl Door, catalogue: &Catalogue) -> Lowered {
+    cluster.lower(catalogue, &Default::default())
 }
 
 fn unknown_fields(value: &Value, path: &str, known: &[&str]) -> Vec<Blocker> {
@@ -117,7 +129,7 @@ fn unknown_fields(value: &Value, path: &str, known: &[&str]) -> Vec<Blocker> {
         .collect()
 }
 
-fn read<K: CustomResourceExt + DeserializeOwned>(
+pub fn read<K: CustomResourceExt + DeserializeOwned>(
     document: &Document,
     findings: &mut Vec<Blocker>,
 ) -> Option<K> {
@@ -160,13 +172,13 @@ fn read<K: CustomResourceExt + DeserializeOwned>(
         .ok()
 }
 
-fn request_findings(request: &OpsRequest, all: &[Document]) -> Vec<Blocker> {
-    let (mut findings, catalogue) = (operations::validate(&request.spec), ballast_engines::catalogue());
+fn request_findings(request: &OpsRequest, all: &[Document], catalogue: &Catalogue) -> Vec<Blocker> {
+    let mut findings = operations::validate(&request.spec);
     let is_its = |it: &&Document| {
         it.text("/kind") == "Cluster" && it.text("/metadata/name") == request.spec.cluster_name
     };
     let cluster = all.iter().find(is_its).and_then(|document| read::<Cluster>(document, &mut Vec::new()));
-    let lowered = cluster.as_ref().map(lower);
+    let lowered = cluster.as_ref().map(|it| lower(it, catalogue));
     let blueprint = lowered.as_ref().and_then(|it| it.blueprint.as_ref());
     for (index, entry) in each(&request.spec.reconfigures).iter().enumerate() {
         // Without its cluster, a component's usual name says which engine it is.
@@ -189,8 +201,7 @@ fn request_findings(request: &OpsRequest, all: &[Document]) -> Vec<Blocker> {
     if let (Some(cluster), Some(lowered), Some(blueprint), false) =
         (&cluster, &lowered, blueprint, is_refused)
     {
-        let standing =
-            Standing { cluster, lowered, blueprint, catalogue: &catalogue, existing: &Default::default() };
+        let standing = Standing { cluster, lowered, blueprint, catalogue, existing: &Default::default() };
         findings.extend(standing.meaning(&request.spec).err().unwrap_or_default());
     }
     findings
@@ -216,7 +227,7 @@ fn fields(document: &Document, findings: Vec<Blocker>, is_read: bool) -> Vec<Fie
             line: nearest.map_or(document.root.line, |(_, node)| node.line),
             verdict: match finding.code {
                 Code::InvalidSpec => Verdict::Refused,
-                Code::FieldIgnored => Verdict::Ignored,
+                Code::FieldIgnored | Code::BuiltInUsed => Verdict::Ignored,
                 _ => Verdict::Honoured,
             },
             why: Some(with_suggestion(finding.evidence, nearest.and_then(|(_, node)| node.value.as_str()))),

@@ -1,5 +1,6 @@
 //! `ballast check`: what Ballast makes of each field, by the operator's own rules.
 
+mod addons;
 mod document;
 mod judge;
 mod schema;
@@ -71,10 +72,11 @@ pub fn run(options: &Options, namespace: Option<&str>) -> Result<ExitCode> {
     }
     let unplaced = documents.iter_mut().filter_map(|it| it.root.value.get_mut("metadata")?.as_object_mut());
     unplaced.for_each(|metadata| _ = metadata.entry("namespace").or_insert(namespace.into()));
-    judgements.extend(documents.iter().filter_map(|document| judge::judge(document, &documents)));
+    let shelf = addons::Shelf::of(&documents);
+    judgements.extend(documents.iter().filter_map(|document| judge::judge(document, &documents, &shelf)));
     ensure!(
         !judgements.is_empty(),
-        "there is no Cluster, OpsRequest, postgresql or backup object among the {} objects read",
+        "there is no Cluster, OpsRequest, postgresql, definition or backup object among the {} objects read",
         documents.len()
     );
     let count =

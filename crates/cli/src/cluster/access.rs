@@ -53,8 +53,8 @@ impl Member {
         let component = all.iter().copied().find(has_it).with_context(|| {
             format!("{} has no member {}", self.cluster, self.instance.as_deref().unwrap_or_default())
         })?;
-        let catalogue = ballast_engines::catalogue();
-        let definition = catalogue.definition(&component.spec.definition).cloned();
+        let catalogue = ballast_api::catalogue();
+        let definition = catalogue.definition_of(&component.spec).cloned();
         let primary = component.status.as_ref().and_then(|status| Some(status.primary.as_ref()?.to_string()));
         let ready = component.status.iter().flat_map(|status| &status.members).find(|it| it.ready);
         let usual =
@@ -92,6 +92,10 @@ pub async fn connect(target: &Target, session: &Session, options: &Connect) -> R
         ));
     }
     let pod = pod.context("no primary serves; name a member with --instance, or see `ballast explain`")?;
+    anyhow::ensure!(
+        !definition.client.is_empty() || !options.arguments.is_empty(),
+        "an add-on names no client; give its command after --"
+    );
     let is_interactive = io::stdin().is_terminal() && io::stdout().is_terminal();
     let mut kubectl = Command::new("kubectl");
     kubectl

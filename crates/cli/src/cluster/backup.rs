@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ballast_api::{
     Retention,
-    dataprotection::{Backup, BackupSpec, parse_time, snapshot},
+    dataprotection::{Backup, BackupSpec, choose_policy, parse_time, snapshot},
     kubeblocks::choices,
     labels,
 };
@@ -47,16 +47,9 @@ pub struct Take {
 
 pub async fn take(session: &Session, options: &Take) -> Result<()> {
     let components = session.components(&session.cluster(&options.cluster).await?).await?;
-    let catalogue = ballast_engines::catalogue();
-    let rules = |it: &ballast_api::Component| {
-        Some((it.policy_name(), catalogue.definition(&it.spec.definition)?.backup.as_ref()?))
-    };
-    let mut policies: Vec<_> = components.iter().filter_map(rules).collect();
-    ensure!(!policies.is_empty(), "the cluster has no data yet; `ballast explain` says why");
-    policies.dedup_by(|a, b| a.0 == b.0);
-    let known = choices(policies.iter().map(|it| &it.0));
-    policies.retain(|it| options.policy.as_ref().is_none_or(|asked| *asked == it.0));
-    let [(policy, rules)] = &policies[..] else { bail!("name a policy with --policy; choose from: {known}") };
+    let catalogue = ballast_api::catalogue();
+    let (policy, rules) =
+        choose_policy(&components, &catalogue, options.policy.as_deref()).map_err(anyhow::Error::msg)?;
     let method = options.method.as_deref().unwrap_or(rules.full.usual_name());
     ensure!(
         rules.full.is_called(method),
@@ -64,7 +57,7 @@ pub async fn take(session: &Session, options: &Take) -> Result<()> {
         choices(rules.full.names())
     );
     let spec = BackupSpec {
-        backup_policy_name: policy.clone(),
+        backup_policy_name: policy,
         backup_method: method.into(),
         deletion_policy: Some(if options.deletion_policy == "Retain" {
             Retention::Retain

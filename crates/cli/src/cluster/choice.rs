@@ -39,7 +39,7 @@ pub fn choose<'a>(
         names.dedup();
         names
     };
-    let (known, catalogue) = (names_of(&|_| true), ballast_engines::catalogue());
+    let (known, catalogue) = (names_of(&|_| true), ballast_api::catalogue());
     let names = match (named, unnamed) {
         ([_, ..], _) => named.iter().map(String::as_str).collect(),
         (_, Unnamed::All) => names_of(&|it| it.spec.pooler.is_none()),
@@ -79,7 +79,7 @@ pub mod tests {
     /// Each with its first member as the primary.
     pub fn components(manifest: &str) -> Vec<Component> {
         let cluster = serde_saphyr::from_str(manifest).unwrap();
-        let lowered = kubeblocks::lower(&cluster, &ballast_engines::catalogue(), &Default::default());
+        let lowered = kubeblocks::lower(&cluster, &ballast_api::catalogue(), &Default::default());
         let running = |(name, spec): (String, ballast_api::ComponentSpec)| {
             let members: Vec<_> = spec.members(&name).iter().map(|it| json!({"name": it})).collect();
             let services = [json!({"name": spec.naming.headless_service, "ready": true})];

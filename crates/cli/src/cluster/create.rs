@@ -2,13 +2,13 @@
 
 use anyhow::{Result, bail, ensure};
 use ballast_api::{
-    Quantity, Scheduling,
+    Catalogue, Quantity, Scheduling,
     kubeblocks::{
         self, ClaimSpec, Cluster, ClusterComponent, ClusterSpec, ComponentService, Names,
         ResourceRequirements, Sharding, TerminationPolicy, VolumeClaimTemplate,
     },
 };
-use ballast_model::{Catalogue, Definition, Topology};
+use ballast_model::{Definition, Topology};
 use k8s_openapi::api::core::v1::Toleration;
 
 use super::{DryRun, Submission, flags::pair, wait};
@@ -116,7 +116,7 @@ impl Options {
 pub async fn run(target: &Target, options: &Options) -> Result<()> {
     let mut cluster = manifest(options)?;
     cluster.metadata.namespace.clone_from(&target.namespace);
-    let lowered = kubeblocks::lower(&cluster, &ballast_engines::catalogue(), &Default::default());
+    let lowered = kubeblocks::lower(&cluster, &ballast_api::catalogue(), &Default::default());
     if let Some(refusal) = lowered.refusals().next() {
         bail!("{refusal}");
     }
@@ -132,7 +132,7 @@ pub async fn run(target: &Target, options: &Options) -> Result<()> {
 }
 
 fn manifest(options: &Options) -> Result<Cluster> {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let topology = topology(options, &catalogue);
     let (mut components, mut shardings) = (Vec::new(), Vec::new());
     for (name, definition) in topology.into_iter().flat_map(|it| parts(it, &catalogue)) {

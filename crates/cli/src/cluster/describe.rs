@@ -22,11 +22,9 @@ pub struct Endpoint {
 }
 
 pub fn endpoints(component: &Component) -> Vec<Endpoint> {
-    let (spec, catalogue) = (&component.spec, ballast_engines::catalogue());
-    let usual = catalogue
-        .definition(&spec.definition)
-        .and_then(|it| it.ports.first())
-        .map(|port| i32::from(port.number));
+    let (spec, catalogue) = (&component.spec, ballast_api::catalogue());
+    let usual =
+        catalogue.definition_of(spec).and_then(|it| it.ports.first()).map(|port| i32::from(port.number));
     let endpoint = |service: &ServiceSpec| {
         let found = component.status.as_ref()?.services.iter().find(|it| it.name == service.name);
         if found.is_none() && service.name != spec.naming.headless_service {

@@ -162,7 +162,7 @@ fn check(cluster: &Postgresql, patch: &Value, database: &Component) -> Result<()
     json_patch::merge(&mut edited, patch);
     let existing = Existing { data: Some(database.spec.version.clone()), ..Existing::of(&database.spec) };
     let lower = |it: &Postgresql| {
-        it.lower(&ballast_engines::catalogue(), &[(database.name_any(), existing.clone())].into())
+        it.lower(&ballast_api::catalogue(), &[(database.name_any(), existing.clone())].into())
     };
     match lower(&serde_json::from_value(edited)?).refusals_beyond(&lower(cluster)).next() {
         Some(refusal) => bail!("{refusal}"),

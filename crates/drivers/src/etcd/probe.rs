@@ -122,6 +122,7 @@ impl Etcd {
             ticket,
         };
         let peer = Peer {
+            conduct: None,
             role,
             term: if status.leads() { status.raft_term } else { 0 },
             is_working: is_voter,

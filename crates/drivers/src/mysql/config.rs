@@ -110,9 +110,8 @@ pub fn canonical(name: &str) -> String {
 
 /// The operator refuses reserved parameters, but does not know all the ways to spell them.
 fn objection_to(name: &str, value: &str) -> Option<String> {
-    static DEFINITION: LazyLock<Option<Definition>> = LazyLock::new(|| {
-        ballast_engines::catalogue().definitions.into_iter().find(|it| it.engine == Engine::Mysql)
-    });
+    static DEFINITION: LazyLock<Option<Definition>> =
+        LazyLock::new(|| ballast_engines::definitions().into_iter().find(|it| it.engine == Engine::Mysql));
     let mut stem = canonical(name);
     loop {
         if let Some(reserved) = DEFINITION.as_ref()?.reserved_parameter(&stem) {

@@ -54,10 +54,9 @@ impl Postgresql {
 
     /// Its `postgresql.conf` is never read, and so stays as it is. What `ALTER SYSTEM` has set outranks Ballast's.
     pub(super) fn disown(&self) -> io::Result<()> {
-        let catalogue = ballast_engines::catalogue();
+        let definition = ballast_engines::postgresql::definition();
         let is_struck = |name: &str| {
-            let is_reserved =
-                catalogue.definition("postgresql").is_some_and(|it| it.reserved_parameter(name).is_some());
+            let is_reserved = definition.reserved_parameter(name).is_some();
             is_reserved || name.starts_with("ssl") || name.ends_with("_preload_libraries")
         };
         let altered = self.layout.data.join("postgresql.auto.conf");

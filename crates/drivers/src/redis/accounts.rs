@@ -133,6 +133,7 @@ mod tests {
             password: Password::new(password),
         };
         Context {
+            brief: None,
             assignment: None,
             circle: None,
             replication_password: None,

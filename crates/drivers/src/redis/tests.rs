@@ -52,6 +52,7 @@ struct Told {
 impl Told {
     fn to(me: &str) -> Self {
         let assignment = Assignment {
+            agenda: None,
             lineage: "l".into(),
             stamp: Default::default(),
             primary: member("1"),

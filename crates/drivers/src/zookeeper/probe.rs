@@ -170,6 +170,7 @@ impl Life {
         let roll = self.reading.as_ref().map(|it| Roll { stamp: it.under.0, entries: it.entries.clone() });
         let learns = (!votes).then(|| "it follows the leader, and has no vote yet".to_owned());
         Peer {
+            conduct: None,
             role: votes.then_some(if status.leads { Role::Primary } else { Role::Secondary }),
             term: if status.leads { status.epoch } else { 0 },
             is_working: votes,

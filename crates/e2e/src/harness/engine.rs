@@ -58,6 +58,8 @@ pub trait Engine: Sized + Send + Sync + 'static {
     const COMPONENT: &str = Self::NAME;
     const CONTAINER: &str = Self::NAME;
     const LAYOUT: Layout = Layout::Group;
+    /// Its folder in `addons/`, unless it is built in.
+    const ADDON: Option<&str> = None;
     /// The server's program.
     const SERVER: &str;
     /// What follows the component's name. It may be empty.
@@ -84,6 +86,7 @@ pub trait Engine: Sized + Send + Sync + 'static {
     const READ_AT_START: Setting;
     /// With words from the engine's refusal.
     const INVALID: (Setting, &str);
+    /// It is refused before any server sees it.
     const RESERVED: Setting;
 
     type Login: Clone + Send + Sync;

@@ -27,7 +27,7 @@ use super::{Database, Engine, Manifest, Process, Store, eventually};
 const COMMAND: Duration = Duration::from_secs(300);
 /// Tests put this label on what they create outside their namespace, with the namespace as its value.
 pub const SITE_LABEL: &str = "ballast.test/site";
-const CLUSTER_WIDE: &str = "storageclasses,mutatingadmissionpolicies,mutatingadmissionpolicybindings,\
+const CLUSTER_WIDE: &str = "cmpd,cmpv,cd,sdd,storageclasses,mutatingadmissionpolicies,mutatingadmissionpolicybindings,\
     validatingadmissionpolicies,validatingadmissionpolicybindings";
 
 #[derive(Clone)]
@@ -123,6 +123,20 @@ impl Site {
     }
 
     pub async fn create_of<E: Engine>(&self, manifest: &Manifest) -> Result<Database<E>> {
+        if let Some(name) = E::ADDON {
+            let install = async || {
+                self.kubectl(&["-n", NAMESPACE, "apply", "-f", &format!("addons/{name}")]).await?;
+                self.kubectl(&[
+                    "wait",
+                    "--for=jsonpath={.status.phase}=Available",
+                    "--timeout=20s",
+                    &format!("cd/{name}"),
+                ])
+                .await
+            };
+            // Another test may be creating it.
+            eventually("the add-on", install).await?;
+        }
         Ok(self.database(&self.apply(&manifest.to_string()).await?))
     }
 

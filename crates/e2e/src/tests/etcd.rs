@@ -14,11 +14,7 @@ use crate::harness::{Engine, Etcd, Manifest, Site, Test, eventually};
 const REPORTED: &str = include_str!("../../manifests/etcd.yaml");
 
 pub fn all() -> Vec<Test> {
-    macro_rules! test {
-        ($function:ident) => {
-            Test::new(concat!("etcd::", stringify!($function)).into(), |site| Box::pin($function(site)))
-        };
-    }
+    tests_of!("etcd");
     let particular = vec![
         test!(stops_and_starts_with_no_shell).in_namespace("default"),
         test!(a_lost_data_folder_is_replaced).extra(),

@@ -1,5 +1,24 @@
 //! Every end-to-end test. Each gets a namespace, and checks data as well as status.
 
+/// Defines a `test!` whose tests are named after an area.
+macro_rules! tests_of {
+    ($area:literal) => {
+        macro_rules! test {
+            ($function:ident) => {
+                Test::new(concat!($area, "::", stringify!($function)).into(), |site| {
+                    Box::pin($function(site))
+                })
+            };
+            ($module:ident::$function:ident) => {
+                Test::new(concat!($area, "::", stringify!($function)).into(), |site| {
+                    Box::pin($module::$function(site))
+                })
+            };
+        }
+    };
+}
+
+mod addons;
 mod backups;
 mod bad_input;
 mod blockers;
@@ -152,6 +171,7 @@ pub fn all() -> Vec<Test> {
         redis::all(),
         etcd::all(),
         zookeeper::all(),
+        addons::all(),
         zalando::all(),
         tls::all(),
         users::all(),

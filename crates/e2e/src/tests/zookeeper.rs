@@ -17,11 +17,7 @@ const REPORTED: &str = include_str!("../../manifests/zookeeper.yaml");
 const TRANSACTIONS: &str = "/bitnami/zookeeper/log";
 
 pub fn all() -> Vec<Test> {
-    macro_rules! test {
-        ($function:ident) => {
-            Test::new(concat!("zookeeper::", stringify!($function)).into(), |site| Box::pin($function(site)))
-        };
-    }
+    tests_of!("zookeeper");
     let particular = vec![
         test!(a_lone_3_4_stops_and_starts).in_namespace("default"),
         test!(a_fixed_list_is_not_resized).extra(),

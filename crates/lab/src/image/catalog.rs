@@ -4,11 +4,11 @@ use anyhow::{Context, Result};
 
 use super::layer::{self, Layer};
 use super::oci::{self, HOST_ARCHITECTURE, Runtime};
-use super::{Digest, Store, base, etcd, mysql, pgbouncer, postgresql, redis, registry, zookeeper};
+use super::{Digest, Store, addons, base, etcd, mysql, pgbouncer, postgresql, redis, registry, zookeeper};
 use crate::shell::{SYSTEM_PATH, progress};
 use crate::tools::{self, Package};
 
-pub const ENGINE_IMAGES: [EngineImage; 17] = [
+pub const ENGINE_IMAGES: [EngineImage; 20] = [
     postgres("14", "14.23"),
     postgres("15", "15.18"),
     postgres("16", "16.14"),
@@ -32,6 +32,15 @@ pub const ENGINE_IMAGES: [EngineImage; 17] = [
     zookeeper("3.4", "3.4.13"),
     zookeeper("3.9", "3.9.3"),
     zookeeper("3", "3.8.0"),
+    valkey("9.0", "9.0.3"),
+    valkey("9.1", "9.1.0"),
+    EngineImage {
+        engines: &["mongodb"],
+        repository: "mongo",
+        series: "8",
+        package: Package::new("mongodb", "8.0.23"),
+        recipe: addons::MONGODB,
+    },
     EngineImage {
         engines: &["pgbouncer"],
         repository: "pgbouncer",
@@ -61,6 +70,16 @@ const fn redis(series: &'static str, version: &'static str) -> EngineImage {
     let (engines, package) =
         (&["redis", "redis-sentinel", "redis-cluster"], Package::new("redis-server", version));
     EngineImage { engines, repository: "redis", series, package, recipe: redis::RECIPE }
+}
+
+const fn valkey(series: &'static str, version: &'static str) -> EngineImage {
+    EngineImage {
+        engines: &["valkey"],
+        repository: "valkey",
+        series,
+        package: Package::new("valkey-server", version),
+        recipe: addons::VALKEY,
+    }
 }
 
 const fn zookeeper(series: &'static str, version: &'static str) -> EngineImage {

@@ -1,5 +1,6 @@
 //! Building OCI images without Docker.
 
+mod addons;
 mod archive;
 mod base;
 pub(crate) mod catalog;

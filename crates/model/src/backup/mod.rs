@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Lineage, MemberName, Password, Position, Progress, Slots};
 
 /// How an engine is backed up.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
     pub full: Method,
     /// Absent if it cannot be restored to a point in time.
@@ -21,7 +21,7 @@ pub struct Rules {
     pub continues_log: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Method {
     pub name: String,
     /// What manifests may call it. The first is the usual one.

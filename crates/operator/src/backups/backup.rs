@@ -69,7 +69,7 @@ async fn converge(operator: &Operator, backup: &Backup) -> Result<Option<Duratio
         // Only a backup that begins reads any but its verifiers'.
         secrets: caches.secrets.starting_with(namespace, backup.record().map_or("", |_| VERIFIER_PREFIX)),
         verifiers: caches.pods.starting_with(namespace, VERIFIER_PREFIX),
-        catalogue: &operator.catalogue,
+        catalogue: &stock.catalogue,
         platform: &operator.platform,
         now: Timestamp::now(),
         shelf,

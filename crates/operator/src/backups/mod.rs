@@ -28,8 +28,9 @@ use crate::{
     watches::{Guarded, readable},
 };
 
-/// What the caches hold for one namespace at one moment.
+/// The catalogue, and what the caches hold for one namespace at one moment.
 pub struct Stock {
+    pub catalogue: Arc<ballast_api::Catalogue>,
     is_served: bool,
     repos: Vec<Arc<Guarded<BackupRepo>>>,
     policies: Vec<Arc<Guarded<BackupPolicy>>>,
@@ -41,6 +42,7 @@ impl Stock {
     pub fn of(operator: &Operator, namespace: &str) -> Self {
         let caches = &operator.caches;
         Self {
+            catalogue: operator.librarian.catalogue(),
             is_served: operator.doors.backups,
             repos: caches.repos.starting_with("", ""),
             policies: caches.policies.starting_with(namespace, ""),

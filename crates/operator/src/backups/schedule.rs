@@ -20,15 +20,11 @@ use crate::{
 
 const AFTER_REFUSAL: Duration = Duration::from_secs(5);
 
-fn observe<'a>(
-    operator: &'a Operator,
-    stock: &'a Stock,
-    components: &'a [Arc<Guarded<Component>>],
-) -> Observed<'a> {
+fn observe<'a>(stock: &'a Stock, components: &'a [Arc<Guarded<Component>>]) -> Observed<'a> {
     Observed {
         shelf: stock.shelf().unwrap_or_default(),
         components: readable(components).collect(),
-        catalogue: &operator.catalogue,
+        catalogue: &stock.catalogue,
         now: Timestamp::now(),
     }
 }
@@ -36,7 +32,7 @@ fn observe<'a>(
 pub async fn policy_pass(operator: &Operator, (namespace, name): &Key) -> Result<Option<Duration>, Error> {
     let (stock, components) =
         (Stock::of(operator, namespace), operator.caches.components.starting_with(namespace, ""));
-    let observed = observe(operator, &stock, &components);
+    let observed = observe(&stock, &components);
     let Some(policy) = observed.shelf.policy(name) else { return Ok(None) };
     let status = observed.policy_status(policy);
     if policy.status.as_ref() != Some(&status) {
@@ -52,7 +48,7 @@ pub async fn pass(operator: &Operator, (namespace, name): &Key) -> Result<Option
     let client = &operator.client;
     let (stock, components) =
         (Stock::of(operator, namespace), operator.caches.components.starting_with(namespace, ""));
-    let observed = observe(operator, &stock, &components);
+    let observed = observe(&stock, &components);
     let Some(schedule) = observed.shelf.schedule(name) else { return Ok(None) };
     let mut plan = observed.plan(schedule);
     let refusals =

@@ -52,6 +52,8 @@ struct Line {
     state: Mutex<LineState>,
     orders: watch::Sender<Option<Arc<Orders>>>,
     probe: Notify,
+    /// Shared by the lines of one Component, so that it also counts those that were replaced and are still open.
+    tally: Arc<()>,
 }
 
 #[derive(Default)]
@@ -108,8 +110,8 @@ impl Hub {
             .collect()
     }
 
-    /// What the agents of a namespace that still answer are doing about backups, by the UID of the pod.
-    pub fn activities(&self, namespace: &str) -> BTreeMap<String, Activity> {
+    /// What the agents of a namespace that still answer are doing about backups, by Component and UID of the pod.
+    pub fn activities(&self, namespace: &str) -> BTreeMap<(String, String), Activity> {
         let activity = |line: &Line| {
             let state = lock(&line.state);
             let is_live =
@@ -119,7 +121,9 @@ impl Hub {
         let lines = lock(&self.lines);
         let within =
             lines.range((namespace.to_owned(), String::new())..).take_while(|it| it.0.0 == namespace);
-        within.flat_map(|it| it.1).filter_map(|(pod, line)| Some((pod.clone(), activity(line)?))).collect()
+        let each = within.flat_map(|((_, component), lines)| lines.iter().map(move |it| (component, it)));
+        each.filter_map(|(component, (pod, line))| Some(((component.clone(), pod.clone()), activity(line)?)))
+            .collect()
     }
 
     /// Each agent is sent them once, and again for as long as it reports others.

@@ -41,41 +41,50 @@ pub async fn run(hub: Arc<Hub>, trust: Arc<Trust>, socket: TcpStream) {
         Err(error) => return tracing::warn!(%error, "turned a connection away"),
     };
     let key = (hello.namespace.clone(), hello.component.clone());
-    let line = Arc::new(Line {
-        address: hello.address,
-        state: Mutex::default(),
-        orders: watch::Sender::new(None),
-        probe: Notify::new(),
-    });
-    if let Err(why) = admit(&hub, &hello, &line) {
-        return tracing::warn!(namespace = key.0, component = key.1, why, "turned an agent away");
-    }
+    let line = match admit(&hub, &hello) {
+        Ok(line) => line,
+        Err(why) => return tracing::warn!(namespace = key.0, component = key.1, why, "turned an agent away"),
+    };
     let session = Session { hub: &hub, key: &key, line: &line };
     let Err(error) = session.converse(wire).await;
     tracing::info!(namespace = key.0, member = %hello.member, %error, "lost an agent");
     lock(&line.state).closed = true;
     session.changed();
+    let remembered = Arc::downgrade(&line);
+    drop(line);
     sleep(REMEMBER_CLOSED).await;
     let mut lines = lock(&hub.lines);
     if let Some(of_component) = lines.get_mut(&key) {
-        of_component.retain(|_, other| !Arc::ptr_eq(other, &line));
+        of_component.retain(|_, other| Arc::as_ptr(other) != remembered.as_ptr());
         if of_component.is_empty() {
             lines.remove(&key);
         }
     }
 }
 
-fn admit(hub: &Hub, hello: &Hello, line: &Arc<Line>) -> Result<(), &'static str> {
+fn admit(hub: &Hub, hello: &Hello) -> Result<Arc<Line>, &'static str> {
+    // A certificate matches every spelling.
+    if [&hello.namespace, &hello.component].iter().any(|it| it.contains(char::is_uppercase)) {
+        return Err("its names are not in lower case");
+    }
     if hello.protocol > protocol::VERSION {
         return Err("its protocol is newer than this operator's");
     }
     let mut lines = lock(&hub.lines);
     let of_component = lines.entry((hello.namespace.clone(), hello.component.clone())).or_default();
-    if of_component.len() >= MOST_LINES && !of_component.contains_key(&hello.pod_uid) {
+    let tally = of_component.values().next().map(|it| it.tally.clone()).unwrap_or_default();
+    if Arc::strong_count(&tally) > MOST_LINES {
         return Err("its component has too many connections");
     }
+    let line = Arc::new(Line {
+        address: hello.address,
+        state: Mutex::default(),
+        orders: watch::Sender::new(None),
+        probe: Notify::new(),
+        tally,
+    });
     of_component.insert(hello.pod_uid.clone(), line.clone());
-    Ok(())
+    Ok(line)
 }
 
 async fn greet(acceptor: &Acceptor, socket: TcpStream) -> Result<(Hello, Wire<ToAgent, ToOperator>), Error> {
@@ -116,7 +125,7 @@ impl Session<'_> {
                     if self.lags_behind_orders() {
                         orders.mark_changed();
                     }
-                    self.check_silence()?;
+                    self.check_current()?; self.check_silence()?;
                     self.ask()
                 }
             };
@@ -149,6 +158,13 @@ impl Session<'_> {
             *asked_at = Some(Instant::now());
             ToAgent::Ping
         })
+    }
+
+    /// Its agent may have dialled again since.
+    fn check_current(&self) -> Result<(), Error> {
+        let lines = lock(&self.hub.lines);
+        let mut current = lines.get(self.key).into_iter().flat_map(|it| it.values());
+        current.any(|it| std::ptr::eq(&**it, self.line)).then_some(()).ok_or(Error::Closed)
     }
 
     fn check_silence(&self) -> Result<(), Error> {

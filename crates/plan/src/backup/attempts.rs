@@ -18,7 +18,7 @@ const USUAL_RETRIES: u32 = 2;
 /// Whatever ended one attempt would most likely end an immediate second one too.
 const BETWEEN_ATTEMPTS: Duration = Duration::from_secs(5);
 /// Agents need this long to find a new operator.
-const WARM_UP: Duration = Duration::from_secs(15);
+pub(super) const WARM_UP: Duration = Duration::from_secs(15);
 
 pub fn advance(observed: &Observed, record: &mut BackupRecord, work: &mut Work) {
     work.recheck(WHILE_RUNNING);
@@ -94,13 +94,13 @@ fn complete(observed: &Observed, record: &mut BackupRecord, groups: &[&Component
 fn source<'a>(observed: &Observed, group: &'a Component, failures: usize) -> Option<&'a MemberStatus> {
     let members = &group.status.as_ref()?.members;
     let mut ready: Vec<_> =
-        members.iter().filter(|it| it.ready && activity(observed, it).is_some()).collect();
+        members.iter().filter(|it| it.ready && activity(observed, group, it).is_some()).collect();
     ready.sort_by_key(|it| it.role == Some(Role::Primary));
     ready.get(failures.checked_rem(ready.len())?).copied().filter(|_| !group.spec.stopped)
 }
 
-fn activity<'a>(observed: &'a Observed, member: &MemberStatus) -> Option<&'a Activity> {
-    observed.activities.get(member.pod_uid.as_ref()?)
+fn activity<'a>(observed: &'a Observed, group: &Component, member: &MemberStatus) -> Option<&'a Activity> {
+    observed.activities.get(&(group.name_any(), member.pod_uid.clone()?))
 }
 
 /// Fails if the attempt has.
@@ -112,7 +112,7 @@ fn follow(
 ) -> Result<Progress, String> {
     let Some(attempt) = &mut piece.attempt else { return Ok(Progress::default()) };
     let member = group.member(&attempt.member).ok_or(format!("it has left {}", group.name_any()))?;
-    let Some(report) = activity(observed, member).and_then(|it| it.jobs.get(&attempt.name)) else {
+    let Some(report) = activity(observed, group, member).and_then(|it| it.jobs.get(&attempt.name)) else {
         if !member.ready && observed.listening_for > WARM_UP {
             return Err("its pod went away, or stopped answering".into());
         }

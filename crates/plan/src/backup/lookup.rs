@@ -1,10 +1,10 @@
 //! From the name of a backup, or a time, to the objects that a restore reads.
 
-use ballast_api::dataprotection::{Backup, BackupPhase, BackupRecord, Piece, RestoreSource, RestoreWish};
-use ballast_model::{
+use ballast_api::{
     Catalogue,
-    backup::{Replay, Restore},
+    dataprotection::{Backup, BackupPhase, BackupRecord, Piece, RestoreSource, RestoreWish},
 };
+use ballast_model::backup::{Replay, Restore};
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 

@@ -16,13 +16,13 @@ mod verification;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use ballast_api::{
-    Component, Quantity,
+    Catalogue, Component, Quantity,
     dataprotection::{Backup, BackupPhase, BackupRecord, BackupStatus, Entry, Period, RepoPhase, snapshot},
     kubeblocks::text,
     labels, whole_seconds,
 };
 use ballast_model::{
-    Blocker, Catalogue, Code,
+    Blocker, Code,
     backup::{Activity, Coverage, Vault},
 };
 use ballast_render::Platform;
@@ -47,8 +47,8 @@ pub struct Observed<'a> {
     pub shelf: Shelf<'a>,
     /// All of its namespace.
     pub components: Vec<&'a Component>,
-    /// By the UID of the agent's pod.
-    pub activities: BTreeMap<String, Activity>,
+    /// By the Component that the agent's certificate names, and the UID of its pod.
+    pub activities: BTreeMap<(String, String), Activity>,
     /// How long this operator has listened for agents.
     pub listening_for: Duration,
     /// The manifest of its policy's cluster.

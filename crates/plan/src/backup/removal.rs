@@ -6,14 +6,15 @@ use ballast_api::dataprotection::{Backup, BackupPhase, BackupRecord, Verdict};
 use ballast_model::backup::{Replay, Restore};
 use kube::ResourceExt;
 
-use super::{Chore, Observed, Work, archive, completed, is_good};
+use super::{Chore, Observed, Work, archive, attempts::WARM_UP, completed, is_good};
 use crate::{Action, Kind};
 
-/// Until then an agent that has not been heard of may still be uploading.
-const WARM_UP: Duration = Duration::from_secs(15);
-
 fn is_uploading(observed: &Observed, record: &BackupRecord) -> bool {
-    let mut jobs = observed.activities.values().flat_map(|it| it.jobs.keys());
+    let own = observed
+        .activities
+        .iter()
+        .filter(|((group, _), _)| record.pieces.iter().any(|it| it.component == *group));
+    let mut jobs = own.flat_map(|it| it.1.jobs.keys());
     record.log.is_none()
         && !record.is_tidy
         && (observed.listening_for < WARM_UP || jobs.any(|name| name.starts_with(&record.id)))

@@ -3,14 +3,14 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use ballast_api::{
-    Component, Outline,
+    Catalogue, Component, Outline,
     dataprotection::{
         Availability, BackupPolicy, BackupSchedule, BackupSpec, Cron, Schedule, ScheduleState, ScheduleStatus,
     },
     kubeblocks::{choices, text},
     labels,
 };
-use ballast_model::{Blocker, Catalogue, Code, Severity, backup::Rules};
+use ballast_model::{Blocker, Code, Severity, backup::Rules};
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 

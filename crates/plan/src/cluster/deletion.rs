@@ -6,7 +6,7 @@ use ballast_model::{Blocker, Code};
 use ballast_render::{Owner, secret};
 use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 
-use super::{Observed, Plan, component_of};
+use super::{Observed, Plan, component_of, order::is_next_to_go};
 use crate::{Action, Kind, ownership::is_ours};
 
 pub fn protected(owner: &Owner) -> Blocker {
@@ -49,8 +49,11 @@ pub fn plan(lowered: &Lowered, observed: &Observed) -> Option<Plan> {
     let secrets = observed.secrets.iter().filter(|secret| is_ours(&secret.metadata, &observed.owner));
     let protection = super::protection::disposal(lowered.backups.wipes && fates.is_some(), observed);
     let actions: Vec<Action> = if !components.is_empty() {
+        // Specs from two editions of a topology could each wait for the other.
+        let is_knotted = !components.iter().any(|it| is_next_to_go(it, &components));
         components
             .iter()
+            .filter(|it| is_knotted || is_next_to_go(it, &components))
             .filter_map(|component| Action::delete(Kind::Component, &component.metadata))
             .collect()
     } else if !protection.is_empty() {
@@ -73,8 +76,22 @@ pub fn plan(lowered: &Lowered, observed: &Observed) -> Option<Plan> {
     });
     Some(Plan {
         finished: components.is_empty() && actions.is_empty(),
-        blockers: blockers.into_iter().collect(),
+        blockers: blockers
+            .into_iter()
+            .chain(components.iter().filter_map(|it| skipped_farewell(it)))
+            .collect(),
         actions,
         ..Plan::default()
     })
+}
+
+/// A stopped group has no pod to say so.
+fn skipped_farewell(component: &Component) -> Option<Blocker> {
+    let hook = component.spec.farewells().next().filter(|_| component.spec.stopped)?;
+    let object = format!("Component/{}", component.metadata.name.as_ref()?);
+    Some(Blocker::new(
+        Code::ActionSkipped,
+        object,
+        format!("it is stopped, and so is deleted without {}", hook.name()),
+    ))
 }

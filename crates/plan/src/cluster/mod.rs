@@ -2,6 +2,8 @@
 
 mod certificates;
 mod deletion;
+mod order;
+mod passages;
 mod protection;
 mod restoring;
 mod secrets;
@@ -9,8 +11,10 @@ mod sharding;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ballast_api::{Blueprint, Component, ComponentSpec, Existing, Lowered, PasswordRecipe, labels};
-use ballast_model::{Blocker, Catalogue, Code, Decider, Password, Requests, Tls};
+use ballast_api::{
+    Blueprint, Catalogue, Component, ComponentSpec, Existing, Lowered, PasswordRecipe, labels,
+};
+use ballast_model::{Blocker, Code, Decider, Password, Requests, Tls};
 use ballast_render::Owner;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
@@ -147,8 +151,22 @@ pub fn plan(lowered: &Lowered, observed: &Observed, mint: &mut dyn Mint) -> Plan
     );
     let retired = sharding::converge(&mut blueprint, observed, &mut plan);
     let certificates = certificates::converge(&blueprint, observed, mint, &mut plan);
+    let mut obstacles: BTreeMap<String, Blocker> = blueprint
+        .components
+        .keys()
+        .filter_map(|name| Some((name.clone(), order::obstacle(name, &blueprint, observed)?)))
+        .collect();
     for (name, spec) in &mut blueprint.components {
         observed.wishes.get(name).inspect(|wish| spec.requests.include(wish));
+        if let Some(obstacle) = obstacles.remove(name) {
+            plan.blockers.push(obstacle);
+            let Some(found) = observed.own_component(name) else { continue };
+            *spec = ComponentSpec {
+                requests: spec.requests.clone(),
+                shard: spec.shard.clone(),
+                ..found.spec.clone()
+            };
+        }
         converge_component(name, spec, certificates.get(name), observed, mint, &mut plan);
     }
     let dropped = observed

@@ -28,7 +28,7 @@ pub fn converge(
     mint: &mut dyn Mint,
     plan: &mut Plan,
 ) -> bool {
-    let Some(definition) = observed.catalogue.definition(&spec.definition) else { return false };
+    let Some(definition) = observed.catalogue.definition_of(spec) else { return false };
     let mut secrets = Secrets::new(component, spec, observed, plan);
     let is_independent = observed.own_component(component).is_some_and(Component::is_independent);
     let moves_in = spec.founding.move_in.is_some() && !is_independent;
@@ -69,6 +69,7 @@ pub fn converge(
         for_agents.extend(found.map(|it| (at.label(), ByteString(it.expose().into()))));
     }
     for_agents.extend(secrets.publish_certificate(tls));
+    for_agents.extend(secret::seed(spec));
     secrets.converge_agents(for_agents, mint);
     secrets.all_exist
 }
@@ -99,7 +100,7 @@ impl Secrets<'_> {
         // Shards share one password, which the first of them looks after.
         let origin = account.shared_secret.as_ref().unwrap_or(&account.secret);
         let stored = self.find(origin).and_then(|found| secret::password(found, secret::PASSWORD));
-        if spec.shard.as_ref().is_none_or(|shard| shard.ordinal == 0) {
+        if account.shared_secret.is_none() || spec.shard.as_ref().is_none_or(|shard| shard.ordinal == 0) {
             self.converge(origin, |found| match (supplied.as_ref().or(stored.as_ref()), found) {
                 (Some(password), _) => Ok(data(password)),
                 (None, Some(_)) => Err("its key \"password\" is missing, empty or not text".into()),
@@ -156,7 +157,7 @@ fn login<'a>(
     observed: &Observed,
 ) -> Result<(&'a str, Password), Blocker> {
     let user = secret::text(found, secret::USERNAME).unwrap_or(&account.name);
-    let rules = observed.catalogue.definition(&spec.definition).and_then(|it| it.users.as_ref());
+    let rules = observed.catalogue.definition_of(spec).and_then(|it| it.users.as_ref());
     let is_free = spec.accounts.iter().all(|it| it.name != user)
         && rules.is_some_and(|it| it.reservation(user).is_none() && user.len() <= it.longest_user);
     if user != account.name && !is_free {

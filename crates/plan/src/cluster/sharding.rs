@@ -23,7 +23,12 @@ pub fn converge(blueprint: &mut Blueprint, observed: &Observed, plan: &mut Plan)
             .and_then(|it| it.shard.as_ref()?.record.clone())
             .unwrap_or_default();
         blueprint.components.retain(|name, _| !stored.retired.contains(name));
-        let record = decide(&stored, &sharding, blueprint, observed, plan);
+        let mut remaining = stored.clone();
+        remaining.retired.retain(|name| has_remains(name, observed));
+        let record = match blueprint.components.get(&first).is_some_and(|it| it.addon.is_some()) {
+            true => super::passages::decide(&remaining, &sharding, blueprint, observed, plan),
+            false => decide(&remaining, &sharding, blueprint, observed, plan),
+        };
         if let Some(shard) = blueprint.components.get_mut(&first).and_then(|spec| spec.shard.as_mut()) {
             shard.record = Some(record);
         }
@@ -57,9 +62,7 @@ fn decide(
         leaving: shard.leaving,
         slots: observed.own_component(name).and_then(|it| it.status.as_ref()?.slots.clone()),
     };
-    let mut remaining = stored.clone();
-    remaining.retired.retain(|name| has_remains(name, observed));
-    let decision = shards::decide(&remaining, &members.into_iter().map(shard).collect::<Vec<_>>());
+    let decision = shards::decide(stored, &members.into_iter().map(shard).collect::<Vec<_>>());
     let object = format!("Sharding/{}-{sharding}", observed.owner.name);
     plan.blockers.extend(decision.progress.map(|evidence| Blocker::new(Code::Resharding, object, evidence)));
     decision.record

@@ -3,13 +3,14 @@
 //! Ballast only asks: for a handover, or for a member to stand when the engine is left with nobody
 //! that it could elect. The epoch counts the changes that the record has followed.
 
+pub(crate) mod errands;
 mod vacancy;
 
 use std::time::Duration;
 
 use ballast_model::{
     Assignment, Blocker, Cause, Code, Election, Heir, MemberId, MemberName, Office, Peer, Quorum, Record,
-    Report, Role, Slots, State,
+    Report, Role, Slots, State, addon::Hook,
 };
 
 use crate::{
@@ -50,11 +51,18 @@ pub fn slots(assignment: &Assignment, view: &View) -> Option<Slots> {
 }
 
 pub(crate) fn advance(record: &mut Record, view: &View, decision: &mut Decision) {
+    settings::restart_broken(&mut record.assignment, view);
+    lead(record, view, decision);
+    errands::advance(&mut record.assignment, view, None, decision);
+}
+
+fn lead(record: &mut Record, view: &View, decision: &mut Decision) {
     ensemble::advance(&mut record.assignment, view, decision);
     if !view.family.is_leaderless {
         let Some((leader, term)) = leader(record, view) else {
             return match record.assignment.ensemble {
                 Some(_) => ensemble::attend_vacancy(record, view, decision),
+                None if view.family.addon.is_some() => vacancy::await_engine(record, view, decision),
                 None => vacancy::attend(record, view, decision),
             };
         };
@@ -99,10 +107,12 @@ fn leader(record: &Record, view: &View) -> Option<(MemberId, u64)> {
         // An heir that comes back with an old term is about to learn so, and must then still be the heir.
         let has_stood = is_heir && (peer.is_working || record.engine_term.is_some_and(|it| peer.term >= it));
         let term = was_voted_for.then_some(peer.term);
+        // An add-on has no terms to go by.
+        let is_sound = view.family.addon.is_some() && peer.is_working;
         (has_stood || is_recorded || (was_voted_for && is_later && !is_heir))
-            .then_some(((term, is_heir, peer.term, is_recorded), member))
+            .then_some(((term, is_heir, peer.term, is_sound, is_recorded), member))
     });
-    ranked.max().map(|((_, _, term, _), member)| (member, term))
+    ranked.max().map(|((_, _, term, ..), member)| (member, term))
 }
 
 fn follow(record: &mut Record, leader: MemberId, term: u64, view: &View) {
@@ -133,6 +143,7 @@ fn review_handover(record: &mut Record, view: &View, decision: &mut Decision) {
     let is_fit = peers(assignment, view).any(|(member, _)| member == heir.member)
         && (may_finish || !view.is_leaving(&heir.member.name));
     if !is_fit
+        || view.family.never_hands_over
         || (left.is_zero()
             && election.cause == Cause::Requested
             && succession::cause(assignment, view).is_none())
@@ -157,9 +168,16 @@ fn dismiss(assignment: &mut Assignment, view: &View) {
     // A primary that is about to stop may already have handed over to one of them.
     let is_stopping = view.departure(&assignment.primary.name) == Some(Cause::PodDeleted);
     if standing.is_serving && !is_stopping {
-        let is_seated = |name: &MemberName| assignment.ensemble.as_ref().is_some_and(|it| it.has(name));
+        let seated = assignment.members.keys().filter(|name| {
+            assignment.ensemble.as_ref().is_some_and(|it| it.has(name))
+                || errands::has_joined(assignment, name)
+        });
+        let seated: Vec<MemberName> = seated.cloned().collect();
         assignment.members.retain(|name, _| {
-            view.wanted.contains(name) || standing.primary.as_ref() == Some(name) || is_seated(name)
+            let may_stop = view.family.addon.is_some() && view.family.never_hands_over;
+            view.wanted.contains(name)
+                || (standing.primary.as_ref() == Some(name) && !may_stop)
+                || seated.contains(name)
         });
     }
 }
@@ -200,6 +218,16 @@ pub(crate) fn member_blocker(
 ) -> Option<Blocker> {
     if let Some(alarm) = ensemble::sitting(report).and_then(|it| it.alarm.as_ref()) {
         return Some(Blocker::on_pod(Code::QuotaAlarm, &member.name, alarm));
+    }
+    if let State::Peer(Peer { conduct: Some(conduct), .. }) = &report.state
+        && let Some((hook, evidence)) =
+            [Hook::RoleProbe, Hook::AvailableProbe].iter().find_map(|it| conduct.failures.get_key_value(it))
+    {
+        return Some(Blocker::on_pod(
+            Code::ActionFailed,
+            &member.name,
+            format!("{}: {evidence}", hook.name()),
+        ));
     }
     let (code, evidence) = match &report.state {
         State::Forfeited(_) => {

@@ -14,6 +14,7 @@ use crate::{
 
 /// In times to suspicion: enough for an engine to suspect, vote, and vote again after a tie.
 const ENGINES_TURN: u32 = 5;
+const ADDONS_TURN: std::time::Duration = std::time::Duration::from_secs(30);
 
 pub fn attend(record: &mut Record, view: &View, decision: &mut Decision) {
     // One that is scaled away and has no volume gets no pod, and would be waited for for ever.
@@ -47,6 +48,24 @@ pub fn attend(record: &mut Record, view: &View, decision: &mut Decision) {
         record.assignment.heir = Some(Heir { member, forced: true });
     }
     decision.blockers.extend(blocker(&record.assignment, view, left.is_zero()));
+}
+
+/// An add-on's engine cannot be told whom to elect.
+pub fn await_engine(record: &mut Record, view: &View, decision: &mut Decision) {
+    // Its postProvision has a blocker that says more.
+    if record.assignment.agenda.as_ref().is_none_or(|it| !it.is_provisioned) {
+        return;
+    }
+    let since = record
+        .election
+        .get_or_insert(Election { cause: Cause::EngineElected, since: view.now, favourite: None })
+        .since;
+    let evidence = format!(
+        "no member's roleProbe says that it is primary; the last was {}",
+        record.assignment.primary.name
+    );
+    let code = if view.since(since) > ADDONS_TURN { Code::ElectionStalled } else { Code::Electing };
+    decision.blockers.push(Blocker::new(code, &view.group, evidence));
 }
 
 fn forced(assignment: &Assignment, view: &View) -> Option<(MemberId, Cause)> {

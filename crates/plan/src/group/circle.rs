@@ -15,7 +15,9 @@ pub fn circle(group: &Group) -> Option<Circle> {
         let seat = group.seats.iter().find(|seat| seat.name == *name)?;
         Some((address(seat), endpoint(group, seat)))
     };
-    let is_kin = |other: &&Arc<Component>| own.spec.pooler.is_none() && other.spec.pooler.is_none();
+    let is_kin = |other: &&Arc<Component>| {
+        own.spec.addon.is_none() && own.spec.pooler.is_none() && other.spec.pooler.is_none()
+    };
     let linked = group.observed.linked.iter().filter(is_kin).filter_map(|other| {
         let of_status = |name: &MemberName| other.member(name).map(|it| (it.address, it.endpoint.clone()));
         roster(group, other, &other.record()?.assignment, of_status)
@@ -52,7 +54,12 @@ fn roster(
 
 /// The agent's own word comes first: a pod's status can be long out of date.
 pub fn address(seat: &Seat) -> Option<IpAddr> {
-    seat.agent.map(|agent| agent.address).or_else(|| seat.pod?.status.as_ref()?.pod_ip.as_ref()?.parse().ok())
+    seat.agent.map(|agent| agent.address).or_else(|| attested_address(seat))
+}
+
+/// As the kubelet gives it. An agent could name any.
+pub fn attested_address(seat: &Seat) -> Option<IpAddr> {
+    seat.pod?.status.as_ref()?.pod_ip.as_ref()?.parse().ok()
 }
 
 pub fn endpoint(group: &Group, seat: &Seat) -> Option<Endpoint> {

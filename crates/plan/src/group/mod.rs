@@ -3,6 +3,7 @@
 //! There is no global health gate. Each action has its own preconditions, so that a corrected
 //! spec, a stop or a delete works from every broken state.
 
+mod addon;
 mod circle;
 mod claims;
 mod crowding;
@@ -99,10 +100,12 @@ impl<'a> Group<'a> {
             self.view.departing.entry(member).or_insert(Cause::NodeCrowded);
         }
         self.view.family.neighbour_elects = circle::neighbour_elects(self);
+        let edition = addon::edition(self);
         let wish = &mut self.view.settings;
         let old = self.seats.iter().filter(|seat| seat.wanted && seat.outdated).map(|seat| seat.name.clone());
         wish.left_old = old.filter(|name| !in_flux.contains(name)).collect();
-        wish.setting = self.render.all_inputs_digest() + if wish.left_old.is_empty() { "" } else { "-old" };
+        wish.setting =
+            self.render.all_inputs_digest() + &edition + if wish.left_old.is_empty() { "" } else { "-old" };
         wish.spares_primary = !policy.may_disturb_primary(self.observed.now);
         wish.is_held = policy.most_updated == Some(0);
         wish.may_restart = in_flux.is_empty() && !wish.is_held;
@@ -148,8 +151,12 @@ pub fn plan(observed: &Observed) -> Result<Plan, Blocker> {
     let mut group =
         Group { observed, render, owner, seats, view, record: None, standing: Standing::default() };
     group.adopt(component.record().cloned());
+    group.view.family.addon = addon::calls(&group);
+    let farewells = addon::awaited_farewells(&group);
     let is_moving_in = moving_in::is_pending(&group);
-    let decision = if group.is_winding_down() || is_moving_in {
+    let decision = if let Some((hooks, record)) = farewells.as_ref().zip(component.record()) {
+        protocol::take_leave(record, hooks, &group.view)
+    } else if group.is_winding_down() || is_moving_in {
         Decision { record: group.record.clone(), ..Decision::default() }
     } else {
         group.announce_plans();
@@ -161,7 +168,11 @@ pub fn plan(observed: &Observed) -> Result<Plan, Blocker> {
         services::converge(&group, &mut work);
         pooling::converge(&group, &mut work);
     }
+    if farewells.is_some() {
+        return Ok(conclude(&group, work, decision.probe, decision.recheck));
+    }
     if group.is_winding_down() {
+        work.blockers.extend(addon::skipped_farewell(&group));
         workload::wind_down(&group, &mut work);
     } else if is_moving_in {
         moving_in::converge(&group, &mut work);
@@ -178,7 +189,12 @@ pub fn plan(observed: &Observed) -> Result<Plan, Blocker> {
         }
     }
     diagnosis::explain(&group, &mut work);
-    let status = status::status(&group, &work);
+    Ok(conclude(&group, work, decision.probe, decision.recheck))
+}
+
+fn conclude(group: &Group, work: Work, probe: Vec<MemberName>, recheck: Option<Duration>) -> Plan {
+    let component = group.observed.component;
+    let status = status::status(group, &work);
     let is_blocked = status.summary.worst().is_some_and(|worst| worst != Severity::Notice);
     let awaits_window = !component.spec.rollout.windows.is_empty()
         && status.summary.blockers.iter().any(|it| it.code == Code::RolloutHeld);
@@ -186,33 +202,32 @@ pub fn plan(observed: &Observed) -> Result<Plan, Blocker> {
         work.actions.into_iter().partition(|it| matches!(it, Action::Patch(_, Change::Selector(_))));
     let has_clients = component.status.as_ref().is_some_and(|it| it.summary.phase != Phase::Creating)
         || group.record.as_ref().is_some_and(|it| it.election.is_some() || !it.successions.is_empty());
-    Ok(Plan {
+    Plan {
         is_urgent: has_clients && (!routes.is_empty() || group.record.as_ref() != component.record()),
-        orders: orders::orders(&group),
+        orders: orders::orders(group),
         recipients: group.seats.iter().filter_map(|seat| seat.pod?.uid()).collect(),
         probe: group
             .seats
             .iter()
-            .filter(|seat| decision.probe.contains(&seat.name))
+            .filter(|seat| probe.contains(&seat.name))
             .filter_map(|seat| seat.pod?.uid())
             .collect(),
-        inquiries: diagnosis::inquiries(&group),
-        recheck: decision
-            .recheck
+        inquiries: diagnosis::inquiries(group),
+        recheck: recheck
             .into_iter()
-            .chain((is_blocked || status::is_held_back(&group)).then_some(WHILE_BLOCKED))
+            .chain((is_blocked || status::is_held_back(group)).then_some(WHILE_BLOCKED))
             .chain(awaits_window.then_some(UNTIL_A_WINDOW))
             .min(),
         routes,
         actions,
         status,
-    })
+    }
 }
 
 fn renderer<'a>(observed: &Observed<'a>) -> Result<Renderer<'a>, Blocker> {
     let (component, catalogue) = (observed.component, observed.catalogue);
     let spec = &component.spec;
-    let Some(definition) = catalogue.definition(&spec.definition) else {
+    let Some(definition) = catalogue.definition_of(spec) else {
         let evidence = format!("this release of Ballast has no engine {:?}", spec.definition);
         return Err(Blocker::new(Code::InvalidSpec, format!("Component/{}", component.name_any()), evidence));
     };

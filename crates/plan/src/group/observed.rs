@@ -1,7 +1,7 @@
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
 
-use ballast_api::Component;
-use ballast_model::{Blocker, Catalogue, Lineage, protocol::LinkFailure};
+use ballast_api::{Catalogue, Component};
+use ballast_model::{Blocker, Lineage, protocol::LinkFailure};
 use ballast_render::Platform;
 use jiff::Timestamp;
 use k8s_openapi::api::{

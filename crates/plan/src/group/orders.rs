@@ -24,6 +24,7 @@ pub fn orders(group: &Group) -> Option<Orders> {
             .and_then(|it| secret::tls(it, pod::SERVER_FILES)),
         backend: pooling::backend(group),
         duties: duties(group),
+        brief: super::addon::brief(group).map(Box::new),
         addresses: seats().filter_map(|seat| Some((seat.name.clone(), seat.agent?.address))).collect(),
         sizes: seats().filter_map(|seat| Some((seat.name.clone(), sizes(group, seat)?))).collect(),
     })

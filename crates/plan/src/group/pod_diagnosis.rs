@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use ballast_model::{Blocker, Code, protocol::LinkFailure};
+use ballast_model::{Blocker, Code, addon::MASK, protocol::LinkFailure};
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod};
 use kube::ResourceExt;
 
 use super::{
     Group, Note,
     diagnosis::{is_overdue, note},
+    orders,
     seat::{Seat, is_bound},
     workload,
 };
@@ -92,6 +93,11 @@ fn container_trouble(group: &Group, pod: &Pod, except: &str) -> Option<(Code, St
         let mut last_lines = lines[lines.len().saturating_sub(LAST_LINES)..].join("\n");
         if let Some(logged) = group.observed.last_lines.get(&pod.uid()?).filter(|_| last_lines.is_empty()) {
             last_lines.clone_from(logged);
+        }
+        // An add-on's containers all have the passwords, and scripts that may print them.
+        let accounts = orders::credentials(group).into_iter().flat_map(|it| it.accounts);
+        for account in accounts.filter(|_| group.observed.component.spec.addon.is_some()) {
+            last_lines = last_lines.replace(account.password.expose(), MASK);
         }
         let evidence = format!(
             "container {} exited with code {} ({reason}): {last_lines}",

@@ -38,7 +38,7 @@ pub fn backend(group: &Group) -> Option<Backend> {
     };
     let (user, password) = orders::login(group, &role.of, account)?;
     Some(Backend {
-        port: group.observed.catalogue.definition(&database.spec.definition)?.ports.first()?.number,
+        port: group.observed.catalogue.definition_of(&database.spec)?.ports.first()?.number,
         is_primary: role.through.is_none(),
         password,
         hush: record.hush.filter(|_| role.through.is_none()),
@@ -54,7 +54,7 @@ pub fn converge(group: &Group, work: &mut Work) {
         return;
     };
     let addresses: Vec<IpAddr> =
-        group.seats.iter().filter(|seat| seat.is_ready()).filter_map(circle::address).collect();
+        group.seats.iter().filter(|seat| seat.is_ready()).filter_map(circle::attested_address).collect();
     let wanted = group.render.slice(service, &addresses);
     let listed = |slice: &EndpointSlice| {
         slice.endpoints.iter().flat_map(|it| it.addresses.clone()).collect::<Vec<_>>()

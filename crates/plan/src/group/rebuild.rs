@@ -83,5 +83,6 @@ fn is_dispensable(group: &Group, seat: &Seat) -> bool {
         group.seats.iter().any(|it| Some(&it.name) == primary && it.name != seat.name && !it.is_doomed());
     (has_intact_primary || group.view.family.is_leaderless)
         && assignment.ensemble.as_ref().is_none_or(|it| !it.has(&seat.name))
+        && !crate::elected::errands::has_joined(assignment, &seat.name)
         && appointed::can_do_without(&seat.name, assignment, component.spec.durability)
 }

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use super::{Group, Work, pod_diagnosis, resize, seat::Seat};
-use crate::{Action, Kind};
+use crate::{Action, Kind, elected::errands};
 
 /// What is to become of a pod that is not as it should be.
 #[derive(Clone, Copy, PartialEq)]
@@ -117,7 +117,9 @@ pub fn converge(group: &Group, work: &mut Work) {
         !seat.outdated && !seat.restart_requested && !seat.is_running(&group.render.definition.container)
     });
     for (seat, pod) in idle.filter_map(|seat| Some((seat, seat.staying_pod()?))) {
-        if (pulls_other_images(group, seat, pod) || seat.is_doomed()) && !group.would_lose_data(seat) {
+        if (pulls_other_images(group, seat, pod) || fails_on_old_files(group, pod) || seat.is_doomed())
+            && !group.would_lose_data(seat)
+        {
             work.actions.extend(Action::delete(Kind::Pod, &pod.metadata));
         }
     }
@@ -139,8 +141,11 @@ pub fn primary_due(group: &Group) -> Option<MemberName> {
 
 /// Every member is there and caught up, so one may go.
 fn is_settled(group: &Group) -> bool {
+    // A join or a leave changes how many may go. One that fails must not hold up the pods that would mend it.
+    let change = group.assignment().and_then(|it| errands::change_of_members(it, &group.view));
     let is_quiet = |it: &&ballast_model::Assignment| {
-        it.outgoing.is_empty()
+        change.is_none_or(|(_, has_failed)| has_failed)
+            && it.outgoing.is_empty()
             && it.settings.restart.is_none()
             && crate::ensemble::is_at_rest(it, &group.view)
     };
@@ -149,7 +154,9 @@ fn is_settled(group: &Group) -> bool {
             group.serving_primary() == Some(&seat.name) || group.standing.current.contains(&seat.name);
         seat.is_ready() && is_current && group.view.live(&seat.name).is_some_and(|report| !report.terminating)
     };
-    group.assignment().filter(is_quiet).is_some() && group.standing.is_serving && group.wanted().all(keeps_up)
+    group.assignment().filter(is_quiet).is_some()
+        && group.standing.is_serving
+        && group.wanted().all(|seat| keeps_up(seat) || change.is_some_and(|it| *it.0 == seat.name))
 }
 
 fn can_hand_over(group: &Group, primary: &Seat) -> bool {
@@ -161,4 +168,11 @@ fn can_hand_over(group: &Group, primary: &Seat) -> bool {
 fn pulls_other_images(group: &Group, seat: &Seat, pod: &Pod) -> bool {
     pod_diagnosis::failed_pull(pod).is_some()
         && pod.annotations().get(labels::IMAGES) != Some(&group.render.images(&seat.name))
+}
+
+/// Only a running agent brings an add-on's files up to date, and an init container keeps it from running.
+fn fails_on_old_files(group: &Group, pod: &Pod) -> bool {
+    let mut init_containers = pod.status.iter().flat_map(|it| it.init_container_statuses.iter().flatten());
+    init_containers.any(|it| it.restart_count > 0 && !it.ready)
+        && pod.annotations().get(labels::FILES) != group.render.files_digest().as_ref()
 }

@@ -8,13 +8,21 @@ use kube::ResourceExt;
 use super::{Group, Work, seat::Seat};
 use crate::{
     Action, Change, Edits, Kind, Object, Target,
+    elected::errands,
     ownership::{Ownership, foreign, ownership},
 };
 
 pub fn converge(group: &Group, work: &mut Work) {
     let spec = &group.observed.component.spec;
     for seat in &group.seats {
-        let wanted = role(group, seat).map(|role| spec.naming.role_value(role));
+        // An add-on may have more roles than two.
+        let own_word = |role| {
+            errands::conduct(group.assignment()?, &group.view, &seat.name)?
+                .role
+                .as_deref()
+                .filter(|it| role == Role::Secondary && *it != spec.naming.primary_role)
+        };
+        let wanted = role(group, seat).map(|role| own_word(role).unwrap_or(spec.naming.role_value(role)));
         let serving = (labels::SERVING, wanted.filter(|_| group.view.family.is_ensemble).map(|_| "true"));
         let Some(pod) = seat.pod else { continue };
         let edits = [(spec.naming.role_label.as_str(), wanted), serving]

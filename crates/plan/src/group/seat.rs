@@ -193,6 +193,7 @@ pub fn view(observed: &Observed, definition: &Definition, seats: &[Seat]) -> Vie
             poolers: super::pooling::hushes(observed),
             origin: spec.founding.origin.clone(),
             first_parameters: spec.founding.parameters.clone(),
+            addon: None,
         },
         now: observed.now,
         listening_for: observed.listening_for,

@@ -138,6 +138,7 @@ fn member(group: &Group, seat: &Seat) -> MemberStatus {
             && group.record.as_ref().is_some_and(|it| protocol::has_settings(&seat.name, it, &group.view)),
         node: seat.node.map(|(name, _)| name.to_owned()),
         address: circle::address(seat),
+        node_address: seat.pod.and_then(|pod| pod.status.as_ref()?.host_ip.clone()),
         endpoint: circle::endpoint(group, seat),
         running_version: server_version(group, &seat.name),
         pod_uid: seat.pod.and_then(ResourceExt::uid),

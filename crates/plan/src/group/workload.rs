@@ -60,7 +60,7 @@ fn provide(group: &Group, seat: &Seat, work: &mut Work) {
             work.actions.extend(Action::delete(Kind::Pod, &pod.metadata));
         }
         (Some(pod), _) if !seat.outdated => {
-            wanted_pod.annotations_mut().remove(labels::IMAGES);
+            wanted_pod.annotations_mut().retain(|key, _| key != labels::IMAGES && key != labels::FILES);
             work.actions.extend(Action::align_metadata(Kind::Pod, &pod.metadata, &wanted_pod.metadata));
         }
         (Some(_), _) => {}

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use ballast_api::{
     Phase,
-    dataprotection::{Backup, BackupPhase, snapshot},
-    kubeblocks::{Cluster, choices, text},
+    dataprotection::{Backup, BackupPhase, choose_policy, snapshot},
+    kubeblocks::{Cluster, text},
     labels,
     operations::{BackupRequest, OpsPhase, OpsStatus, RestoreRequest},
 };
@@ -76,21 +76,19 @@ fn back_up(observed: &Observed, shelf: &Shelf, request: &BackupRequest) -> Stand
         Some(_) => return Standing::Failed(format!("there is a Backup {name} already")),
         None => {}
     }
-    let rules = |group: &&ballast_api::Component| {
-        Some((group.policy_name(), observed.catalogue.definition(&group.spec.definition)?.backup.as_ref()?))
-    };
-    let mut policies: Vec<_> = observed.components.iter().filter_map(rules).collect();
-    policies.dedup_by(|a, b| a.0 == b.0);
-    let (known, asked) = (choices(policies.iter().map(|it| &it.0)), text(&request.backup_policy_name));
-    policies.retain(|it| asked.is_none_or(|asked| asked == it.0));
-    let [(policy, rules)] = &policies[..] else {
-        return Standing::Missing(match observed.cluster {
-            Some(_) => format!("set spec.backup.backupPolicyName to one of: {known}"),
-            None => format!("there is no cluster {cluster:?}"),
-        });
+    let (policy, rules) = match choose_policy(
+        observed.components.iter().copied(),
+        observed.catalogue,
+        text(&request.backup_policy_name),
+    ) {
+        Ok(chosen) => chosen,
+        Err(_) if observed.cluster.is_none() => {
+            return Standing::Missing(format!("there is no cluster {cluster:?}"));
+        }
+        Err(why) => return Standing::Missing(why),
     };
     let mut spec = request.spec();
-    spec.backup_policy_name.clone_from(policy);
+    spec.backup_policy_name = policy;
     spec.backup_method = text(&request.backup_method).unwrap_or(rules.full.usual_name()).into();
     let mut backup = backup::request(observed.request.namespace(), name, spec);
     mark(observed, &mut backup);

@@ -14,12 +14,12 @@ mod resharding;
 use std::{cell::LazyCell, collections::BTreeMap, sync::Arc, time::Duration};
 
 use ballast_api::{
-    Component, Disposal, Existing, Lowered,
+    Catalogue, Component, Disposal, Existing, Lowered,
     kubeblocks::{self, Cluster},
     labels,
     operations::{self, Edit, OpsPhase, OpsRequest, OpsStatus, OpsType, Script},
 };
-use ballast_model::{Catalogue, Code, Requests};
+use ballast_model::{Code, Requests};
 use jiff::Timestamp;
 use kube::ResourceExt;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ballast_api::{
-    Blueprint, ClaimTemplate, Component, ComponentSpec, Phase, Quantity, Shard, Summary,
+    AddOn, Blueprint, ClaimTemplate, Component, ComponentSpec, Phase, Quantity, Shard, Summary,
     kubeblocks::{Cluster, text},
     operations::{
         ComponentProgress, Goal, OpsRequestSpec, OpsStatus, OpsType, ProgressDetail, Script, StepStatus, each,
@@ -96,6 +96,7 @@ fn has_spec(component: &Component, wanted: &ComponentSpec) -> bool {
     let bare = |spec: &ComponentSpec| ComponentSpec {
         requests: Requests::default(),
         links: Vec::new(),
+        addon: spec.addon.clone().map(|it| AddOn { passage: None, ..*it }.into()),
         shard: spec.shard.clone().map(|shard| Shard { record: None, ..shard }),
         ..spec.clone()
     };

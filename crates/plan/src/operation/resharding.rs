@@ -46,8 +46,15 @@ impl<'a> Gauge<'a> {
         Self { sharding, counts, shards: shards.collect() }
     }
 
+    fn is_of_addon(&self) -> bool {
+        self.shards.values().any(|it| it.spec.addon.is_some())
+    }
+
     /// The share of the shards that come or go.
     pub fn to_move(&self) -> usize {
+        if self.is_of_addon() {
+            return 0;
+        }
         let Resharding { from, to } = self.counts;
         (Slots::COUNT * from.abs_diff(to)).checked_div(from.max(to)).unwrap_or_default()
     }
@@ -73,7 +80,12 @@ impl<'a> Gauge<'a> {
             status.summary.observed_generation == cluster.metadata.generation
                 && status.summary.blockers.iter().all(|it| it.severity() != Severity::Progress)
         });
-        shares.is_some_and(|shares| Slots::union(shares) == Slots::all())
+        let runs = |it: &&Component| it.current_summary().is_some_and(|it| it.phase == Phase::Running);
+        let is_shared_out = match self.is_of_addon() {
+            true => self.shards.values().filter(|it| runs(it)).count() == self.counts.to,
+            false => shares.is_some_and(|shares| Slots::union(shares) == Slots::all()),
+        };
+        is_shared_out
             && blueprint.is_some_and(|it| it.shards(self.sharding).count() == self.counts.to)
             && record.is_none_or(|record| record.moves.is_empty() && record.retired.is_empty())
             && is_quiet

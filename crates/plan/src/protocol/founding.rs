@@ -60,6 +60,7 @@ pub fn attempt(view: &View, decision: &mut Decision) -> Option<Record> {
         decider: view.family.decider,
         heir: None,
         ensemble: None,
+        agenda: None,
     };
     members::admit(&mut assignment, view);
     Some(Record {

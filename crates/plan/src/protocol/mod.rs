@@ -11,7 +11,8 @@ mod view;
 
 use std::time::Duration;
 
-use ballast_model::{Blocker, Decider, MemberName, Office, Record};
+pub use crate::elected::errands::Calls;
+use ballast_model::{Blocker, Decider, MemberName, Office, Record, addon::Hook};
 pub(crate) use founding::heir;
 pub use members::member_blocker;
 pub use settings::{has_settings, settings_blockers};
@@ -64,6 +65,16 @@ pub fn decide(stored: Option<&Record>, view: &View) -> Decision {
         None => founding::attempt(view, &mut decision),
     };
     Decision { record, ..decision }
+}
+
+/// For a group that is being deleted: nothing changes but for these actions.
+pub fn take_leave(stored: &Record, hooks: &[Hook], view: &View) -> Decision {
+    let (mut record, mut decision) = (stored.clone(), Decision::default());
+    elected::errands::advance(&mut record.assignment, view, Some(hooks), &mut decision);
+    if record.assignment != stored.assignment {
+        record.assignment.stamp.revision += 1;
+    }
+    Decision { record: Some(record), ..decision }
 }
 
 fn advance(stored: &Record, view: &View, decision: &mut Decision) -> Record {

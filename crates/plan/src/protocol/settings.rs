@@ -90,10 +90,29 @@ fn outstanding<'a>(name: &MemberName, assignment: &Assignment, view: &'a View) -
     }
 }
 
-/// Restarts servers one at a time, the primary last. Returns whether that should hand over instead.
-pub fn restart(assignment: &mut Assignment, view: &View) -> bool {
+fn end_restart(assignment: &mut Assignment, view: &View) {
     let has_run = |order: &Restart| view.live(&order.member).is_some_and(|report| report.run == order.run);
     assignment.settings.restart = assignment.settings.restart.take().filter(has_run);
+}
+
+/// An add-on's server can run and yet not work. It then needs no turn: its new files may be what mends it.
+pub fn restart_broken(assignment: &mut Assignment, view: &View) {
+    if view.family.addon.is_none() || !view.settings.may_restart {
+        return;
+    }
+    end_restart(assignment, view);
+    let order = |name: &MemberName| {
+        let report =
+            view.live(name).filter(|it| matches!(&it.state, State::Peer(peer) if !peer.is_working))?;
+        outstanding(name, assignment, view).map(|_| Restart { member: name.clone(), run: report.run })
+    };
+    assignment.settings.restart =
+        assignment.settings.restart.clone().or_else(|| view.wanted.iter().find_map(order));
+}
+
+/// Restarts servers one at a time, the primary last. Returns whether that should hand over instead.
+pub fn restart(assignment: &mut Assignment, view: &View) -> bool {
+    end_restart(assignment, view);
     let standing = Standing::of(assignment, view);
     if !standing.is_serving || assignment.settings.restart.is_some() || !view.settings.may_restart {
         return false;

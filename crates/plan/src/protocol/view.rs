@@ -69,6 +69,7 @@ pub struct Family {
     pub origin: Origin,
     /// What a group that is founded in this pass starts with.
     pub first_parameters: Parameters,
+    pub addon: Option<crate::elected::errands::Calls>,
 }
 
 #[derive(Clone, Debug)]

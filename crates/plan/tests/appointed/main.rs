@@ -17,6 +17,7 @@ fn id(name: &str) -> MemberId {
 /// `a` is the last primary, and `b` and `c` are its witnesses.
 fn record(office: Office) -> Record {
     let assignment = Assignment {
+        agenda: None,
         decider: Default::default(),
         heir: None,
         ensemble: None,

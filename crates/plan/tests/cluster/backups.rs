@@ -73,7 +73,7 @@ fn archive(stretches: &[(u32, u32)]) -> Backup {
 }
 
 fn pass(backups: &[&Backup], adjust: impl FnOnce(&mut backup::Observed)) -> backup::Plan {
-    let (catalogue, platform, repo) = (ballast_engines::catalogue(), Default::default(), repo());
+    let (catalogue, platform, repo) = (ballast_api::catalogue(), Default::default(), repo());
     let mut observed = backup::Observed {
         backup: backups[0],
         shelf: Shelf { repos: vec![&repo], backups: backups.to_vec(), ..Shelf::default() },
@@ -144,7 +144,7 @@ fn the_log_is_kept_from_the_oldest_backup_and_whole_while_one_is_unreadable() {
 fn a_time_is_restored_from_the_newest_backup_before_it_and_never_across_a_gap() {
     let backups = [archive(&[(0, 5), (7, 9)]), full("a", 1), full("b", 3), full("c", 8)];
     let (shelf, catalogue) =
-        (Shelf { backups: backups.iter().collect(), ..Shelf::default() }, ballast_engines::catalogue());
+        (Shelf { backups: backups.iter().collect(), ..Shelf::default() }, ballast_api::catalogue());
     let find = |time| {
         let wish = RestoreWish { source: RestoreSource::Backup("log".into()), time: Some(hour(time)) };
         let found = Lookup { shelf: &shelf, catalogue: &catalogue, now: hour(10) }.find(&wish)?;
@@ -162,7 +162,7 @@ fn a_time_is_restored_from_the_newest_backup_before_it_and_never_across_a_gap() 
 
 #[test]
 fn nothing_is_made_of_a_cluster_whose_backup_is_not_there() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let manifest = format!("{EXAMPLE}  restore: {{source: {{kind: Backup, name: absent}}}}\n");
     for (shelf, code) in [(Some(Shelf::default()), Code::RestoreWaiting), (None, Code::RestoreFailed)] {
         let plan = plan(&manifest, &Observed { shelf, ..nothing("pg", &catalogue) });
@@ -172,7 +172,7 @@ fn nothing_is_made_of_a_cluster_whose_backup_is_not_there() {
 
 #[test]
 fn a_schedule_makes_up_for_one_missed_time_unless_its_deadline_has_passed() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let entry = json!({"backupMethod": "wal-g", "cronExpression": "0 * * * *", "enabled": true});
     let written = json!({"metadata": {"name": "pg-backup-schedule"}, "spec": {"backupPolicyName": POLICY, "schedules": [entry]}});
     let mut timetable: BackupSchedule = serde_json::from_value(written).unwrap();

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use ballast_api::{MemberStatus, SecretKey, TlsSource, kubeblocks};
-use ballast_model::{Catalogue, Code, Tls, pod};
+use ballast_api::{Catalogue, MemberStatus, SecretKey, TlsSource, kubeblocks};
+use ballast_model::{Code, Tls, pod};
 use ballast_pki::{Authority, Certificate, anchor};
 use ballast_plan::{
     Action, Change, Object,
@@ -115,7 +115,7 @@ fn parsed(text: &str) -> Vec<Certificate> {
 
 #[test]
 fn a_certificate_is_renewed_halfway_under_the_same_authority() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let mut world = World::new(&catalogue);
     let first = world.held(DATABASE);
     assert!(parsed(&first.certificate)[0].covers("shop-postgresql-postgresql.shop.svc.cluster.local"));
@@ -129,7 +129,7 @@ fn a_certificate_is_renewed_halfway_under_the_same_authority() {
 
 #[test]
 fn each_step_to_a_new_authority_waits_for_every_component() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let mut world = World::new(&catalogue);
     world.age();
     let old = world.held(DATABASE);
@@ -153,7 +153,7 @@ fn each_step_to_a_new_authority_waits_for_every_component() {
 
 #[test]
 fn a_member_that_is_down_keeps_the_old_authority_trusted_and_holds_up_no_certificate() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let mut world = World::new(&catalogue);
     world.age();
     let old = world.held(POOLER);
@@ -169,7 +169,7 @@ fn a_member_that_is_down_keeps_the_old_authority_trusted_and_holds_up_no_certifi
 
 #[test]
 fn a_cluster_that_slept_past_every_expiry_gets_what_works_at_once() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let mut world = World::new(&catalogue);
     [DATABASE, POOLER].into_iter().for_each(|it| world.member(it).tls = None);
     world.0.now += YEAR * 11;
@@ -179,7 +179,7 @@ fn a_cluster_that_slept_past_every_expiry_gets_what_works_at_once() {
 
 #[test]
 fn members_stop_checking_before_they_are_shown_a_certificate_with_no_authority() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let mut world = World::new(&catalogue);
     let (old, now) = (world.held(DATABASE), world.0.now);
     let key = || ballast_pki::fresh_key().unwrap();
@@ -199,7 +199,7 @@ fn members_stop_checking_before_they_are_shown_a_certificate_with_no_authority()
 
 #[test]
 fn an_intermediate_authority_without_its_root_is_refused() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let mut world = World::new(&catalogue);
     let (old, now, key) = (world.held(DATABASE), world.0.now, || ballast_pki::fresh_key().unwrap());
     let successor = Authority::found(key(), now, YEAR).unwrap().successor(key(), now, YEAR).unwrap();

@@ -5,8 +5,8 @@ mod certificates;
 
 use std::sync::Arc;
 
-use ballast_api::{Disposal, Lowered, Retention, kubeblocks, labels};
-use ballast_model::{Catalogue, Code, Password, Tls};
+use ballast_api::{Catalogue, Disposal, Lowered, Retention, kubeblocks, labels};
+use ballast_model::{Code, Password, Tls};
 use ballast_plan::{
     Action, Change, Object,
     cluster::{self, Mint, Observed, Plan},
@@ -36,7 +36,7 @@ impl Mint for Fixed {
 fn lowered(manifest: &str) -> Lowered {
     kubeblocks::lower(
         &serde_saphyr::from_str(manifest).unwrap(),
-        &ballast_engines::catalogue(),
+        &ballast_api::catalogue(),
         &Default::default(),
     )
 }
@@ -86,7 +86,7 @@ fn settled(catalogue: &Catalogue) -> Observed<'_> {
 
 #[test]
 fn a_settled_cluster_needs_nothing_and_no_object_has_an_owner_reference() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let observed = settled(&catalogue);
     let plan = plan(EXAMPLE, &observed);
     assert!(plan.actions.is_empty() && plan.blockers.is_empty());
@@ -96,7 +96,7 @@ fn a_settled_cluster_needs_nothing_and_no_object_has_an_owner_reference() {
 
 #[test]
 fn deletion_takes_components_then_claims_then_secrets() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let mut observed = Observed { deleting: true, ..settled(&catalogue) };
     assert_eq!(verbs(&plan(EXAMPLE, &observed)), ["delete Component/pg-postgresql"]);
     observed.components.clear();
@@ -109,7 +109,7 @@ fn deletion_takes_components_then_claims_then_secrets() {
 
 #[test]
 fn a_deleted_namesake_touches_nothing_of_the_new_cluster() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let mut observed = Observed { deleting: true, ..settled(&catalogue) };
     observed.owner.uid = "uid-0".into();
     let plan = plan(EXAMPLE, &observed);
@@ -118,7 +118,7 @@ fn a_deleted_namesake_touches_nothing_of_the_new_cluster() {
 
 #[test]
 fn a_request_gets_through_while_the_spec_is_refused() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let refused = EXAMPLE
         .replace("replicas: 3", "replicas: 0")
         .replace("name: pg", "name: pg\n  annotations: {ballast.dev/paused: 'true'}");
@@ -131,7 +131,7 @@ fn a_request_gets_through_while_the_spec_is_refused() {
 
 #[test]
 fn a_new_namesake_adopts_nothing() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let mut observed = settled(&catalogue);
     observed.owner.uid = "uid-2".into();
     let plan = plan(EXAMPLE, &observed);
@@ -141,7 +141,7 @@ fn a_new_namesake_adopts_nothing() {
 
 #[test]
 fn renaming_a_component_keeps_its_data_even_through_deletion() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let renamed = EXAMPLE.replace("- name: postgresql", "- name: main\n      componentDef: postgresql");
     let mut observed = settled(&catalogue);
     observed.components.clear();
@@ -158,7 +158,7 @@ fn renaming_a_component_keeps_its_data_even_through_deletion() {
 
 #[test]
 fn a_changed_password_is_kept_and_the_uri_follows_it() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let mut observed = settled(&catalogue);
     Arc::make_mut(&mut observed.secrets[0])
         .data
@@ -174,7 +174,7 @@ fn a_changed_password_is_kept_and_the_uri_follows_it() {
 
 #[test]
 fn a_new_authority_reissues_certificates_and_keeps_the_replication_password() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let plan = cluster::plan(&lowered(EXAMPLE), &settled(&catalogue), &mut Fixed("another"));
     let [Action::Patch(_, Change::SecretData(data))] = &plan.actions[..] else { panic!() };
     assert!(data.contains_key("ca.crt") && !data.contains_key(secret::REPLICATION_PASSWORD));
@@ -182,7 +182,7 @@ fn a_new_authority_reissues_certificates_and_keeps_the_replication_password() {
 
 #[test]
 fn kept_claims_remember_their_engine_and_who_picks_the_primary() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let mut observed = settled(&catalogue);
     observed.components.clear();
     let marks = [(labels::DEFINITION, "redis"), (labels::SELF_ELECTING, "true")];
@@ -198,7 +198,7 @@ fn kept_claims_remember_their_engine_and_who_picks_the_primary() {
 
 #[test]
 fn a_users_secret_cannot_set_the_password_of_another_account() {
-    let catalogue = ballast_engines::catalogue();
+    let catalogue = ballast_api::catalogue();
     let mut observed = settled(&catalogue);
     let position = observed.secrets.iter().position(|it| it.name_any().ends_with("-kbprobe")).unwrap();
     let mut own = Arc::unwrap_or_clone(observed.secrets.remove(position));

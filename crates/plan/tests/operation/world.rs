@@ -37,7 +37,7 @@ impl World {
 
     /// Every Component gets its spec and is at rest with it. Slots stay where they are.
     pub fn converge(&mut self) {
-        let lowered = kubeblocks::lower(&self.cluster, &ballast_engines::catalogue(), &self.existing());
+        let lowered = kubeblocks::lower(&self.cluster, &ballast_api::catalogue(), &self.existing());
         for (name, spec) in lowered.blueprint.unwrap().components {
             let slots = self.components.get(&name).and_then(|it| it.status.as_ref()?.slots.clone());
             let mut component = at_rest(&name, spec);
@@ -70,7 +70,7 @@ impl World {
 
     /// Until the request has nothing more to write.
     pub fn run(&mut self) -> OpsStatus {
-        let (catalogue, now) = (&ballast_engines::catalogue(), Timestamp::UNIX_EPOCH);
+        let (catalogue, now) = (&ballast_api::catalogue(), Timestamp::UNIX_EPOCH);
         let status = kubeblocks::status(
             &self.cluster,
             &Vec::from_iter(self.components.values()),
@@ -103,7 +103,7 @@ impl World {
 }
 
 fn at_rest(name: &str, spec: ComponentSpec) -> Component {
-    let has_roles = spec.has_roles(&ballast_engines::catalogue());
+    let has_roles = spec.has_roles(&ballast_api::catalogue());
     let member = |(index, name)| {
         json!({
             "name": name, "role": has_roles.then_some(if index == 0 { "primary" } else { "secondary" }),

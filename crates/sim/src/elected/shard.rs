@@ -134,6 +134,7 @@ impl World {
         let (is_replica, is_up) = (seat.follows.is_some(), self.is_in_majority(index));
         let is_served = seat.known.named.as_ref().is_some_and(|owner| self.find(index, owner).is_some());
         let peer = Peer {
+            conduct: None,
             role: if is_leader { Some(Role::Primary) } else { is_replica.then_some(Role::Secondary) },
             term: if owns { seat.known.term } else { 0 },
             is_working: if is_leader { is_up || !owns } else { self.is_linked(index) },

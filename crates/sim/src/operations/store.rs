@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ballast_api::{Component, kubeblocks::Cluster, operations::OpsRequest};
-use ballast_model::{Catalogue, Durability};
+use ballast_api::{Catalogue, Component, kubeblocks::Cluster, operations::OpsRequest};
+use ballast_model::Durability;
 use ballast_plan::{Action, Change, Edits, Kind, Object, Target};
 use ballast_render::Platform;
 use jiff::Timestamp;
@@ -52,7 +52,7 @@ impl Store {
             generation: Some(1),
             ..cluster.metadata
         };
-        let mut catalogue = ballast_engines::catalogue();
+        let mut catalogue = ballast_api::catalogue();
         catalogue
             .definitions
             .iter_mut()

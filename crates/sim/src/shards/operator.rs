@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ballast_api::{Component, Lowered, kubeblocks};
-use ballast_model::{Blocker, Catalogue, ShardingRecord};
+use ballast_api::{Catalogue, Component, Lowered, kubeblocks};
+use ballast_model::{Blocker, ShardingRecord};
 use ballast_plan::{Action, Kind, Object, Target, cluster};
 use ballast_render::Owner;
 use jiff::Timestamp;
@@ -129,7 +129,7 @@ fn manifest(shards: usize) -> kubeblocks::Cluster {
 
 impl Planner {
     pub fn new() -> Self {
-        Self { catalogue: ballast_engines::catalogue(), lowered: BTreeMap::new() }
+        Self { catalogue: ballast_api::catalogue(), lowered: BTreeMap::new() }
     }
 
     fn plan(&mut self, cached: Api) -> cluster::Plan {

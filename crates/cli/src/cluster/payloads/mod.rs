@@ -185,14 +185,14 @@ fn primary(chosen: &Chosen, candidate: Option<&str>) -> Result<String> {
         ),
     };
     let name = component.name_any();
-    ensure!(component.spec.has_roles(&ballast_engines::catalogue()), "the members of {name} have no roles");
+    ensure!(component.spec.has_roles(&ballast_api::catalogue()), "the members of {name} have no roles");
     let primary = component.status.as_ref().and_then(|status| Some(status.primary.as_ref()?.to_string()));
     primary.with_context(|| format!("{name} has no primary to move; `ballast explain` says why"))
 }
 
 fn check_config_file(component: &Component, given: Option<&str>) -> Result<()> {
-    let catalogue = ballast_engines::catalogue();
-    let own = catalogue.definition(&component.spec.definition).map(|it| it.config_file.as_str());
+    let catalogue = ballast_api::catalogue();
+    let own = catalogue.definition_of(&component.spec).map(|it| it.config_file.as_str());
     if let Some((given, own)) = given.zip(own) {
         ensure!(given == own, "{} has no file {given:?}; choose from: {own}", component.spec.entry_name());
     }

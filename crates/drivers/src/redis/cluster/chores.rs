@@ -152,6 +152,7 @@ impl<'a> Sight<'a> {
     pub fn peer(&self, is_up: bool, has_synced: bool) -> Peer {
         let (me, is_leader) = (&self.nodes.me, self.is_leader());
         Peer {
+            conduct: None,
             role: if is_leader { Some(Role::Primary) } else { (!me.is_primary).then_some(Role::Secondary) },
             term: if is_leader { me.epoch } else { 0 },
             is_working: if is_leader { is_up || me.slots.is_empty() } else { self.info.is_linked },

@@ -4,6 +4,7 @@ mod nodes;
 mod sentinels;
 mod server;
 mod topology;
+mod valkey;
 
 use std::{collections::BTreeMap, marker::PhantomData, ops::Deref, time::Duration};
 
@@ -16,6 +17,7 @@ pub use self::{
     sentinels::{SENTINEL_PORT, Sentinels},
     server::{Address, Server},
     topology::{Cluster, Replicas, Sentinel, Standalone, Topology},
+    valkey::Valkey,
 };
 use super::{Database, Engine, Layout, Manifest, OtherMajor, Outlook, Setting};
 

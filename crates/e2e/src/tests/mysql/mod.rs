@@ -11,13 +11,7 @@ use crate::harness::{Database, Manifest, MySql, Process, Site, Test, Writer};
 type Db = Database<MySql>;
 
 pub fn all() -> Vec<Test> {
-    macro_rules! test {
-        ($module:ident::$function:ident) => {
-            Test::new(concat!("mysql::", stringify!($function)).into(), |site| {
-                Box::pin($module::$function(site))
-            })
-        };
-    }
+    tests_of!("mysql");
     let mut tests = suite::mostly_extra::<MySql>(&["node_loss", "all_pods_deleted_and_then_the_cluster"]);
     tests.extend([
         test!(upkeep::founding_within_half_a_gibibyte).in_namespace("default"),

@@ -13,13 +13,7 @@ use crate::harness::{
 };
 
 pub fn all() -> Vec<Test> {
-    macro_rules! test {
-        ($module:ident::$function:ident) => {
-            Test::new(concat!("platform::", stringify!($function)).into(), |site| {
-                Box::pin($module::$function(site))
-            })
-        };
-    }
+    tests_of!("platform");
     vec![
         test!(any_user::picks_the_user).alone().extra(),
         test!(monitoring::prometheus_answers_every_query).extra(),

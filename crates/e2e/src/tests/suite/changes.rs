@@ -36,7 +36,8 @@ pub async fn settings<E: Engine>(site: Site, way: Way) -> Result<()> {
     set(&E::READ_AT_START).await?;
 
     let (invalid, words) = &E::INVALID;
-    let reserved = format!("Ballast sets {} itself", E::RESERVED.name);
+    let reserved = E::ADDON
+        .map_or(format!("Ballast sets {} itself", E::RESERVED.name), |_| "write it on one line".into());
     for (setting, code, words) in
         [(&E::RESERVED, Code::InvalidSpec, reserved.as_str()), (invalid, Code::ParametersRefused, words)]
     {

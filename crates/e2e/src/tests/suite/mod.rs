@@ -34,7 +34,6 @@ fn of<E: Engine>() -> Vec<Test> {
         test!(changes::sizes, Request),
         test!(changes::sizes, Edit).extra(),
         test!(members::switchover_and_restart),
-        test!(backups::backup_and_restore),
         test!(interruptions::stop_and_start, Request),
         test!(interruptions::stop_and_start, Edit).extra(),
         test!(interruptions::all_pods_deleted_and_then_the_cluster),
@@ -42,7 +41,11 @@ fn of<E: Engine>() -> Vec<Test> {
     if E::MINORS[0] != E::MINORS[1] {
         tests.extend([test!(changes::upgrade, Request), test!(changes::upgrade, Edit).extra()]);
     }
-    if !E::ADMINISTRATOR.is_empty() {
+    // An add-on has no backups, and its engine alone can change the administrator's password.
+    if E::ADDON.is_none() {
+        tests.push(test!(backups::backup_and_restore));
+    }
+    if E::ADDON.is_none() && !E::ADMINISTRATOR.is_empty() {
         tests.push(test!(changes::password));
     }
     if E::LAYOUT != Layout::Lone {

@@ -9,13 +9,7 @@ mod pooler;
 use crate::harness::Test;
 
 pub fn all() -> Vec<Test> {
-    macro_rules! test {
-        ($module:ident::$function:ident) => {
-            Test::new(concat!("zalando::", stringify!($function)).into(), |site| {
-                Box::pin($module::$function(site))
-            })
-        };
-    }
+    tests_of!("zalando");
     vec![
         test!(founding::waits_for_a_late_class_and_then_has_its_roles),
         test!(founding::survives_a_power_cut_at_each_stage).alone().extra(),

@@ -1,6 +1,8 @@
 #![cfg(test)]
 //! Whom the record of a self-electing group believes, and whom it nominates.
 
+mod errands;
+
 use std::time::Duration;
 
 use ballast_model::*;
@@ -14,6 +16,7 @@ fn id(name: &str) -> MemberId {
 /// `a` was last heard to lead, in the engine's term 5. The engine has long since had its turn.
 fn record() -> Record {
     let assignment = Assignment {
+        agenda: None,
         decider: Decider::Engine,
         heir: None,
         ensemble: None,

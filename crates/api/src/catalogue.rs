@@ -1,0 +1,102 @@
+//! The engines that a manifest can choose from.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use ballast_model::{Definition, Engine, Release, Topology, Unsupported, Version};
+
+use crate::{
+    ComponentSpec,
+    addons::{Recipe, ShardingRecipe},
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Catalogue {
+    /// The built-in ones come first.
+    pub definitions: Vec<Definition>,
+    /// The first of an engine's is its default.
+    pub topologies: Vec<Topology>,
+    pub unsupported: Vec<Unsupported>,
+    /// Replaces the registry of every built-in image.
+    pub registry: Option<String>,
+    /// Images by engine and version prefix.
+    pub images: BTreeMap<String, BTreeMap<Version, String>>,
+    /// The rest of each add-on's Definition, by its name.
+    pub recipes: BTreeMap<String, Arc<Recipe>>,
+    pub shardings: BTreeMap<String, ShardingRecipe>,
+    /// Why each of the add-ons' objects that cannot be used is so, by its kind and name.
+    pub unavailable: BTreeMap<(String, String), String>,
+}
+
+/// Every built-in engine, with its upstream images.
+pub fn catalogue() -> Catalogue {
+    Catalogue {
+        definitions: ballast_engines::definitions(),
+        topologies: ballast_engines::topologies(),
+        unsupported: ballast_engines::unsupported(),
+        ..Catalogue::default()
+    }
+}
+
+impl Catalogue {
+    pub fn definition(&self, name: &str) -> Option<&Definition> {
+        self.definitions.iter().find(|definition| definition.name == name)
+    }
+
+    /// An add-on's is in the spec, so that a group outlasts the loss of its ComponentDefinition.
+    pub fn definition_of<'a>(&'a self, spec: &'a ComponentSpec) -> Option<&'a Definition> {
+        spec.addon.as_ref().map(|it| &it.definition).or_else(|| self.definition(&spec.definition))
+    }
+
+    /// The override with the longest matching prefix, or else the default image.
+    pub fn image(&self, definition: &Definition, release: &Release) -> String {
+        let is_built_in = definition.engine != Engine::Declared;
+        let overrides = self
+            .images
+            .get(if is_built_in { definition.engine.name() } else { &definition.name })
+            .into_iter()
+            .flatten();
+        let closest = overrides
+            .filter(|(prefix, _)| release.version.starts_with(prefix))
+            .max_by_key(|(prefix, _)| prefix.parts().len());
+        match closest {
+            Some((_, image)) => image.clone(),
+            None if is_built_in => {
+                let registry = self.registry.as_deref().unwrap_or(&release.registry);
+                format!("{}/{}", registry.trim_end_matches('/'), release.image)
+            }
+            None => release.image.clone(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn image(catalogue: &Catalogue, version: &str) -> String {
+        let definition = catalogue.definition("postgresql").unwrap();
+        let release =
+            definition.releases.iter().find(|release| release.version.to_string() == version).unwrap();
+        catalogue.image(definition, release)
+    }
+
+    #[test]
+    fn images_default_to_upstream_with_the_operating_system_pinned() {
+        assert_eq!(image(&catalogue(), "16.4.0"), "docker.io/library/postgres:16.4-bookworm");
+        assert_eq!(image(&catalogue(), "14.7.2"), "docker.io/library/postgres:14.7-bullseye");
+    }
+
+    #[test]
+    fn the_most_specific_override_wins_and_the_registry_covers_the_rest() {
+        let overrides = [("16", "any-16"), ("16.4", "just-16.4")];
+        let overrides = overrides.map(|(prefix, image)| (prefix.parse().unwrap(), image.to_owned()));
+        let catalogue = Catalogue {
+            registry: Some("mirror.example/hub/".into()),
+            images: BTreeMap::from([("postgresql".into(), overrides.into())]),
+            ..catalogue()
+        };
+        assert_eq!(image(&catalogue, "16.4.0"), "just-16.4");
+        assert_eq!(image(&catalogue, "16.14.0"), "any-16");
+        assert_eq!(image(&catalogue, "17.5.0"), "mirror.example/hub/library/postgres:17.5-bookworm");
+    }
+}

@@ -1,0 +1,61 @@
+//! Doing the errand in the assignment, until it works.
+
+use std::{path::PathBuf, time::Duration};
+
+use ballast_model::{
+    Format, Stamp,
+    addon::{Errand, Hook},
+};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use super::{
+    actor::{Actor, Mishap},
+    probes::is_alike,
+};
+use crate::{files, task::Task};
+
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// On the volume, so that an errand is not done again when the operator is slow to hear of it.
+#[derive(Serialize, Deserialize)]
+pub struct Receipt {
+    format: Format<1>,
+    pub done: Stamp,
+}
+
+pub struct Attempt {
+    pub stamp: Stamp,
+    pub hook: Hook,
+    /// Absent until it has first ended.
+    pub outcome: watch::Receiver<Option<Result<(), Mishap>>>,
+    _task: Task,
+}
+
+impl Attempt {
+    pub fn start(errand: &Errand, mut actor: Actor, receipt: PathBuf) -> Self {
+        let (stamp, hook, (sender, outcome)) = (errand.stamp, errand.deed.hook(), watch::channel(None));
+        let task = Task::spawn(async move {
+            let mut pause = FIRST_PAUSE;
+            loop {
+                let variables = Vec::from_iter(actor.0.borrow().brief.errand_variables.clone());
+                let Err(mishap) = actor.perform(hook, variables, |_| None).await else { break };
+                tracing::warn!(action = hook.name(), "failed: {}", mishap.evidence);
+                if !matches!(&*sender.borrow(), Some(Err(known)) if is_alike(known, &mishap)) {
+                    sender.send_replace(Some(Err(mishap)));
+                }
+                actor.pause(pause).await;
+                pause = (pause * 2).min(LONGEST_PAUSE);
+            }
+            tracing::info!(action = hook.name(), "done");
+            let store =
+                move || files::write(&receipt, serde_json::to_vec(&Receipt { format: Format, done: stamp })?);
+            if let Err(error) = crate::blocking(store).await {
+                tracing::warn!(%error, "could not note that an action is done");
+            }
+            sender.send_replace(Some(Ok(())));
+        });
+        Self { stamp, hook, outcome, _task: task }
+    }
+}

@@ -1,0 +1,77 @@
+//! What is particular to the two add-ons, and how built-in engines stand beside them.
+
+use anyhow::{Result, ensure};
+use bson::doc;
+use serde_json::json;
+
+use crate::{
+    harness::{Manifest, MongoDb, Request, Site, Sql, eventually, redis::Valkey},
+    tests::suite::started,
+};
+
+pub async fn built_in_engines_are_listed_and_keep_their_names(site: Site) -> Result<()> {
+    let mut metadata = site.cluster_wide();
+    metadata["name"] = "postgresql-16-1.0.2".into();
+    let spec = json!({"runtime": {"containers": [{"name": "postgresql", "image": "registry.lab/no-such-image:1"}]}, "policyRules": [{"verbs": ["get"]}]});
+    site.apply(&json!({"apiVersion": "apps.kubeblocks.io/v1", "kind": "ComponentDefinition", "metadata": metadata, "spec": spec}).to_string()).await?;
+    eventually("the lists", async || {
+        let table = site.kubectl(&["get", "cmpd,cmpv,cd"]).await?;
+        let has = |name: &str, words: &str| {
+            table.lines().any(|it| {
+                it.contains(&format!("/{name} ")) && it.contains(words) && it.contains(" Available")
+            })
+        };
+        let rows = [
+            ("postgresql-16", "16.4.0"),
+            ("etcd", "3.5.15"),
+            ("redis", "cluster"),
+            ("postgresql-16-1.0.2", "BuiltInUsed"),
+        ];
+        ensure!(rows.iter().all(|(name, words)| has(name, words)), "{table}");
+        Ok(())
+    })
+    .await?;
+    let (db, writer) =
+        started::<Sql>(&site, Manifest::postgresql(1).component("componentDef", "postgresql-16-1.0.2"))
+            .await?;
+    writer.verify(&db).await
+}
+
+pub async fn mongodb_follows_its_accounts(site: Site) -> Result<()> {
+    const NEW: &str = "it's \"new\" \\ $1 @/:";
+    let (db, writer) = started::<MongoDb>(&site, Manifest::of::<MongoDb>(1)).await?;
+    let (host, old) = (db.secret("monitor", "host").await?, db.secret("monitor", "password").await?);
+    let monitor = MongoDb::sign_in(&host, "monitor", &old).await?;
+    monitor.run("admin", doc! {"serverStatus": 1}).await?;
+    ensure!(monitor.run("shop", doc! {"find": "ledger"}).await.is_err(), "it may read the data");
+    site.patch("secret", &db.secret_name("monitor"), &json!({"stringData": {"password": NEW}})).await?;
+    eventually("the new password", async || MongoDb::sign_in(&host, "monitor", NEW).await).await?;
+    ensure!(MongoDb::sign_in(&host, "monitor", &old).await.is_err(), "the old one still works");
+    writer.verify(&db).await
+}
+
+pub async fn valkey_shards_come_and_go_with_their_keys(site: Site) -> Result<()> {
+    let (db, writer) = started::<Valkey>(&site, Manifest::of::<Valkey>(1)).await?;
+    writer.more(500).await?;
+    for shards in [4, 3] {
+        db.operate(Request::scale(json!({"shards": shards}))).await?;
+        let owned: Vec<usize> = db
+            .connect()
+            .await?
+            .0
+            .nodes()
+            .await?
+            .iter()
+            .map(|it| it.slots.len())
+            .filter(|it| *it > 0)
+            .collect();
+        ensure!(
+            owned.len() == shards && owned.iter().all(|it| it.abs_diff(16384 / shards) < shards),
+            "the shards own {owned:?}"
+        );
+        ensure!(db.groups().await?.len() == shards, "a shard is left over");
+    }
+    writer.verify(&db).await?;
+    db.delete().await?;
+    db.nothing_is_left().await
+}

@@ -1,0 +1,26 @@
+//! Engines that are declared in ComponentDefinitions.
+
+mod broken;
+mod engines;
+mod topology;
+
+use super::suite;
+use crate::harness::{MongoDb, Test, redis::Valkey};
+
+pub fn all() -> Vec<Test> {
+    tests_of!("addons");
+    let particular = vec![
+        test!(broken::each_broken_action_is_named_and_recovers),
+        test!(broken::a_deletion_outlasts_its_action).extra(),
+        test!(broken::an_unusable_definition_says_why_and_stops_nothing).extra(),
+        test!(engines::built_in_engines_are_listed_and_keep_their_names),
+        test!(engines::mongodb_follows_its_accounts).extra(),
+        test!(engines::valkey_shards_come_and_go_with_their_keys),
+        test!(topology::components_go_in_order_and_know_each_other).extra(),
+    ];
+    let by_default = ["all_pods_deleted_and_then_the_cluster", "node_loss"];
+    [suite::mostly_extra::<MongoDb>(&by_default), suite::mostly_extra::<Valkey>(&["node_loss"]), particular]
+        .into_iter()
+        .flatten()
+        .collect()
+}
