@@ -126,6 +126,14 @@ spec:
                   - secret
                   type: object
                 type: array
+              addon:
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              after:
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               archive:
                 nullable: true
                 type: object
@@ -498,6 +506,10 @@ spec:
                       description: The name of a member's pod.
                       type: string
                     node:
+                      nullable: true
+                      type: string
+                    nodeAddress:
+                      description: That node's.
                       nullable: true
                       type: string
                     podUid:

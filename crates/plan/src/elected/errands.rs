@@ -7,7 +7,7 @@ use std::{
 };
 
 use ballast_model::{
-    Assignment, Blocker, Cause, Code, MemberId, MemberName, Office, Peer, Role, Stamp,
+    Assignment, Blocker, Cause, Code, MemberId, MemberName, Office, Peer, Stamp,
     addon::{Action, Agenda, Conduct, Deed, Errand, Hook, Passage, Readiness, Target},
 };
 

@@ -115,7 +115,7 @@ proptest::proptest! {
         let ends: Vec<u64> = sizes.iter().map(|size| log.append(size.next_multiple_of(8))).collect();
         assert_eq!(Some(&log.end(None).offset), ends.last());
         let damaged = victim.index(ends.len());
-        log.bytes[(ends[damaged] - SEGMENT - 1) as usize] ^= 1 << bit;
+        log.bytes[(ends[damaged] - SEGMENT - 1) as usize] ^= 1u8 << bit;
         assert_eq!(log.end(None).offset, damaged.checked_sub(1).map_or(SEGMENT, |last| ends[last]));
     }
 }
