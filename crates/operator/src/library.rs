@@ -1,18 +1,14 @@
-//! Keeps the catalogue in step with the add-ons that are installed, and says on each how it stands.
-//! Every replica does the first, so that whichever leads next has it.
+//! Keeps the catalogue in step with the add-ons that are installed.
+//! Every replica does this, so that whichever leads next has it.
 
-use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use ballast_api::{
     Catalogue,
-    addons::{self, AddOnStatus, Files, Library, Listing, Verdict, Verdicts},
-    labels,
+    addons::{Files, Library, Listing, Verdicts},
 };
-use ballast_model::{Blocker, Code};
-use jiff::Timestamp;
-use k8s_openapi::{ClusterResourceScope, api::core::v1::ConfigMap};
-use kube::{Api, Resource, ResourceExt, api::PostParams};
-use serde::{Serialize, de::DeserializeOwned};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, Resource};
 use tokio::{
     sync::{Notify, watch},
     time::timeout,
@@ -20,8 +16,9 @@ use tokio::{
 
 use crate::{
     Operator,
-    api::{self, Error, call},
+    api::{Error, call},
     cache::Cache,
+    listing::publish,
     watches::{Guarded, readable},
 };
 
@@ -100,70 +97,4 @@ async fn files(operator: &Operator, (namespace, name): &(String, String)) -> Res
         Err(error) if error.is_refusal() => Ok(Err(error.to_string())),
         Err(error) => Err(error),
     }
-}
-
-async fn publish(operator: &Operator, listing: &Listing, verdicts: &Verdicts) -> Result<(), Error> {
-    let caches = &operator.caches;
-    let outcomes = [
-        publish_kind(operator, &caches.definitions, &listing.definitions, verdicts, |it| &it.status).await,
-        publish_kind(operator, &caches.versions, &listing.versions, verdicts, |it| &it.status).await,
-        publish_kind(operator, &caches.shardings, &[], verdicts, |it| &it.status).await,
-        publish_kind(operator, &caches.topologies, &listing.topologies, verdicts, |it| &it.status).await,
-    ];
-    outcomes.into_iter().collect()
-}
-
-async fn publish_kind<K>(
-    operator: &Operator,
-    cache: &Cache<Guarded<K>>,
-    listed: &[K],
-    verdicts: &Verdicts,
-    status: fn(&K) -> &Option<AddOnStatus>,
-) -> Result<(), Error>
-where
-    K: Resource<DynamicType = (), Scope = ClusterResourceScope>
-        + Clone
-        + Debug
-        + Serialize
-        + DeserializeOwned,
-{
-    for found in cache.matching(|_| true) {
-        let (verdict, before, now) = match &found.0 {
-            Ok(object) => {
-                (verdicts.get(&addons::key_of(object)).cloned(), status(object).clone(), Timestamp::now())
-            }
-            // Its status cannot be read either, so it is written the same each time, which changes nothing.
-            Err(unreadable) => {
-                let verdict = Verdict {
-                    generation: found.meta().generation,
-                    findings: vec![Blocker::new(Code::InvalidSpec, "spec", &unreadable.error)],
-                    ..Verdict::default()
-                };
-                (Some(verdict), None, found.creation_timestamp().map(|it| it.0).unwrap_or_default())
-            }
-        };
-        let next = verdict.map(|it| it.status(&before.clone().unwrap_or_default(), now));
-        if let Some(next) = next.filter(|it| Some(it) != before.as_ref()) {
-            cache.written(&api::replace_status(&operator.client, found.meta(), &next).await?);
-        }
-    }
-    let api = Api::<Guarded<K>>::all(operator.client.clone());
-    for wanted in listed {
-        let edition = |object: &K| object.labels().get(labels::BUILT_IN).cloned();
-        match cache.get("", &wanted.name_any()).as_deref().map(|it| &it.0) {
-            None => drop(
-                call(Api::<K>::all(operator.client.clone()).create(&PostParams::default(), wanted)).await?,
-            ),
-            // An earlier release made it, and nobody has applied another over it.
-            Some(Ok(found))
-                if edition(found).is_some()
-                    && edition(found) != edition(wanted)
-                    && found.meta().generation == Some(1) =>
-            {
-                call(api.delete(&wanted.name_any(), &Default::default())).await?;
-            }
-            Some(_) => {}
-        }
-    }
-    Ok(())
 }

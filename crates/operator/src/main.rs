@@ -14,6 +14,7 @@ mod hub;
 mod inquiry;
 mod lease;
 mod library;
+mod listing;
 mod metrics;
 mod mint;
 mod operation;

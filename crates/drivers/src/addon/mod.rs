@@ -3,6 +3,7 @@
 mod actor;
 mod errand;
 mod folders;
+mod life;
 mod probes;
 mod run;
 
@@ -11,34 +12,18 @@ use std::{io, net::IpAddr, path::PathBuf, time::Duration};
 use ballast_member::{Data, Health, Outcome, Probe, Shutdown, Step};
 use ballast_model::{
     Office, Outstanding, Parameters, Peer, Role, Stamp, Uptake,
-    addon::{Brief, Conduct, Hook},
+    addon::{Brief, Hook},
 };
 pub use run::help_out;
-use rustix::process::Signal;
-use tokio::{
-    net::TcpStream,
-    process::Command,
-    sync::watch,
-    time::{Instant, sleep, timeout},
-};
+use tokio::{process::Command, sync::watch, time::sleep};
 
 use self::{
     actor::{Actor, Script},
-    errand::{Attempt, Receipt},
-    probes::Finding,
+    errand::Receipt,
+    life::Life,
 };
-use crate::{
-    Context, Driver, Environment, files,
-    process::{self, Family, Process},
-};
+use crate::{Context, Driver, Environment, files, process};
 
-/// With a handover before it, this fills the pod's grace.
-const STOPPING: Duration = Duration::from_secs(35);
-/// Some servers listen only after an action, so after this long the actions begin all the same.
-const LISTENING: Duration = Duration::from_secs(60);
-/// One with no port counts as started once it has lived this long.
-const SETTLING: Duration = Duration::from_secs(2);
-const CONNECT: Duration = Duration::from_secs(1);
 /// Before new settings count as refused.
 const RECONFIGURE_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
 
@@ -52,18 +37,6 @@ pub struct AddOn {
     /// Those that the files hold.
     settings: Parameters,
     life: Option<Life>,
-}
-
-/// What ends with the server's process.
-struct Life {
-    server: Process,
-    family: Family,
-    started: Instant,
-    has_listened: bool,
-    /// Of the role, and of availability.
-    probes: Option<[probes::Probe; 2]>,
-    is_urgent: watch::Sender<bool>,
-    attempt: Option<Attempt>,
 }
 
 /// For the pod's other containers, which may start before the agent.
@@ -126,32 +99,14 @@ impl AddOn {
         command
             .args(arguments)
             .envs(self.script.borrow().env().map(|(name, value)| (name, value.expose().to_owned())));
-        let (server, family) = Process::spawn_quoting_all(command)
-            .map_err(|error| io::Error::other(run::why_not(program, &error)))?;
-        self.life = Some(Life {
-            server,
-            family,
-            started: Instant::now(),
-            has_listened: false,
-            probes: None,
-            is_urgent: watch::Sender::default(),
-            attempt: None,
-        });
+        let life = Life::begin(command, self.actor());
+        self.life = Some(life.map_err(|error| io::Error::other(run::why_not(program, &error)))?);
         Ok(())
     }
 
     async fn stop(&mut self, shutdown: Shutdown) {
         if let Some(life) = self.life.as_mut().filter(|_| shutdown == Shutdown::Clean) {
-            (life.probes, life.attempt) = (None, None);
-            life.family.signal(Signal::TERM);
-            // A script may end before the server that it started.
-            let all_ended = async {
-                life.server.wait().await;
-                while life.family.is_alive() {
-                    sleep(Duration::from_millis(20)).await;
-                }
-            };
-            let _ = timeout(STOPPING, all_ended).await;
+            life.stop().await;
         }
         self.life = None;
     }
@@ -188,83 +143,24 @@ impl AddOn {
         Ok(Uptake::Refused(format!("{}: {}", Hook::Reconfigure.name(), mishap.evidence)))
     }
 
-    /// Starts what is due, and returns whether the server counts as started.
-    async fn tend(&mut self, context: &Context) -> bool {
-        let (actor, port) = (self.actor(), self.script.borrow().brief.program.port);
-        let Some(life) = &mut self.life else { return false };
-        life.has_listened = match port {
-            _ if life.has_listened => true,
-            Some(port) => {
-                matches!(timeout(CONNECT, TcpStream::connect((self.address, port))).await, Ok(Ok(_)))
-            }
-            None => life.started.elapsed() > SETTLING,
-        };
-        if !life.has_listened && life.started.elapsed() < LISTENING {
-            return false;
+    /// Starts what is due, and says how the server is once it counts as started.
+    async fn tend(&mut self, context: &Context) -> Option<Peer> {
+        let life = self.life.as_mut()?;
+        if !life.has_started(self.address).await {
+            return None;
         }
-        let start = |hook| probes::Probe::start(hook, actor.clone(), life.is_urgent.subscribe());
-        life.probes.get_or_insert_with(|| [Hook::RoleProbe, Hook::AvailableProbe].map(start));
-        if let Some(attempt) = life.attempt.take_if(|it| *it.outcome.borrow() == Some(Ok(()))) {
-            self.done = Some(attempt.stamp);
-        }
-        let (assignment, agenda) =
-            (context.assignment.as_ref(), context.assignment.as_ref().and_then(|it| it.agenda.as_ref()));
-        let ordered = agenda.and_then(|it| it.errand.as_ref());
-        let is_urgent = ordered.is_some() || assignment.is_some_and(|it| it.office == Office::Yielding);
-        life.is_urgent.send_if_modified(|known| std::mem::replace(known, is_urgent) != is_urgent);
+        self.done = life.take_done().or(self.done);
+        let assignment = context.assignment.as_ref();
+        let ordered = assignment.and_then(|it| it.agenda.as_ref()?.errand.as_ref());
+        life.probe(ordered.is_some() || assignment.is_some_and(|it| it.office == Office::Yielding));
         // The errand's variables are not on the volume, so after a restart it waits for the operator.
         let own = ordered.filter(|it| {
             it.runners.contains(&self.name.as_str().into())
                 && Some(it.stamp) != self.done
                 && context.brief.is_some()
         });
-        if own.map(|it| it.stamp) != life.attempt.as_ref().map(|it| it.stamp) {
-            life.attempt = own.map(|errand| Attempt::start(errand, actor, self.receipt.clone()));
-        }
-        true
-    }
-
-    fn peer(&self, life: &Life) -> Peer {
-        let (script, mut conduct) = (self.script.borrow(), Conduct { done: self.done, ..Conduct::default() });
-        let program = &script.brief.program;
-        let mut waits_for =
-            program.port.filter(|_| !life.has_listened).map(|port| format!("nothing listens on port {port}"));
-        for (hook, probe) in
-            [Hook::RoleProbe, Hook::AvailableProbe].into_iter().zip(life.probes.iter().flatten())
-        {
-            let why = match probe.finding.borrow().clone() {
-                Finding::Passes(_, _) if hook == Hook::AvailableProbe || program.roles.is_empty() => continue,
-                Finding::Passes(role, words) if role.is_empty() => {
-                    format!("its roleProbe names no role\n{words}")
-                }
-                Finding::Passes(role, _) => {
-                    conduct.role = Some(role);
-                    continue;
-                }
-                Finding::Unknown => format!("its {} has not answered yet", hook.name()),
-                Finding::Early(mishap) => format!("{}: {}", hook.name(), mishap.evidence),
-                Finding::Fails(mishap) => conduct.failures.entry(hook).or_insert(mishap.evidence).clone(),
-            };
-            waits_for.get_or_insert(why);
-        }
-        conduct.failures.extend(
-            life.attempt
-                .as_ref()
-                .and_then(|it| Some((it.hook, it.outcome.borrow().clone()?.err()?.evidence))),
-        );
-        let role = conduct
-            .role
-            .as_ref()
-            .map(|it| if program.roles.first() == Some(it) { Role::Primary } else { Role::Secondary });
-        let is_working = waits_for.is_none();
-        Peer {
-            role,
-            is_working,
-            is_electable: is_working,
-            waits_for,
-            conduct: Some(conduct.into()),
-            ..Peer::default()
-        }
+        life.work_on(own, &self.receipt);
+        Some(life.peer(self.done))
     }
 }
 
@@ -302,10 +198,7 @@ impl Driver for AddOn {
             let (status, lines) = words.split_once('\n').unwrap_or((&words, ""));
             return Health::Exited(format!("{status}\n{}", script.last_lines(lines))).into();
         }
-        let has_started = self.tend(context).await;
-        let Some(peer) = self.life.as_ref().filter(|_| has_started).map(|life| self.peer(life)) else {
-            return Health::Starting.into();
-        };
+        let Some(peer) = self.tend(context).await else { return Health::Starting.into() };
         let others = context
             .circle
             .iter()
