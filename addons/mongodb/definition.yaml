@@ -50,9 +50,9 @@ spec:
       valueFrom: {credentialVarRef: {name: keyfile, password: Required}}
   lifecycleActions:
     roleProbe:
-      periodSeconds: 2
+      periodSeconds: 1
       timeoutSeconds: 10
-      exec: {command: [/scripts/act.sh, role]}
+      exec: {command: [/scripts/role.sh]}
     postProvision:
       preCondition: RuntimeReady
       targetPodSelector: Any

@@ -12,9 +12,12 @@ data:
     security: {keyFile: /tmp/keyfile}
     systemLog: {quiet: true}
     setParameter:
+    {{- if not (index .parameters "shutdownTimeoutMillisForSignaledShutdown") }}
+      # A member has handed over before it is stopped, so it need not linger for the usual 15 s.
+      shutdownTimeoutMillisForSignaledShutdown: 2000
+    {{- end }}
     {{- range $name, $value := .parameters }}
       {{ $name }}: {{ quote $value }}
-    {{- else }} {}
     {{- end }}
 ---
 apiVersion: v1
@@ -33,6 +36,20 @@ data:
     # Half of what is beyond the first gigabyte, as MongoDB would take of a machine.
     cache=$(awk -v bytes="$MEMORY_BYTES" 'BEGIN { gb = (bytes / 2^30 - 1) / 2; print (gb < 0.25 ? 0.25 : gb) }')
     exec mongod --config /etc/mongodb/mongod.conf --wiredTigerCacheSizeGB "$cache"
+  # Starting a shell for each probe would cost more than the server does, so this speaks the wire protocol.
+  role.sh: |
+    #!/bin/bash
+    set -euo pipefail
+    exec 3<>/dev/tcp/127.0.0.1/27017
+    # An OP_MSG of 52 bytes, with {hello: 1, $db: "admin"}.
+    printf '\x34\0\0\0\0\0\0\0\0\0\0\0\xdd\x07\0\0\0\0\0\0\0' >&3
+    printf '\x1f\0\0\0\x10hello\0\x01\0\0\0\x02$db\0\x06\0\0\0admin\0\0' >&3
+    length=$(head -c 4 <&3 | od -An -tu4)
+    # In BSON, a field that is true is the byte 8, its name, 0 and 1.
+    case $(head -c $((length - 4)) <&3 | tr '\010\000\001' '?=1') in
+      *'?isWritablePrimary=1'*) echo primary ;;
+      *'?secondary=1'*) echo secondary ;;
+    esac
   act.sh: |
     #!/bin/sh
     ACTION=$1 exec mongosh --quiet --norc --host 127.0.0.1 admin /scripts/actions.js
@@ -74,12 +91,6 @@ data:
     }
 
     const actions = {
-      role() {
-        const hello = run({ hello: 1 });
-        if (hello.isWritablePrimary) print("primary");
-        else if (hello.secondary) print("secondary");
-      },
-
       // It begins alone, so that the first user is made where localhost is trusted. Then the others join.
       initiate() {
         const members = env("MEMBERS").split(",");

@@ -64,7 +64,7 @@ fn a_definition_that_cannot_work_names_its_field_and_so_do_its_clusters() {
             "memberJoin.matchingKey: there is no role \"leader\"",
         ),
         ("roleSelector: secondary", "roleSelector: spare", "services[1].roleSelector: there is no role"),
-        ("exec: {command: [/scripts/act.sh, role]}", "http: {port: '80'}", "roleProbe.http: this release"),
+        ("exec: {command: [/scripts/role.sh]}", "http: {port: '80'}", "roleProbe.http: this release"),
         ("images: {mongodb:", "images: {other:", "has an image for version 8.0.23"),
     ];
     for (old, new, expected) in cases {

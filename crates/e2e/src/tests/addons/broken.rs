@@ -111,8 +111,8 @@ pub async fn each_broken_action_is_named_and_recovers(site: Site) -> Result<()> 
         &db,
         &[
             "ActionFailed",
-            "roleProbe: `/scripts/act.sh role`",
-            "the interpreter \"/bin/sh\", which /scripts/act.sh names, is not in the image",
+            "roleProbe: `/scripts/role.sh`",
+            "the interpreter \"/bin/bash\", which /scripts/role.sh names, is not in the image",
         ],
     )
     .await?;
