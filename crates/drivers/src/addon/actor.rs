@@ -11,8 +11,9 @@ use tokio::sync::watch;
 use super::run::{self, Call, Ending, Fate};
 
 const COMMAND_CHARS: usize = 120;
-const LINE_CHARS: usize = 200;
 const LINES: usize = 6;
+/// The lines share these, since a log in JSON may say all in a single long one.
+const QUOTED_CHARS: usize = 1200;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Script {
@@ -54,11 +55,8 @@ impl Script {
     pub fn last_lines(&self, text: &str) -> String {
         let masked = self.masked(text);
         let lines: Vec<&str> = masked.lines().filter(|it| !it.trim().is_empty()).collect();
-        lines[lines.len().saturating_sub(LINES)..]
-            .iter()
-            .map(|it| shortened(it, LINE_CHARS))
-            .collect::<Vec<_>>()
-            .join("\n")
+        let last = &lines[lines.len().saturating_sub(LINES)..];
+        last.iter().map(|it| shortened(it, QUOTED_CHARS / last.len())).collect::<Vec<_>>().join("\n")
     }
 
     fn evidence(&self, action: &Action, how: &str, ending: &Ending) -> String {
@@ -127,12 +125,15 @@ mod tests {
             ..Script::default()
         };
         let action = Action { command: vec!["login".into(), "s3cret".into()], ..Action::default() };
-        let errors = format!("{}s3cret-longer\nsecond\n", "x".repeat(LINE_CHARS - 3));
+        let errors = format!("{}s3cret-longer\nsecond\n", "x".repeat(QUOTED_CHARS / 2 - 3));
         let evidence =
             script.evidence(&action, "exited with code 1", &Ending { errors, ..Ending::default() });
         assert_eq!(
             evidence,
-            format!("`login <hidden>` exited with code 1\n{}<hi…\n<hidden>", "x".repeat(LINE_CHARS - 3))
+            format!(
+                "`login <hidden>` exited with code 1\n{}<hi…\n<hidden>",
+                "x".repeat(QUOTED_CHARS / 2 - 3)
+            )
         );
     }
 }
