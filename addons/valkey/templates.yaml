@@ -29,7 +29,8 @@ data:
     cluster-enabled yes
     # Ballast keeps each member in its shard, so Valkey must not move any.
     cluster-allow-replica-migration no
-    cluster-replica-validity-factor 0
+    # An hour. At 0, a replica that starts before its primary would be elected, however stale it is.
+    cluster-replica-validity-factor 720
     shutdown-timeout 5
 ---
 apiVersion: v1
@@ -104,7 +105,7 @@ data:
         done
       fi
       if ! is_primary 127.0.0.1 && [ "$(field 127.0.0.1 master_link_status info replication)" != up ]; then
-        echo "it has no link to its primary" >&2
+        echo "it has no link to its primary. If that is gone for good, CLUSTER FAILOVER FORCE here gives up its last writes" >&2
         return 1
       fi
       if [ "$(field 127.0.0.1 cluster_slots_assigned cluster info)" = $SLOTS ] &&

@@ -3,7 +3,7 @@
 mod certificates;
 mod deletion;
 mod order;
-mod passages;
+pub(crate) mod passages;
 mod protection;
 mod restoring;
 mod secrets;

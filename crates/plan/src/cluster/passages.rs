@@ -6,6 +6,7 @@ use ballast_model::{Blocker, Code, ShardingRecord, addon::Passage};
 use super::{Observed, Plan};
 use crate::protocol::list;
 
+#[derive(Default)]
 struct Shard<'a> {
     name: String,
     is_leaving: bool,
@@ -38,6 +39,15 @@ impl Shard<'_> {
             matches!((founding, lineage), (Some(Passage::Form(all)), Some(own)) if all.contains(own));
         self.done().map_or(is_founder, |it| *it != Passage::Leave)
     }
+}
+
+/// Whether these shards are formed into one whole, and none is joining, leaving or at an action.
+pub fn are_settled(components: &[&Component]) -> bool {
+    let shard = |component| Shard { component: Some(component), ..Shard::default() };
+    let shards = Vec::from_iter(components.iter().copied().map(shard));
+    let founding = shards.iter().filter_map(Shard::done).find(|it| matches!(it, Passage::Form(_)));
+    components.iter().all(|it| !it.spec.is_leaving())
+        && shards.iter().all(|it| it.is_ready() && it.is_inside(founding))
 }
 
 /// Sets what each shard is asked for, and returns the sharding's record.

@@ -1,4 +1,4 @@
-//! Keeps half of a sharding's primaries from being on one node. They are the voters, so the loss of
+//! Keeps half of a sharding's primaries from being on one node. Where they are the voters, the loss of
 //! that node would stop every shard.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -8,6 +8,7 @@ use ballast_model::{Cause, MemberName, Role};
 use kube::ResourceExt;
 
 use super::{Group, circle};
+use crate::cluster::passages;
 
 /// The nodes of one shard.
 struct Placement<'a> {
@@ -19,10 +20,16 @@ struct Placement<'a> {
 
 /// The members that should not be primary, if it is this shard's turn to move.
 pub fn unsuited(group: &Group) -> Vec<MemberName> {
-    let placements: Option<Vec<Placement>> = circle::shards(group).map(placement).collect();
-    let mut placements = placements.unwrap_or_default();
-    placements.sort_by(|a, b| a.shard.cmp(&b.shard));
     let own = group.observed.component;
+    let sharding = |component: &Component| component.spec.shard.as_ref().map(|it| it.sharding.clone());
+    let shards = Vec::from_iter(circle::shards(group).filter(|it| sharding(it) == sharding(own)));
+    let is_settled = match own.spec.addon {
+        Some(_) => passages::are_settled(&shards),
+        None => shards.iter().all(|it| keeps_its_slots(it)),
+    };
+    let placements: Option<Vec<Placement>> = shards.into_iter().map(placement).collect();
+    let mut placements = placements.filter(|_| is_settled).unwrap_or_default();
+    placements.sort_by(|a, b| a.shard.cmp(&b.shard));
     let is_current = own.status.as_ref().is_some_and(|it| it.primary.as_ref() == group.serving_primary());
     match next_move(&placements) {
         Some((shard, node)) if shard == own.name_any() && is_current => {
@@ -33,11 +40,15 @@ pub fn unsuited(group: &Group) -> Vec<MemberName> {
     }
 }
 
-/// Nothing, while the shard is changing.
+fn keeps_its_slots(shard: &Component) -> bool {
+    let record = shard.spec.shard.as_ref().and_then(|it| it.record.as_ref());
+    let slots = shard.status.as_ref().and_then(|it| it.slots.as_ref());
+    record.is_none_or(|it| it.moves.is_empty()) && slots.is_some_and(|it| !it.is_empty())
+}
+
+/// Nothing, while the shard has no primary.
 fn placement(shard: &Component) -> Option<Placement<'_>> {
-    let is_moving = shard.spec.shard.as_ref()?.record.as_ref().is_some_and(|it| !it.moves.is_empty());
-    let owns_slots = shard.status.as_ref()?.slots.as_ref().is_some_and(|slots| !slots.is_empty());
-    let status = shard.status.as_ref().filter(|it| it.primary.is_some() && owns_slots && !is_moving)?;
+    let status = shard.status.as_ref().filter(|it| it.primary.is_some())?;
     let nodes = |role| {
         let members = status.members.iter().filter(move |it| it.ready && it.role == Some(role));
         members.filter_map(|member| member.node.as_deref())

@@ -16,6 +16,7 @@ pub fn all() -> Vec<Test> {
         test!(engines::built_in_engines_are_listed_and_keep_their_names),
         test!(engines::mongodb_follows_its_accounts).extra(),
         test!(engines::valkey_shards_come_and_go_with_their_keys),
+        test!(engines::a_valkey_replica_that_starts_first_is_not_elected).extra(),
         test!(topology::components_go_in_order_and_know_each_other).extra(),
     ];
     let by_default = ["all_pods_deleted_and_then_the_cluster", "node_loss"];

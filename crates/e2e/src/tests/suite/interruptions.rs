@@ -1,12 +1,12 @@
 //! Taking members away, on purpose and not.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ballast_lab::NodeAction;
 use ballast_model::Code;
 use serde_json::Value;
 
 use super::{Way, started};
-use crate::harness::{Engine, Manifest, Request, Site};
+use crate::harness::{Database, Engine, Manifest, Request, Site, eventually};
 
 pub async fn stop_and_start<E: Engine>(site: Site, way: Way) -> Result<()> {
     let (db, writer) = started::<E>(&site, Manifest::lean::<E>(3)).await?;
@@ -41,9 +41,22 @@ pub async fn bad_change_and_revert<E: Engine>(site: Site) -> Result<()> {
     Ok(())
 }
 
+/// Shards elect by a majority of their primaries, which Ballast moves apart.
+async fn group_with_a_node_of_its_own<E: Engine>(db: &Database<E>) -> Result<Database<E>> {
+    eventually("a primary that shares its node with no other", async || {
+        let (mut groups, mut nodes) = (db.groups().await?, Vec::new());
+        for group in &groups {
+            nodes.push(group.primary_node().await?);
+        }
+        let lone = nodes.iter().position(|node| nodes.iter().filter(|it| *it == node).count() == 1);
+        Ok(groups.swap_remove(lone.with_context(|| format!("they are on {nodes:?}"))?))
+    })
+    .await
+}
+
 pub async fn node_loss<E: Engine>(site: Site) -> Result<()> {
     let (db, writer) = started::<E>(&site, Manifest::lean::<E>(3)).await?;
-    let group = db.first_group().await?;
+    let group = group_with_a_node_of_its_own(&db).await?;
     let loss = async {
         let (old, node) = (group.primary().await?, group.primary_node().await?);
         site.lab.node(node, NodeAction::Off).await?;
