@@ -118,6 +118,14 @@ impl Site {
         self.command("kubectl", &["apply", "-f", "-", "-o", "jsonpath={.metadata.name}"], manifest).await
     }
 
+    /// The security context that a test's namespace demands of a container.
+    pub fn restricted() -> serde_json::Value {
+        json!({
+            "runAsNonRoot": true, "runAsUser": 1000, "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
+        })
+    }
+
     pub async fn apply_cluster(&self, manifest: &str) -> Result<Database> {
         Ok(self.database(&self.apply(manifest).await?))
     }

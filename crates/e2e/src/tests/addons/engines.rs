@@ -84,7 +84,8 @@ pub async fn a_valkey_replica_that_starts_first_is_not_elected(site: Site) -> Re
     let primary = shard.assignment().await?.primary.name.to_string();
     let replica = shard.member(u32::from(primary == shard.member(0)));
     // A stranger with its name keeps the primary's pod away.
-    let spec = json!({"schedulerName": "nobody", "containers": [{"name": "main", "image": "none"}]});
+    let container = json!({"name": "main", "image": "none", "securityContext": Site::restricted()});
+    let spec = json!({"schedulerName": "nobody", "containers": [container]});
     let stranger = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": primary}, "spec": spec});
     site.apply(&stranger.to_string()).await?;
     let start = db.submit(Request::start()).await?;

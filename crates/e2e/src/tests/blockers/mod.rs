@@ -39,13 +39,9 @@ pub async fn unschedulable(site: Site) -> Result<()> {
 
     // Nodes cannot grow, so capacity appears by these pods leaving.
     for node in Node::ALL {
-        let security = json!({
-            "runAsNonRoot": true, "runAsUser": 1000, "allowPrivilegeEscalation": false,
-            "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
-        });
         let container = json!({
             "name": "tenant", "image": site.lab.base_image(), "command": ["sleep", "infinity"],
-            "resources": {"requests": {"cpu": 9}}, "securityContext": security,
+            "resources": {"requests": {"cpu": 9}}, "securityContext": Site::restricted(),
         });
         let spec = json!({"nodeName": node.to_string(), "terminationGracePeriodSeconds": 1, "containers": [container]});
         let metadata = json!({"name": format!("tenant-{node}"), "labels": {"tenant": "yes"}});
