@@ -1,9 +1,11 @@
 #![cfg(test)]
 
+mod common;
+
 use std::{sync::Arc, time::Duration};
 
 use ballast_api::{Catalogue, Component, MoveIn, Phase, kubeblocks};
-use ballast_model::{Code, Lineage, Report, State};
+use ballast_model::{Code, Lineage, State};
 use ballast_plan::{
     Action, Object,
     group::{self, Agent, Observed, Plan},
@@ -98,24 +100,7 @@ fn container(state: Value, last_state: Value) -> Value {
 }
 
 fn empty_agent(ordinal: u64) -> Agent {
-    let report = Report {
-        backups: Default::default(),
-        reign: None,
-        incarnation: ballast_model::Incarnation::from_random(ordinal),
-        assignment: None,
-        state: State::Empty,
-        primary_silent: false,
-        is_stale: false,
-        terminating: false,
-        failure: None,
-        server_version: None,
-        uptake: Default::default(),
-        run: Default::default(),
-        disk: None,
-        inspection: None,
-        provisioning: None,
-        tls: None,
-    };
+    let report = common::report(ballast_model::Incarnation::from_random(ordinal), None, State::Empty);
     Agent {
         address: [127, 0, 0, 1].into(),
         heard: Heard { report, link: Link::Open(Duration::ZERO), probed_for: Duration::ZERO, vouched: true },

@@ -1,6 +1,8 @@
 #![cfg(test)]
 //! The rules of an election, one at a time. The simulation checks them together.
 
+#[path = "../common/mod.rs"]
+mod common;
 mod outside;
 mod upkeep;
 
@@ -48,24 +50,7 @@ fn record(office: Office) -> Record {
 
 fn view(record: &Record, states: &[(&str, State)]) -> View {
     let heard = states.iter().map(|(name, state)| {
-        let report = Report {
-            backups: Default::default(),
-            reign: None,
-            incarnation: id(name).incarnation,
-            assignment: Some(record.assignment.clone()),
-            state: state.clone(),
-            primary_silent: false,
-            is_stale: false,
-            terminating: false,
-            failure: None,
-            server_version: None,
-            uptake: Default::default(),
-            run: Default::default(),
-            disk: None,
-            inspection: None,
-            provisioning: None,
-            tls: None,
-        };
+        let report = common::report(id(name).incarnation, Some(&record.assignment), state.clone());
         (
             id(name).name,
             Heard { report, link: Link::Open(Duration::ZERO), probed_for: Duration::ZERO, vouched: true },

@@ -1,6 +1,8 @@
 #![cfg(test)]
 //! Whom the record of a self-electing group believes, and whom it nominates.
 
+#[path = "../common/mod.rs"]
+mod common;
 mod errands;
 
 use std::time::Duration;
@@ -51,24 +53,8 @@ type Said = (State, Option<Reign>);
 /// What `a`, `b` and `c` say, in that order. The rest are silent.
 fn view(record: &Record, said: &[Said]) -> View {
     let heard = ["a", "b", "c"].into_iter().zip(said).map(|(name, (state, reign))| {
-        let report = Report {
-            backups: Default::default(),
-            reign: *reign,
-            incarnation: id(name).incarnation,
-            assignment: Some(record.assignment.clone()),
-            state: state.clone(),
-            primary_silent: false,
-            is_stale: false,
-            terminating: false,
-            failure: None,
-            server_version: None,
-            uptake: Default::default(),
-            run: Default::default(),
-            disk: None,
-            inspection: None,
-            provisioning: None,
-            tls: None,
-        };
+        let plain = common::report(id(name).incarnation, Some(&record.assignment), state.clone());
+        let report = Report { reign: *reign, ..plain };
         let link = Link::Open(Duration::ZERO);
         (id(name).name, Heard { report, link, probed_for: Duration::ZERO, vouched: true })
     });

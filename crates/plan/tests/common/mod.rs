@@ -1,0 +1,25 @@
+//! What several of these test programs need.
+
+use ballast_model::{Assignment, Incarnation, Report, State};
+
+/// An agent's, with nothing else to say.
+pub fn report(incarnation: Incarnation, assignment: Option<&Assignment>, state: State) -> Report {
+    Report {
+        incarnation,
+        assignment: assignment.cloned(),
+        state,
+        backups: Default::default(),
+        reign: None,
+        primary_silent: false,
+        is_stale: false,
+        terminating: false,
+        failure: None,
+        server_version: None,
+        uptake: Default::default(),
+        run: Default::default(),
+        disk: None,
+        inspection: None,
+        provisioning: None,
+        tls: None,
+    }
+}
