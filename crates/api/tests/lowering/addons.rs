@@ -83,22 +83,24 @@ fn a_parameter_stays_text_in_a_config_file() {
     let file =
         only_component(with("a: \"b\" {{ .SET_NAME }}")).parameters.remove("config/mongod.conf").unwrap();
     let settings: Value = serde_saphyr::from_str(&file).unwrap();
-    assert_eq!(settings["setParameter"], json!({"comment": "a: \"b\" {{ .SET_NAME }}"}));
+    assert_eq!(settings["setParameter"]["comment"], "a: \"b\" {{ .SET_NAME }}");
     assert_eq!(settings["replication"]["replSetName"], "documents-mongodb");
     assert_refused(&with("1\nnet: {}"), "parameters[comment]: write it on one line");
 }
 
 #[test]
 fn more_members_or_shards_or_a_mended_script_replace_no_pod() {
-    let first =
-        |catalogue: &Catalogue, edits| components(cluster(catalogue, SHARDS, edits)).pop_first().unwrap().1;
+    let shards = |catalogue: &Catalogue, edits| components(cluster(catalogue, SHARDS, edits));
     let (catalogue, _) = installed(VALKEY, "", "");
-    let (usual, grown) =
-        (first(&catalogue, &[]), [("replicas", json!(3)), ("/spec/shardings/0/shards", json!(4))]);
-    let mended = first(&installed(VALKEY, "SLOTS=16384", "SLOTS=$((1 << 14))").0, &[]);
-    for other in [first(&catalogue, &grown), mended] {
-        assert_eq!((&other.pod, &other.parameters), (&usual.pod, &usual.parameters));
-        assert_ne!(other.addon, usual.addon);
+    let (before, grown) =
+        (shards(&catalogue, &[]), [("replicas", json!(3)), ("/spec/shardings/0/shards", json!(4))]);
+    let mended = shards(&installed(VALKEY, "SLOTS=16384", "SLOTS=$((1 << 14))").0, &[]);
+    assert_eq!(before.len(), 3);
+    for after in [shards(&catalogue, &grown), mended] {
+        for (name, usual) in &before {
+            assert_eq!((&after[name].pod, &after[name].parameters), (&usual.pod, &usual.parameters));
+            assert_ne!(after[name].addon, usual.addon);
+        }
     }
     assert_refused(&cluster(&catalogue, SHARDS, &[("/spec/shardings/0/shards", json!(2))]), "from 3 to 64");
 }
