@@ -81,8 +81,8 @@ impl Turns {
 
     pub async fn grant(&self) -> ! {
         tokio::select! {
-        never = self.grant_in(0) => never,
-        never = self.grant_in(1) => never,
+            never = self.grant_in(0) => never,
+            never = self.grant_in(1) => never,
         }
     }
 

@@ -125,7 +125,8 @@ impl Session<'_> {
                     if self.lags_behind_orders() {
                         orders.mark_changed();
                     }
-                    self.check_current()?; self.check_silence()?;
+                    self.check_current()?;
+                    self.check_silence()?;
                     self.ask()
                 }
             };
