@@ -69,13 +69,16 @@ fn canary(
     candidates.filter_map(|member| Some((rank(&member)?, member.name))).max().map(|(_, name)| name)
 }
 
-fn abreast<'a>(name: &MemberName, assignment: &Assignment, view: &'a View) -> Option<&'a Report> {
-    let has_settings = |held: &Assignment| {
+fn knows_settings(report: &Report, assignment: &Assignment) -> bool {
+    report.assignment.as_ref().is_some_and(|held| {
         held.settings.accepted == assignment.settings.accepted
             && held.settings.trial == assignment.settings.trial
-    };
+    })
+}
+
+fn abreast<'a>(name: &MemberName, assignment: &Assignment, view: &'a View) -> Option<&'a Report> {
     let member = assignment.member_ids().find(|member| member.name == *name)?;
-    view.current(&member, assignment).filter(|report| report.assignment.as_ref().is_some_and(has_settings))
+    view.current(&member, assignment).filter(|report| knows_settings(report, assignment))
 }
 
 /// A member's response to exactly the settings in the assignment.
@@ -163,7 +166,13 @@ pub fn has_settings(name: &MemberName, record: &Record, view: &View) -> bool {
 
 pub fn settings_blockers(record: &Record, view: &View) -> Vec<Blocker> {
     let assignment = &record.assignment;
+    let is_serving = Standing::of(assignment, view).is_serving;
     let of_member = |name: &MemberName| {
+        // To have missed an election is no change of settings.
+        let is_unchanged = |it: &Report| it.uptake == Uptake::InForce && knows_settings(it, assignment);
+        if !is_serving && view.live(name).is_some_and(is_unchanged) {
+            return None;
+        }
         // One that has not heard of the latest settings yet does not have them.
         let (code, evidence) = match uptake(name, assignment, view).unwrap_or(&Uptake::Pending) {
             Uptake::InForce => return None,

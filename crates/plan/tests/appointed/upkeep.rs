@@ -83,3 +83,15 @@ fn a_switchover_to_nobody_is_not_ignored_in_silence() {
     view.requests.switchover = "d@3".parse().ok();
     assert!(decide(Some(&record), &view).blockers[0].evidence.contains("d is asked to take over"));
 }
+
+#[test]
+fn an_election_is_not_called_a_change_of_settings() {
+    let mut view = whole(&record(Office::Held));
+    view.heard.values_mut().for_each(|it| it.report.uptake = Uptake::InForce);
+    let mut election = record(Office::Vacant);
+    election.assignment.stamp.term.epoch = Epoch(4);
+    assert_eq!(settings_blockers(&election, &view), []);
+
+    heard(&mut view, "b").report.uptake = Uptake::Pending;
+    assert_eq!(settings_blockers(&election, &view)[0].object, "Pod/b");
+}
