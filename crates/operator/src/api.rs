@@ -110,6 +110,13 @@ pub async fn replace_status<K: Stored>(
     call(api.patch_status(&name, &PatchParams::default(), &patch)).await
 }
 
+/// Has the API server stop tracking who wrote each field, which is much of what a write costs it.
+pub async fn untrack<K: Stored>(client: &Client, object: &ObjectMeta) -> Result<K, Error> {
+    let (api, name) = api_of::<K>(client, object);
+    let patch = json!({"metadata": {"resourceVersion": object.resource_version, "managedFields": [{}]}});
+    call(api.patch(&name, &PatchParams::default(), &Patch::Merge(patch))).await
+}
+
 pub async fn set_finalizer<K: Stored>(
     client: &Client,
     object: &ObjectMeta,

@@ -151,10 +151,16 @@ async fn store(operator: &Operator, component: &Component, status: &ComponentSta
     if component.status.as_ref() == Some(status) {
         return Ok(());
     }
-    operator
-        .caches
-        .components
-        .written(&api::replace_status(&operator.client, component.meta(), status).await?);
+    let (client, cache) = (&operator.client, &operator.caches.components);
+    let stored: Guarded<Component> = api::replace_status(client, component.meta(), status).await?;
+    cache.written(&stored);
+    // Never while clients may be waiting for a record. It only saves time, so it may fail.
+    if stored.meta().managed_fields.is_some()
+        && status.record.as_ref() == component.record()
+        && let Ok(untracked) = api::untrack(client, stored.meta()).await
+    {
+        cache.written(&untracked);
+    }
     if let Some(record) = status.record.as_ref().filter(|record| Some(*record) != component.record()) {
         let assignment = &record.assignment;
         let (epoch, revision) = (assignment.epoch().0, assignment.stamp.revision);

@@ -29,6 +29,10 @@ pub async fn a_second_apply_changes_nothing(site: Site) -> Result<()> {
     apply(&manifest.component("parameters", json!({"work_mem": "9MB"}))).await?;
     ready().await?;
     db.has_setting("work_mem", "9MB").await?;
+    let managers = "jsonpath={.items[*].metadata.managedFields[*].manager}";
+    let of = async |kind| site.kubectl(&["get", kind, "--show-managed-fields", "-o", managers]).await;
+    ensure!(of("clusters").await?.contains("kubectl"), "the user's fields have lost their manager");
+    ensure!(of("components.ballast.dev").await?.is_empty(), "a Component's fields are still tracked");
     db.check_seed().await
 }
 
