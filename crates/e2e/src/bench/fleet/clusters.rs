@@ -86,9 +86,8 @@ pub async fn create(nodes: &Nodes, numbers: Range<usize>) -> Result<Duration> {
 /// Returns how long it took until each had another primary that admits clients, and its write Service selected that.
 pub async fn lose_primaries(nodes: &Nodes, numbers: Range<usize>) -> Result<Duration> {
     let services = Api::<Service>::all(nodes.client.clone());
-    let version = services.list_metadata(&ListParams::default().limit(1)).await?.metadata.resource_version;
-    let mut changes =
-        pin!(services.watch(&WatchParams::default().labels(LABEL), &version.unwrap_or_default()).await?);
+    let listed = services.list_metadata(&ListParams::default().limit(1)).await?;
+    let mut version = listed.metadata.resource_version.unwrap_or_default();
     let (started, mut successors) = (Instant::now(), Vec::new());
     for number in numbers.clone() {
         let (answer, successor) = oneshot::channel();
@@ -98,19 +97,30 @@ pub async fn lose_primaries(nodes: &Nodes, numbers: Range<usize>) -> Result<Dura
     }
     let routed = async {
         let mut left: BTreeSet<String> = numbers.map(name).collect();
+        // The API server ends a watch that it cannot serve fast enough.
         while !left.is_empty() {
-            if let WatchEvent::Modified(service) = changes.try_next().await?.context("the watch has ended")?
-                && service
-                    .spec
-                    .iter()
-                    .flat_map(|it| &it.selector)
-                    .any(|it| it.get(labels::MEMBER).is_some_and(|it| !it.is_empty()))
+            let mut changes = pin!(services.watch(&WatchParams::default().labels(LABEL), &version).await?);
+            while !left.is_empty()
+                && let Some(change) = changes.try_next().await?
             {
-                service.labels().get(labels::CLUSTER).inspect(|cluster| _ = left.remove(*cluster));
+                match change {
+                    WatchEvent::Modified(service) => {
+                        version = service.resource_version().unwrap_or_default();
+                        routed_cluster(&service).inspect(|cluster| _ = left.remove(*cluster));
+                    }
+                    WatchEvent::Error(status) => bail!("the watch has failed: {status}"),
+                    _ => {}
+                }
             }
         }
         let routed = Instant::now();
         anyhow::Ok(try_join_all(successors).await?.into_iter().fold(routed, Instant::max))
     };
     Ok(timeout(PATIENCE, routed).await.context("not every primary was replaced")?? - started)
+}
+
+/// The cluster whose Service this is, if it selects one member.
+fn routed_cluster(service: &Service) -> Option<&String> {
+    let member = service.spec.as_ref()?.selector.as_ref()?.get(labels::MEMBER)?;
+    service.labels().get(labels::CLUSTER).filter(|_| !member.is_empty())
 }
