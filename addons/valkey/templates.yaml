@@ -27,6 +27,7 @@ data:
     dir /data/valkey
     appendonly yes
     cluster-enabled yes
+    cluster-config-file nodes.conf
     # Ballast keeps each member in its shard, so Valkey must not move any.
     cluster-allow-replica-migration no
     # An hour. At 0, a replica that starts before its primary would be elected, however stale it is.
@@ -44,6 +45,9 @@ data:
     set -eu
     umask 077
     mkdir -p /data/valkey
+    cd /data/valkey
+    # A power cut can leave it empty. The node would then take a new id, and claim every slot that it has a key of.
+    if [ -e nodes.kept ] && ! grep -qs '^vars ' nodes.conf; then cp nodes.kept nodes.conf; fi
     # In a file, because arguments can be seen from outside, and in hexadecimal, so that it stays text.
     password=$(printf %s "$PASSWORD" | od -An -v -tx1 | tr -d '\n' | sed 's/ /\\x/g')
     printf '%s\n' "include /etc/valkey/startup/valkey.conf" "include /etc/valkey/live/valkey.conf" \
@@ -85,8 +89,18 @@ data:
       at "$1" cluster replicate "$(at "$2" cluster myid)" >/dev/null
     }
 
+    # Valkey mostly replaces nodes.conf without a sync, so start.sh needs the last whole one. The variables come last.
+    keep_nodes() {
+      local nodes kept=/data/valkey/nodes.kept
+      nodes=$(</data/valkey/nodes.conf)
+      if [[ $nodes != *$'\nvars '* ]] || [[ -e $kept && $(<$kept) == "$nodes" ]]; then return; fi
+      echo "$nodes" >$kept.next && sync $kept.next && mv $kept.next $kept && sync /data/valkey
+    }
+
     role() {
       said=$(field 127.0.0.1 role info replication)
+      # A full disk must not hide the role.
+      (keep_nodes) || true
       if [ "$said" != master ]; then
         touch "$(marker)"
         echo replica
