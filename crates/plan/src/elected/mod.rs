@@ -20,6 +20,9 @@ use crate::{
 
 /// A handover that takes longer is reported as a fault. It still goes on.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(15);
+/// Only the engine can settle it, and one whose member has forgotten the others never will.
+const RIVAL_REMEDY: &str = "None if it passes in seconds. Otherwise read both logs, save what only this member has, \
+    and replace it with a forced RebuildInstance request.";
 
 pub(crate) fn take_office(assignment: &mut Assignment, view: &View) {
     if view.family.is_ensemble {
@@ -237,7 +240,8 @@ pub(crate) fn member_blocker(
             (Code::Joining, why.as_str())
         }
         State::Peer(peer) if peer.role == Some(Role::Primary) && *member != assignment.primary => {
-            (Code::Electing, "it says that it is primary, and so does another")
+            let evidence = "it says that it is primary, and so does another";
+            return Some(Blocker::on_pod(Code::Electing, &member.name, evidence).with_remedy(RIVAL_REMEDY));
         }
         State::Peer(_) => return None,
         State::Stopped if report.reign.is_some_and(|reign| !reign.is_whole) && !view.family.is_leaderless => {

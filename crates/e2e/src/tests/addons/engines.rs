@@ -1,7 +1,10 @@
 //! What is particular to the two add-ons, and how built-in engines stand beside them.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use ballast_api::operations::OpsPhase;
+use ballast_model::Code;
 use bson::doc;
 use serde_json::json;
 
@@ -92,5 +95,48 @@ pub async fn a_valkey_replica_that_starts_first_is_not_elected(site: Site) -> Re
     db.logs(&replica, "Disconnected from primary for longer than allowed").await?;
     site.kubectl(&["delete", "pod", &primary]).await?;
     start.ends(OpsPhase::Succeed, "").await?;
+    writer.verify(&db).await
+}
+
+/// As a power cut may leave it.
+pub async fn valkey_nodes_keep_their_ids_when_nodes_conf_is_emptied(site: Site) -> Result<()> {
+    const FILE: &str = "/data/valkey/nodes.conf";
+    let (db, writer) = started::<Valkey>(&site, Manifest::of::<Valkey>(2)).await?;
+    let shard = db.first_group().await?;
+    let ids = async |member: &str| -> Result<BTreeSet<String>> {
+        Ok(shard.connect_member(member).await?.0.nodes().await?.into_iter().map(|it| it.id).collect())
+    };
+    let before = ids(&shard.member(0)).await?;
+    let crashes = async {
+        for member in [shard.member(0), shard.member(1)] {
+            shard.exec(&member, &["truncate", "--no-create", "--size=0", FILE]).await?;
+            shard.crash(&member).await?;
+            eventually("the nodes that it knew", async || {
+                let after = ids(&member).await?;
+                ensure!(after == before, "{member} knew {before:?}, and knows {after:?}");
+                Ok(())
+            })
+            .await?;
+            writer.more(100).await?;
+        }
+        Ok(())
+    };
+    writer.through(&db, crashes).await?;
+    writer.verify(&db).await
+}
+
+pub async fn a_second_valkey_primary_is_named_with_a_remedy_that_works(site: Site) -> Result<()> {
+    let (db, writer) = started::<Valkey>(&site, Manifest::of::<Valkey>(2)).await?;
+    let shard = db.first_group().await?;
+    let rival = shard.member(u32::from(shard.primary().await? == shard.member(0)));
+    let estrangement = async {
+        let server = shard.connect_member(&rival).await?.0;
+        server.run(&["CLUSTER", "RESET", "HARD"]).await?;
+        server.run(&["CLUSTER", "ADDSLOTS", "0"]).await?;
+        let blocker = db.lists(Code::Electing, "it says that it is primary").await?;
+        ensure!(blocker.object.ends_with(&rival) && blocker.remedy.contains("RebuildInstance"), "{blocker}");
+        db.operate(Request::rebuild(&rival, true).with("force", true)).await
+    };
+    writer.through(&db, estrangement).await?;
     writer.verify(&db).await
 }
