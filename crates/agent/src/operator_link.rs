@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, net::SocketAddr, sync::Arc, time::Duration};
 use ballast_link::{Error, Peer, Wire};
 use ballast_member::Plea;
 use ballast_model::{
-    Report,
+    Capability, Report,
     protocol::{self, Hello, LinkFailure, ToAgent, ToOperator, Vitals},
 };
 use tokio::{
@@ -88,6 +88,7 @@ impl OperatorLink {
             member: options.member.as_str().into(),
             pod_uid: options.pod_uid.clone(),
             address: options.pod_ip,
+            capabilities: Capability::ALL.iter().copied().collect(),
         };
         wire.send(&hello).await?;
         Ok(wire.then())

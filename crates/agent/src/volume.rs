@@ -146,6 +146,12 @@ mod tests {
     }
 
     #[test]
+    fn the_files_of_the_first_release_open_whole() {
+        let all = ballast_released::opens_whole::<Stored>("volumes/member.jsonl");
+        assert!(all.iter().any(|it| it.archive.is_some()));
+    }
+
+    #[test]
     fn somebody_elses_volume_is_left_untouched() {
         let root = tempfile::tempdir().unwrap();
         fs::create_dir(root.path().join("pgroot")).unwrap();

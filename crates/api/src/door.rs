@@ -21,6 +21,8 @@ pub trait Door:
 {
     type Status: Serialize + PartialEq + Send + Sync;
     const FINALIZER: &str;
+    /// What the command line puts before its name, since clusters of two dialects may share one.
+    const NAME_PREFIX: &str = "";
 
     /// `existing` is by the name of the Component.
     fn lower(&self, catalogue: &Catalogue, existing: &BTreeMap<String, Existing>) -> Lowered;

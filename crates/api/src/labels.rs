@@ -38,6 +38,8 @@ pub const OWN_LABELS: &str = "ballast.dev/labels";
 pub const OWN_ANNOTATIONS: &str = "ballast.dev/annotations";
 /// On a cluster: the UIDs of the unfinished OpsRequests whose edits it has. They are written together.
 pub const APPLIED: &str = "ballast.dev/applied-requests";
+/// On a Component: the generation of its cluster that its spec was made from.
+pub const CLUSTER_GENERATION: &str = "ballast.dev/cluster-generation";
 /// The class that a claim asked for. Its spec cannot tell that from a default filled in later.
 pub const STORAGE_CLASS: &str = "ballast.dev/storage-class";
 

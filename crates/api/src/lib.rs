@@ -6,6 +6,7 @@
 pub mod addons;
 mod blueprint;
 mod catalogue;
+mod commands;
 mod component;
 pub mod crds;
 pub mod dataprotection;
@@ -21,6 +22,7 @@ pub mod zalando;
 
 pub use blueprint::{Blueprint, Disposal, Existing, Lowered, Retention};
 pub use catalogue::{Catalogue, catalogue};
+pub use commands::Commands;
 pub use component::{
     AccountSpec, AddOn, Archive, ClaimTemplate, Component, ComponentSpec, ComponentStatus, Founding,
     InstanceTemplate, LetterCase, Lifetimes, Live, MemberStatus, Mount, MoveIn, Naming, PasswordRecipe,
@@ -28,7 +30,10 @@ pub use component::{
     ServiceStatus, Shape, Shard, Statements, TlsSource, TlsSpec, Window,
 };
 pub use door::Door;
-pub use lowering::pooler::Pooler;
+pub use lowering::{
+    limits::{excess, json_bytes},
+    pooler::Pooler,
+};
 pub use quantity::{Quantity, Resources};
 pub use schema::Opaque;
 pub use status::{Conditions, Outline, Phase, Summary, one_line, whole_seconds};

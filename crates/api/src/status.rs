@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 /// Fits a terminal beside the other columns; `message` has the rest.
 const REASON_CHARS: usize = 110;
+/// A status that the API server refuses for its size would say nothing at all.
+const MOST_BLOCKERS: usize = 100;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
@@ -56,6 +58,7 @@ impl Summary {
     ) -> Self {
         blockers.sort_by(|a, b| (a.severity(), a.code, &a.object).cmp(&(b.severity(), b.code, &b.object)));
         blockers.dedup_by(|a, b| a.is_same_cause(b));
+        blockers.truncate(MOST_BLOCKERS);
         for blocker in &mut blockers {
             let earlier = previous.blockers.iter().find(|earlier| earlier.is_same_cause(blocker));
             blocker.since =

@@ -125,3 +125,9 @@ impl Upload {
         Ok(Taken { manifest, extent, finished, raw_bytes, stored_bytes })
     }
 }
+
+#[test]
+fn a_manifest_of_the_first_release_opens_whole() {
+    let name = "repository/released/etcd-etcd.dff442b0af84d468/full/887ed0df-ef9d-4406-bd5b-941255e28521/0001a316/manifest.json";
+    assert!(ballast_released::opens_whole::<Manifest>(name)[0].encrypted);
+}

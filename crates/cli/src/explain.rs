@@ -1,8 +1,8 @@
-//! A cluster as a tree: components, members, and under each its blockers with evidence, age and remedy.
+//! A cluster as a tree: its root cause, then components, members, and under each its other blockers.
 
 use anyhow::Result;
 use ballast_api::{Component, MemberStatus};
-use ballast_model::Blocker;
+use ballast_model::{Blocker, Severity};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
@@ -39,6 +39,11 @@ pub fn tree(cluster: &AnyCluster, components: &[Component], now: Timestamp) -> S
         return format!("{} has no status. Is the operator running?{hint}\n", cluster.title());
     };
     let mut unplaced = summary.blockers.clone();
+    let cause = (summary.worst() == Some(Severity::Fault)).then(|| unplaced.remove(0));
+    // Work that a fault holds up is not helped by waiting.
+    for waiting in unplaced.iter_mut().filter(|it| cause.is_some() && it.needs_nothing()) {
+        waiting.remedy.clear();
+    }
     let mut take = |depth: usize, is_its: &dyn Fn(&Blocker) -> bool| -> Vec<String> {
         unplaced.extract_if(.., |it| is_its(it)).map(|it| blocker(&it, depth, now)).collect()
     };
@@ -66,6 +71,7 @@ pub fn tree(cluster: &AnyCluster, components: &[Component], now: Timestamp) -> S
     if summary.observed_generation != cluster.meta().generation {
         lines.push("  The operator has not seen the latest edit. Is it running?".into());
     }
+    lines.extend(cause.map(|cause| blocker(&cause, 1, now)));
     lines.extend(take(1, &|_| true).into_iter().chain(below));
     lines.join("\n") + "\n"
 }
@@ -95,15 +101,40 @@ fn member(member: &MemberStatus, has_roles: bool) -> String {
 pub fn blocker(blocker: &Blocker, depth: usize, now: Timestamp) -> String {
     let Blocker { code, object, since, evidence, remedy } = blocker;
     let indent = "  ".repeat(depth);
-    let details = format!("\n{evidence}\nRemedy: {remedy}").replace('\n', &format!("\n{indent}  "));
+    let remedy = if remedy.is_empty() { String::new() } else { format!("\nRemedy: {remedy}") };
+    let details = format!("\n{evidence}{remedy}").replace('\n', &format!("\n{indent}  "));
     format!("{indent}{code} on {object}, for {}{details}", age(since.unwrap_or(now), now))
 }
 
 #[cfg(test)]
 mod tests {
+    use ballast_api::{ComponentStatus, Door, Phase, Summary, kubeblocks::Cluster};
     use ballast_model::Code;
 
     use super::*;
+
+    #[test]
+    fn the_root_cause_comes_first_and_no_remedy_says_to_wait_for_it() {
+        let now = Timestamp::UNIX_EPOCH;
+        let mut cluster: Cluster =
+            serde_saphyr::from_str(include_str!("../../../examples/postgresql.yaml")).unwrap();
+        let lowered = cluster.lower(&ballast_api::catalogue(), &Default::default());
+        let (name, spec) = lowered.blueprint.unwrap().components.pop_first().unwrap();
+        let blockers = vec![
+            Blocker::new(Code::AwaitingMembers, format!("Component/{name}"), "nothing is created yet"),
+            Blocker::on_pod(Code::ImagePullFailed, format!("{name}-0"), "not found"),
+        ];
+        let status = ComponentStatus {
+            summary: Summary::new(None, Phase::Creating, blockers, &Summary::default(), now),
+            members: vec![serde_json::from_value(json!({"name": format!("{name}-0")})).unwrap()],
+            ..ComponentStatus::default()
+        };
+        let component = Component { status: Some(status), ..Component::new(&name, spec) };
+        cluster.status = Some(cluster.next_status(&[&component], Vec::new(), now).0);
+        let text = tree(&AnyCluster::of_kubeblocks(cluster).unwrap(), &[component], now);
+        assert!(text.lines().nth(1).unwrap().contains("ImagePullFailed"), "{text}");
+        assert!(text.contains("nothing is created yet") && !text.contains("Remedy: None"), "{text}");
+    }
 
     #[test]
     fn a_blocker_shows_its_age_evidence_and_remedy() {

@@ -5,6 +5,7 @@ mod check;
 mod cluster;
 mod explain;
 mod fleet;
+mod operator;
 mod output;
 mod session;
 

@@ -4,8 +4,7 @@ use std::{ffi::OsString, fmt::Debug, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use ballast_api::{Component, kubeblocks::Cluster, labels, zalando::Postgresql};
-use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::{NamespaceResourceScope, api::coordination::v1::Lease};
+use k8s_openapi::NamespaceResourceScope;
 use kube::{
     Api, Client, Config, Resource, ResourceExt,
     api::ListParams,
@@ -17,8 +16,6 @@ use serde::de::DeserializeOwned;
 use crate::any::AnyCluster;
 
 const DEADLINE: Duration = Duration::from_secs(20);
-/// The operator renews its lease every second.
-const RENEWAL: Duration = Duration::from_secs(6);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -142,37 +139,5 @@ impl Session {
         let mut all: Vec<Component> = self.list(false, &selector).await?;
         all.sort_by_key(|it| (it.spec.entry_name().to_owned(), it.spec.shard.as_ref().map(|it| it.ordinal)));
         Ok(all)
-    }
-
-    /// Says so if no operator is at work. A user who may not read its lease is told nothing.
-    pub async fn operator_trouble(&self) -> Option<String> {
-        let (leases, named) = (
-            Api::<Lease>::all(self.client.clone()),
-            ListParams::default().fields(&format!("metadata.name={}", labels::OPERATOR_LEASE)),
-        );
-        let renewal = async || {
-            let all = call(leases.list(&named)).await.ok()?.items.into_iter();
-            Some(
-                all.filter_map(|lease| {
-                    Some((lease.spec.as_ref()?.renew_time.as_ref()?.0, lease.namespace()?))
-                })
-                .max(),
-            )
-        };
-        let Some((renewed, namespace)) = renewal().await? else {
-            return Some("The operator is down: it has never run in this Kubernetes.".into());
-        };
-        if Timestamp::now().duration_since(renewed).abs() < SignedDuration::from_secs(2) {
-            return None;
-        }
-        // This machine's clock may be wrong, so only a lease that stands still counts.
-        for _ in 0..RENEWAL.as_secs() {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            renewal().await?.filter(|(latest, _)| *latest == renewed)?;
-        }
-        Some(format!(
-            "The operator is down: it last worked at {renewed:.0}. Status is no newer than that, and nothing fails over.\n  \
-             Remedy: kubectl -n {namespace} describe pods"
-        ))
     }
 }

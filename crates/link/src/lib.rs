@@ -3,6 +3,7 @@
 mod identity;
 mod wire;
 
+use ballast_model::limits::MAX_MESSAGE_BYTES;
 pub use identity::{Acceptor, Identity, Peer};
 use tokio::net::{TcpListener, TcpStream};
 pub use wire::Wire;
@@ -17,6 +18,8 @@ pub enum Error {
     Closed,
     #[error("an object has more than {0} bytes")]
     TooLarge(usize),
+    #[error("a message has {0} bytes, and may have {MAX_MESSAGE_BYTES}")]
+    MessageTooLarge(usize),
     #[error("TLS: {0}")]
     Tls(#[from] rustls::Error),
     #[error("unusable certificate or key: {0}")]

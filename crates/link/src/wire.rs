@@ -1,5 +1,6 @@
 use std::{marker::PhantomData, time::Duration};
 
+use ballast_model::limits::MAX_MESSAGE_BYTES;
 use futures::{SinkExt, StreamExt};
 use rustls::{client::verify_server_name, server::ParsedCertificate};
 use serde::{Serialize, de::DeserializeOwned};
@@ -12,7 +13,6 @@ use tokio_util::{
 
 use crate::{Error, Peer};
 
-const MAX_MESSAGE: usize = 256 << 10;
 /// An operator holds thousands of these, and most messages are a few bytes.
 const FIRST_BUFFER: usize = 512;
 const SEND: Duration = Duration::from_secs(5);
@@ -28,7 +28,7 @@ pub struct Wire<Out, In> {
 
 impl<Out, In> Wire<Out, In> {
     pub(crate) fn new(stream: TlsStream<TcpStream>) -> Self {
-        let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_MESSAGE).new_codec();
+        let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_MESSAGE_BYTES).new_codec();
         Self { frames: Box::new(Framed::with_capacity(stream, codec, FIRST_BUFFER)), messages: PhantomData }
     }
 
@@ -40,7 +40,7 @@ impl<Out, In> Wire<Out, In> {
     /// Any bytes, in as many frames as they take, and then an empty one.
     pub async fn send_contents(&mut self, mut contents: Bytes) -> Result<(), Error> {
         while !contents.is_empty() {
-            let frame = contents.split_to(contents.len().min(MAX_MESSAGE));
+            let frame = contents.split_to(contents.len().min(MAX_MESSAGE_BYTES));
             timeout(FLOW, self.frames.send(frame)).await??;
         }
         Ok(timeout(FLOW, self.frames.send(Bytes::new())).await??)
@@ -66,8 +66,12 @@ impl<Out, In> Wire<Out, In> {
 }
 
 impl<Out: Serialize, In: DeserializeOwned> Wire<Out, In> {
+    /// A message that is too large is not sent, and the connection stays usable.
     pub async fn send(&mut self, message: &Out) -> Result<(), Error> {
         let bytes = serde_json::to_vec(message).map_err(std::io::Error::other)?;
+        if bytes.len() > MAX_MESSAGE_BYTES {
+            return Err(Error::MessageTooLarge(bytes.len()));
+        }
         Ok(timeout(SEND, self.frames.send(Bytes::from(bytes))).await??)
     }
 

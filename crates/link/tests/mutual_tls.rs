@@ -61,3 +61,14 @@ async fn either_end_can_be_the_first_to_have_a_new_authority() {
         assert!(server.is_ok() && client.is_ok());
     }
 }
+
+#[tokio::test]
+async fn a_message_that_is_too_large_leaves_the_connection_usable() {
+    let authority = authority();
+    let (server, client) = connect(&issue(&authority, Peer::Operator), &issue(&authority, ORDERS)).await;
+    let (mut server, mut client) =
+        (server.unwrap().then::<String, ()>(), client.unwrap().then::<(), String>());
+    assert!(matches!(server.send(&"x".repeat(300 << 10)).await, Err(Error::MessageTooLarge(_))));
+    server.send(&"small".to_owned()).await.unwrap();
+    assert_eq!(client.receive().await.unwrap(), "small");
+}

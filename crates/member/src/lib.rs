@@ -177,6 +177,10 @@ impl Member {
             self.duty_since = now;
             self.retry = None;
         }
+        // A person may have mended the cause during the pause.
+        if held.is_some_and(|held| held.paused && !assignment.paused) {
+            self.retry = None;
+        }
         if new_term {
             self.outranked = false;
             self.fenced_at = None;

@@ -8,6 +8,7 @@ use crate::{
     Data, Duty, History, Member, Outcome, Retry, Shutdown, Step, Upstream,
     elected::BETWEEN_LAUNCHES,
     mirror::Mirror,
+    probe::GET_ANSWER,
     server::{Elector, InForce, Link, Primary, Pulse, Server, Standby},
 };
 
@@ -165,8 +166,14 @@ impl Member {
     pub(crate) fn fail(&mut self, action: &str, evidence: String, trouble: Trouble, now: Duration) {
         let attempts = self.retry.as_ref().map_or(0, |retry| retry.attempts.saturating_add(1));
         let delay = FIRST_RETRY.saturating_mul(2u32.saturating_pow(attempts)).min(LONGEST_RETRY);
+        let earlier = self.retry.as_ref().map(|it| &it.failure).filter(|it| it.trouble == trouble);
+        // A server that hangs fails every probe, and none of those is an attempt to start it.
+        let in_a_row = match action {
+            GET_ANSWER => 0,
+            _ => (earlier.map_or(0, |it| it.attempts) + 1).min(Failure::MOST_ATTEMPTS),
+        };
         self.retry = Some(Retry {
-            failure: Failure { action: action.to_owned(), evidence, trouble },
+            failure: Failure { action: action.to_owned(), evidence, trouble, attempts: in_a_row },
             attempts,
             not_before: now + delay,
             probed: false,

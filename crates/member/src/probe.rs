@@ -11,7 +11,7 @@ use crate::{
 };
 
 const KEEP_RUNNING: &str = "keep the server running";
-const GET_ANSWER: &str = "get an answer from the server";
+pub(crate) const GET_ANSWER: &str = "get an answer from the server";
 
 impl Member {
     /// Whether there is a server to look at.

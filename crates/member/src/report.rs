@@ -68,11 +68,13 @@ impl Member {
             action: "write to its volume".into(),
             evidence: "the write hangs".into(),
             trouble: Trouble::Engine,
+            attempts: 0,
         };
         let doubt = || Failure {
             action: "go on as primary".into(),
             evidence: "it did not stop cleanly, so a replica may hold more than it does".into(),
             trouble: Trouble::Engine,
+            attempts: 0,
         };
         let stands_down = self.assignment.as_ref().is_some_and(|it| self.must_stand_down(it, now));
         let retried = || Some(self.retry.as_ref()?.failure.clone());

@@ -50,6 +50,7 @@ macro_rules! codes {
 
 codes! {
     InvalidSpec: Fault, "Correct the field. Whatever is running keeps its last valid spec.";
+    TooLarge: Fault, "Shorten the value in the Secret. Members keep what they were last sent, and still fail over.";
     DeletionProtected: Fault, "To delete the cluster and its data, set spec.terminationPolicy to Delete.";
     Paused: Fault, "Remove the annotation ballast.dev/paused.";
     ForeignObject: Fault, "Delete the object, or hand it to this cluster with the label ballast.dev/owner=released.";
@@ -64,7 +65,8 @@ codes! {
     RestoreWaiting: Fault, "Check the backup's name and its repository. The restore goes on by itself.";
     RepositoryFailed: Fault, "Act on the store's words, or correct the BackupRepo or its Secret. It is checked again every few seconds.";
     BackupWaiting: Fault, "Remove what it waits for. It goes on by itself.";
-    NodeUnreachable: Fault, "Bring the node back. If it is off for good, taint it node.kubernetes.io/out-of-service=nodeshutdown:NoExecute.";
+    NodeUnreachable: Fault, "Bring the node back. If it is off for good, tell Kubernetes so with the out-of-service taint.";
+    VolumeUnreachable: Fault, "Bring back the node that the volume is on.";
     StorageClassMissing: Fault, "Create the StorageClass, or name another in the manifest.";
     ClaimUnbound: Fault, "Check that the StorageClass's provisioner is running, and act on its message.";
     ClaimDeleted: Fault, "The volume goes when its pod does. Delete the pod to rebuild the member from the primary.";
@@ -95,6 +97,7 @@ codes! {
     ReplicationBroken: Fault, "Check that the members can reach each other, on the database's ports and on 7470.";
     SwitchoverWaiting: Fault, "The primary moves once a replica that may take over has caught up.";
     ElectionStalled: Fault, "Bring the primary back, or the members that vote on its successor.";
+    PreconditionUnmet: Fault, "Provide what the request needs. It fails after preConditionDeadlineSeconds.";
     ClaimPending: Progress, "None: the volume is being provisioned.";
     ClaimGrowing: Progress, "None, unless the storage driver needs the pod restarted to finish.";
     PodStarting: Progress, "None: the pod is starting.";
@@ -105,6 +108,7 @@ codes! {
     Rewinding: Progress, "None: the member is dropping what the primary never had.";
     Electing: Progress, "None: the group is changing its primary.";
     EngineStarting: Progress, "None: the server is starting or catching up.";
+    Reconnecting: Progress, "None: the member is trying to reach the primary again.";
     AwaitingMembers: Progress, "None, unless one of these members shows a blocker of its own.";
     Joining: Progress, "None, unless a member that it waits for shows a blocker of its own.";
     ChangingMembers: Progress, "None: the engine's member list changes by one member at a time.";
@@ -118,6 +122,10 @@ codes! {
     Rebuilding: Progress, "None: the member gives up its volume once the primary can do without it.";
     RollingOut: Progress, "None: pods are replaced one at a time, the primary last.";
     Reconciling: Progress, "None: Ballast is applying the spec.";
+    BackingUp: Progress, "None: the data is on its way to the repository.";
+    Verifying: Progress, "None: a scratch pod is restoring and checking the backup.";
+    Queued: Progress, "None, unless a request ahead of it shows a blocker. Cancel or delete that one, or set force on this one.";
+    InProgress: Progress, "None, unless the cluster shows a blocker of its own.";
     ArchiveFailing: Notice, "Mend the repository. The log is kept meanwhile, in at most a quarter of the volume; beyond that the archive gets a gap.";
     BackupFailing: Notice, "Act on the cause; `ballast cluster describe-backup` has more.";
     ActionSkipped: Notice, "Do by hand what the action would have done, if that matters.";
@@ -128,8 +136,12 @@ codes! {
     LoadBalancerPending: Notice, "Check that this Kubernetes has a load balancer controller, and read the Service's Events.";
     RunningAlone: Notice, "Commits are on one volume only until a replica is back. Set durability to Required to make them wait instead.";
     ReplicaLagging: Notice, "It is out of the read Service until it catches up. Look for long queries or a slow disk on it.";
+    VolumeReplaced: Notice, "Check the disk and the node. This notice goes after an hour.";
+    NodeShared: Notice, "Move the member to another node, once there is one with room.";
+    ClaimMismatch: Notice, "Put the template back as it was. Or replace the volumes, one member at a time.";
     ClaimsLeftOver: Notice, "Delete the claims if their data is not needed, or put the component back.";
     Fragile: Notice, "Add members, so that the loss of one leaves a majority.";
+    AgentOutdated: Notice, "Restart the component when it suits you.";
     BuiltInUsed: Notice, "Delete it, or give it another name to use it beside the built-in engine.";
     FieldIgnored: Notice, "Remove the field to silence this.";
 }
@@ -142,6 +154,10 @@ impl fmt::Display for Code {
 
 /// Keeps a status far below the API server's size limit whatever an engine prints.
 const MAX_EVIDENCE_CHARS: usize = 1500;
+/// An object may be a field's path, with a user's key in it.
+const MAX_OBJECT_CHARS: usize = 400;
+/// A line of a remedy that begins so is a command.
+const COMMAND_INDENT: &str = "  ";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Blocker {
@@ -159,7 +175,8 @@ pub struct Blocker {
 impl Blocker {
     pub fn new(code: Code, object: impl Into<String>, evidence: impl AsRef<str>) -> Self {
         let evidence = evidence.as_ref().trim().chars().take(MAX_EVIDENCE_CHARS).collect();
-        Self { code, object: object.into(), since: None, evidence, remedy: code.remedy().to_owned() }
+        let object = object.into().chars().take(MAX_OBJECT_CHARS).collect();
+        Self { code, object, since: None, evidence, remedy: code.remedy().to_owned() }
     }
 
     pub fn on_pod(code: Code, pod: impl fmt::Display, evidence: impl AsRef<str>) -> Self {
@@ -168,6 +185,30 @@ impl Blocker {
 
     pub fn with_remedy(self, remedy: impl Into<String>) -> Self {
         Self { remedy: remedy.into(), ..self }
+    }
+
+    /// Adds a line to the remedy.
+    pub fn with_line(self, line: impl fmt::Display) -> Self {
+        Self { remedy: format!("{}\n{line}", self.remedy), ..self }
+    }
+
+    /// Adds a line to the remedy that can be pasted into a shell.
+    pub fn with_command(self, command: impl fmt::Display) -> Self {
+        self.with_line(format_args!("{COMMAND_INDENT}{command}"))
+    }
+
+    pub fn commands(&self) -> impl Iterator<Item = &str> {
+        self.remedy.lines().filter_map(|line| line.strip_prefix(COMMAND_INDENT))
+    }
+
+    /// Whether its remedy is still the one that comes with its code.
+    pub fn has_usual_remedy(&self) -> bool {
+        self.remedy == self.code.remedy()
+    }
+
+    /// Whether it is ordinary work, and its remedy says only to wait.
+    pub fn needs_nothing(&self) -> bool {
+        self.severity() == Severity::Progress && self.has_usual_remedy()
     }
 
     pub fn severity(&self) -> Severity {

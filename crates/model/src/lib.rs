@@ -4,12 +4,14 @@ pub mod addon;
 mod assignment;
 pub mod backup;
 mod blocker;
+mod capability;
 mod circle;
 mod definition;
 mod disk;
 pub mod ensemble;
 mod format;
 mod identity;
+pub mod limits;
 mod origin;
 mod password;
 pub mod pod;
@@ -24,6 +26,7 @@ mod version;
 
 pub use assignment::{Assignment, Decider, Durability, Epoch, Heir, Office, Quorum, Stamp, Term};
 pub use blocker::{Blocker, Code, Severity};
+pub use capability::Capability;
 pub use circle::{Circle, Contact, Endpoint, Roster};
 pub use definition::{
     AccountDefinition, Definition, Engine, ExtraVolume, OptionalService, Port, Privilege, Release, Reserved,
@@ -38,7 +41,7 @@ pub use provisions::{
     Database, Decoding, DefaultPrivileges, Flag, Lookup, PermanentSlot, Provisioning, Provisions, Schema,
     User, UserRules,
 };
-pub use record::{Cause, Election, Rebuild, Record, Requests, Succession, Takeover};
+pub use record::{Cause, Damage, Election, Rebuild, Record, Requests, Succession, Takeover};
 pub use report::{
     Failure, Follower, Peer, Position, Primary, Progress, Reign, Report, State, Trouble, WitnessChange,
 };

@@ -2,13 +2,17 @@
 //!
 //! A new operator must work with old agents, so fields are only ever added, with defaults.
 
-use std::{collections::BTreeMap, net::IpAddr, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Assignment, Circle, Lineage, MemberId, MemberName, Password, Privilege, Provisions, Report, Sizes, Term,
-    Tls,
+    Assignment, Capability, Circle, Lineage, MemberId, MemberName, Password, Privilege, Provisions, Report,
+    Sizes, Term, Tls,
 };
 
 pub const VERSION: u32 = 1;
@@ -34,6 +38,8 @@ pub struct Hello {
     pub member: MemberName,
     pub pod_uid: String,
     pub address: IpAddr,
+    #[serde(default)]
+    pub capabilities: BTreeSet<Capability>,
 }
 
 /// A reading of the sender's clock, echoed back so that a lease counts from when it was asked for.
@@ -112,6 +118,16 @@ pub struct Backend {
     pub password: Password,
     /// While it is set, new transactions wait.
     pub hush: Option<jiff::Timestamp>,
+    /// The members behind a read Service. A pooler that knows whom it is connected to can tell when one is lost.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub replicas: BTreeSet<IpAddr>,
+}
+
+impl Backend {
+    /// Of the servers that it leads to, as far as they are known.
+    pub fn addresses(&self) -> BTreeSet<IpAddr> {
+        self.replicas.iter().copied().chain(self.host.parse()).collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -30,6 +30,22 @@ pub struct Record {
     /// Since when poolers are to hold their clients, for a handover.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hush: Option<Timestamp>,
+    /// The members that Ballast may have to rebuild unasked, or lately has.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub damaged: BTreeMap<MemberName, Damage>,
+}
+
+/// The finding that a member's files will not open.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Damage {
+    /// The UID of the claim to give up.
+    pub claim: String,
+    /// When it was first suspected.
+    pub since: Timestamp,
+    /// It has lasted, and the claim is to be deleted.
+    pub is_confirmed: bool,
+    /// What the agent could not do, in the engine's words.
+    pub evidence: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -189,6 +189,14 @@ pub struct Failure {
     pub evidence: String,
     #[serde(default)]
     pub trouble: Trouble,
+    /// How many attempts in a row have ended in this kind of trouble, up to [`Failure::MOST_ATTEMPTS`].
+    #[serde(default)]
+    pub attempts: u8,
+}
+
+impl Failure {
+    /// Counting stops here, so that a lasting failure causes no more reports.
+    pub const MOST_ATTEMPTS: u8 = 8;
 }
 
 /// Where to look for the cause of a [`Failure`].

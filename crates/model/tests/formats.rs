@@ -1,6 +1,12 @@
 //! What a release has stored must open in every later one. Add to these; never edit them.
 
-use ballast_model::{Record, ensemble::Ensemble};
+use ballast_model::{
+    Record,
+    backup::gateway::{Caller, Reply, Request},
+    ensemble::{Ensemble, SeatMemo},
+    protocol::{Beat, Echo, Hello, ToAgent, ToOperator, Vitals},
+};
+use ballast_released::opens_whole;
 use serde_json::{Value, json};
 
 #[test]
@@ -48,4 +54,23 @@ fn an_ensemble_of_format_1_opens_whole() {
         let ensemble: Ensemble = serde_json::from_value(stored.clone()).unwrap();
         assert_eq!(serde_json::to_value(ensemble).ok(), Some(stored));
     }
+}
+
+/// Old agents go on running, so this also shows that they are still sent all that they were.
+#[test]
+fn every_message_of_the_first_release_opens_whole() {
+    assert!(opens_whole::<Hello>("wire/hello.jsonl").iter().all(|it| it.capabilities.is_empty()));
+    opens_whole::<ToOperator>("wire/to-operator.jsonl");
+    opens_whole::<ToAgent>("wire/to-agent.jsonl");
+    opens_whole::<Beat>("wire/beat.jsonl");
+    opens_whole::<Echo>("wire/echo.jsonl");
+    opens_whole::<Vitals>("wire/vitals.jsonl");
+    opens_whole::<Caller>("wire/gateway-caller.jsonl");
+    opens_whole::<Request>("wire/gateway-request.jsonl");
+    opens_whole::<Reply>("wire/gateway-reply.jsonl");
+}
+
+#[test]
+fn the_seat_file_of_the_first_release_opens_whole() {
+    assert!(opens_whole::<SeatMemo>("volumes/seat.jsonl")[0].has_run);
 }

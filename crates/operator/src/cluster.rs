@@ -111,7 +111,7 @@ async fn look_further(
         )?;
         return Ok(false);
     }
-    observed.wishes = wishes(&requests_for(operator, namespace, name), uid);
+    observed.wishes = wishes(requests_for(&operator.caches.requests.starting_with(namespace, ""), name), uid);
     let blueprint = observed.blueprint(lowered);
     let (mut sources, mut cached) = (BTreeSet::new(), Vec::new());
     for spec in blueprint.components.values() {
@@ -160,6 +160,7 @@ pub fn observe<'a>(operator: &'a Operator, cluster: &impl Door, stock: &'a Stock
     });
     let claim_prefixes: BTreeSet<String> = volumes.map(|volume| format!("{volume}-{prefix}")).collect();
     Observed {
+        generation: cluster.meta().generation,
         deleting: cluster.meta().deletion_timestamp.is_some(),
         now: Timestamp::now(),
         cluster_domain: &operator.cluster_domain,

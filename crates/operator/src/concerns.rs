@@ -1,18 +1,18 @@
 //! Which other objects a change concerns.
 
 use ballast_api::{Component, labels, operations::OpsRequest};
+use ballast_plan::operation::affected;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
-use crate::{Operator, backups, triggers::Subject, watches::Guarded};
+use crate::{Operator, backups, operation::requests_for, triggers::Subject, watches::Guarded};
 
-/// Runs a pass for each of a cluster's requests that has not ended.
+/// Runs a pass for those of a cluster's requests that the change may move on.
 pub fn nudge_requests(operator: &Operator, neighbour: &impl ResourceExt, cluster: &str) {
     let namespace = neighbour.namespace().unwrap_or_default();
-    for request in operator.caches.requests.starting_with(&namespace, "") {
-        if request.0.as_ref().is_ok_and(|it| it.spec.cluster_name == cluster && !it.phase().is_final()) {
-            operator.triggers.pull(Subject::OpsRequest, &namespace, &request.name_any());
-        }
+    let all = operator.caches.requests.starting_with(&namespace, "");
+    for request in affected(&Vec::from_iter(requests_for(&all, cluster))) {
+        operator.triggers.pull(Subject::OpsRequest, &namespace, &request.name_any());
     }
 }
 

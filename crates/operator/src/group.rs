@@ -6,7 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ballast_api::{Component, ComponentStatus, Phase, Summary, labels};
+use ballast_api::{
+    Commands, Component, ComponentStatus, Phase, Summary, kubeblocks::Cluster, labels, zalando::Postgresql,
+};
 use ballast_model::{Blocker, Lineage, Stamp};
 use ballast_plan::group::{self, Inquiry, NodeState, Observed};
 use ballast_render::Owner;
@@ -199,8 +201,15 @@ fn observe<'a>(
         (memo.first_seen(component), memo.clone())
     };
     let pods = caches.pods.starting_with(namespace, &format!("{name}-"));
-    let nodes = pods.iter().filter_map(|pod| caches.nodes.get("", pod.spec.as_ref()?.node_name.as_ref()?));
     let spec = &component.spec;
+    let templates = [&spec.data_claim].into_iter().chain(&spec.extra_claims);
+    let claims: Vec<_> = templates
+        .flat_map(|it| caches.claims.starting_with(namespace, &format!("{}-{name}-", it.name)))
+        .collect();
+    let of_pods = pods.iter().filter_map(|pod| pod.spec.as_ref()?.node_name.as_deref());
+    let nodes = of_pods.chain(claims.iter().filter_map(|claim| group::volume_node(claim)));
+    let nodes = nodes.filter_map(|node| caches.nodes.get("", node));
+    let backups = caches.backups.starting_with(namespace, "");
 
     let is_of_cluster =
         |other: &Component| other.labels().get(labels::OWNER) == component.labels().get(labels::OWNER);
@@ -227,11 +236,6 @@ fn observe<'a>(
         listening_for: operator.started.elapsed(),
         fresh_lineage: Lineage::from_random(rand::random()),
         nodes: nodes.map(|node| (node.name_any(), node_state(&node))).collect(),
-        claims: [&spec.data_claim]
-            .into_iter()
-            .chain(&spec.extra_claims)
-            .flat_map(|claim| caches.claims.starting_with(namespace, &format!("{}-{name}-", claim.name)))
-            .collect(),
         services: caches.services.starting_with(namespace, &Owner::of_component(component).name),
         budgets: caches.budgets.get(namespace, name).into_iter().collect(),
         secrets: secrets.filter_map(|secret| caches.secrets.get(namespace, &secret)).collect(),
@@ -241,10 +245,22 @@ fn observe<'a>(
         last_lines: memo.evidence.last_lines,
         refusals: memo.refusals,
         slice: caches.slices.get(namespace, name),
-        jobs: ballast_plan::backup::jobs(readable(&caches.backups.starting_with(namespace, "")), component),
+        jobs: ballast_plan::backup::jobs(readable(&backups), component),
+        backups: group::restore_points(readable(&backups), component),
+        commands: commands(operator, component),
+        claims,
         linked,
         poolers,
         pods,
+    }
+}
+
+fn commands(operator: &Operator, component: &Component) -> Commands {
+    let Owner { namespace, name, uid } = Owner::of_component(component);
+    match operator.caches.postgresqls.get(&namespace, &name).filter(|it| it.meta().uid.as_ref() == Some(&uid))
+    {
+        Some(_) => Commands::of::<Postgresql>(&namespace, &name),
+        None => Commands::of::<Cluster>(&namespace, &name),
     }
 }
 

@@ -74,7 +74,9 @@ impl Lease {
     pub async fn release(&self) {
         let release = async {
             let mut lease = call(self.api.get(NAME)).await?;
-            if lease.spec.take().is_some_and(|spec| spec.holder_identity.as_ref() == Some(&self.holder)) {
+            // The time of the last renewal stays, for whoever asks when an operator last worked.
+            let holder = lease.spec.as_mut().and_then(|spec| spec.holder_identity.take());
+            if holder.as_ref() == Some(&self.holder) {
                 call(self.api.replace(NAME, &PostParams::default(), &lease)).await?;
             }
             Ok::<_, Error>(())

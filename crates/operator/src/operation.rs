@@ -23,7 +23,7 @@ use crate::{
     backups::Stock,
     cache::{Key, key_of},
     cluster,
-    watches::Guarded,
+    watches::{Guarded, readable},
 };
 
 pub async fn pass(operator: &Operator, (namespace, name): &Key) -> Result<Option<Duration>, Error> {
@@ -45,15 +45,12 @@ pub async fn pass(operator: &Operator, (namespace, name): &Key) -> Result<Option
     }
 }
 
-/// The requests for one cluster.
-pub fn requests_for(operator: &Operator, namespace: &str, cluster: &str) -> Vec<Arc<OpsRequest>> {
-    let all = operator.caches.requests.starting_with(namespace, "");
-    all.iter()
-        .filter_map(|it| it.0.as_ref().ok())
-        .filter(|it| it.spec.cluster_name == cluster)
-        .cloned()
-        .map(Arc::new)
-        .collect()
+/// Those of a namespace's requests that are for one cluster.
+pub fn requests_for<'a>(
+    all: &'a [Arc<Guarded<OpsRequest>>],
+    cluster: &str,
+) -> impl Iterator<Item = &'a OpsRequest> {
+    readable(all).filter(move |it| it.spec.cluster_name == cluster)
 }
 
 async fn converge(operator: &Operator, request: &OpsRequest) -> Result<Option<Duration>, Error> {
@@ -62,8 +59,10 @@ async fn converge(operator: &Operator, request: &OpsRequest) -> Result<Option<Du
     let cluster = guarded.as_ref().and_then(|guarded| guarded.0.as_ref().ok());
     let stock = Stock::of(operator, &namespace);
     let of_cluster = cluster.map(|cluster| cluster::observe(operator, cluster, &stock));
-    let mut siblings = requests_for(operator, &namespace, &request.spec.cluster_name);
-    siblings.retain(|other| other.name_any() != name);
+    let all = operator.caches.requests.starting_with(&namespace, "");
+    let siblings = requests_for(&all, &request.spec.cluster_name)
+        .filter(|it| it.metadata.name != request.metadata.name)
+        .collect();
     let plan = operation::plan(&Observed {
         request,
         siblings,
@@ -93,12 +92,13 @@ async fn converge(operator: &Operator, request: &OpsRequest) -> Result<Option<Du
             let owner: Option<OwnerReference> = cluster.owner_ref(&());
             let labels = json!({"app.kubernetes.io/instance": cluster.name_any(), "operations.kubeblocks.io/ops-type": request.spec.type_});
             let metadata = json!({"resourceVersion": request.resource_version(), "labels": labels, "ownerReferences": [owner]});
-            call(requests.patch_metadata(
-                &name,
-                &PatchParams::default(),
-                &Patch::Merge(json!({"metadata": metadata})),
-            ))
-            .await?;
+            let patch = Patch::Merge(json!({"metadata": metadata}));
+            let outcome =
+                call(requests.patch_metadata(&name, &PatchParams::default(), &patch)).await.map(drop);
+            match request.phase().is_final() {
+                true => outcome?,
+                false => settle(operator, request, Some(cluster), outcome).await?,
+            }
         }
         (Some(Write::Delete), _) => {
             let preconditions =

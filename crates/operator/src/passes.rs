@@ -58,7 +58,8 @@ pub async fn run(operator: Arc<Operator>, mut triggers: UnboundedReceiver<Trigge
         if let Some(bell) = bells.get(&object) {
             bell.notify_one();
         } else if exists(&operator, &object) {
-            let place = Place::new(operator.turns.clone(), bells.entry(object.clone()).or_default().clone());
+            let bell = bells.entry(object.clone()).or_default().clone();
+            let place = Place::new(operator.turns.clone(), bell, owner(&operator, &object));
             tasks.spawn(tend(operator.clone(), object, place));
         }
     }
@@ -76,6 +77,21 @@ fn exists(operator: &Operator, (subject, key): &(Subject, Key)) -> bool {
         Subject::BackupSchedule => caches.schedules.has(key),
         Subject::BackupRepo => caches.repos.has(key),
     }
+}
+
+/// For the kinds of which one cluster can have any number.
+fn owner(operator: &Operator, (subject, (namespace, name)): &(Subject, Key)) -> Option<Key> {
+    let caches = &operator.caches;
+    let owner = match subject {
+        Subject::OpsRequest => {
+            caches.requests.get(namespace, name)?.0.as_ref().ok()?.spec.cluster_name.clone()
+        }
+        Subject::Backup => {
+            caches.backups.get(namespace, name)?.0.as_ref().ok()?.spec.backup_policy_name.clone()
+        }
+        _ => return None,
+    };
+    Some((namespace.clone(), owner))
 }
 
 /// Returns the object once it has gone.

@@ -1,7 +1,7 @@
 //! Shares the API server out among passes, so that a crowd of them holds up neither a failover nor the lease.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -14,7 +14,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use crate::cache::lock;
+use crate::cache::{Key, lock};
 
 /// In each lane.
 const AT_ONCE: usize = 4;
@@ -62,9 +62,18 @@ pub struct Turns {
     arrived: [Notify; 2],
 }
 
+struct Waiter {
+    rank: Rank,
+    owner: Option<Key>,
+    grant: oneshot::Sender<Turn>,
+}
+
 #[derive(Default)]
 struct State {
-    lanes: [BTreeMap<(Rank, u64), oneshot::Sender<Turn>>; 2],
+    lanes: [BTreeMap<(Rank, u64), Waiter>; 2],
+    /// An owner has one place or turn at a time, and an entry here for as long. Its other passes wait in that
+    /// entry, where they neither make a crowd nor get ahead of anybody else's.
+    backlogs: BTreeMap<Key, VecDeque<Waiter>>,
     arrivals: u64,
     hurried_until: Option<Instant>,
 }
@@ -79,14 +88,14 @@ impl Turns {
         lock(&self.state).lanes.iter().map(BTreeMap::len).sum()
     }
 
-    pub async fn grant(&self) -> ! {
+    pub async fn grant(self: &Arc<Self>) -> ! {
         tokio::select! {
             never = self.grant_in(0) => never,
             never = self.grant_in(1) => never,
         }
     }
 
-    async fn grant_in(&self, lane: usize) -> ! {
+    async fn grant_in(self: &Arc<Self>, lane: usize) -> ! {
         let (mut running, mut owed_until) = (JoinSet::new(), Instant::now());
         loop {
             if running.len() == AT_ONCE {
@@ -100,8 +109,11 @@ impl Turns {
                 continue;
             };
             let (turn, ended) = oneshot::channel();
-            let _ = waiter.send(turn);
-            running.spawn(timeout(LONGEST_TURNS[lane], ended));
+            let (_, turns) = (waiter.grant.send(turn), self.clone());
+            running.spawn(async move {
+                let _ = timeout(LONGEST_TURNS[lane], ended).await;
+                waiter.owner.inspect(|owner| turns.admit_next(owner));
+            });
         }
     }
 
@@ -112,13 +124,31 @@ impl Turns {
         }
     }
 
-    fn join(&self, rank: Rank) -> oneshot::Receiver<Turn> {
-        let ((sender, receiver), mut state) = (oneshot::channel(), lock(&self.state));
+    fn join(&self, rank: Rank, owner: Option<Key>) -> oneshot::Receiver<Turn> {
+        let ((grant, granted), mut state) = (oneshot::channel(), lock(&self.state));
+        let waiter = Waiter { rank, owner, grant };
+        if let Some(backlog) = waiter.owner.as_ref().and_then(|it| state.backlogs.get_mut(it)) {
+            backlog.push_back(waiter);
+        } else {
+            state.backlogs.extend(waiter.owner.clone().map(|it| (it, VecDeque::new())));
+            self.admit(&mut state, waiter);
+        }
+        granted
+    }
+
+    fn admit_next(&self, owner: &Key) {
+        let mut state = lock(&self.state);
+        match state.backlogs.get_mut(owner).and_then(VecDeque::pop_front) {
+            Some(waiter) => self.admit(&mut state, waiter),
+            None => drop(state.backlogs.remove(owner)),
+        }
+    }
+
+    fn admit(&self, state: &mut State, waiter: Waiter) {
         state.arrivals += 1;
-        let key = (rank, state.arrivals);
-        state.lanes[rank.lane()].insert(key, sender);
-        self.arrived[rank.lane()].notify_one();
-        receiver
+        let lane = waiter.rank.lane();
+        state.lanes[lane].insert((waiter.rank, state.arrivals), waiter);
+        self.arrived[lane].notify_one();
     }
 }
 
@@ -126,6 +156,8 @@ impl Turns {
 pub struct Place {
     turns: Arc<Turns>,
     changed: Arc<Notify>,
+    /// Objects with the same owner take their turns one after the other.
+    owner: Option<Key>,
     standing: Standing,
     lane: usize,
 }
@@ -141,8 +173,8 @@ enum Standing {
 pub struct Interrupted;
 
 impl Place {
-    pub fn new(turns: Arc<Turns>, changed: Arc<Notify>) -> Self {
-        Self { turns, changed, standing: Standing::Outside, lane: 0 }
+    pub fn new(turns: Arc<Turns>, changed: Arc<Notify>, owner: Option<Key>) -> Self {
+        Self { turns, changed, owner, standing: Standing::Outside, lane: 0 }
     }
 
     /// A change or the end of `patience` interrupts it, since what the pass is to do may have become urgent.
@@ -160,7 +192,7 @@ impl Place {
                     Some(()) = OptionFuture::from(patience.map(sleep)) => return Err(Interrupted),
                 },
                 Standing::Waiting(..) | Standing::Outside => {
-                    self.standing = Standing::Waiting(rank, self.turns.join(rank))
+                    self.standing = Standing::Waiting(rank, self.turns.join(rank, self.owner.clone()))
                 }
             }
         }
@@ -195,7 +227,11 @@ mod tests {
     }
 
     fn queued(turns: &Arc<Turns>, rank: Rank) -> Place {
-        let mut place = Place::new(turns.clone(), Arc::default());
+        queued_for(turns, rank, None)
+    }
+
+    fn queued_for(turns: &Arc<Turns>, rank: Rank, owner: Option<Key>) -> Place {
+        let mut place = Place::new(turns.clone(), Arc::default(), owner);
         assert!(place.wait(rank, None).now_or_never().is_none());
         place
     }
@@ -226,6 +262,23 @@ mod tests {
             sleep(LULL / 2).await;
         }
         assert!((LONGEST_PAUSE..LONGEST_PAUSE * 10).contains(&started.elapsed()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_clusters_backlog_is_no_crowd_and_holds_up_no_other() {
+        let turns = start();
+        let of = |cluster: &str| queued_for(&turns, Rank::Established, Some(("shop".into(), cluster.into())));
+        let mut backlog: Vec<Place> = (0..200).map(|_| of("busy")).collect();
+        let mut other = of("calm");
+        assert_eq!(turns.waiting(), 2);
+        sleep(FRESH_FOR).await;
+        assert!(is_served(&mut other));
+        for left in (0..200).rev() {
+            backlog.retain_mut(|it| !is_served(it));
+            assert_eq!(backlog.len(), left);
+            sleep(FRESH_FOR).await;
+        }
+        assert!(lock(&turns.state).backlogs.is_empty());
     }
 
     #[tokio::test(start_paused = true)]

@@ -38,11 +38,16 @@ pub fn obstacle(kind: Kind, object: &ObjectMeta, owner: &Owner) -> Option<Blocke
 pub fn foreign(kind: Kind, object: &ObjectMeta) -> Blocker {
     let target = Target::new(kind, object);
     let label = |key| object.labels.as_ref().and_then(|labels| labels.get(key));
-    let evidence = match (label(labels::OWNER), label(labels::CLUSTER)) {
-        (Some(uid), Some(cluster)) => {
-            format!("{} belongs to another cluster: {cluster}, with the UID {uid}", target.name)
-        }
-        _ => format!("{} exists, and Ballast did not make it", target.name),
-    };
-    Blocker::new(Code::ForeignObject, target.to_string(), evidence)
+    let blocker = |evidence: String| Blocker::new(Code::ForeignObject, target.to_string(), evidence);
+    match (label(labels::OWNER), label(labels::CLUSTER)) {
+        (Some(uid), Some(cluster)) => blocker(format!(
+            "{} belongs to another cluster: {cluster}, with the UID {uid}",
+            target.name
+        ))
+        .with_remedy(
+            "Give one of the clusters another name. If the other one no longer exists, delete the object, or \
+                hand it to this one with the label ballast.dev/owner=released.",
+        ),
+        _ => blocker(format!("{} exists, and Ballast did not make it", target.name)),
+    }
 }

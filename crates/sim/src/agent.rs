@@ -47,7 +47,12 @@ impl World {
             Some(agent) if !is_needed => agent.member.terminate(now),
             None if is_needed && now >= node.down_until => {
                 let incarnation = Incarnation::from_random(self.rng.u64(..));
-                let volume = node.volume.get_or_insert(Volume { incarnation, assignment: None, log: None });
+                let volume = node.volume.get_or_insert(Volume {
+                    incarnation,
+                    assignment: None,
+                    log: None,
+                    is_damaged: false,
+                });
                 let id = MemberId { name: node.name.clone(), incarnation: volume.incarnation.clone() };
                 let member = Member::new(
                     id,

@@ -1,7 +1,8 @@
 //! What must hold after every step, and what must hold in the end.
 
+use ballast_api::labels::FORCE_PROMOTION;
 use ballast_member::Step;
-use ballast_model::{Code, Durability, Office, Quorum, State, Takeover};
+use ballast_model::{Blocker, Code, Durability, Office, Quorum, State, Takeover};
 
 use crate::{
     Violation,
@@ -161,15 +162,17 @@ impl World {
 
     /// Forces the promotion that the blocker offers. Returns false if it offers none.
     pub fn follow_remedy(&mut self) -> bool {
-        let offer = |remedy: &str| remedy.split_once('=')?.1.split_once('.')?.0.parse::<Takeover>().ok();
-        let Some(takeover) = self.operators[0].blockers.iter().find_map(|blocker| offer(&blocker.remedy))
-        else {
-            return false;
-        };
+        let Some(takeover) = offered_promotion(&self.operators[0].blockers) else { return false };
         self.trace(format_args!("FORCE {takeover}"));
         self.promise.waive();
         self.tally.forced += 1;
         self.stored.edit(|spec| spec.requests.force_promotion = Some(takeover));
         true
     }
+}
+
+/// The promotion that a remedy's command would force.
+pub fn offered_promotion(blockers: &[Blocker]) -> Option<Takeover> {
+    let mut commands = blockers.iter().flat_map(Blocker::commands);
+    commands.find_map(|command| command.split_once(FORCE_PROMOTION)?.1.strip_prefix('=')?.parse().ok())
 }

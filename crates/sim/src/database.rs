@@ -22,6 +22,8 @@ pub struct Volume {
     pub assignment: Option<Assignment>,
     /// `None` while it is empty, or a copy or rewind is unfinished.
     pub log: Option<Vec<Entry>>,
+    /// No server stays up on it.
+    pub is_damaged: bool,
 }
 
 #[derive(Debug)]

@@ -48,7 +48,7 @@ pub enum Schedule {
     /// Faults in a group whose primary Ballast picks.
     #[default]
     Appointed,
-    /// OpsRequests, through every planner.
+    /// OpsRequests, through every planner, on a cluster with a random set of features.
     Operations,
     /// A first bootstrap that waits for days, through every planner.
     Waiting,
@@ -74,6 +74,7 @@ pub enum Violation {
     TwoPrimaries(String),
     LostWrite(String),
     Stuck(String),
+    Silent(String),
     Misapplied(String),
     Misled(String),
     TwoQuorums(String),
@@ -87,6 +88,7 @@ impl fmt::Display for Violation {
             Self::Misapplied(detail) => write!(formatter, "a change went wrong: {detail}"),
             Self::Misled(detail) => write!(formatter, "the record goes against the engine: {detail}"),
             Self::TwoQuorums(detail) => write!(formatter, "two quorums have no member in common: {detail}"),
+            Self::Silent(detail) => write!(formatter, "something is unfinished and gives no cause: {detail}"),
             Self::Stuck(detail) => write!(formatter, "the group did not recover: {detail}"),
         }
     }

@@ -263,6 +263,7 @@ impl World {
         View {
             family: self.family(),
             group: String::new(),
+            commands: Default::default(),
             now: self.wall_clock(),
             listening_for: self.now - operator.started,
             fresh_lineage: Lineage::from_random(self.rng.u64(..)),

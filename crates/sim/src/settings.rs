@@ -29,7 +29,8 @@ impl World {
     /// Called when a step has started a server.
     pub fn boot(&mut self, index: usize) {
         let node = &mut self.nodes[index];
-        if node.booted.contains_key("refused") || node.booted.contains_key("fatal") {
+        let is_damaged = node.volume.as_ref().is_some_and(|it| it.is_damaged);
+        if is_damaged || node.booted.contains_key("refused") || node.booted.contains_key("fatal") {
             node.server = Server::Stopped;
         }
     }

@@ -1218,7 +1218,7 @@ spec:
             nullable: true
             properties:
               blockers:
-                description: Its cluster's, while it waits.
+                description: Its own cause and its cluster's. It has at least one until it ends.
                 items:
                   properties:
                     code:

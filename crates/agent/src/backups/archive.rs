@@ -98,14 +98,17 @@ impl Archiver {
             self.is_current = current.is_primary && outcome.is_ok();
             failure.send_replace(outcome.as_ref().err().map(ToString::to_string));
             let mut source = source.clone();
-            let is_promoted =
-                source.wait_for(|it| !current.is_primary && it.as_ref().is_some_and(|it| it.is_primary));
-            let _ = timeout(outcome.unwrap_or(2 * BETWEEN_LOOKS), is_promoted).await.map(drop);
+            // A fresh copy lacks the log from before it was made, and may be the next primary.
+            let is_due = |now: &Source| {
+                now.is_primary && (!current.is_primary || !now.followers.is_subset(&current.followers))
+            };
+            let change = source.wait_for(|it| it.as_ref().is_some_and(is_due));
+            let _ = timeout(outcome.unwrap_or(2 * BETWEEN_LOOKS), change).await.map(drop);
         }
     }
 
     /// Returns how long to rest.
-    async fn round(&mut self, Source { tap, is_primary }: &Source) -> io::Result<Duration> {
+    async fn round(&mut self, Source { tap, is_primary, .. }: &Source) -> io::Result<Duration> {
         let Destination { vault, passphrase } = &self.destination;
         // First, so that the log is kept even if the repository has never been reached.
         tap.hold(Some(&self.coverage)).await?;

@@ -4,13 +4,17 @@ mod archive;
 mod job;
 mod restore;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use ballast_backup::{Gateway, Patience, Route, Subject};
 use ballast_drivers::{Context, Tap, task::Task};
 use ballast_member::{Outcome, Step};
 use ballast_model::{
-    Assignment, MemberName, Password, Report, State,
+    Assignment, Incarnation, MemberName, Password, Report, State,
     backup::{Activity, Duties, Restore, Transfer, Vault, gateway::Caller},
 };
 pub use restore::Restoration;
@@ -48,6 +52,7 @@ impl Destination {
 struct Source {
     tap: Tap,
     is_primary: bool,
+    followers: BTreeSet<Incarnation>,
 }
 
 pub fn gateway(
@@ -107,9 +112,12 @@ impl Backups {
 
     pub fn converge(&mut self, tap: Option<Tap>, report: &Report) {
         let works = matches!(report.state, State::Primary(_) | State::Standby { .. } | State::Peer(_));
-        let source = tap
-            .filter(|_| works)
-            .map(|tap| Source { tap, is_primary: matches!(&report.state, State::Primary(it) if it.open) });
+        let primary = if let State::Primary(primary) = &report.state { Some(primary) } else { None };
+        let source = tap.filter(|_| works).map(|tap| Source {
+            tap,
+            is_primary: primary.is_some_and(|it| it.open),
+            followers: primary.iter().flat_map(|it| it.followers.keys().cloned()).collect(),
+        });
         self.source.send_replace(source.clone());
         let me = self.member();
         for (name, job) in self.duties.jobs.iter().filter(|(_, job)| job.member == me) {

@@ -250,6 +250,7 @@ impl Supervisor {
                 action: "store its assignment".into(),
                 evidence: error.to_string(),
                 trouble: Default::default(),
+                attempts: 0,
             });
             return self.member.could_not_persist(&assignment);
         }
@@ -288,6 +289,7 @@ impl Supervisor {
                     action: "store its certificate".into(),
                     evidence: error.to_string(),
                     trouble: Default::default(),
+                    attempts: 0,
                 })
             }
         }

@@ -219,10 +219,8 @@ impl Group<'_> {
 }
 
 fn check_size(what: &str, contents: &impl serde::Serialize, most: usize) -> Result<(), String> {
-    match serde_json::to_vec(contents).map_or(0, |it| it.len()) {
-        bytes if bytes > most => {
-            Err(format!("its {what} have {} KiB, and may have {}", bytes.div_ceil(1024), most >> 10))
-        }
+    match crate::json_bytes(contents) {
+        bytes if bytes > most => Err(format!("its {what} have {}", crate::excess(bytes, most))),
         _ => Ok(()),
     }
 }

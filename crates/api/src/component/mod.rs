@@ -196,6 +196,11 @@ impl Component {
         self.metadata.labels.as_ref().and_then(|it| it.get(crate::labels::CLUSTER)).map_or("", String::as_str)
     }
 
+    /// The generation of the cluster that its spec was made from.
+    pub fn cluster_generation(&self) -> Option<i64> {
+        self.metadata.annotations.as_ref()?.get(crate::labels::CLUSTER_GENERATION)?.parse().ok()
+    }
+
     pub fn policy_name(&self) -> String {
         crate::dataprotection::policy_name(self.cluster_name(), self.spec.entry_name())
     }

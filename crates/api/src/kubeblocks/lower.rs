@@ -19,6 +19,7 @@ use super::{
     watchers::{self, Listed},
 };
 use crate::dataprotection::{BackupWish, wish};
+use crate::lowering::limits::{self, Part};
 use crate::{Blueprint, Catalogue, ComponentSpec, Disposal, Existing, Lowered, Precedence};
 
 /// `existing` is by the name of the Component.
@@ -157,7 +158,23 @@ fn blueprint(
     asking.lower(&mut blueprint, catalogue, findings);
     requests::check_addressees(requests, &blueprint, findings);
     blueprint.ask(requests);
+    limits::check(&blueprint, |spec, part| field_of(&entries, spec, part), findings);
     Some(blueprint)
+}
+
+fn field_of(entries: &[Entry], spec: &ComponentSpec, part: Part) -> String {
+    let Some(entry) = entries.iter().find(|it| it.name == Some(spec.entry_name())) else {
+        return "spec".into();
+    };
+    let template = entry.template_path();
+    match part {
+        Part::Parameters => format!("{template}.parameters"),
+        Part::Users => format!("{template}.users"),
+        Part::Databases => format!("{template}.databases"),
+        Part::Pooler => format!("{template}.pooler"),
+        Part::Members => format!("{template}.replicas"),
+        Part::Slots | Part::Origin | Part::Whole => template,
+    }
 }
 
 struct Context<'a> {

@@ -1,14 +1,15 @@
 //! A cluster's state in KubeBlocks' words.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use ballast_model::{Blocker, Code, MemberName, Severity};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
+use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Cluster;
-use crate::{Catalogue, Component, Conditions, Door, Existing, Lowered, Phase, Summary};
+use crate::{Catalogue, Commands, Component, Conditions, Door, Existing, Lowered, Phase, Summary};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -81,8 +82,8 @@ pub fn status(
     status_of(cluster, components, blockers, now)
 }
 
-pub(crate) fn status_of(
-    cluster: &impl Door,
+pub(crate) fn status_of<D: Door>(
+    cluster: &D,
     components: &[&Component],
     mut blockers: Vec<Blocker>,
     now: Timestamp,
@@ -110,6 +111,7 @@ pub(crate) fn status_of(
         {
             Phase::Failed
         }
+        _ if takes_no_writes(components) => Phase::Failed,
         (Some(Severity::Fault), Phase::Running) if !has(&blockers, Code::DeletionProtected) => {
             Phase::Abnormal
         }
@@ -118,12 +120,51 @@ pub(crate) fn status_of(
     };
     let statuses = || components.iter().filter_map(|component| component.status.as_ref());
     blockers.extend(statuses().flat_map(|status| status.summary.blockers.iter().cloned()));
+    blockers.extend(components.iter().filter_map(|component| unexplained(component)));
+    if !matches!(phase, Phase::Running | Phase::Stopped) && !holds_up(&blockers) {
+        let (object, evidence) =
+            (format!("{}/{}", D::kind(&()), cluster.name_any()), "its Components are being made or removed");
+        blockers.push(Blocker::new(Code::Reconciling, object, evidence));
+    }
+    let commands = Commands::of::<D>(&cluster.namespace().unwrap_or_default(), &cluster.name_any());
+    let blockers = blockers.into_iter().map(|blocker| commands.complete(blocker)).collect();
     let available = !components.is_empty()
         && statuses().filter(|it| it.summary.is_true("Available")).count() == components.len();
     let mut summary = Summary::new(generation, phase, blockers, &previous, now);
     summary.conditions =
         conditions(&Conditions { previous: &previous, generation, now }, &summary, available);
     ClusterStatus { summary, components: summaries, shardings }
+}
+
+/// Poolers and watchers serve nobody by themselves, so that they run makes no outage a partial one.
+fn takes_no_writes(components: &[&Component]) -> bool {
+    static BUILT_IN: LazyLock<Catalogue> = LazyLock::new(crate::catalogue);
+    let databases = components.iter().filter(|it| {
+        it.spec.pooler.is_none()
+            && BUILT_IN.definition(&it.spec.definition).is_none_or(|it| it.watches.is_none())
+    });
+    let phases: Vec<Phase> =
+        databases.map(|it| it.status.as_ref().map(|it| it.summary.phase).unwrap_or_default()).collect();
+    phases.contains(&Phase::Failed)
+        && phases.iter().all(|phase| matches!(phase, Phase::Failed | Phase::Stopped))
+}
+
+/// For a Component that is not done, and whose own status does not say why.
+fn unexplained(component: &Component) -> Option<Blocker> {
+    let evidence = match component.current_summary() {
+        Some(summary)
+            if matches!(summary.phase, Phase::Running | Phase::Stopped) || holds_up(&summary.blockers) =>
+        {
+            return None;
+        }
+        Some(summary) => format!("it is {:?}", summary.phase),
+        None => "the operator has yet to act on its latest spec".to_owned(),
+    };
+    Some(Blocker::new(Code::Reconciling, format!("Component/{}", component.name_any()), evidence))
+}
+
+fn holds_up(blockers: &[Blocker]) -> bool {
+    blockers.iter().any(|blocker| blocker.severity() != Severity::Notice)
 }
 
 fn has(blockers: &[Blocker], code: Code) -> bool {

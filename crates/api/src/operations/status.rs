@@ -43,7 +43,7 @@ pub struct OpsStatus {
     /// What it waits for, or why it ended as it did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// Its cluster's, while it waits.
+    /// Its own cause and its cluster's. It has at least one until it ends.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub blockers: Vec<Blocker>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

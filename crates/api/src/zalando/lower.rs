@@ -8,11 +8,12 @@ use kube::ResourceExt;
 use super::{Postgresql, PostgresqlSpec, fields, names, origin, pod, provisions, services, settings};
 use crate::{
     Blueprint, Catalogue, ClaimTemplate, ComponentSpec, Disposal, Existing, Founding, Lowered, Naming,
-    PoolerSpec, Quantity, Retention, Rollout, SecretKey, TlsSource, TlsSpec,
+    PoolerSpec, Quantity, Retention, Rollout, SecretKey, TlsSource, TlsSpec, json_bytes,
     kubeblocks::{check_replicas, is_dns_label, label_objection, malformed, text, users_own},
     labels::{self, Labels},
     lowering::{
         findings::{Findings, choices},
+        limits::{self, Part},
         pooler::Placing,
         requests,
     },
@@ -39,6 +40,7 @@ pub fn lower(cluster: &Postgresql, catalogue: &Catalogue, existing: &BTreeMap<St
             restore: &Opaque::default(),
         };
         asking.lower(blueprint, catalogue, &mut findings);
+        limits::check(blueprint, |_, part| field_of(&cluster.spec, part).into(), &mut findings);
     }
     let components = [names::pooler(&name, false), names::pooler(&name, true), name];
     Lowered {
@@ -51,6 +53,32 @@ pub fn lower(cluster: &Postgresql, catalogue: &Catalogue, existing: &BTreeMap<St
         disposal: Disposal::Allowed(components.map(|component| (component, fate)).into()),
         requests,
         findings: findings.into_blockers(),
+    }
+}
+
+fn field_of(written: &PostgresqlSpec, part: Part) -> &'static str {
+    let access = written.patroni.as_ref().map(|it| &it.pg_hba);
+    let parameters = written.postgresql.as_ref().map(|it| &it.parameters);
+    match part {
+        Part::Parameters if json_bytes(&access) > json_bytes(&parameters) => "spec.patroni.pg_hba",
+        Part::Parameters => "spec.postgresql.parameters",
+        // These declare users as well.
+        Part::Users | Part::Databases
+            if json_bytes(&written.prepared_databases)
+                > json_bytes(&(&written.users, &written.databases)) =>
+        {
+            "spec.preparedDatabases"
+        }
+        Part::Users => "spec.users",
+        Part::Databases => "spec.databases",
+        Part::Slots => "spec.patroni.slots",
+        Part::Origin if written.patroni.as_ref().is_some_and(|it| it.initdb.is_some()) => {
+            "spec.patroni.initdb"
+        }
+        Part::Origin => "spec.standby",
+        Part::Members => "spec.numberOfInstances",
+        Part::Pooler => "spec.connectionPooler",
+        Part::Whole => "spec",
     }
 }
 

@@ -23,6 +23,7 @@ pub struct PostgresqlStatus {
 impl Door for Postgresql {
     type Status = PostgresqlStatus;
     const FINALIZER: &str = labels::FINALIZER;
+    const NAME_PREFIX: &str = "pg/";
 
     fn lower(&self, catalogue: &Catalogue, existing: &BTreeMap<String, Existing>) -> Lowered {
         super::lower(self, catalogue, existing)

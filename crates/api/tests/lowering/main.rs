@@ -3,8 +3,11 @@
 mod addons;
 mod engines;
 mod ensembles;
+mod limits;
 mod parsers;
+mod released;
 mod shards;
+mod status;
 mod watchers;
 mod zalando;
 

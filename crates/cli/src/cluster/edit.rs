@@ -5,7 +5,7 @@ use ballast_api::{
     Component, Door, Existing, labels,
     zalando::{Postgresql, STOPPED_INSTANCES},
 };
-use ballast_model::{MemberName, Takeover};
+use ballast_model::Takeover;
 use jiff::{SignedDuration, Timestamp};
 use kube::{
     ResourceExt,
@@ -53,10 +53,11 @@ pub async fn run(
     }
     // An annotation changes no generation, so only its effect shows that it was seen.
     let before = database.status.clone().unwrap_or_default();
+    let old_primary = database.record().map(|it| &it.assignment.primary.name);
     let has_had_effect = |now: &[Component]| {
         let mut now = now.iter().filter(|it| it.spec.pooler.is_none()).flat_map(|it| &it.status);
         now.all(|now| match operation {
-            Operation::Promote { .. } => now.primary.is_some() && now.primary != before.primary,
+            Operation::Promote { .. } => now.primary.is_some() && now.primary.as_ref() != old_primary,
             Operation::Restart(_) => {
                 now.members.iter().all(|new| before.members.iter().all(|old| old.pod_uid != new.pod_uid))
             }
@@ -144,16 +145,13 @@ fn patch(operation: &Operation, cluster: &Postgresql, database: &Component) -> R
 fn takeover(database: &Component, candidate: Option<&str>) -> Result<Takeover> {
     let (status, record) =
         database.status.as_ref().zip(database.record()).context("it has no primary to move")?;
-    let replicas: Vec<&MemberName> = status
-        .members
-        .iter()
-        .filter(|it| it.ready && Some(&it.name) != status.primary.as_ref())
-        .map(|it| &it.name)
-        .collect();
-    let member = replicas.iter().find(|name| candidate.is_none_or(|it| it == name.as_str()));
-    let member =
-        member.with_context(|| format!("{} is no replica that is ready", candidate.unwrap_or("there")))?;
-    Ok(Takeover { member: (*member).clone(), epoch: record.assignment.epoch() })
+    let replicas = status.members.iter().filter(|it| it.name != record.assignment.primary.name);
+    // One that is briefly not ready will do: the operator waits until it has caught up, and says so.
+    let member = replicas
+        .filter(|it| candidate.is_none_or(|name| name == it.name.as_str()))
+        .min_by_key(|it| (!it.ready, it.role.is_none()))
+        .with_context(|| format!("{} is no replica", candidate.unwrap_or("there")))?;
+    Ok(Takeover { member: member.name.clone(), epoch: record.assignment.epoch() })
 }
 
 /// An edit that the operator would refuse is not made.

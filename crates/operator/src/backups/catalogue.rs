@@ -6,7 +6,10 @@ use ballast_api::dataprotection::{BackupRepo, Entry};
 use ballast_model::{Blocker, Code, backup::gateway::CATALOGUE};
 use ballast_plan::{
     Action, Kind, Object, Target,
-    backup::{imported, repository::compare},
+    backup::{
+        imported,
+        repository::{compare, may_own_entry},
+    },
 };
 use kube::ResourceExt;
 
@@ -41,8 +44,10 @@ pub async fn reconcile(operator: &Operator, repo: &BackupRepo) -> anyhow::Result
         match serde_json::from_slice::<Entry>(&catalogue.get(key).await?) {
             Ok(entry) => {
                 let namesake = backups.get(namespace, &entry.name);
-                // An archive is listed just before its record is stored.
-                if namesake.as_ref().is_none_or(|it| it.0.as_ref().is_ok_and(|it| !it.is_unfinished())) {
+                if namesake
+                    .as_ref()
+                    .is_none_or(|it| it.0.as_ref().is_ok_and(|it| !may_own_entry(repo, it, key)))
+                {
                     let backup = imported(namespace, repo, entry, namesake.is_some());
                     actions.push((namespace.into(), Action::Create(Object::Backup(backup.into()))));
                 }

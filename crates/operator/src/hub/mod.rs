@@ -3,7 +3,7 @@
 mod session;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io,
     net::IpAddr,
     sync::{Arc, Mutex},
@@ -11,7 +11,7 @@ use std::{
 };
 
 use ballast_model::{
-    Report,
+    Capability, Report,
     backup::Activity,
     protocol::{self, Orders},
 };
@@ -49,6 +49,7 @@ pub struct Hub {
 /// One connection.
 struct Line {
     address: IpAddr,
+    capabilities: BTreeSet<Capability>,
     state: Mutex<LineState>,
     orders: watch::Sender<Option<Arc<Orders>>>,
     probe: Notify,
@@ -93,6 +94,7 @@ impl Hub {
             let link = if state.closed { Link::Closed } else { Link::Open(unanswered) };
             Some(Agent {
                 address: line.address,
+                capabilities: line.capabilities.clone(),
                 heard: Heard {
                     report: state.report.clone()?,
                     link,

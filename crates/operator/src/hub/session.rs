@@ -78,6 +78,7 @@ fn admit(hub: &Hub, hello: &Hello) -> Result<Arc<Line>, &'static str> {
     }
     let line = Arc::new(Line {
         address: hello.address,
+        capabilities: hello.capabilities.clone(),
         state: Mutex::default(),
         orders: watch::Sender::new(None),
         probe: Notify::new(),
@@ -131,7 +132,13 @@ impl Session<'_> {
                 }
             };
             if let Some(reply) = reply {
-                wire.send(&reply).await?;
+                match wire.send(&reply).await {
+                    // The agent must still be heard, and the planner names what is too large.
+                    Err(error @ ballast_link::Error::MessageTooLarge(_)) => {
+                        tracing::warn!(%error, "orders were not sent")
+                    }
+                    outcome => outcome?,
+                }
             }
         }
     }

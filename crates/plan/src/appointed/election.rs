@@ -91,13 +91,16 @@ pub fn advance(record: &mut Record, view: &View, decision: &mut Decision) {
     if let (Some(pool), Some(winner)) = (&pool, winner) {
         return appoint(record, winner.clone(), pool, election.cause, view);
     }
-    let can_answer =
-        |member: &_| view.live_member(member, assignment).is_some_and(|report| report.state.holds_data());
+    let can_answer = |member: &MemberId| {
+        view.live_member(member, assignment).is_some_and(|report| report.state.holds_data())
+    };
     decision.blockers.push(if suffice(assignment, election.cause, can_answer) {
+        let awaited = assignment.member_ids().filter(|it| can_answer(it) && !answers.contains_key(it));
         let evidence = format!(
-            "epoch {}: {:?}; the members are saying what they hold",
+            "epoch {}: {:?}; it has yet to hear from {} where the log ends",
             assignment.epoch(),
-            election.cause
+            election.cause,
+            list(awaited.map(|it| it.name))
         );
         Blocker::new(Code::Electing, &view.group, evidence)
     } else {
@@ -221,11 +224,10 @@ pub fn witness_missing(assignment: &Assignment, view: &View, evidence: String) -
         return blocker;
     };
     let takeover = Takeover { member: survivor.name, epoch: assignment.epoch() };
-    let remedy = format!(
-        "{} If they are gone for good, annotate the cluster with {}={takeover}. That loses for ever every write that {} has not received.",
-        blocker.remedy,
-        ballast_api::labels::FORCE_PROMOTION,
-        takeover.member,
-    );
-    blocker.with_remedy(remedy)
+    blocker
+        .with_line(format_args!(
+            "If they are gone for good, force a promotion. That loses for ever every write that {} has not received:",
+            takeover.member
+        ))
+        .with_command(view.force(&takeover))
 }

@@ -5,6 +5,7 @@ use ballast_model::{
 };
 
 use super::View;
+use crate::protocol::describe;
 
 /// A member that is no longer wanted may go once it holds nothing that the others lack.
 pub fn dismiss(assignment: &mut Assignment, view: &View) {
@@ -59,7 +60,9 @@ fn primary_blocker(name: &MemberName, assignment: &Assignment, view: &View) -> O
         }
         Some(State::Primary(_)) => return None,
         Some(State::Promoting) => (Code::Electing, "it is taking over as primary"),
-        _ => (Code::EngineStarting, "the primary is starting, and replaying its log"),
+        Some(State::Starting) => (Code::EngineStarting, "the primary is starting, and replaying its log"),
+        Some(state) => (Code::EngineStarting, describe(state)),
+        None => (Code::EngineStarting, "its agent has yet to store the assignment that makes it primary"),
     };
     Some(Blocker::on_pod(code, name, evidence))
 }
@@ -84,7 +87,7 @@ fn replica_blocker(
         }
         // The primary goes on listing a replica that is shutting down.
         Some(_) if !matches!(report.state, State::Standby { .. }) => {
-            (Code::EngineStarting, "its server is restarting".to_owned())
+            (Code::EngineStarting, describe(&report.state).to_owned())
         }
         Some(Follower::Current) => return None,
         Some(Follower::Lagging) => {

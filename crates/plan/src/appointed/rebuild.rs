@@ -12,25 +12,20 @@ pub fn attempt(
     newest: &Assignment,
     view: &View,
     decision: &mut Decision,
-) -> Option<Record> {
+) -> Result<Record, Blocker> {
     let forced = view.requests.force_promotion.as_ref().filter(|takeover| takeover.epoch == newest.epoch());
     let missing = unheard(newest, view);
     decision.ask_to_vouch(view);
     if !missing.is_empty() && !decision.probe.is_empty() {
-        decision.blockers.push(Blocker::new(
-            Code::AwaitingMembers,
-            &view.group,
-            "the record is being rebuilt from the volumes",
-        ));
-        return None;
+        let evidence = "the record is being rebuilt from the volumes";
+        return Err(Blocker::new(Code::AwaitingMembers, &view.group, evidence));
     }
     if !missing.is_empty() && forced.is_none() {
         let evidence = format!(
             "the record is being rebuilt, and {} may know of a later epoch",
             list(missing.iter().map(|it| &it.name))
         );
-        decision.blockers.push(election::witness_missing(newest, view, evidence));
-        return None;
+        return Err(election::witness_missing(newest, view, evidence));
     }
     if newest.office == Office::Vacant {
         // An appointment from the lost record may still be on its way to any of them.
@@ -46,7 +41,7 @@ pub fn attempt(
         _ => (Cause::RecordRebuilt, newest.primary.name.clone()),
     };
     election::open(&mut record, Election { cause, since: view.now, favourite: Some(favourite) });
-    Some(record)
+    Ok(record)
 }
 
 /// The silent members, if they could have settled an election among themselves. In the middle of

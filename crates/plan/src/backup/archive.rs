@@ -40,7 +40,7 @@ pub fn follow(observed: &Observed, record: &mut BackupRecord, work: &mut Work) {
     work.recheck(if writer.is_some() { WHILE_GROWING } else { OTHERWISE });
     match &observed.answer {
         Some(Ok(Answer::Log(read))) => coverage = read.clone(),
-        Some(Err(why)) => work.wait(observed, why),
+        Some(Err(why)) => work.wait(observed.waiting(why)),
         _ => {}
     }
     if let Some(group) = writer {
@@ -56,6 +56,15 @@ pub fn follow(observed: &Observed, record: &mut BackupRecord, work: &mut Work) {
     }
     let mut ranges = observed.shelf.ranges(&vault, &coverage).into_iter();
     (work.status.time_range, work.status.earlier_ranges) = (ranges.next(), ranges.collect());
+    if writer.is_some() && work.status.time_range.is_none() {
+        let awaited = if coverage.end().is_none() {
+            "the first part of the log"
+        } else {
+            "a full backup, and the log after it"
+        };
+        work.blockers
+            .push(observed.backing_up(format!("no time can be restored until the repository has {awaited}")));
+    }
     record.log = Some(coverage);
 }
 

@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use ballast_api::{
     Component, MemberStatus,
-    dataprotection::{Attempt, BackupPhase, BackupRecord, Piece},
+    dataprotection::{Attempt, BackupRecord},
 };
 use ballast_model::{
-    Progress, Role,
-    backup::{Activity, JobState},
+    Blocker, Progress, Role,
+    backup::{Activity, JobState, Taken},
 };
 use kube::ResourceExt;
 
-use super::{Observed, WHILE_RUNNING, Work, beginning, is_of};
+use super::{Observed, Outcome, WHILE_RUNNING, Work, beginning, is_of};
 
 const USUAL_RETRIES: u32 = 2;
 /// Whatever ended one attempt would most likely end an immediate second one too.
@@ -20,42 +20,45 @@ const BETWEEN_ATTEMPTS: Duration = Duration::from_secs(5);
 /// Agents need this long to find a new operator.
 pub(super) const WARM_UP: Duration = Duration::from_secs(15);
 
-pub fn advance(observed: &Observed, record: &mut BackupRecord, work: &mut Work) {
+pub fn advance(observed: &Observed, record: &mut BackupRecord, work: &mut Work) -> Outcome {
     work.recheck(WHILE_RUNNING);
-    let (mut progress, mut groups) = (Vec::new(), Vec::new());
+    let (mut progress, mut groups, mut causes) = (Vec::new(), Vec::new(), Vec::new());
     for piece in &mut record.pieces {
         let group = observed
             .components
             .iter()
             .find(|it| is_of(piece, it) && it.metadata.deletion_timestamp.is_none());
         groups.extend(group);
-        match group {
+        match (group, &mut piece.attempt) {
             _ if piece.taken.is_some() => {}
-            None => {
-                return work
-                    .fail(observed, format!("{} was deleted before it was backed up", piece.component));
+            (None, _) => {
+                return Outcome::Failed(format!("{} was deleted before it was backed up", piece.component));
             }
-            Some(group) if piece.attempt.is_some() => match follow(observed, group, piece, work) {
-                Ok(so_far) => progress.push(so_far),
-                Err(why) => {
-                    let member = piece.attempt.take().map(|it| it.member.to_string()).unwrap_or_default();
-                    record.failures.push((observed.now, format!("{member}: {why}")));
+            (Some(group), Some(attempt)) => match follow(observed, group, attempt, &mut progress) {
+                Outcome::Done(taken) => piece.taken = Some(taken),
+                Outcome::Waiting(cause) => causes.push(cause),
+                Outcome::Failed(why) => {
+                    let why = format!("{}: {why}", attempt.member);
+                    causes.push(pause(observed, &why));
+                    record.failures.push((observed.now, why));
+                    piece.attempt = None;
                 }
             },
-            Some(group) => match (source(observed, group, record.failures.len()), record.failures.last()) {
-                (_, Some((at, why))) if observed.since(*at) < BETWEEN_ATTEMPTS => {
-                    work.wait(observed, format!("it is about to begin again, after {why}"))
-                }
-                (None, _) if group.spec.stopped => {
-                    work.wait(observed, format!("{} is stopped", piece.component))
-                }
-                (None, _) => work.wait(observed, format!("no member of {} is ready", piece.component)),
-                (Some(member), _) => {
-                    let name = format!("{}-{}", record.id, observed.now.as_millisecond());
-                    piece.attempt =
-                        Some(Attempt { name, member: member.name.clone(), since: observed.now, take: None });
-                }
-            },
+            (Some(group), None) => {
+                causes.push(match (source(observed, group, record.failures.len()), record.failures.last()) {
+                    (_, Some((at, why))) if observed.since(*at) < BETWEEN_ATTEMPTS => pause(observed, why),
+                    (None, _) if group.spec.stopped => {
+                        observed.waiting(format!("{} is stopped", piece.component))
+                    }
+                    (None, _) => observed.waiting(format!("no member of {} is ready", piece.component)),
+                    (Some(member), _) => {
+                        let name = format!("{}-{}", record.id, observed.now.as_millisecond());
+                        let attempt =
+                            Attempt { name, member: member.name.clone(), since: observed.now, take: None };
+                        sending(observed, piece.attempt.insert(attempt))
+                    }
+                })
+            }
         }
         progress.extend(
             piece.taken.as_ref().map(|it| Progress { done_bytes: it.raw_bytes, total_bytes: it.raw_bytes }),
@@ -66,20 +69,35 @@ pub fn advance(observed: &Observed, record: &mut BackupRecord, work: &mut Work) 
     let policy = observed.shelf.policy(&observed.backup.spec.backup_policy_name);
     let retries = policy.and_then(|it| it.spec.backoff_limit).unwrap_or(USUAL_RETRIES) as usize;
     if let Some((_, why)) = record.failures.last().filter(|_| record.failures.len() > retries) {
-        work.fail(observed, format!("the last of {} attempts failed on {why}", record.failures.len()));
-    } else if record.pieces.iter().all(|it| it.taken.is_some()) {
-        complete(observed, record, &groups, work);
+        return Outcome::Failed(format!("the last of {} attempts failed on {why}", record.failures.len()));
+    }
+    // Each piece that is not taken has given a cause.
+    match causes.into_iter().min_by_key(Blocker::severity) {
+        Some(cause) => Outcome::Waiting(cause),
+        None => complete(observed, record, &groups, work),
     }
 }
 
-fn complete(observed: &Observed, record: &mut BackupRecord, groups: &[&Component], work: &mut Work) {
+fn pause(observed: &Observed, failure: &str) -> Blocker {
+    observed.waiting(format!("it is about to begin again, after {failure}"))
+}
+
+fn sending(observed: &Observed, attempt: &Attempt) -> Blocker {
+    observed.backing_up(format!("{} is sending its data", attempt.member))
+}
+
+fn complete(
+    observed: &Observed,
+    record: &mut BackupRecord,
+    groups: &[&Component],
+    work: &mut Work,
+) -> Outcome {
     for piece in record.pieces.iter().filter(|it| it.slots.is_some()) {
         match groups.iter().find(|it| is_of(piece, it)).map(|it| beginning::slots(it)) {
             Some(Ok(slots)) if slots == piece.slots => {}
-            Some(Err(why)) => return work.wait(observed, why),
+            Some(Err(why)) => return Outcome::Waiting(observed.waiting(why)),
             _ => {
-                return work
-                    .fail(observed, format!("slots of {} moved while it was backed up", piece.component));
+                return Outcome::Failed(format!("slots of {} moved while it was backed up", piece.component));
             }
         }
     }
@@ -87,7 +105,7 @@ fn complete(observed: &Observed, record: &mut BackupRecord, groups: &[&Component
     record.completed = record.pieces.iter().filter_map(|it| Some(it.taken.as_ref()?.finished)).max();
     record.is_tidy = record.failures.is_empty();
     work.plan.chores.push(observed.entry(record));
-    (work.phase, work.status.progress) = (BackupPhase::Completed, None);
+    Outcome::Done(())
 }
 
 /// A replica if one is ready. Each failure moves on to the next member, in case it was that member's fault.
@@ -103,37 +121,42 @@ fn activity<'a>(observed: &'a Observed, group: &Component, member: &MemberStatus
     observed.activities.get(&(group.name_any(), member.pod_uid.clone()?))
 }
 
-/// Fails if the attempt has.
 fn follow(
     observed: &Observed,
     group: &Component,
-    piece: &mut Piece,
-    work: &mut Work,
-) -> Result<Progress, String> {
-    let Some(attempt) = &mut piece.attempt else { return Ok(Progress::default()) };
-    let member = group.member(&attempt.member).ok_or(format!("it has left {}", group.name_any()))?;
+    attempt: &mut Attempt,
+    progress: &mut Vec<Progress>,
+) -> Outcome<Taken> {
+    let Some(member) = group.member(&attempt.member) else {
+        return Outcome::Failed(format!("it has left {}", group.name_any()));
+    };
     let Some(report) = activity(observed, group, member).and_then(|it| it.jobs.get(&attempt.name)) else {
-        if !member.ready && observed.listening_for > WARM_UP {
-            return Err("its pod went away, or stopped answering".into());
-        }
-        if observed.since(attempt.since) > WARM_UP {
-            work.wait(observed, format!("the agent of {} has not said how far it is", attempt.member));
-        }
-        return Ok(Progress::default());
+        return if !member.ready && observed.listening_for > WARM_UP {
+            Outcome::Failed("its pod went away, or stopped answering".into())
+        } else if activity(observed, group, member).is_some_and(|it| !it.jobs.is_empty()) {
+            Outcome::Waiting(
+                observed.backing_up(format!("{} is taking earlier backups first", attempt.member)),
+            )
+        } else if observed.since(attempt.since) > WARM_UP {
+            Outcome::Waiting(
+                observed.waiting(format!("the agent of {} has not said how far it is", attempt.member)),
+            )
+        } else {
+            Outcome::Waiting(sending(observed, attempt))
+        };
     };
     if *attempt.take.get_or_insert_with(|| report.take.clone()) != report.take {
-        return Err("its pod or its agent restarted".into());
+        return Outcome::Failed("its pod or its agent restarted".into());
     }
     match &report.state {
-        JobState::Failed(why) => return Err(why.clone()),
-        JobState::Done(taken) => piece.taken = Some((**taken).clone()),
+        JobState::Failed(why) => Outcome::Failed(why.clone()),
+        JobState::Done(taken) => Outcome::Done((**taken).clone()),
         JobState::Running(transfer) => {
-            transfer
-                .obstacle
-                .iter()
-                .for_each(|why| work.wait(observed, format!("{}: {why}", attempt.member)));
-            return Ok(transfer.progress);
+            progress.push(transfer.progress);
+            Outcome::Waiting(match &transfer.obstacle {
+                Some(why) => observed.waiting(format!("{}: {why}", attempt.member)),
+                None => sending(observed, attempt),
+            })
         }
     }
-    Ok(Progress::default())
 }

@@ -8,12 +8,12 @@ use ballast_api::{
     kubeblocks::choices,
     labels,
 };
-use ballast_model::{Code, Format, Office, Slots, backup::Vault};
+use ballast_model::{Blocker, Code, Format, Office, Slots, backup::Vault};
 use ballast_render::{digest, secret};
 use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::{Resource, ResourceExt};
 
-use super::{Answer, Observed, Question, Work, folder};
+use super::{Answer, Observed, Outcome, Question, Work, folder};
 use crate::{Action, Change, Edits, Kind, Object, Target};
 
 const INSTANCE: &str = "app.kubernetes.io/instance";
@@ -64,37 +64,39 @@ pub fn imported(namespace: &str, repo: &BackupRepo, entry: Entry, is_name_taken:
     backup
 }
 
-pub fn begin(observed: &Observed, work: &mut Work) {
+pub fn begin(observed: &Observed, work: &mut Work) -> Outcome {
     match &observed.answer {
         Some(Ok(Answer::Entry(entry))) => {
-            work.phase = BackupPhase::Completed;
             let mut record = BackupRecord { is_imported: true, is_tidy: true, ..entry.record.clone() };
             // It may go by another name here.
             if let Some(Question::Entry { repo, .. }) = super::question(observed.backup) {
                 record.pieces.iter_mut().for_each(|it| it.vault.repo.clone_from(&repo));
             }
             work.status.record = Some(record);
+            Outcome::Done(())
         }
-        Some(Err(why)) => work.wait(observed, why),
+        Some(Err(why)) => Outcome::Waiting(observed.waiting(why)),
         _ => match record(observed) {
-            Ok((record, group)) => start(observed, record, group, work),
-            Err(Hitch::NotNow(why)) => work.wait(observed, why),
-            Err(Hitch::Never(why)) => work.fail(observed, why),
+            Ok((record, group)) => Outcome::Waiting(start(observed, record, group, work)),
+            Err(Hitch::NotNow(why)) => Outcome::Waiting(observed.waiting(why)),
+            Err(Hitch::Never(why)) => Outcome::Failed(why),
         },
     }
 }
 
-fn start(observed: &Observed, record: BackupRecord, group: &Component, work: &mut Work) {
+/// Returns what the backup waits for next.
+fn start(observed: &Observed, record: BackupRecord, group: &Component, work: &mut Work) -> Blocker {
     let backup = observed.backup;
     if backup.labels().get(labels::CLUSTER) != Some(&record.cluster)
         || !backup.annotations().contains_key(snapshot::ANNOTATION)
     {
         let Some(manifest) = observed.manifest.clone() else {
-            return work.wait(observed, format!("the cluster {} cannot be read", record.cluster));
+            return observed.waiting(format!("the cluster {} cannot be read", record.cluster));
         };
         let labels =
             [INSTANCE, labels::CLUSTER].map(|key| (key.to_owned(), Some(record.cluster.clone()))).into();
-        return work.plan.actions.push(carry(backup, labels, manifest));
+        work.plan.actions.push(carry(backup, labels, manifest));
+        return observed.backing_up("the cluster's manifest is being saved with it");
     }
     if record.log.is_some() {
         work.plan.chores.push(observed.entry(&record));
@@ -102,6 +104,7 @@ fn start(observed: &Observed, record: BackupRecord, group: &Component, work: &mu
         work.plan.actions.push(Action::Create(Object::Secret(accounts(observed, &record, group).into())));
     }
     (work.phase, work.status.record) = (BackupPhase::Running, Some(record));
+    observed.backing_up("it is beginning")
 }
 
 /// Gives a Backup its cluster's manifest.

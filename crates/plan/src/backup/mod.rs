@@ -109,6 +109,14 @@ pub struct Plan {
     pub recheck: Option<Duration>,
 }
 
+/// How far a part of the planner has got. Each returns one, so none can leave a backup waiting without a cause.
+#[must_use]
+enum Outcome<T = ()> {
+    Done(T),
+    Waiting(Blocker),
+    Failed(String),
+}
+
 /// What the parts of the planner add to.
 struct Work {
     status: BackupStatus,
@@ -134,15 +142,22 @@ pub fn plan(observed: &Observed, mint: &mut dyn Mint) -> Plan {
     let mut work = Work { phase: status.outline.phase, status, blockers: Vec::new(), plan: Plan::default() };
     match backup.record().cloned() {
         record if backup.metadata.deletion_timestamp.is_some() => {
-            removal::delete(observed, record.as_ref(), &mut work)
+            match removal::delete(observed, record.as_ref(), &mut work) {
+                Ok(()) => work.plan.finished = true,
+                Err(cause) => work.wait(cause),
+            }
         }
-        None if work.phase != BackupPhase::Failed => beginning::begin(observed, &mut work),
+        None if work.phase != BackupPhase::Failed => {
+            let outcome = beginning::begin(observed, &mut work);
+            work.accept(observed, outcome);
+        }
         None => removal::expire(observed, &mut work),
         Some(mut record) => {
             if record.log.is_some() {
                 archive::follow(observed, &mut record, &mut work);
             } else if backup.is_unfinished() {
-                attempts::advance(observed, &mut record, &mut work);
+                let outcome = attempts::advance(observed, &mut record, &mut work);
+                work.accept(observed, outcome);
             } else {
                 removal::tidy(observed, &mut record, &mut work);
                 verification::converge(observed, &record, mint, &mut work);
@@ -171,6 +186,14 @@ impl Observed<'_> {
         format!("Backup/{}", self.backup.name_any())
     }
 
+    fn waiting(&self, why: impl AsRef<str>) -> Blocker {
+        Blocker::new(Code::BackupWaiting, self.object(), why)
+    }
+
+    fn backing_up(&self, step: impl AsRef<str>) -> Blocker {
+        Blocker::new(Code::BackingUp, self.object(), step)
+    }
+
     fn since(&self, time: Timestamp) -> Duration {
         Duration::try_from(self.now.duration_since(time)).unwrap_or_default()
     }
@@ -197,15 +220,22 @@ impl Observed<'_> {
 }
 
 impl Work {
-    fn wait(&mut self, observed: &Observed, why: impl AsRef<str>) {
-        self.blockers.push(Blocker::new(Code::BackupWaiting, observed.object(), why));
+    fn wait(&mut self, cause: Blocker) {
+        self.blockers.push(cause);
         self.recheck(WHILE_WAITING);
     }
 
-    fn fail(&mut self, observed: &Observed, why: String) {
-        (self.phase, self.status.progress) = (BackupPhase::Failed, None);
-        self.status.completion_timestamp = Some(whole_seconds(observed.now));
-        self.status.failure_reason = Some(why);
+    /// Of a backup that has not ended.
+    fn accept(&mut self, observed: &Observed, outcome: Outcome) {
+        match outcome {
+            Outcome::Waiting(cause) => self.wait(cause),
+            Outcome::Done(()) => (self.phase, self.status.progress) = (BackupPhase::Completed, None),
+            Outcome::Failed(why) => {
+                (self.phase, self.status.progress) = (BackupPhase::Failed, None);
+                self.status.completion_timestamp = Some(whole_seconds(observed.now));
+                self.status.failure_reason = Some(why);
+            }
+        }
     }
 
     fn recheck(&mut self, after: Duration) {

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use ballast_api::dataprotection::{Backup, BackupPhase, BackupRecord, Verdict};
-use ballast_model::backup::{Replay, Restore};
+use ballast_model::{
+    Blocker,
+    backup::{Replay, Restore},
+};
 use kube::ResourceExt;
 
 use super::{Chore, Observed, Work, archive, attempts::WARM_UP, completed, is_good};
@@ -62,11 +65,12 @@ pub fn expire(observed: &Observed, work: &mut Work) {
     }
 }
 
-pub fn delete(observed: &Observed, record: Option<&BackupRecord>, work: &mut Work) {
+/// Fails with what keeps the Backup from going.
+pub fn delete(observed: &Observed, record: Option<&BackupRecord>, work: &mut Work) -> Result<(), Blocker> {
     (work.phase, work.status.progress) = (BackupPhase::Deleting, None);
     let backup = observed.backup;
     let Some((record, vault)) = record.and_then(|it| Some((it, it.vault()?))) else {
-        return work.plan.finished = true;
+        return Ok(());
     };
     let is_twin = |other: &&Backup| {
         let is_same = other
@@ -79,18 +83,18 @@ pub fn delete(observed: &Observed, record: Option<&BackupRecord>, work: &mut Wor
         || observed.shelf.backups.iter().any(is_twin)
         || observed.shelf.repo(&vault.repo).is_none()
     {
-        return work.plan.finished = true;
+        return Ok(());
     }
     let (id, is_listed) = (record.id.clone(), record.completed.is_some() || record.log.is_some());
     if record.log.is_some() && archive::writer(observed, vault).is_some() {
         // Its cluster still archives, and makes another Backup for the same files.
         work.plan.chores.push(Chore::Unlist { id });
     } else if let Some(reader) = reader(observed, record) {
-        return work.wait(observed, format!("{reader} is being restored from it"));
+        return Err(observed.waiting(format!("{reader} is being restored from it")));
     } else if backup.spec.keeps_files() && is_listed {
         work.plan.chores.push(Chore::Forget { id });
     } else if is_uploading(observed, record) {
-        return work.wait(observed, "its agent has yet to stop uploading");
+        return Err(observed.waiting("its agent has yet to stop uploading"));
     } else {
         // First, so that the catalogue never lists what cannot be restored.
         work.plan.chores.push(Chore::Unlist { id });
@@ -100,7 +104,7 @@ pub fn delete(observed: &Observed, record: Option<&BackupRecord>, work: &mut Wor
             .map(|it| if record.log.is_some() { it.vault.log() } else { it.vault.full(&record.id) });
         work.plan.chores.extend(folders.map(|folder| Chore::Clear { folder, except: None }));
     }
-    work.plan.finished = true;
+    Ok(())
 }
 
 fn reader(observed: &Observed, record: &BackupRecord) -> Option<String> {

@@ -90,6 +90,12 @@ pub fn entry_key(namespace: &str, id: &str) -> String {
     format!("{namespace}/{id}.json")
 }
 
+/// Whether the Backup that has an entry's name may be that entry's own. An archive is listed just before its
+/// record is stored, so it can have got that since the catalogue was compared.
+pub fn may_own_entry(repo: &BackupRepo, namesake: &Backup, key: &str) -> bool {
+    namesake.is_unfinished() || key_in(repo, namesake).as_deref() == Some(key)
+}
+
 /// It is the repository object's own, so a Kubernetes that is made anew finds every backup.
 pub fn tombstone(repo: &BackupRepo, entry_key: &str) -> String {
     format!("{entry_key}.forgotten-by-{}", repo.uid().unwrap_or_default())

@@ -6,7 +6,10 @@ use ballast_api::{
     Component,
     dataprotection::{Backup, BackupPolicy, BackupRepo, BackupSchedule, Piece, TimeRange, Verdict},
 };
-use ballast_model::backup::{Coverage, Job, Run, Taken, Vault};
+use ballast_model::{
+    backup::{Coverage, Job, Run, Taken, Vault},
+    limits::MOST_JOBS,
+};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
@@ -41,18 +44,17 @@ pub fn completed(backup: &Backup) -> Option<Timestamp> {
     backup.record()?.completed
 }
 
-/// What a Component's agents are to back up now.
+/// What a Component's agents are to back up now. The oldest come first, so that a new one displaces none that runs.
 pub fn jobs<'a>(backups: impl Iterator<Item = &'a Backup>, component: &Component) -> BTreeMap<String, Job> {
     let of_backup = |backup: &Backup| {
         let record = backup.record().filter(|_| backup.is_unfinished())?;
         let piece = record.pieces.iter().find(|it| it.taken.is_none() && is_of(it, component))?;
         let attempt = piece.attempt.clone()?;
-        Some((
-            attempt.name,
-            Job { member: attempt.member, vault: piece.vault.clone(), backup: record.id.clone() },
-        ))
+        let job = Job { member: attempt.member, vault: piece.vault.clone(), backup: record.id.clone() };
+        Some(((attempt.since, attempt.name), job))
     };
-    backups.filter_map(of_backup).collect()
+    let by_age: BTreeMap<_, _> = backups.filter_map(of_backup).collect();
+    by_age.into_iter().take(MOST_JOBS).map(|((_, name), job)| (name, job)).collect()
 }
 
 /// A namesake with other data is not the group that was backed up.

@@ -10,7 +10,7 @@ use ballast_render::{Owner, Renderer, digest, secret};
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::{Resource, ResourceExt};
 
-use super::{Observed, WHILE_WAITING, Work, duration, lookup::Lookup};
+use super::{Observed, Outcome, Work, duration, lookup::Lookup};
 use crate::{Action, Kind, Object, cluster::Mint};
 
 pub const PREFIX: &str = "verify-";
@@ -21,6 +21,7 @@ pub fn converge(observed: &Observed, record: &BackupRecord, mint: &mut dyn Mint,
     let mut state = work.status.verification.take();
     if let Some(request) = asked.filter(|asked| state.as_ref().is_none_or(|it| it.request != **asked)) {
         let start_timestamp = whole_seconds(observed.now);
+        work.wait(verifying(observed, "it is beginning"));
         state = Some(Verification { request: request.clone(), start_timestamp, ..Verification::default() });
     }
     // By the stored state, so that the pods stay until their verdict is safe.
@@ -29,10 +30,10 @@ pub fn converge(observed: &Observed, record: &BackupRecord, mint: &mut dyn Mint,
     let name =
         running.map(|it| format!("{PREFIX}{:.10}", digest(&(backup.uid(), &it.request, it.start_timestamp))));
     if let Some((name, state)) = name.as_ref().zip(state.as_mut()) {
-        match run(observed, record, name, mint, work) {
-            Ok(None) => work.recheck(WHILE_WAITING),
-            Ok(Some(found)) => (state.result, state.message) = (Verdict::Passed, found),
-            Err(why) => (state.result, state.message) = (Verdict::Failed, why),
+        match run(observed, record, name, mint, work).unwrap_or_else(Outcome::Failed) {
+            Outcome::Waiting(cause) => work.wait(cause),
+            Outcome::Done(found) => (state.result, state.message) = (Verdict::Passed, found),
+            Outcome::Failed(why) => (state.result, state.message) = (Verdict::Failed, why),
         }
         state.duration =
             (state.result != Verdict::Running).then(|| duration(state.start_timestamp, observed.now));
@@ -54,6 +55,10 @@ pub fn converge(observed: &Observed, record: &BackupRecord, mint: &mut dyn Mint,
     work.status.verification = state;
 }
 
+fn verifying(observed: &Observed, step: impl AsRef<str>) -> Blocker {
+    Blocker::new(Code::Verifying, observed.object(), step)
+}
+
 /// Returns what the engine found, once every piece has passed. They take turns, so one pod's room is enough.
 fn run(
     observed: &Observed,
@@ -61,7 +66,7 @@ fn run(
     name: &str,
     mint: &mut dyn Mint,
     work: &mut Work,
-) -> Result<Option<String>, String> {
+) -> Result<Outcome<String>, String> {
     let (backup, catalogue) = (observed.backup, observed.catalogue);
     let unknown = || format!("this release of Ballast has no {} {}", record.definition, record.version);
     let definition = catalogue.definition(&record.definition).ok_or_else(unknown)?;
@@ -102,7 +107,7 @@ fn run(
             let mut pod = render.verifier(&member.as_str().into(), restore);
             pod.metadata.owner_references = owners;
             work.plan.actions.push(Action::Create(Object::Pod(pod.into())));
-            return Ok(None);
+            return Ok(Outcome::Waiting(verifying(observed, format!("the pod {member} is being created"))));
         };
         // A mesh's proxy keeps the pod running after its work is done.
         let containers = pod.status.iter().flat_map(|it| it.container_statuses.iter().flatten());
@@ -114,15 +119,19 @@ fn run(
         match (end, end.and_then(|it| it.message.clone()).or(words(pod))) {
             (Some(end), words) if end.exit_code == 0 => found.extend(words),
             (_, words) if has_failed => {
-                return Err(words.unwrap_or(format!("the pod {member} ended without a word")));
+                return Ok(Outcome::Failed(
+                    words.unwrap_or(format!("the pod {member} ended without a word")),
+                ));
             }
-            (_, words) => {
-                words.iter().for_each(|why| work.wait(observed, format!("the pod {member}: {why}")));
-                return Ok(None);
+            (_, Some(why)) => {
+                return Ok(Outcome::Waiting(observed.waiting(format!("the pod {member}: {why}"))));
+            }
+            (_, None) => {
+                return Ok(Outcome::Waiting(verifying(observed, format!("the pod {member} is checking it"))));
             }
         }
     }
-    Ok(Some(found.join("\n")))
+    Ok(Outcome::Done(found.join("\n")))
 }
 
 /// How it ended, or why it has not begun.

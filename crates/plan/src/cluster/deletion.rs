@@ -71,15 +71,14 @@ pub fn plan(lowered: &Lowered, observed: &Observed) -> Option<Plan> {
             })
             .collect()
     };
-    let blockers = actions.first().map(|action| {
-        Blocker::new(Code::Reconciling, format!("Cluster/{}", observed.owner.name), action.to_string())
+    let awaited = actions.first().map(ToString::to_string).or_else(|| {
+        Some(format!("Component/{} is being deleted", components.first()?.metadata.name.as_ref()?))
     });
+    let cause =
+        awaited.map(|it| Blocker::new(Code::Reconciling, format!("Cluster/{}", observed.owner.name), it));
     Some(Plan {
-        finished: components.is_empty() && actions.is_empty(),
-        blockers: blockers
-            .into_iter()
-            .chain(components.iter().filter_map(|it| skipped_farewell(it)))
-            .collect(),
+        finished: cause.is_none(),
+        blockers: cause.into_iter().chain(components.iter().filter_map(|it| skipped_farewell(it))).collect(),
         actions,
         ..Plan::default()
     })

@@ -21,7 +21,7 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
 use kube::ResourceExt;
 
 use crate::{
-    Action, Kind, Object,
+    Action, Change, Edits, Kind, Object, Target,
     ownership::{Ownership, foreign, is_ours, ownership},
 };
 
@@ -40,6 +40,8 @@ pub trait Mint {
 /// The objects whose names could be this cluster's, whoever owns them.
 pub struct Observed<'a> {
     pub owner: Owner,
+    /// The cluster's `metadata.generation`.
+    pub generation: Option<i64>,
     pub deleting: bool,
     pub now: Timestamp,
     /// What follows `svc` in the full name of a Service.
@@ -158,7 +160,10 @@ pub fn plan(lowered: &Lowered, observed: &Observed, mint: &mut dyn Mint) -> Plan
         .collect();
     for (name, spec) in &mut blueprint.components {
         observed.wishes.get(name).inspect(|wish| spec.requests.include(wish));
-        if let Some(obstacle) = obstacles.remove(name) {
+        let obstacle = obstacles.remove(name);
+        // A spec that is refused, or that waits for its turn, is not the one that the Component gets.
+        let generation = observed.generation.filter(|_| lowered.blueprint.is_some() && obstacle.is_none());
+        if let Some(obstacle) = obstacle {
             plan.blockers.push(obstacle);
             let Some(found) = observed.own_component(name) else { continue };
             *spec = ComponentSpec {
@@ -167,7 +172,7 @@ pub fn plan(lowered: &Lowered, observed: &Observed, mint: &mut dyn Mint) -> Plan
                 ..found.spec.clone()
             };
         }
-        converge_component(name, spec, certificates.get(name), observed, mint, &mut plan);
+        converge_component(name, spec, generation, certificates.get(name), observed, mint, &mut plan);
     }
     let dropped = observed
         .own_components()
@@ -183,7 +188,10 @@ pub fn plan(lowered: &Lowered, observed: &Observed, mint: &mut dyn Mint) -> Plan
             evidence,
         ));
     }
-    if let Some(action) = plan.actions.first() {
+    // Noting a generation on a Component changes nothing that runs, so the cluster stays Running.
+    let is_change =
+        |action: &&Action| !matches!(action, Action::Patch(target, _) if target.kind == Kind::Component);
+    if let Some(action) = plan.actions.iter().find(is_change) {
         plan.blockers.push(Blocker::new(
             Code::Reconciling,
             format!("Cluster/{}", observed.owner.name),
@@ -196,12 +204,15 @@ pub fn plan(lowered: &Lowered, observed: &Observed, mint: &mut dyn Mint) -> Plan
 fn converge_component(
     name: &str,
     spec: &ComponentSpec,
+    generation: Option<i64>,
     tls: Option<&Tls>,
     observed: &Observed,
     mint: &mut dyn Mint,
     plan: &mut Plan,
 ) {
-    let wanted = observed.owner.component(name, spec);
+    let annotation = generation.map(|it| (labels::CLUSTER_GENERATION.to_owned(), it.to_string()));
+    let mut wanted = observed.owner.component(name, spec);
+    wanted.annotations_mut().extend(annotation.clone());
     let found = observed.components.iter().find(|component| component.name_any() == name);
     if let Some(found) =
         found.filter(|found| ownership(&found.metadata, &observed.owner) == Ownership::Foreign)
@@ -215,7 +226,13 @@ fn converge_component(
             let mut updated = Component { spec: spec.clone(), ..Component::clone(found) };
             updated.labels_mut().extend(wanted.labels().clone());
             if updated != **found {
+                updated.annotations_mut().extend(annotation);
                 plan.actions.push(Action::Replace(Object::Component(updated.into())));
+            } else if let Some((key, value)) = annotation.filter(|_| found.cluster_generation() != generation)
+            {
+                let change =
+                    Change::Metadata { labels: Edits::new(), annotations: [(key, Some(value))].into() };
+                plan.actions.push(Action::Patch(Target::new(Kind::Component, &found.metadata), change));
             }
         }
         _ => {}

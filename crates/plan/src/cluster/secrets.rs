@@ -68,9 +68,11 @@ pub fn converge(
         let found = supplied(&SecretKey { name: at.name.clone(), key: at.key.clone() }, observed);
         for_agents.extend(found.map(|it| (at.label(), ByteString(it.expose().into()))));
     }
-    for_agents.extend(secrets.publish_certificate(tls));
+    for_agents.extend(tls.iter().flat_map(|tls| secret::tls_data(tls, pod::SERVER_FILES)));
     for_agents.extend(secret::seed(spec));
     secrets.converge_agents(for_agents, mint);
+    // After the agents' Secret, since every pass issues another certificate until that holds one.
+    secrets.publish_certificate(tls);
     secrets.all_exist
 }
 
@@ -120,16 +122,14 @@ impl Secrets<'_> {
         }
     }
 
-    /// Returns what the agents need of it.
-    fn publish_certificate(&mut self, tls: Option<&Tls>) -> Data {
+    fn publish_certificate(&mut self, tls: Option<&Tls>) {
         let Some((wanted, tls)) = self.spec.tls.as_ref().zip(tls) else {
             self.all_exist &= self.spec.tls.is_none();
-            return Data::new();
+            return;
         };
         let mut public = secret::tls_data(tls, PUBLISHED);
         public.retain(|key, _| wanted.publishes_key || key == PUBLISHED[0]);
         wanted.secrets.iter().for_each(|name| self.converge(name, |_| Ok(public.clone())));
-        secret::tls_data(tls, pod::SERVER_FILES)
     }
 
     fn converge_agents(&mut self, mut data: Data, mint: &mut dyn Mint) {

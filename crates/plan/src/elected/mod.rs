@@ -15,13 +15,13 @@ use ballast_model::{
 
 use crate::{
     appointed, ensemble,
-    protocol::{Decision, Standing, View, list, settings, succession},
+    protocol::{Decision, Standing, View, describe, list, settings, succession},
 };
 
 /// A handover that takes longer is reported as a fault. It still goes on.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(15);
 /// Only the engine can settle it, and one whose member has forgotten the others never will.
-const RIVAL_REMEDY: &str = "None if it passes in seconds. Otherwise read both logs, save what only this member has, \
+const RIVAL_REMEDY: &str = "If it does not pass in seconds, read both logs, save what only this member has, \
     and replace it with a forced RebuildInstance request.";
 
 pub(crate) fn take_office(assignment: &mut Assignment, view: &View) {
@@ -186,7 +186,7 @@ fn dismiss(assignment: &mut Assignment, view: &View) {
 }
 
 /// Any record will do that names the right primary. A serving one is proof of itself; otherwise every volume is asked.
-pub(crate) fn rebuild(mut record: Record, view: &View, decision: &mut Decision) -> Option<Record> {
+pub(crate) fn rebuild(mut record: Record, view: &View, decision: &mut Decision) -> Result<Record, Blocker> {
     let assignment = &record.assignment;
     let is_forced = view.requests.force_promotion.as_ref().is_some_and(|it| it.epoch == assignment.epoch());
     let is_led = peers(assignment, view).any(|(member, peer)| {
@@ -202,15 +202,14 @@ pub(crate) fn rebuild(mut record: Record, view: &View, decision: &mut Decision) 
         view.with_volumes.iter().filter(has_pod).filter(|name| !view.is_vouched(name)).collect();
     if unheard.is_empty() || (is_led && ensemble::is_vouched_for(assignment, view)) || is_forced {
         settle(&mut record);
-        return Some(record);
+        return Ok(record);
     }
     decision.ask_to_vouch(view);
     let evidence = format!("the record is being rebuilt, and {} may know of a later epoch", list(unheard));
-    decision.blockers.push(match decision.probe.is_empty() {
+    Err(match decision.probe.is_empty() {
         true => appointed::witness_missing(assignment, view, evidence),
         false => Blocker::new(Code::AwaitingMembers, &view.group, evidence),
-    });
-    None
+    })
 }
 
 pub(crate) fn member_blocker(
@@ -247,7 +246,7 @@ pub(crate) fn member_blocker(
         State::Stopped if report.reign.is_some_and(|reign| !reign.is_whole) && !view.family.is_leaderless => {
             (Code::Electing, "it did not stop cleanly, and starts again once it is clear who leads")
         }
-        _ => (Code::EngineStarting, "its server is starting, and loading its data"),
+        state => (Code::EngineStarting, describe(state)),
     };
     Some(Blocker::on_pod(code, &member.name, evidence))
 }

@@ -3,7 +3,7 @@
 
 use ballast_model::{
     Assignment, Blocker, Cause, Code, Election, Heir, MemberId, MemberName, Office, Peer, Record, Report,
-    Role, State,
+    Role, State, Takeover,
 };
 
 use super::{peers, settle};
@@ -148,14 +148,11 @@ fn blocker(assignment: &Assignment, view: &View, is_overdue: bool) -> Option<Blo
             let blocker = Blocker::new(Code::DataLost, &view.group, evidence);
             // The last primary may have been scaled away.
             let volunteer = assignment.members.keys().max_by_key(|name| **name == primary.name);
-            let remedy = format!(
-                "{} To go on with this group empty, annotate the cluster with {}={}@{}.",
-                blocker.remedy,
-                ballast_api::labels::FORCE_PROMOTION,
-                volunteer.unwrap_or(&primary.name),
-                assignment.epoch()
+            let takeover =
+                Takeover { member: volunteer.unwrap_or(&primary.name).clone(), epoch: assignment.epoch() };
+            return Some(
+                blocker.with_line("To go on with this group empty:").with_command(view.force(&takeover)),
             );
-            return Some(blocker.with_remedy(remedy));
         }
         // Its own blocker says more.
         None if is_all_heard && report.is_some() && view.wanted.len() == 1 => return None,

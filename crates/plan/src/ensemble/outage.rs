@@ -1,8 +1,7 @@
 //! While an ensemble has no leader. Ballast can only say why, until a person asks for a recovery.
 
-use ballast_api::labels::FORCE_PROMOTION;
 use ballast_model::{
-    Blocker, Cause, Code, Election, MemberId, Record,
+    Blocker, Cause, Code, Election, MemberId, Record, Takeover,
     ensemble::{Ensemble, Origin, Seat, majority},
 };
 
@@ -96,11 +95,13 @@ fn beyond_repair(census: Census) -> Blocker {
         None => format!("{} (position unknown)", seat.name),
     });
     let evidence = format!("the data of {lost} is gone, and no quorum can be made of {}", list(standings));
-    Blocker::new(Code::QuorumLost, &census.view.group, evidence).with_remedy(format!(
-        "Bring a lost volume back. Or go on from one survivor, and lose any writes that it lacks: annotate the cluster with {FORCE_PROMOTION}={}@{}.",
-        best.name,
-        census.assignment.epoch()
-    ))
+    Blocker::new(Code::QuorumLost, &census.view.group, evidence)
+        .with_remedy(
+            "Bring a lost volume back. Or go on from one survivor, and lose any writes that it lacks:",
+        )
+        .with_command(
+            census.view.force(&Takeover { member: best.name.clone(), epoch: census.assignment.epoch() }),
+        )
 }
 
 fn chosen(census: Census) -> Option<(MemberId, Ensemble)> {

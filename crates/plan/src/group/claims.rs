@@ -86,11 +86,19 @@ fn align(
         // A claim's spec cannot change, and one that was never bound holds nothing.
         return work.actions.extend(Action::delete(Kind::PersistentVolumeClaim, &claim.metadata));
     }
-    if other_class || size > template.size.bytes() {
-        let evidence =
-            "a volume can neither shrink nor change its class; the template applies to new members";
-        work.blockers.push(Blocker::new(Code::FieldIgnored, target.to_string(), evidence));
-    }
+    let mismatch = match (size.filter(|_| size > template.size.bytes()), &template.storage_class_name) {
+        (_, Some(class)) if other_class => {
+            let has = spec.storage_class_name.as_deref().unwrap_or_default();
+            Some(format!("its StorageClass is {has:?}, and a volume cannot change to {class:?}"))
+        }
+        (Some(bytes), _) => Some(format!(
+            "it has {}, and a volume cannot shrink to {}",
+            Quantity::from_bytes(bytes),
+            template.size
+        )),
+        _ => None,
+    };
+    work.blockers.extend(mismatch.map(|why| Blocker::new(Code::ClaimMismatch, target.to_string(), why)));
     let grow = (is_bound(claim) && size < template.size.bytes())
         .then(|| Action::Patch(target, Change::Storage(template.size.clone())));
     work.actions.extend(

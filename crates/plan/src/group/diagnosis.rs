@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 
 use super::{
-    Group, Note, Work, orders, pod_diagnosis,
+    Group, Note, Work, orders, patience, placement, pod_diagnosis, rebuild,
     seat::{Seat, is_bound},
     workload,
 };
@@ -45,6 +45,7 @@ pub fn explain(group: &Group, work: &mut Work) {
         let claims: Vec<Blocker> =
             seat.claims().filter(|_| matters).filter_map(|claim| claim_blocker(group, seat, claim)).collect();
         let pod = seat.pod.and_then(|pod| pod_diagnosis::blocker(group, seat, pod, in_use));
+        let pod = pod.map(|blocker| patience::excuse_reconnection(group, seat, blocker));
         let only_awaits_claim = |pod: &Blocker| {
             pod.code == Code::Unschedulable && pod.evidence.to_lowercase().contains("persistentvolumeclaim")
         };
@@ -56,6 +57,7 @@ pub fn explain(group: &Group, work: &mut Work) {
         work.blockers.extend(of_primary.map(|why| Blocker::on_pod(Code::ArchiveFailing, &seat.name, why)));
     }
     if let Some(record) = group.record.as_ref().filter(|_| !group.is_winding_down()) {
+        work.blockers.extend(placement::shared_nodes(group));
         work.blockers.extend(protocol::settings_blockers(record, &group.view));
         work.blockers.extend(provisions_blocker(group).filter(|_| record.assignment.office == Office::Held));
     }
@@ -137,17 +139,17 @@ fn claim_blocker(group: &Group, seat: &Seat, claim: &PersistentVolumeClaim) -> O
     let object = Target::new(Kind::PersistentVolumeClaim, &claim.metadata).to_string();
     if claim.metadata.deletion_timestamp.is_some() {
         let blocker = Blocker::new(Code::ClaimDeleted, object, "it is being deleted");
-        let is_asked_for = group.observed.component.spec.requests.rebuild.contains_key(&seat.name);
         return if group.would_lose_data(seat) {
             Some(blocker.with_remedy(SAVE_THE_VOLUME))
         } else {
-            (!is_asked_for).then_some(blocker)
+            (!rebuild::is_under_way(group, seat)).then_some(blocker)
         };
     }
     let note = note(group, claim);
     if is_bound(claim) {
-        let code =
-            if note.is_some_and(|note| note.warning) { Code::ClaimNotGrowing } else { Code::ClaimGrowing };
+        // Kubernetes warns of this whenever it leaves the work to a storage driver.
+        let has_failed = note.is_some_and(|note| note.warning && note.reason != "ExternalExpanding");
+        let code = if has_failed { Code::ClaimNotGrowing } else { Code::ClaimGrowing };
         return Some(Blocker::new(
             code,
             object,

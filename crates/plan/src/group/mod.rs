@@ -4,16 +4,23 @@
 //! spec, a stop or a delete works from every broken state.
 
 mod addon;
+mod agents;
 mod circle;
 mod claims;
+mod completion;
 mod crowding;
+mod damage;
 mod diagnosis;
+mod limits;
 mod moving_in;
 mod observed;
 mod orders;
+mod patience;
+mod placement;
 mod pod_diagnosis;
 mod pooling;
 mod rebuild;
+mod remedies;
 mod resize;
 mod rollout;
 mod routing;
@@ -30,6 +37,8 @@ use ballast_render::{Owner, Renderer};
 pub use diagnosis::Inquiry;
 use kube::ResourceExt;
 pub use observed::{Agent, NodeState, Note, Observed, abridge};
+pub use placement::volume_node;
+pub use remedies::{RestorePoint, restore_points};
 
 use self::seat::Seat;
 use crate::{
@@ -40,8 +49,8 @@ use crate::{
 /// While something is awaited, its cause may change without any watched object changing.
 const WHILE_BLOCKED: Duration = Duration::from_secs(2);
 
-/// No maintenance window is shorter.
-const UNTIL_A_WINDOW: Duration = Duration::from_secs(20);
+/// For a notice that ends by the clock. No maintenance window is shorter.
+const WHILE_TIME_PASSES: Duration = Duration::from_secs(20);
 
 pub struct Plan {
     /// Clients may be waiting for its routes or its record, so those wait for nothing else.
@@ -127,9 +136,26 @@ impl<'a> Group<'a> {
 
     /// Whether removing this pod would let go of a volume that the group cannot do without.
     fn would_lose_data(&self, seat: &Seat) -> bool {
-        let primary = self.seats.iter().find(|seat| Some(&seat.name) == self.serving_primary());
         let matters = seat.has_volume() && seat.node.is_some() && !self.view.family.is_leaderless;
-        seat.is_doomed() && matters && primary.is_none_or(Seat::is_doomed)
+        seat.is_doomed() && matters && !self.has_other_primary(seat)
+    }
+
+    /// Whether another member is primary, with an intact claim and every write that this one has had acknowledged.
+    fn has_other_primary(&self, seat: &Seat) -> bool {
+        let quorums = self.assignment().into_iter().flat_map(Assignment::quorums);
+        let is_witness = quorums.flat_map(|it| &it.members).any(|it| it.name == seat.name);
+        // A new primary that must wait for a replica stays closed until this very member has been copied.
+        let primary = self.serving_primary().or(self.standing.promoted.as_ref().filter(|_| !is_witness));
+        self.seats.iter().any(|it| Some(&it.name) == primary && it.name != seat.name && !it.is_doomed())
+    }
+
+    /// Whether a member that lost its volume would get its data again from the others.
+    fn has_other_copy(&self, seat: &Seat) -> bool {
+        let has_working_peer = self.view.family.is_leaderless
+            && self.standing.is_serving
+            && self.standing.current.iter().any(|name| *name != seat.name);
+        // A watcher learns all that it knows from what it watches.
+        self.has_other_primary(seat) || has_working_peer || self.render.definition.watches.is_some()
     }
 
     fn is_deleting(&self) -> bool {
@@ -160,7 +186,9 @@ pub fn plan(observed: &Observed) -> Result<Plan, Blocker> {
         Decision { record: group.record.clone(), ..Decision::default() }
     } else {
         group.announce_plans();
-        protocol::decide(component.record(), &group.view)
+        let mut decision = protocol::decide(component.record(), &group.view);
+        decision.record.iter_mut().for_each(|record| record.damaged = damage::review(&group));
+        decision
     };
     group.adopt(decision.record);
     let mut work = Work { actions: Vec::new(), blockers: decision.blockers };
@@ -187,24 +215,30 @@ pub fn plan(observed: &Observed) -> Result<Plan, Blocker> {
             rollout::converge(&group, &mut work);
             rebuild::converge(&group, &mut work);
         }
+        work.blockers.extend(agents::outdated(&group));
+        work.blockers.extend(damage::notices(&group));
     }
     diagnosis::explain(&group, &mut work);
     Ok(conclude(&group, work, decision.probe, decision.recheck))
 }
 
-fn conclude(group: &Group, work: Work, probe: Vec<MemberName>, recheck: Option<Duration>) -> Plan {
+fn conclude(group: &Group, mut work: Work, probe: Vec<MemberName>, recheck: Option<Duration>) -> Plan {
     let component = group.observed.component;
+    let mut orders = orders::orders(group);
+    work.blockers.extend(limits::parameters(component).1);
+    work.blockers.extend(orders.iter_mut().flat_map(|orders| limits::fit(group, orders)));
     let status = status::status(group, &work);
     let is_blocked = status.summary.worst().is_some_and(|worst| worst != Severity::Notice);
-    let awaits_window = !component.spec.rollout.windows.is_empty()
-        && status.summary.blockers.iter().any(|it| it.code == Code::RolloutHeld);
+    let shows = |code| status.summary.blockers.iter().any(|it| it.code == code);
+    let awaits_time = (!component.spec.rollout.windows.is_empty() && shows(Code::RolloutHeld))
+        || shows(Code::VolumeReplaced);
     let (routes, actions): (Vec<_>, _) =
         work.actions.into_iter().partition(|it| matches!(it, Action::Patch(_, Change::Selector(_))));
     let has_clients = component.status.as_ref().is_some_and(|it| it.summary.phase != Phase::Creating)
         || group.record.as_ref().is_some_and(|it| it.election.is_some() || !it.successions.is_empty());
     Plan {
         is_urgent: has_clients && (!routes.is_empty() || group.record.as_ref() != component.record()),
-        orders: orders::orders(group),
+        orders,
         recipients: group.seats.iter().filter_map(|seat| seat.pod?.uid()).collect(),
         probe: group
             .seats
@@ -216,7 +250,7 @@ fn conclude(group: &Group, work: Work, probe: Vec<MemberName>, recheck: Option<D
         recheck: recheck
             .into_iter()
             .chain((is_blocked || status::is_held_back(group)).then_some(WHILE_BLOCKED))
-            .chain(awaits_window.then_some(UNTIL_A_WINDOW))
+            .chain(awaits_time.then_some(WHILE_TIME_PASSES))
             .min(),
         routes,
         actions,

@@ -1,7 +1,12 @@
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    sync::Arc,
+    time::Duration,
+};
 
-use ballast_api::{Catalogue, Component};
-use ballast_model::{Blocker, Lineage, protocol::LinkFailure};
+use ballast_api::{Catalogue, Commands, Component};
+use ballast_model::{Blocker, Capability, Lineage, protocol::LinkFailure};
 use ballast_render::Platform;
 use jiff::Timestamp;
 use k8s_openapi::api::{
@@ -10,6 +15,7 @@ use k8s_openapi::api::{
     policy::v1::PodDisruptionBudget,
 };
 
+use super::RestorePoint;
 use crate::protocol::Heard;
 
 /// One look at a Component. The lists hold every object whose name could be its, whoever owns it.
@@ -44,6 +50,9 @@ pub struct Observed<'a> {
     pub refusals: Vec<Blocker>,
     /// What Backups ask of its members.
     pub jobs: BTreeMap<String, ballast_model::backup::Job>,
+    /// What it could be restored from.
+    pub backups: Vec<RestorePoint>,
+    pub commands: Commands,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -56,6 +65,7 @@ pub struct NodeState {
 #[derive(Clone, Debug)]
 pub struct Agent {
     pub address: IpAddr,
+    pub capabilities: BTreeSet<Capability>,
     pub heard: Heard,
 }
 

@@ -10,6 +10,7 @@ use super::{
     Group, Note,
     diagnosis::{is_overdue, note},
     orders,
+    placement::stranded,
     seat::{Seat, is_bound},
     workload,
 };
@@ -32,11 +33,14 @@ pub fn blocker(group: &Group, seat: &Seat, pod: &Pod, in_use: bool) -> Option<Bl
         return Some(blocker((code, format!("its node {name} is not ready: {why}"))));
     }
     if pod.metadata.deletion_timestamp.is_some() || !in_use {
-        let evidence = match pod.finalizers() {
-            [] => "it is shutting down".to_owned(),
-            finalizers => format!("it is held by the finalizers {}", finalizers.join(", ")),
-        };
-        return Some(blocker((Code::PodTerminating, evidence)));
+        return Some(match pod.finalizers() {
+            [] => blocker((Code::PodTerminating, "it is shutting down".into())),
+            finalizers => blocker((
+                Code::PodTerminating,
+                format!("it is held by the finalizers {}", finalizers.join(", ")),
+            ))
+            .with_remedy("If it does not pass, check the controllers that set these finalizers."),
+        });
     }
     let Some(report) = report else {
         let cause = placement(group, seat, pod).or_else(|| container_trouble(group, pod, ""));
@@ -48,8 +52,9 @@ pub fn blocker(group: &Group, seat: &Seat, pod: &Pod, in_use: bool) -> Option<Bl
     // A pod's status can be long out of date, so of its own container the agent has the last word.
     let sidecar =
         container_trouble(group, pod, &group.render.definition.container).filter(|_| !seat.is_ready());
-    let unready = (!seat.is_ready() && group.standing.is_serving)
-        .then(|| (Code::PodStarting, "it is not yet marked ready".into()));
+    let unready = (!seat.is_ready() && group.standing.is_serving).then(|| {
+        (Code::PodStarting, format!("it is not marked ready; {}", protocol::describe(&report.state)))
+    });
     let of_member = || protocol::member_blocker(&seat.name, report, group.assignment(), &group.view);
     sidecar.map(blocker).or_else(of_member).or(unready.map(blocker))
 }
@@ -57,10 +62,11 @@ pub fn blocker(group: &Group, seat: &Seat, pod: &Pod, in_use: bool) -> Option<Bl
 fn placement(group: &Group, seat: &Seat, pod: &Pod) -> Option<(Code, String)> {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     if let Some(condition) = conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False") {
-        return Some((
-            Code::Unschedulable,
-            condition.message.clone().unwrap_or("the scheduler gave no reason".into()),
-        ));
+        let words = condition.message.as_deref().unwrap_or("the scheduler gave no reason");
+        return Some(match stranded(group, seat, words) {
+            Some(evidence) => (Code::VolumeUnreachable, evidence),
+            None => (Code::Unschedulable, words.to_owned()),
+        });
     }
     if let Some(status) = pod.status.as_ref().filter(|_| workload::has_ended(pod)) {
         let words = [&status.phase, &status.reason, &status.message].into_iter().flatten();

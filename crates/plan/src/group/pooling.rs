@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use ballast_model::{Lookup, State, protocol::Backend};
+use ballast_model::{Lookup, Role, State, protocol::Backend};
 use jiff::Timestamp;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
@@ -37,7 +37,11 @@ pub fn backend(group: &Group) -> Option<Backend> {
             .and_then(|it| Some((it.address?.to_string(), it.has_tls)))?,
     };
     let (user, password) = orders::login(group, &role.of, account)?;
+    let members = database.status.iter().flat_map(|it| &it.members);
+    let replicas =
+        members.filter(|it| role.through.is_some() && it.ready && it.role == Some(Role::Secondary));
     Some(Backend {
+        replicas: replicas.filter_map(|it| it.address).collect(),
         port: group.observed.catalogue.definition_of(&database.spec)?.ports.first()?.number,
         is_primary: role.through.is_none(),
         password,

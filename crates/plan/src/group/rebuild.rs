@@ -1,19 +1,25 @@
-//! Giving up a member's volume on request, so that it is copied afresh.
+//! Giving up a member's volume, on request or because it is [damaged](super::damage), so that it is copied afresh.
 
 use ballast_api::labels;
 use ballast_model::{Blocker, Code, MemberName};
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, Pod};
 use kube::ResourceExt;
 
-use super::{Group, Work, claims, seat::Seat};
+use super::{Group, Work, claims, damage, seat::Seat};
 use crate::{Action, Kind, appointed};
 
 fn requested<'a>(group: &'a Group) -> impl Iterator<Item = &'a Seat<'a>> {
     let requests = &group.observed.component.spec.requests.rebuild;
     group.wanted().filter(|seat| {
         let named = requests.get(&seat.name).and_then(|rebuild| rebuild.claim.clone());
-        named.is_some() && seat.data.claim.and_then(ResourceExt::uid) == named
+        (named.is_some() && seat.data.claim.and_then(ResourceExt::uid) == named)
+            || damage::is_confirmed(group, seat)
     })
+}
+
+pub fn is_under_way(group: &Group, seat: &Seat) -> bool {
+    group.observed.component.spec.requests.rebuild.contains_key(&seat.name)
+        || requested(group).any(|it| it.name == seat.name)
 }
 
 /// The member whose turn it is: a replica before the primary, and none while another is still copying.
@@ -77,11 +83,9 @@ pub fn is_stranded(group: &Group, seat: &Seat, pod: &Pod) -> bool {
 
 /// Judged by the stored record, since an election would be.
 fn is_dispensable(group: &Group, seat: &Seat) -> bool {
-    let (component, primary) = (group.observed.component, group.serving_primary());
+    let component = group.observed.component;
     let Some(assignment) = component.record().map(|record| &record.assignment) else { return false };
-    let has_intact_primary =
-        group.seats.iter().any(|it| Some(&it.name) == primary && it.name != seat.name && !it.is_doomed());
-    (has_intact_primary || group.view.family.is_leaderless)
+    (group.has_other_primary(seat) || group.view.family.is_leaderless)
         && assignment.ensemble.as_ref().is_none_or(|it| !it.has(&seat.name))
         && !crate::elected::errands::has_joined(assignment, &seat.name)
         && appointed::can_do_without(&seat.name, assignment, component.spec.durability)

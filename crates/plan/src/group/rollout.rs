@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use super::{Group, Work, pod_diagnosis, resize, seat::Seat};
-use crate::{Action, Kind, elected::errands};
+use crate::{Action, Kind, elected::errands, protocol::list};
 
 /// What is to become of a pod that is not as it should be.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,30 +61,46 @@ impl<'a> Rollout<'a> {
         self.due.iter().find(|(_, fate)| !matches!(fate, Fate::Hold(_)))
     }
 
-    fn may_replace(&self, seat: &Seat) -> bool {
+    /// Whether its pod may go now. Fails with what it waits for.
+    fn turn(&self, seat: &Seat) -> Result<(), String> {
         let group = self.group;
-        // With no primary to follow no pod is ready, and the most that one can show is that nothing fails.
-        let waits_for_primary = |seat: &Seat| {
-            !group.standing.is_serving
-                && group.view.live(&seat.name).is_some_and(|it| it.failure.is_none() && !it.terminating)
+        let is_first = |first: Option<&(&Seat, Fate)>| match first.filter(|(it, _)| it.name != seat.name) {
+            Some((other, _)) => Err(format!("its turn, after {}", other.name)),
+            None => Ok(()),
         };
-        let is_old = |seat: &Seat| (seat.outdated || seat.restart_requested) && seat.staying_pod().is_some();
-        let mut broken = self.due.iter().filter(|(seat, fate)| *fate == Fate::Replace && !seat.is_ready());
-        match seat.is_running(&group.render.definition.container) {
-            // A pod that serves nobody needs no turn: the edit may be what mends it.
-            false => true,
-            true if !seat.is_ready() => {
-                group.wanted().all(|seat| is_old(seat) || seat.is_ready() || waits_for_primary(seat))
-                    && broken.next().is_some_and(|(first, _)| first.name == seat.name)
-            }
-            true => {
-                let hands_over = group.serving_primary() == Some(&seat.name) && can_hand_over(group, seat);
-                self.next().is_some_and(|(next, _)| next.name == seat.name)
-                    && is_settled(group)
-                    && !hands_over
-            }
+        if group.would_lose_data(seat) {
+            return Err("another primary, since its claim has been deleted".into());
+        }
+        // A pod that serves nobody needs no turn: the edit may be what mends it.
+        if !seat.is_running(&group.render.definition.container) {
+            return Ok(());
+        }
+        if !seat.is_ready() {
+            // With no primary to follow no pod is ready, and the most that one can show is that nothing fails.
+            let waits_for_primary = |seat: &Seat| {
+                !group.standing.is_serving
+                    && group.view.live(&seat.name).is_some_and(|it| it.failure.is_none() && !it.terminating)
+            };
+            let is_old =
+                |seat: &Seat| (seat.outdated || seat.restart_requested) && seat.staying_pod().is_some();
+            all_have(group, "to be ready", |seat| {
+                is_old(seat) || seat.is_ready() || waits_for_primary(seat)
+            })?;
+            return is_first(self.due.iter().find(|(seat, fate)| *fate == Fate::Replace && !seat.is_ready()));
+        }
+        is_first(self.next())?;
+        settled(group)?;
+        match group.serving_primary() == Some(&seat.name) && can_hand_over(group, seat) {
+            true => Err("a replica to take over".into()),
+            false => Ok(()),
         }
     }
+}
+
+/// Fails with the members that do not pass the test, and what they have yet to do.
+fn all_have(group: &Group, task: &str, has_done: impl Fn(&Seat) -> bool) -> Result<(), String> {
+    let late: Vec<_> = group.wanted().filter(|seat| !has_done(seat)).map(|seat| &seat.name).collect();
+    if late.is_empty() { Ok(()) } else { Err(format!("{} {task}", list(late))) }
 }
 
 pub fn converge(group: &Group, work: &mut Work) {
@@ -92,7 +108,7 @@ pub fn converge(group: &Group, work: &mut Work) {
     let first_resize = rollout.due.iter().find(|(_, fate)| *fate == Fate::Resize).map(|(seat, _)| &seat.name);
     for (seat, fate) in &rollout.due {
         let Some(pod) = seat.staying_pod() else { continue };
-        match fate {
+        let turn = match fate {
             Fate::Hold(why) => {
                 let refusal = resize::refusal(pod).map(|it| format!(". {it}")).unwrap_or_default();
                 work.blockers.push(Blocker::on_pod(
@@ -103,15 +119,21 @@ pub fn converge(group: &Group, work: &mut Work) {
                 continue;
             }
             // It disturbs nobody, so it does not wait for the others to be well.
-            Fate::Resize if first_resize == Some(&seat.name) => resize::advance(group, seat, pod, work),
-            Fate::Replace if rollout.may_replace(seat) && !group.would_lose_data(seat) => {
-                work.actions.extend(Action::delete(Kind::Pod, &pod.metadata))
+            Fate::Resize => match first_resize.filter(|first| **first != seat.name) {
+                Some(first) => Err(format!("its turn, after {first}")),
+                None => {
+                    resize::advance(group, seat, pod, work);
+                    Ok(())
+                }
+            },
+            Fate::Replace => {
+                rollout.turn(seat).map(|()| work.actions.extend(Action::delete(Kind::Pod, &pod.metadata)))
             }
-            Fate::Resize | Fate::Replace => {}
-        }
-        let evidence =
+        };
+        let reason =
             if seat.outdated { "its pod was made from an earlier spec" } else { "it is to be restarted" };
-        work.blockers.push(Blocker::on_pod(Code::RollingOut, &seat.name, evidence));
+        let wait = turn.err().map(|awaited| format!("; it waits for {awaited}")).unwrap_or_default();
+        work.blockers.push(Blocker::on_pod(Code::RollingOut, &seat.name, format!("{reason}{wait}")));
     }
     let idle = group.wanted().filter(|seat| {
         !seat.outdated && !seat.restart_requested && !seat.is_running(&group.render.definition.container)
@@ -136,27 +158,27 @@ pub fn primary_due(group: &Group) -> Option<MemberName> {
     let primary = group.serving_primary()?;
     let is_next =
         Rollout::of(group).next().is_some_and(|(seat, fate)| seat.name == *primary && *fate == Fate::Replace);
-    (is_next && is_settled(group)).then(|| primary.clone())
+    (is_next && settled(group).is_ok()).then(|| primary.clone())
 }
 
-/// Every member is there and caught up, so one may go.
-fn is_settled(group: &Group) -> bool {
-    // A join or a leave changes how many may go. One that fails must not hold up the pods that would mend it.
-    let change = group.assignment().and_then(|it| errands::change_of_members(it, &group.view));
-    let is_quiet = |it: &&ballast_model::Assignment| {
-        change.is_none_or(|(_, has_failed)| has_failed)
-            && it.outgoing.is_empty()
-            && it.settings.restart.is_none()
-            && crate::ensemble::is_at_rest(it, &group.view)
-    };
+/// Whether every member is there and caught up, so that one may go. Fails with what it waits for.
+fn settled(group: &Group) -> Result<(), String> {
+    let assignment = group.assignment().filter(|_| group.standing.is_serving).ok_or("the group to serve")?;
+    let change = errands::change_of_members(assignment, &group.view);
     let keeps_up = |seat: &Seat| {
         let is_current =
             group.serving_primary() == Some(&seat.name) || group.standing.current.contains(&seat.name);
         seat.is_ready() && is_current && group.view.live(&seat.name).is_some_and(|report| !report.terminating)
     };
-    group.assignment().filter(is_quiet).is_some()
-        && group.standing.is_serving
-        && group.wanted().all(|seat| keeps_up(seat) || change.is_some_and(|it| *it.0 == seat.name))
+    all_have(group, "to catch up", |seat| keeps_up(seat) || change.is_some_and(|it| *it.0 == seat.name))?;
+    match (change, &assignment.settings.restart) {
+        // A join or a leave changes how many may go. One that fails must not hold up the pods that would mend it.
+        (Some((member, false)), _) => Err(format!("{member} to join or leave")),
+        (_, Some(order)) => Err(format!("the restart of {}", order.member)),
+        _ if !assignment.outgoing.is_empty() => Err("a change of witnesses".into()),
+        _ if !crate::ensemble::is_at_rest(assignment, &group.view) => Err("a change of members".into()),
+        _ => Ok(()),
+    }
 }
 
 fn can_hand_over(group: &Group, primary: &Seat) -> bool {

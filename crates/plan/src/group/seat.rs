@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use ballast_api::{ClaimTemplate, labels};
-use ballast_model::{Cause, Definition, MemberName};
+use ballast_model::{Blocker, Cause, Definition, MemberName};
 use ballast_render::{Owner, Renderer};
 use k8s_openapi::api::core::v1::{ContainerStatus, PersistentVolumeClaim, PersistentVolumeClaimSpec, Pod};
 use kube::ResourceExt;
@@ -55,6 +55,15 @@ impl<'a> Seat<'a> {
 
     pub fn claims(&self) -> impl Iterator<Item = &'a PersistentVolumeClaim> {
         self.volumes().filter_map(|volume| volume.claim)
+    }
+
+    /// Whether a blocker is about its pod, or about one of its claims.
+    pub fn is_subject_of(&self, blocker: &Blocker) -> bool {
+        match blocker.object.split_once('/') {
+            Some(("Pod", name)) => name == self.name.as_str(),
+            Some(("PersistentVolumeClaim", name)) => self.claims().any(|claim| claim.name_any() == name),
+            _ => false,
+        }
     }
 
     /// The pod, unless it is being deleted.
@@ -179,6 +188,7 @@ pub fn view(observed: &Observed, definition: &Definition, seats: &[Seat]) -> Vie
     };
     View {
         group: format!("Component/{}", observed.component.name_any()),
+        commands: observed.commands.clone(),
         family: Family {
             decider: spec.decider,
             is_ensemble: definition.is_ensemble,
@@ -204,7 +214,10 @@ pub fn view(observed: &Observed, definition: &Definition, seats: &[Seat]) -> Vie
         durability: spec.durability,
         suspect_after_ms: spec.suspect_after_ms,
         requests: spec.requests.clone(),
-        settings: Wish { parameters: spec.parameters.clone(), ..Wish::default() },
+        settings: Wish {
+            parameters: super::limits::parameters(observed.component).0.clone(),
+            ..Wish::default()
+        },
         heard: seats.iter().filter_map(|seat| Some((seat.name.clone(), seat.agent?.heard.clone()))).collect(),
     }
 }

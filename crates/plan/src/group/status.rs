@@ -9,7 +9,7 @@ use ballast_model::{Blocker, Code, MemberName, Severity};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 
-use super::{Group, Work, circle, diagnosis, routing, seat::Seat, services};
+use super::{Group, Work, circle, completion, diagnosis, patience, remedies, routing, seat::Seat, services};
 use crate::{elected, protocol};
 
 /// Agents need this long to find a new operator. Until then their silence says nothing.
@@ -45,19 +45,18 @@ pub fn status(group: &Group, work: &Work) -> ComponentStatus {
         return ComponentStatus { record: group.record.clone(), ..previous };
     }
     let (generation, now) = (component.metadata.generation, group.observed.now);
-    let primary = group.serving_primary().filter(|primary| services::lead_to(group, primary));
-    let is_available = primary.is_some() || (group.standing.is_serving && group.view.family.is_leaderless);
+    let served_by = completion::write_target(group).ok();
+    let (is_available, primary) = (served_by.is_some(), served_by.flatten());
     let mut blockers = work.blockers.clone();
-    let was_running = component.current_summary().is_some_and(|summary| summary.phase == Phase::Running);
-    let awaits_nothing = blockers.iter().all(|blocker| blocker.severity() == Severity::Notice);
-    // Moving a label is no reason to leave Running, but Running is not reached before it is done.
-    if awaits_nothing
-        && !group.is_winding_down()
-        && (!is_available || !was_running && !work.actions.is_empty())
-    {
-        let evidence = work.actions.first().map_or("no primary serves yet".to_owned(), ToString::to_string);
-        blockers.push(Blocker::new(Code::Reconciling, &group.view.group, evidence));
+    if blockers.iter().all(|blocker| blocker.severity() == Severity::Notice) {
+        blockers.extend(completion::check(group, &work.actions).err());
     }
+    let service = match is_available {
+        true => Service::Up,
+        false if patience::is_failing_over(group, &blockers) => Service::FailingOver,
+        false => Service::Down,
+    };
+    let blockers = remedies::tailor(group, blockers);
     let worst = blockers.iter().map(Blocker::severity).min().filter(|worst| *worst != Severity::Notice);
     let is_restoring = !group.is_winding_down()
         && group
@@ -66,7 +65,7 @@ pub fn status(group: &Group, work: &Work) -> ComponentStatus {
     let phase = match is_restoring {
         true if blockers.iter().any(|it| it.code == Code::RestoreFailed) => Phase::Failed,
         true => Phase::Creating,
-        false => phase(group, previous.summary.phase, worst, is_available),
+        false => phase(group, previous.summary.phase, worst, service),
     };
     let mut summary = Summary::new(generation, phase, blockers, &previous.summary, now);
     let conditions = Conditions { previous: &previous.summary, generation, now };
@@ -97,7 +96,14 @@ pub fn status(group: &Group, work: &Work) -> ComponentStatus {
     }
 }
 
-fn phase(group: &Group, previous: Phase, worst: Option<Severity>, serving: bool) -> Phase {
+enum Service {
+    Up,
+    FailingOver,
+    Down,
+}
+
+/// Only the lack of any blocker but notices makes it `Running`.
+fn phase(group: &Group, previous: Phase, worst: Option<Severity>, service: Service) -> Phase {
     let has_pods = group.seats.iter().any(|seat| seat.pod.is_some());
     match (previous, worst) {
         _ if group.is_deleting() => Phase::Deleting,
@@ -106,8 +112,11 @@ fn phase(group: &Group, previous: Phase, worst: Option<Severity>, serving: bool)
         (_, None) => Phase::Running,
         (Phase::Creating, _) => Phase::Creating,
         (Phase::Stopping | Phase::Stopped | Phase::Starting, _) => Phase::Starting,
-        (_, Some(Severity::Fault)) if serving => Phase::Abnormal,
-        (_, Some(Severity::Fault)) => Phase::Failed,
+        (_, Some(Severity::Fault)) => match service {
+            Service::Up => Phase::Abnormal,
+            Service::FailingOver => Phase::Updating,
+            Service::Down => Phase::Failed,
+        },
         (_, Some(_)) => Phase::Updating,
     }
 }

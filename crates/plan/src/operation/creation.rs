@@ -9,7 +9,7 @@ use ballast_api::{
     labels,
     operations::{BackupRequest, OpsPhase, OpsStatus, RestoreRequest},
 };
-use ballast_model::Code;
+use ballast_model::{Blocker, Code, Severity};
 use kube::{Resource, ResourceExt, core::DynamicObject};
 
 use super::{CLUSTER_PATIENCE, Observed, Plan, Write, seconds};
@@ -21,7 +21,7 @@ const MEANWHILE: Duration = Duration::from_secs(1);
 enum Standing {
     Make(Write),
     Missing(String),
-    Underway(Option<String>),
+    Underway(Blocker),
     Done,
     Failed(String),
 }
@@ -51,11 +51,11 @@ pub fn carry_out(observed: &Observed, status: &OpsStatus) -> Plan {
         Standing::Missing(why) if observed.left(started, patience).is_none() => {
             observed.end(&pending, OpsPhase::Failed, &why)
         }
-        Standing::Missing(why) => observed.wait(pending, Some(why)),
+        Standing::Missing(why) => observed.wait(pending, observed.cause(Code::PreconditionUnmet, why)),
         Standing::Underway(_) if is_late => {
             observed.end(&running, OpsPhase::Aborted, "it was not done in time; what it made goes on")
         }
-        Standing::Underway(remark) => observed.wait(running, remark),
+        Standing::Underway(cause) => observed.wait(running, cause),
     };
     Plan { recheck: Some(MEANWHILE), ..plan }
 }
@@ -72,7 +72,7 @@ fn back_up(observed: &Observed, shelf: &Shelf, request: &BackupRequest) -> Stand
     let (cluster, uid) = (&observed.request.spec.cluster_name, observed.request.uid().unwrap_or_default());
     let name = text(&request.backup_name).map_or(format!("backup-{cluster}-{uid:.8}"), String::from);
     match shelf.backup(&name) {
-        Some(found) if is_own(observed, found) => return follow_backup(found),
+        Some(found) if is_own(observed, found) => return follow_backup(observed, found),
         Some(_) => return Standing::Failed(format!("there is a Backup {name} already")),
         None => {}
     }
@@ -95,7 +95,7 @@ fn back_up(observed: &Observed, shelf: &Shelf, request: &BackupRequest) -> Stand
     Standing::Make(Write::Backup(backup.into()))
 }
 
-fn follow_backup(backup: &Backup) -> Standing {
+fn follow_backup(observed: &Observed, backup: &Backup) -> Standing {
     let (name, status) = (backup.name_any(), backup.status.clone().unwrap_or_default());
     match backup.phase() {
         BackupPhase::Completed => Standing::Done,
@@ -104,7 +104,12 @@ fn follow_backup(backup: &Backup) -> Standing {
             "the backup {name} failed: {}",
             status.failure_reason.unwrap_or_default()
         )),
-        _ => Standing::Underway(status.outline.reason.map(|why| format!("the backup {name}: {why}"))),
+        _ => {
+            let cause = status.outline.blockers.into_iter().find(|it| it.severity() != Severity::Notice);
+            Standing::Underway(
+                cause.unwrap_or(observed.cause(Code::InProgress, format!("the backup {name} has not begun"))),
+            )
+        }
     }
 }
 
@@ -119,7 +124,9 @@ fn restore(observed: &Observed, shelf: &Shelf, request: &RestoreRequest) -> Stan
             }
             Some(cause) => Standing::Failed(cause.to_string()),
             None if summary.is_some_and(|it| it.phase == Phase::Running) => Standing::Done,
-            None => Standing::Underway(None),
+            None => Standing::Underway(
+                observed.cause(Code::InProgress, format!("the cluster {name} is not Running yet")),
+            ),
         };
     }
     if let Some(other) = text(&request.backup_namespace)

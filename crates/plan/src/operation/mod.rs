@@ -3,6 +3,8 @@
 //! A request is first turned into a script of absolute edits, which is stored. The cluster then gets
 //! the edits and the request's UID in one write, so a crash anywhere applies them exactly once. The
 //! queue is read from the requests themselves: there is no lock that a failed or deleted one could hold.
+//!
+//! A status is stored only by `wait`, which takes a cause, or by `end`. So no request waits in silence.
 
 mod creation;
 mod preparation;
@@ -11,7 +13,7 @@ mod queue;
 mod report;
 mod resharding;
 
-use std::{cell::LazyCell, collections::BTreeMap, sync::Arc, time::Duration};
+use std::{cell::LazyCell, collections::BTreeMap, time::Duration};
 
 use ballast_api::{
     Catalogue, Component, Disposal, Existing, Lowered,
@@ -19,21 +21,26 @@ use ballast_api::{
     labels,
     operations::{self, Edit, OpsPhase, OpsRequest, OpsStatus, OpsType, Script},
 };
-use ballast_model::{Code, Requests};
+use ballast_model::{Blocker, Code, Requests};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-pub use self::report::{delayed, refused};
 use self::{preparation::Obstacle, progress::Progress};
+pub use self::{
+    queue::affected,
+    report::{delayed, refused},
+};
 
 /// A cluster that was applied together with its request may not have been seen yet.
 const CLUSTER_PATIENCE: Duration = Duration::from_secs(10);
+/// Longer than a readiness probe, a restart of a server or a change of primary takes.
+const RECOVERY_PATIENCE: Duration = Duration::from_secs(60);
 const EXPANSION_PATIENCE: Duration = Duration::from_secs(30 * 60);
 
 pub struct Observed<'a> {
     pub request: &'a OpsRequest,
     /// The other requests for the same cluster.
-    pub siblings: Vec<Arc<OpsRequest>>,
+    pub siblings: Vec<&'a OpsRequest>,
     pub cluster: Option<&'a Cluster>,
     pub components: Vec<&'a Component>,
     pub existing: BTreeMap<String, Existing>,
@@ -63,8 +70,11 @@ pub struct Plan {
 }
 
 /// What a cluster's running requests ask of each of its Components.
-pub fn wishes(requests: &[Arc<OpsRequest>], cluster_uid: &str) -> BTreeMap<String, Requests> {
-    let running = requests.iter().filter(|it| it.phase() == OpsPhase::Running).filter_map(|it| it.script());
+pub fn wishes<'a>(
+    requests: impl Iterator<Item = &'a OpsRequest>,
+    cluster_uid: &str,
+) -> BTreeMap<String, Requests> {
+    let running = requests.filter(|it| it.phase() == OpsPhase::Running).filter_map(|it| it.script());
     let mut wishes = BTreeMap::<String, Requests>::new();
     for (component, goal) in
         running.filter(|it| it.cluster_uid == cluster_uid && !it.withdrawn).flat_map(|it| &it.goals)
@@ -82,7 +92,7 @@ pub fn plan(observed: &Observed) -> Plan {
             ticket: request.resource_version(),
             ..OpsStatus::default()
         };
-        return observed.store(first);
+        return observed.wait_apart(first, observed.cause(Code::Queued, "it has just been received"));
     };
     match (observed.cluster, &status.script) {
         (Some(cluster), _)
@@ -113,6 +123,14 @@ impl Observed<'_> {
 
     fn component(&self, name: &str) -> Option<&Component> {
         self.components.iter().copied().find(|it| it.metadata.name.as_deref() == Some(name))
+    }
+
+    fn sibling(&self, name: &str) -> Option<&OpsRequest> {
+        self.siblings.iter().copied().find(|it| it.metadata.name.as_deref() == Some(name))
+    }
+
+    fn cause(&self, code: Code, evidence: impl AsRef<str>) -> Blocker {
+        Blocker::new(code, report::object(self.request), evidence)
     }
 
     fn is_going(&self, cluster: &Cluster) -> bool {
@@ -153,37 +171,39 @@ impl Observed<'_> {
         }
         match queue::turn(self) {
             queue::Turn::Now => {}
-            queue::Turn::After(why) => return self.wait(status.clone(), Some(why)),
+            queue::Turn::Soon(cause) => return self.wait(status.clone(), cause),
+            queue::Turn::Later(cause) => return self.wait_apart(status.clone(), cause),
             queue::Turn::Never(why) => return self.end(status, OpsPhase::Cancelled, &why),
         }
+        let is_dated = status.start_timestamp.is_some();
         let started = status.start_timestamp.clone().unwrap_or(self.moment());
         let status = OpsStatus { start_timestamp: Some(started.clone()), ..status.clone() };
         if self.request.spec.type_.creates() {
-            let first = self
-                .store(status.clone())
-                .write
-                .filter(|_| self.request.status.as_ref().is_some_and(|it| it.start_timestamp.is_none()));
-            return first.map_or_else(
-                || creation::carry_out(self, &status),
-                |write| Plan { write: Some(write), recheck: None },
-            );
+            return match is_dated {
+                true => creation::carry_out(self, &status),
+                false => self.advance(status, "it is beginning"),
+            };
         }
-        let deadline = seconds(self.request.spec.pre_condition_deadline_seconds).unwrap_or_default();
+        let deadline = seconds(self.request.spec.pre_condition_deadline_seconds);
+        let at_least = |patience| deadline.unwrap_or_default().max(patience);
         let (why, patience) = match self.cluster.map(|cluster| preparation::script(self, cluster)) {
             Some(Ok(script)) => {
-                return self
-                    .wait(OpsStatus { phase: OpsPhase::Creating, script: Some(script), ..status }, None);
+                let status = OpsStatus { phase: OpsPhase::Creating, script: Some(script), ..status };
+                return self.advance(status, "its edit is being written to the cluster");
             }
             Some(Err(Obstacle::Invalid(why))) => return self.end(&status, OpsPhase::Failed, &why),
-            Some(Err(Obstacle::NotNow(why))) => (why, deadline),
-            Some(Err(Obstacle::Unseen(why))) => (why, deadline.max(CLUSTER_PATIENCE)),
+            Some(Err(Obstacle::NotNow(why))) => (why, deadline.unwrap_or_default()),
+            Some(Err(Obstacle::Transient(why))) => (why, deadline.unwrap_or(RECOVERY_PATIENCE)),
+            Some(Err(Obstacle::Unseen(why))) => (why, at_least(CLUSTER_PATIENCE)),
             None => (
                 format!("there is no cluster {:?}", self.request.spec.cluster_name),
-                deadline.max(CLUSTER_PATIENCE),
+                at_least(CLUSTER_PATIENCE),
             ),
         };
         match self.left(started.0, patience) {
-            Some(left) => Plan { recheck: Some(left), ..self.wait(status, Some(why)) },
+            Some(left) => {
+                Plan { recheck: Some(left), ..self.wait(status, self.cause(Code::PreconditionUnmet, why)) }
+            }
             None => self.end(&status, OpsPhase::Failed, &why),
         }
     }
@@ -193,8 +213,8 @@ impl Observed<'_> {
         let applied = cluster.annotations().get(labels::APPLIED).map_or("", String::as_str).split(',');
         if script.edits.is_empty() || applied.clone().any(|it| it == uid) {
             let cluster_generation = cluster.metadata.generation;
-            return self
-                .wait(OpsStatus { phase: OpsPhase::Running, cluster_generation, ..status.clone() }, None);
+            let status = OpsStatus { phase: OpsPhase::Running, cluster_generation, ..status.clone() };
+            return self.advance(status, "it has begun");
         }
         let is_as_prepared = script.edits.iter().all(|edit| edit.found_in(cluster) == edit.before);
         // Replacing the whole cluster can keep the edits and drop the annotation.
@@ -202,7 +222,8 @@ impl Observed<'_> {
         let Some(mut edited) =
             operations::apply(cluster, &script.edits).filter(|_| is_as_prepared || has_edits)
         else {
-            return self.store(OpsStatus { phase: OpsPhase::Pending, script: None, ..status.clone() });
+            let status = OpsStatus { phase: OpsPhase::Pending, script: None, ..status.clone() };
+            return self.advance(status, "the cluster has changed, so its edit is worked out again");
         };
         let is_unfinished = |uid: &&str| {
             self.siblings.iter().any(|it| it.uid().as_deref() == Some(uid) && !it.phase().is_final())
@@ -223,22 +244,24 @@ impl Observed<'_> {
         let undone = LazyCell::new(|| Self::without_edits(cluster, script).map(|it| self.lower(&it)));
         if self.is_cancelled() && self.can_take_back(&lowered, undone.as_ref()) {
             let cancel_timestamp = Some(self.moment());
-            return self.store(OpsStatus { phase: OpsPhase::Cancelling, cancel_timestamp, ..status.clone() });
+            let status = OpsStatus { phase: OpsPhase::Cancelling, cancel_timestamp, ..status.clone() };
+            return self.advance(status, "its edit is being taken back");
         }
         let (status, progress) = progress::measure(self, cluster, lowered.blueprint.as_ref(), status, script);
-        let rewritten = |script| self.store(OpsStatus { script: Some(script), ..status.clone() });
+        let rewritten =
+            |script| self.advance(OpsStatus { script: Some(script), ..status.clone() }, "it is ending");
         // An edit can come to be refused after it was made, as when a new cluster's data gets its version.
         let refusal =
             lowered.refusals().find(|it| undone.as_ref().is_some_and(|old| !old.findings.contains(it)));
-        match refusal.map_or(progress, |it| Progress::Failed(it.to_string())) {
+        let awaited = match refusal.map_or(progress, |it| Progress::Failed(it.to_string())) {
             Progress::Done => return self.end(&status, OpsPhase::Succeed, ""),
             Progress::Fulfilled => return rewritten(Script { withdrawn: true, ..script.clone() }),
             Progress::Failed(why) => {
                 return rewritten(Script { withdrawn: true, failure: Some(why), ..script.clone() });
             }
             Progress::Pointless(why) => return self.end(&status, OpsPhase::Aborted, &why),
-            Progress::Underway => {}
-        }
+            Progress::Underway(awaited) => awaited,
+        };
         let (limit, ending) = match seconds(self.request.spec.timeout_seconds) {
             None if self.request.spec.type_ == OpsType::VolumeExpansion => {
                 (Some(EXPANSION_PATIENCE), OpsPhase::Failed)
@@ -247,19 +270,9 @@ impl Observed<'_> {
         };
         match limit.map(|limit| (limit, self.left(script.written, limit))) {
             Some((limit, None)) => self.end(&status, ending, &report::timed_out(limit, script, cluster)),
-            deadline => Plan {
-                recheck: deadline.and_then(|(_, left)| left),
-                ..self.wait(status, self.remark(script))
-            },
-        }
-    }
-
-    fn remark(&self, script: &Script) -> Option<String> {
-        let kind = self.request.spec.type_;
-        match () {
-            () if self.is_cancelled() => Some(format!("this {kind:?} cannot be taken back, so it goes on; delete it to stop waiting")),
-            () if script.generation != self.request.metadata.generation => Some("it was edited after it began, and goes on as it was; only timeouts, TTLs and cancel can change".into()),
-            () => None,
+            deadline => {
+                Plan { recheck: deadline.and_then(|(_, left)| left), ..self.advance(status, &awaited) }
+            }
         }
     }
 

@@ -22,6 +22,8 @@ pub enum Obstacle {
     Invalid(String),
     /// It could apply to the cluster in another state.
     NotNow(String),
+    /// The cluster is expected to get over this by itself, as over a failed readiness probe.
+    Transient(String),
     /// The cluster is so new that nothing is known of it yet.
     Unseen(String),
 }
@@ -55,6 +57,12 @@ pub fn script(observed: &Observed, cluster: &Cluster) -> Result<Script, Obstacle
         if subject.entry(&request.horizontal_scaling).is_some_and(|entry| entry.shards.is_some()) {
             let sharding = subject.spec.entry_name();
             reshardings.insert(sharding.to_owned(), resharding::aim(sharding, before, after, &mut goals));
+        }
+    }
+    // Applications reach the database through its poolers, which a stop or a start changes too.
+    for (name, spec) in after.components.iter().filter(|(_, spec)| spec.pooler.is_some()) {
+        if lowered.blueprint.is_some() && before.components.get(name) != Some(spec) {
+            goals.entry(name.clone()).or_default();
         }
     }
     Ok(Script {
@@ -156,7 +164,7 @@ fn takeover(entry: &Switchover, component: &Component) -> Result<Takeover, Obsta
         return Err(Obstacle::Invalid(format!("{old} has no other member to hand over to")));
     }
     let Some((primary, record)) = status.primary.as_ref().zip(status.record.as_ref()) else {
-        return Err(Obstacle::NotNow("no primary serves".into()));
+        return Err(Obstacle::Transient("no primary serves".into()));
     };
     if primary.as_str() != old {
         return Err(Obstacle::NotNow(format!(
@@ -170,7 +178,7 @@ fn takeover(entry: &Switchover, component: &Component) -> Result<Takeover, Obsta
         .map(|it| it.name.clone());
     let member = text(&entry.candidate_name).map(MemberName::from).or(any);
     Ok(Takeover {
-        member: member.ok_or(Obstacle::NotNow("no replica has caught up".into()))?,
+        member: member.ok_or(Obstacle::Transient("no replica has caught up".into()))?,
         epoch: record.assignment.epoch(),
     })
 }

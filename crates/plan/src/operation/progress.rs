@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ballast_api::{
-    AddOn, Blueprint, ClaimTemplate, Component, ComponentSpec, Phase, Quantity, Shard, Summary,
+    Blueprint, ClaimTemplate, Component, ComponentSpec, Phase, Quantity, Summary,
     kubeblocks::{Cluster, text},
     operations::{
         ComponentProgress, Goal, OpsRequestSpec, OpsStatus, OpsType, ProgressDetail, Script, StepStatus, each,
@@ -24,7 +24,8 @@ pub enum Progress {
     Done,
     /// What it asked of the Components has happened, and need no longer be asked.
     Fulfilled,
-    Underway,
+    /// With what it waits for.
+    Underway(String),
     Pointless(String),
     Failed(String),
 }
@@ -43,8 +44,9 @@ pub fn measure(
         let wanted = blueprint.and_then(|it| it.components.get(name));
         let (entry_name, phase, details) = match (observed.component(name), blueprint, &goal.sharding) {
             (Some(component), ..) => {
-                let is_current = (wanted.is_some_and(|it| has_spec(component, it)) || !needs_spec(request))
-                    && component.current_summary().is_some();
+                let has_edit =
+                    component.cluster_generation() >= status.cluster_generation || !needs_spec(request);
+                let is_current = has_edit && component.current_summary().is_some();
                 let gauge = Gauge { request, cluster, component, goal, is_current };
                 let details = gauge.details();
                 progress = progress.max(gauge.progress(&details, script));
@@ -53,7 +55,7 @@ pub fn measure(
             (None, Some(blueprint), Some(sharding)) if blueprint.shards(sharding).next().is_some() => {
                 // Nothing is left to do for a shard that has left.
                 let has_left = wanted.is_none_or(ComponentSpec::is_leaving);
-                progress = progress.max(if has_left { Progress::Done } else { Progress::Underway });
+                progress = progress.max(if has_left { Progress::Done } else { uncreated(name) });
                 let details = goal.members.iter().map(|member| detail(format!("Pod/{member}"), has_left));
                 (sharding.as_str(), None, details.collect())
             }
@@ -62,7 +64,7 @@ pub fn measure(
                 continue;
             }
             (None, ..) => {
-                progress = progress.max(Progress::Underway);
+                progress = progress.max(uncreated(name));
                 continue;
             }
         };
@@ -75,8 +77,8 @@ pub fn measure(
     status.components.extend(measured);
     let reshardings: Vec<_> =
         script.reshardings.iter().map(|(name, it)| resharding::Gauge::new(observed, name, *it)).collect();
-    if !reshardings.iter().all(|it| it.is_done(cluster, blueprint)) {
-        progress = progress.max(Progress::Underway);
+    if let Some(unfinished) = reshardings.iter().find(|it| !it.is_done(cluster, blueprint)) {
+        progress = progress.max(Progress::Underway(unfinished.awaited()));
     }
     let details = || status.components.values().flat_map(|it| &it.progress_details);
     let (done, all) = match reshardings.iter().map(resharding::Gauge::to_move).sum() {
@@ -91,16 +93,8 @@ pub fn measure(
     (status, progress)
 }
 
-/// But for what the cluster planner adds.
-fn has_spec(component: &Component, wanted: &ComponentSpec) -> bool {
-    let bare = |spec: &ComponentSpec| ComponentSpec {
-        requests: Requests::default(),
-        links: Vec::new(),
-        addon: spec.addon.clone().map(|it| AddOn { passage: None, ..*it }.into()),
-        shard: spec.shard.clone().map(|shard| Shard { record: None, ..shard }),
-        ..spec.clone()
-    };
-    bare(&component.spec) == bare(wanted)
+fn uncreated(component: &str) -> Progress {
+    Progress::Underway(format!("{component} has not been created"))
 }
 
 fn detail(object_key: String, is_done: bool) -> ProgressDetail {
@@ -112,7 +106,7 @@ struct Gauge<'a> {
     cluster: &'a Cluster,
     component: &'a Component,
     goal: &'a Goal,
-    /// The Component has the cluster's spec, and its status is about that.
+    /// The Component's spec is from the generation that the request caused or a later one, and its status is about that.
     is_current: bool,
 }
 
@@ -214,12 +208,17 @@ impl Gauge<'_> {
         if self.is_current && self.component.spec.stopped && needs_servers(self.request) {
             return Progress::Pointless(format!("{} was stopped", self.component.name_any()));
         }
-        match self.failure().filter(|_| !script.withdrawn) {
-            Some(why) => Progress::Failed(why),
-            None if details.iter().any(|it| it.status != StepStatus::Succeed) => Progress::Underway,
-            None if *asked != Requests::default() && !script.withdrawn => Progress::Fulfilled,
-            None if is_still_asked || !self.is_current || !self.is_settled() => Progress::Underway,
-            None => Progress::Done,
+        let (name, unfinished) =
+            (self.component.name_any(), details.iter().find(|it| it.status != StepStatus::Succeed));
+        match (self.failure().filter(|_| !script.withdrawn), unfinished) {
+            (Some(why), _) => Progress::Failed(why),
+            _ if !self.is_current => Progress::Underway(format!("{name} has not taken on its latest spec")),
+            (_, Some(it)) => Progress::Underway(format!("{} is not yet as the request asks", it.object_key)),
+            _ if *asked != Requests::default() && !script.withdrawn => Progress::Fulfilled,
+            _ if is_still_asked || !self.is_settled() => {
+                Progress::Underway(format!("{name} has not come to rest"))
+            }
+            _ => Progress::Done,
         }
     }
 

@@ -1,51 +1,94 @@
 //! Whose turn it is, and which request gives way to which.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use ballast_api::operations::{DEPENDS_ON, OpsPhase, OpsRequest, OpsType, Script};
+use ballast_model::{Blocker, Code};
 use kube::ResourceExt;
 
-use super::Observed;
+use super::{Observed, report::object};
+
+/// Only this many requests at the front of a queue repeat their cluster's blockers. The status of the rest
+/// is constant, so that a change of the cluster costs a few writes however long the queue is.
+const FRONT: usize = 4;
 
 pub enum Turn {
     Now,
-    After(String),
+    /// It is at the front of its queue.
+    Soon(Blocker),
+    Later(Blocker),
     Never(String),
 }
 
 pub fn turn(observed: &Observed) -> Turn {
     let request = observed.request;
+    let phase_of = |name: &str| observed.sibling(name).map(OpsRequest::phase);
     for name in dependencies(request) {
-        match observed.siblings.iter().find(|it| it.name_any() == name).map(|it| it.phase()) {
-            Some(OpsPhase::Succeed) => {}
+        let waits =
+            |code, why: &str| Blocker::new(code, object(request), format!("it depends on {name}, {why}"));
+        return match phase_of(name) {
+            Some(OpsPhase::Succeed) => continue,
             Some(phase) if phase.is_final() => {
-                return Turn::Never(format!("it depends on {name}, which ended as {phase:?}"));
+                Turn::Never(format!("it depends on {name}, which ended as {phase:?}"))
             }
-            Some(_) => return Turn::After(format!("it depends on {name}, which has not finished")),
-            None => return Turn::After(format!("it depends on {name}, and the cluster has no such request")),
-        }
+            _ if depends_on_itself(observed) => {
+                Turn::Never(format!("it depends on itself, by way of {DEPENDS_ON}"))
+            }
+            Some(_) => Turn::Later(
+                waits(Code::Queued, "which has not finished")
+                    .with_remedy(format!("None, unless {name} shows a blocker of its own.")),
+            ),
+            None => Turn::Later(
+                waits(Code::PreconditionUnmet, "and the cluster has no such request")
+                    .with_remedy(format!("Create {name}, or take it out of the annotation {DEPENDS_ON}.")),
+            ),
+        };
     }
     if request.spec.type_.creates()
         || request.spec.force == Some(true) && request.spec.enqueue_on_force != Some(true)
     {
         return Turn::Now;
     }
-    let has_succeeded = |name: &str| {
-        observed.siblings.iter().any(|it| it.name_any() == name && it.phase() == OpsPhase::Succeed)
-    };
     // One that waits for another holds no place, or the two could wait for each other.
     let is_ahead = |other: &&OpsRequest| {
-        other.script().is_some() || (place(other) < place(request) && dependencies(other).all(has_succeeded))
+        other.script().is_some()
+            || (place(other) < place(request)
+                && dependencies(other).all(|name| phase_of(name) == Some(OpsPhase::Succeed)))
     };
-    let unfinished = observed
-        .siblings
-        .iter()
-        .map(AsRef::as_ref)
-        .filter(|it| !it.phase().is_final() && !it.spec.type_.creates());
-    match unfinished.filter(|it| queue(it) == queue(request)).filter(is_ahead).min_by_key(|it| place(it)) {
-        Some(head) => {
-            Turn::After(format!("it waits for {}; cancel or delete that, or set force", head.name_any()))
-        }
+    let in_queue =
+        |it: &&OpsRequest| !it.phase().is_final() && !it.spec.type_.creates() && queue(it) == queue(request);
+    let ahead: Vec<_> = observed.siblings.iter().copied().filter(in_queue).filter(is_ahead).collect();
+    match ahead.iter().min_by_key(|it| place(it)) {
         None => Turn::Now,
+        Some(_) if ahead.len() > FRONT => Turn::Later(backlog(request)),
+        Some(head) => Turn::Soon(Blocker::new(
+            Code::Queued,
+            object(request),
+            format!("it waits for {}", head.name_any()),
+        )),
     }
+}
+
+fn backlog(request: &OpsRequest) -> Blocker {
+    let evidence = format!("more than {FRONT} requests for this cluster are ahead of it");
+    Blocker::new(Code::Queued, format!("Cluster/{}", request.spec.cluster_name), evidence)
+}
+
+/// Those of one cluster's requests that a change to the cluster, or to one of them, can move on.
+/// Of a queue's backlog that is only the first, whose own change then wakes the second.
+pub fn affected<'a>(requests: &[&'a OpsRequest]) -> Vec<&'a OpsRequest> {
+    let is_in_backlog = |request: &&OpsRequest| {
+        request.status.iter().flat_map(|it| &it.blockers).any(|it| it.is_same_cause(&backlog(request)))
+    };
+    let (backlog, mut affected): (Vec<_>, Vec<_>) =
+        requests.iter().copied().filter(|it| !it.phase().is_final()).partition(is_in_backlog);
+    let mut firsts = BTreeMap::new();
+    for request in backlog {
+        let first = firsts.entry(queue(request)).or_insert(request);
+        *first = std::cmp::min_by_key(*first, request, |it| place(it));
+    }
+    affected.extend(firsts.into_values());
+    affected
 }
 
 /// Whether a request that has not begun still has to read how this one ended.
@@ -59,15 +102,40 @@ fn dependencies(request: &OpsRequest) -> impl Iterator<Item = &str> {
     names.map(str::trim).filter(|name| !name.is_empty())
 }
 
-/// Growing a volume or exposing a Service waits only for its own kind.
-fn queue(request: &OpsRequest) -> Option<OpsType> {
-    Some(request.spec.type_).filter(|kind| matches!(kind, OpsType::VolumeExpansion | OpsType::Expose))
+fn depends_on_itself(observed: &Observed) -> bool {
+    let pending = observed.siblings.iter().filter(|it| it.phase() == OpsPhase::Pending);
+    let pending: BTreeMap<_, _> =
+        pending.filter_map(|it| Some((it.metadata.name.as_deref()?, *it))).collect();
+    let (mut seen, mut unvisited) = (BTreeSet::new(), Vec::from_iter(dependencies(observed.request)));
+    while let Some(name) = unvisited.pop() {
+        if seen.insert(name) {
+            unvisited.extend(pending.get(name).into_iter().flat_map(|it| dependencies(it)));
+        }
+    }
+    seen.contains(observed.request.name_any().as_str())
 }
 
-fn place(request: &OpsRequest) -> impl Ord + use<> {
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Queue {
+    Main,
+    VolumeExpansion,
+    Expose,
+}
+
+/// Growing a volume or exposing a Service waits only for its own kind.
+fn queue(request: &OpsRequest) -> Queue {
+    match request.spec.type_ {
+        OpsType::VolumeExpansion => Queue::VolumeExpansion,
+        OpsType::Expose => Queue::Expose,
+        _ => Queue::Main,
+    }
+}
+
+fn place(request: &OpsRequest) -> impl Ord + use<'_> {
+    let metadata = &request.metadata;
     let ticket =
-        request.status.as_ref().and_then(|status| status.ticket.clone()).or(request.resource_version());
-    (request.creation_timestamp(), ticket.and_then(|it| it.parse::<u128>().ok()), request.name_any())
+        request.status.as_ref().and_then(|it| it.ticket.as_ref()).or(metadata.resource_version.as_ref());
+    (&metadata.creation_timestamp, ticket.and_then(|it| it.parse::<u128>().ok()), &metadata.name)
 }
 
 /// Says so if a request that began later has made this one pointless.

@@ -3,41 +3,82 @@
 use std::time::Duration;
 
 use ballast_api::{
-    Conditions, Summary,
+    Conditions, Phase, Summary,
     kubeblocks::Cluster,
     one_line,
     operations::{Edit, OpsPhase, OpsRequest, OpsStatus, OpsType, Script},
     whole_seconds,
 };
-use ballast_model::{Blocker, Code};
+use ballast_model::{Blocker, Code, Severity};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
+use kube::ResourceExt;
+
 use super::{Observed, Plan, Write};
+
+/// What a request's own blockers are about.
+pub fn object(request: &OpsRequest) -> String {
+    format!("OpsRequest/{}", request.name_any())
+}
 
 impl Observed<'_> {
     pub(super) fn moment(&self) -> Time {
         Time(whole_seconds(self.now))
     }
 
-    pub(super) fn store(&self, mut status: OpsStatus) -> Plan {
+    fn store(&self, mut status: OpsStatus) -> Plan {
         status.conditions = conditions(self.request, &status, self.now);
         let is_new = self.request.status.as_ref() != Some(&status);
         Plan { write: is_new.then(|| Write::Status(status.into())), recheck: None }
     }
 
-    /// `remark` is the request's own reason to wait. The cluster's follow it.
-    pub(super) fn wait(&self, status: OpsStatus, remark: Option<String>) -> Plan {
-        let blockers = self.cluster.map(blockers_of).unwrap_or_default();
-        let first = blockers.first();
-        let join = |of_cluster: Option<String>, between| {
-            Some([remark.clone(), of_cluster].into_iter().flatten().collect::<Vec<_>>().join(between))
-                .filter(|it| !it.is_empty())
-        };
-        let reason =
-            join(first.map(|it| format!("{}: {}", it.code, it.evidence)), "; ").map(|it| one_line(&it));
-        let message = join(first.map(|it| format!("{it}\nRemedy: {}", it.remedy)), "\n");
-        self.store(OpsStatus { reason, message, blockers, ..status })
+    /// For a request that is under way, and says what it still waits for.
+    pub(super) fn advance(&self, status: OpsStatus, awaited: &str) -> Plan {
+        self.wait(status, self.cause(Code::InProgress, awaited))
+    }
+
+    /// `cause` is the request's own reason to wait. It also shows its cluster's blockers.
+    pub(super) fn wait(&self, status: OpsStatus, cause: Blocker) -> Plan {
+        self.wait_with(status, cause, self.cluster.map(blockers_of).unwrap_or_default())
+    }
+
+    /// For a request whose wait has nothing to do with the state of its cluster.
+    pub(super) fn wait_apart(&self, status: OpsStatus, cause: Blocker) -> Plan {
+        self.wait_with(status, cause, Vec::new())
+    }
+
+    fn wait_with(&self, status: OpsStatus, cause: Blocker, of_cluster: Vec<Blocker>) -> Plan {
+        let (remark, root) = (self.remark(&status), of_cluster.iter().find(|it| can_hold_up(it)));
+        // Of work under way, the cluster's blocker says more than the request's own.
+        let own = Some(&cause).filter(|it| it.code != Code::InProgress || root.is_none());
+        let shown: Vec<&Blocker> = remark.iter().chain(own).chain(root).collect();
+        let brief = Vec::from_iter(shown.iter().map(|it| format!("{}: {}", it.code, it.evidence)));
+        let full = Vec::from_iter(shown.iter().map(|it| format!("{it}\nRemedy: {}", it.remedy)));
+        let all = of_cluster.into_iter().chain([cause]).chain(remark).collect();
+        let earlier = Summary { blockers: status.blockers.clone(), ..Summary::default() };
+        self.store(OpsStatus {
+            reason: Some(one_line(&brief.join("; "))),
+            message: Some(full.join("\n")),
+            blockers: Summary::new(None, Phase::default(), all, &earlier, self.now).blockers,
+            ..status
+        })
+    }
+
+    /// About an edit of a running request that has no effect.
+    fn remark(&self, status: &OpsStatus) -> Option<Blocker> {
+        let script =
+            status.script.as_ref().filter(|it| status.phase == OpsPhase::Running && !it.withdrawn)?;
+        if self.is_cancelled() && self.request.phase() == OpsPhase::Running {
+            let evidence = format!("this {:?} cannot be taken back, so it goes on", self.request.spec.type_);
+            return Some(
+                self.cause(Code::FieldIgnored, evidence).with_remedy("Delete the request to stop waiting."),
+            );
+        }
+        (script.generation != self.request.metadata.generation && !self.is_cancelled()).then(|| {
+            self.cause(Code::FieldIgnored, "it was edited after it began, and goes on as it was")
+                .with_remedy("Make another request. Only timeouts, TTLs and cancel can change.")
+        })
     }
 
     pub(super) fn end(&self, status: &OpsStatus, phase: OpsPhase, why: &str) -> Plan {
@@ -89,12 +130,19 @@ pub fn refused(request: &OpsRequest, why: &str, now: Timestamp) -> OpsStatus {
 pub fn delayed(request: &OpsRequest, why: &str) -> OpsStatus {
     let message = format!("the cluster cannot be edited for now: {why}");
     let status = request.status.clone().unwrap_or_default();
-    OpsStatus { reason: Some(one_line(&message)), message: Some(message), ..status }
+    let blockers = vec![Blocker::new(Code::RequestRefused, object(request), &message)];
+    OpsStatus { reason: Some(one_line(&message)), message: Some(message), blockers, ..status }
 }
 
 fn blockers_of(cluster: &Cluster) -> Vec<Blocker> {
     let all = cluster.status.iter().flat_map(|status| &status.summary.blockers);
     all.filter(|it| it.code != Code::FieldIgnored).cloned().collect()
+}
+
+/// Two notices leave the cluster Running, and still keep a request from its goal.
+fn can_hold_up(blocker: &Blocker) -> bool {
+    blocker.severity() != Severity::Notice
+        || matches!(blocker.code, Code::RolloutHeld | Code::LoadBalancerPending)
 }
 
 fn activity(kind: OpsType) -> &'static str {
@@ -126,8 +174,8 @@ pub fn reverted(edit: &Edit, cluster: &Cluster) -> String {
 }
 
 pub fn timed_out(limit: Duration, script: &Script, cluster: &Cluster) -> String {
-    let cause =
-        blockers_of(cluster).first().map(|it| format!(", held by {} on {it}", it.code)).unwrap_or_default();
+    let root = blockers_of(cluster).into_iter().find(can_hold_up);
+    let cause = root.map(|it| format!(", held by {} on {it}", it.code)).unwrap_or_default();
     let sequel = if script.edits.is_empty() {
         ""
     } else {

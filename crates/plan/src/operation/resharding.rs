@@ -67,6 +67,10 @@ impl<'a> Gauge<'a> {
         Some(if from < to { theirs.min(self.to_move()) } else { self.to_move().saturating_sub(theirs) })
     }
 
+    pub fn awaited(&self) -> String {
+        format!("the data of {} is not yet shared among {} shards", self.sharding, self.counts.to)
+    }
+
     /// It rests on what the shards own as well as on the cluster's status, since either may be stale.
     pub fn is_done(&self, cluster: &Cluster, blueprint: Option<&Blueprint>) -> bool {
         let share = |ordinal| {

@@ -14,7 +14,7 @@ use crate::{appointed, elected};
 const FOUNDER_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Founds the group only when every volume has shown itself to be empty.
-pub fn attempt(view: &View, decision: &mut Decision) -> Option<Record> {
+pub fn attempt(view: &View, decision: &mut Decision) -> Result<Record, Blocker> {
     let expected = view.wanted.union(&view.with_volumes);
     let unknown: Vec<_> = expected
         .filter(|name| !view.is_vouched(name) || view.live(name).is_some_and(|it| it.state == State::Foreign))
@@ -23,8 +23,7 @@ pub fn attempt(view: &View, decision: &mut Decision) -> Option<Record> {
         decision.ask_to_vouch(view);
         let evidence =
             format!("nothing is created until the volumes of {} are known to be empty", list(unknown));
-        decision.blockers.push(Blocker::new(Code::AwaitingMembers, &view.group, evidence));
-        return None;
+        return Err(Blocker::new(Code::AwaitingMembers, &view.group, evidence));
     }
     let inherited: BTreeMap<_, _> = view
         .heard
@@ -32,14 +31,15 @@ pub fn attempt(view: &View, decision: &mut Decision) -> Option<Record> {
         .filter_map(|(name, it)| Some((name, it.report.inspection.as_ref()?.data.as_ref()?)))
         .collect();
     let (founder, origin) = match inherited.is_empty() {
-        true => (founder(view, None)?, view.family.origin.clone()),
-        false => match heir(&inherited, view) {
-            Ok(heir) => (heir, Origin::Inherited),
-            Err(evidence) => {
-                decision.blockers.push(Blocker::new(Code::MoveInRefused, &view.group, evidence));
-                return None;
-            }
-        },
+        true => {
+            let nobody =
+                || Blocker::new(Code::AwaitingMembers, &view.group, "it has no member to be founded on");
+            (founder(view, None).ok_or_else(nobody)?, view.family.origin.clone())
+        }
+        false => {
+            let refusal = |evidence| Blocker::new(Code::MoveInRefused, &view.group, evidence);
+            (heir(&inherited, view).map_err(refusal)?, Origin::Inherited)
+        }
     };
     let earlier =
         view.heard.values().filter_map(|heard| Some(heard.report.assignment.as_ref()?.term().made + 1));
@@ -63,7 +63,7 @@ pub fn attempt(view: &View, decision: &mut Decision) -> Option<Record> {
         agenda: None,
     };
     members::admit(&mut assignment, view);
-    Some(Record {
+    Ok(Record {
         format: Format,
         assignment,
         election: None,
@@ -71,6 +71,7 @@ pub fn attempt(view: &View, decision: &mut Decision) -> Option<Record> {
         refusal: None,
         engine_term: None,
         hush: None,
+        damaged: Default::default(),
     })
 }
 

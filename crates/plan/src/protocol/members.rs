@@ -90,3 +90,32 @@ pub fn member_blocker(
         (_, Decider::Engine) => elected::member_blocker(&member, report, assignment, view),
     }
 }
+
+/// What a member in this state is doing, for evidence.
+pub fn describe(state: &State) -> &str {
+    match state {
+        State::Empty => "its volume is empty",
+        State::Foreign => "its volume holds files that Ballast did not put there",
+        State::Initializing => "it is creating the database",
+        State::Joining(why) | State::Waiting(why) => why,
+        State::Forfeited(_) => "its data is gone",
+        State::Copying(_) => "it is copying the primary's data",
+        State::Diverged | State::Rewinding => "its log does not continue into the primary's",
+        State::Ahead => "it holds writes that the primary has lost",
+        State::Stopped => "its server does not run",
+        State::Starting => "its server is starting, and loading its data",
+        State::Unresponsive => "its server does not answer",
+        State::Fenced(_) => "it waits for a new primary",
+        State::Standby { streaming: false, .. } => "it does not stream from the primary",
+        State::Standby { open: false, .. } => "it is about to admit readers",
+        State::Standby { .. } => "it follows the primary",
+        State::Promoting => "it is taking over as primary",
+        State::Primary(primary) if !primary.open => "writes wait until a replica holds its log",
+        State::Primary(_) => "it runs as primary",
+        State::Peer(peer) => match &peer.waits_for {
+            Some(why) => why,
+            None if peer.is_working => "its server works",
+            None => "its server runs, and neither leads nor follows",
+        },
+    }
+}

@@ -14,6 +14,7 @@ use std::time::Duration;
 pub use crate::elected::errands::Calls;
 use ballast_model::{Blocker, Decider, MemberName, Office, Record, addon::Hook};
 pub(crate) use founding::heir;
+pub(crate) use members::describe;
 pub use members::member_blocker;
 pub use settings::{has_settings, settings_blockers};
 pub use standing::Standing;
@@ -51,19 +52,20 @@ impl Decision {
 
 pub fn decide(stored: Option<&Record>, view: &View) -> Decision {
     let mut decision = Decision::default();
-    let record = match stored {
+    let outcome = match stored {
         // A founding has served nobody, so it gives way to data that turns up after all.
         Some(founding) if !founding.assignment.is_bootstrapped() && rebuild::finds_data(view) => {
-            rebuild::attempt(None, view, &mut decision).or(Some(founding.clone()))
+            rebuild::attempt(None, view, &mut decision)
         }
         Some(founding) if founding::is_outranked(&founding.assignment, view) => {
-            founding::attempt(view, &mut decision).or(Some(founding.clone()))
+            founding::attempt(view, &mut decision)
         }
-        Some(stored) if !rebuild::is_needed(stored, view) => Some(advance(stored, view, &mut decision)),
-        Some(stored) => rebuild::attempt(Some(stored), view, &mut decision).or(Some(stored.clone())),
+        Some(stored) if !rebuild::is_needed(stored, view) => Ok(advance(stored, view, &mut decision)),
+        Some(stored) => rebuild::attempt(Some(stored), view, &mut decision),
         None if rebuild::finds_data(view) => rebuild::attempt(None, view, &mut decision),
         None => founding::attempt(view, &mut decision),
     };
+    let record = outcome.map_err(|blocker| decision.blockers.push(blocker)).ok().or_else(|| stored.cloned());
     Decision { record, ..decision }
 }
 

@@ -20,19 +20,20 @@ pub fn is_needed(stored: &Record, view: &View) -> bool {
         || found(view).any(|held| held.lineage == recorded.lineage && held.stamp > recorded.stamp)
 }
 
-pub fn attempt(stored: Option<&Record>, view: &View, decision: &mut Decision) -> Option<Record> {
+pub fn attempt(stored: Option<&Record>, view: &View, decision: &mut Decision) -> Result<Record, Blocker> {
     let recorded = stored.map(|stored| &stored.assignment);
     let of_lineage =
         found(view).filter(|held| recorded.is_none_or(|recorded| recorded.lineage == held.lineage));
     let candidates: Vec<&Assignment> = of_lineage.chain(recorded).collect();
-    let newest = *candidates.iter().max_by_key(|held| held.stamp)?;
+    let newest = *candidates.iter().max_by_key(|held| held.stamp).ok_or_else(|| {
+        Blocker::new(Code::AwaitingMembers, &view.group, "no volume has a record to be rebuilt from")
+    })?;
     if candidates.iter().any(|held| held.lineage != newest.lineage) {
         let origins = view.heard.iter().filter_map(|(name, heard)| {
             Some(format!("{name} ({})", heard.report.assignment.as_ref()?.lineage))
         });
         let evidence = format!("the volumes hold data of different clusters: {}", list(origins));
-        decision.blockers.push(Blocker::new(Code::ForeignData, &view.group, evidence));
-        return None;
+        return Err(Blocker::new(Code::ForeignData, &view.group, evidence));
     }
     let mut record = Record {
         format: Format,
@@ -41,12 +42,13 @@ pub fn attempt(stored: Option<&Record>, view: &View, decision: &mut Decision) ->
         refusal: None,
         engine_term: None,
         hush: None,
+        damaged: Default::default(),
         successions: stored.map(|stored| stored.successions.clone()).unwrap_or_default(),
     };
     record.assignment.stamp.term.made = view.now.as_second().max(newest.term().made + 1);
     match newest.decider {
         // No member has written anything, so any record will do.
-        Decider::Ballast if matches!(newest.office, Office::Mirroring | Office::Parting) => Some(record),
+        Decider::Ballast if matches!(newest.office, Office::Mirroring | Office::Parting) => Ok(record),
         Decider::Ballast => appointed::rebuild(record, newest, view, decision),
         Decider::Engine => elected::rebuild(record, view, decision),
     }

@@ -113,6 +113,38 @@ pub fn restart_broken(assignment: &mut Assignment, view: &View) {
         assignment.settings.restart.clone().or_else(|| view.wanted.iter().find_map(order));
 }
 
+/// Whether the group can spare a server for a restart. Fails with what it waits for.
+fn can_spare_one(assignment: &Assignment, view: &View, standing: &Standing) -> Result<(), String> {
+    let works = |name: &MemberName| {
+        let Some(report) = abreast(name, assignment, view).filter(|it| !it.terminating) else { return false };
+        let is_counted = matches!(report.state, State::Standby { open: true, streaming: true })
+            && assignment.witnesses.members.iter().any(|it| it.name == *name);
+        let keeps_up = standing.current.contains(name)
+            && (is_counted || !assignment.decider.is_ballast() || assignment.office == Office::Mirroring);
+        (standing.primary.as_ref() == Some(name) || keeps_up) && report.uptake != Uptake::Pending
+    };
+    match Vec::from_iter(view.wanted.iter().filter(|name| !works(name))) {
+        behind if !behind.is_empty() => Err(format!("{} to catch up", list(behind))),
+        _ if !assignment.outgoing.is_empty() => Err("a change of witnesses".into()),
+        _ if assignment.ensemble.as_ref().is_some_and(|it| it.change.is_some()) => {
+            Err("a change of members".into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// What keeps this member's server from being restarted now.
+fn obstacle(name: &MemberName, assignment: &Assignment, view: &View, standing: &Standing) -> Option<String> {
+    let settings = &assignment.settings;
+    match (&settings.restart, &settings.trial) {
+        (Some(order), _) => (order.member != *name).then(|| format!("the restart of {}", order.member)),
+        _ if !standing.is_serving => Some("a primary".into()),
+        _ if !view.settings.may_restart => Some("the rollout".into()),
+        (_, Some(trial)) if trial.member != *name => Some(format!("the trial on {}", trial.member)),
+        _ => can_spare_one(assignment, view, standing).err(),
+    }
+}
+
 /// Restarts servers one at a time, the primary last. Returns whether that should hand over instead.
 pub fn restart(assignment: &mut Assignment, view: &View) -> bool {
     end_restart(assignment, view);
@@ -121,20 +153,7 @@ pub fn restart(assignment: &mut Assignment, view: &View) -> bool {
         return false;
     }
     let is_primary = |name: &MemberName| standing.primary.as_ref() == Some(name);
-    let works = |name: &MemberName| {
-        let Some(report) = abreast(name, assignment, view).filter(|it| !it.terminating) else { return false };
-        let is_counted = matches!(report.state, State::Standby { open: true, streaming: true })
-            && assignment.witnesses.members.iter().any(|it| it.name == *name);
-        is_primary(name)
-            || (standing.current.contains(name)
-                && (is_counted || !assignment.decider.is_ballast() || assignment.office == Office::Mirroring))
-    };
-    let is_settled = assignment.outgoing.is_empty()
-        && assignment.ensemble.as_ref().is_none_or(|it| it.change.is_none())
-        && view
-            .wanted
-            .iter()
-            .all(|name| works(name) && uptake(name, assignment, view) != Some(&Uptake::Pending));
+    let is_settled = can_spare_one(assignment, view, &standing).is_ok();
     let canary = assignment.settings.trial.as_ref().map(|trial| &trial.member);
     // A replica that has stopped replaying for want of a setting must not wait until it has caught up.
     let is_lagging = |name: &MemberName| standing.lagging.contains(name);
@@ -166,11 +185,11 @@ pub fn has_settings(name: &MemberName, record: &Record, view: &View) -> bool {
 
 pub fn settings_blockers(record: &Record, view: &View) -> Vec<Blocker> {
     let assignment = &record.assignment;
-    let is_serving = Standing::of(assignment, view).is_serving;
+    let standing = Standing::of(assignment, view);
     let of_member = |name: &MemberName| {
         // To have missed an election is no change of settings.
         let is_unchanged = |it: &Report| it.uptake == Uptake::InForce && knows_settings(it, assignment);
-        if !is_serving && view.live(name).is_some_and(is_unchanged) {
+        if !standing.is_serving && view.live(name).is_some_and(is_unchanged) {
             return None;
         }
         // One that has not heard of the latest settings yet does not have them.
@@ -183,7 +202,12 @@ pub fn settings_blockers(record: &Record, view: &View) -> Vec<Blocker> {
                 (Code::RolloutHeld, format!("{} will change in the next maintenance window", list(&it.names)))
             }
             Uptake::NeedsRestart(it) => {
-                (Code::Reconfiguring, format!("it has to restart for {}", list(&it.names)))
+                let wait =
+                    obstacle(name, assignment, view, &standing).map(|it| format!(", and waits for {it}"));
+                (
+                    Code::Reconfiguring,
+                    format!("it has to restart for {}{}", list(&it.names), wait.unwrap_or_default()),
+                )
             }
             Uptake::AwaitsPrimary if view.settings.is_held || view.settings.spares_primary => return None,
             Uptake::AwaitsPrimary => {
@@ -210,11 +234,14 @@ pub fn settings_blockers(record: &Record, view: &View) -> Vec<Blocker> {
     if let Some(Refusal { trial, evidence }) = &record.refusal {
         blockers.push(Blocker::on_pod(Code::ParametersRefused, &trial.member, evidence));
     } else if blockers.is_empty() && assignment.settings.accepted != view.settings.parameters {
-        blockers.push(Blocker::new(
-            Code::Reconfiguring,
-            &view.group,
-            "the parameters are being tried on one member",
-        ));
+        let evidence = match &assignment.settings.trial {
+            Some(trial) => format!("the parameters are being tried on {}", trial.member),
+            None if view.settings.outdated.is_empty() => {
+                "no member is fit to try the parameters on".to_owned()
+            }
+            None => "the parameters are tried after the rollout".to_owned(),
+        };
+        blockers.push(Blocker::new(Code::Reconfiguring, &view.group, evidence));
     }
     blockers
 }

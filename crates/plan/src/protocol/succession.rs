@@ -1,5 +1,6 @@
 //! Who should relieve a healthy primary, and the record of those who did.
 
+use ballast_api::labels::SWITCHOVER;
 use ballast_model::{Assignment, Blocker, Cause, Code, MemberId, Record, State, Succession, Takeover};
 
 use super::{Decision, Standing, View};
@@ -28,16 +29,18 @@ pub fn plan(
     decision: &mut Decision,
 ) -> Option<(Cause, MemberId)> {
     let asked = view.requests.switchover.as_ref().filter(|it| it.epoch == assignment.epoch());
+    let ignored = |evidence: &str| {
+        Blocker::new(Code::FieldIgnored, SWITCHOVER, evidence)
+            .with_remedy("Remove the annotation to silence this.")
+    };
     if view.family.never_hands_over {
         let evidence = "this engine cannot be told whom to elect";
-        decision.blockers.extend(
-            asked.map(|_| Blocker::new(Code::FieldIgnored, ballast_api::labels::SWITCHOVER, evidence)),
-        );
+        decision.blockers.extend(asked.map(|_| ignored(evidence)));
         return None;
     }
     if let Some(stray) = asked.filter(|it| !view.wanted.contains(&it.member)) {
         let evidence = format!("{} is asked to take over, and is not a member", stray.member);
-        decision.blockers.push(Blocker::new(Code::FieldIgnored, ballast_api::labels::SWITCHOVER, evidence));
+        decision.blockers.push(ignored(&evidence));
     }
     let (cause, request) = (cause(assignment, view).or(own_cause)?, request(assignment, view));
     let standing = Some(Standing::of(assignment, view)).filter(|it| it.primary.is_some())?;

@@ -5,9 +5,10 @@ use std::{
     time::Duration,
 };
 
+use ballast_api::Commands;
 use ballast_model::{
     Assignment, Cause, Decider, Durability, Lineage, MemberId, MemberName, Origin, Parameters, Report,
-    Requests, State,
+    Requests, State, Takeover,
 };
 use jiff::Timestamp;
 
@@ -77,6 +78,8 @@ pub struct View {
     pub family: Family,
     /// How blockers name the group.
     pub group: String,
+    /// For remedies.
+    pub commands: Commands,
     pub now: Timestamp,
     /// How long this operator has been listening.
     pub listening_for: Duration,
@@ -146,6 +149,11 @@ impl View {
     /// Whether it is about to stop, as opposed to merely being in an awkward place.
     pub fn is_leaving(&self, name: &MemberName) -> bool {
         matches!(self.departure(name), Some(Cause::PodDeleted | Cause::ScaledIn | Cause::MemberRebuilt))
+    }
+
+    /// The command with which a person promotes a member that Ballast may not.
+    pub fn force(&self, takeover: &Takeover) -> String {
+        self.commands.annotate(format_args!("{}={takeover}", ballast_api::labels::FORCE_PROMOTION))
     }
 
     pub fn since(&self, time: Timestamp) -> Duration {

@@ -45,6 +45,7 @@ fn record(office: Office) -> Record {
         successions: vec![],
         refusal: None,
         hush: None,
+        damaged: Default::default(),
     }
 }
 
@@ -59,6 +60,7 @@ fn view(record: &Record, states: &[(&str, State)]) -> View {
     View {
         family: Default::default(),
         group: "group".into(),
+        commands: Default::default(),
         now: Timestamp::from_second(100).unwrap(),
         listening_for: Duration::from_secs(100),
         fresh_lineage: "fresh".into(),

@@ -71,8 +71,12 @@ fn parameters_are_not_proved_on_a_new_pod_for_old_ones_to_boot_with() {
 
     view.settings.outdated = std::mem::take(&mut view.settings.left_old);
     assert_eq!(canary(&view), None, "the rollout goes first");
-    heard(&mut view, "c").report.failure =
-        Some(Failure { action: "start".into(), evidence: "no library".into(), trouble: Trouble::Engine });
+    heard(&mut view, "c").report.failure = Some(Failure {
+        action: "start".into(),
+        evidence: "no library".into(),
+        trouble: Trouble::Engine,
+        attempts: 1,
+    });
     assert_eq!(canary(&view).unwrap(), "c", "the old parameters may be what halts it");
 }
 

@@ -207,3 +207,10 @@ fn the_catalogue_brings_back_only_what_was_not_deleted_here() {
     assert_eq!(difference.unknown, ["shop/new.json", "shop/old.json"]);
     assert!(difference.withdrawn.is_empty() && difference.blocker.unwrap().evidence.ends_with("shop/lost"));
 }
+
+#[test]
+fn an_archive_that_got_its_record_after_the_comparison_is_not_imported() {
+    let (repo, archive) = (repo(), archive(&[]));
+    assert!(repository::may_own_entry(&repo, &archive, "shop/log.json"));
+    assert!(!repository::may_own_entry(&repo, &archive, "shop/of-an-earlier-namesake.json"));
+}

@@ -53,6 +53,7 @@ fn nothing<'a>(cluster: &str, catalogue: &'a Catalogue) -> Observed<'a> {
     Observed {
         shelf: None,
         owner: Owner { namespace: "shop".into(), name: cluster.into(), uid: "uid-1".into() },
+        generation: Some(1),
         deleting: false,
         catalogue,
         components: vec![],
@@ -92,6 +93,24 @@ fn a_settled_cluster_needs_nothing_and_no_object_has_an_owner_reference() {
     assert!(plan.actions.is_empty() && plan.blockers.is_empty());
     assert!(observed.components[0].owner_references().is_empty());
     assert!(observed.secrets.iter().all(|secret| secret.owner_references().is_empty()));
+}
+
+#[test]
+fn a_component_is_marked_with_a_generation_only_together_with_its_spec() {
+    let catalogue = ballast_api::catalogue();
+    let observed = Observed { generation: Some(2), ..settled(&catalogue) };
+    assert_eq!(observed.components[0].cluster_generation(), Some(1));
+    let edited = plan(&EXAMPLE.replace("replicas: 3", "replicas: 2"), &observed);
+    let [Action::Replace(Object::Component(written))] = &edited.actions[..] else {
+        panic!("{:?}", verbs(&edited))
+    };
+    assert_eq!((written.spec.replicas, written.cluster_generation()), (2, Some(2)));
+
+    let unchanged = plan(EXAMPLE, &observed);
+    assert_eq!(verbs(&unchanged), ["label Component/pg-postgresql"]);
+    assert_eq!(unchanged.blockers, [], "the cluster would leave Running");
+    let refused = plan(&EXAMPLE.replace("replicas: 3", "replicas: 300"), &observed);
+    assert!(refused.actions.is_empty());
 }
 
 #[test]

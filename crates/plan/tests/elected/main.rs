@@ -45,6 +45,7 @@ fn record() -> Record {
         refusal: None,
         engine_term: Some(5),
         hush: None,
+        damaged: Default::default(),
     }
 }
 
@@ -61,6 +62,7 @@ fn view(record: &Record, said: &[Said]) -> View {
     View {
         family: Default::default(),
         group: "group".into(),
+        commands: Default::default(),
         now: Timestamp::from_second(100).unwrap(),
         listening_for: Duration::from_secs(100),
         fresh_lineage: "fresh".into(),
@@ -113,7 +115,7 @@ fn a_member_is_nominated_only_where_it_can_outbid_nobody() {
 fn a_stalled_election_offers_the_replica_and_not_the_crashed_primary() {
     let blocker = &decided(&record(), &[stopped(false), replica(true)]).blockers[0];
     assert_eq!(blocker.code, Code::ElectionStalled);
-    assert!(blocker.evidence.contains("of c,") && blocker.remedy.contains("=b@3."), "{blocker:?}");
+    assert!(blocker.evidence.contains("of c,") && blocker.remedy.ends_with("=b@3"), "{blocker:?}");
 }
 
 #[test]

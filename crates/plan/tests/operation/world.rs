@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use ballast_api::{
     Component, ComponentSpec, Existing, Phase,
     kubeblocks::{self, Cluster},
+    labels,
     operations::{OpsRequest, OpsStatus},
 };
 use ballast_model::{Blocker, Slots};
@@ -19,6 +20,7 @@ pub struct World {
     pub request: OpsRequest,
     /// The cluster planner's.
     pub blockers: Vec<Blocker>,
+    pub now: Timestamp,
 }
 
 impl World {
@@ -26,7 +28,13 @@ impl World {
         let mut cluster: Cluster = serde_saphyr::from_str(manifest).unwrap();
         (cluster.metadata.uid, cluster.metadata.generation) = (Some("cluster".into()), Some(1));
         let request = OpsRequest::new("", Default::default());
-        let mut world = Self { cluster, components: BTreeMap::new(), request, blockers: Vec::new() };
+        let mut world = Self {
+            cluster,
+            components: BTreeMap::new(),
+            request,
+            blockers: Vec::new(),
+            now: Timestamp::UNIX_EPOCH,
+        };
         world.converge();
         world
     }
@@ -42,6 +50,8 @@ impl World {
             let slots = self.components.get(&name).and_then(|it| it.status.as_ref()?.slots.clone());
             let mut component = at_rest(&name, spec);
             component.status.as_mut().unwrap().slots = slots;
+            let generation = self.cluster.metadata.generation.unwrap().to_string();
+            component.annotations_mut().insert(labels::CLUSTER_GENERATION.into(), generation);
             self.components.insert(name, component);
         }
     }
@@ -70,7 +80,7 @@ impl World {
 
     /// Until the request has nothing more to write.
     pub fn run(&mut self) -> OpsStatus {
-        let (catalogue, now) = (&ballast_api::catalogue(), Timestamp::UNIX_EPOCH);
+        let (catalogue, now) = (&ballast_api::catalogue(), self.now);
         let status = kubeblocks::status(
             &self.cluster,
             &Vec::from_iter(self.components.values()),

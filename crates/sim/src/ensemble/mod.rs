@@ -8,7 +8,6 @@ use std::{
     time::Duration,
 };
 
-use ballast_api::labels::FORCE_PROMOTION;
 use ballast_model::{Assignment, Blocker, Code, Decider, Incarnation, Lineage, MemberName, Record, Requests};
 use ballast_plan::protocol::{Family, Heard, Link, View, decide};
 use jiff::Timestamp;
@@ -168,6 +167,7 @@ impl Group {
 
     fn pass(&mut self) {
         let view = View {
+            commands: Default::default(),
             family: Family {
                 decider: Decider::Engine,
                 is_ensemble: true,
@@ -195,10 +195,7 @@ impl Group {
         }
         (self.record, self.blockers) = (decision.record, decision.blockers);
         // A person who does as the remedy says, at once.
-        let remedy = self
-            .blockers
-            .iter()
-            .find_map(|it| it.remedy.split_once(FORCE_PROMOTION)?.1.trim_matches(['=', '.']).parse().ok());
+        let remedy = crate::checks::offered_promotion(&self.blockers);
         self.tally.forced += u64::from(remedy.is_some() && remedy != self.requests.force_promotion);
         self.requests.force_promotion = remedy;
         let is_there = |name: &MemberName| self.pods.get(name).is_some_and(|it| it.agent.is_some());

@@ -1,7 +1,7 @@
 //! Makes one member's pod and claim match its node, and the other way round.
 
 use k8s_openapi::api::core::v1::{
-    ContainerState, ContainerStateRunning, ContainerStatus, PodCondition, PodStatus,
+    ContainerState, ContainerStateRunning, ContainerStatus, Pod, PodCondition, PodStatus,
 };
 use kube::ResourceExt;
 
@@ -23,35 +23,13 @@ impl World {
             .find(|pod| pod.name_any() == name)
             .map(|pod| pod.metadata.deletion_timestamp.is_some());
         edit(&mut store.claims, &claim, |claim| {
+            claim.annotations_mut().insert("volume.kubernetes.io/storage-provisioner".into(), "local".into());
             let spec = claim.spec.get_or_insert_default();
             spec.volume_name = Some("volume".into());
             claim.status.get_or_insert_default().capacity =
                 spec.resources.as_ref().and_then(|it| it.requests.clone());
         });
-        edit(&mut store.pods, &name, |pod| {
-            let spec = pod.spec.get_or_insert_default();
-            spec.node_name = Some(name.clone());
-            let state = ContainerState {
-                running: readiness.map(|_| ContainerStateRunning::default()),
-                ..Default::default()
-            };
-            let container = ContainerStatus {
-                name: spec.containers[0].name.clone(),
-                resources: spec.containers[0].resources.clone(),
-                state: Some(state),
-                ..Default::default()
-            };
-            let ready = PodCondition {
-                type_: "Ready".into(),
-                status: if readiness == Some(true) { "True" } else { "False" }.into(),
-                ..Default::default()
-            };
-            pod.status = Some(PodStatus {
-                conditions: Some(vec![ready]),
-                container_statuses: Some(vec![container]),
-                ..Default::default()
-            });
-        });
+        edit(&mut store.pods, &name, |pod| report_on(pod, readiness));
         match is_deleted {
             Some(true) if readiness.is_none() => {
                 store.pods.retain(|pod| pod.name_any() != name);
@@ -69,4 +47,28 @@ impl World {
         }
         is_deleted == Some(false)
     }
+}
+
+/// `readiness` is absent while its container does not run. Each pod has a node of its own.
+pub fn report_on(pod: &mut Pod, readiness: Option<bool>) {
+    let spec = pod.spec.get_or_insert_default();
+    spec.node_name = pod.metadata.name.clone();
+    let state =
+        ContainerState { running: readiness.map(|_| ContainerStateRunning::default()), ..Default::default() };
+    let container = ContainerStatus {
+        name: spec.containers[0].name.clone(),
+        resources: spec.containers[0].resources.clone(),
+        state: Some(state),
+        ..Default::default()
+    };
+    let ready = PodCondition {
+        type_: "Ready".into(),
+        status: if readiness == Some(true) { "True" } else { "False" }.into(),
+        ..Default::default()
+    };
+    pod.status = Some(PodStatus {
+        conditions: Some(vec![ready]),
+        container_statuses: Some(vec![container]),
+        ..Default::default()
+    });
 }

@@ -1,15 +1,21 @@
 //! Schedules of OpsRequests. Here every planner is the real one, from the request down to the pods, and
 //! the operator crashes after each write: it makes only the first of a plan, and keeps nothing in mind.
 
+mod backups;
+mod checks;
+mod damage;
+mod features;
 mod kubelet;
 mod passes;
+mod pooler;
 mod store;
 mod user;
 mod waiting;
 
 use std::time::Duration;
 
-use ballast_api::Phase;
+use self::features::Feature;
+use ballast_api::{Phase, operations::OpsType};
 pub use passes::AnySecrets;
 pub use store::Store;
 
@@ -19,11 +25,16 @@ const TIME_TO_FINISH: Duration = Duration::from_secs(600);
 
 impl World {
     pub fn run_operations(mut self) -> Result<Tally, Violation> {
-        self.found();
+        let features = Feature::draw(&mut self.rng);
+        self.found(&features);
+        self.calm = true;
         // Some requests come while the cluster is still being created.
         if self.rng.u8(..4) > 0 {
-            self.calm = true;
             self.settle()?;
+        }
+        // An earlier edit could ask for a version that cannot open the backup, which only a person can mend.
+        while features.contains(&Feature::Restored) && self.store().components.is_empty() {
+            self.round()?;
         }
         self.calm = false;
         for _ in 0..self.rng.u32(2..10) {
@@ -36,19 +47,23 @@ impl World {
         self.settle()?;
         self.request_start();
         self.settle()?;
+        self.damage_a_replica()?;
         self.recover()?;
         Ok(self.tally)
     }
 
-    fn found(&mut self) {
+    fn found(&mut self, features: &[Feature]) {
+        self.trace(format_args!("FEATURES {features:?}"));
         for (index, node) in self.nodes.iter_mut().enumerate() {
             node.name = format!("pg-postgresql-{index}").as_str().into();
         }
-        self.kubernetes = Some(Store::new(self.stored.spec.replicas, self.stored.spec.durability).into());
+        let cluster = features::manifest(self.stored.spec.replicas, self.stored.spec.durability, features);
+        self.kubernetes = Some(Store::new(cluster).into());
     }
 
     fn store(&mut self) -> &mut Store {
-        self.kubernetes.get_or_insert_with(|| Store::new(1, Default::default()).into())
+        self.kubernetes
+            .get_or_insert_with(|| Store::new(features::manifest(1, Default::default(), &[])).into())
     }
 
     /// Runs until every request has ended and the cluster is at rest.
@@ -59,7 +74,10 @@ impl World {
             self.set_version_back();
             let (is_late, store) = (self.now > give_up, self.store());
             let summary = store.cluster.status.clone().unwrap_or_default().summary;
-            let unfinished = store.requests.iter().find(|request| !request.phase().is_final());
+            // A backup of a stopped cluster waits for it to be started.
+            let may_wait = |kind| kind == OpsType::Backup && summary.phase == Phase::Stopped;
+            let unfinished =
+                store.requests.iter().find(|it| !it.phase().is_final() && !may_wait(it.spec.type_));
             // A refused parameter stays in the spec if its request was deleted or timed out first.
             let only_refuses = summary.is_true("Available")
                 && summary.worst() == Some(ballast_model::Severity::Fault)

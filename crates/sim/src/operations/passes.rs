@@ -1,25 +1,30 @@
-//! The operator's three passes, each cut short after its first write.
+//! The operator's passes over requests, the cluster and its Components, each cut short after its first write.
 
 use k8s_openapi::api::core::v1::Pod;
 use std::{collections::BTreeMap, rc::Rc, sync::Arc, time::Duration};
 
 use ballast_api::{
-    PasswordRecipe, Phase, kubeblocks,
-    operations::{OpsPhase, OpsRequest, OpsType},
+    Component, PasswordRecipe, kubeblocks,
+    operations::{OpsPhase, OpsRequest},
 };
-use ballast_model::{Password, Severity, Tls};
+use ballast_model::{Capability, Password, Tls};
 use ballast_plan::{
+    Action, Object, backup,
     cluster::{self, Mint},
     group::{self, Agent},
     operation::{self, Write},
+    protocol::View,
 };
 use ballast_render::Owner;
 use kube::{Resource, ResourceExt};
 
-use super::{Store, store::edit};
+use super::{
+    Store,
+    store::{DATABASE, edit},
+};
 use crate::{Violation, network::address, world::World};
 
-const PASSES_PER_ROUND: usize = 6;
+const PASSES_PER_ROUND: usize = 8;
 
 pub struct AnySecrets;
 
@@ -29,7 +34,7 @@ impl Mint for AnySecrets {
     }
 
     fn key(&mut self) -> Result<Password, String> {
-        Err("the simulation has no certificates".into())
+        ballast_pki::fresh_key().map_err(|error| error.to_string())
     }
 
     fn identity(&mut self, _: &str, component: &str, _: Option<Tls>) -> Result<Tls, String> {
@@ -48,31 +53,41 @@ impl Store {
         unbound.filter_map(|claim| Some((claim.uid()?, note.clone()))).collect()
     }
 
-    fn observe(&self) -> cluster::Observed<'_> {
+    fn database(&self) -> Option<&Arc<Component>> {
+        self.components.iter().find(|it| it.spec.pooler.is_none())
+    }
+
+    fn observe(&self, now: jiff::Timestamp) -> cluster::Observed<'_> {
         cluster::Observed {
-            shelf: None,
+            shelf: Some(self.shelf()),
             owner: Owner { namespace: "shop".into(), name: "pg".into(), uid: "pg".into() },
+            generation: self.cluster.metadata.generation,
             deleting: false,
             catalogue: &self.catalogue,
             components: self.components.clone(),
             secrets: self.secrets.clone(),
             claims: self.claims.clone(),
             sources: Vec::new(),
-            wishes: operation::wishes(&self.requests, "pg"),
+            wishes: operation::wishes(self.requests.iter().map(AsRef::as_ref), "pg"),
             cluster_domain: "cluster.local",
-            now: Default::default(),
+            now,
         }
     }
 }
 
 impl World {
     pub fn run_passes(&mut self) -> Result<(), Violation> {
+        self.run_poolers();
         for _ in 0..PASSES_PER_ROUND {
-            match self.rng.u8(..4) {
-                0 => self.request_pass()?,
-                1 => self.cluster_pass(),
-                _ => self.group_pass(),
+            match self.rng.u8(..11) {
+                0 | 1 => self.request_pass()?,
+                2 | 3 => self.cluster_pass(),
+                4 => self.backup_pass(),
+                5 | 6 => self.pooler_pass(),
+                _ => self.database_pass(),
             }
+            self.store().check_causes()?;
+            self.check_damage()?;
         }
         Ok(())
     }
@@ -92,11 +107,11 @@ impl World {
         let Some(request) = pick.checked_rem(due.len()).map(|it| requests.remove(due[it])) else {
             return Ok(());
         };
-        let of_cluster = store.observe();
+        let of_cluster = store.observe(now);
         let observed = operation::Observed {
-            shelf: None,
+            shelf: Some(store.shelf()),
             request: &request,
-            siblings: requests,
+            siblings: requests.iter().map(AsRef::as_ref).collect(),
             cluster: Some(&cluster),
             components: of_cluster.own_components().collect(),
             existing: of_cluster.existing(),
@@ -117,12 +132,16 @@ impl World {
     fn write(&mut self, request: &OpsRequest, write: Write) -> Result<(), Violation> {
         let (name, version) = (request.name_any(), self.store().next_version());
         match write {
-            Write::Backup(_) | Write::Restored(_) => unreachable!("the simulation has no backups"),
+            Write::Restored(_) => unreachable!("the simulation has one cluster"),
+            Write::Backup(backup) => {
+                let now = self.wall_clock();
+                self.store().execute(Action::Create(Object::Backup(backup)), now);
+            }
             Write::Status(status) => {
                 self.trace(format_args!("{name} {:?} {} {:?}", status.phase, status.progress, status.reason));
                 if status.phase == OpsPhase::Succeed {
                     self.tally.operations += 1;
-                    self.check_success(request)?;
+                    self.store().check_success(request)?;
                 }
                 edit(&mut self.store().requests, &name, |it| {
                     (it.status, it.metadata.resource_version) = (Some(*status), version)
@@ -149,38 +168,9 @@ impl World {
         Ok(())
     }
 
-    fn check_success(&mut self, request: &OpsRequest) -> Result<(), Violation> {
-        let (kind, store) = (request.spec.type_, self.store());
-        let phase = store.cluster.status.as_ref().map(|status| status.summary.phase);
-        let has_edits = request
-            .script()
-            .iter()
-            .flat_map(|it| &it.edits)
-            .all(|edit| edit.found_in(&store.cluster) == edit.after);
-        let agrees = match kind {
-            OpsType::Stop => phase == Some(Phase::Stopped) && store.pods.is_empty(),
-            OpsType::VolumeExpansion | OpsType::Expose | OpsType::Switchover => true,
-            OpsType::Restart => request.script().iter().flat_map(|it| it.goals.values()).all(|goal| {
-                store
-                    .pods
-                    .iter()
-                    .all(|pod| pod.uid().is_some_and(|uid| !goal.requests.restart.contains(&uid)))
-            }),
-            _ => {
-                matches!(phase, Some(Phase::Running | Phase::Stopped))
-                    || store.cluster.status.iter().any(|it| it.summary.worst() == Some(Severity::Fault))
-            }
-        };
-        if has_edits && agrees {
-            Ok(())
-        } else {
-            Err(Violation::Misapplied(format!("a {kind:?} succeeded, and the cluster is {phase:?}")))
-        }
-    }
-
     fn cluster_pass(&mut self) {
         let (now, store) = (self.wall_clock(), self.store());
-        let observed = store.observe();
+        let observed = store.observe(now);
         let lowered = kubeblocks::lower(&store.cluster, &store.catalogue, &observed.existing());
         let plan = cluster::plan(&lowered, &observed, &mut AnySecrets);
         let status = Some(kubeblocks::status(
@@ -189,8 +179,11 @@ impl World {
             plan.blockers,
             now,
         ));
-        match plan.actions.into_iter().next() {
-            Some(action) => store.execute(action, now),
+        match plan.actions.into_iter().chain(plan.upkeep).next() {
+            Some(action) => {
+                self.trace(format_args!("{action}"));
+                self.store().execute(action, now)
+            }
             None if status != store.cluster.status => {
                 store.edit_cluster(kubeblocks::Cluster { status, ..store.cluster.clone() })
             }
@@ -198,60 +191,85 @@ impl World {
         }
     }
 
-    fn group_pass(&mut self) {
-        let (view, names) =
-            (self.view(0), self.nodes.iter().map(|node| node.name.clone()).collect::<Vec<_>>());
-        let nodes = self.nodes.iter().map(|node| {
-            let trouble = (node.down_until == Duration::MAX).then(|| "its kubelet is silent".into());
-            (node.name.to_string(), group::NodeState { cordoned: false, trouble })
+    fn pooler_pass(&mut self) {
+        let (view, agents) = (self.view(0), self.pooler_agents());
+        let pooler = self.store().components.iter().find(|it| it.spec.pooler.is_some()).cloned();
+        pooler.inspect(|it| self.group_pass(it, agents, &view));
+    }
+
+    fn database_pass(&mut self) {
+        let (view, Some(store)) = (self.view(0), &self.kubernetes) else { return };
+        let Some(component) = store.database().cloned() else { return };
+        let agents = self.nodes.iter().enumerate().filter_map(|(index, node)| {
+            let pod = store.pods.iter().find(|pod| pod.name_any() == node.name.as_str())?;
+            let (capabilities, heard) =
+                (Capability::ALL.iter().copied().collect(), view.heard.get(&node.name)?.clone());
+            Some((pod.uid()?, Agent { address: address(index), capabilities, heard }))
         });
-        let nodes = nodes.collect();
+        self.group_pass(&component, agents.collect(), &view);
         let store = self.store();
-        let Some(component) = store.components.first().cloned() else { return };
-        let agents = names.iter().enumerate().filter_map(|(index, name)| {
-            let pod = store.pods.iter().find(|pod| pod.name_any() == name.as_str())?;
-            Some((pod.uid()?, Agent { address: address(index), heard: view.heard.get(name)?.clone() }))
-        });
-        let observed = group::Observed {
-            jobs: Default::default(),
-            linked: Vec::new(),
-            component: &component,
-            catalogue: &store.catalogue,
-            platform: &store.platform,
-            now: view.now,
-            listening_for: view.listening_for,
-            fresh_lineage: view.fresh_lineage.clone(),
-            pods: store.pods.iter().map(abridged).collect(),
-            claims: store.claims.clone(),
-            services: store.services.clone(),
-            budgets: store.budgets.clone(),
-            secrets: store.secrets.clone(),
-            nodes,
-            agents: agents.collect(),
-            notes: store.notes(),
-            link_failures: Default::default(),
-            last_lines: Default::default(),
-            refusals: Vec::new(),
-            poolers: Vec::new(),
-            slice: None,
-        };
-        let Ok(plan) = group::plan(&observed) else { return };
-        store.edition = plan.orders.and_then(|it| it.credentials).map(|it| it.edition).unwrap_or_default();
-        let (is_stored, record) =
-            (component.status.as_ref() == Some(&plan.status), plan.status.record.clone());
-        match plan.routes.into_iter().chain(plan.actions.into_iter().filter(|_| is_stored)).next() {
-            Some(action) => {
-                self.trace(format_args!("{action}"));
-                return self.store().execute(action, view.now);
-            }
-            None => Arc::make_mut(&mut store.components[0]).status = Some(plan.status),
-        }
+        let credentials = store.orders.get(DATABASE).and_then(|it| it.credentials.as_ref());
+        store.edition = credentials.map(|it| it.edition.clone()).unwrap_or_default();
+        let record = store.database().and_then(|it| it.record()).cloned();
         let spec = Rc::make_mut(&mut self.stored.spec);
         (spec.replicas, spec.parameters) =
             (component.spec.replicas as usize, component.spec.parameters.clone());
         if self.stored.record.as_deref() != record.as_ref() {
             self.trace(format_args!("recorded {record:?}"));
             (self.stored.record, self.stored.version) = (record.map(Rc::new), self.stored.version + 1);
+        }
+    }
+
+    fn group_pass(&mut self, component: &Component, agents: BTreeMap<String, Agent>, view: &View) {
+        let nodes = self.nodes.iter().map(|node| {
+            let trouble = (node.down_until == Duration::MAX).then(|| "its kubelet is silent".into());
+            (node.name.to_string(), group::NodeState { cordoned: false, trouble })
+        });
+        let (nodes, name) = (nodes.collect(), component.name_any());
+        let poolers =
+            self.pooler_agents().into_values().map(|it| it.heard).filter(|_| name == DATABASE).collect();
+        let store = self.store();
+        let named = |prefix: String| move |object: &String| object.starts_with(&prefix);
+        let (is_its_pod, is_its_claim) = (named(format!("{name}-")), named(format!("data-{name}-")));
+        let observed = group::Observed {
+            jobs: backup::jobs(store.backups.iter().map(AsRef::as_ref), component),
+            linked: store
+                .components
+                .iter()
+                .filter(|it| component.spec.links.contains(&it.name_any()))
+                .cloned()
+                .collect(),
+            component,
+            catalogue: &store.catalogue,
+            platform: &store.platform,
+            now: view.now,
+            listening_for: view.listening_for,
+            fresh_lineage: view.fresh_lineage.clone(),
+            pods: store.pods.iter().filter(|it| is_its_pod(&it.name_any())).map(abridged).collect(),
+            claims: store.claims.iter().filter(|it| is_its_claim(&it.name_any())).cloned().collect(),
+            services: store.services.clone(),
+            budgets: store.budgets.iter().filter(|it| it.name_any() == name).cloned().collect(),
+            secrets: store.secrets.clone(),
+            nodes,
+            agents,
+            notes: store.notes(),
+            link_failures: Default::default(),
+            last_lines: Default::default(),
+            refusals: Vec::new(),
+            backups: Vec::new(),
+            commands: Default::default(),
+            poolers,
+            slice: store.slices.iter().find(|it| it.name_any() == name).cloned(),
+        };
+        let Ok(plan) = group::plan(&observed) else { return };
+        let is_stored = component.status.as_ref() == Some(&plan.status);
+        store.orders.extend(plan.orders.filter(|_| is_stored).map(|it| (name.clone(), it)));
+        match plan.routes.into_iter().chain(plan.actions.into_iter().filter(|_| is_stored)).next() {
+            Some(action) => {
+                self.trace(format_args!("{action}"));
+                self.store().execute(action, view.now);
+            }
+            None => edit(&mut store.components, &name, |it| it.status = Some(plan.status)),
         }
     }
 }

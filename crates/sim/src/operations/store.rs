@@ -2,17 +2,30 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ballast_api::{Catalogue, Component, kubeblocks::Cluster, operations::OpsRequest};
-use ballast_model::Durability;
+use ballast_api::{
+    Catalogue, Component,
+    dataprotection::{Backup, BackupPolicy, BackupRepo, BackupSchedule},
+    kubeblocks::Cluster,
+    operations::OpsRequest,
+};
+use ballast_member::Member;
+use ballast_model::protocol::Orders;
 use ballast_plan::{Action, Change, Edits, Kind, Object, Target};
 use ballast_render::Platform;
 use jiff::Timestamp;
 use k8s_openapi::api::{
     core::v1::{PersistentVolumeClaim, Pod, Secret, Service},
+    discovery::v1::EndpointSlice,
     policy::v1::PodDisruptionBudget,
 };
 use kube::{Resource, ResourceExt, core::ObjectMeta};
-use serde_json::json;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::backups;
+
+/// The Component that has the data.
+pub const DATABASE: &str = "pg-postgresql";
 
 pub struct Store {
     version: u64,
@@ -26,6 +39,15 @@ pub struct Store {
     pub services: Vec<Arc<Service>>,
     pub budgets: Vec<Arc<PodDisruptionBudget>>,
     pub secrets: Vec<Arc<Secret>>,
+    pub slices: Vec<Arc<EndpointSlice>>,
+    pub repository: BackupRepo,
+    pub policies: Vec<Arc<BackupPolicy>>,
+    pub schedules: Vec<Arc<BackupSchedule>>,
+    pub backups: Vec<Arc<Backup>>,
+    /// The agents of the pooler's pods, by the pod's UID.
+    pub poolers: BTreeMap<String, Member>,
+    /// The latest, by Component.
+    pub orders: BTreeMap<String, Orders>,
     /// What caches that have fallen behind would hold.
     pub stale: Option<(Cluster, Vec<Arc<OpsRequest>>)>,
     /// How often each request's edit has been made, by its UID.
@@ -37,21 +59,7 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn new(replicas: usize, durability: Durability) -> Self {
-        let claim = json!({"name": "data", "spec": {"resources": {"requests": {"storage": "1Gi"}}}});
-        let component = json!({
-            "name": "postgresql", "serviceVersion": "16.4.0", "replicas": replicas, "durability": durability,
-            "resources": {"limits": {"memory": "512Mi"}}, "volumeClaimTemplates": [claim],
-        });
-        let spec =
-            json!({"terminationPolicy": "Delete", "clusterDef": "postgresql", "componentSpecs": [component]});
-        let mut cluster = Cluster::new("pg", serde_json::from_value(spec).unwrap_or_default());
-        cluster.metadata = ObjectMeta {
-            namespace: Some("shop".into()),
-            uid: Some("pg".into()),
-            generation: Some(1),
-            ..cluster.metadata
-        };
+    pub fn new(cluster: Cluster) -> Self {
         let mut catalogue = ballast_api::catalogue();
         catalogue
             .definitions
@@ -69,6 +77,13 @@ impl Store {
             services: vec![],
             budgets: vec![],
             secrets: vec![],
+            slices: vec![],
+            repository: backups::repository(),
+            policies: vec![],
+            schedules: vec![],
+            backups: vec![backups::source().into()],
+            poolers: BTreeMap::new(),
+            orders: BTreeMap::new(),
             stale: None,
             applications: BTreeMap::new(),
             has_class: true,
@@ -110,22 +125,26 @@ impl Store {
             Action::Create(Object::Service(object)) => create!(services, object),
             Action::Create(Object::Budget(object)) => create!(budgets, object),
             Action::Create(Object::Secret(object)) => create!(secrets, object),
-            Action::Create(Object::Backup(_) | Object::Policy(_) | Object::Schedule(_)) => {
-                unreachable!("the simulation has no backups")
-            }
-            Action::Create(Object::Slice(_)) => unreachable!("the simulation has no pooler"),
-            Action::Replace(Object::Component(mut component)) => {
-                component.metadata.generation = component.metadata.generation.map(|it| it + 1);
-                self.components = vec![component.into()];
-            }
-            Action::Replace(Object::Service(service)) => {
-                edit(&mut self.services, &service.name_any(), |it| it.clone_from(&service))
-            }
-            Action::Replace(_) => {}
+            Action::Create(Object::Slice(object)) => create!(slices, object),
+            Action::Create(Object::Policy(object)) => create!(policies, object),
+            Action::Create(Object::Schedule(object)) => create!(schedules, object),
+            Action::Create(Object::Backup(object)) => create!(backups, object),
+            Action::Replace(Object::Component(new)) => edit(&mut self.components, &new.name_any(), |it| {
+                let generation = it.metadata.generation.map(|count| count + i64::from(it.spec != new.spec));
+                *it = *new;
+                it.metadata.generation = generation;
+            }),
+            Action::Replace(Object::Service(new)) => replace(&mut self.services, *new),
+            Action::Replace(Object::Slice(new)) => replace(&mut self.slices, *new),
+            Action::Replace(Object::Policy(new)) => replace(&mut self.policies, *new),
+            Action::Replace(Object::Schedule(new)) => replace(&mut self.schedules, *new),
+            Action::Replace(Object::Secret(new)) => replace(&mut self.secrets, *new),
+            Action::Replace(other) => unreachable!("no planner replaces {}", other.target()),
             Action::Patch(target, change) => self.patch(&target, change),
             Action::Delete(target) if target.kind == Kind::Service => {
                 self.services.retain(|it| it.name_any() != target.name)
             }
+            Action::Delete(target) if target.kind == Kind::EndpointSlice => self.slices.clear(),
             Action::Delete(target) => {
                 self.edit_metadata(&target, |metadata| metadata.deletion_timestamp = Some(now.into()))
             }
@@ -166,11 +185,21 @@ impl Store {
             Kind::Service => edit(&mut self.services, name, |it| change(it.meta_mut())),
             Kind::PodDisruptionBudget => edit(&mut self.budgets, name, |it| change(it.meta_mut())),
             Kind::Secret => edit(&mut self.secrets, name, |it| change(it.meta_mut())),
-            Kind::EndpointSlice | Kind::Backup | Kind::BackupPolicy | Kind::BackupSchedule => {
-                unreachable!("the simulation has no {kind:?}")
-            }
+            Kind::EndpointSlice => edit(&mut self.slices, name, |it| change(it.meta_mut())),
+            Kind::Backup => edit(&mut self.backups, name, |it| change(it.meta_mut())),
+            Kind::BackupPolicy => edit(&mut self.policies, name, |it| change(it.meta_mut())),
+            Kind::BackupSchedule => edit(&mut self.schedules, name, |it| change(it.meta_mut())),
         }
     }
+}
+
+/// From a literal of the simulation's own.
+pub fn object<K: DeserializeOwned>(json: Value) -> K {
+    serde_json::from_value(json).unwrap_or_else(|error| panic!("a malformed object: {error}"))
+}
+
+fn replace<K: ResourceExt + Clone>(objects: &mut [Arc<K>], new: K) {
+    edit(objects, &new.name_any(), |it| *it = new);
 }
 
 pub fn edit<K: ResourceExt + Clone>(objects: &mut [Arc<K>], name: &str, change: impl FnOnce(&mut K)) {

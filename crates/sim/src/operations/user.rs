@@ -52,7 +52,7 @@ impl World {
             .unwrap_or_default();
         let ((key, value), count) = (self.any_parameter(), self.rng.u32(1..3));
         let (member, heads) = (self.nodes[member].name.clone(), self.rng.bool());
-        let (kind, field, mut entry) = match self.rng.u8(..12) {
+        let (kind, field, mut entry) = match self.rng.u8(..13) {
             0 => ("Stop", "stop", json!({})),
             1 => ("Start", "start", json!({})),
             2 => ("Restart", "restart", json!({})),
@@ -86,6 +86,7 @@ impl World {
                 "expose",
                 json!({"switch": if heads { "Enable" } else { "Disable" }, "services": [{"name": "outside"}]}),
             ),
+            11 => return json!({"type": "Backup"}),
             _ => {
                 ("RebuildInstance", "rebuildFrom", json!({"inPlace": true, "instances": [{"name": member}]}))
             }

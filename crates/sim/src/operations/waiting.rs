@@ -5,7 +5,7 @@ use std::time::Duration;
 use ballast_api::Phase;
 use ballast_model::Code;
 
-use super::Store;
+use super::{Feature, Store};
 use crate::{Tally, Violation, world::World};
 
 /// Only the first seconds after each leap are played out.
@@ -14,12 +14,8 @@ const ROUNDS_PER_LEAP: usize = 12;
 
 impl World {
     pub fn run_waiting(mut self) -> Result<Tally, Violation> {
-        self.found();
+        self.found(&[Feature::Users]);
         self.calm = true;
-        for component in self.store().cluster.spec.component_specs.iter_mut().flatten() {
-            component.users = Some([("app".into(), None)].into());
-            component.databases = Some([("shop".into(), "app".into())].into());
-        }
         let leaps = self.rng.u32(6..22);
         let cause = if self.rng.u8(..4) == 0 { self.withhold_class()? } else { self.cut_power()? };
         for _ in 0..leaps {

@@ -134,6 +134,7 @@ impl Planner {
 
     fn plan(&mut self, cached: Api) -> cluster::Plan {
         let observed = cluster::Observed {
+            generation: None,
             shelf: None,
             owner: owner(),
             deleting: false,

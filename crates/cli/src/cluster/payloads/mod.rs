@@ -186,8 +186,12 @@ fn primary(chosen: &Chosen, candidate: Option<&str>) -> Result<String> {
     };
     let name = component.name_any();
     ensure!(component.spec.has_roles(&ballast_api::catalogue()), "the members of {name} have no roles");
-    let primary = component.status.as_ref().and_then(|status| Some(status.primary.as_ref()?.to_string()));
-    primary.with_context(|| format!("{name} has no primary to move; `ballast explain` says why"))
+    let serving = component.status.as_ref().and_then(|status| status.primary.as_ref());
+    // A primary that is briefly not serving is still the recorded one, and the request waits for it.
+    let primary = serving.or(component.record().map(|it| &it.assignment.primary.name));
+    primary
+        .map(ToString::to_string)
+        .with_context(|| format!("{name} has no primary to move; `ballast explain` says why"))
 }
 
 fn check_config_file(component: &Component, given: Option<&str>) -> Result<()> {

@@ -1,6 +1,12 @@
 #![cfg(test)]
 
+#[path = "../common/mod.rs"]
 mod common;
+mod damage;
+mod limits;
+mod status;
+mod volumes;
+mod world;
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,7 +31,7 @@ struct Fixture {
 impl Fixture {
     fn new() -> Self {
         let catalogue = ballast_api::catalogue();
-        let cluster = serde_saphyr::from_str(include_str!("../../../examples/postgresql.yaml")).unwrap();
+        let cluster = serde_saphyr::from_str(include_str!("../../../../examples/postgresql.yaml")).unwrap();
         let (name, spec) = kubeblocks::lower(&cluster, &catalogue, &Default::default())
             .blueprint
             .unwrap()
@@ -39,6 +45,8 @@ impl Fixture {
     fn nothing(&self) -> Observed<'_> {
         Observed {
             jobs: Default::default(),
+            backups: Vec::new(),
+            commands: Default::default(),
             linked: Vec::new(),
             component: &self.component,
             catalogue: &self.catalogue,
@@ -72,6 +80,7 @@ impl Fixture {
                     Action::Create(Object::Budget(budget)) => observed.budgets.push(budget.into()),
                     Action::Create(Object::Claim(mut claim)) => {
                         claim.spec.as_mut().unwrap().volume_name = Some("volume".into());
+                        claim.metadata.uid = claim.metadata.name.clone();
                         observed.claims.push(claim.into());
                     }
                     Action::Create(Object::Pod(mut pod)) => {
@@ -103,6 +112,7 @@ fn empty_agent(ordinal: u64) -> Agent {
     let report = common::report(ballast_model::Incarnation::from_random(ordinal), None, State::Empty);
     Agent {
         address: [127, 0, 0, 1].into(),
+        capabilities: ballast_model::Capability::ALL.iter().copied().collect(),
         heard: Heard { report, link: Link::Open(Duration::ZERO), probed_for: Duration::ZERO, vouched: true },
     }
 }

@@ -1,0 +1,40 @@
+//! What an agent can do beyond those of the first release.
+//!
+//! Upgrading Ballast replaces no database pod, so the operator meets agents of every age. A feature or a fix
+//! that works only with a newer agent gets a variant here, and status names the pods that lack it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Engine;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Capability {
+    CountsFailures,
+    DropsLostServers,
+    ReadsLongRecords,
+    /// Announced by an agent that is newer than the operator.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Capability {
+    /// What the agent of this release announces.
+    pub const ALL: &[Self] = &[Self::CountsFailures, Self::DropsLostServers, Self::ReadsLongRecords];
+
+    /// What an agent without it cannot do, as the end of "it cannot …". `None` if the engine has no use for it.
+    pub fn purpose(self, engine: Engine) -> Option<&'static str> {
+        match (self, engine) {
+            (Self::CountsFailures, Engine::PgBouncer | Engine::Declared) => None,
+            (Self::CountsFailures, _) => {
+                Some("tell Ballast that a member with damaged files needs a rebuild")
+            }
+            (Self::DropsLostServers, Engine::PgBouncer) => {
+                Some("disconnect the clients that wait for a lost server")
+            }
+            (Self::ReadsLongRecords, Engine::ZooKeeper) => {
+                Some("let its server read a transaction of over 1 MiB")
+            }
+            (Self::DropsLostServers | Self::ReadsLongRecords | Self::Unknown, _) => None,
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Deciding, unasked, to rebuild a member whose files will not open.
+//!
+//! Engines have countless words for damage, so it is told by comparison: this server fails at every start, while
+//! another runs with the same image and settings. [`super::rebuild`] then deletes the volume, once the group can do
+//! without it.
+
+use std::{collections::BTreeMap, fmt, time::Duration};
+
+use ballast_model::{Blocker, Capability, Code, Damage, MemberName, State};
+use kube::ResourceExt;
+
+use super::{Group, seat::Seat};
+use crate::protocol;
+
+/// One crash, however long its recovery, must cost no copy.
+const FAILED_STARTS: u8 = 3;
+/// From the suspicion to the deletion.
+pub const PATIENCE: Duration = Duration::from_secs(20);
+/// A member is rebuilt unasked at most this often, and the notice of it lasts as long.
+const MEMORY: Duration = Duration::from_secs(3600);
+/// Kubernetes puts it on a claim whose volume is made on demand.
+const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
+
+/// Why Ballast would not rebuild a member by itself.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Obstacle {
+    NoOtherCopy,
+    Paused,
+    AddOn,
+    OldAgent,
+    ChangeUnderWay,
+    RebuiltAlready,
+    AnotherIsRebuilt,
+    HandMadeVolume,
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::NoOtherCopy => "no other member is known to have its data",
+            Self::Paused => "the cluster is paused",
+            Self::AddOn => "the engine is an add-on's",
+            Self::OldAgent => "its agent is from an earlier release",
+            Self::ChangeUnderWay => "the cause may be the change that is under way",
+            Self::RebuiltAlready => "it has done so once already",
+            Self::AnotherIsRebuilt => "it rebuilds one member at a time",
+            Self::HandMadeVolume => "its volume was made by hand, and nothing would replace it",
+        })
+    }
+}
+
+/// What the record is to say of damage from now on.
+pub fn review(group: &Group) -> BTreeMap<MemberName, Damage> {
+    let reviewed = |seat: &Seat| Some((seat.name.clone(), carry_on(group, seat, recorded(group, seat)?)?));
+    let mut all: BTreeMap<_, _> = group.wanted().filter_map(reviewed).collect();
+    let mut unrecorded = group.wanted().filter(|seat| recorded(group, seat).is_none());
+    all.extend(unrecorded.find_map(|seat| Some((seat.name.clone(), suspicion(group, seat)?))));
+    all
+}
+
+fn suspicion(group: &Group, seat: &Seat) -> Option<Damage> {
+    let attempts = group.view.live(&seat.name)?.failure.as_ref()?.attempts;
+    let evidence = failure_to_start(group, seat)?;
+    let damage =
+        Damage { claim: seat.data.claim?.uid()?, since: group.observed.now, is_confirmed: false, evidence };
+    (attempts >= FAILED_STARTS && obstacle(group, seat).is_none()).then_some(damage)
+}
+
+/// Nothing, once it can be forgotten.
+fn carry_on(group: &Group, seat: &Seat, damage: &Damage) -> Option<Damage> {
+    let age = group.view.since(damage.since);
+    if !damage.is_confirmed {
+        suspicion(group, seat).filter(|it| it.claim == damage.claim)?;
+        // A server that is starting may yet get further than before.
+        let is_stopped = group.view.live(&seat.name)?.state == State::Stopped;
+        return Some(Damage { is_confirmed: age > PATIENCE && is_stopped, ..damage.clone() });
+    }
+    let is_over = match has_claim(seat, damage) && !seat.is_doomed() {
+        true => works(group, seat) || group.observed.component.spec.requests.paused,
+        false => works(group, seat) && age > MEMORY,
+    };
+    (!is_over).then(|| damage.clone())
+}
+
+fn recorded<'a>(group: &'a Group, seat: &Seat) -> Option<&'a Damage> {
+    group.record.as_ref()?.damaged.get(&seat.name)
+}
+
+fn has_claim(seat: &Seat, damage: &Damage) -> bool {
+    seat.data.claim.and_then(ResourceExt::uid).is_some_and(|uid| uid == damage.claim)
+}
+
+fn works(group: &Group, seat: &Seat) -> bool {
+    group.standing.current.contains(&seat.name) || group.serving_primary() == Some(&seat.name)
+}
+
+/// Whether the volume that it has now is to be deleted.
+pub fn is_confirmed(group: &Group, seat: &Seat) -> bool {
+    recorded(group, seat).is_some_and(|it| it.is_confirmed && has_claim(seat, it))
+}
+
+/// The engine's words, if its server does not come up and neither memory, disk space nor the network is to blame.
+pub fn failure_to_start(group: &Group, seat: &Seat) -> Option<String> {
+    let report = group.view.live(&seat.name).filter(|it| !it.primary_silent && !it.terminating)?;
+    let blocker = protocol::member_blocker(&seat.name, report, group.assignment(), &group.view)?;
+    let is_down = matches!(report.state, State::Stopped | State::Starting);
+    let has_files = !group.render.definition.is_stateless;
+    (is_down && has_files && blocker.code == Code::EngineError).then_some(blocker.evidence)
+}
+
+pub fn obstacle(group: &Group, seat: &Seat) -> Option<Obstacle> {
+    let spec = &group.observed.component.spec;
+    let is_changing = group.wanted().any(|it| it.outdated)
+        || group.assignment().is_some_and(|it| it.settings.trial.is_some());
+    let is_rebuilt = |other: &Seat| recorded(group, other).is_some() && !works(group, other);
+    Some(match () {
+        () if !group.has_other_copy(seat) => Obstacle::NoOtherCopy,
+        () if spec.requests.paused => Obstacle::Paused,
+        () if spec.addon.is_some() => Obstacle::AddOn,
+        () if seat.agent.is_some_and(|it| !it.capabilities.contains(&Capability::CountsFailures)) => {
+            Obstacle::OldAgent
+        }
+        () if is_changing => Obstacle::ChangeUnderWay,
+        () if recorded(group, seat).is_some_and(|it| !has_claim(seat, it)) => Obstacle::RebuiltAlready,
+        () if group.wanted().any(|other| other.name != seat.name && is_rebuilt(other)) => {
+            Obstacle::AnotherIsRebuilt
+        }
+        () if seat.claims().any(|claim| !claim.annotations().contains_key(PROVISIONER)) => {
+            Obstacle::HandMadeVolume
+        }
+        () => return None,
+    })
+}
+
+/// For the members that have been rebuilt. The old volume is gone, so this is all that tells of a failing disk.
+pub fn notices(group: &Group) -> Vec<Blocker> {
+    let notice = |seat: &Seat| {
+        let damage = recorded(group, seat).filter(|it| it.is_confirmed && !has_claim(seat, it))?;
+        let evidence =
+            format!("its volume was replaced, because at {:.0} it {}", damage.since, damage.evidence);
+        Some(Blocker::on_pod(Code::VolumeReplaced, &seat.name, evidence))
+    };
+    group.wanted().filter_map(notice).collect()
+}

@@ -1,0 +1,121 @@
+//! The passes over Backups, with agents whose uploads end or fail at random, and a repository that takes anything.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use ballast_api::dataprotection::{Backup, BackupRepo};
+use ballast_model::{
+    Epoch, Position,
+    backup::{Activity, Extent, JobReport, JobState, Object, Taken, Transfer},
+};
+use ballast_plan::backup::{self, Answer, Shelf};
+use jiff::Timestamp;
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{
+    AnySecrets, Store,
+    store::{DATABASE, edit, object},
+};
+use crate::world::World;
+
+pub const REPOSITORY: &str = "bucket";
+/// The backup that a restored cluster starts from.
+pub const SOURCE: &str = "source";
+
+pub fn repository() -> BackupRepo {
+    object(
+        json!({"metadata": {"name": REPOSITORY}, "spec": {"storageProviderRef": "pvc"}, "status": {"phase": "Ready"}}),
+    )
+}
+
+pub fn source() -> Backup {
+    let (then, vault) = (Timestamp::UNIX_EPOCH, json!({"repo": REPOSITORY, "folder": "earlier"}));
+    let claim = json!({"name": "data", "labels": {}, "annotations": {}, "accessModes": [], "size": "1Gi"});
+    let record = json!({
+        "format": 1, "id": SOURCE, "cluster": "earlier", "clusterUid": "earlier", "entry": "postgresql",
+        "definition": "postgresql", "version": "16.4.0", "method": "pg_basebackup",
+        "scratch": {"resources": {}, "scheduling": {}, "claim": claim},
+        "started": then, "completed": then, "failures": [], "isTidy": true, "isImported": false,
+        "pieces": [{"component": "earlier-postgresql", "vault": vault, "taken": taken(then)}],
+    });
+    object(json!({
+        "metadata": {"namespace": "shop", "name": SOURCE, "uid": SOURCE},
+        "spec": {"backupPolicyName": "earlier-postgresql-backup-policy", "backupMethod": "pg-basebackup"},
+        "status": {"phase": "Completed", "record": record},
+    }))
+}
+
+fn taken(finished: Timestamp) -> Taken {
+    let at = Position { epoch: Epoch(1), offset: 1 };
+    Taken {
+        manifest: Object { key: "manifest.json".into(), sha256: String::new() },
+        extent: Extent { from: at, to: at, words: String::new() },
+        finished,
+        raw_bytes: 1,
+        stored_bytes: 1,
+    }
+}
+
+impl Store {
+    pub fn shelf(&self) -> Shelf<'_> {
+        fn each<K>(all: &[Arc<K>]) -> Vec<&K> {
+            all.iter().map(AsRef::as_ref).collect()
+        }
+        Shelf {
+            repos: vec![&self.repository],
+            policies: each(&self.policies),
+            schedules: each(&self.schedules),
+            backups: each(&self.backups),
+            is_partial: false,
+        }
+    }
+}
+
+impl World {
+    pub(super) fn backup_pass(&mut self) {
+        let (now, pick, activities) = (self.wall_clock(), self.rng.usize(..), self.activities());
+        let (listening_for, store) = (self.now, self.store());
+        let Some(backup) = pick.checked_rem(store.backups.len()).map(|index| store.backups[index].clone())
+        else {
+            return;
+        };
+        let observed = backup::Observed {
+            backup: &backup,
+            shelf: store.shelf(),
+            components: store.components.iter().map(AsRef::as_ref).collect(),
+            activities,
+            listening_for,
+            manifest: Some("{}".into()),
+            secrets: store.secrets.clone(),
+            verifiers: Vec::new(),
+            answer: backup.record().and_then(|it| it.log.clone()).map(|it| Ok(Answer::Log(it))),
+            is_namespace_going: false,
+            catalogue: &store.catalogue,
+            platform: &store.platform,
+            now,
+        };
+        let plan = backup::plan(&observed, &mut AnySecrets);
+        plan.actions.into_iter().for_each(|action| store.execute(action, now));
+        edit(&mut store.backups, &backup.name_any(), |it| it.status = Some(plan.status));
+    }
+
+    /// What each running agent says of the jobs in its orders.
+    fn activities(&mut self) -> BTreeMap<(String, String), Activity> {
+        let state = match self.rng.u8(..4) {
+            0 => JobState::Done(taken(self.wall_clock()).into()),
+            _ if self.mishap(10) => JobState::Failed("it went wrong".into()),
+            _ => JobState::Running(Transfer::default()),
+        };
+        let Some(store) = &self.kubernetes else { return BTreeMap::new() };
+        let jobs = || store.orders.get(DATABASE).into_iter().flat_map(|it| &it.duties.jobs);
+        let activity = |node: &crate::world::Node| {
+            let pod = store.pods.iter().find(|pod| pod.name_any() == node.name.as_str())?.uid()?;
+            let report = JobReport { take: pod.clone(), state: state.clone() };
+            let own = jobs()
+                .filter(|(_, job)| job.member == node.name)
+                .map(|(name, _)| (name.clone(), report.clone()));
+            Some(((DATABASE.to_owned(), pod), Activity { jobs: own.collect(), ..Activity::default() }))
+        };
+        self.nodes.iter().filter(|node| node.agent.is_some()).filter_map(activity).collect()
+    }
+}
