@@ -7,6 +7,10 @@ impl Task {
     pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
         Self(tokio::spawn(work).abort_handle())
     }
+
+    pub fn has_ended(&self) -> bool {
+        self.0.is_finished()
+    }
 }
 
 impl Drop for Task {

@@ -59,3 +59,8 @@ impl Attempt {
         Self { stamp, hook, outcome, _task: task }
     }
 }
+
+#[test]
+fn a_receipt_of_the_first_release_opens_whole() {
+    assert_ne!(ballast_released::opens_whole::<Receipt>("volumes/errand.jsonl")[0].done, Stamp::default());
+}

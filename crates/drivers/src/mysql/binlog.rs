@@ -102,20 +102,21 @@ impl<F: Read + Seek> Reader<F> {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
 
-    fn event(kind: u8, body: &[u8]) -> Vec<u8> {
+    pub fn event(kind: u8, body: &[u8]) -> Vec<u8> {
         let length = (HEADER_BYTES + body.len()) as u32;
         [&7u32.to_le_bytes()[..], &[kind, 0, 0, 0, 0], &length.to_le_bytes(), &[0; 6], body].concat()
     }
 
+    pub fn gtid(times: &[u64]) -> Vec<u8> {
+        let times = times.iter().flat_map(|it| it.to_le_bytes()[..7].to_vec());
+        event(GTID, &[1; COMMITTED_AT].into_iter().chain(times).collect::<Vec<_>>())
+    }
+
     #[test]
     fn transactions_have_their_original_times_and_end_before_a_rotation() {
-        let gtid = |times: &[u64]| {
-            let times = times.iter().flat_map(|it| it.to_le_bytes()[..7].to_vec());
-            event(GTID, &[1; COMMITTED_AT].into_iter().chain(times).collect::<Vec<_>>())
-        };
         let events = [
             event(15, &[0; 9]),
             gtid(&[5]),

@@ -22,6 +22,7 @@ mod password;
 mod primary;
 mod probe;
 mod provisions;
+mod relay;
 mod restore;
 mod seats;
 mod server;

@@ -1,28 +1,20 @@
 //! Restoring. The archive is given to the server's own applier as a relay log, while the server is closed.
 
-use std::{
-    fs::File,
-    io::{self, Read, Seek},
-    path::Path,
-};
-use tokio::time::Instant;
+use std::path::Path;
 
 use ballast_backup::Download;
-use ballast_model::backup::Stretch;
-use jiff::Timestamp;
+use tokio::time::Instant;
 
 use super::{
     Mysql, Result,
-    binlog::{MAGIC, Reader},
     gtid::Gtids,
     layout::RELAY_LOG,
+    relay::{Batch, Piece},
     session::{Session, identifier, literal, pause},
     unexpected,
 };
-use crate::{Context, backup, files};
+use crate::{Context, backup, blocking, files};
 
-/// How much log is applied at a time, so that a long replay does not fill the volume.
-const BATCH_BYTES: u64 = 64 << 20;
 const CHANNEL: &str = "restore";
 
 async fn executed(session: &Session) -> Result<u64> {
@@ -57,20 +49,7 @@ impl Mysql {
                 base.from.offset, base.to.offset
             )));
         }
-        let relay = self.layout.logs.join(format!("{RELAY_LOG}-{CHANNEL}.000001"));
-        for (index, piece) in from.log.iter().enumerate() {
-            let (path, stretch, until) =
-                (relay.clone(), Stretch { from: piece.start, ..piece.stretch }, from.until);
-            let reached =
-                from.read(&piece.parts, move |stream| append(stream, stretch, until, &path)).await?;
-            let is_last = reached < stretch.to.offset || index + 1 == from.log.len();
-            if is_last || relay.metadata()?.len() > BATCH_BYTES {
-                apply(&work, &relay, reached.max(found)).await?;
-            }
-            if is_last {
-                break;
-            }
-        }
+        self.replay_archive(from, &work, found).await?;
         // What is not in the tables when the server stops would otherwise be lost with the logs.
         work.run([
             "SET GLOBAL sync_binlog = 1, innodb_flush_log_at_trx_commit = 1",
@@ -79,6 +58,34 @@ impl Mysql {
         ])
         .await?;
         self.shut_down().await
+    }
+
+    /// The applier passes over the `found` transactions that the server has already.
+    async fn replay_archive(&self, from: &Download, work: &Session, found: u64) -> Result<()> {
+        let relay = self.layout.logs.join(format!("{RELAY_LOG}-{CHANNEL}.000001"));
+        let mut batch: Option<Batch> = None;
+        for stored in &from.log {
+            let (start, end) = (stored.start.offset, stored.stretch.to.offset);
+            let (until, folder) = (from.until, self.layout.logs.clone());
+            let piece = from
+                .read(&stored.parts, move |stream| Piece::read(stream, start..end, until, &folder))
+                .await?;
+            let reached = piece.transactions.end;
+            if reached > start {
+                if let Some(full) = batch.take_if(|it| !it.can_take(&piece)) {
+                    apply(work, &relay, full.end.max(found)).await?;
+                }
+                let (so_far, path) = (batch.take(), relay.clone());
+                batch = Some(blocking(move || piece.append(so_far, &path)).await?);
+            }
+            if reached < end {
+                break;
+            }
+        }
+        match batch {
+            Some(last) => apply(work, &relay, last.end.max(found)).await,
+            None => Ok(()),
+        }
     }
 
     pub(super) async fn check_data(&mut self, context: &Context) -> Result<String> {
@@ -100,28 +107,6 @@ impl Mysql {
         }
         Ok(format!("{} tables checked, after {} transactions", tables.len(), executed(&work).await?))
     }
-}
-
-/// Adds a piece to the relay log, up to its first commit that is too late, and returns the position reached.
-/// The applier passes over what the server has already.
-fn append(piece: &mut dyn Read, stretch: Stretch, until: Option<Timestamp>, relay: &Path) -> io::Result<u64> {
-    let mut copy = tempfile::tempfile_in(relay.parent().unwrap_or(relay))?;
-    let bytes = backup::copy(piece, &mut copy)?;
-    let (mut end, mut reached) = (Reader::preamble(&copy)?, stretch.from.offset);
-    let mut reader = Reader::new(&copy, 0..bytes)?;
-    while reached < stretch.to.offset {
-        let transaction = reader
-            .transaction()?
-            .ok_or(io::Error::other("a piece of the log is shorter than its name says"))?;
-        if until.is_some_and(|until| transaction.committed > until) {
-            break;
-        }
-        (end, reached) = (transaction.bytes.end, reached + 1);
-    }
-    let mut file = File::options().append(true).create(true).open(relay)?;
-    let start =
-        copy.seek(io::SeekFrom::Start(if file.metadata()?.len() == 0 { 0 } else { MAGIC.len() as u64 }))?;
-    backup::copy(copy.take(end - start), &mut file).map(|_| reached)
 }
 
 async fn apply(work: &Session, relay: &Path, goal: u64) -> Result<()> {

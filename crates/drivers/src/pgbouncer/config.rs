@@ -73,5 +73,7 @@ pub fn ini(backend: &Backend, parameters: &Parameters, folder: &Path) -> String 
     all.insert("server_tls_sslmode".into(), mode.into());
     all.extend(authorities.map(|file| ("server_tls_ca_file".to_owned(), file)));
     let lines: String = all.iter().map(|(name, value)| format!("{name} = {value}\n")).collect();
-    format!("[databases]\n* = host={} port={}\n\n[pgbouncer]\n{lines}", backend.host, backend.port)
+    let replicas: Vec<String> = backend.replicas.iter().map(ToString::to_string).collect();
+    let hosts = if replicas.is_empty() { backend.host.clone() } else { replicas.join(",") };
+    format!("[databases]\n* = host={hosts} port={}\n\n[pgbouncer]\n{lines}", backend.port)
 }

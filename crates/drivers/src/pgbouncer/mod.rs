@@ -1,6 +1,7 @@
 //! PgBouncer. It holds its clients while the primary changes, so that they see a wait and no error.
 
 mod config;
+mod former;
 
 use std::{io, path::PathBuf, time::Duration};
 
@@ -16,6 +17,7 @@ use tokio::{
 };
 use tokio_postgres::{Config, config::SslMode};
 
+use self::former::FormerServers;
 use crate::{
     Context, Driver, Environment, files,
     postgresql::{Error, session::Session},
@@ -43,6 +45,7 @@ struct Life {
     console: Option<Session>,
     configuration: Configuration,
     backend: Backend,
+    former: FormerServers,
     hush: Option<Hush>,
     /// Why it cannot sign in to the primary, until it once has.
     login: (watch::Receiver<Option<String>>, Task),
@@ -56,6 +59,10 @@ struct Hush {
 }
 
 impl Life {
+    fn is_paused(&self) -> bool {
+        self.hush.as_ref().is_some_and(|it| it.pause.is_some())
+    }
+
     fn has_chores(&self, context: &Context) -> bool {
         let is_overdue =
             self.hush.as_ref().is_some_and(|it| it.pause.is_some() && it.since.elapsed() > LONGEST_HUSH);
@@ -110,6 +117,7 @@ impl PgBouncer {
             console: None,
             configuration: configuration.clone(),
             backend: backend.clone(),
+            former: FormerServers::default(),
             hush: None,
             login: try_login(backend),
         });
@@ -134,12 +142,24 @@ impl PgBouncer {
         .await
     }
 
-    async fn tell(&mut self, command: &str) -> Result<()> {
+    async fn console(&mut self) -> Result<(&Session, &mut FormerServers)> {
         let console = match self.life()?.console.take().filter(|it| !it.is_closed()) {
             Some(console) => console,
             None => self.open_console().await?,
         };
-        self.life()?.console.insert(console).execute(command).await
+        let life = self.life()?;
+        Ok((life.console.insert(console), &mut life.former))
+    }
+
+    async fn tell(&mut self, command: &str) -> Result<()> {
+        self.console().await?.0.execute(command).await
+    }
+
+    /// Whether it answers, and if so whether clients wait for a server that is lost.
+    async fn look(&mut self) -> Result<bool> {
+        let (console, former) = self.console().await?;
+        console.execute("SHOW VERSION").await?;
+        former.review(console).await
     }
 
     async fn reload(
@@ -159,6 +179,7 @@ impl PgBouncer {
         let life = self.life()?;
         if is_elsewhere {
             life.login = try_login(&backend);
+            life.former.note_change(&life.backend, &backend);
         }
         (life.backend, life.configuration) = (backend, configuration);
         Ok(())
@@ -191,7 +212,11 @@ impl PgBouncer {
             });
             self.life()?.hush = Some(Hush { named, since: Instant::now(), pause: Some((is_quiet, pause)) });
         }
-        Ok(())
+        if self.life()?.is_paused() {
+            return Ok(());
+        }
+        let (console, former) = self.console().await?;
+        former.disconnect(console).await
     }
 
     async fn stop(&mut self, shutdown: Shutdown) {
@@ -233,17 +258,17 @@ impl Driver for PgBouncer {
     }
 
     async fn probe(&mut self, context: &Context) -> Probe {
-        let answer = self.tell("SHOW VERSION").await;
+        let answer = self.look().await;
         let is_running = self.life.as_mut().is_some_and(|life| life.server.status().is_none());
         let Some(life) = self.life.as_ref().filter(|_| is_running) else {
             return Health::Exited(process::last_words(self.life.take().map(|life| life.server)).await)
                 .into();
         };
-        match answer {
+        let has_chores = match answer {
             Err(hung @ Error::Timeout(_)) => return Health::Unresponsive(hung.to_string()).into(),
             Err(_) => return Health::Starting.into(),
-            Ok(()) => {}
-        }
+            Ok(has_stranded) => (has_stranded && !life.is_paused()) || life.has_chores(context),
+        };
         let is_quiet = |hush: &&Hush| hush.pause.as_ref().is_some_and(|(is_quiet, _)| *is_quiet.borrow());
         let peer = Peer {
             is_working: true,
@@ -254,10 +279,7 @@ impl Driver for PgBouncer {
         };
         let version =
             life.console.as_ref().and_then(|it| Some(it.version.as_ref()?.split('/').next()?.to_owned()));
-        Probe {
-            version,
-            ..Health::Peer { peer, has_followers: false, has_chores: life.has_chores(context) }.into()
-        }
+        Probe { version, ..Health::Peer { peer, has_followers: false, has_chores }.into() }
     }
 
     async fn exited(&mut self) {

@@ -9,7 +9,10 @@ use ballast_backup::Download;
 use tokio::time::sleep;
 use tokio_postgres::types::PgLsn;
 
-use super::{Error, Postgresql, Result, config::Settings, control::Control, staging::Staging, wal::SEGMENT};
+use super::{
+    Error, Postgresql, Result, config::Settings, control::Control, staging::Staging, tuning::CAPACITIES,
+    wal::SEGMENT,
+};
 use crate::{Context, backup, blocking, process};
 
 /// How much log may wait for the server, so that a long replay does not fill the volume.
@@ -73,9 +76,15 @@ impl Postgresql {
         loop {
             // The log may raise the primary's capacities, and a standby stands still until it has as much.
             if self.server.is_none() || self.has_drifted() {
+                self.keep_capacities();
                 self.start(Settings::default()).await?;
             }
-            if !self.answers_within(Duration::from_secs(1)).await? {
+            let answers = match self.answers_within(Duration::from_secs(1)).await {
+                // One that takes no connections yet exits instead.
+                Err(_) if self.server.is_none() && self.has_drifted() => continue,
+                outcome => outcome?,
+            };
+            if !answers {
                 if Control::read(&self.layout.data)?.is_partial {
                     silent_since = Instant::now();
                 } else if silent_since.elapsed() > SILENT_STANDBY {
@@ -90,6 +99,14 @@ impl Postgresql {
             }
             sleep(Duration::from_millis(50)).await;
         }
+    }
+
+    /// A restart replays the log from further back, where the capacities may have been higher than they are now.
+    fn keep_capacities(&mut self) {
+        let mut values = self.values(&self.configuration);
+        values.retain(|name, _| CAPACITIES.iter().any(|it| it.0 == name));
+        self.configuration.parameters.retain(|name, _| !values.contains_key(&name.to_lowercase()));
+        self.configuration.parameters.extend(values);
     }
 
     pub(super) async fn check_data(&mut self) -> Result<String> {

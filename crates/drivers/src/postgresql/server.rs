@@ -29,6 +29,10 @@ const FOLLOWERS_GRACE: Duration = Duration::from_millis(500);
 
 const HOT_STANDBY_PATIENCE: Duration = Duration::from_secs(1);
 
+/// Status quotes only the last few lines, and these would push the cause out.
+const AFTER_A_FAILURE: [&str; 2] =
+    ["terminating any other active server processes", "shutting down due to startup process failure"];
+
 impl Postgresql {
     pub(super) async fn start(&mut self, settings: Settings) -> Result<()> {
         self.kill().await?;
@@ -214,7 +218,8 @@ fn sort_log_line(line: &str) -> Line {
     let message = line.split_once("] ").map_or(line, |(_, message)| message);
     let is_own =
         ["LOG:", "FATAL:", "PANIC:", "HINT:", "postgres:"].iter().any(|level| message.starts_with(level));
-    if is_own && !line.starts_with('\t') { Line::Evidence } else { Line::Log }
+    let follows_any_failure = AFTER_A_FAILURE.iter().any(|words| message.ends_with(words));
+    if is_own && !follows_any_failure && !line.starts_with('\t') { Line::Evidence } else { Line::Log }
 }
 
 #[cfg(test)]

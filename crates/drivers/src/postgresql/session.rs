@@ -8,7 +8,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_postgres::{
-    Client, Config, Row,
+    Client, Config, Row, SimpleQueryMessage, SimpleQueryRow,
     config::SslMode,
     types::{FromSqlOwned, PgLsn, ToSql, Type},
 };
@@ -121,6 +121,13 @@ impl Session {
 
     pub async fn execute(&self, statements: &str) -> Result<()> {
         Ok(timeout(DEADLINE, self.client.batch_execute(statements)).await??)
+    }
+
+    /// For PgBouncer's console, which has only the simple protocol.
+    pub async fn simple_rows(&self, command: &str) -> Result<Vec<SimpleQueryRow>> {
+        let messages = timeout(DEADLINE, self.client.simple_query(command)).await??;
+        let row = |message| if let SimpleQueryMessage::Row(row) = message { Some(row) } else { None };
+        Ok(messages.into_iter().filter_map(row).collect())
     }
 
     /// For work that grows with the data.

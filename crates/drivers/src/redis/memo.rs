@@ -74,6 +74,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_memos_of_the_first_release_open_whole() {
+        assert!(
+            ballast_released::opens_whole::<Memo>("volumes/redis.jsonl").iter().any(|it| it.nodes.is_some())
+        );
+    }
+
+    #[test]
     fn a_memo_of_format_1_opens_whole() {
         let stored = serde_json::json!({
             "format": 1, "hasData": true, "loadsLog": true, "epoch": 3, "finalOffset": 77,

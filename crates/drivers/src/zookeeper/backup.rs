@@ -16,7 +16,7 @@ use super::{
     ZooKeeper, client,
     config::plain_address,
     layout::{LOG, Layout, SNAPSHOT, numbered},
-    purge,
+    long_records, purge,
 };
 use crate::{
     backup, blocking, files,
@@ -149,7 +149,7 @@ impl ZooKeeper {
             .map_err(io::Error::other)?;
         let mut command = Command::new(&self.java);
         command
-            .args(["-XX:MaxRAMPercentage=70", "-cp"])
+            .args(["-XX:MaxRAMPercentage=70", long_records::UNLIMITED, "-cp"])
             .arg(classes)
             .arg("org.apache.zookeeper.server.ZooKeeperServerMain")
             .arg(file);

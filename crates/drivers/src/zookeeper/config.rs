@@ -26,7 +26,7 @@ fn pairs<const N: usize>(pairs: [(&str, &str); N]) -> impl Iterator<Item = (Stri
     pairs.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned()))
 }
 
-fn heap_bytes(sizes: Sizes) -> u64 {
+pub fn heap_bytes(sizes: Sizes) -> u64 {
     sizes
         .memory_bytes
         .map_or(HEAP_WITHOUT_LIMIT, |limit| (limit / 3 * 2).min(limit.saturating_sub(BESIDE_HEAP)))

@@ -4,7 +4,7 @@ use std::io;
 
 use tokio::sync::watch;
 
-use super::layout::Layout;
+use super::{layout::Layout, long_records::Refusals};
 use crate::{files, process::Line};
 
 /// They would log each probe: the first two in 3.4, and the last with TLS.
@@ -66,15 +66,26 @@ fn logback(file: Option<&str>) -> String {
     )
 }
 
-/// A server that has no leader tells its position to nobody but its log.
-pub fn sort_lines(position: watch::Sender<Option<u64>>) -> impl FnMut(&str) -> Line + Send {
-    let mut is_in_error = true;
+/// What a server tells nobody but its log.
+#[derive(Default)]
+pub struct Logged {
+    /// The last transaction that it had when it last stood for election.
+    pub position: Option<u64>,
+    /// The length of the longest record that it has refused to read.
+    pub refused: Option<u64>,
+}
+
+pub fn sort_lines(logged: watch::Sender<Logged>, heap_bytes: u64) -> impl FnMut(&str) -> Line + Send {
+    let (mut is_in_error, mut refusals) = (true, Refusals::new(heap_bytes));
     move |line| {
         if let Some((_, zxid)) =
             line.split_once(": New election.").and_then(|it| it.1.split_once("proposed zxid=0x"))
         {
-            position
-                .send_replace(i64::from_str_radix(zxid.trim(), 16).ok().and_then(|it| it.try_into().ok()));
+            let position = i64::from_str_radix(zxid.trim(), 16).ok().and_then(|it| it.try_into().ok());
+            logged.send_modify(|it| it.position = position);
+        }
+        if let refused @ Some(_) = refusals.read(line) {
+            logged.send_modify(|it| it.refused = it.refused.max(refused));
         }
         match line.split(' ').nth(2) {
             Some("INFO" | "WARN") => is_in_error = false,

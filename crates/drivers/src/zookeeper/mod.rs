@@ -6,6 +6,7 @@ mod config;
 mod layout;
 mod logging;
 mod logins;
+mod long_records;
 mod members;
 mod metrics;
 mod probe;
@@ -39,6 +40,8 @@ pub struct ZooKeeper {
     home: PathBuf,
     layout: Layout,
     seat: SeatFile,
+    /// The length of the longest record that a server has refused to read.
+    refused: Option<u64>,
     life: Option<Life>,
 }
 
@@ -59,8 +62,7 @@ struct Life {
     wanted_logins: Option<String>,
     /// The agent's own, as the super user.
     password: Password,
-    /// The last transaction that it had when it last stood for election.
-    position: watch::Receiver<Option<u64>>,
+    logged: watch::Receiver<logging::Logged>,
     answered_at: Option<Instant>,
     purged_at: Instant,
     reading: Option<Reading>,
@@ -81,6 +83,7 @@ impl ZooKeeper {
             layout: Layout::new(&environment),
             seat: SeatFile::open(&environment.volume)?,
             incarnation: environment.incarnation,
+            refused: None,
             life: None,
         })
     }

@@ -56,11 +56,26 @@ impl Life {
 }
 
 impl ZooKeeper {
+    /// Says why the server has ended. One that has met a record that is too long for it is ended here.
+    async fn ending(&mut self) -> Option<String> {
+        let logged = self.life.as_ref().map(|life| life.logged.clone());
+        let words = match self.life.as_mut().is_none_or(|life| life.server.status().is_some()) {
+            true => Some(last_words(self.life.take().map(|life| life.server)).await),
+            false => None,
+        };
+        if let Some(bytes) = logged.and_then(|it| it.borrow().refused).filter(|it| Some(*it) > self.refused) {
+            self.stop().await;
+            self.refused = Some(bytes);
+            return Some(format!("it met a record of {bytes} bytes, and starts again with room for that"));
+        }
+        let words = words?;
+        let cause = if words.contains("OutOfMemoryError") { "it ran out of memory: " } else { "" };
+        Some(format!("{cause}{words}"))
+    }
+
     pub(super) async fn look(&mut self, context: &Context) -> Probe {
-        if self.life.as_mut().is_none_or(|life| life.server.status().is_some()) {
-            let words = last_words(self.life.take().map(|life| life.server)).await;
-            let cause = if words.contains("OutOfMemoryError") { "it ran out of memory: " } else { "" };
-            return Health::Exited(format!("{cause}{words}")).into();
+        if let Some(words) = self.ending().await {
+            return Health::Exited(words).into();
         }
         let answer = client::status().await;
         let (Some(life), Some(place)) = (&mut self.life, Place::of(&self.incarnation, context)) else {
@@ -159,7 +174,7 @@ impl ZooKeeper {
 impl Life {
     fn peer(&self, status: Option<&Status>, place: Place, trouble: Option<String>) -> Peer {
         let Some(status) = status else {
-            let sitting = Sitting { position: *self.position.borrow(), ..Sitting::new(self.ticket) };
+            let sitting = Sitting { position: self.logged.borrow().position, ..Sitting::new(self.ticket) };
             return Peer {
                 waits_for: Some("it has no leader".into()),
                 sitting: Some(sitting.into()),

@@ -8,7 +8,7 @@ use rand::distr::{Alphanumeric, SampleString};
 use rustix::process::Signal;
 use tokio::{process::Command, sync::watch, time::Instant};
 
-use super::{Life, ZooKeeper, client, config, logging, logins, members, purge};
+use super::{Life, ZooKeeper, client, config, logging, logins, long_records, members, purge};
 use crate::{Context, blocking, changed, files, process::Process, seat::Place};
 
 const MAIN: &str = "org.apache.zookeeper.server.quorum.QuorumPeerMain";
@@ -68,12 +68,14 @@ impl ZooKeeper {
         command.args(config::java_options(&settings)).arg(logins::DOLLAR);
         command.arg(format!("-Djava.security.auth.login.config={}", jaas.display()));
         command.arg(format!("-Djava.security.properties={}", security.display()));
+        let heap_bytes = config::heap_bytes(context.configuration.sizes);
+        command.args(long_records::allowance(is_fixed, heap_bytes, self.refused, &settings));
         // As upstream's script does.
         command.args(env::var("JVMFLAGS").unwrap_or_default().split_whitespace());
         command.arg("-cp").arg(classes).arg(MAIN).arg(zoo);
-        let (sender, position) = watch::channel(None);
+        let (sender, logged) = watch::channel(logging::Logged::default());
         self.life = Some(Life {
-            server: Process::spawn(&mut command, logging::sort_lines(sender))?,
+            server: Process::spawn(&mut command, logging::sort_lines(sender, heap_bytes))?,
             ticket: place.holder.ticket,
             observes: is_fixed && !place.seat.votes,
             settings,
@@ -82,7 +84,7 @@ impl ZooKeeper {
             certified: context.configuration.tls.clone(),
             version: None,
             password,
-            position,
+            logged,
             has_noted: false,
             answered_at: None,
             purged_at: Instant::now(),
