@@ -13,13 +13,7 @@ use clap::Parser;
 #[derive(Parser)]
 enum Command {
     /// Run the end-to-end tests.
-    Test {
-        /// Also run those that are left out by default.
-        #[arg(long)]
-        all: bool,
-        /// Run only those whose names contain one of these.
-        filters: Vec<String>,
-    },
+    Test(harness::runner::Options),
     /// Show a PostgreSQL surviving the loss of its primary's node.
     Demo,
     /// Cause random faults under writers, and check every acknowledgement.
@@ -39,7 +33,10 @@ async fn main() -> anyhow::Result<ExitCode> {
     #[expect(deprecated, reason = "ring is the provider that kube uses")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let succeeded = match Command::parse() {
-        Command::Test { all, filters } => harness::run(tests::all(), all, &filters).await,
+        Command::Test(options) => {
+            let tests = if options.ipv6 { tests::on_ipv6() } else { tests::all() };
+            harness::runner::run(tests, &options).map(|()| true)?
+        }
         Command::Demo => demo::run().await.map(|()| true)?,
         Command::Chaos(options) => chaos::run(&options).await?,
         Command::Bench(options) => bench::run(&options).await?,

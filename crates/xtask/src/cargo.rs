@@ -57,8 +57,13 @@ pub fn command() -> Command {
 }
 
 pub fn build<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Result<Binaries> {
+    build_only(["--bins"].into_iter().chain(arguments))
+}
+
+/// The arguments say which programs.
+pub fn build_only<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Result<Binaries> {
     let mut cargo = command();
-    cargo.args(["build", "--bins", "--message-format=json-render-diagnostics"]).args(arguments);
+    cargo.args(["build", "--message-format=json-render-diagnostics"]).args(arguments);
     let output = cargo.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
     ensure!(output.status.success(), "the build failed");
     Ok(binaries_in(&String::from_utf8_lossy(&output.stdout)))

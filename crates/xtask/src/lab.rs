@@ -7,10 +7,9 @@ use anyhow::{Context, Result};
 use ballast_lab::shell::progress;
 use ballast_lab::{Lab, Network, Node, NodeAction, Product, Setup, Timings};
 use clap::{Args, Subcommand};
-use sha2::{Digest, Sha256};
 
 use crate::cargo::{self, Binaries};
-use crate::{files_under, root};
+use crate::{digest, root};
 
 #[derive(Subcommand)]
 pub enum LabTask {
@@ -104,9 +103,5 @@ pub async fn up(options: &UpOptions) -> Result<(Lab, Binaries)> {
 
 /// Taken from the lab's sources. Its binary would also differ between checkouts and package selections.
 fn revision() -> Result<String> {
-    let mut hasher = Sha256::new();
-    for file in files_under(&root().join("crates/lab"))? {
-        hasher.update(std::fs::read(file)?);
-    }
-    Ok(format!("{:x}", hasher.finalize()))
+    digest(&root().join("crates/lab"))
 }

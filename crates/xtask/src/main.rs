@@ -5,7 +5,9 @@ mod cargo;
 mod image;
 mod lab;
 mod lint;
+mod released;
 mod suite;
+mod test;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -13,6 +15,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use ballast_lab::shell::Run;
 use clap::{Args, Parser};
+use sha2::{Digest, Sha256};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Ballast's developer commands")]
@@ -20,7 +23,7 @@ enum Task {
     /// Bring up the lab and show a PostgreSQL surviving the loss of its primary's node
     Demo,
     /// Run the unit tests, then the end-to-end tests on the lab
-    Test(suite::TestOptions),
+    Test(test::Options),
     /// Simulate failover under random faults; `sim --help` lists the arguments
     #[command(disable_help_flag = true)]
     Sim(Passed),
@@ -49,15 +52,16 @@ struct Passed {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let Err(error) = run(Task::parse()).await else { return ExitCode::SUCCESS };
-    eprintln!("error: {error:#}");
-    ExitCode::FAILURE
+    run(Task::parse()).await.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
 }
 
-async fn run(task: Task) -> Result<()> {
-    match task {
+async fn run(task: Task) -> Result<ExitCode> {
+    let outcome = match task {
         Task::Demo => suite::demo().await,
-        Task::Test(options) => suite::test(&options).await,
+        Task::Test(options) => return test::run(&options).await,
         Task::Sim(Passed { arguments }) => {
             cargo::command().args(["run", "--package", "ballast-sim", "--"]).args(arguments).show()
         }
@@ -67,7 +71,8 @@ async fn run(task: Task) -> Result<()> {
         Task::Lab(task) => lab::run(task).await,
         Task::Image(options) => image::build(&options),
         Task::Crds => cargo::command().args(["run", "--package", "ballast-api", "--example", "crds"]).show(),
-    }
+    };
+    outcome.map(|()| ExitCode::SUCCESS)
 }
 
 /// The root of this checkout.
@@ -89,4 +94,13 @@ fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
     }
     files.sort();
     Ok(files)
+}
+
+/// Of the contents of [`files_under`] a folder.
+fn digest(folder: &Path) -> Result<String> {
+    let mut hasher = Sha256::new();
+    for file in files_under(folder)? {
+        hasher.update(std::fs::read(file)?);
+    }
+    Ok(format!("{:x}", hasher.finalize()))
 }

@@ -1,4 +1,4 @@
-//! One client of the write Service, and one with a long-lived session straight to each pod.
+//! One client of the write Service, one of the pooler if there is one, and one with a long-lived session straight to each pod.
 
 use std::time::{Duration, Instant};
 
@@ -15,14 +15,20 @@ use crate::harness::{Database, Engine, Layout, Reign, eventually};
 
 const CONNECT: Duration = Duration::from_secs(1);
 const THROUGH_SERVICE: Duration = Duration::from_secs(1);
+/// A pooler holds its clients through a switchover.
+const THROUGH_POOLER: Duration = Duration::from_secs(5);
 /// Patient, so that a deposed primary has every chance to acknowledge late.
 const STRAIGHT_TO_POD: Duration = Duration::from_secs(20);
+/// The others are numbered after the pods, from 1.
+const OF_POOLER: u32 = 100;
 const PACE: Duration = Duration::from_millis(10);
 const AFTER_REFUSAL: Duration = Duration::from_millis(50);
 
 pub struct Clients {
     history: watch::Receiver<History>,
     tasks: JoinSet<()>,
+    /// The clients that find the primary, wherever it is.
+    routed: Vec<u32>,
 }
 
 enum Answer {
@@ -37,6 +43,11 @@ impl Clients {
         let (sender, history) = watch::channel(History::default());
         let mut tasks = JoinSet::new();
         tasks.spawn(write::<E>(0, db.application().await?, THROUGH_SERVICE.max(E::DEADLINE), sender.clone()));
+        let mut routed = vec![0];
+        if let Some(login) = db.pooled().await? {
+            tasks.spawn(write::<E>(OF_POOLER, login, THROUGH_POOLER, sender.clone()));
+            routed.push(OF_POOLER);
+        }
         // A client of shards goes where it is sent, so it cannot stay with one pod.
         if E::LAYOUT != Layout::Sharded {
             for (client, pod) in (1..).zip(db.pods().await?) {
@@ -44,18 +55,19 @@ impl Clients {
                 tasks.spawn(write::<E>(client, login, STRAIGHT_TO_POD, sender.clone()));
             }
         }
-        Ok(Self { history, tasks })
+        Ok(Self { history, tasks, routed })
     }
 
     pub fn history(&self) -> watch::Ref<'_, History> {
         self.history.borrow()
     }
 
-    /// Waits until a write that is sent from now on is acknowledged through the Service.
+    /// Waits until a write that is sent from now on is acknowledged through the Service, and one through the pooler.
     pub async fn more(&self) -> Result<()> {
         let now = Instant::now();
-        eventually("a write through the Service", async || {
-            ensure!(self.history().last_sent_by(0) > Some(now), "none so far");
+        eventually("a write to be acknowledged", async || {
+            let late = self.routed.iter().find(|client| self.history().last_sent_by(**client) < Some(now));
+            ensure!(late.is_none(), "the client {late:?} has had none so far");
             Ok(())
         })
         .await

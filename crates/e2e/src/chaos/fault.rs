@@ -33,12 +33,13 @@ use Fault::*;
 const LONGEST_FAULT: Duration = Duration::from_secs(20);
 
 impl Fault {
-    /// Returns what it struck: the primary, two times in three.
+    /// Returns what it struck: the primary, two times in three. `meanwhile` is done as soon as the fault has begun.
     pub async fn strike<E: Engine>(
         self,
         db: &Database<E>,
         clients: &Clients,
         rng: &mut StdRng,
+        meanwhile: impl Future<Output = Result<()>>,
     ) -> Result<String> {
         let members = Manifest::lean_size::<E>(3);
         let (aims_at_primary, any) = (rng.random_ratio(2, 3), db.member(rng.random_range(0..members)));
@@ -61,48 +62,52 @@ impl Fault {
                 .unwrap_or(Ok(()))
         };
         let (lab, node) = (&db.site.lab, db.node_of(&member).await?);
-        let node_fault = async |begin, end| {
-            lab.node(node, begin).await?;
+        let victim = format!("{member} ({})", if member == primary { "primary" } else { "replica" });
+        let other =
+            Node::ALL.into_iter().filter(|other| *other != node).choose(rng).context("no other node")?;
+        let (from, to) = if rng.random_bool(0.5) { (node, other) } else { (other, node) };
+        if self == ApiOutage {
+            // Nothing can be asked of an API server that is off.
+            meanwhile.await?;
+            lab.api_server(Power::Off).await?;
             last().await?;
-            lab.node(node, end).await
-        };
+            return lab.api_server(Power::On).await.map(|()| "the API server".into());
+        }
+
         match self {
             KillServer => Process::server::<E>(&pod)?.signal(Signal::KILL)?,
             KillAgent => agent.signal(Signal::KILL)?,
+            FreezeAgent => agent.signal(Signal::STOP)?,
+            DeletePod => drop(db.site.kubectl(&["delete", "pod", &member]).await?),
+            NodeOff => lab.node(node, NodeAction::Off).await?,
+            NodeCut => lab.node(node, NodeAction::Cut).await?,
+            NodeFreeze => lab.node(node, NodeAction::Freeze).await?,
+            CutOneWay => lab.cut_one_way(from, to).await?,
+            WipeVolume => db.wipe(&pod).await?,
+            KillOperator => kill_leader(db).await?,
+            ApiOutage => {}
+        }
+        meanwhile.await?;
+        let end_node_fault = async |action| {
+            last().await?;
+            lab.node(node, action).await
+        };
+        match self {
             FreezeAgent => {
-                agent.signal(Signal::STOP)?;
                 // Long enough, half of the time, for the watchdog to end it.
                 sleep(length * 3).await;
                 let _ = agent.signal(Signal::CONT);
             }
-            DeletePod => drop(db.site.kubectl(&["delete", "pod", &member]).await?),
-            NodeOff => node_fault(NodeAction::Off, NodeAction::On).await?,
-            NodeCut => node_fault(NodeAction::Cut, NodeAction::Heal).await?,
-            NodeFreeze => node_fault(NodeAction::Freeze, NodeAction::Thaw).await?,
+            NodeOff => end_node_fault(NodeAction::On).await?,
+            NodeCut => end_node_fault(NodeAction::Heal).await?,
+            NodeFreeze => end_node_fault(NodeAction::Thaw).await?,
             CutOneWay => {
-                let other = Node::ALL
-                    .into_iter()
-                    .filter(|other| *other != node)
-                    .choose(rng)
-                    .context("no other node")?;
-                let (from, to) = if rng.random_bool(0.5) { (node, other) } else { (other, node) };
-                lab.cut_one_way(from, to).await?;
                 sleep(length * 2).await;
                 lab.heal().await?;
             }
-            WipeVolume => db.wipe(&pod).await?,
-            KillOperator => {
-                kill_leader(db).await?;
-                return Ok("the active operator".into());
-            }
-            ApiOutage => {
-                lab.api_server(Power::Off).await?;
-                last().await?;
-                lab.api_server(Power::On).await?;
-                return Ok("the API server".into());
-            }
+            KillServer | KillAgent | DeletePod | WipeVolume | KillOperator | ApiOutage => {}
         }
-        Ok(format!("{member} ({})", if member == primary { "primary" } else { "replica" }))
+        Ok(if self == KillOperator { "the active operator".into() } else { victim })
     }
 }
 

@@ -4,6 +4,7 @@ mod clients;
 mod fault;
 mod history;
 mod random;
+mod requests;
 mod trials;
 
 use anyhow::Result;
@@ -16,7 +17,7 @@ use self::{
     trials::{Toll, Trial},
 };
 use crate::harness::{
-    Engine, Etcd, Fixed, Layout, MySql, Site, Sql,
+    Engine, Etcd, Fixed, Layout, MySql, Site, Sql, ZooKeeper,
     redis::{Cluster, Redis, Replicas, Sentinel},
 };
 
@@ -67,8 +68,20 @@ pub async fn run(options: &Options) -> Result<bool> {
         Subject::Postgresql => run.random::<Sql>(200, &["18", "17", "16", "15", "14"]).await,
         Subject::Mysql => run.random::<MySql>(100, &["8.4.2", "8.0.33"]).await,
         Subject::Etcd => run.random::<Etcd>(100, &["3.5.15"]).await,
-        // That client speaks to every version.
-        Subject::Zookeeper => run.random::<Fixed>(100, &["3.9", "3.8", "3.4", "3.9"]).await,
+        Subject::Zookeeper => {
+            // 3.4 has no TLS, and needs a client that knows its age.
+            let endure = async |site: &Site,
+                                version: &str,
+                                faults: &[Fault],
+                                rng: &mut StdRng,
+                                totals: &mut Totals| {
+                match version.starts_with("3.4") {
+                    true => random::endure::<Fixed>(site, version, faults, rng, totals).await,
+                    false => random::endure::<ZooKeeper>(site, version, faults, rng, totals).await,
+                }
+            };
+            run.batches(100, &["3.9", "3.8", "3.4", "3.9"], endure).await
+        }
         Subject::Redis => run.every_redis().await,
         Subject::RedisReplicas => run.asynchronous::<Redis<Replicas>>().await,
         Subject::RedisSentinel => run.asynchronous::<Redis<Sentinel>>().await,
@@ -83,14 +96,21 @@ impl<'a> Run<'a> {
     }
 
     async fn random<E: Engine>(&mut self, usual: usize, versions: &[&'a str]) -> Result<()> {
+        self.batches(usual, versions, random::endure::<E>).await
+    }
+
+    /// Gives each batch of faults a new cluster, of the next version.
+    async fn batches(
+        &mut self,
+        usual: usize,
+        versions: &[&'a str],
+        endure: impl AsyncFn(&Site, &str, &[Fault], &mut StdRng, &mut Totals) -> Result<()>,
+    ) -> Result<()> {
         let mut totals = Totals::default();
         let batches = random::draw(self.options.faults.unwrap_or(usual), &mut self.rng);
         for (turn, faults) in batches.iter().enumerate() {
             let version = self.version(versions, turn);
-            at_a_site(async |site| {
-                random::endure::<E>(site, version, faults, &mut self.rng, &mut totals).await
-            })
-            .await?;
+            at_a_site(async |site| endure(site, version, faults, &mut self.rng, &mut totals).await).await?;
         }
         if !batches.is_empty() {
             println!("\n{totals}");
@@ -127,7 +147,7 @@ impl<'a> Run<'a> {
 /// After a failure it heals the lab, and leaves the cluster to be looked at.
 async fn at_a_site<T>(work: impl AsyncFnOnce(&Site) -> Result<T>) -> Result<T> {
     let site = Site::fresh().await?;
-    let outcome = work(&site).await;
+    let outcome = site.checking_blockers(work(&site)).await;
     if outcome.is_ok() {
         return site.clear().await.and(outcome);
     }

@@ -1,13 +1,17 @@
-//! One cluster under faults that are drawn at random.
+//! One cluster with everything on, under faults and requests that are drawn at random.
 
-use std::{collections::BTreeMap, fmt, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    time::Instant,
+};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use rand::{Rng, rngs::StdRng, seq::IndexedRandom};
 
-use super::{clients::Clients, fault::Fault};
-use crate::harness::{Engine, Filling, Manifest, Site};
+use super::{clients::Clients, fault::Fault, requests::Kind};
+use crate::harness::{Database, Engine, Feature, Filling, Profile, Site};
 
 /// A cluster that has failed over often is damped, and would sit later faults out in place.
 const FAULTS_PER_CLUSTER: usize = 25;
@@ -15,6 +19,8 @@ const FAULTS_PER_CLUSTER: usize = 25;
 #[derive(Default)]
 pub struct Totals {
     faults: BTreeMap<Fault, usize>,
+    requests: BTreeMap<Kind, usize>,
+    restores: usize,
     acknowledged: usize,
     lost: usize,
     changes_of_primary: usize,
@@ -24,9 +30,14 @@ pub struct Totals {
 
 impl fmt::Display for Totals {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { faults, acknowledged, lost, changes_of_primary, is_signed } = self;
+        let Self { faults, requests, restores, acknowledged, lost, changes_of_primary, is_signed } = self;
         let count = faults.values().sum::<usize>();
-        writeln!(out, "{faults:?}")?;
+        writeln!(out, "{faults:?}\n{requests:?}")?;
+        writeln!(
+            out,
+            "{} requests ended, and {restores} restores had their source's rows",
+            requests.values().sum::<usize>()
+        )?;
         writeln!(
             out,
             "{count} faults, {changes_of_primary} changes of primary, {acknowledged} writes acknowledged"
@@ -65,27 +76,41 @@ pub async fn endure<E: Engine>(
     rng: &mut StdRng,
     totals: &mut Totals,
 ) -> Result<()> {
-    let db = site.create_of::<E>(&Manifest::lean::<E>(3).component("serviceVersion", version)).await?;
-    db.running().await?;
+    let db = site.found_with_everything::<E>(&Profile::of_three(version)).await?;
     // Even an engine that may lose its last writes must keep these.
     let filling = Filling(if E::IS_SYNCHRONOUS { 0 } else { 1000 }).pour_into(&db).await?;
     let (clients, groups) = (Clients::start(&db).await?, db.groups().await?);
+    let mut requests = BTreeMap::<Kind, usize>::new();
     for &fault in faults {
-        let started = Instant::now();
+        let (started, group) = (Instant::now(), groups.choose(rng).unwrap_or(&db));
         // A wipe is survivable only while the other copies are sound.
-        if fault == Fault::WipeVolume || rng.random_ratio(3, 4) {
-            if E::IS_SYNCHRONOUS && !E::ANY_MEMBER_WRITES {
-                db.has_witnesses(2).await?
-            } else {
-                db.running().await?
-            }
+        let is_wipe = fault == Fault::WipeVolume;
+        if is_wipe || rng.random_ratio(3, 4) {
+            db.can_lose_a_member().await?;
         }
-        let victim = fault.strike(groups.choose(rng).unwrap_or(&db), &clients, rng).await?;
+        let (kind, mut operation) = ((!is_wipe && rng.random_bool(0.5)).then(|| Kind::draw::<E>(rng)), None);
+        let request = match kind {
+            Some(kind) => Some(kind.request(group, *requests.entry(kind).or_default()).await?),
+            None => None,
+        };
+        let submit = async {
+            if let Some(request) = request {
+                operation = Some(db.submit(request).await?);
+            }
+            Ok(())
+        };
+        let victim = fault.strike(group, &clients, rng, submit).await?;
+        if let Some((kind, operation)) = kind.zip(operation) {
+            kind.ends(&operation).await?;
+            *requests.entry(kind).or_default() += 1;
+            *totals.requests.entry(kind).or_default() += 1;
+        }
         clients.more().await?;
         *totals.faults.entry(fault).or_default() += 1;
         let (count, took) = (totals.faults.values().sum::<usize>(), started.elapsed().as_secs());
         let epoch = clients.history().last_epoch().map(|it| format!(", epoch {it}")).unwrap_or_default();
-        println!("    fault {count}: {fault:?} on {victim}; {} {version}{epoch}, {took} s", E::NAME);
+        let during = kind.map(|it| format!(", with a {it:?}")).unwrap_or_default();
+        println!("    fault {count}: {fault:?} on {victim}{during}; {} {version}{epoch}, {took} s", E::NAME);
     }
     db.running().await?;
     let history = clients.stop().await;
@@ -96,5 +121,31 @@ pub async fn endure<E: Engine>(
         false => history.changes_of_primary(),
     };
     totals.is_signed = history.last_epoch().is_some();
-    filling.verify(&db).await
+    filling.verify(&db).await?;
+    db.has_its_features().await?;
+
+    let copy = restored(db).await?;
+    history.check(&copy).await?;
+    totals.restores += 1;
+    Ok(())
+}
+
+/// Replaces a cluster by one that has exactly its rows: from its whole archive, or else from a new backup.
+async fn restored<E: Engine>(db: Database<E>) -> Result<Database<E>> {
+    if E::has(Feature::Archive) {
+        let archived = db.archived().await?;
+        db.delete().await?;
+        return archived.restore("copy").await;
+    }
+    db.members_agree().await?;
+    let rows = BTreeSet::from_iter(db.connect().await?.ledger().await?);
+    db.back_up("last").await?;
+    db.delete().await?;
+    let copy = db.site.database::<E>("copy").demanding_tls();
+    db.site.ballast("cluster restore copy --backup=last --wait").await?;
+    copy.running().await?;
+    let differing =
+        rows.symmetric_difference(&copy.connect().await?.ledger().await?.into_iter().collect()).count();
+    ensure!(differing == 0, "the restored cluster differs from its source in {differing} rows");
+    Ok(copy)
 }

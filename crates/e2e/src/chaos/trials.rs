@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 use rand::{rngs::StdRng, seq::IndexedRandom};
 
 use crate::harness::{
-    Database, Engine, Filling, Manifest, Site, Writer, eventually,
+    Database, Engine, Filling, Manifest, Profile, Site, Writer, eventually,
     redis::{Cluster, Redis},
 };
 
@@ -80,9 +80,7 @@ impl Trial {
         let mut toll = Toll::default();
         let per_cluster = if self == Self::Switchover { rounds } else { FAULTS_PER_CLUSTER };
         while toll.lost.len() < rounds {
-            let db =
-                site.create_of::<E>(&Manifest::lean::<E>(3).component("serviceVersion", version)).await?;
-            db.running().await?;
+            let db = site.found_with_everything::<E>(&Profile::of_three(version)).await?;
             let filling = Filling(1000).pour_into(&db).await?;
             for _ in 0..per_cluster.min(rounds - toll.lost.len()) {
                 let group = db.groups().await?.choose(rng).unwrap_or(&db).clone();

@@ -3,31 +3,43 @@
 use std::{collections::BTreeSet, marker::PhantomData};
 
 use anyhow::{Context, Result, ensure};
-use ballast_api::{Component, ComponentStatus, Phase, Summary, kubeblocks::Cluster};
+use ballast_api::{
+    Component, ComponentStatus, Door, Phase, Summary, kubeblocks::Cluster, zalando::Postgresql,
+};
 use ballast_lab::Node;
 use ballast_model::{Blocker, Code};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use serde_json::{Value, json};
 
-use super::{Engine, Layout, Site, Sql, eventually};
+use super::{Dialect, Engine, Feature, Layout, Site, Sql, Transport, eventually};
 
 pub struct Database<E = Sql> {
     pub site: Site,
     pub name: String,
     /// See [`Database::group`].
     pub(super) group: Option<String>,
+    pub(super) transport: Transport,
     engine: PhantomData<E>,
 }
 
 impl<E: Engine> Clone for Database<E> {
     fn clone(&self) -> Self {
-        Self { group: self.group.clone(), ..Self::new(self.site.clone(), self.name.clone()) }
+        Self {
+            group: self.group.clone(),
+            transport: self.transport,
+            ..Self::new(self.site.clone(), self.name.clone())
+        }
     }
 }
 
 impl<E: Engine> Database<E> {
     pub(super) fn new(site: Site, name: String) -> Self {
-        Self { site, name, group: None, engine: PhantomData }
+        Self { site, name, group: None, transport: Transport::Plain, engine: PhantomData }
+    }
+
+    /// For a cluster that has TLS on if its engine can. Its clients then refuse plaintext.
+    pub fn demanding_tls(self) -> Self {
+        Self { transport: if E::has(Feature::Tls) { Transport::Tls } else { Transport::Plain }, ..self }
     }
 
     pub async fn pods(&self) -> Result<Vec<Pod>> {
@@ -54,10 +66,17 @@ impl<E: Engine> Database<E> {
 
     /// Fails while the status is about an earlier spec.
     pub async fn summary(&self) -> Result<Summary> {
-        let cluster = self.site.api::<Cluster>().get(&self.name).await?;
-        let summary = cluster.status.context("no status")?.summary;
+        match E::DIALECT {
+            Dialect::KubeBlocks => self.summary_of::<Cluster>().await,
+            Dialect::Zalando => self.summary_of::<Postgresql>().await,
+        }
+    }
+
+    async fn summary_of<D: Door>(&self) -> Result<Summary> {
+        let cluster = self.site.api::<D>().get(&self.name).await?;
+        let summary = cluster.summary().context("no status")?;
         ensure!(
-            summary.observed_generation == cluster.metadata.generation,
+            summary.observed_generation == cluster.meta().generation,
             "the status is about an earlier spec"
         );
         Ok(summary)
@@ -114,7 +133,7 @@ impl<E: Engine> Database<E> {
             let in_condition =
                 summary.conditions.iter().any(|it| it.status == "False" && it.reason == code.to_string());
             ensure!(in_condition || summary.phase == Phase::Running, "{:?}", summary.conditions);
-            let table = self.site.kubectl(&["get", "cluster", &self.name]).await?;
+            let table = self.site.kubectl(&["get", E::DIALECT.kind(), &self.name]).await?;
             ensure!(table.contains("REASON") && table.contains(&format!("{code}: ")), "{table}");
             Ok(blocker.clone())
         })
@@ -154,17 +173,28 @@ impl<E: Engine> Database<E> {
         self.node_of(&self.primary().await?).await
     }
 
-    /// Sets one field of the component, as a person or a GitOps tool would.
+    /// Sets one field of the component, as a person or a GitOps tool would. `field` is as a Cluster spells it.
     pub async fn edit(&self, field: &str, value: impl Into<Value>) -> Result<()> {
-        let component =
-            if E::LAYOUT == Layout::Sharded { "shardings/0/template" } else { "componentSpecs/0" };
-        self.edit_spec(&format!("{component}/{field}"), value).await
+        let path = match (E::DIALECT, E::LAYOUT) {
+            (Dialect::KubeBlocks, Layout::Sharded) => format!("shardings/0/template/{field}"),
+            (Dialect::KubeBlocks, _) => format!("componentSpecs/0/{field}"),
+            (Dialect::Zalando, _) => match field {
+                "replicas" => "numberOfInstances".into(),
+                "serviceVersion" => "postgresql/version".into(),
+                _ if field.starts_with("parameters") => format!("postgresql/{field}"),
+                _ => field.into(),
+            },
+        };
+        self.edit_spec(&path, value).await
     }
 
     pub async fn edit_spec(&self, path: &str, value: impl Into<Value>) -> Result<()> {
         let path = format!("/spec/{path}");
         let patch = json!([{"op": "add", "path": path, "value": value.into()}]).to_string();
-        self.site.kubectl(&["patch", "cluster", &self.name, "--type=json", "-p", &patch]).await.map(drop)
+        self.site
+            .kubectl(&["patch", E::DIALECT.kind(), &self.name, "--type=json", "-p", &patch])
+            .await
+            .map(drop)
     }
 
     pub async fn written(&self, field: &str) -> Result<String> {
@@ -184,7 +214,7 @@ impl<E: Engine> Database<E> {
     }
 
     pub async fn delete(&self) -> Result<()> {
-        self.site.kubectl(&["delete", "cluster", &self.name, "--ignore-not-found"]).await.map(drop)
+        self.site.kubectl(&["delete", E::DIALECT.kind(), &self.name, "--ignore-not-found"]).await.map(drop)
     }
 
     pub async fn delete_whatever_the_policy(&self) -> Result<()> {

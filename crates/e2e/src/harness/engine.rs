@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::Manifest;
+use super::{Feature, Manifest};
 
 pub struct Setting {
     pub name: &'static str,
@@ -36,6 +36,23 @@ pub enum Layout {
     Sharded,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    KubeBlocks,
+    /// It takes edits and commands, and no OpsRequest.
+    Zalando,
+}
+
+impl Dialect {
+    /// As kubectl takes it.
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::KubeBlocks => "cluster",
+            Self::Zalando => "postgresql",
+        }
+    }
+}
+
 /// What comes of asking for another major version than that of [`Engine::MINORS`].
 pub enum OtherMajor {
     Refused { version: &'static str, words: &'static str },
@@ -54,6 +71,7 @@ pub trait Engine: Sized + Send + Sync + 'static {
     const NAME: &str;
     /// In the names of tests, and in reports.
     const TITLE: &str = Self::NAME;
+    const DIALECT: Dialect = Dialect::KubeBlocks;
     /// The component or the sharding that has the data.
     const COMPONENT: &str = Self::NAME;
     const CONTAINER: &str = Self::NAME;
@@ -67,6 +85,11 @@ pub trait Engine: Sized + Send + Sync + 'static {
     /// Empty if the engine has no accounts.
     const ADMINISTRATOR: &str;
     const DATA_PATH: &str;
+    /// Parts of the paths of files without which its server cannot start. None, if Ballast does not mend damage unasked.
+    const VITAL_FILES: &[&str] = &[];
+    const FEATURES: &[Feature] = &[];
+    /// A metric that every working member has, and not at zero.
+    const METRIC: &str = "ballast_member_ready";
     /// If not, only planned changes promise to lose nothing.
     const IS_SYNCHRONOUS: bool = true;
     /// If so, its Services lead to every member.
@@ -82,6 +105,8 @@ pub trait Engine: Sized + Send + Sync + 'static {
     /// Two versions of one major, or prefixes of them, the lower first, that the lab has different programs for.
     const MINORS: [&str; 2];
     const OTHER_MAJOR: OtherMajor;
+    /// Words from the refusal of a lower version.
+    const DOWNGRADE: &str = "downgrade";
     const RELOADED: Setting;
     const READ_AT_START: Setting;
     /// With words from the engine's refusal.
@@ -90,6 +115,10 @@ pub trait Engine: Sized + Send + Sync + 'static {
     const RESERVED: Setting;
 
     type Login: Clone + Send + Sync;
+
+    fn has(feature: Feature) -> bool {
+        Self::FEATURES.contains(&feature)
+    }
 
     /// Makes this topology's manifest out of the one that has a single component.
     fn shape(manifest: Manifest) -> Manifest {
@@ -101,6 +130,21 @@ pub trait Engine: Sized + Send + Sync + 'static {
     /// For a client that finds the rest from whichever of these answers. There is at least one.
     fn login_to_any(hosts: &[String], password: &str) -> Self::Login {
         Self::login(&hosts[0], password)
+    }
+
+    /// With [`Feature::Tls`]: the same, for a client that refuses plaintext.
+    fn over_tls(login: Self::Login) -> Self::Login {
+        login
+    }
+
+    /// With [`Feature::Pooler`]: the same, for a host that is the pooler's Service.
+    fn through_pooler(login: Self::Login) -> Self::Login {
+        login
+    }
+
+    /// With [`Feature::Users`]: the same, for another user and in that one's database.
+    fn as_user(_login: Self::Login, _user: &str, _password: &str, _database: &str) -> Option<Self::Login> {
+        None
     }
 
     fn open(login: &Self::Login) -> impl Future<Output = Result<Self>> + Send;

@@ -14,13 +14,14 @@ use serde::{
 };
 use serde_json::{Value, json};
 
-use super::{Engine, Manifest, OtherMajor, Outlook, Setting};
+use super::{Engine, Feature, Manifest, OtherMajor, Outlook, Setting, Transport, Tunnels};
 
 const LEDGER: &str = "ledger/";
 
 pub struct Etcd {
     client: Client<HttpConnector, Full<Bytes>>,
-    host: String,
+    address: String,
+    _tunnels: Tunnels,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -65,7 +66,7 @@ impl Etcd {
     async fn fetch(&self, method: Method, path: &str, body: String) -> Result<Bytes> {
         let request = Request::builder()
             .method(method)
-            .uri(format!("http://{}:2379/{path}", self.host))
+            .uri(format!("http://{}/{path}", self.address))
             .body(body.into())?;
         let exchange = async {
             let (head, body) = self.client.request(request).await?.into_parts();
@@ -120,6 +121,8 @@ impl Engine for Etcd {
     const WRITE_SERVICE: &str = "client";
     const ADMINISTRATOR: &str = "";
     const DATA_PATH: &str = "/var/run/etcd";
+    const VITAL_FILES: &[&str] = &[".wal"];
+    const FEATURES: &[Feature] = &[Feature::Tls, Feature::Backups];
     const ANY_MEMBER_WRITES: bool = true;
     const RELOADS: bool = false;
     /// The lab has one program only.
@@ -130,18 +133,24 @@ impl Engine for Etcd {
     const INVALID: (Setting, &str) = (Setting { name: "max-txn-ops", value: "many" }, "invalid value");
     const RESERVED: Setting = Setting { name: "data-dir", value: "/tmp" };
 
-    type Login = String;
+    type Login = (String, Transport);
 
     fn shape(manifest: Manifest) -> Manifest {
         manifest.component("services", json!([{"name": "client"}]))
     }
 
-    fn login(host: &str, _: &str) -> String {
-        if host.contains(':') { format!("[{host}]") } else { host.to_owned() }
+    fn login(host: &str, _: &str) -> Self::Login {
+        (host.into(), Transport::Plain)
     }
 
-    async fn open(host: &String) -> Result<Self> {
-        let session = Self { client: Client::builder(TokioExecutor::new()).build_http(), host: host.clone() };
+    fn over_tls((host, _): Self::Login) -> Self::Login {
+        (host, Transport::Tls)
+    }
+
+    async fn open((host, transport): &Self::Login) -> Result<Self> {
+        let (client, tunnels) = (Client::builder(TokioExecutor::new()).build_http(), Tunnels::default());
+        let session =
+            Self { client, address: tunnels.reach(host, 2379, *transport).await?, _tunnels: tunnels };
         session.status().await.map(|_| session)
     }
 

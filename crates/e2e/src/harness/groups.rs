@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use ballast_api::Component;
 use kube::ResourceExt;
 
-use super::{Database, Engine, Layout};
+use super::{Database, Dialect, Engine, Layout};
 
 const COMPONENT_LABEL: &str = "apps.kubeblocks.io/component-name";
 const SHARDING_LABEL: &str = "apps.kubeblocks.io/sharding-name";
@@ -41,7 +41,10 @@ impl<E: Engine> Database<E> {
     }
 
     pub fn component_name(&self) -> String {
-        format!("{}-{}", self.name, self.group.as_deref().unwrap_or(E::COMPONENT))
+        match E::DIALECT {
+            Dialect::KubeBlocks => format!("{}-{}", self.name, self.group.as_deref().unwrap_or(E::COMPONENT)),
+            Dialect::Zalando => self.name.clone(),
+        }
     }
 
     pub fn member(&self, ordinal: u32) -> String {
@@ -68,6 +71,9 @@ impl<E: Engine> Database<E> {
     /// The Secret in which a person changes the password.
     pub fn secret_name(&self, account: &str) -> String {
         match E::LAYOUT {
+            _ if E::DIALECT == Dialect::Zalando => {
+                format!("{account}.{}.credentials.postgresql.acid.zalan.do", self.name)
+            }
             Layout::Sharded => format!("{}-{}-{account}", self.name, E::COMPONENT),
             _ => format!("{}-account-{account}", self.component_name()),
         }
@@ -75,17 +81,23 @@ impl<E: Engine> Database<E> {
 
     /// Selects everything of the cluster.
     pub fn selector(&self) -> String {
-        format!("app.kubernetes.io/managed-by=kubeblocks,app.kubernetes.io/instance={}", self.name)
+        match E::DIALECT {
+            Dialect::KubeBlocks => {
+                format!("app.kubernetes.io/managed-by=kubeblocks,app.kubernetes.io/instance={}", self.name)
+            }
+            Dialect::Zalando => format!("cluster-name={}", self.name),
+        }
     }
 
     /// Selects what belongs to the group that it was narrowed to, or else to those that have the data.
     pub fn members_selector(&self) -> String {
         let all = self.selector();
         match (&self.group, E::LAYOUT) {
+            _ if E::DIALECT == Dialect::Zalando => format!("{all},application=spilo"),
             (Some(name), _) => format!("{all},{COMPONENT_LABEL}={name}"),
             (None, Layout::Watched) => format!("{all},{COMPONENT_LABEL}={}", E::COMPONENT),
             (None, Layout::Sharded) => format!("{all},{SHARDING_LABEL}={}", E::COMPONENT),
-            (None, Layout::Lone | Layout::Group) => all,
+            (None, Layout::Lone | Layout::Group) => format!("{all},app.kubernetes.io/component!=pooler"),
         }
     }
 }

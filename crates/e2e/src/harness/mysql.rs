@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
-use mysql_async::{Conn, Opts, OptsBuilder, Row, prelude::Queryable};
+use mysql_async::{Conn, Opts, OptsBuilder, Row, SslOpts, prelude::Queryable};
 use tokio::sync::Mutex;
 
-use super::{Engine, OtherMajor, Outlook, Reign, Setting};
+use super::{Engine, Feature, OtherMajor, Outlook, Reign, Setting};
 
 /// An epoch's marker is numbered by the time, so it is far above any other transaction.
 const FIRST_MARKER_NUMBER: u64 = 1 << 30;
@@ -50,6 +50,9 @@ impl Engine for MySql {
     const WRITE_SERVICE: &str = "";
     const ADMINISTRATOR: &str = "root";
     const DATA_PATH: &str = "/var/lib/mysql";
+    const VITAL_FILES: &[&str] = &["mysql.ibd"];
+    const FEATURES: &[Feature] = &[Feature::Tls, Feature::Users, Feature::Backups, Feature::Archive];
+    const METRIC: &str = "mysql_up";
     const KEEPS_OLD_PASSWORD: bool = true;
     const MINORS: [&str; 2] = ["8.4.0", "8.4.2"];
     const OTHER_MAJOR: OtherMajor = OtherMajor::Refused { version: "8.0.33", words: "the data belongs to" };
@@ -65,6 +68,21 @@ impl Engine for MySql {
         let options = OptsBuilder::default().ip_or_hostname(host).prefer_socket(false);
         let options = options.max_allowed_packet(Some(64 << 20)).wait_timeout(Some(28800));
         options.user(Some(Self::ADMINISTRATOR)).pass(Some(password)).into()
+    }
+
+    fn over_tls(login: Opts) -> Opts {
+        let any = SslOpts::default().with_danger_accept_invalid_certs(true);
+        OptsBuilder::from_opts(login).ssl_opts(any.with_danger_skip_domain_validation(true)).into()
+    }
+
+    fn as_user(login: Opts, user: &str, password: &str, database: &str) -> Option<Opts> {
+        Some(
+            OptsBuilder::from_opts(login)
+                .user(Some(user))
+                .pass(Some(password))
+                .db_name(Some(database))
+                .into(),
+        )
     }
 
     async fn open(login: &Opts) -> Result<Self> {

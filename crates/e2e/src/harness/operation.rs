@@ -61,6 +61,11 @@ impl Request {
         Self::new("Reconfiguring", "reconfigures", json!({"parameters": [{"key": name, "value": value}]}))
     }
 
+    /// Puts a setting back to its default.
+    pub fn reset(name: &str) -> Self {
+        Self::new("Reconfiguring", "reconfigures", json!({"parameters": [{"key": name}]}))
+    }
+
     pub fn switch_over(from: &str, to: &str) -> Self {
         Self::new("Switchover", "switchover", json!({"instanceName": from, "candidateName": to}))
     }
@@ -129,14 +134,18 @@ impl Operation {
         self.site.api::<OpsRequest>().get(&self.name).await?.status.context("no status")
     }
 
-    /// Waits for any end, which must then be this one, with these words.
-    pub async fn ends(&self, phase: OpsPhase, words: &str) -> Result<OpsStatus> {
-        let status = eventually(&format!("{} to end", self.name), async || {
+    pub async fn end(&self) -> Result<OpsStatus> {
+        eventually(&format!("{} to end", self.name), async || {
             let status = self.status().await?;
             ensure!(status.phase.is_final(), "{:?} {}: {:?}", status.phase, status.progress, status.message);
             Ok(status)
         })
-        .await?;
+        .await
+    }
+
+    /// Waits for any end, which must then be this one, with these words.
+    pub async fn ends(&self, phase: OpsPhase, words: &str) -> Result<OpsStatus> {
+        let status = self.end().await?;
         let message = status.message.as_deref().unwrap_or_default();
         let is_expected = status.phase == phase && message.contains(words);
         ensure!(is_expected, "{} ended as {:?}: {message}", self.name, status.phase);

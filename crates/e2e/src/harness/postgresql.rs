@@ -1,9 +1,9 @@
 //! PostgreSQL as the engine suite sees it, and what only its own tests need.
 
 use anyhow::{Context, Result};
-use tokio_postgres::Config;
+use tokio_postgres::{Config, config::SslMode};
 
-use super::{Database, Engine, OtherMajor, Outlook, Reign, Setting, Sql, eventually};
+use super::{Database, Engine, Feature, OtherMajor, Outlook, Reign, Setting, Sql, eventually};
 
 impl Engine for Sql {
     const NAME: &str = "postgresql";
@@ -11,6 +11,10 @@ impl Engine for Sql {
     const WRITE_SERVICE: &str = "postgresql";
     const ADMINISTRATOR: &str = "postgres";
     const DATA_PATH: &str = "/home/postgres/pgdata";
+    const VITAL_FILES: &[&str] = &["global/pg_control"];
+    const FEATURES: &[Feature] =
+        &[Feature::Tls, Feature::Pooler, Feature::Users, Feature::Backups, Feature::Archive];
+    const METRIC: &str = "pg_up";
     const MINORS: [&str; 2] = ["17.5", "17.10"];
     const OTHER_MAJOR: OtherMajor = OtherMajor::Refused { version: "18", words: "the data belongs to" };
     const RELOADED: Setting = Setting { name: "work_mem", value: "9MB" };
@@ -23,6 +27,18 @@ impl Engine for Sql {
 
     fn login(host: &str, password: &str) -> Config {
         Config::new().host(host).user(Self::ADMINISTRATOR).dbname("postgres").password(password).clone()
+    }
+
+    fn over_tls(mut login: Config) -> Config {
+        login.ssl_mode(SslMode::Require).clone()
+    }
+
+    fn through_pooler(mut login: Config) -> Config {
+        login.port(6432).clone()
+    }
+
+    fn as_user(mut login: Config, user: &str, password: &str, database: &str) -> Option<Config> {
+        Some(login.user(user).password(password).dbname(database).clone())
     }
 
     async fn open(login: &Config) -> Result<Self> {

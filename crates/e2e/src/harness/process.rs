@@ -1,6 +1,12 @@
 //! The processes of one pod, as the host sees them.
 
-use std::{fs, os::fd::AsRawFd, path::Path, time::Duration};
+use std::{
+    fs,
+    io::Write,
+    os::fd::AsRawFd,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
@@ -145,6 +151,27 @@ impl Process {
                 fs::remove_file(entry.path())?
             }
         }
+        Ok(())
+    }
+
+    /// Overwrites the start of each file whose path has one of these in it.
+    pub fn damage_files(&self, path: &str, names: &[&str]) -> Result<()> {
+        let volume = self.volume(path)?;
+        let (mut folders, mut damaged) =
+            (vec![PathBuf::from(format!("/proc/self/fd/{}", volume.as_raw_fd()))], 0);
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(folder)? {
+                let entry = entry?;
+                let (path, kind) = (entry.path(), entry.file_type()?);
+                if kind.is_dir() {
+                    folders.push(path);
+                } else if kind.is_file() && names.iter().any(|name| path.to_string_lossy().contains(name)) {
+                    fs::File::options().write(true).open(path)?.write_all(&[0x5a; 1 << 16])?;
+                    damaged += 1;
+                }
+            }
+        }
+        ensure!(damaged > 0, "no file is named like {names:?}");
         Ok(())
     }
 

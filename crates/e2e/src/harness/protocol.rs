@@ -40,10 +40,25 @@ impl<E: Engine> Database<E> {
         .await
     }
 
+    /// Waits until it is whole and, where Ballast picks the witnesses, until every replica is one.
+    pub async fn can_lose_a_member(&self) -> Result<()> {
+        self.running().await?;
+        if E::IS_SYNCHRONOUS && !E::ANY_MEMBER_WRITES && E::ADDON.is_none() {
+            self.has_witnesses(self.replicas().await?.len()).await?;
+        }
+        Ok(())
+    }
+
     /// `request` is an annotation as kubectl takes it, without its prefix.
     pub async fn request(&self, request: &str) -> Result<()> {
         self.site
-            .kubectl(&["annotate", "--overwrite", "cluster", &self.name, &format!("ballast.dev/{request}")])
+            .kubectl(&[
+                "annotate",
+                "--overwrite",
+                E::DIALECT.kind(),
+                &self.name,
+                &format!("ballast.dev/{request}"),
+            ])
             .await
             .map(drop)
     }
@@ -93,12 +108,21 @@ impl<E: Engine> Database<E> {
     }
 
     pub async fn wipe_folder(&self, pod: &Pod, folder: &str) -> Result<()> {
-        let watchdog = Process::watchdog(pod)?;
-        for process in Process::all_in(pod)?.iter().filter(|process| !process.has_name(0, "pause")) {
-            // A backend may have ended by itself.
-            let _ = process.signal(Signal::STOP);
-        }
-        eventually("an empty folder", async || watchdog.empty_folder(folder)).await?;
-        watchdog.signal(Signal::KILL)
+        tamper(pod, |watchdog| watchdog.empty_folder(folder)).await
     }
+
+    /// Like [`Database::wipe`], but it leaves files that the server cannot open.
+    pub async fn damage(&self, pod: &Pod) -> Result<()> {
+        tamper(pod, |watchdog| watchdog.damage_files(E::DATA_PATH, E::VITAL_FILES)).await
+    }
+}
+
+async fn tamper(pod: &Pod, change: impl Fn(&Process) -> Result<()>) -> Result<()> {
+    let watchdog = Process::watchdog(pod)?;
+    for process in Process::all_in(pod)?.iter().filter(|process| !process.has_name(0, "pause")) {
+        // A backend may have ended by itself.
+        let _ = process.signal(Signal::STOP);
+    }
+    eventually("the change to the files", async || change(&watchdog)).await?;
+    watchdog.signal(Signal::KILL)
 }

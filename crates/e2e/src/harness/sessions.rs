@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Service;
 use kube::ResourceExt;
 
-use super::{Database, Engine, Layout, Outlook, eventually};
+use super::{Database, Dialect, Engine, Layout, Outlook, Transport, eventually};
 
 impl<E: Engine> Database<E> {
     pub async fn secret(&self, account: &str, key: &str) -> Result<String> {
@@ -14,10 +14,18 @@ impl<E: Engine> Database<E> {
     }
 
     pub async fn config_for(&self, host: &str) -> Result<E::Login> {
-        if E::ADMINISTRATOR.is_empty() {
-            return Ok(E::login(host, ""));
+        let password = match E::ADMINISTRATOR {
+            "" => String::new(),
+            account => self.secret(account, "password").await?,
+        };
+        Ok(self.over_its_transport(E::login(host, &password)))
+    }
+
+    pub fn over_its_transport(&self, login: E::Login) -> E::Login {
+        match self.transport {
+            Transport::Plain => login,
+            Transport::Tls => E::over_tls(login),
         }
-        Ok(E::login(host, &self.secret(E::ADMINISTRATOR, "password").await?))
     }
 
     /// For a client that writes through every change: the write Service, or every shard's members.
@@ -26,7 +34,8 @@ impl<E: Engine> Database<E> {
             return self.config_for(&self.service_address(&self.write_service()).await?).await;
         }
         let hosts: Vec<String> = self.groups().await?.iter().map(Self::headless_host).collect();
-        Ok(E::login_to_any(&hosts, &self.secret(E::ADMINISTRATOR, "password").await?))
+        Ok(self
+            .over_its_transport(E::login_to_any(&hosts, &self.secret(E::ADMINISTRATOR, "password").await?)))
     }
 
     /// As an application would: by what the Secret says. A primary that no Service leads to is found by its status.
@@ -35,7 +44,11 @@ impl<E: Engine> Database<E> {
             let primary = self.first_group().await?.component().await?.primary.context("no primary")?;
             return self.connect_member(&primary.to_string()).await;
         }
-        E::open(&self.config_for(&self.secret(E::ADMINISTRATOR, "host").await?).await?).await
+        let host = match E::DIALECT {
+            Dialect::KubeBlocks => self.secret(E::ADMINISTRATOR, "host").await?,
+            Dialect::Zalando => self.site.host(&self.write_service()),
+        };
+        E::open(&self.config_for(&host).await?).await
     }
 
     pub async fn connect(&self) -> Result<E> {

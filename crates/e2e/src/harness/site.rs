@@ -37,6 +37,8 @@ pub struct Site {
     pub namespace: String,
     clusters: Rc<RefCell<Vec<String>>>,
     reinstalled: Rc<Cell<bool>>,
+    /// See [`Site::excusing_silence`].
+    pub(super) is_silence_excused: Rc<Cell<bool>>,
     pub(super) store: Rc<RefCell<Option<Rc<Store>>>>,
 }
 
@@ -53,6 +55,7 @@ impl Site {
             namespace: namespace.into(),
             clusters: Rc::default(),
             reinstalled: Rc::default(),
+            is_silence_excused: Rc::default(),
             store: Rc::default(),
         };
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});

@@ -124,10 +124,10 @@ impl Store {
         Ok(self.bucket.delete(&key.into()).await?)
     }
 
-    /// Everything in it, decompressed as the documented format says.
-    pub async fn contents(&self) -> Result<Vec<u8>> {
+    /// What these keys hold, decompressed as the documented format says.
+    pub async fn contents(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<u8>> {
         let (mut plain, mut compressed) = (Vec::new(), Vec::new());
-        for key in self.keys().await?.iter().filter(|it| !it.starts_with("_checks")) {
+        for key in self.keys().await?.iter().filter(|it| !it.starts_with("_checks") && is_wanted(it)) {
             if key.ends_with(".zst") { &mut compressed } else { &mut plain }.extend(self.get(key).await?);
         }
         if !compressed.is_empty() {
@@ -141,6 +141,11 @@ impl Site {
     /// Its repository has the namespace's name. Both go after the test.
     pub async fn store(&self) -> Result<Rc<Store>> {
         self.store_with(false).await
+    }
+
+    /// The one that [`Site::store`] has started.
+    pub fn own_store(&self) -> Result<Rc<Store>> {
+        self.store.borrow().clone().context("it has no store")
     }
 
     /// Only one test at a time may have it.

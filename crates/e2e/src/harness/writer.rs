@@ -44,12 +44,17 @@ impl Writer {
     }
 
     pub async fn start_within<E: Engine>(login: E::Login, deadline: Duration) -> Result<Self> {
+        Self::start_paced::<E>(login, deadline, PACE).await
+    }
+
+    /// It rests for `pace` after each write.
+    pub async fn start_paced<E: Engine>(login: E::Login, deadline: Duration, pace: Duration) -> Result<Self> {
         eventually("the ledger", async || E::open(&login).await?.create_ledger().await).await?;
         let (sender, ledger) = watch::channel(Ledger::default());
         Ok(Self {
             ledger,
             at_risk: RefCell::default(),
-            task: tokio::spawn(write::<E>(login, deadline, sender)),
+            task: tokio::spawn(write::<E>(login, deadline, pace, sender)),
         })
     }
 
@@ -111,7 +116,12 @@ impl Drop for Writer {
     }
 }
 
-async fn write<E: Engine>(login: E::Login, deadline: Duration, ledger: watch::Sender<Ledger>) {
+async fn write<E: Engine>(
+    login: E::Login,
+    deadline: Duration,
+    pace: Duration,
+    ledger: watch::Sender<Ledger>,
+) {
     let mut connection = None;
     // From a random start, so that one table can take several writers.
     for id in u64::from(rand::random::<u32>() >> 1) << 32.. {
@@ -127,13 +137,21 @@ async fn write<E: Engine>(login: E::Login, deadline: Duration, ledger: watch::Se
         if connection.is_none() {
             ledger.send_modify(|ledger| ledger.failures += 1);
         }
-        sleep(PACE).await;
+        sleep(pace).await;
     }
 }
 
 impl Ledger {
     pub fn len(&self) -> usize {
         self.acknowledged.len()
+    }
+
+    /// Adds what another writer was promised.
+    pub fn extend(&mut self, other: Self) {
+        let offset = self.len();
+        self.at_risk.extend(other.at_risk.iter().map(|range| range.start + offset..range.end + offset));
+        self.acknowledged.extend(other.acknowledged);
+        self.failures += other.failures;
     }
 
     pub fn longest_gap(&self) -> Duration {

@@ -11,7 +11,7 @@ use tokio::{
 };
 use zookeeper_client::{Acls, Client, CreateMode, CreateOptions, Error, SaslOptions};
 
-use super::{Engine, Manifest, OtherMajor, Outlook, Setting};
+use super::{Engine, Feature, Manifest, OtherMajor, Outlook, Setting, Transport, Tunnels};
 
 const OPEN: CreateOptions = CreateMode::Persistent.with_acls(Acls::anyone_all());
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -21,6 +21,14 @@ const BUCKETS: u64 = 16;
 pub struct ZooKeeper<const IS_FIXED: bool = false> {
     pub client: Client,
     address: String,
+    _tunnels: Tunnels,
+}
+
+#[derive(Clone)]
+pub struct Login {
+    host: String,
+    password: String,
+    transport: Transport,
 }
 
 /// Version 3.4.
@@ -55,6 +63,9 @@ impl<const IS_FIXED: bool> Engine for ZooKeeper<IS_FIXED> {
     const WRITE_SERVICE: &str = "";
     const ADMINISTRATOR: &str = "admin";
     const DATA_PATH: &str = "/bitnami/zookeeper/data";
+    const VITAL_FILES: &[&str] = &["/snapshot.", "/log."];
+    const FEATURES: &[Feature] =
+        if IS_FIXED { &[Feature::Backups] } else { &[Feature::Tls, Feature::Backups] };
     const ANY_MEMBER_WRITES: bool = true;
     const HANDS_OVER: bool = false;
     const RELOADS: bool = false;
@@ -67,24 +78,32 @@ impl<const IS_FIXED: bool> Engine for ZooKeeper<IS_FIXED> {
     const INVALID: (Setting, &str) = (Setting { name: "initLimit", value: "many" }, "NumberFormatException");
     const RESERVED: Setting = Setting { name: "dataDir", value: "/tmp" };
 
-    /// The host and the password.
-    type Login = (String, String);
+    type Login = Login;
 
     fn shape(manifest: Manifest) -> Manifest {
         if IS_FIXED { manifest.component("serviceVersion", "3.4.14") } else { manifest }
     }
 
-    fn login(host: &str, password: &str) -> Self::Login {
-        (host.to_owned(), password.to_owned())
+    fn login(host: &str, password: &str) -> Login {
+        Login { host: host.into(), password: password.into(), transport: Transport::Plain }
     }
 
-    async fn open((host, password): &Self::Login) -> Result<Self> {
-        let (address, sasl) =
-            (format!("{host}:2181"), SaslOptions::digest_md5(Self::ADMINISTRATOR, password.clone()));
+    fn over_tls(login: Login) -> Login {
+        Login { transport: Transport::Tls, ..login }
+    }
+
+    async fn open(Login { host, password, transport }: &Login) -> Result<Self> {
+        let (tunnels, sasl) =
+            (Tunnels::default(), SaslOptions::digest_md5(Self::ADMINISTRATOR, password.clone()));
+        let address = tunnels.reach(host, 2181, *transport).await?;
         let connector =
             Client::connector().with_sasl(sasl).with_fail_eagerly().with_session_timeout(PATIENCE);
         let connector = if IS_FIXED { connector.with_server_version(3, 4, 0) } else { connector };
-        Ok(Self { client: timeout(PATIENCE, connector.connect(&address)).await??, address })
+        Ok(Self {
+            client: timeout(PATIENCE, connector.connect(&address)).await??,
+            address,
+            _tunnels: tunnels,
+        })
     }
 
     async fn create_ledger(&self) -> Result<()> {

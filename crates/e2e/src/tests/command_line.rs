@@ -86,7 +86,8 @@ pub async fn says_when_the_operator_is_down(site: Site) -> Result<()> {
     let said = async {
         db.seed().await?;
         crate::harness::eventually("it to say so", async || {
-            prints(&site, "explain pg", &["The operator is down"]).await
+            prints(&site, "explain pg", &["The operator is down: it is scaled to 0", "It last worked at"])
+                .await
         })
         .await
     };

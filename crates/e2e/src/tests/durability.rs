@@ -6,7 +6,7 @@ use ballast_model::{Cause, Code};
 use kube::ResourceExt;
 use rustix::process::Signal;
 
-use super::failover::started;
+use super::{blockers::commands::follow, failover::started};
 use crate::harness::{Manifest, Process, Site, eventually};
 
 pub async fn required_waits_for_a_replica(site: Site) -> Result<()> {
@@ -52,20 +52,15 @@ pub async fn a_lone_primary_is_replaced_only_by_force(site: Site) -> Result<()> 
 
     site.lab.node(old_node, NodeAction::Off).await?;
     site.lab.node(replica_node, NodeAction::On).await?;
-    let remedy = eventually("the offer to force", async || {
+    let offer = eventually("the offer to force", async || {
         let blockers = db.summary().await?.blockers;
         let missing =
             blockers.into_iter().find(|it| it.code == Code::WitnessMissing && it.evidence.contains(&old));
-        missing.map(|it| it.remedy).filter(|remedy| remedy.contains("loses for ever")).context("none so far")
+        missing.filter(|it| it.remedy.contains("loses for ever")).context("none so far")
     })
     .await?;
     ensure!(db.component().await?.primary.is_none(), "somebody was promoted unasked");
-    let request = remedy
-        .split_once("ballast.dev/")
-        .and_then(|(_, rest)| rest.split_once(". "))
-        .context("no annotation")?
-        .0;
-    db.request(request).await?;
+    follow(&offer, 0).await?;
     ensure!(db.primary().await? == replica, "another was promoted");
     site.lab.heal().await?;
     db.running().await?;

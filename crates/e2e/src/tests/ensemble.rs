@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use ballast_api::labels::FORCE_PROMOTION;
 use ballast_model::{Code, EngineId, MemberName};
 use kube::ResourceExt;
 use serde_json::json;
@@ -117,8 +116,7 @@ async fn a_lost_quorum_is_recovered_on_request<E: Engine>(site: Site) -> Result<
     let pods = [db.pod(&db.member(0)).await?, db.pod(&db.member(1)).await?];
     tokio::try_join!(db.wipe(&pods[0]), db.wipe(&pods[1]))?;
     let blocker = db.blocked(Code::QuorumLost, &format!("{survivor} (at ")).await?;
-    let request = blocker.remedy.split_once(FORCE_PROMOTION).context("no recovery is offered")?.1;
-    db.request(&format!("force-promotion{}", request.trim_end_matches('.'))).await?;
+    super::blockers::commands::follow(&blocker, 0).await?;
     db.running().await?;
     ensure!(voters(&db).await?.len() == 3, "not every member votes");
     ledger.verify(&db).await?;

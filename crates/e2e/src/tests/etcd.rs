@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{
     ensemble::{self, is_replaced, voters},
-    suite::{self, started},
+    suite::started,
 };
 use crate::harness::{Engine, Etcd, Manifest, Site, Test, eventually};
 
@@ -21,10 +21,7 @@ pub fn all() -> Vec<Test> {
         test!(a_list_changed_by_hand_is_put_right).extra(),
         test!(the_quota_alarm_is_a_blocker_that_clears).extra(),
     ];
-    [suite::mostly_extra::<Etcd>(&["node_loss"]), ensemble::of::<Etcd>(true), particular]
-        .into_iter()
-        .flatten()
-        .collect()
+    [ensemble::of::<Etcd>(true), particular].into_iter().flatten().collect()
 }
 
 async fn stops_and_starts_with_no_shell(site: Site) -> Result<()> {

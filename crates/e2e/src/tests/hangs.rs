@@ -143,9 +143,7 @@ pub async fn a_primary_put_back_in_time_erases_nobody(site: Site) -> Result<()> 
     db.phase(ballast_api::Phase::Stopped).await?;
     db.request("paused-").await?;
     site.create(&required()).await?;
-    db.blocked(Code::PrimaryBehind, &primary).await?;
-    site.kubectl(&["delete", "--wait=false", &format!("pvc/data-{primary}"), &format!("pod/{primary}")])
-        .await?;
+    super::blockers::commands::follow(&db.blocked(Code::PrimaryBehind, &primary).await?, 0).await?;
     db.primary_other_than(&primary).await?;
     db.running().await?;
     db.check_seed().await

@@ -36,6 +36,7 @@ mod parameters;
 mod platform;
 mod postgresql;
 mod redis;
+mod released;
 mod requests;
 mod scaling;
 mod stale_cache;
@@ -47,10 +48,8 @@ mod zalando;
 mod zookeeper;
 
 use self::blockers::{containers, network, storage};
-use crate::{
-    chaos,
-    harness::{Sql, Test},
-};
+pub use self::platform::on_ipv6;
+use crate::{chaos, harness::Test};
 
 macro_rules! test {
     ($module:ident::$function:ident $(, $argument:literal)?) => {
@@ -61,62 +60,60 @@ macro_rules! test {
 }
 
 pub fn all() -> Vec<Test> {
-    if ballast_lab::Network::current() == ballast_lab::Network::Unusual {
-        return platform::on_ipv6();
-    }
     let particular = vec![
         test!(founding::replicated_on_a_tenth_of_a_core).in_namespace("default"),
-        test!(founding::standalone).in_namespace("default"),
-        test!(founding::replicated_with_patronis_label),
-        test!(postgresql::serves_applications, "14"),
+        test!(founding::standalone).in_namespace("default").extra(),
+        test!(founding::replicated_with_patronis_label).extra(),
+        test!(postgresql::serves_applications, "14").extra(),
         test!(postgresql::serves_applications, "15").extra(),
         test!(postgresql::serves_applications, "16").extra(),
         test!(postgresql::serves_applications, "17").extra(),
         test!(postgresql::serves_applications, "18"),
-        test!(postgresql::follows_its_scheduling_policy),
+        test!(postgresql::follows_its_scheduling_policy).extra(),
         test!(postgresql::an_edit_rolls_the_pods_and_a_bad_one_halts).extra(),
         test!(parameters::capacities_rise_and_fall, "14").extra(),
         test!(parameters::capacities_rise_and_fall, "15").extra(),
         test!(parameters::capacities_rise_and_fall, "16").extra(),
         test!(parameters::capacities_rise_and_fall, "17").extra(),
         test!(parameters::capacities_rise_and_fall, "18").extra(),
-        test!(parameters::a_lone_server_survives_each_kind_of_bad_value),
+        test!(parameters::a_lone_server_survives_each_kind_of_bad_value).extra(),
         test!(parameters::a_bad_one_does_not_keep_a_new_cluster_from_starting).extra(),
         test!(requests::wait_in_turn_and_say_why),
         test!(requests::end_by_timeout_revert_or_deletion).extra(),
         test!(requests::a_failed_one_holds_no_upgrade_up).extra(),
         test!(requests::heed_only_faults_that_concern_them).extra(),
         test!(requests::a_rebuild_goes_to_its_node_or_can_be_cancelled).extra(),
+        test!(requests::a_backlog_is_left_alone).extra(),
         test!(requests::apply_once_while_operators_crash).alone().extra(),
         test!(fields::services_labels_and_annotations),
         test!(fields::instance_templates).extra(),
         test!(fields::system_accounts).extra(),
         test!(fields::update_strategy).extra(),
         test!(fields::image_variable_and_version_in_one_edit).extra(),
-        test!(fields::old_spellings),
+        test!(fields::old_spellings).extra(),
         test!(command_line::runs_a_cluster_from_creation_to_deletion).extra(),
         test!(command_line::says_when_the_operator_is_down).alone().extra(),
-        test!(scaling::out_and_in_past_the_primary),
-        test!(scaling::kept_claims_are_used_again),
+        test!(scaling::out_and_in_past_the_primary).extra(),
+        test!(scaling::kept_claims_are_used_again).extra(),
         test!(deletion::do_not_terminate_survives_a_foreground_cascade),
-        test!(deletion::removes_everything, "Delete"),
+        test!(deletion::removes_everything, "Delete").extra(),
         test!(deletion::removes_everything, "WipeOut"),
         test!(deletion::retained_claims_open_in_a_new_cluster),
         test!(blockers::unschedulable),
-        test!(blockers::exhausted_quota),
-        test!(blockers::refused_by_admission),
+        test!(blockers::exhausted_quota).extra(),
+        test!(blockers::refused_by_admission).extra(),
         test!(blockers::missing_secrets).extra(),
         test!(blockers::missing_witness).alone().extra(),
         test!(storage::missing_class),
         test!(storage::unbound_claim).extra(),
         test!(storage::somebody_elses_claim),
-        test!(storage::failed_mount),
+        test!(storage::failed_mount).extra(),
         test!(storage::a_filling_disk_warns_and_then_refuses_writes).extra(),
         test!(storage::a_full_disk_causes_no_failover_loop).alone().extra(),
-        test!(containers::unpullable_image),
-        test!(containers::an_unpullable_cluster_can_be_deleted),
+        test!(containers::unpullable_image).extra(),
+        test!(containers::an_unpullable_cluster_can_be_deleted).extra(),
         test!(containers::crashing_container),
-        test!(containers::engine_error),
+        test!(containers::engine_error).extra(),
         test!(containers::crashing_init_container).extra(),
         test!(containers::crashing_sidecar).extra(),
         test!(containers::sidecar_out_of_memory).extra(),
@@ -129,9 +126,9 @@ pub fn all() -> Vec<Test> {
         test!(bad_input::is_refused_by_name_and_harms_no_other),
         test!(bad_input::an_unsupported_topology_is_named_with_the_nearest).extra(),
         test!(switchover::on_request_loses_nothing, "Preferred").extra(),
-        test!(switchover::on_request_loses_nothing, "Async"),
+        test!(switchover::on_request_loses_nothing, "Async").extra(),
         test!(switchover::a_pause_leaves_the_servers_to_a_person),
-        test!(durability::a_lagging_replica_leaves_the_read_service),
+        test!(durability::a_lagging_replica_leaves_the_read_service).extra(),
         test!(durability::alter_system_cannot_switch_the_witnesses_off),
         test!(durability::a_lost_record_is_rebuilt),
         test!(durability::ending_the_agents_session_is_no_failure).extra(),
@@ -142,7 +139,7 @@ pub fn all() -> Vec<Test> {
         test!(hangs::a_primary_put_back_in_time_erases_nobody).extra(),
         test!(hangs::a_primary_whose_volume_hangs_is_replaced).alone().extra(),
         test!(hangs::a_former_primary_with_a_logical_slot_is_rewound).alone().extra(),
-        test!(switchover::a_drain_finishes_unaided).alone(),
+        test!(switchover::a_drain_finishes_unaided).alone().extra(),
         test!(failover::a_cut_off_primary_acknowledges_nothing_and_is_rewound, "14").alone(),
         test!(failover::a_cut_off_primary_acknowledges_nothing_and_is_rewound, "18").alone().extra(),
         test!(failover::a_server_crash, "Required").alone().extra(),
@@ -157,16 +154,10 @@ pub fn all() -> Vec<Test> {
         test!(durability::five_members_wait_for_two).alone().extra(),
         test!(durability::an_absent_replica_cannot_fill_the_disk).alone().extra(),
         test!(chaos::one_of_each).alone().extra(),
-        test!(stale_cache::cannot_delete_a_namesake).alone(),
+        test!(stale_cache::cannot_delete_a_namesake).alone().extra(),
     ];
     let suites = [
-        suite::mostly_extra::<Sql>(&[
-            "settings_by_request",
-            "switchover_and_restart",
-            "backup_and_restore",
-            "all_pods_deleted_and_then_the_cluster",
-            "node_loss",
-        ]),
+        suite::all(),
         mysql::all(),
         redis::all(),
         etcd::all(),
@@ -177,6 +168,8 @@ pub fn all() -> Vec<Test> {
         users::all(),
         backups::all(),
         platform::all(),
+        released::all(),
+        blockers::remedies(),
     ];
     suites.into_iter().flatten().chain(particular).collect()
 }

@@ -1,8 +1,12 @@
 //! The rules that all OpsRequests share.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use ballast_api::operations::{OpsPhase, OpsRequest};
 use ballast_lab::NAMESPACE;
+use ballast_model::Code;
+use kube::ResourceExt;
 use serde_json::json;
 
 use super::failover::started;
@@ -14,7 +18,12 @@ fn impossible() -> Request {
 }
 
 pub async fn wait_in_turn_and_say_why(site: Site) -> Result<()> {
+    let early = Request::expose("Enable").with("preConditionDeadlineSeconds", 600);
+    let early = site.database::<Sql>("pg").submit(early).await?;
+    early.shows(OpsPhase::Pending, &Code::PreconditionUnmet.to_string()).await?;
     let (db, writer) = started(&site, Manifest::postgresql(2)).await?;
+    early.ends(OpsPhase::Succeed, "").await?;
+
     let stuck = db.submit(impossible()).await?;
     stuck.shows(OpsPhase::Running, "Unschedulable").await?;
     let (dropped, waiting) = (db.submit(Request::stop()).await?, db.submit(Request::scale_out(1)).await?);
@@ -31,6 +40,48 @@ pub async fn wait_in_turn_and_say_why(site: Site) -> Result<()> {
     waiting.ends(OpsPhase::Succeed, "").await?;
     ensure!(db.pods().await?.len() == 3, "it did not grow");
     db.has_setting(Sql::RELOADED.name, Sql::RELOADED.value).await?;
+    writer.verify(&db).await
+}
+
+/// What a backlog costs other clusters is the writes that each change of its own cluster causes.
+pub async fn a_backlog_is_left_alone(site: Site) -> Result<()> {
+    const BACKLOG: usize = 200;
+    let (db, writer) = started(&site, Manifest::postgresql(2)).await?;
+    let stuck = db.submit(impossible()).await?;
+    stuck.shows(OpsPhase::Running, "Unschedulable").await?;
+    let request = |number| {
+        json!({
+            "apiVersion": "operations.kubeblocks.io/v1alpha1", "kind": "OpsRequest",
+            "metadata": {"name": format!("queued-{number:03}"), "labels": {"queued": "yes"}},
+            "spec": {"clusterName": db.name, "type": "Restart", "restart": [{"componentName": "postgresql"}]},
+        })
+    };
+    let list =
+        json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter((0..BACKLOG).map(request))});
+    site.command("kubectl", &["create", "-f", "-"], &list.to_string()).await?;
+    let queued = async || site.list::<OpsRequest>("queued").await;
+    let before: BTreeSet<_> = eventually("every request to be queued", async || {
+        let all = queued().await?;
+        let is_queued = |it: &OpsRequest| {
+            let message = it.status.as_ref().and_then(|it| it.message.as_ref());
+            !it.owner_references().is_empty() && message.is_some_and(|it| !it.contains("just been received"))
+        };
+        ensure!(all.iter().all(is_queued), "some are not");
+        Ok(all.iter().map(ResourceExt::resource_version).collect())
+    })
+    .await?;
+
+    for annotation in ["paused=true", "paused-"] {
+        db.request(annotation).await?;
+        stuck
+            .shows(OpsPhase::Running, if annotation == "paused-" { "Unschedulable" } else { "Paused" })
+            .await?;
+    }
+    let written = queued().await?.iter().filter(|it| !before.contains(&it.resource_version())).count();
+    ensure!(written < BACKLOG / 20, "{written} requests were written to");
+    site.kubectl(&["delete", "ops", "-l", "queued", "--wait=false"]).await?;
+    stuck.cancel().await?;
+    stuck.ends(OpsPhase::Cancelled, "").await?;
     writer.verify(&db).await
 }
 

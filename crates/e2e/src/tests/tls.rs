@@ -14,9 +14,9 @@ use serde_json::json;
 
 use super::suite::started;
 use crate::harness::{
-    Database, Engine, Etcd, Manifest, MySql, Request, Site, Sql, Test, Writer, ZooKeeper, eventually,
+    Database, Engine, Etcd, Manifest, MySql, Request, Site, Sql, Test, Tunnel, Writer, ZooKeeper, eventually,
     redis::{Cluster, Redis, Sentinel},
-    tls::{Tunnel, verifying},
+    tls::verifying,
 };
 
 pub fn all() -> Vec<Test> {

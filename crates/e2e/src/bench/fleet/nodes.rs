@@ -157,6 +157,7 @@ impl Nodes {
             namespace,
             component,
             address,
+            capabilities: ballast_model::Capability::ALL.iter().copied().collect(),
         };
         let mut groups = self.groups.borrow_mut();
         let group = groups.entry(cluster).or_insert_with(|| agents::start(identity, self.operators.clone()));

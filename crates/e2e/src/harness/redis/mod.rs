@@ -19,7 +19,7 @@ pub use self::{
     topology::{Cluster, Replicas, Sentinel, Standalone, Topology},
     valkey::Valkey,
 };
-use super::{Database, Engine, Layout, Manifest, OtherMajor, Outlook, Setting};
+use super::{Database, Engine, Feature, Layout, Manifest, OtherMajor, Outlook, Setting, Tunnels};
 
 pub const PORT: u16 = 6379;
 const LEDGER: &str = "ledger:";
@@ -41,6 +41,7 @@ pub struct Login {
 #[derive(Clone)]
 pub enum Way {
     AnyOf(Vec<Address>),
+    OverTls(Vec<Address>),
     Asking(Sentinels),
 }
 
@@ -62,6 +63,9 @@ impl<T: Topology> Engine for Redis<T> {
     const WRITE_SERVICE: &str = "redis";
     const ADMINISTRATOR: &str = "default";
     const DATA_PATH: &str = "/data";
+    const VITAL_FILES: &[&str] = &[".rdb", ".aof"];
+    const FEATURES: &[Feature] = &[Feature::Tls, Feature::Backups];
+    const METRIC: &str = "redis_up";
     const IS_SYNCHRONOUS: bool = false;
     const KEEPS_OLD_PASSWORD: bool = true;
     /// A Cluster's client connects to every node before it writes, and waits for those that are off.
@@ -93,9 +97,19 @@ impl<T: Topology> Engine for Redis<T> {
         Login { way: Way::AnyOf(addresses), password: password.into() }
     }
 
+    fn over_tls(login: Login) -> Login {
+        match login.way {
+            Way::AnyOf(addresses) => Login { way: Way::OverTls(addresses), ..login },
+            Way::OverTls(_) | Way::Asking(_) => login,
+        }
+    }
+
     async fn open(Login { way, password }: &Login) -> Result<Self> {
         let server = match way {
             Way::AnyOf(addresses) => Server::any_of(addresses, password).await?,
+            Way::OverTls(addresses) => {
+                Server::any_through(Some(Tunnels::default()), addresses, password).await?
+            }
             Way::Asking(sentinels) => Server::connect(&sentinels.primary().await?, password).await?,
         };
         Ok(Self { server, routed: OnceCell::new(), topology: PhantomData })
@@ -162,7 +176,10 @@ impl<T: Topology> Redis<T> {
 
     async fn route(&self) -> Result<ClusterConnection> {
         let second = Duration::from_secs(1);
-        let client = ClusterClient::builder([(self.address.host.clone(), self.address.port)]);
+        let mut client = ClusterClient::builder([(self.address.host.clone(), self.address.port)]);
+        if let Some(tunnels) = &self.tunnels {
+            client = client.async_dns_resolver(tunnels.clone());
+        }
         let client = client.password(&self.password).connection_timeout(second).response_timeout(second * 2);
         Ok(client.retries(4).min_retry_wait(10).max_retry_wait(100).build()?.get_async_connection().await?)
     }

@@ -9,6 +9,8 @@ use redis::{
     aio::MultiplexedConnection, cmd,
 };
 
+use crate::harness::Tunnels;
+
 const CONNECT: Duration = Duration::from_secs(2);
 const DEADLINE: Duration = Duration::from_secs(60);
 
@@ -33,6 +35,8 @@ impl fmt::Display for Address {
 pub struct Server {
     pub address: Address,
     pub(super) password: String,
+    /// If it speaks TLS.
+    pub(super) tunnels: Option<Tunnels>,
     connection: MultiplexedConnection,
 }
 
@@ -52,25 +56,41 @@ impl Facts {
 
 impl Server {
     pub async fn connect(address: &Address, password: &str) -> Result<Self> {
+        Self::connect_through(None, address, password).await
+    }
+
+    async fn connect_through(tunnels: Option<Tunnels>, address: &Address, password: &str) -> Result<Self> {
         let login = RedisConnectionInfo::default().set_password(password).set_skip_set_lib_name();
         let target = (address.host.clone(), address.port).into_connection_info()?.set_redis_settings(login);
-        let limits = AsyncConnectionConfig::new()
+        let mut limits = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(CONNECT))
             .set_response_timeout(Some(DEADLINE));
+        if let Some(tunnels) = &tunnels {
+            limits = limits.set_dns_resolver(tunnels.clone());
+        }
         let connection = Client::open(target)?.get_multiplexed_async_connection_with_config(&limits).await;
         let connection = connection.with_context(|| format!("connecting to {address}"))?;
-        Ok(Self { address: address.clone(), password: password.into(), connection })
+        Ok(Self { address: address.clone(), password: password.into(), tunnels, connection })
     }
 
     /// The first to answer.
     pub async fn any_of(addresses: &[Address], password: &str) -> Result<Self> {
+        Self::any_through(None, addresses, password).await
+    }
+
+    pub(super) async fn any_through(
+        tunnels: Option<Tunnels>,
+        addresses: &[Address],
+        password: &str,
+    ) -> Result<Self> {
         ensure!(!addresses.is_empty(), "there is no address to try");
-        Ok(select_ok(addresses.iter().map(|address| Box::pin(Self::connect(address, password)))).await?.0)
+        let attempt = |address| Box::pin(Self::connect_through(tunnels.clone(), address, password));
+        Ok(select_ok(addresses.iter().map(attempt)).await?.0)
     }
 
     /// Another that has the same password.
     pub async fn peer(&self, address: &Address) -> Result<Self> {
-        Self::connect(address, &self.password).await
+        Self::connect_through(self.tunnels.clone(), address, &self.password).await
     }
 
     pub(super) fn connection(&self) -> MultiplexedConnection {

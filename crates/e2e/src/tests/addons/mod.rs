@@ -4,12 +4,11 @@ mod broken;
 mod engines;
 mod topology;
 
-use super::suite;
-use crate::harness::{MongoDb, Test, redis::Valkey};
+use crate::harness::Test;
 
 pub fn all() -> Vec<Test> {
     tests_of!("addons");
-    let particular = vec![
+    vec![
         test!(broken::each_broken_action_is_named_and_recovers),
         test!(broken::a_deletion_outlasts_its_action).extra(),
         test!(broken::an_unusable_definition_says_why_and_stops_nothing).extra(),
@@ -20,10 +19,5 @@ pub fn all() -> Vec<Test> {
         test!(engines::valkey_nodes_keep_their_ids_when_nodes_conf_is_emptied).extra(),
         test!(engines::a_second_valkey_primary_is_named_with_a_remedy_that_works).extra(),
         test!(topology::components_go_in_order_and_know_each_other).extra(),
-    ];
-    let by_default = ["all_pods_deleted_and_then_the_cluster", "node_loss"];
-    [suite::mostly_extra::<MongoDb>(&by_default), suite::mostly_extra::<Valkey>(&["node_loss"]), particular]
-        .into_iter()
-        .flatten()
-        .collect()
+    ]
 }

@@ -1,8 +1,10 @@
 //! Backups, beyond what the engine suite has of them.
 
 mod archive;
+mod example;
 mod faults;
 mod keeping;
+mod server_runs;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -19,13 +21,15 @@ pub fn all() -> Vec<Test> {
     }
     type Postgresql = Sql;
     vec![
-        test!(archive::restores_to_a_time_across_failovers, Postgresql),
+        test!(archive::restores_to_a_time_across_failovers, Postgresql).extra(),
         test!(archive::restores_to_a_time_across_failovers, MySql).extra(),
         test!(archive::a_rebuild_starts_from_a_backup, Postgresql).extra(),
         test!(archive::a_rebuild_starts_from_a_backup, MySql).extra(),
         test!(archive::a_long_log_is_replayed_and_pruned).extra(),
         test!(archive::archiving_outlasts_the_store_and_the_operator).alone().extra(),
         test!(archive::zalando_clones_at_a_time).extra(),
+        test!(server_runs::a_mysql_archive_spans_restarts_and_a_failover).extra(),
+        test!(example::the_example_takes_every_request).alone().extra(),
         test!(faults::a_damaged_backup_opens_nothing).extra(),
         test!(faults::a_backup_and_a_restore_outlast_kills).alone().extra(),
         test!(faults::a_store_that_stays_away_fails_the_backup).extra(),

@@ -85,13 +85,14 @@ pub async fn sidecar_out_of_memory(site: Site) -> Result<()> {
 
 /// The kernel kills only the hungry backend, so Kubernetes sees nothing.
 pub async fn server_out_of_memory(site: Site) -> Result<()> {
+    const HUNGRY: &str = "SELECT length(repeat('x', 200000000))";
     let small = json!({"limits": {"memory": "160Mi"}});
     let db = site.create(&Manifest::postgresql(1).component("resources", small)).await?;
     recovers(&db).await?;
     let hungry = async {
         loop {
             if let Ok(sql) = db.try_connect().await {
-                let _ = sql.run("SELECT length(repeat('x', 500000000))").await;
+                let _ = sql.run(HUNGRY).await;
             }
             sleep(std::time::Duration::from_millis(100)).await;
         }
@@ -101,5 +102,8 @@ pub async fn server_out_of_memory(site: Site) -> Result<()> {
         named = db.lists(Code::OutOfMemory, "") => drop(named?),
     }
     db.running().await?;
+    db.edit("resources", json!({"limits": {"memory": "2Gi"}})).await?;
+    db.running().await?;
+    db.connect().await?.expect(HUNGRY, "200000000").await?;
     db.check_seed().await
 }

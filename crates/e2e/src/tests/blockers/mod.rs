@@ -1,7 +1,12 @@
 //! Each causes a blocker for real, sees it named, removes the cause, and sees the cluster go on unaided.
 
+pub mod commands;
 pub mod containers;
+mod elections;
+mod limits;
+mod lost_node;
 pub mod network;
+mod platform;
 pub mod storage;
 
 use anyhow::{Context, Result, ensure};
@@ -11,10 +16,25 @@ use ballast_model::Code;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use crate::harness::{Database, Manifest, Site, eventually};
+use crate::harness::{Database, Manifest, Site, Test, eventually};
 
 /// Longer than any wait after which the operator says something else.
 const EVERY_DEADLINE: SignedDuration = SignedDuration::from_secs(35);
+
+/// Those that follow several remedies on one cluster.
+pub fn remedies() -> Vec<Test> {
+    tests_of!("remedies");
+    vec![
+        test!(limits::nothing_too_large_stops_a_failover).extra(),
+        test!(commands::commands_mend_what_people_did).extra(),
+        test!(commands::commands_replace_volumes).extra(),
+        test!(platform::the_kubelet_and_the_storage_driver_refuse).extra(),
+        test!(platform::a_restore_waits_for_its_repository).extra(),
+        test!(elections::primaries_that_keep_crashing).extra(),
+        test!(elections::voters_that_cannot_reach_each_other).extra(),
+        test!(lost_node::a_node_is_lost_for_good).alone().extra(),
+    ]
+}
 
 async fn recovers(db: &Database) -> Result<()> {
     db.running().await?;

@@ -4,13 +4,13 @@ use anyhow::{Context, Result, ensure};
 use ballast_model::Code;
 use serde_json::json;
 
-use super::recovers;
+use super::{commands::follow, recovers};
 use crate::harness::{Database, Manifest, Site, Writer, eventually};
 
 pub async fn create_class(site: &Site, provisioner: &str) -> Result<()> {
     let class = json!({
         "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": site.cluster_wide(),
-        "provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer",
+        "provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer", "allowVolumeExpansion": true,
     });
     site.command("kubectl", &["replace", "--force", "-f", "-"], &class.to_string()).await.map(drop)
 }
@@ -36,9 +36,9 @@ pub async fn somebody_elses_claim(site: Site) -> Result<()> {
     let name = "data-pg-postgresql-0";
     site.apply(&json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec}).to_string()).await?;
     let db = site.create(&Manifest::postgresql(1)).await?;
-    db.blocked(Code::ForeignObject, name).await?;
+    let blocker = db.blocked(Code::ForeignObject, name).await?;
     ensure!(db.pods().await?.is_empty(), "a pod mounted it");
-    site.kubectl(&["label", "pvc", name, "ballast.dev/owner=released"]).await?;
+    follow(&blocker, 0).await?;
     recovers(&db).await
 }
 
@@ -65,8 +65,7 @@ async fn on_small_volumes(site: &Site, replicas: u32) -> Result<(Database, Write
 
 const FOUR_MEGABYTES: &str = "INSERT INTO bulk SELECT repeat('x', 8000) FROM generate_series(1, 500)";
 
-async fn grows_out_of_it(db: &Database, writer: Writer) -> Result<()> {
-    db.edit("volumeClaimTemplates/0/spec/resources/requests/storage", "2Gi").await?;
+async fn has_room(db: &Database, writer: Writer) -> Result<()> {
     eventually("room to write", async || db.try_connect().await?.run(FOUR_MEGABYTES).await).await?;
     writer.verify(db).await?;
     eventually("the warnings to go", async || {
@@ -93,7 +92,8 @@ pub async fn a_filling_disk_warns_and_then_refuses_writes(site: Site) -> Result<
     })
     .await?;
     db.connect().await?.expect("SELECT count(*) > 0 FROM bulk", "t").await?;
-    grows_out_of_it(&db, writer).await
+    follow(&db.lists(Code::DiskFull, "").await?, 0).await?;
+    has_room(&db, writer).await
 }
 
 /// The client overrides the read-only default, and goes on until there is not a byte left.
@@ -109,7 +109,8 @@ pub async fn a_full_disk_causes_no_failover_loop(site: Site) -> Result<()> {
         .run(&"SELECT pg_switch_wal(), pg_logical_emit_message(false, '', '');".repeat(20))
         .await;
     db.lists(Code::DiskFull, "").await?;
-    grows_out_of_it(&db, writer).await?;
+    db.edit("volumeClaimTemplates/0/spec/resources/requests/storage", "2Gi").await?;
+    has_room(&db, writer).await?;
     let successions = db.component().await?.record.context("no record")?.successions;
     ensure!(successions.len() <= 3, "{successions:?}");
     Ok(())

@@ -12,8 +12,7 @@ type Db = Database<MySql>;
 
 pub fn all() -> Vec<Test> {
     tests_of!("mysql");
-    let mut tests = suite::mostly_extra::<MySql>(&["node_loss", "all_pods_deleted_and_then_the_cluster"]);
-    tests.extend([
+    vec![
         test!(upkeep::founding_within_half_a_gibibyte).in_namespace("default"),
         test!(upkeep::a_volume_may_come_with_lost_and_found).extra(),
         test!(upkeep::runs_as_any_user).extra(),
@@ -28,8 +27,7 @@ pub fn all() -> Vec<Test> {
         test!(faults::a_waiting_commit_cannot_lock_its_replica_out).extra(),
         test!(faults::what_is_only_in_a_relay_log_survives_a_crash).extra(),
         test!(faults::all_die_and_one_stays_away).alone().extra(),
-    ]);
-    tests
+    ]
 }
 
 fn manifest(replicas: u32) -> Manifest {

@@ -77,6 +77,7 @@ pub async fn a_certificate_opens_only_its_own_cluster(site: Site) -> Result<()> 
             member,
             pod_uid: "none".into(),
             address: agent,
+            capabilities: Default::default(),
         };
         wire.send(&hello).await?;
         anyhow::Ok(wire.receive_within(PATIENCE).await.ok())

@@ -9,12 +9,11 @@ mod shards;
 
 use anyhow::Result;
 
-use super::suite;
 use crate::{
     chaos,
     harness::{
         Database, Filling, Manifest, Site, Test,
-        redis::{Cluster, Redis, Replicas, Sentinel, Standalone, Topology},
+        redis::{Cluster, Redis, Replicas, Sentinel, Topology},
     },
 };
 
@@ -65,13 +64,7 @@ pub fn all() -> Vec<Test> {
         test!(announced::once_running_and_while_the_primary_is_scaled_away),
         test!(memory::follows_the_limit),
     ];
-    let suites = [
-        suite::mostly_extra::<Redis<Standalone>>(&[]),
-        suite::mostly_extra::<Redis<Replicas>>(&[]),
-        suite::mostly_extra::<Redis<Sentinel>>(&["node_loss"]),
-        suite::mostly_extra::<Redis<Cluster>>(&["node_loss", "all_pods_deleted_and_then_the_cluster"]),
-    ];
-    by_default.into_iter().chain(extra.map(Test::extra)).chain(suites.into_iter().flatten()).collect()
+    by_default.into_iter().chain(extra.map(Test::extra)).collect()
 }
 
 /// A primary and one replica, in each shard if it has shards.

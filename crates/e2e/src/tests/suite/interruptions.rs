@@ -1,70 +1,131 @@
 //! Taking members away, on purpose and not.
 
 use anyhow::{Context, Result, ensure};
-use ballast_lab::NodeAction;
+use ballast_lab::{Node, NodeAction};
 use ballast_model::Code;
 use serde_json::Value;
 
-use super::{Way, started};
-use crate::harness::{Database, Engine, Manifest, Request, Site, eventually};
+use super::{Lifecycle, Way, change::Change, lifecycle::Writers};
+use crate::harness::{Database, Engine, Layout, eventually, runner::Outage};
 
-pub async fn stop_and_start<E: Engine>(site: Site, way: Way) -> Result<()> {
-    let (db, writer) = started::<E>(&site, Manifest::lean::<E>(3)).await?;
-    let members = db.pods().await?.len();
-    way.change(&db, Request::stop(), &[("stop", true.into())]).await?;
+pub async fn stop_and_start<E: Engine>(life: &mut Lifecycle<E>, way: Way) -> Result<()> {
+    let (db, writers) = (&life.db, life.writers().await?);
+    let (members, before) = (db.pods().await?.len(), db.claims().await?.len());
+    Change::Stop.make(db, way).await?;
     let (pods, claims) = (db.pods().await?.len(), db.claims().await?.len());
-    ensure!(pods == 0 && claims == members, "{pods} pods and {claims} claims are left of {members}");
-    way.change(&db, Request::start(), &[("stop", false.into())]).await?;
-    writer.verify(&db).await
+    ensure!(pods == 0 && claims == before, "{pods} pods and {claims} claims of {before} are left");
+    Change::Start { members }.make(db, way).await?;
+    life.verify(writers).await
 }
 
-pub async fn all_pods_deleted_and_then_the_cluster<E: Engine>(site: Site) -> Result<()> {
-    let (db, writer) = started::<E>(&site, Manifest::lean::<E>(3)).await?;
-    writer.through(&db, db.delete_every_pod()).await?;
-    writer.more(20).await?;
-    writer.verify(&db).await?;
-    db.delete().await?;
-    db.nothing_is_left().await
-}
-
-pub async fn bad_change_and_revert<E: Engine>(site: Site) -> Result<()> {
-    let (db, writer) = started::<E>(&site, Manifest::lean::<E>(3)).await?;
+pub async fn bad_change_and_revert<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
+    let (db, writers) = (&life.db.clone(), life.writers().await?);
     let before = db.pod_uids().await?;
     db.edit("image", "registry.lab/no-such-image:1").await?;
     db.blocked(Code::ImagePullFailed, "no-such-image").await?;
-    writer.more(100).await?;
+    writers.more(50).await?;
     db.edit("image", Value::Null).await?;
-    writer.verify(&db).await?;
+    life.verify(writers).await?;
     let replaced = before.difference(&db.pod_uids().await?).count();
     let has_halted = (1..=db.groups().await?.len()).contains(&replaced);
     ensure!(has_halted, "the rollout did not halt at a group's first member: {replaced} pods were replaced");
     Ok(())
 }
 
-/// Shards elect by a majority of their primaries, which Ballast moves apart.
-async fn group_with_a_node_of_its_own<E: Engine>(db: &Database<E>) -> Result<Database<E>> {
-    eventually("a primary that shares its node with no other", async || {
-        let (mut groups, mut nodes) = (db.groups().await?, Vec::new());
-        for group in &groups {
-            nodes.push(group.primary_node().await?);
-        }
-        let lone = nodes.iter().position(|node| nodes.iter().filter(|it| *it == node).count() == 1);
-        Ok(groups.swap_remove(lone.with_context(|| format!("they are on {nodes:?}"))?))
-    })
-    .await
+pub async fn crash<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
+    let (db, writers) = (&life.db, life.writers().await?);
+    let primary = db.first_group().await?.primary().await?;
+    writers.direct.through(db, db.crash(&primary)).await?;
+    life.verify(writers).await
 }
 
-pub async fn node_loss<E: Engine>(site: Site) -> Result<()> {
-    let (db, writer) = started::<E>(&site, Manifest::lean::<E>(3)).await?;
-    let group = group_with_a_node_of_its_own(&db).await?;
-    let loss = async {
-        let (old, node) = (group.primary().await?, group.primary_node().await?);
-        site.lab.node(node, NodeAction::Off).await?;
-        group.primary_other_than(&old).await?;
-        writer.more(100).await?;
-        db.blocked(Code::NodeUnreachable, &node.to_string()).await?;
-        site.lab.heal().await
+pub async fn damage<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
+    let (db, writers) = (&life.db, life.writers().await?);
+    let replica = db.first_group().await?.replicas().await?.pop().context("no replica")?;
+    db.damage(&db.pod(&replica).await?).await?;
+    db.lists(Code::EngineError, &replica).await?;
+    db.lists(Code::VolumeReplaced, &replica).await?;
+    life.verify(writers).await
+}
+
+/// The lifecycles that run side by side lose one node together. Those whose primary was elsewhere then lose
+/// another, so each loses its primary once, and may lose a replica besides.
+pub async fn node_loss<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
+    let (db, turn) = (&life.db, life.turn.clone());
+    let outage = turn.outage().await;
+    let writers = life.writers().await?;
+    move_primary_to_the_others(db, &outage).await?;
+    let losses = async {
+        // A lone server has no replica to keep its last writes, so they must have reached its disk.
+        writers.more(if E::LAYOUT == Layout::Lone { 100 } else { 1 }).await?;
+        let mut has_lost_its_primary = false;
+        loop {
+            db.can_lose_a_member().await?;
+            let own =
+                if has_lost_its_primary { None } else { Some(Primary::with_a_node_of_its_own(db).await?) };
+            let Some(node) = outage.vote(own.as_ref().map(|it| it.node)).await else { return Ok(()) };
+            let lost = own.filter(|it| it.node == node);
+            has_lost_its_primary |= lost.is_some();
+            let loss = async {
+                db.site.lab.node(node, NodeAction::Off).await?;
+                match lost {
+                    Some(primary) => primary.is_replaced(db, &writers).await,
+                    None => Ok(()),
+                }
+            };
+            let outcome = loss.await;
+            outage.wait_for_all().await;
+            outcome.and(db.site.lab.heal().await)?;
+        }
     };
-    writer.through(&db, loss).await?;
-    writer.verify(&db).await
+    writers.direct.through(db, losses).await?;
+    drop(outage);
+    life.verify(writers).await
+}
+
+/// It goes to the node of those that cannot move theirs, which saves a round.
+async fn move_primary_to_the_others<E: Engine>(db: &Database<E>, outage: &Outage<'_>) -> Result<()> {
+    if !E::HANDS_OVER || matches!(E::LAYOUT, Layout::Lone | Layout::Sharded) {
+        outage.vote(Some(Primary::with_a_node_of_its_own(db).await?.node)).await;
+        return Ok(());
+    }
+    let node = outage.vote(None).await.unwrap_or(Node::Node1);
+    for replica in db.replicas().await? {
+        if db.node_of(&replica).await? == node && db.primary_node().await? != node {
+            db.switch_over_to(&replica).await?;
+        }
+    }
+    Ok(())
+}
+
+struct Primary<E> {
+    group: Database<E>,
+    member: String,
+    node: Node,
+}
+
+impl<E: Engine> Primary<E> {
+    /// Shards elect by a majority of their primaries, which Ballast moves apart.
+    async fn with_a_node_of_its_own(db: &Database<E>) -> Result<Self> {
+        eventually("a primary that shares its node with no other", async || {
+            let mut all = Vec::new();
+            for group in db.groups().await? {
+                let member = group.primary().await?;
+                all.push(Self { node: group.node_of(&member).await?, member, group });
+            }
+            let nodes: Vec<Node> = all.iter().map(|it| it.node).collect();
+            let is_alone = |own: &Self| nodes.iter().filter(|it| **it == own.node).count() == 1;
+            all.into_iter().find(is_alone).with_context(|| format!("they are on {nodes:?}"))
+        })
+        .await
+    }
+
+    /// A lone server can only be waited for.
+    async fn is_replaced(&self, db: &Database<E>, writers: &Writers) -> Result<()> {
+        if E::LAYOUT != Layout::Lone {
+            self.group.primary_other_than(&self.member).await?;
+            writers.more(50).await?;
+        }
+        db.blocked(Code::NodeUnreachable, &self.node.to_string()).await.map(drop)
+    }
 }

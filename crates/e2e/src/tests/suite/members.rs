@@ -1,96 +1,138 @@
 //! Changing who the members are, and who leads them.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ballast_api::operations::OpsPhase;
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Way, started};
-use crate::harness::{Database, Engine, Layout, Manifest, Request, Site};
+use super::{Lifecycle, Way, change::Change};
+use crate::harness::{Database, Dialect, Engine, Layout, Request, eventually};
 
-async fn has_members<E: Engine>(db: &Database<E>, ordinals: &[u32]) -> Result<()> {
-    let found: Vec<String> = db.pods().await?.iter().map(ResourceExt::name_any).collect();
-    ensure!(found.iter().cloned().eq(ordinals.iter().map(|it| db.member(*it))), "the pods are {found:?}");
+/// In each shard, if it has shards.
+async fn has_members<E: Engine>(db: &Database<E>, ordinals: impl Iterator<Item = u32> + Clone) -> Result<()> {
+    for group in db.groups().await? {
+        let found: Vec<String> = group.pods().await?.iter().map(ResourceExt::name_any).collect();
+        ensure!(
+            found.iter().cloned().eq(ordinals.clone().map(|it| group.member(it))),
+            "the pods are {found:?}"
+        );
+    }
     db.running().await
 }
 
-pub async fn switchover_and_restart<E: Engine>(site: Site) -> Result<()> {
-    let (db, writer) = started::<E>(&site, Manifest::lean::<E>(3)).await?;
+pub async fn switchover<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
+    let (db, writers) = (&life.db, life.writers().await?);
     let group = db.first_group().await?;
-    let mut primary = group.primary().await?;
-    if let Some(new) = group.replicas().await?.pop() {
-        let request = Request::switch_over(&primary, &new);
-        if E::HANDS_OVER {
-            db.operate(request.clone()).await?;
-            ensure!(db.connect_member(&new).await?.outlook().await?.is_primary, "{new} does not lead");
-            primary = new;
-        }
-        let refusal = if E::HANDS_OVER { "gives up its role" } else { "cannot be told whom to elect" };
-        db.submit(request).await?.ends(OpsPhase::Failed, refusal).await?;
+    let (from, to) = (&group.primary().await?, &group.replicas().await?.pop().context("no replica")?);
+    let change = Change::SwitchOver { from, to };
+    if E::HANDS_OVER {
+        change.make(db, Way::Request).await?;
+        ensure!(db.connect_member(to).await?.outlook().await?.is_primary, "{to} does not lead");
     }
+    if E::DIALECT == Dialect::KubeBlocks {
+        let refusal = if E::HANDS_OVER { "gives up its role" } else { "cannot be told whom to elect" };
+        change.is_refused(db, refusal).await?;
+    }
+    life.verify(writers).await
+}
 
-    let before = db.pod_uids().await?;
-    db.operate(Request::restart()).await?;
+pub async fn restart<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
+    let (db, writers) = (&life.db, life.writers().await?);
+    let (group, password) =
+        (db.first_group().await?, async || db.secret(E::ADMINISTRATOR, "password").await.ok());
+    let (before, primary, chosen) = (db.pod_uids().await?, group.primary().await?, password().await);
+    Change::Restart.make(db, Way::Request).await?;
     ensure!(db.pod_uids().await?.is_disjoint(&before), "a pod was not replaced");
     let newest = group.pods().await?.iter().filter_map(ResourceExt::creation_timestamp).max();
     ensure!(db.pod(&primary).await?.creation_timestamp() == newest, "the primary did not go last");
-    writer.verify(&db).await
+    ensure!(password().await == chosen, "the Secret was overwritten");
+    life.verify(writers).await
 }
 
-pub async fn scaling<E: Engine>(site: Site, way: Way) -> Result<()> {
-    let (db, writer) = started::<E>(&site, Manifest::of::<E>(1)).await?;
-    way.change(&db, Request::scale_out(2), &[("replicas", 3.into())]).await?;
-    has_members(&db, &[0, 1, 2]).await?;
-
-    // The founder, which is the primary.
-    let named = json!([db.member(0)]);
-    let request = Request::scale(json!({"scaleIn": {"onlineInstancesToOffline": named}}));
-    way.change(&db, request, &[("replicas", 2.into()), ("offlineInstances", named.clone())]).await?;
-    has_members(&db, &[1, 2]).await?;
-
-    let request = Request::scale(json!({"scaleOut": {"offlineInstancesToOnline": named}}));
-    way.change(&db, request, &[("offlineInstances", json!([])), ("replicas", 3.into())]).await?;
-    has_members(&db, &[0, 1, 2]).await?;
-
-    let request = Request::scale(json!({"scaleIn": {"replicaChanges": 2}}));
-    way.change(&db, request, &[("replicas", 1.into())]).await?;
-    has_members(&db, &[0]).await?;
-    writer.verify(&db).await
-}
-
-pub async fn scaling_of_every_shard<E: Engine>(site: Site, way: Way) -> Result<()> {
-    let (db, writer) = started::<E>(&site, Manifest::of::<E>(1)).await?;
-    way.change(&db, Request::scale_out(1), &[("replicas", 2.into())]).await?;
-    for shard in db.groups().await? {
-        has_members(&shard, &[0, 1]).await?;
-    }
-
+/// It leaves two members where two are enough, which makes the later steps shorter.
+pub async fn scaling<E: Engine>(life: &mut Lifecycle<E>, way: Way) -> Result<()> {
+    let (db, writers) = (&life.db, life.writers().await?);
+    let scale = async |to: u32| {
+        let from = db.first_group().await?.pods().await?.len();
+        Change::Scale { from, to: to as usize }.make(db, way).await?;
+        has_members(db, 0..to).await
+    };
     // So that one of the members that go is a primary.
-    let first = db.first_group().await?;
-    first.switch_over_to(&first.member(1)).await?;
-    let request = Request::scale(json!({"scaleIn": {"replicaChanges": 1}}));
-    way.change(&db, request, &[("replicas", 1.into())]).await?;
-    for shard in db.groups().await? {
-        has_members(&shard, &[0]).await?;
+    if E::HANDS_OVER {
+        let first = db.first_group().await?;
+        first.switch_over_to(&first.member(1)).await?;
     }
-    writer.verify(&db).await
+    scale(1).await?;
+    if E::LAYOUT == Layout::Sharded || E::DIALECT == Dialect::Zalando {
+        scale(2).await?;
+    } else {
+        scale(3).await?;
+        take_the_primary_offline_and_back(db, way).await?;
+        if !E::ANY_MEMBER_WRITES {
+            scale(2).await?;
+        }
+    }
+    life.verify(writers).await
 }
 
-pub async fn rebuild<E: Engine>(site: Site) -> Result<()> {
-    let (db, writer) = started::<E>(&site, Manifest::of::<E>(2)).await?;
-    let primary = db.first_group().await?.primary().await?;
-    db.submit(Request::rebuild(&primary, true)).await?.ends(OpsPhase::Failed, "is healthy").await?;
+/// Of a group that has just grown from one member to three.
+async fn take_the_primary_offline_and_back<E: Engine>(db: &Database<E>, way: Way) -> Result<()> {
+    let named = json!([db.member(0)]);
+    let change = async |request, edits: [(&str, serde_json::Value); 2]| {
+        if way == Way::Request {
+            return db.operate(Request::scale(request)).await;
+        }
+        for (field, value) in edits {
+            db.edit(field, value).await?;
+        }
+        db.at_rest().await
+    };
+    let offline = json!({"scaleIn": {"onlineInstancesToOffline": named}});
+    change(offline, [("replicas", json!(2)), ("offlineInstances", named.clone())]).await?;
+    has_members(db, 1..3).await?;
+    let online = json!({"scaleOut": {"offlineInstancesToOnline": named}});
+    change(online, [("offlineInstances", json!([])), ("replicas", json!(3))]).await?;
+    has_members(db, 0..3).await
+}
 
-    let claim =
-        async || site.kubectl(&["get", "pvc", &format!("data-{primary}"), "-o", "jsonpath={..uid}"]).await;
-    let before = claim().await?;
-    db.operate(Request::rebuild(&primary, true).with("force", true)).await?;
-    ensure!(claim().await? != before, "it kept its volume");
+async fn claim_of<E: Engine>(db: &Database<E>, member: &str) -> Result<PersistentVolumeClaim> {
+    let own = db.claims().await?.into_iter().find(|it| it.name_any().ends_with(&format!("data-{member}")));
+    own.with_context(|| format!("{member} has no claim"))
+}
 
-    // Shards have one template, so one of them cannot take a member of another name.
-    if E::LAYOUT != Layout::Sharded {
-        db.operate(Request::rebuild(&db.member(1), false).with("force", true)).await?;
-        has_members(&db, &[0, 2]).await?;
+pub async fn rebuild<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
+    let (db, writers) = (&life.db, life.writers().await?);
+    let group = db.first_group().await?;
+    let member = match E::DIALECT {
+        Dialect::KubeBlocks => group.primary().await?,
+        Dialect::Zalando => group.replicas().await?.pop().context("no replica")?,
+    };
+    let old = claim_of(db, &member).await?;
+    let has_new_volume = async || {
+        ensure!(claim_of(db, &member).await?.uid() != old.uid(), "it kept its volume");
+        Ok(())
+    };
+    match E::DIALECT {
+        Dialect::KubeBlocks => {
+            db.submit(Request::rebuild(&member, true)).await?.ends(OpsPhase::Failed, "is healthy").await?;
+            db.operate(Request::rebuild(&member, true).with("force", true)).await?;
+            has_new_volume().await?;
+        }
+        // As `ballast cluster rebuild-instance` advises.
+        Dialect::Zalando => {
+            db.site.kubectl(&["delete", "pvc", &old.name_any(), "--wait=false"]).await?;
+            db.site.kubectl(&["delete", "pod", &member]).await?;
+            eventually("a new volume", has_new_volume).await?;
+        }
     }
-    writer.verify(&db).await
+    life.verify(writers).await
+}
+
+pub async fn rebuild_under_new_name<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
+    let (db, writers) = (&life.db, life.writers().await?);
+    let members = u32::try_from(db.pods().await?.len())?;
+    db.operate(Request::rebuild(&db.member(1), false).with("force", true)).await?;
+    has_members(db, (0..=members).filter(|it| *it != 1)).await?;
+    life.verify(writers).await
 }

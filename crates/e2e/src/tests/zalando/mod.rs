@@ -2,6 +2,7 @@
 
 mod door;
 mod founding;
+mod lost_servers;
 mod moving_in;
 mod origins;
 mod pooler;
@@ -24,6 +25,7 @@ pub fn all() -> Vec<Test> {
         test!(pooler::hides_twenty_switchovers_and_a_restart).alone().extra(),
         test!(pooler::answers_on_a_clusters_write_service).extra(),
         test!(pooler::signs_in_as_its_users_deputy).extra(),
+        test!(lost_servers::no_client_of_a_pooler_waits_for_a_lost_server).extra(),
         test!(founding::one_bad_schema_holds_up_no_other).extra(),
         test!(moving_in::patronis_volumes_move_in_and_out).extra(),
     ]

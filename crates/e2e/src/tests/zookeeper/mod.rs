@@ -1,5 +1,7 @@
 //! What is particular to ZooKeeper.
 
+mod long_records;
+
 use anyhow::{Result, ensure};
 use ballast_api::operations::OpsPhase;
 use ballast_model::Code;
@@ -9,11 +11,11 @@ use zookeeper_client::EnsembleUpdate;
 
 use super::{
     ensemble::{self, is_replaced, voters},
-    suite::{self, started},
+    suite::started,
 };
 use crate::harness::{Engine, Fixed, Manifest, Process, Request, Setting, Site, Test, ZooKeeper, eventually};
 
-const REPORTED: &str = include_str!("../../manifests/zookeeper.yaml");
+const REPORTED: &str = include_str!("../../../manifests/zookeeper.yaml");
 const TRANSACTIONS: &str = "/bitnami/zookeeper/log";
 
 pub fn all() -> Vec<Test> {
@@ -27,12 +29,10 @@ pub fn all() -> Vec<Test> {
         test!(its_three_volumes_live_and_go_together).extra(),
         test!(kept_data_is_not_opened_without_its_second_volume).extra(),
         test!(a_small_volume_is_purged_and_warns_before_it_fills).extra(),
+        test!(long_records::a_session_with_many_ephemeral_nodes_ends).extra(),
+        test!(long_records::a_multi_outgrows_its_request_in_3_4).extra(),
     ];
-    let suites = [
-        suite::mostly_extra::<ZooKeeper>(&["node_loss"]),
-        ensemble::of::<ZooKeeper>(true),
-        ensemble::of::<Fixed>(false),
-    ];
+    let suites = [ensemble::of::<ZooKeeper>(true), ensemble::of::<Fixed>(false)];
     suites.into_iter().flatten().chain(particular).collect()
 }
 
