@@ -218,8 +218,12 @@ impl<E: Engine> Database<E> {
     }
 
     pub async fn delete_whatever_the_policy(&self) -> Result<()> {
-        if self.site.api::<Cluster>().get_metadata_opt(&self.name).await?.is_some() {
-            self.set_policy("Delete").await?;
+        let refusal = self.set_policy("Delete").await.err();
+        // Looked for afterwards, since one that is being deleted can go at any moment.
+        if let Some(error) = refusal
+            && self.site.api::<Cluster>().get_metadata_opt(&self.name).await?.is_some()
+        {
+            return Err(error);
         }
         self.delete().await
     }

@@ -16,7 +16,7 @@ const REPORTED: &str = include_str!("../../manifests/etcd.yaml");
 pub fn all() -> Vec<Test> {
     tests_of!("etcd");
     let particular = vec![
-        test!(stops_and_starts_with_no_shell).in_namespace("default"),
+        test!(stops_and_starts_with_no_shell).in_namespace("default").extra(),
         test!(a_lost_data_folder_is_replaced).extra(),
         test!(a_list_changed_by_hand_is_put_right).extra(),
         test!(the_quota_alarm_is_a_blocker_that_clears).extra(),
