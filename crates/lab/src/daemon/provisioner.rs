@@ -67,6 +67,10 @@ impl Provisioner {
         if self.volumes.get(&ObjectRef::new(&name)).is_some() {
             return Ok(());
         }
+        // As a real driver does, it waits until Kubernetes has handed the claim over.
+        if !claim.annotations().contains_key("volume.kubernetes.io/storage-provisioner") {
+            return Ok(());
+        }
         let Some(node) = choose_node(claim, class)? else { return Ok(()) };
         check_supported(claim)?;
         let disk = find_disk(&name)?.unwrap_or(Disk { node, name });
