@@ -30,7 +30,9 @@ data:
     cluster-config-file nodes.conf
     # Ballast keeps each member in its shard, so Valkey must not move any.
     cluster-allow-replica-migration no
-    # An hour. At 0, a replica that starts before its primary would be elected, however stale it is.
+    # Until allow_failover in act.sh.
+    cluster-replica-no-failover yes
+    # An hour without its primary makes a replica too stale to be elected.
     cluster-replica-validity-factor 720
     shutdown-timeout 5
 ---
@@ -110,6 +112,30 @@ data:
       fi
     }
 
+    # Where $1 has the node $2, unless it has flagged that as failed. With $3, only if $1 owns slots and so has a vote.
+    place() {
+      at "$1" cluster nodes | awk -v id="$2" -v needs_vote="${3-}" '
+        $3 ~ /myself/ { has_vote = NF > 8 }
+        $1 == id && $3 !~ /myself|(^|,)fail/ { place = $2 }
+        END { if (has_vote || !needs_vote) print place }'
+    }
+
+    # A primary that starts after the others stays flagged as failed for some seconds, in which it takes writes.
+    # Its replica would be elected meanwhile, and drop the last of them.
+    allow_failover() {
+      local primary own others
+      primary=$(here cluster nodes | awk '$3 == "myself,slave,nofailover" { print $4 }')
+      [ -n "$primary" ] || return 0
+      own=$(place 127.0.0.1 "$primary")
+      # All at once, since each that is away takes its whole timeout.
+      others=$(for host in $(hosts); do place "$host" "$primary" voter 2>/dev/null & done | grep -cxF -- "$own" || true)
+      if [ -z "$own" ] || [ $((2 * (others + 1))) -le "$(field 127.0.0.1 cluster_size cluster info)" ]; then
+        echo "it cannot be elected until most primaries have heard from its own" >&2
+        return 1
+      fi
+      here config set cluster-replica-no-failover no >/dev/null
+    }
+
     # Nodes remember each other by address. After a restart they may all have new ones.
     available() {
       if [[ $(here cluster nodes) == *disconnected* ]]; then
@@ -127,6 +153,7 @@ data:
         echo "cluster_state is not ok" >&2
         return 1
       fi
+      allow_failover
     }
 
     provision() {

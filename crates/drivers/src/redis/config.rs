@@ -13,6 +13,8 @@ const MIB: u64 = 1 << 20;
 const TOO_MANY_REPLICAS: &str = "1000";
 /// The user's own values for these give way to a fence.
 pub const FENCE: [&str; 2] = ["min-replicas-to-write", "min-replicas-max-lag"];
+/// A cluster's node starts with it, until [`super::cluster::chores::Chore::AllowFailover`].
+pub const NO_FAILOVER: &str = "cluster-replica-no-failover";
 
 /// By names in lower case.
 pub type Values = BTreeMap<String, String>;
@@ -151,6 +153,7 @@ impl Redis {
         if mode == Mode::Cluster {
             // A member stays with its own shard, also when that has given its last slot away.
             file.line(["cluster-enabled", "yes"]).line(["cluster-allow-replica-migration", "no"]);
+            file.line([NO_FAILOVER, "yes"]);
         }
         file
     }

@@ -37,6 +37,14 @@ impl Site {
         self.admit(namespaces, "Validating", "v1", policy, json!({"validationActions": ["Deny"]})).await
     }
 
+    /// Keeps a pod from being made, until the stranger that has its name is deleted.
+    pub async fn take_pod_name(&self, name: &str) -> Result<()> {
+        let container = json!({"name": "main", "image": "none", "securityContext": Self::restricted()});
+        let spec = json!({"schedulerName": "nobody", "containers": [container]});
+        let stranger = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
+        self.apply(&stranger.to_string()).await.map(drop)
+    }
+
     /// What admission would make of a new pod. A policy takes a moment to apply.
     pub async fn trial_pod(&self, jsonpath: &str) -> Result<String> {
         let output = format!("jsonpath={jsonpath}");

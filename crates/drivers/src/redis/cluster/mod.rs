@@ -8,7 +8,7 @@ mod saved;
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use ballast_member::{Health, Outcome, Shutdown};
-use ballast_model::{Contact, MemberName, Office, Reign, Role, Slots};
+use ballast_model::{Contact, MemberName, Office, Reign, Role, Roster, Slots};
 use futures::future::join_all;
 use tokio::time::Instant;
 
@@ -19,7 +19,7 @@ use self::{
 use super::{
     Charter, Error, Redis, Result,
     client::{Address, Client},
-    config::Stance,
+    config::{NO_FAILOVER, Stance},
     info::Info,
     layout::{BUS_PORT, PORT},
     node_id,
@@ -174,6 +174,7 @@ impl Redis {
             }
             Chore::HandOver(heir) => reach(heir, sight).await?.0.tell(&["CLUSTER", "FAILOVER"]).await,
             Chore::Takeover => client.tell(&["CLUSTER", "FAILOVER", "TAKEOVER"]).await,
+            Chore::AllowFailover => self.allow_failover(client, sight).await,
             Chore::BecomeEmptyPrimary => match client.ask::<u64>(&["DBSIZE"]).await? {
                 0 => client.tell(&["CLUSTER", "RESET", "SOFT"]).await,
                 _ if sight.charter.assignment.office == Office::Vacant => {
@@ -184,6 +185,18 @@ impl Redis {
             Chore::Claim => claim(&sight.claimable(), client, sight.nodes).await,
             Chore::Send(_) => self.send_slots(client, sight).await,
         }
+    }
+
+    async fn allow_failover(&self, client: &Client, sight: &Sight<'_>) -> Result<()> {
+        let view_of = async |shard: &Roster| {
+            let Bus { address, .. } = bus_address(shard.primary_contact()?)?;
+            self.remotes.with(&address, &shard.password, async |it| Nodes::ask(it).await).await.ok()
+        };
+        let views = join_all(sight.charter.circle.linked.iter().map(view_of)).await;
+        if sight.is_primary_recognised(&Vec::from_iter(views.into_iter().flatten())) {
+            client.tell(&["CONFIG", "SET", NO_FAILOVER, "no"]).await?;
+        }
+        Ok(())
     }
 
     /// Any command for this would drop the keys that have arrived for the shard's first slots.

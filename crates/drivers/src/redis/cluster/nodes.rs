@@ -19,6 +19,8 @@ pub struct Node {
     pub is_myself: bool,
     pub is_primary: bool,
     pub is_failing: bool,
+    /// As a replica, it stands for election when its primary is flagged as failed.
+    pub may_fail_over: bool,
     pub follows: Option<String>,
     pub epoch: u64,
     pub slots: Slots,
@@ -64,6 +66,7 @@ impl Node {
             is_myself: has("myself"),
             is_primary: has("master"),
             is_failing: has("fail") || has("fail?") || has("noaddr"),
+            may_fail_over: !has("nofailover"),
             follows: (*follows != "-").then(|| (*follows).to_owned()),
             epoch: epoch.parse().ok()?,
             slots: owned.join(",").parse().ok()?,
@@ -105,12 +108,11 @@ impl Nodes {
 
 /// `nodes.conf`, with this node following nobody.
 pub fn as_primary(file: &str) -> String {
-    let line = |line: &str| match line
-        .split_once(" myself,slave ")
-        .and_then(|(head, rest)| Some((head, rest.split_once(' ')?.1)))
-    {
-        Some((head, tail)) => format!("{head} myself,master - {tail}"),
-        None => line.to_owned(),
+    let line = |line: &str| match line.splitn(5, ' ').collect::<Vec<_>>()[..] {
+        [id, place, flags, _, rest] if flags.starts_with("myself,slave") => {
+            format!("{id} {place} myself,master - {rest}")
+        }
+        _ => line.to_owned(),
     };
     file.split_inclusive('\n').map(line).collect()
 }
@@ -121,7 +123,7 @@ mod tests {
 
     #[test]
     fn only_the_nodes_own_line_is_made_a_primarys() {
-        let file = "a :1@2 myself,slave b 0 0 3 connected\nc :1@2 slave b 0 0 3 connected\n";
+        let file = "a :1@2 myself,slave,nofailover b 0 0 3 connected\nc :1@2 slave b 0 0 3 connected\n";
         assert_eq!(
             as_primary(file),
             "a :1@2 myself,master - 0 0 3 connected\nc :1@2 slave b 0 0 3 connected\n"

@@ -15,6 +15,7 @@ pub struct ClusterNode {
     pub id: String,
     pub address: Address,
     pub is_myself: bool,
+    pub is_failed: bool,
     /// The id of its primary.
     pub follows: Option<String>,
     pub slots: Slots,
@@ -44,6 +45,7 @@ impl FromStr for ClusterNode {
             id: (*id).into(),
             address: Address::new(host, port.parse()?),
             is_myself: flags.contains("myself"),
+            is_failed: flags.split(',').any(|it| it == "fail"),
             follows: (*follows != "-").then(|| (*follows).into()),
             slots: owned.join(",").parse()?,
             is_moving: !moving.is_empty(),

@@ -1,16 +1,24 @@
 //! The Valkey add-on as the engine suite sees it. Its clients are Redis Cluster's.
 
-use std::time::Duration;
+use std::{ops::Deref, time::Duration};
 
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Cluster, Login, Redis};
+use super::{Cluster, Login, Redis, Server};
 use crate::harness::{Engine, Layout, Manifest, OtherMajor, Outlook, Setting};
 
 type Client = Redis<Cluster>;
 
 pub struct Valkey(pub Client);
+
+impl Deref for Valkey {
+    type Target = Server;
+
+    fn deref(&self) -> &Server {
+        &self.0
+    }
+}
 
 impl Engine for Valkey {
     const NAME: &str = "valkey";

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use ballast_api::operations::OpsPhase;
 use ballast_model::Code;
 use bson::doc;
 use serde_json::json;
@@ -78,24 +77,6 @@ pub async fn valkey_shards_come_and_go_with_their_keys(site: Site) -> Result<()>
     writer.verify(&db).await?;
     db.delete().await?;
     db.nothing_is_left().await
-}
-
-pub async fn a_valkey_replica_that_starts_first_is_not_elected(site: Site) -> Result<()> {
-    let (db, writer) = started::<Valkey>(&site, Manifest::of::<Valkey>(2)).await?;
-    let shard = db.first_group().await?;
-    db.operate(Request::stop()).await?;
-    let primary = shard.assignment().await?.primary.name.to_string();
-    let replica = shard.member(u32::from(primary == shard.member(0)));
-    // A stranger with its name keeps the primary's pod away.
-    let container = json!({"name": "main", "image": "none", "securityContext": Site::restricted()});
-    let spec = json!({"schedulerName": "nobody", "containers": [container]});
-    let stranger = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": primary}, "spec": spec});
-    site.apply(&stranger.to_string()).await?;
-    let start = db.submit(Request::start()).await?;
-    db.logs(&replica, "Disconnected from primary for longer than allowed").await?;
-    site.kubectl(&["delete", "pod", &primary]).await?;
-    start.ends(OpsPhase::Succeed, "").await?;
-    writer.verify(&db).await
 }
 
 /// As a power cut may leave it.

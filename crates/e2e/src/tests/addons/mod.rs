@@ -15,7 +15,6 @@ pub fn all() -> Vec<Test> {
         test!(engines::built_in_engines_are_listed_and_keep_their_names),
         test!(engines::mongodb_follows_its_accounts).extra(),
         test!(engines::valkey_shards_come_and_go_with_their_keys).extra(),
-        test!(engines::a_valkey_replica_that_starts_first_is_not_elected).extra(),
         test!(engines::valkey_nodes_keep_their_ids_when_nodes_conf_is_emptied).extra(),
         test!(engines::a_second_valkey_primary_is_named_with_a_remedy_that_works).extra(),
         test!(topology::components_go_in_order_and_know_each_other).extra(),

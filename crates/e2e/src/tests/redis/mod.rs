@@ -13,9 +13,11 @@ use crate::{
     chaos,
     harness::{
         Database, Filling, Manifest, Site, Test,
-        redis::{Cluster, Redis, Replicas, Sentinel, Topology},
+        redis::{Cluster, Redis, Replicas, Sentinel, Topology, Valkey},
     },
 };
+
+type RedisCluster = Redis<Cluster>;
 
 macro_rules! test {
     ($module:ident::$function:ident $(<$topology:ident>)? $(, $argument:literal)?) => {{
@@ -37,8 +39,10 @@ pub fn all() -> Vec<Test> {
         test!(founding::pods_arrive_far_apart),
         test!(founding::operators_die_on_the_way).alone(),
         test!(shards::find_each_other_at_new_addresses),
-        test!(shards::keep_their_ids_when_nodes_conf_is_emptied).alone(),
+        test!(shards::keep_their_ids_when_nodes_conf_is_emptied),
         test!(shards::serve_every_slot_before_a_start_is_called_done),
+        test!(shards::a_primary_that_starts_last_is_not_voted_out<RedisCluster>),
+        test!(shards::a_primary_that_starts_last_is_not_voted_out<Valkey>),
         test!(chaos::resharding_while_operators_die).alone(),
         test!(sentinel::finds_everyone_at_new_addresses),
         test!(sentinel::forgets_those_that_were_scaled_in),
@@ -49,12 +53,12 @@ pub fn all() -> Vec<Test> {
         test!(safety::both_passwords_work_through_restarts<Replicas>).alone(),
         test!(safety::both_passwords_work_through_restarts<Sentinel>).alone(),
         test!(safety::both_passwords_work_through_restarts<Cluster>).alone(),
-        test!(safety::a_crash_without_aof_empties_no_replica<Replicas>).alone(),
-        test!(safety::a_crash_without_aof_empties_no_replica<Sentinel>).alone(),
-        test!(safety::a_crash_without_aof_empties_no_replica<Cluster>).alone(),
-        test!(safety::a_primarys_lost_volume_empties_no_replica<Replicas>).alone(),
-        test!(safety::a_primarys_lost_volume_empties_no_replica<Sentinel>).alone(),
-        test!(safety::a_primarys_lost_volume_empties_no_replica<Cluster>).alone(),
+        test!(safety::a_crash_without_aof_empties_no_replica<Replicas>),
+        test!(safety::a_crash_without_aof_empties_no_replica<Sentinel>),
+        test!(safety::a_crash_without_aof_empties_no_replica<Cluster>),
+        test!(safety::a_primarys_lost_volume_empties_no_replica<Replicas>),
+        test!(safety::a_primarys_lost_volume_empties_no_replica<Sentinel>),
+        test!(safety::a_primarys_lost_volume_empties_no_replica<Cluster>),
         test!(safety::a_lone_server_keeps_what_it_synced).alone(),
         test!(safety::a_start_waits_for_the_primary),
         test!(announced::by_sentinels, "NodePort"),

@@ -1,18 +1,24 @@
 //! A Cluster keeps its nodes, slots and keys whatever happens to its pods.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Deref,
+};
 
-use anyhow::{Result, ensure};
-use ballast_api::{Component, Phase};
+use anyhow::{Context, Result, ensure};
+use ballast_api::{Component, Phase, operations::OpsPhase};
 use ballast_model::Code;
 use kube::ResourceExt;
 use serde_json::json;
 
 use super::{filled, pair};
-use crate::harness::{
-    Database, Engine, Request, Site, Writer,
-    redis::{Cluster, PORT, Redis},
-    throughout,
+use crate::{
+    harness::{
+        Database, Engine, Manifest, Request, Site, Writer, eventually,
+        redis::{Cluster, PORT, Redis, Server},
+        throughout,
+    },
+    tests::suite::started,
 };
 
 /// Each member's node id, and the slots of its shard.
@@ -73,6 +79,37 @@ pub async fn serve_every_slot_before_a_start_is_called_done(site: Site) -> Resul
     let after = identities(&db).await?;
     ensure!(after == before, "the nodes were {before:?}, and are {after:?}");
     filling.verify(&db).await
+}
+
+/// The others flag it as failed, and keep the flag for twice the timeout although it is back and takes writes.
+pub async fn a_primary_that_starts_last_is_not_voted_out<E: Engine + Deref<Target = Server>>(
+    site: Site,
+) -> Result<()> {
+    let manifest = Manifest::of::<E>(2).component("parameters", json!({"cluster-node-timeout": "8000"}));
+    let (db, writer) = started::<E>(&site, manifest).await?;
+    let shard = db.first_group().await?;
+    db.operate(Request::stop()).await?;
+    let primary = shard.assignment().await?.primary.name.to_string();
+    let replica = shard.member(u32::from(primary == shard.member(0)));
+    site.take_pod_name(&primary).await?;
+    let start = db.submit(Request::start()).await?;
+    eventually("the primary to be flagged", async || {
+        let server = shard.connect_member(&replica).await?;
+        let followed = server.myself().await?.follows.context("it was elected")?;
+        ensure!(server.nodes().await?.iter().any(|it| it.id == followed && it.is_failed), "not so far");
+        Ok(())
+    })
+    .await?;
+    site.kubectl(&["delete", "pod", &primary]).await?;
+    start.ends(OpsPhase::Succeed, "").await?;
+    writer.verify(&db).await?;
+
+    // Ballast may since have handed the shard over, to part primaries that share a node.
+    let log = site.kubectl(&["logs", &replica, "-c", E::CONTAINER]).await?;
+    let [won, asked] =
+        ["Failover election won", "Manual failover user request"].map(|it| log.matches(it).count());
+    ensure!(won <= asked, "{replica} was elected unasked");
+    Ok(())
 }
 
 pub async fn come_and_go_with_their_keys(site: Site) -> Result<()> {
