@@ -9,6 +9,9 @@ use postgres_protocol::escape::escape_identifier;
 use crate::tls;
 
 pub const USERS: &str = "users.txt";
+/// Another name for the database `postgres`. A lookup that waits for a lost server can be ended only with every
+/// client of its database, so lookups have one to themselves.
+const LOOKUPS: &str = "ballast_password_lookups";
 
 pub fn users(backend: &Backend) -> String {
     let quoted = |text: &str| format!("\"{}\"", text.replace('"', "\"\""));
@@ -33,7 +36,7 @@ pub fn ini(backend: &Backend, parameters: &Parameters, folder: &Path) -> String 
         ("auth_type", "md5".into()),
         ("auth_file", folder.join(USERS).display().to_string()),
         ("auth_user", backend.lookup.user.clone()),
-        ("auth_dbname", "postgres".into()),
+        ("auth_dbname", LOOKUPS.into()),
         (
             "auth_query",
             format!("SELECT * FROM {}.user_lookup($1)", escape_identifier(&backend.lookup.schema)),
@@ -75,5 +78,6 @@ pub fn ini(backend: &Backend, parameters: &Parameters, folder: &Path) -> String 
     let lines: String = all.iter().map(|(name, value)| format!("{name} = {value}\n")).collect();
     let replicas: Vec<String> = backend.replicas.iter().map(ToString::to_string).collect();
     let hosts = if replicas.is_empty() { backend.host.clone() } else { replicas.join(",") };
-    format!("[databases]\n* = host={hosts} port={}\n\n[pgbouncer]\n{lines}", backend.port)
+    let servers = format!("host={hosts} port={}", backend.port);
+    format!("[databases]\n{LOOKUPS} = {servers} dbname=postgres\n* = {servers}\n\n[pgbouncer]\n{lines}")
 }

@@ -64,6 +64,7 @@ pub async fn no_client_of_a_pooler_waits_for_a_lost_server(site: Site) -> Result
     let writer = Writer::start_within::<Sql>(login.clone(), Duration::from_secs(1)).await?;
     writer.more(20).await?;
     let so_far = writer.stop().await?;
+    let idle_beside_lookups = Sql::connect(&login).await?;
 
     let writers = busy_clients(&db, "-pooler").await?;
     let silence = Silence::of(&db, "master").await?;
@@ -74,6 +75,7 @@ pub async fn no_client_of_a_pooler_waits_for_a_lost_server(site: Site) -> Result
     let writer = Writer::start_within::<Sql>(login, Duration::from_secs(1)).await?;
     writer.more(20).await?;
     idle.expect("SELECT sum(id) FROM orders", "1").await?;
+    idle_beside_lookups.run("SELECT 1").await?;
     silence.end()?;
     db.verify(writer).await?;
     db.holds(&so_far).await?;
