@@ -108,6 +108,8 @@ fn start_daemon() -> Result<()> {
     let runtime = debian::runtime();
     let mut command = system("setsid");
     command.env_clear().env("PATH", format!("{0}/usr/bin:{0}/usr/sbin:{SYSTEM_PATH}", runtime.display()));
+    // Kubernetes is written in Go. With this it spends memory, which the lab has, to save processor time, which it lacks.
+    command.env("GOGC", "300");
     command.arg(paths::daemon()).args(["join", "daemon", "--"]);
     command.args(["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]);
     command.arg(paths::daemon()).args(["init", "--", "supervise"]);

@@ -1,14 +1,29 @@
 #![cfg(test)]
 
+use std::thread;
+
 use ballast_sim::{Options, Sabotage, Schedule, Tally, Violation, run};
+
+/// Runs the first seeds on every core. `flag` is how the command line asks for the schedule.
+fn tally_of(seeds: u64, schedule: Schedule, flag: &str) -> Tally {
+    let cores = thread::available_parallelism().unwrap().get();
+    let one = |seed| {
+        run(seed, Options { schedule, ..Options::default() })
+            .unwrap_or_else(|violation| panic!("`cargo xtask sim {flag} --seed {seed}`: {violation}"))
+    };
+    let mut tally = Tally::default();
+    thread::scope(|scope| {
+        let share =
+            |first| scope.spawn(move || Vec::from_iter((first as u64..seeds).step_by(cores).map(one)));
+        let workers = Vec::from_iter((0..cores).map(share));
+        workers.into_iter().flat_map(|it| it.join().unwrap()).for_each(|it| tally += it);
+    });
+    tally
+}
 
 #[test]
 fn schedules_keep_the_invariants_and_recover() {
-    let mut tally = Tally::default();
-    for seed in 0..1500 {
-        tally += run(seed, Options::default())
-            .unwrap_or_else(|violation| panic!("`cargo xtask sim --seed {seed}`: {violation}"));
-    }
+    let tally = tally_of(1500, Schedule::Appointed, "");
     assert!(
         tally.promotions > 1500 && tally.rewinds > 100 && tally.forced > 0,
         "the schedules are too tame: {tally:?}"
@@ -17,21 +32,13 @@ fn schedules_keep_the_invariants_and_recover() {
 
 #[test]
 fn operations_are_applied_once_and_always_end() {
-    let mut tally = Tally::default();
-    for seed in 0..25 {
-        tally += run(seed, Options { schedule: Schedule::Operations, ..Options::default() })
-            .unwrap_or_else(|violation| panic!("`cargo xtask sim --operations --seed {seed}`: {violation}"));
-    }
+    let tally = tally_of(25, Schedule::Operations, "--operations");
     assert!(tally.operations > 50, "the schedules are too tame: {tally:?}");
 }
 
 #[test]
 fn a_first_bootstrap_waits_for_days_and_says_why() {
-    let mut tally = Tally::default();
-    for seed in 0..12 {
-        tally += run(seed, Options { schedule: Schedule::Waiting, ..Options::default() })
-            .unwrap_or_else(|violation| panic!("`cargo xtask sim --waiting --seed {seed}`: {violation}"));
-    }
+    let tally = tally_of(12, Schedule::Waiting, "--waiting");
     assert!(
         tally.days_waited >= 24 && (1..12).contains(&tally.faults),
         "the schedules are too tame: {tally:?}"

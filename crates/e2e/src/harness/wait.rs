@@ -34,7 +34,7 @@ pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<
                 return Err(error.context(format!("gave up waiting for {what}")));
             }
             Err(_) => {
-                sleep((started.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(500)))
+                sleep((started.elapsed() / 5).clamp(Duration::from_millis(100), Duration::from_millis(500)))
                     .await
             }
         }

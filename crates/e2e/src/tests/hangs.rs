@@ -137,12 +137,16 @@ pub async fn a_primary_put_back_in_time_erases_nobody(site: Site) -> Result<()> 
     Process::postmaster(&pod)?.signal(Signal::QUIT)?;
     eventually("the data to go", async || db.exec(&primary, &["rm", "-r", &data]).await).await?;
     db.exec(&primary, &["mv", &snapshot, &data]).await?;
-    // A new pod knows nothing of the crash, so it starts its server and no failover comes first.
+    let replica = db.member(u32::from(primary == db.member(0)));
 
+    // A new pod knows nothing of the crash. It starts before the replica's, so that no failover comes first.
     site.create(&required().component("stop", true)).await?;
     db.phase(ballast_api::Phase::Stopped).await?;
     db.request("paused-").await?;
+    site.take_pod_name(&replica).await?;
     site.create(&required()).await?;
+    db.logs(&primary, "database system is ready to accept connections").await?;
+    site.kubectl(&["delete", "pod", &replica]).await?;
     super::blockers::commands::follow(&db.blocked(Code::PrimaryBehind, &primary).await?, 0).await?;
     db.primary_other_than(&primary).await?;
     db.running().await?;
