@@ -60,7 +60,8 @@ enum Duty {
 #[derive(Clone, Debug)]
 struct Retry {
     failure: Failure,
-    attempts: u32,
+    /// Of the first delay, to give this one.
+    doublings: u32,
     not_before: Duration,
     /// The server has been looked at since. Otherwise retries could keep a hung one from being noticed.
     probed: bool,

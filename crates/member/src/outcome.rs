@@ -164,8 +164,8 @@ impl Member {
     }
 
     pub(crate) fn fail(&mut self, action: &str, evidence: String, trouble: Trouble, now: Duration) {
-        let attempts = self.retry.as_ref().map_or(0, |retry| retry.attempts.saturating_add(1));
-        let delay = FIRST_RETRY.saturating_mul(2u32.saturating_pow(attempts)).min(LONGEST_RETRY);
+        let doublings = self.retry.as_ref().map_or(0, |retry| retry.doublings.saturating_add(1));
+        let delay = FIRST_RETRY.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_RETRY);
         let earlier = self.retry.as_ref().map(|it| &it.failure).filter(|it| it.trouble == trouble);
         // A server that hangs fails every probe, and none of those is an attempt to start it.
         let in_a_row = match action {
@@ -174,7 +174,7 @@ impl Member {
         };
         self.retry = Some(Retry {
             failure: Failure { action: action.to_owned(), evidence, trouble, attempts: in_a_row },
-            attempts,
+            doublings,
             not_before: now + delay,
             probed: false,
         });

@@ -24,6 +24,7 @@ impl Member {
             failure: self.failure(now),
             server_version: self.server_version.clone(),
             uptake: self.uptake(),
+            sizes: self.tuning.sizes,
             run: self.tuning.run,
             disk: self.tuning.disk,
             reign: self.reign.filter(|_| self.server.is_stopped()),
@@ -118,6 +119,10 @@ impl Member {
             _ if self.volume_stalled => State::Unresponsive,
             _ if self.needs_repair() => State::Diverged,
             _ if self.history == Some(History::Ahead) => State::Ahead,
+            // Some engines start their server for this, and a slow recovery must not pass for the last failure going on.
+            Server::Stopped if self.retry.is_some() && matches!(self.running, Some((Step::Locate, ..))) => {
+                State::Starting
+            }
             Server::Stopped => {
                 self.waiting.as_ref().map_or(State::Stopped, |(why, _)| State::Waiting(why.clone()))
             }

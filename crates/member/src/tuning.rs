@@ -11,7 +11,7 @@ const GRAIN: u64 = 256 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct Tuning {
-    sizes: Sizes,
+    pub sizes: Option<Sizes>,
     total_bytes: Option<u64>,
     pub disk: Option<Fullness>,
     pub run: Run,
@@ -57,7 +57,7 @@ impl Tuning {
 
 impl Member {
     pub fn resized(&mut self, sizes: Sizes) {
-        self.tuning.sizes = sizes;
+        self.tuning.sizes = Some(sizes);
     }
 
     /// The server's certificate files have been written.
@@ -73,6 +73,7 @@ impl Member {
     /// What a server that starts now is to have.
     pub fn configuration(&self) -> Configuration {
         let Tuning { sizes, total_bytes, disk, doubt, .. } = &self.tuning;
+        let sizes = sizes.unwrap_or_default();
         let is_doubted = doubt.as_ref().is_some_and(|it| it.is_proven || it.failed_starts >= FAILED_STARTS);
         // A rewind that fails costs a fresh copy, so nothing is tried out in one.
         let is_rewinding = matches!(self.running, Some((Step::Rewind(_), ..)));
@@ -87,7 +88,7 @@ impl Member {
                 .or(accepted)
                 .cloned()
                 .unwrap_or_default(),
-            sizes: Sizes { volume_bytes, ..*sizes },
+            sizes: Sizes { volume_bytes, ..sizes },
             refuses_writes: disk.is_some_and(|disk| disk.is_full),
             tls: self.tuning.tls.clone(),
         }

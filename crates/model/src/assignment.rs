@@ -187,6 +187,11 @@ impl Assignment {
         self.quorums().any(|quorum| quorum.members.contains(member))
     }
 
+    /// Whichever volume it had when it became one.
+    pub fn has_witness_named(&self, name: &MemberName) -> bool {
+        self.quorums().flat_map(|quorum| &quorum.members).any(|it| it.name == *name)
+    }
+
     pub fn is_member(&self, member: &MemberId) -> bool {
         self.members.get(&member.name) == Some(&member.incarnation)
     }

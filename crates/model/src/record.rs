@@ -33,6 +33,9 @@ pub struct Record {
     /// The members that Ballast may have to rebuild unasked, or lately has.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub damaged: BTreeMap<MemberName, Damage>,
+    /// Asynchronous primaries that failed, and have not followed a successor since. Their last writes may be nowhere else.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub deposed: BTreeSet<MemberName>,
 }
 
 /// The finding that a member's files will not open.

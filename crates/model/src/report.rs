@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Assignment, Epoch, Fullness, Incarnation, Inspection, Provisioning, Role, Run, Slots, TlsStamp, Uptake,
+    Assignment, Epoch, Fullness, Incarnation, Inspection, Provisioning, Role, Run, Sizes, Slots, TlsStamp,
+    Uptake,
     ensemble::{Sitting, Ticket},
 };
 
@@ -37,6 +38,9 @@ pub struct Report {
     pub server_version: Option<String>,
     #[serde(default)]
     pub uptake: Uptake,
+    /// Those that `uptake` is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sizes: Option<Sizes>,
     #[serde(default)]
     pub run: Run,
     #[serde(default)]

@@ -121,11 +121,16 @@ impl Supervisor {
                 None => driver.perform(step, &context).await,
             }
         };
-        let outcome = self
+        let mut outcome = self
             .alongside(work, |it, now| {
                 it.member.should_abandon(now) || it.backups.is_withdrawn(it.member.assignment())
             })
             .await?;
+        if let Some(Outcome::Failed(evidence)) = &mut outcome
+            && self.has_starved()
+        {
+            evidence.push_str("; the container ran out of memory");
+        }
         self.backups.step_ended(outcome.as_ref());
         let (what, took) = (step.describe(), started.elapsed());
         match &outcome {
@@ -160,12 +165,16 @@ impl Supervisor {
             self.alongside(look, |it, now| it.is_stirred || it.member.has_work(now)).await?
         {
             if matches!(probe.health, Health::Exited(_)) {
-                probe.starved =
-                    std::mem::replace(&mut self.memory_kills, memory::kills()) < self.memory_kills;
+                probe.starved = self.has_starved();
             }
             self.member.probed(probe, clock::now());
         }
         Ok(())
+    }
+
+    /// Whether the kernel has killed something for want of memory, since this was last asked.
+    fn has_starved(&mut self) -> bool {
+        std::mem::replace(&mut self.memory_kills, memory::kills()) < self.memory_kills
     }
 
     /// Runs `job` while messages keep flowing. Returns `None` if it is dropped because `overtaken` holds.

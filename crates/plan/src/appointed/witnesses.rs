@@ -51,10 +51,9 @@ pub fn aim_for(assignment: &mut Assignment, quorum: Quorum) {
 
 /// Whether commits have ceased to rest on a member, as far as they ever will while it has data.
 pub fn can_do_without(name: &MemberName, assignment: &Assignment, durability: Durability) -> bool {
-    let is_witness = assignment.quorums().flat_map(|quorum| &quorum.members).any(|it| it.name == *name);
     let is_last =
         assignment.outgoing.is_empty() && assignment.witnesses.members.iter().all(|it| it.name == *name);
-    !is_witness || (is_last && durability == Durability::Required)
+    !assignment.has_witness_named(name) || (is_last && durability == Durability::Required)
 }
 
 /// A quorum that acknowledges nothing, so writes wait.

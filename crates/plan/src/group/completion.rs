@@ -3,7 +3,7 @@
 use ballast_api::Phase;
 use ballast_model::{Blocker, Code, MemberName, Office};
 
-use super::{Group, seat::Seat, services, workload};
+use super::{Group, orders, seat::Seat, services, workload};
 use crate::{
     Action,
     protocol::{self, list},
@@ -38,6 +38,7 @@ fn check_member(group: &Group, seat: &Seat) -> Result<(), Blocker> {
     let (code, evidence) = match seat.pod {
         _ if !workload::is_needed(group, seat) => return Ok(()),
         _ if !seat.wanted => (Code::ChangingMembers, "it is removed once the others can do without it"),
+        Some(_) if has_old_sizes(group, seat) => (Code::Reconfiguring, "it has yet to take its new size on"),
         Some(_) => return Ok(()),
         None if seat.data.claim.is_none() && !group.render.definition.is_stateless => {
             (Code::ClaimPending, "its claim is being made")
@@ -45,6 +46,12 @@ fn check_member(group: &Group, seat: &Seat) -> Result<(), Blocker> {
         None => (Code::PodStarting, "its pod is being made"),
     };
     Err(Blocker::on_pod(code, &seat.name, evidence))
+}
+
+/// Until its agent has heard of a resize, it cannot say whether the server must restart for it.
+fn has_old_sizes(group: &Group, seat: &Seat) -> bool {
+    let reported = group.view.live(&seat.name).and_then(|report| report.sizes);
+    reported.zip(orders::sizes(group, seat)).is_some_and(|(reported, ordered)| reported != ordered)
 }
 
 /// The primary that the write Service leads to. A group without roles has none.

@@ -6,7 +6,7 @@
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
-use ballast_model::{Blocker, Capability, Code, Damage, MemberName, State};
+use ballast_model::{Blocker, Capability, Code, Damage, MemberName, Office, Record, State};
 use kube::ResourceExt;
 
 use super::{Group, seat::Seat};
@@ -25,6 +25,7 @@ const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
 #[derive(Clone, Copy, PartialEq)]
 pub enum Obstacle {
     NoOtherCopy,
+    MayHoldMore,
     Paused,
     AddOn,
     OldAgent,
@@ -38,6 +39,7 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
             Self::NoOtherCopy => "no other member is known to have its data",
+            Self::MayHoldMore => "it may hold writes that no other member has",
             Self::Paused => "the cluster is paused",
             Self::AddOn => "the engine is an add-on's",
             Self::OldAgent => "its agent is from an earlier release",
@@ -49,21 +51,25 @@ impl fmt::Display for Obstacle {
     }
 }
 
-/// What the record is to say of damage from now on.
-pub fn review(group: &Group) -> BTreeMap<MemberName, Damage> {
+/// Brings what the next record says of damage up to date.
+pub fn review(group: &Group, next: &mut Record) {
+    let primary = &next.assignment.primary.name;
+    let is_out = |name: &MemberName| name != primary && !group.standing.current.contains(name);
+    next.deposed.retain(|name| group.view.wanted.contains(name) && is_out(name));
     let reviewed = |seat: &Seat| Some((seat.name.clone(), carry_on(group, seat, recorded(group, seat)?)?));
     let mut all: BTreeMap<_, _> = group.wanted().filter_map(reviewed).collect();
     let mut unrecorded = group.wanted().filter(|seat| recorded(group, seat).is_none());
     all.extend(unrecorded.find_map(|seat| Some((seat.name.clone(), suspicion(group, seat)?))));
-    all
+    next.damaged = all;
 }
 
 fn suspicion(group: &Group, seat: &Seat) -> Option<Damage> {
     let attempts = group.view.live(&seat.name)?.failure.as_ref()?.attempts;
-    let evidence = failure_to_start(group, seat)?;
-    let damage =
-        Damage { claim: seat.data.claim?.uid()?, since: group.observed.now, is_confirmed: false, evidence };
-    (attempts >= FAILED_STARTS && obstacle(group, seat).is_none()).then_some(damage)
+    if attempts < FAILED_STARTS || obstacle(group, seat).is_some() {
+        return None;
+    }
+    let (claim, evidence) = (seat.data.claim?.uid()?, failure_to_start(group, seat)?);
+    Some(Damage { claim, since: group.observed.now, is_confirmed: false, evidence })
 }
 
 /// Nothing, once it can be forgotten.
@@ -105,7 +111,16 @@ pub fn failure_to_start(group: &Group, seat: &Seat) -> Option<String> {
     let blocker = protocol::member_blocker(&seat.name, report, group.assignment(), &group.view)?;
     let is_down = matches!(report.state, State::Stopped | State::Starting);
     let has_files = !group.render.definition.is_stateless;
-    (is_down && has_files && blocker.code == Code::EngineError).then_some(blocker.evidence)
+    let has_room = report.disk.is_none_or(|it| !it.is_full);
+    (is_down && has_files && has_room && blocker.code == Code::EngineError).then_some(blocker.evidence)
+}
+
+/// The members of a standby cluster each follow the source alone, so only a source that is still there vouches for one.
+fn may_hold_more(group: &Group, seat: &Seat) -> bool {
+    let Some(Record { assignment, deposed, .. }) = &group.record else { return false };
+    let primary = group.view.live(&assignment.primary.name);
+    let has_source = primary.is_some_and(|it| matches!(it.state, State::Standby { streaming: true, .. }));
+    deposed.contains(&seat.name) || (assignment.office == Office::Mirroring && !has_source)
 }
 
 pub fn obstacle(group: &Group, seat: &Seat) -> Option<Obstacle> {
@@ -115,6 +130,7 @@ pub fn obstacle(group: &Group, seat: &Seat) -> Option<Obstacle> {
     let is_rebuilt = |other: &Seat| recorded(group, other).is_some() && !works(group, other);
     Some(match () {
         () if !group.has_other_copy(seat) => Obstacle::NoOtherCopy,
+        () if may_hold_more(group, seat) => Obstacle::MayHoldMore,
         () if spec.requests.paused => Obstacle::Paused,
         () if spec.addon.is_some() => Obstacle::AddOn,
         () if seat.agent.is_some_and(|it| !it.capabilities.contains(&Capability::CountsFailures)) => {

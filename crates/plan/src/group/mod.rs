@@ -142,8 +142,7 @@ impl<'a> Group<'a> {
 
     /// Whether another member is primary, with an intact claim and every write that this one has had acknowledged.
     fn has_other_primary(&self, seat: &Seat) -> bool {
-        let quorums = self.assignment().into_iter().flat_map(Assignment::quorums);
-        let is_witness = quorums.flat_map(|it| &it.members).any(|it| it.name == seat.name);
+        let is_witness = self.assignment().is_some_and(|it| it.has_witness_named(&seat.name));
         // A new primary that must wait for a replica stays closed until this very member has been copied.
         let primary = self.serving_primary().or(self.standing.promoted.as_ref().filter(|_| !is_witness));
         self.seats.iter().any(|it| Some(&it.name) == primary && it.name != seat.name && !it.is_doomed())
@@ -187,7 +186,7 @@ pub fn plan(observed: &Observed) -> Result<Plan, Blocker> {
     } else {
         group.announce_plans();
         let mut decision = protocol::decide(component.record(), &group.view);
-        decision.record.iter_mut().for_each(|record| record.damaged = damage::review(&group));
+        decision.record.iter_mut().for_each(|record| damage::review(&group, record));
         decision
     };
     group.adopt(decision.record);

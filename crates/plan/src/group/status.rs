@@ -136,8 +136,7 @@ fn member(group: &Group, seat: &Seat) -> MemberStatus {
     MemberStatus {
         name: seat.name.clone(),
         role,
-        witness: assignment
-            .is_some_and(|it| it.quorums().flat_map(|quorum| &quorum.members).any(|it| it.name == seat.name)),
+        witness: assignment.is_some_and(|it| it.has_witness_named(&seat.name)),
         ready: seat.is_ready()
             && (role.is_some()
                 || group.standing.current.contains(&seat.name) && group.view.family.is_leaderless)

@@ -72,6 +72,7 @@ pub fn attempt(view: &View, decision: &mut Decision) -> Result<Record, Blocker> 
         engine_term: None,
         hush: None,
         damaged: Default::default(),
+        deposed: Default::default(),
     })
 }
 

@@ -53,9 +53,10 @@ pub fn member_blocker(
             return blocker(Code::Copying, &format!("{progress} copied"));
         }
         (_, Some(failure)) => {
+            let words = failure.evidence.to_lowercase();
             let code = match failure.trouble {
-                _ if failure.evidence.contains("No space left") => Code::DiskFull,
-                _ if failure.evidence.contains("out of memory") => Code::OutOfMemory,
+                _ if words.contains("no space left") => Code::DiskFull,
+                _ if words.contains("out of memory") => Code::OutOfMemory,
                 Trouble::Engine => Code::EngineError,
                 Trouble::Memory => Code::OutOfMemory,
                 Trouble::Replication => Code::ReplicationBroken,

@@ -1,7 +1,9 @@
 //! Who should relieve a healthy primary, and the record of those who did.
 
 use ballast_api::labels::SWITCHOVER;
-use ballast_model::{Assignment, Blocker, Cause, Code, MemberId, Record, State, Succession, Takeover};
+use ballast_model::{
+    Assignment, Blocker, Cause, Code, Durability, MemberId, Record, State, Succession, Takeover,
+};
 
 use super::{Decision, Standing, View};
 
@@ -92,4 +94,7 @@ pub fn note(record: &mut Record, winner: &MemberId, cause: Cause, view: &View) {
     });
     record.successions.drain(..record.successions.len().saturating_sub(KEPT));
     record.election = None;
+    if cause.is_failure() && view.durability == Durability::Async {
+        record.deposed.insert(record.assignment.primary.name.clone());
+    }
 }

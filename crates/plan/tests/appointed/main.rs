@@ -46,6 +46,7 @@ fn record(office: Office) -> Record {
         refusal: None,
         hush: None,
         damaged: Default::default(),
+        deposed: Default::default(),
     }
 }
 

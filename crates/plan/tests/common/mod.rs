@@ -16,6 +16,7 @@ pub fn report(incarnation: Incarnation, assignment: Option<&Assignment>, state: 
         failure: None,
         server_version: None,
         uptake: Default::default(),
+        sizes: None,
         run: Default::default(),
         disk: None,
         inspection: None,

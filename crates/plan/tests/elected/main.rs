@@ -46,6 +46,7 @@ fn record() -> Record {
         engine_term: Some(5),
         hush: None,
         damaged: Default::default(),
+        deposed: Default::default(),
     }
 }
 

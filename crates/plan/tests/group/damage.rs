@@ -14,8 +14,10 @@ fn crash_loop(world: &mut World, ordinal: usize, words: &str) {
     };
     (report.state, report.failure) = (State::Stopped, Some(failure));
     let incarnation = report.incarnation.clone();
-    world.primary().followers.remove(&incarnation);
-    world.primary().absent.insert(incarnation);
+    if let State::Primary(primary) = &mut world.report(0).state {
+        primary.followers.remove(&incarnation);
+        primary.absent.insert(incarnation);
+    }
 }
 
 fn damaged() -> World {
@@ -52,12 +54,12 @@ fn it_stays_while_commits_may_rest_on_it() {
 
 #[test]
 fn nothing_goes_for_a_cause_that_a_copy_would_not_mend() {
-    let causes: [fn(&mut World); 9] = [
-        |world| crash_loop(world, 2, "No space left on device"),
+    let causes: [fn(&mut World); 10] = [
+        |world| crash_loop(world, 2, "wal: no space left on device"),
+        |world| world.report(2).disk = ballast_model::Fullness::of(0, 1 << 30, None),
         |world| world.report(2).failure.as_mut().unwrap().trouble = Trouble::Memory,
         |world| world.report(2).primary_silent = true,
         |world| world.agents.get_mut(&name(2)).unwrap().capabilities.clear(),
-        // It has a long log to replay, which some engines do while they count as stopped.
         |world| world.report(2).failure.as_mut().unwrap().attempts = 1,
         |world| world.report(2).state = State::Starting,
         |world| world.fixture.component.spec.requests.paused = true,
@@ -100,4 +102,56 @@ fn a_new_volume_that_fails_too_is_left_to_a_person() {
     let blocker = world.shows(Code::EngineError);
     assert!(blocker.remedy.contains("once already"), "{blocker:?}");
     assert_eq!(commands(&blocker), ["kubectl -n shop delete pvc/data-pg-postgresql-2 pod/pg-postgresql-2"]);
+}
+
+fn record(world: &mut World) -> &mut ballast_model::Record {
+    world.fixture.component.status.as_mut().unwrap().record.as_mut().unwrap()
+}
+
+#[track_caller]
+fn is_left_to_a_person(world: &mut World, ordinal: usize) {
+    assert!(given_up(world).is_empty());
+    let (blocker, name) = (world.shows(Code::EngineError), name(ordinal));
+    assert!(blocker.remedy.contains("writes that no other member has"), "{blocker:?}");
+    assert_eq!(commands(&blocker), [format!("kubectl -n shop delete pvc/data-{name} pod/{name}")]);
+}
+
+#[test]
+fn an_asynchronous_primary_that_failed_is_kept_until_it_has_followed_its_successor() {
+    let mut world = World::running(3);
+    world.fixture.component.spec.durability = ballast_model::Durability::Async;
+    let (primary, standby) = (world.report(0).state.clone(), world.report(1).state.clone());
+    crash_loop(&mut world, 0, "Bad file format reading the append only file");
+    world.pass();
+    (1..3).for_each(|it| world.report(it).state = State::Fenced(Default::default()));
+    world.after(1);
+    assert_eq!(record(&mut world).assignment.primary.name.to_string(), name(1));
+    (world.report(1).state, world.report(2).state) = (primary, standby.clone());
+    is_left_to_a_person(&mut world, 0);
+
+    let returned = world.report(0).incarnation.clone();
+    (world.report(0).state, world.report(0).failure) = (standby, None);
+    let State::Primary(successor) = &mut world.report(1).state else { unreachable!() };
+    successor.followers.insert(returned, ballast_model::Follower::Current);
+    world.after(1);
+    assert!(record(&mut world).deposed.is_empty());
+}
+
+#[test]
+fn a_member_of_a_standby_cluster_is_kept_while_the_source_is_away() {
+    let mut world = damaged();
+    let source = json!({"kind": "standby", "host": "far", "port": 5432, "user": "standby"});
+    world.fixture.component.spec.founding.origin = serde_json::from_value(source).unwrap();
+    record(&mut world).assignment.office = ballast_model::Office::Mirroring;
+    (0..2).for_each(|it| world.report(it).state = State::Standby { streaming: false, open: true });
+    is_left_to_a_person(&mut world, 2);
+}
+
+#[test]
+fn the_only_witness_of_a_primary_that_waits_for_it_can_be_given_up() {
+    let mut world = World::running(2);
+    world.fixture.component.spec.durability = ballast_model::Durability::Required;
+    crash_loop(&mut world, 1, "PANIC: could not locate a valid checkpoint record");
+    world.primary().open = false;
+    is_left_to_a_person(&mut world, 1);
 }

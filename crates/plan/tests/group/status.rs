@@ -117,3 +117,14 @@ fn work_that_does_not_end_stops_saying_that_nothing_is_needed() {
     let blocker = &world.after(300).blockers[0];
     assert_eq!(commands(blocker), ["kubectl -n shop logs pg-postgresql-0 -c postgresql"]);
 }
+
+#[test]
+fn a_resize_is_not_over_until_the_agent_has_heard_of_it() {
+    let mut world = World::running(1);
+    let ordered = world.pass().orders.unwrap().sizes.into_values().next().unwrap();
+    world.report(0).sizes = Some(ballast_model::Sizes { memory_bytes: Some(1), ..ordered });
+    assert!(world.shows(Code::Reconfiguring).evidence.contains("new size"));
+    assert_eq!(world.after(0).phase, Phase::Updating);
+    world.report(0).sizes = Some(ordered);
+    assert_eq!(world.after(0).phase, Phase::Running);
+}

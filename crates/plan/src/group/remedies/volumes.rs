@@ -76,15 +76,22 @@ pub fn damaged(group: &Group, seat: &Seat, blocker: Blocker) -> Blocker {
                 damage::PATIENCE.as_secs()
             ))
             .with_command(group.view.commands.annotate(format_args!("{}=true", labels::PAUSED))),
-        Some(Obstacle::NoOtherCopy) if group.view.wanted.len() == 1 => {
-            backups::offer(group, blocker)
+        Some(Obstacle::NoOtherCopy) if !another_holds_data(group, seat) => backups::offer(group, blocker),
+        Some(Obstacle::NoOtherCopy | Obstacle::MayHoldMore) => {
+            let remedy = "It may hold writes that no other member has. If its files are beyond repair, \
+                save a copy of them and give the volume up:";
+            give_up(group, seat, blocker.with_line(remedy))
         }
-        Some(Obstacle::NoOtherCopy) => blocker,
         Some(why) => {
             let remedy = format!("Ballast does not rebuild the member by itself, since {why}. If its files are damaged, give the volume up:");
             give_up(group, seat, blocker.with_line(remedy))
         }
     }
+}
+
+fn another_holds_data(group: &Group, seat: &Seat) -> bool {
+    let holds_data = |it: &Seat| group.view.live(&it.name).is_some_and(|it| it.state.holds_data());
+    group.seats.iter().any(|it| it.name != seat.name && holds_data(it))
 }
 
 /// The agent's own files may be what is damaged.
