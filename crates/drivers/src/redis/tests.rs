@@ -12,7 +12,10 @@ use super::{
     config::Stance,
     info::Info,
     node_id,
-    sentinel::verdict::{Known, Verdict},
+    sentinel::{
+        self,
+        verdict::{Known, Verdict},
+    },
     watched::ruling::{self, Ruling},
 };
 
@@ -241,4 +244,17 @@ fn a_replica_may_be_elected_only_once_its_late_primary_is_recognised() {
     assert!(!is_recognised("master,fail?", "10.0.0.1"));
     assert!(!is_recognised("master", "10.0.0.99"), "it will be flagged there when that address times out");
     assert!(!sight(&cleared).is_primary_recognised(&[]));
+}
+
+#[test]
+fn a_sentinel_that_forgot_the_others_just_as_the_primary_went_is_told_of_them_again() {
+    let (told, (_, mut verdict)) = (Told::to("1"), ruling(&[(1, "3")], 100).verdicts.remove(0));
+    let other = Known { id: node_id(&"2".into()), ..verdict.replicas.remove(0) };
+    let chore =
+        |verdict: &Verdict| sentinel::chores::chore(verdict, told.charter(), &told.circle.linked[0], true);
+    assert_eq!(chore(&verdict), None, "it finds them through the primary");
+    verdict.is_down = true;
+    assert_eq!(chore(&verdict), Some(sentinel::chores::Chore::Restart));
+    verdict.sentinels.push(other);
+    assert_eq!(chore(&verdict), None);
 }

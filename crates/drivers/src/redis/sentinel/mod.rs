@@ -1,15 +1,19 @@
 //! A Sentinel. It knows members only by address and never forgets one, so the agent keeps it up to
 //! date as pods come and go. It never touches the epochs: a real failover outranks whatever it does.
 
+pub mod chores;
 pub mod verdict;
 
 use std::{fs, io, time::Duration};
 
 use ballast_member::{CERTIFICATES, Configuration, Health, Outcome};
-use ballast_model::{Outstanding, Peer, Roster, TlsStamp, Uptake};
+use ballast_model::{Outstanding, Peer, TlsStamp, Uptake};
 use tokio::time::Instant;
 
-use self::verdict::Verdict;
+use self::{
+    chores::{Chore, addresses, chore, quorum, rightful},
+    verdict::Verdict,
+};
 use super::{
     Charter, Error, Redis, Result,
     accounts::PEER,
@@ -51,49 +55,10 @@ struct Identity {
     passwords: [ballast_model::Password; 2],
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Chore {
-    /// Only if a primary answers at this address.
-    Repoint(Address),
-    /// Only if the primary that it watches answers at this address too.
-    Rename(Address),
-    Restart,
-    Forget,
-    SetQuorum(u32),
-}
-
 fn identity(charter: Charter) -> Option<Identity> {
     let (own, watched) = (&charter.circle.own, charter.circle.linked.first()?);
     let passwords = [own.password.clone(), watched.password.clone()];
     Some(Identity { name: watched.known_as.clone(), address: charter.endpoint()?.into(), passwords })
-}
-
-fn quorum(sentinels: &Roster) -> u32 {
-    sentinels.size / 2 + 1
-}
-
-fn addresses(roster: &Roster) -> impl Iterator<Item = Address> {
-    roster.members.values().filter_map(|contact| Some(contact.endpoint.as_ref()?.into()))
-}
-
-fn rightful(watched: &Roster) -> Option<Address> {
-    Some(watched.primary_contact()?.endpoint.as_ref()?.into())
-}
-
-fn chore(verdict: &Verdict, sentinels: &Roster, watched: &Roster, may_reset: bool) -> Option<Chore> {
-    let is_sentinel = |id: &str| sentinels.members.values().any(|it| node_id(&it.incarnation) == id);
-    let is_member = |address: &Address| addresses(watched).any(|known| known == *address);
-    let is_double = |id: &str| verdict.replicas.iter().any(|it| it.id == id && is_member(&it.address));
-    let has_ghosts =
-        verdict.replicas.iter().any(|it| !is_member(&it.address) && (!it.is_up || is_double(&it.id)))
-            || verdict.sentinels.iter().any(|it| !it.is_up && !is_sentinel(&it.id));
-    match () {
-        () if verdict.is_failing_over => None,
-        () if verdict.quorum != quorum(sentinels) => Some(Chore::SetQuorum(quorum(sentinels))),
-        () if verdict.is_down => rightful(watched).filter(|it| *it != verdict.primary).map(Chore::Repoint),
-        () if !is_member(&verdict.primary) => rightful(watched).map(Chore::Rename),
-        () => (has_ghosts && may_reset).then_some(Chore::Forget),
-    }
 }
 
 /// What Sentinel has saved that must outlive it.
@@ -189,7 +154,7 @@ impl Redis {
         let verdict = Verdict::ask(&self.client().await?, &self.watched_name()).await?;
         let Some(watched) = charter.circle.linked.first() else { return Ok((verdict, None)) };
         let may_reset = self.life.post.reset_at.is_none_or(|at| at.elapsed() > BETWEEN_RESETS);
-        let chore = match chore(&verdict, &charter.circle.own, watched, may_reset) {
+        let chore = match chore(&verdict, charter, watched, may_reset) {
             _ if identity(charter).is_some_and(|it| Some(it) != started_as) => Some(Chore::Restart),
             Some(Chore::Repoint(to)) if !self.remotes.is_primary(&to, &watched.password).await => None,
             Some(Chore::Rename(to))
