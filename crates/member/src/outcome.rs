@@ -79,13 +79,15 @@ impl Member {
 
     pub fn finish(&mut self, outcome: Outcome, data: Data, now: Duration) {
         let Some((step, term, _)) = self.running.clone() else { return };
-        if let Outcome::Failed(evidence) = outcome {
+        let is_starved = matches!(outcome, Outcome::Starved(_));
+        if let Outcome::Failed(evidence) | Outcome::Starved(evidence) = outcome {
             self.abandon(data);
             if matches!(step, Step::Stop(Shutdown::Clean)) {
                 self.server = Server::Uncertain;
             }
             let trouble = match step {
                 Step::Promote(_) if self.blames_trial(&evidence) => return,
+                _ if is_starved => Trouble::Memory,
                 Step::Compare(..) | Step::Copy(_) | Step::Rewind(_) | Step::Attend | Step::Mirror(_) => {
                     Trouble::Replication
                 }

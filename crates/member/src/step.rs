@@ -173,6 +173,8 @@ pub enum Outcome {
     Forfeited,
     /// In the engine's own words.
     Failed(String),
+    /// It failed, and meanwhile the kernel killed a process for want of memory.
+    Starved(String),
 }
 
 /// One look at the server.

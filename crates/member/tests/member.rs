@@ -90,3 +90,25 @@ fn a_primary_that_cannot_store_a_later_epoch_stops_and_stays_stopped() {
     primary.finish(Outcome::Done, Data::Usable, NOW);
     assert_eq!(primary.begin(NOW), None);
 }
+
+/// Its first attempt to find the end of its log has ended so.
+fn replica_after(outcome: Outcome) -> Member {
+    let mut replica = Member::new(id("old"), Some(assignment()), Data::Usable, NOW);
+    assert_eq!(replica.begin(NOW), Some(Step::Locate));
+    replica.finish(outcome, Data::Usable, NOW);
+    replica
+}
+
+#[test]
+fn a_step_that_the_kernel_ended_is_put_down_to_memory() {
+    let failure = replica_after(Outcome::Starved("signal 9".into())).report(NOW).failure.unwrap();
+    assert_eq!((failure.trouble, failure.evidence.as_str()), (Trouble::Memory, "signal 9"));
+}
+
+#[test]
+fn a_recovery_that_is_under_way_does_not_pass_for_the_last_failure() {
+    let (mut replica, later) = (replica_after(Outcome::Failed("exit 1".into())), NOW * 2);
+    assert_eq!(replica.report(later).state, State::Stopped);
+    assert_eq!(replica.begin(later), Some(Step::Locate));
+    assert_eq!(replica.report(later).state, State::Starting);
+}

@@ -5,6 +5,7 @@
 //! whole schedule: a time of faults and requests, then a time of calm in which the group must recover.
 
 mod agent;
+mod batch;
 mod checks;
 mod database;
 mod elected;
@@ -19,6 +20,7 @@ mod world;
 
 use std::fmt;
 
+pub use crate::batch::Batch;
 use crate::world::World;
 
 /// A safeguard to switch off, to show that the checks can fail. The models do the switching: the

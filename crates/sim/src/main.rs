@@ -1,17 +1,12 @@
 //! `cargo xtask sim`.
 
-use std::{
-    process::ExitCode,
-    sync::atomic::{AtomicU64, Ordering},
-    thread,
-    time::Instant,
-};
+use std::{process::ExitCode, time::Instant};
 
-use ballast_sim::{Options, Sabotage, Schedule, Tally, run};
+use ballast_sim::{Batch, Options, Sabotage, Schedule};
 use clap::Parser;
 
-/// Enough to see whether violations are of one kind.
-const MOST_VIOLATIONS: u64 = 10;
+/// Progress is printed after this many schedules.
+const STRIDE: u64 = 100_000;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask sim")]
@@ -58,33 +53,18 @@ fn main() -> ExitCode {
     };
     let (first, count) = seed.map_or((from, schedules), |seed| (seed, 1));
     let options = Options { sabotage: without, trace: seed.is_some(), schedule };
-    let (taken, passed, failed, started) =
-        (AtomicU64::new(0), AtomicU64::new(0), AtomicU64::new(0), Instant::now());
-    let work = || {
-        let mut tally = Tally::default();
-        let indexes = std::iter::repeat_with(|| taken.fetch_add(1, Ordering::Relaxed));
-        for index in
-            indexes.take_while(|index| *index < count && failed.load(Ordering::Relaxed) < MOST_VIOLATIONS)
-        {
-            let seed = first.wrapping_add(index);
-            let outcome = run(seed, options).inspect_err(|violation| println!("seed {seed}: {violation}"));
-            if outcome.is_ok() { &passed } else { &failed }.fetch_add(1, Ordering::Relaxed);
-            tally += outcome.unwrap_or_default();
-            if (index + 1).is_multiple_of(100_000) {
-                println!("{} schedules in {} s", index + 1, started.elapsed().as_secs());
-            }
-        }
-        tally
-    };
-    let mut tally = Tally::default();
-    thread::scope(|scope| {
-        let workers: Vec<_> =
-            (0..thread::available_parallelism().map_or(1, usize::from)).map(|_| scope.spawn(work)).collect();
-        for worker in workers {
-            tally += worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        }
-    });
-    let (passed, failed) = (passed.into_inner(), failed.into_inner());
-    println!("{tally:?} in {} s\n{passed} passed, {failed} failed", started.elapsed().as_secs());
-    if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    let (mut batch, mut left, started) =
+        (Batch::default(), first..first.saturating_add(count), Instant::now());
+    while !left.is_empty() && !batch.has_given_up() {
+        let end = left.end.min(left.start.saturating_add(STRIDE));
+        batch.extend(left.start..end, options);
+        left.start = end;
+        println!("{} schedules have passed in {} s", batch.passed, started.elapsed().as_secs());
+    }
+    let Batch { passed, tally, violations } = batch;
+    for (seed, violation) in &violations {
+        println!("seed {seed}: {violation}");
+    }
+    println!("{tally:?}\n{passed} passed, {} failed", violations.len());
+    if violations.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

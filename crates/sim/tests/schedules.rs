@@ -1,24 +1,15 @@
 #![cfg(test)]
 
-use std::thread;
+use ballast_sim::{Batch, Options, Sabotage, Schedule, Tally, Violation, run};
 
-use ballast_sim::{Options, Sabotage, Schedule, Tally, Violation, run};
-
-/// Runs the first seeds on every core. `flag` is how the command line asks for the schedule.
+/// Runs the first seeds. `flag` is how the command line asks for the schedule.
 fn tally_of(seeds: u64, schedule: Schedule, flag: &str) -> Tally {
-    let cores = thread::available_parallelism().unwrap().get();
-    let one = |seed| {
-        run(seed, Options { schedule, ..Options::default() })
-            .unwrap_or_else(|violation| panic!("`cargo xtask sim {flag} --seed {seed}`: {violation}"))
-    };
-    let mut tally = Tally::default();
-    thread::scope(|scope| {
-        let share =
-            |first| scope.spawn(move || Vec::from_iter((first as u64..seeds).step_by(cores).map(one)));
-        let workers = Vec::from_iter((0..cores).map(share));
-        workers.into_iter().flat_map(|it| it.join().unwrap()).for_each(|it| tally += it);
-    });
-    tally
+    let mut batch = Batch::default();
+    batch.extend(0..seeds, Options { schedule, ..Options::default() });
+    if let Some((seed, violation)) = batch.violations.first() {
+        panic!("`cargo xtask sim {flag} --seed {seed}`: {violation}");
+    }
+    batch.tally
 }
 
 #[test]

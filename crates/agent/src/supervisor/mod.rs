@@ -113,7 +113,7 @@ impl Supervisor {
     }
 
     async fn perform(&mut self, step: &Step, driver: &mut impl Driver) -> anyhow::Result<()> {
-        let (context, started) = (self.context(), Instant::now());
+        let (context, started, earlier_kills) = (self.context(), Instant::now(), memory::kills());
         let restoration = self.backups.instead_of(step, &context);
         let work = async {
             match restoration {
@@ -121,16 +121,11 @@ impl Supervisor {
                 None => driver.perform(step, &context).await,
             }
         };
-        let mut outcome = self
+        let outcome = self
             .alongside(work, |it, now| {
                 it.member.should_abandon(now) || it.backups.is_withdrawn(it.member.assignment())
             })
             .await?;
-        if let Some(Outcome::Failed(evidence)) = &mut outcome
-            && self.has_starved()
-        {
-            evidence.push_str("; the container ran out of memory");
-        }
         self.backups.step_ended(outcome.as_ref());
         let (what, took) = (step.describe(), started.elapsed());
         match &outcome {
@@ -143,6 +138,9 @@ impl Supervisor {
         }
         let data = if self.volume.is_foreign { Data::Foreign } else { driver.data() };
         match outcome {
+            Some(Outcome::Failed(evidence)) if memory::kills() > earlier_kills && self.has_starved() => {
+                self.member.finish(Outcome::Starved(evidence), data, clock::now())
+            }
             Some(outcome) => self.member.finish(outcome, data, clock::now()),
             None => self.member.abandon(data),
         }

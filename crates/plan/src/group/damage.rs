@@ -38,8 +38,7 @@ pub enum Obstacle {
 impl fmt::Display for Obstacle {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
-            Self::NoOtherCopy => "no other member is known to have its data",
-            Self::MayHoldMore => "it may hold writes that no other member has",
+            Self::NoOtherCopy | Self::MayHoldMore => "the member may hold writes that no other member has",
             Self::Paused => "the cluster is paused",
             Self::AddOn => "the engine is an add-on's",
             Self::OldAgent => "its agent is from an earlier release",

@@ -43,7 +43,7 @@ pub fn attempt(stored: Option<&Record>, view: &View, decision: &mut Decision) ->
         engine_term: None,
         hush: None,
         damaged: Default::default(),
-        deposed: Default::default(),
+        deposed: stored.map(|stored| stored.deposed.clone()).unwrap_or_default(),
         successions: stored.map(|stored| stored.successions.clone()).unwrap_or_default(),
     };
     record.assignment.stamp.term.made = view.now.as_second().max(newest.term().made + 1);

@@ -196,6 +196,16 @@ fn a_record_is_rebuilt_only_from_reports_that_are_vouched_for() {
 }
 
 #[test]
+fn a_rebuilt_record_still_names_who_may_hold_more() {
+    let stored = Record { deposed: ["c".into()].into(), ..record(Office::Held) };
+    let mut view = view(&stored, &[("a", State::Stopped), ("b", STANDBY), ("c", STANDBY)]);
+    view.requests.rebuild_record = Some(view.now);
+    let rebuilt = decide(Some(&stored), &view).record.unwrap();
+    assert!(rebuilt.assignment.term() > stored.assignment.term());
+    assert_eq!(rebuilt.deposed, stored.deposed);
+}
+
+#[test]
 fn empty_volumes_never_replace_a_group_that_had_data() {
     let record = record(Office::Held);
     let mut view = view(&record, &[("a", State::Empty), ("b", State::Empty), ("c", State::Empty)]);

@@ -54,8 +54,9 @@ fn it_stays_while_commits_may_rest_on_it() {
 
 #[test]
 fn nothing_goes_for_a_cause_that_a_copy_would_not_mend() {
-    let causes: [fn(&mut World); 10] = [
+    let causes: [fn(&mut World); 11] = [
         |world| crash_loop(world, 2, "wal: no space left on device"),
+        |world| crash_loop(world, 2, "PANIC: could not write to file: No space left on device"),
         |world| world.report(2).disk = ballast_model::Fullness::of(0, 1 << 30, None),
         |world| world.report(2).failure.as_mut().unwrap().trouble = Trouble::Memory,
         |world| world.report(2).primary_silent = true,

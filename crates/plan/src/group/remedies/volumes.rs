@@ -27,12 +27,10 @@ fn give_up(group: &Group, seat: &Seat, blocker: Blocker) -> Blocker {
 }
 
 pub fn unreachable(group: &Group, seat: &Seat, blocker: Blocker) -> Blocker {
-    let has_survivor =
-        group.seats.iter().any(|it| group.view.live(&it.name).is_some_and(|it| it.state.holds_data()));
     if group.has_other_copy(seat) {
         let remedy = "Bring the node back. If it is gone for good, give the volume up, and the member is copied afresh:";
         give_up(group, seat, blocker.with_remedy(remedy))
-    } else if !has_survivor {
+    } else if !another_holds_data(group, seat) {
         let remedy = "Bring the node back if you can, and keep the claim: no member that runs has the data.";
         backups::offer(group, blocker.with_remedy(remedy))
     } else if group.view.family.is_ensemble {
@@ -77,9 +75,8 @@ pub fn damaged(group: &Group, seat: &Seat, blocker: Blocker) -> Blocker {
             ))
             .with_command(group.view.commands.annotate(format_args!("{}=true", labels::PAUSED))),
         Some(Obstacle::NoOtherCopy) if !another_holds_data(group, seat) => backups::offer(group, blocker),
-        Some(Obstacle::NoOtherCopy | Obstacle::MayHoldMore) => {
-            let remedy = "It may hold writes that no other member has. If its files are beyond repair, \
-                save a copy of them and give the volume up:";
+        Some(why @ (Obstacle::NoOtherCopy | Obstacle::MayHoldMore)) => {
+            let remedy = format!("Ballast keeps its files, since {why}. If they are beyond repair, save a copy of them and give the volume up:");
             give_up(group, seat, blocker.with_line(remedy))
         }
         Some(why) => {
