@@ -221,6 +221,9 @@ pub fn settings_blockers(record: &Record, view: &View) -> Vec<Blocker> {
             {
                 return None;
             }
+            Uptake::Pending if !standing.is_serving => {
+                (Code::Reconfiguring, "it takes its settings on once a primary serves".to_owned())
+            }
             Uptake::Pending | Uptake::Refused(_) => {
                 (Code::Reconfiguring, "it is taking its settings on".to_owned())
             }

@@ -128,3 +128,12 @@ fn a_resize_is_not_over_until_the_agent_has_heard_of_it() {
     world.report(0).sizes = Some(ordered);
     assert_eq!(world.after(0).phase, Phase::Running);
 }
+
+#[test]
+fn settings_that_wait_for_a_primary_say_so() {
+    let mut world = World::running(2);
+    world.report(1).uptake = Uptake::Pending;
+    assert_eq!(world.shows(Code::Reconfiguring).evidence, "it is taking its settings on");
+    world.report(0).state = State::Starting;
+    assert!(world.shows(Code::Reconfiguring).evidence.ends_with("once a primary serves"));
+}
