@@ -22,6 +22,18 @@ impl<E: Engine> Database<E> {
         Ok(self.component().await?.record.context("no record")?.assignment)
     }
 
+    /// Waits for the record to show that the primary of `before` was replaced. Status may show that only for a
+    /// moment, because a shard's primary moves back if its successor shares a node with another shard's.
+    pub async fn has_replaced_primary(&self, before: &Assignment) -> Result<()> {
+        eventually("a change of primary", async || {
+            let successions = self.component().await?.record.context("no record")?.successions;
+            let mut later = successions.iter().filter(|it| it.epoch > before.epoch());
+            ensure!(later.any(|it| it.to != before.primary.name), "{successions:?}");
+            Ok(())
+        })
+        .await
+    }
+
     /// How many replicas are witnesses, with no change under way.
     pub async fn witness_count(&self) -> Result<usize> {
         let assignment = self.assignment().await?;

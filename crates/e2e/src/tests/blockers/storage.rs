@@ -102,12 +102,8 @@ pub async fn a_full_disk_causes_no_failover_loop(site: Site) -> Result<()> {
     let heedless = format!("BEGIN READ WRITE; {FOUR_MEGABYTES}; COMMIT");
     let sql = db.connect().await?;
     while sql.run(&heedless).await.is_ok() {}
-    // With no room for its log either, the server cannot go on.
-    let _ = db
-        .connect()
-        .await?
-        .run(&"SELECT pg_switch_wal(), pg_logical_emit_message(false, '', '');".repeat(20))
-        .await;
+    // With no room for its log either, the server cannot go on. It has stopped already if the log ran out first.
+    let _ = sql.run(&"SELECT pg_switch_wal(), pg_logical_emit_message(false, '', '');".repeat(20)).await;
     db.lists(Code::DiskFull, "").await?;
     db.edit("volumeClaimTemplates/0/spec/resources/requests/storage", "2Gi").await?;
     has_room(&db, writer).await?;

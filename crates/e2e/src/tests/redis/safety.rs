@@ -99,12 +99,13 @@ pub async fn a_crash_without_aof_empties_no_replica<T: Topology>(site: Site) -> 
 pub async fn a_primarys_lost_volume_empties_no_replica<T: Topology>(site: Site) -> Result<()> {
     let (db, filling) = filled::<T>(&site, &pair::<T>()).await?;
     let group = db.first_group().await?;
-    let emptied = group.primary().await?;
+    let (emptied, assignment) = (group.primary().await?, group.assignment().await?);
     group.wipe(&group.pod(&emptied).await?).await?;
-    let primary = group.primary_other_than(&emptied).await?;
+    group.has_replaced_primary(&assignment).await?;
     T::is_whole(&db).await?;
     filling.verify(&db).await?;
 
+    let primary = group.primary().await?;
     let claim = format!("data-{primary}");
     let uid = async || anyhow::Ok(site.api::<PersistentVolumeClaim>().get(&claim).await?.uid());
     let before = uid().await?;

@@ -131,11 +131,11 @@ async fn containers<E: Engine>(db: &Database<E>) -> Result<String> {
 async fn old_agents_work<E: Engine>(db: &Database<E>, writer: &Writer) -> Result<()> {
     db.can_lose_a_member().await?;
     let group = db.first_group().await?;
-    let primary = group.primary().await?;
+    let (primary, before) = (group.primary().await?, group.assignment().await?);
     writer.through(db, db.crash(&primary)).await?;
     // An ensemble or an add-on may elect the same member again.
     if !E::ANY_MEMBER_WRITES && E::ADDON.is_none() {
-        group.primary_other_than(&primary).await?;
+        group.has_replaced_primary(&before).await?;
     }
     db.running().await?;
     if E::HANDS_OVER {

@@ -67,7 +67,11 @@ pub async fn patronis_volumes_move_in_and_out(site: Site) -> Result<()> {
     for statement in SPILO {
         session.run(statement).await?;
     }
-    site.kubectl(&["delete", "statefulset", "acid", "--cascade=foreground"]).await?;
+    // The replica goes first, or Patroni may promote it while the leader shuts down.
+    site.kubectl(&["delete", "statefulset", "acid", "--cascade=orphan"]).await?;
+    for pod in ["acid-0", "acid-1"] {
+        site.kubectl(&["delete", "pod", pod]).await?;
+    }
 
     let owner = site.kubectl(&["get", "configmap", "passwd", "-o", "jsonpath={.metadata.uid}"]).await?;
     let owners = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "passwd", "uid": owner}]);
