@@ -4,7 +4,7 @@ use kube::{ResourceExt, core::DynamicObject};
 use serde_json::{Value, json};
 
 use super::{Backup, RESTORE_ANNOTATION};
-use crate::{Door, Opaque, kubeblocks::text, operations::tidy};
+use crate::{Door, Opaque, kubeblocks::text, labels, operations::tidy};
 
 pub const ANNOTATION: &str = "kubeblocks.io/cluster-snapshot";
 const CONTROLLER: &str = "acid.zalan.do/controller";
@@ -19,6 +19,11 @@ const SENSITIVE: [&str; 8] = [
     "parameters",
     "pg_hba",
 ];
+/// Fields that name the source's own pods, or hold a port or an address that the source may still have.
+const OF_THE_SOURCE: [&str; 6] =
+    ["offlineInstances", "nodePort", "healthCheckNodePort", "clusterIP", "clusterIPs", "loadBalancerIP"];
+/// Labels whose value is the name of a pod's cluster.
+const CLUSTER_LABELS: [&str; 3] = ["app.kubernetes.io/instance", "cluster-name", labels::CLUSTER];
 
 pub fn of<D: Door>(cluster: &D) -> String {
     let mut spec = tidy(cluster)["spec"].take();
@@ -60,6 +65,8 @@ pub fn restored(backup: &Backup, name: &str, time: &Option<String>) -> Result<Dy
     let (manifest, record) = carried(backup).zip(backup.record()).ok_or_else(missing)?;
     let mut cluster: DynamicObject = serde_json::from_value(manifest).map_err(|_| missing())?;
     let wish = tidy(&json!({&record.entry: {"name": backup.name_any(), "restoreTime": text(time)}}));
+    let source = cluster.name_any();
+    cluster.data.get_mut("spec").into_iter().for_each(|spec| detach(spec, &source, name));
     (cluster.metadata.name, cluster.metadata.namespace) = (Some(name.into()), backup.namespace());
     cluster.annotations_mut().insert(RESTORE_ANNOTATION.into(), wish.to_string());
     // The default may have moved on, to a version that cannot open the data.
@@ -72,4 +79,59 @@ pub fn restored(backup: &Backup, name: &str, time: &Option<String>) -> Result<Dy
         }
     }
     Ok(cluster)
+}
+
+/// Drops what only the source can have, and points its selectors of its own pods at the copy's.
+fn detach(value: &mut Value, source: &str, copy: &str) {
+    let rename = |name: &mut Value| {
+        if name == source {
+            *name = copy.into();
+        }
+    };
+    match value {
+        Value::Object(fields) => {
+            // A clusterIP of None is no address: it makes a Service headless.
+            fields.retain(|name, field| !OF_THE_SOURCE.contains(&name.as_str()) || field == "None");
+            let labels = fields.get_mut("matchLabels").and_then(Value::as_object_mut).into_iter().flatten();
+            labels
+                .filter(|(key, _)| CLUSTER_LABELS.contains(&key.as_str()))
+                .for_each(|(_, name)| rename(name));
+            if fields.get("key").and_then(Value::as_str).is_some_and(|key| CLUSTER_LABELS.contains(&key)) {
+                fields.get_mut("values").and_then(Value::as_array_mut).into_iter().flatten().for_each(rename);
+            }
+            fields.values_mut().for_each(|field| detach(field, source, copy));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| detach(item, source, copy)),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_has_none_of_its_sources_pods_ports_or_addresses() {
+        let selector = |own: &str| {
+            json!({
+                "matchLabels": {"app.kubernetes.io/instance": own, "team": "shop"},
+                "matchExpressions": [{"key": "cluster-name", "operator": "In", "values": [own, "another"]}],
+            })
+        };
+        let mut spec = json!({
+            "componentSpecs": [{"offlineInstances": ["shop-postgresql-1"], "labelSelector": selector("shop")}],
+            "shardings": [{"template": {"offlineInstances": ["shop-shard-2m2-0"]}}],
+            "services": [
+                {"spec": {"loadBalancerIP": "192.0.2.1", "ports": [{"port": 5432, "nodePort": 30432}]}},
+                {"spec": {"clusterIP": "None"}},
+            ],
+        });
+        detach(&mut spec, "shop", "copy");
+        let expected = json!({
+            "componentSpecs": [{"labelSelector": selector("copy")}],
+            "shardings": [{"template": {}}],
+            "services": [{"spec": {"ports": [{"port": 5432}]}}, {"spec": {"clusterIP": "None"}}],
+        });
+        assert_eq!(spec, expected);
+    }
 }

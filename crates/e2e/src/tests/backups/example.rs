@@ -35,5 +35,27 @@ async fn operate(db: &Database) -> Result<()> {
     }
     db.has_setting("work_mem", "9MB").await?;
     writer.verify(db).await?;
-    archive.reaches(jiff::Timestamp::now()).await
+    archive.reaches(jiff::Timestamp::now()).await?;
+
+    // The restart moves the primary while the switchover is queued.
+    db.site.ballast("cluster restart orders --auto-approve").await?;
+    db.site.ballast("cluster promote orders --auto-approve --wait --timeout=4m").await?;
+    restores_after_a_rebuild(db).await
+}
+
+/// The rebuild leaves a pod's name in the spec, which the backup carries.
+async fn restores_after_a_rebuild(db: &Database) -> Result<()> {
+    db.running().await?;
+    db.seed().await?;
+    let replica = db.replicas().await?.remove(0);
+    for command in [
+        &format!("rebuild-instance orders --instances={replica} --force --auto-approve"),
+        "backup orders --name=rebuilt",
+        "restore copy --backup=rebuilt",
+    ] {
+        db.site.ballast(&format!("cluster {command} --wait --timeout=4m")).await?;
+    }
+    let copy: Database = db.site.database("copy");
+    copy.check_seed().await?;
+    copy.delete().await
 }
