@@ -249,6 +249,7 @@ fn conclude(group: &Group, mut work: Work, probe: Vec<MemberName>, recheck: Opti
         recheck: recheck
             .into_iter()
             .chain((is_blocked || status::is_held_back(group)).then_some(WHILE_BLOCKED))
+            .chain(pooling::survivors(group).map(|_| WHILE_BLOCKED))
             .chain(awaits_time.then_some(WHILE_TIME_PASSES))
             .min(),
         routes,

@@ -1,14 +1,18 @@
 //! Between a pooler and its database: where it leads, when it holds its clients, and the port that it borrows.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, time::Duration};
 
-use ballast_model::{Lookup, Role, State, protocol::Backend};
+use ballast_api::Component;
+use ballast_model::{Cause, Lookup, Role, State, protocol::Backend};
 use jiff::Timestamp;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
 
-use super::{Group, Observed, Work, circle, orders};
+use super::{Group, Observed, Work, circle, orders, seat::Seat};
 use crate::{Action, Kind, Object, protocol::Link};
+
+/// After a failover, the operator's own pings need this long to show whether a pooler on the same node is gone too.
+const UNTIL_PINGED: Duration = Duration::from_secs(10);
 
 /// For a database.
 pub fn hushes(observed: &Observed) -> Vec<Option<Timestamp>> {
@@ -23,7 +27,7 @@ pub fn hushes(observed: &Observed) -> Vec<Option<Timestamp>> {
 /// For a pooler. It goes straight to the primary's pod, because a Service follows a handover later than the record.
 pub fn backend(group: &Group) -> Option<Backend> {
     let role = group.observed.component.spec.pooler.as_ref()?;
-    let database = group.observed.linked.iter().find(|it| it.name_any() == role.of)?;
+    let database = database(group)?;
     let (record, lookup) = (database.record()?, database.spec.provisions.lookup.clone()?);
     let account = database.spec.accounts.iter().find(|it| it.name == lookup.user)?;
     let (host, has_tls) = match &role.through {
@@ -52,13 +56,46 @@ pub fn backend(group: &Group) -> Option<Backend> {
     })
 }
 
+fn database<'a>(group: &'a Group) -> Option<&'a Component> {
+    let role = group.observed.component.spec.pooler.as_ref()?;
+    group.observed.linked.iter().find(|it| it.name_any() == role.of).map(|it| &**it)
+}
+
+/// The node of the database's primary, if that has only just fallen silent.
+fn silent_node<'a>(group: &'a Group) -> Option<&'a str> {
+    let database = database(group)?;
+    let record = database.record()?;
+    let (cause, primary) = match &record.election {
+        Some(election) => (election.cause, &record.assignment.primary.name),
+        None => record
+            .successions
+            .last()
+            .filter(|it| group.view.since(it.at) < UNTIL_PINGED)
+            .map(|it| (it.cause, &it.from))?,
+    };
+    database.member(primary).filter(|_| cause == Cause::Unreachable)?.node.as_deref()
+}
+
+/// The poolers that answer, if others seem lost. Kubernetes calls a lost node's pods ready for most of a minute, and a
+/// client that connects to one of them hangs for two.
+pub fn survivors<'a>(group: &'a Group) -> Option<Vec<&'a Seat<'a>>> {
+    group.observed.component.spec.pooler.as_ref()?;
+    let silent = silent_node(group);
+    let (answering, lost): (Vec<_>, Vec<_>) =
+        group.seats.iter().filter(|seat| seat.is_ready()).partition(|seat| {
+            group.view.live(&seat.name).is_some() && seat.node.is_none_or(|(node, _)| Some(node) != silent)
+        });
+    (!answering.is_empty() && !lost.is_empty()).then_some(answering)
+}
+
 pub fn converge(group: &Group, work: &mut Work) {
     let Some(service) = group.observed.component.spec.pooler.as_ref().and_then(|it| it.also_at.as_ref())
     else {
         return;
     };
-    let addresses: Vec<IpAddr> =
-        group.seats.iter().filter(|seat| seat.is_ready()).filter_map(circle::attested_address).collect();
+    let seats =
+        survivors(group).unwrap_or_else(|| group.seats.iter().filter(|seat| seat.is_ready()).collect());
+    let addresses: Vec<IpAddr> = seats.into_iter().filter_map(circle::attested_address).collect();
     let wanted = group.render.slice(service, &addresses);
     let listed = |slice: &EndpointSlice| {
         slice.endpoints.iter().flat_map(|it| it.addresses.clone()).collect::<Vec<_>>()

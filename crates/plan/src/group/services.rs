@@ -5,7 +5,7 @@ use ballast_model::{Blocker, Code, Endpoint, MemberName, Role};
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::ResourceExt;
 
-use super::{Group, Work};
+use super::{Group, Work, pooling};
 use crate::{
     Action, Change, Kind, Object, Target,
     action::missing,
@@ -17,10 +17,15 @@ fn wanted(group: &Group) -> Vec<Service> {
     // Any sooner, and the clients that it turns away would slow its promotion.
     let primary = group.standing.promoted.clone().or_else(|| routed_to(group));
     let services = group.observed.component.spec.services.iter();
-    services
-        .map(|it| group.render.service(it, primary.as_ref()))
-        .chain([group.render.headless_service()])
-        .collect()
+    let mut wanted: Vec<Service> = services.map(|it| group.render.service(it, primary.as_ref())).collect();
+    // A selector cannot leave one pod out, so it names one of the others.
+    if let Some(survivor) = pooling::survivors(group).and_then(|it| it.first().copied()) {
+        for selector in wanted.iter_mut().filter_map(|it| it.spec.as_mut()?.selector.as_mut()) {
+            selector.insert(labels::MEMBER.to_owned(), survivor.name.to_string());
+        }
+    }
+    wanted.push(group.render.headless_service());
+    wanted
 }
 
 fn own<'a>(group: &'a Group) -> impl Iterator<Item = &'a Service> {
