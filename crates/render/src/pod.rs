@@ -6,7 +6,10 @@ use ballast_model::{
     pod::{self as layout, env},
     protocol,
 };
-use k8s_openapi::{api::core::v1::*, apimachinery::pkg::util::intstr::IntOrString};
+use k8s_openapi::{
+    api::core::v1::*,
+    apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
+};
 use kube::ResourceExt;
 
 use crate::{
@@ -212,12 +215,22 @@ impl Renderer<'_> {
 
     /// The scheduler ignores every spread constraint on a node that has no zone, as on kind.
     fn default_anti_affinity(&self) -> PodAntiAffinity {
-        let pod_affinity_term = PodAffinityTerm {
-            topology_key: HOSTNAME.into(),
-            label_selector: Some(self.label_selector()),
-            ..Default::default()
+        let apart_from = |match_labels, weight| WeightedPodAffinityTerm {
+            weight,
+            pod_affinity_term: PodAffinityTerm {
+                topology_key: HOSTNAME.into(),
+                label_selector: Some(LabelSelector {
+                    match_labels: Some(match_labels),
+                    match_expressions: None,
+                }),
+                ..Default::default()
+            },
         };
-        let terms = vec![WeightedPodAffinityTerm { weight: 100, pod_affinity_term }];
+        let mut terms = vec![apart_from(self.selector(), 100)];
+        // Shards that all sit on the same two nodes cannot outvote the loss of the one with more primaries.
+        if let Some(sharding) = self.component.spec.naming.labels.get(labels::SHARDING) {
+            terms.push(apart_from([(labels::SHARDING.to_owned(), sharding.clone())].into(), 1));
+        }
         PodAntiAffinity {
             preferred_during_scheduling_ignored_during_execution: Some(terms),
             ..Default::default()

@@ -14,7 +14,10 @@ use crate::{
 
 pub fn converge(group: &Group, work: &mut Work) {
     let spec = &group.observed.component.spec;
-    for seat in &group.seats {
+    let mut seats = Vec::from_iter(&group.seats);
+    // The primary gets its label last, so that no two pods have it at once.
+    seats.sort_by_key(|seat| group.serving_primary() == Some(&seat.name));
+    for seat in seats {
         // An add-on may have more roles than two.
         let own_word = |role| {
             errands::conduct(group.assignment()?, &group.view, &seat.name)?

@@ -4,6 +4,7 @@
 mod common;
 mod damage;
 mod limits;
+mod pooler;
 mod status;
 mod volumes;
 mod world;
@@ -254,4 +255,33 @@ fn an_old_claim_that_was_never_bound_is_named_before_moving_in() {
     let plan = plan(&Observed { claims, ..fixture.nothing() });
     assert!(plan.status.summary.message.unwrap().contains("data-pg-postgresql-2: it was never bound"));
     assert!(plan.actions.iter().all(|action| matches!(action, Action::Create(Object::Pod(_)))));
+}
+
+#[test]
+fn a_shards_pods_avoid_each_other_first_and_then_the_other_shards() {
+    let mut fixture = Fixture::new();
+    fixture.component.spec.naming.labels.insert("ballast.dev/sharding".into(), "pg-shard".into());
+    let pod = serde_json::to_value(&*fixture.created(json!({})).pods[0]).unwrap();
+    let apart_from = |labels, weight| {
+        let term = json!({"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"});
+        json!({"podAffinityTerm": term, "weight": weight})
+    };
+    assert_eq!(
+        pod["spec"]["affinity"]["podAntiAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"],
+        json!([
+            apart_from(json!({"ballast.dev/component": "pg-postgresql"}), 100),
+            apart_from(json!({"ballast.dev/sharding": "pg-shard"}), 1)
+        ])
+    );
+    assert_eq!(pod["metadata"]["labels"]["ballast.dev/sharding"], "pg-shard");
+}
+
+#[test]
+fn a_former_primary_loses_its_label_before_the_primary_gets_it() {
+    let mut world = world::World::running(2);
+    for (ordinal, role) in [(0, "secondary"), (1, "primary")] {
+        world.pod(ordinal).labels_mut().insert("kubeblocks.io/role".into(), role.into());
+    }
+    let patched = Vec::from_iter(world.pass().actions.iter().map(|action| action.target().name));
+    assert_eq!(patched, [1, 0].map(world::name));
 }
