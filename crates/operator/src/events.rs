@@ -19,14 +19,14 @@ use crate::api::call;
 /// The API server refuses a longer note.
 const MAX_NOTE_BYTES: usize = 1024;
 
-pub struct Events(Recorder);
+pub struct Events {
+    client: Client,
+    reporter: Reporter,
+}
 
 impl Events {
     pub fn new(client: Client, instance: &str) -> Self {
-        Self(Recorder::new(
-            client,
-            Reporter { controller: "ballast".into(), instance: Some(instance.into()) },
-        ))
+        Self { client, reporter: Reporter { controller: "ballast".into(), instance: Some(instance.into()) } }
     }
 
     pub fn announce_changes(&self, object: ObjectReference, before: Option<&Summary>, after: &Summary) {
@@ -90,7 +90,8 @@ impl Events {
             action: "Reconcile".into(),
             secondary: None,
         };
-        let recorder = self.0.clone();
+        // A Recorder that is kept counts later Events of one reason as repeats of the first, and drops their notes.
+        let recorder = Recorder::new(self.client.clone(), self.reporter.clone());
         tokio::spawn(async move {
             call(recorder.publish(&event, &object))
                 .await

@@ -10,7 +10,14 @@ use crate::harness::{Manifest, Process, Site, eventually};
 pub async fn on_request_loses_nothing(site: Site, durability: &str) -> Result<()> {
     let (db, writer) = started(&site, Manifest::postgresql(3).component("durability", durability)).await?;
     for ordinal in [2, 0, 1] {
-        db.switch_over_to(&db.member(ordinal)).await?;
+        let (from, to) = (db.primary().await?, db.member(ordinal));
+        db.switch_over_to(&to).await?;
+        eventually("an Event of its own", async || {
+            let events = site.kubectl(&["get", "events", "--field-selector=reason=Switchover"]).await?;
+            ensure!(from == to || events.contains(&format!("{to} follows {from}")), "{events}");
+            Ok(())
+        })
+        .await?;
         writer.more(20).await?;
     }
     writer.verify(&db).await
