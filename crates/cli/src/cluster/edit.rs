@@ -127,6 +127,7 @@ fn patch(operation: &Operation, cluster: &Postgresql, database: &Component) -> R
                 json!({"postgresql": {"parameters": Map::from_iter(set.chain(unset.iter().map(|it| (it.clone(), Value::Null))))}}),
             )
         }
+        Operation::Promote { .. } if count == 0 => bail!("it is stopped; start it first"),
         Operation::Promote { candidate, .. } => {
             annotation(labels::SWITCHOVER, takeover(database, candidate.as_deref())?.to_string())
         }

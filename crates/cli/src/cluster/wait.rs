@@ -72,13 +72,26 @@ pub async fn for_cluster_and(
         let summary = cluster.summary.clone().unwrap_or_default();
         let is_settled = matches!(summary.phase, Phase::Running | Phase::Stopped)
             && summary.observed_generation == cluster.meta().generation;
-        Ok(if is_settled && holds(&session.components(&cluster).await?) {
-            Sight::Done
-        } else {
-            underway(summary)
+        let components = session.components(&cluster).await?;
+        Ok(match components.iter().find_map(|it| refusal(it, cluster.meta().generation)) {
+            Some(why) => {
+                Sight::Failed(format!("the engine refused its parameters, so correct or remove them: {why}"))
+            }
+            None if is_settled && holds(&components) => Sight::Done,
+            None => underway(summary),
         })
     })
     .await
+}
+
+/// The engine's words, if they are about the parameters of this generation of the cluster.
+fn refusal(component: &Component, generation: Option<i64>) -> Option<&str> {
+    let refusal = component.record()?.refusal.as_ref()?;
+    let blockers = &component.current_summary()?.blockers;
+    let is_current = component.cluster_generation() == generation
+        && !component.spec.stopped
+        && blockers.iter().any(|it| it.code == Code::ParametersRefused);
+    is_current.then_some(&refusal.evidence)
 }
 
 pub async fn for_backup(session: &Session, name: &str, limit: Option<SignedDuration>) -> Result<()> {
@@ -167,7 +180,13 @@ fn underway(summary: Summary) -> Sight {
 
 fn line(state: &str, reason: Option<String>, blockers: &[Blocker]) -> String {
     let fault = blockers.first().filter(|it| it.severity() != Severity::Progress);
-    let details = fault.map(|it| format!("\n       {it}\n       Remedy: {}", it.remedy)).unwrap_or_default();
+    // This request may be the very one that would mend the fault.
+    let queued = blockers.iter().find(|it| it.code == Code::Queued && fault.is_some());
+    let details: String = fault
+        .into_iter()
+        .chain(queued)
+        .map(|it| format!("\n       {it}\n       Remedy: {}", it.remedy))
+        .collect();
     format!("{state}  {}{details}", reason.unwrap_or_default())
 }
 

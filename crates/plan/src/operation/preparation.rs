@@ -12,7 +12,8 @@ use ballast_api::{
     },
 };
 use ballast_model::backup::Restore;
-use ballast_model::{Blocker, Format, MemberName, Rebuild, Role, Takeover};
+use ballast_model::{Blocker, Epoch, Format, MemberName, Rebuild, Role, Takeover};
+use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::{Observed, resharding};
@@ -138,7 +139,7 @@ fn aim(observed: &Observed, subject: &Subject, change: &Change, goal: &mut Goal)
         );
     }
     if let Some(entry) = subject.entry(&request.switchover) {
-        if goal.requests.switchover.replace(takeover(entry, component()?)?).is_some() {
+        if goal.requests.switchover.replace(takeover(observed, entry, component()?)?).is_some() {
             return Err(Obstacle::Invalid(format!("{name} is listed twice")));
         }
         goal.members = [entry.instance_name.trim().into()].into();
@@ -152,7 +153,7 @@ fn aim(observed: &Observed, subject: &Subject, change: &Change, goal: &mut Goal)
     Ok(())
 }
 
-fn takeover(entry: &Switchover, component: &Component) -> Result<Takeover, Obstacle> {
+fn takeover(observed: &Observed, entry: &Switchover, component: &Component) -> Result<Takeover, Obstacle> {
     let (status, old) = (component.status.clone().unwrap_or_default(), entry.instance_name.trim());
     let members = component.spec.members(&component.name_any());
     if let Some(stranger) =
@@ -167,9 +168,20 @@ fn takeover(entry: &Switchover, component: &Component) -> Result<Takeover, Obsta
         return Err(Obstacle::Transient("no primary serves".into()));
     };
     if primary.as_str() != old {
-        return Err(Obstacle::NotNow(format!(
-            "instanceName names the pod that gives up its role, and the primary is {primary}, not {old}"
-        )));
+        // It may have given the role up while the request was queued. The request's time is in whole seconds.
+        let asked = observed.request.creation_timestamp();
+        let is_later =
+            |at: Timestamp| asked.as_ref().is_some_and(|asked| at.as_second() > asked.0.as_second());
+        let Some(change) = record.successions.iter().rfind(|it| it.from.as_str() == old && is_later(it.at))
+        else {
+            return Err(Obstacle::NotNow(format!(
+                "instanceName names the pod that gives up its role, and the primary is {primary}, not {old}"
+            )));
+        };
+        if text(&entry.candidate_name).is_none_or(|it| it == primary.as_str()) {
+            // A takeover from an epoch that has ended asks for nothing, and counts as done.
+            return Ok(Takeover { member: primary.clone(), epoch: Epoch(change.epoch.0.saturating_sub(1)) });
+        }
     }
     let any = status
         .members

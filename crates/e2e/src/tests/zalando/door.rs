@@ -1,6 +1,6 @@
 //! Names, fields and commands.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ballast_model::Code;
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
@@ -23,6 +23,8 @@ pub async fn has_zalandos_names_and_takes_commands(site: Site) -> Result<()> {
     )
     .await?;
     db.running().await?;
+    // Status can say Running before kube-proxy has the Service's endpoint.
+    db.connect().await?;
     let deputy = Sql::connect(db.login("", "app", "postgres").await?.user("app_250101")).await?;
     deputy.expect("SELECT pg_has_role('app', 'member')", "t").await?;
     ensure!(
@@ -43,6 +45,9 @@ pub async fn has_zalandos_names_and_takes_commands(site: Site) -> Result<()> {
     let masters: Vec<String> =
         db.pods("spilo-role=master").await?.iter().map(ResourceExt::name_any).collect();
     ensure!(masters.len() == 1 && masters[0] != first, "{masters:?}");
+    let refusal =
+        db.operate("configure", &["--set", "work_mem=banana"]).await.err().context("it was taken")?;
+    ensure!(format!("{refusal:#}").contains("refused its parameters"), "{refusal:#}");
     db.operate("configure", &["--set", "work_mem=9MB"]).await?;
     db.operate("scale-out", &["--replicas", "1"]).await?;
     db.on_every_member(async |it| it.expect("SHOW work_mem", "9MB").await).await?;
