@@ -83,7 +83,10 @@ impl Trial {
             let db = site.found_with_everything::<E>(&Profile::of_three(version)).await?;
             let filling = Filling(1000).pour_into(&db).await?;
             for _ in 0..per_cluster.min(rounds - toll.lost.len()) {
-                let group = db.groups().await?.choose(rng).unwrap_or(&db).clone();
+                let group = match self {
+                    Self::PowerCut => db.primary_with_a_node_of_its_own().await?.group,
+                    Self::Switchover | Self::Crash => db.groups().await?.choose(rng).unwrap_or(&db).clone(),
+                };
                 let lost = toll.of(&db, async |writer| self.cause(&group, writer).await).await?;
                 ensure!(
                     lost == 0 || self != Self::Switchover,

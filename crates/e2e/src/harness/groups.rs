@@ -2,12 +2,19 @@
 
 use anyhow::{Context, Result, ensure};
 use ballast_api::Component;
+use ballast_lab::Node;
 use kube::ResourceExt;
 
-use super::{Database, Dialect, Engine, Layout};
+use super::{Database, Dialect, Engine, Layout, eventually};
 
 const COMPONENT_LABEL: &str = "apps.kubeblocks.io/component-name";
 const SHARDING_LABEL: &str = "apps.kubeblocks.io/sharding-name";
+
+pub struct Primary<E> {
+    pub group: Database<E>,
+    pub member: String,
+    pub node: Node,
+}
 
 impl<E: Engine> Database<E> {
     /// The same cluster, narrowed to one Component. `name` is without the cluster's.
@@ -38,6 +45,21 @@ impl<E: Engine> Database<E> {
 
     pub async fn first_group(&self) -> Result<Self> {
         self.groups().await?.into_iter().next().context("no group")
+    }
+
+    /// Shards elect by a majority of their primaries, so they outlast the loss of only such a one's node.
+    pub async fn primary_with_a_node_of_its_own(&self) -> Result<Primary<E>> {
+        eventually("a primary that shares its node with no other", async || {
+            let mut all = Vec::new();
+            for group in self.groups().await? {
+                let member = group.primary().await?;
+                all.push(Primary { node: group.node_of(&member).await?, member, group });
+            }
+            let nodes: Vec<Node> = all.iter().map(|it| it.node).collect();
+            let is_alone = |own: &Primary<E>| nodes.iter().filter(|it| **it == own.node).count() == 1;
+            all.into_iter().find(is_alone).with_context(|| format!("they are on {nodes:?}"))
+        })
+        .await
     }
 
     pub fn component_name(&self) -> String {

@@ -40,6 +40,7 @@ pub use engine::{Dialect, Engine, Layout, OtherMajor, Outlook, Reign, Setting};
 pub use etcd::Etcd;
 pub use features::{Feature, Profile};
 pub use filling::Filling;
+pub use groups::Primary;
 pub use manifest::Manifest;
 pub use mongodb::MongoDb;
 pub use mysql::MySql;

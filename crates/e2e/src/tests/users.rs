@@ -108,6 +108,8 @@ async fn an_error_is_a_blocker(site: Site) -> Result<()> {
         .component("databases", json!({"shop": "app"}));
     let db: Database = site.create(&manifest).await?;
     db.blocked(Code::ProvisioningFailed, "role name \"public\" is reserved").await?;
+    // The blocker can show before kube-proxy has the Service's endpoint.
+    db.connect().await?;
     let (host, password) = (site.host(&db.write_service()), db.secret("app", "password").await?);
     Sql::build_in(&host, "app", &password, "shop").await?;
     db.switch_over_to(&db.replicas().await?[0]).await?;

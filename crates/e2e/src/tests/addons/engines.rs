@@ -87,7 +87,12 @@ pub async fn valkey_nodes_keep_their_ids_when_nodes_conf_is_emptied(site: Site) 
     let ids = async |member: &str| -> Result<BTreeSet<String>> {
         Ok(shard.connect_member(member).await?.0.nodes().await?.into_iter().map(|it| it.id).collect())
     };
-    let before = ids(&shard.member(0)).await?;
+    let before = eventually("gossip to bring all six nodes", async || {
+        let known = ids(&shard.member(0)).await?;
+        ensure!(known.len() == 6, "it knows {known:?}");
+        Ok(known)
+    })
+    .await?;
     let crashes = async {
         for member in [shard.member(0), shard.member(1)] {
             shard.exec(&member, &["truncate", "--no-create", "--size=0", FILE]).await?;

@@ -126,8 +126,12 @@ pub async fn a_long_log_is_replayed_and_pruned(site: Site) -> Result<()> {
         site.kubectl(&["delete", "backup", backup]).await?;
     }
     archive.until("the range to move on", |it| it.time_range.is_some_and(|it| it.start > time)).await?;
-    ensure!(!store.keys().await?.contains(&oldest), "a log that no backup needs is kept");
-    Ok(())
+    // The range leaves out a backup that is being deleted, but its log is kept until it has gone.
+    eventually("the old log to go", async || {
+        ensure!(!store.keys().await?.contains(&oldest), "a log that no backup needs is kept");
+        Ok(())
+    })
+    .await
 }
 
 pub async fn archiving_outlasts_the_store_and_the_operator(site: Site) -> Result<()> {

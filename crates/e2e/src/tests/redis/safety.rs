@@ -69,11 +69,10 @@ pub async fn both_passwords_work_through_restarts<T: Topology>(site: Site) -> Re
     T::is_whole(&db).await?;
     both_work().await?;
 
-    let group = db.first_group().await?;
     let loss = async {
-        let (primary, node) = (group.primary().await?, group.primary_node().await?);
-        site.lab.node(node, NodeAction::Off).await?;
-        group.primary_other_than(&primary).await?;
+        let lost = db.primary_with_a_node_of_its_own().await?;
+        site.lab.node(lost.node, NodeAction::Off).await?;
+        lost.group.primary_other_than(&lost.member).await?;
         writer.more(20).await?;
         site.lab.heal().await?;
         T::is_whole(&db).await

@@ -6,7 +6,7 @@ use ballast_model::Code;
 use serde_json::Value;
 
 use super::{Lifecycle, Way, change::Change, lifecycle::Writers};
-use crate::harness::{Database, Engine, Layout, eventually, runner::Outage};
+use crate::harness::{Database, Engine, Layout, Primary, runner::Outage};
 
 pub async fn stop_and_start<E: Engine>(life: &mut Lifecycle<E>, way: Way) -> Result<()> {
     let (db, writers) = (&life.db, life.writers().await?);
@@ -62,14 +62,14 @@ pub async fn node_loss<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
         loop {
             db.can_lose_a_member().await?;
             let own =
-                if has_lost_its_primary { None } else { Some(Primary::with_a_node_of_its_own(db).await?) };
+                if has_lost_its_primary { None } else { Some(db.primary_with_a_node_of_its_own().await?) };
             let Some(node) = outage.vote(own.as_ref().map(|it| it.node)).await else { return Ok(()) };
             let lost = own.filter(|it| it.node == node);
             has_lost_its_primary |= lost.is_some();
             let loss = async {
                 db.site.lab.node(node, NodeAction::Off).await?;
                 match lost {
-                    Some(primary) => primary.is_replaced(db, &writers).await,
+                    Some(primary) => is_replaced(&primary, db, &writers).await,
                     None => Ok(()),
                 }
             };
@@ -86,7 +86,7 @@ pub async fn node_loss<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
 /// It goes to the node of those that cannot move theirs, which saves a round.
 async fn move_primary_to_the_others<E: Engine>(db: &Database<E>, outage: &Outage<'_>) -> Result<()> {
     if !E::HANDS_OVER || matches!(E::LAYOUT, Layout::Lone | Layout::Sharded) {
-        outage.vote(Some(Primary::with_a_node_of_its_own(db).await?.node)).await;
+        outage.vote(Some(db.primary_with_a_node_of_its_own().await?.node)).await;
         return Ok(());
     }
     let node = outage.vote(None).await.unwrap_or(Node::Node1);
@@ -98,34 +98,11 @@ async fn move_primary_to_the_others<E: Engine>(db: &Database<E>, outage: &Outage
     Ok(())
 }
 
-struct Primary<E> {
-    group: Database<E>,
-    member: String,
-    node: Node,
-}
-
-impl<E: Engine> Primary<E> {
-    /// Shards elect by a majority of their primaries, which Ballast moves apart.
-    async fn with_a_node_of_its_own(db: &Database<E>) -> Result<Self> {
-        eventually("a primary that shares its node with no other", async || {
-            let mut all = Vec::new();
-            for group in db.groups().await? {
-                let member = group.primary().await?;
-                all.push(Self { node: group.node_of(&member).await?, member, group });
-            }
-            let nodes: Vec<Node> = all.iter().map(|it| it.node).collect();
-            let is_alone = |own: &Self| nodes.iter().filter(|it| **it == own.node).count() == 1;
-            all.into_iter().find(is_alone).with_context(|| format!("they are on {nodes:?}"))
-        })
-        .await
+/// A lone server can only be waited for.
+async fn is_replaced<E: Engine>(lost: &Primary<E>, db: &Database<E>, writers: &Writers) -> Result<()> {
+    if E::LAYOUT != Layout::Lone {
+        lost.group.primary_other_than(&lost.member).await?;
+        writers.more(50).await?;
     }
-
-    /// A lone server can only be waited for.
-    async fn is_replaced(&self, db: &Database<E>, writers: &Writers) -> Result<()> {
-        if E::LAYOUT != Layout::Lone {
-            self.group.primary_other_than(&self.member).await?;
-            writers.more(50).await?;
-        }
-        db.blocked(Code::NodeUnreachable, &self.node.to_string()).await.map(drop)
-    }
+    db.blocked(Code::NodeUnreachable, &lost.node.to_string()).await.map(drop)
 }
