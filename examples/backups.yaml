@@ -1,4 +1,4 @@
-# A repository on a claim needs no bucket, but is lost together with this Kubernetes. docs/backups.md has the others.
+# A repository on a claim needs no bucket, but is lost together with that volume. docs/backups.md has the others.
 apiVersion: dataprotection.kubeblocks.io/v1alpha1
 kind: BackupRepo
 metadata:

@@ -62,7 +62,7 @@ codes! {
     MoveInRefused: Fault, "Mend what the check names, and delete the pod to check again. The volumes are as they were.";
     MoveInChecked: Fault, "To take the volumes over, set the annotation ballast.dev/move-in to true.";
     RestoreFailed: Fault, "Mend what it names, or ask for another backup or time. The cluster never starts empty instead.";
-    RestoreWaiting: Fault, "Check the backup's name and its repository. The restore goes on by itself.";
+    RestoreWaiting: Fault, "Check the backup's name and its repository, unless it waits for the archive to reach the time. The restore goes on by itself.";
     RepositoryFailed: Fault, "Act on the store's words, or correct the BackupRepo or its Secret. It is checked again every few seconds.";
     BackupWaiting: Fault, "Remove what it waits for. It goes on by itself.";
     NodeUnreachable: Fault, "Bring the node back. If it is off for good, tell Kubernetes so with the out-of-service taint.";
@@ -124,9 +124,9 @@ codes! {
     Reconciling: Progress, "None: Ballast is applying the spec.";
     BackingUp: Progress, "None: the data is on its way to the repository.";
     Verifying: Progress, "None: a scratch pod is restoring and checking the backup.";
-    Queued: Progress, "None, unless a request ahead of it shows a blocker. Cancel or delete that one, or set force on this one.";
+    Queued: Progress, "None, unless a request ahead of it shows a blocker. Take that one back with `ballast cluster cancel-ops`, or delete it, or set force on this one.";
     InProgress: Progress, "None, unless the cluster shows a blocker of its own.";
-    ArchiveFailing: Notice, "Mend the repository. The log is kept meanwhile, in at most a quarter of the volume; beyond that the archive gets a gap.";
+    ArchiveFailing: Notice, "Mend the repository; `kubectl describe backuprepo` has its own remedy. The log is kept meanwhile, in at most a quarter of the volume; beyond that the archive gets a gap.";
     BackupFailing: Notice, "Act on the cause; `ballast cluster describe-backup` has more.";
     ActionSkipped: Notice, "Do by hand what the action would have done, if that matters.";
     DiskFilling: Notice, "Raise the volume's size in the manifest, or delete data, before writes are refused.";
@@ -138,7 +138,7 @@ codes! {
     ReplicaLagging: Notice, "It is out of the read Service until it catches up. Look for long queries or a slow disk on it.";
     VolumeReplaced: Notice, "Check the disk and the node. This notice goes after an hour.";
     NodeShared: Notice, "Move the member to another node, once there is one with room.";
-    ClaimMismatch: Notice, "Put the template back as it was. Or replace the volumes, one member at a time.";
+    ClaimMismatch: Notice, "Put the template back as it was. Or check that its StorageClass exists, and replace the volumes, one member at a time.";
     ClaimsLeftOver: Notice, "Delete the claims if their data is not needed, or put the component back.";
     Fragile: Notice, "Add members, so that the loss of one leaves a majority.";
     AgentOutdated: Notice, "Restart the component when it suits you.";

@@ -47,9 +47,9 @@ pub fn advance(observed: &Observed, record: &mut BackupRecord, work: &mut Work) 
             (Some(group), None) => {
                 causes.push(match (source(observed, group, record.failures.len()), record.failures.last()) {
                     (_, Some((at, why))) if observed.since(*at) < BETWEEN_ATTEMPTS => pause(observed, why),
-                    (None, _) if group.spec.stopped => {
-                        observed.waiting(format!("{} is stopped", piece.component))
-                    }
+                    (None, _) if group.spec.stopped => observed
+                        .waiting(format!("{} is stopped", piece.component))
+                        .with_remedy("Start the cluster, or delete the Backup."),
                     (None, _) => observed.waiting(format!("no member of {} is ready", piece.component)),
                     (Some(member), _) => {
                         let name = format!("{}-{}", record.id, observed.now.as_millisecond());

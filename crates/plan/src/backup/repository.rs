@@ -29,7 +29,6 @@ pub struct Check<'a> {
 
 impl Check<'_> {
     pub fn blocker(&self, repo: &BackupRepo, now: Timestamp) -> Option<Blocker> {
-        let blocker = |code, why: &str| Some(Blocker::new(code, object(repo), why));
         let template = self.wanted.spec.as_ref().and_then(|it| it.template.metadata.as_ref());
         let inputs = template.and_then(|it| it.annotations.as_ref()?.get(labels::INPUTS));
         let staying = self.pods.iter().filter(|it| it.metadata.deletion_timestamp.is_none());
@@ -42,16 +41,44 @@ impl Check<'_> {
         let born = newest.and_then(|it| it.creation_timestamp()).or(repo.creation_timestamp());
         let is_young = born.is_some_and(|it| now.duration_since(it.0) < STARTING);
         let is_idle = newest.and_then(|it| it.status.as_ref()?.phase.as_deref()) != Some("Running");
+        let lost_node = newest
+            .filter(|it| !is_young && is_unready(it))
+            .and_then(|it| it.spec.as_ref()?.node_name.as_ref());
+        let is_down = lost_node.is_some() || is_idle;
         let why = match (newest.and_then(words), &self.outcome) {
             (Some(why), _) => {
                 format!("its gateway: {}", self.claim_note.as_ref().filter(|_| is_idle).unwrap_or(&why))
             }
             _ if newest.is_none() => format!("the Deployment {} has made no pod", self.wanted.name_any()),
+            _ if let Some(node) = lost_node => format!("its gateway, on {node}, is not ready"),
             (_, Err(why)) if !is_idle && outdated.is_empty() => why.clone(),
             _ => "its gateway is starting".into(),
         };
-        blocker(if is_young { Code::PodStarting } else { Code::RepositoryFailed }, &why)
+        let blocker = Blocker::new(
+            if is_young { Code::PodStarting } else { Code::RepositoryFailed },
+            object(repo),
+            why,
+        );
+        let mut volumes = self
+            .wanted
+            .spec
+            .iter()
+            .flat_map(|it| &it.template.spec)
+            .flat_map(|it| it.volumes.iter().flatten());
+        let has_claim = volumes.any(|it| it.persistent_volume_claim.is_some());
+        Some(match has_claim && is_down && !is_young {
+            true => blocker.with_remedy(
+                "Have the gateway run: bring back the node of its claim, or correct the BackupRepo. If the claim is \
+                lost, so are its backups: make another repository, and name it in each cluster's backup.repoName.",
+            ),
+            false => blocker,
+        })
     }
+}
+
+fn is_unready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|it| it.conditions.iter().flatten());
+    conditions.any(|it| it.type_ == "Ready" && it.status != "True")
 }
 
 fn object(repo: &BackupRepo) -> String {

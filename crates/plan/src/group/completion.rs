@@ -1,7 +1,7 @@
 //! Whether a group is as its spec asks. The only other answer is a blocker, so no wait can go unexplained.
 
 use ballast_api::Phase;
-use ballast_model::{Blocker, Code, MemberName, Office};
+use ballast_model::{Blocker, Code, MemberName, Office, State};
 
 use super::{Group, orders, seat::Seat, services, workload};
 use crate::{
@@ -77,8 +77,13 @@ pub fn write_target<'a>(group: &'a Group) -> Result<Option<&'a MemberName>, Bloc
                 Office::Held | Office::Mirroring => (Code::Electing, "the primary"),
                 Office::Yielding | Office::Vacant | Office::Parting => (Code::Electing, "the last primary"),
             };
-            let state =
-                group.view.live(primary).map_or("nothing is heard of it", |it| protocol::describe(&it.state));
+            let state = match group.view.live(primary).map(|it| &it.state) {
+                None => "nothing is heard of it",
+                Some(State::Primary(_)) if assignment.office == Office::Yielding => {
+                    "it is handing its role over"
+                }
+                Some(state) => protocol::describe(state),
+            };
             Err(blocker(code, format!("{title}, {primary}, serves nobody: {state}")))
         }
     }

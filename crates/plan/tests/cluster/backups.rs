@@ -214,3 +214,24 @@ fn an_archive_that_got_its_record_after_the_comparison_is_not_imported() {
     assert!(repository::may_own_entry(&repo, &archive, "shop/log.json"));
     assert!(!repository::may_own_entry(&repo, &archive, "shop/of-an-earlier-namesake.json"));
 }
+
+#[test]
+fn a_repository_on_a_claim_names_its_lost_node_and_the_way_on() {
+    let repo = json!({"metadata": {"name": "local"}, "spec": {"storageProviderRef": "pvc"}});
+    let volume = json!({"name": "data", "persistentVolumeClaim": {"claimName": "data"}});
+    let wanted =
+        json!({"spec": {"selector": {}, "template": {"spec": {"containers": [], "volumes": [volume]}}}});
+    let pod = json!({
+        "spec": {"containers": [], "nodeName": "node2"},
+        "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "False"}]},
+    });
+    let check = repository::Check {
+        wanted: &serde_json::from_value(wanted).unwrap(),
+        pods: &[serde_json::from_value(pod).unwrap()],
+        claim_note: None,
+        outcome: Err("no answer in time".into()),
+    };
+    let blocker = check.blocker(&serde_json::from_value(repo).unwrap(), jiff::Timestamp::UNIX_EPOCH).unwrap();
+    assert_eq!(blocker.evidence, "its gateway, on node2, is not ready");
+    assert!(blocker.remedy.contains("backup.repoName"), "{blocker:?}");
+}

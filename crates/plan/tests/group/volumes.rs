@@ -104,3 +104,15 @@ fn agents_are_told_only_of_the_oldest_backups() {
     let jobs = ballast_plan::backup::jobs(all.iter(), &world.fixture.component);
     assert!(jobs.len() == MOST_JOBS && jobs.contains_key("b9999"), "{}", jobs.len());
 }
+
+#[test]
+fn no_restore_is_offered_before_the_other_members_have_started() {
+    let mut world = World::running(2);
+    unschedule(&mut world, 1);
+    world.nodes.remove("node1");
+    world.agents.clear();
+    world.pod(0).metadata.creation_timestamp = Some(world.now.into());
+    assert!(world.shows(Code::VolumeUnreachable).remedy.ends_with("until the other members have started."));
+    world.after(600);
+    assert!(world.shows(Code::VolumeUnreachable).remedy.contains("no member that runs has the data"));
+}

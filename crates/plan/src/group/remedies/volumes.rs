@@ -8,7 +8,7 @@ use super::{backups, delete_pod};
 use crate::group::{
     Group,
     damage::{self, Obstacle},
-    placement,
+    diagnosis, placement,
     seat::Seat,
 };
 
@@ -30,6 +30,8 @@ pub fn unreachable(group: &Group, seat: &Seat, blocker: Blocker) -> Blocker {
     if group.has_other_copy(seat) {
         let remedy = "Bring the node back. If it is gone for good, give the volume up, and the member is copied afresh:";
         give_up(group, seat, blocker.with_remedy(remedy))
+    } else if is_another_starting(group, seat) {
+        blocker.with_remedy("Bring the node back, and keep the claim until the other members have started.")
     } else if !another_holds_data(group, seat) {
         let remedy = "Bring the node back if you can, and keep the claim: no member that runs has the data.";
         backups::offer(group, blocker.with_remedy(remedy))
@@ -89,6 +91,14 @@ pub fn damaged(group: &Group, seat: &Seat, blocker: Blocker) -> Blocker {
 fn another_holds_data(group: &Group, seat: &Seat) -> bool {
     let holds_data = |it: &Seat| group.view.live(&it.name).is_some_and(|it| it.state.holds_data());
     group.seats.iter().any(|it| it.name != seat.name && holds_data(it))
+}
+
+/// Its agent has yet to say what its volume holds.
+fn is_another_starting(group: &Group, seat: &Seat) -> bool {
+    let is_new = |it: &Seat| {
+        it.pod.is_some_and(|pod| pod.creation_timestamp().is_some() && !diagnosis::is_overdue(group, pod))
+    };
+    group.seats.iter().any(|it| it.name != seat.name && it.agent.is_none() && it.has_volume() && is_new(it))
 }
 
 /// The agent's own files may be what is damaged.
