@@ -1,7 +1,7 @@
 //! The copy of a cluster's manifest that a Backup carries, and the new cluster that is made from it.
 
 use kube::{ResourceExt, core::DynamicObject};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Backup, RESTORE_ANNOTATION};
 use crate::{Door, Opaque, kubeblocks::text, labels, operations::tidy};
@@ -20,8 +20,18 @@ const SENSITIVE: [&str; 8] = [
     "pg_hba",
 ];
 /// Fields that name the source's own pods, or hold a port or an address that the source may still have.
-const OF_THE_SOURCE: [&str; 6] =
-    ["offlineInstances", "nodePort", "healthCheckNodePort", "clusterIP", "clusterIPs", "loadBalancerIP"];
+const OF_THE_SOURCE: [&str; 10] = [
+    "offlineInstances",
+    "nodePort",
+    "healthCheckNodePort",
+    "masterNodePort",
+    "replicaNodePort",
+    "masterPoolerNodePort",
+    "replicaPoolerNodePort",
+    "clusterIP",
+    "clusterIPs",
+    "loadBalancerIP",
+];
 /// Labels whose value is the name of a pod's cluster.
 const CLUSTER_LABELS: [&str; 3] = ["app.kubernetes.io/instance", "cluster-name", labels::CLUSTER];
 
@@ -44,18 +54,10 @@ fn carried(backup: &Backup) -> Option<Value> {
 
 /// For the repository, which never holds a password in clear.
 pub fn for_catalogue(backup: &Backup) -> Opaque {
-    fn strip(value: &mut Value) {
-        match value {
-            Value::Object(fields) => fields.retain(|name, field| {
-                strip(field);
-                !SENSITIVE.contains(&name.as_str())
-            }),
-            Value::Array(items) => items.iter_mut().for_each(strip),
-            _ => {}
-        }
-    }
     let mut manifest = carried(backup).unwrap_or_default();
-    manifest.get_mut("spec").into_iter().for_each(strip);
+    if let Some(spec) = manifest.get_mut("spec") {
+        each_object(spec, &mut |fields| fields.retain(|name, _| !SENSITIVE.contains(&name.as_str())));
+    }
     Opaque(manifest)
 }
 
@@ -81,27 +83,41 @@ pub fn restored(backup: &Backup, name: &str, time: &Option<String>) -> Result<Dy
     Ok(cluster)
 }
 
-/// Drops what only the source can have, and points its selectors of its own pods at the copy's.
+/// Drops what only the source can have, and has the copy's pods keep apart from each other as the source's do.
 fn detach(value: &mut Value, source: &str, copy: &str) {
-    let rename = |name: &mut Value| {
-        if name == source {
-            *name = copy.into();
+    each_object(value, &mut |fields| {
+        // A clusterIP of None is no address: it makes a Service headless.
+        fields.retain(|name, field| !OF_THE_SOURCE.contains(&name.as_str()) || field == "None");
+        // An affinity is left alone, since it may mean an application that is named like its database.
+        for rule in ["podAntiAffinity", "topologySpreadConstraints"] {
+            if let Some(rule) = fields.get_mut(rule) {
+                each_object(rule, &mut |selector| rename_cluster(selector, source, copy));
+            }
         }
+    });
+}
+
+/// `selector` is a label selector, or one of its expressions.
+fn rename_cluster(selector: &mut Map<String, Value>, source: &str, copy: &str) {
+    let is_of_cluster =
+        selector.get("key").and_then(Value::as_str).is_some_and(|it| CLUSTER_LABELS.contains(&it));
+    let names: Vec<&mut Value> = if is_of_cluster {
+        selector.get_mut("values").and_then(Value::as_array_mut).into_iter().flatten().collect()
+    } else {
+        let labels = selector.get_mut("matchLabels").and_then(Value::as_object_mut).into_iter().flatten();
+        labels.filter(|(key, _)| CLUSTER_LABELS.contains(&key.as_str())).map(|(_, name)| name).collect()
     };
+    names.into_iter().filter(|name| *name == source).for_each(|name| *name = copy.into());
+}
+
+/// Outer objects come first.
+fn each_object(value: &mut Value, edit: &mut dyn FnMut(&mut Map<String, Value>)) {
     match value {
         Value::Object(fields) => {
-            // A clusterIP of None is no address: it makes a Service headless.
-            fields.retain(|name, field| !OF_THE_SOURCE.contains(&name.as_str()) || field == "None");
-            let labels = fields.get_mut("matchLabels").and_then(Value::as_object_mut).into_iter().flatten();
-            labels
-                .filter(|(key, _)| CLUSTER_LABELS.contains(&key.as_str()))
-                .for_each(|(_, name)| rename(name));
-            if fields.get("key").and_then(Value::as_str).is_some_and(|key| CLUSTER_LABELS.contains(&key)) {
-                fields.get_mut("values").and_then(Value::as_array_mut).into_iter().flatten().for_each(rename);
-            }
-            fields.values_mut().for_each(|field| detach(field, source, copy));
+            edit(fields);
+            fields.values_mut().for_each(|field| each_object(field, edit));
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| detach(item, source, copy)),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_object(item, edit)),
         _ => {}
     }
 }
@@ -118,8 +134,10 @@ mod tests {
                 "matchExpressions": [{"key": "cluster-name", "operator": "In", "values": [own, "another"]}],
             })
         };
+        let affinity = |own| json!({"podAntiAffinity": [selector(own)], "podAffinity": [selector("shop")]});
         let mut spec = json!({
-            "componentSpecs": [{"offlineInstances": ["shop-postgresql-1"], "labelSelector": selector("shop")}],
+            "masterNodePort": 30432,
+            "componentSpecs": [{"offlineInstances": ["shop-postgresql-1"], "affinity": affinity("shop")}],
             "shardings": [{"template": {"offlineInstances": ["shop-shard-2m2-0"]}}],
             "services": [
                 {"spec": {"loadBalancerIP": "192.0.2.1", "ports": [{"port": 5432, "nodePort": 30432}]}},
@@ -128,7 +146,7 @@ mod tests {
         });
         detach(&mut spec, "shop", "copy");
         let expected = json!({
-            "componentSpecs": [{"labelSelector": selector("copy")}],
+            "componentSpecs": [{"affinity": affinity("copy")}],
             "shardings": [{"template": {}}],
             "services": [{"spec": {"ports": [{"port": 5432}]}}, {"spec": {"clusterIP": "None"}}],
         });

@@ -74,10 +74,11 @@ pub async fn for_cluster_and(
             && summary.observed_generation == cluster.meta().generation;
         let components = session.components(&cluster).await?;
         Ok(match components.iter().find_map(|it| refusal(it, cluster.meta().generation)) {
-            Some(why) => {
-                Sight::Failed(format!("the engine refused its parameters, so correct or remove them: {why}"))
-            }
-            None if is_settled && holds(&components) => Sight::Done,
+            _ if !holds(&components) => underway(summary),
+            Some(why) => Sight::Failed(format!(
+                "the manifest is changed, but the engine refused its parameters: {why}"
+            )),
+            None if is_settled => Sight::Done,
             None => underway(summary),
         })
     })

@@ -83,7 +83,9 @@ pub fn survivors<'a>(group: &'a Group) -> Option<Vec<&'a Seat<'a>>> {
     let silent = silent_node(group);
     let (answering, lost): (Vec<_>, Vec<_>) =
         group.seats.iter().filter(|seat| seat.is_ready()).partition(|seat| {
-            group.view.live(&seat.name).is_some() && seat.node.is_none_or(|(node, _)| Some(node) != silent)
+            // An agent that was never heard may only have yet to find a new operator.
+            let is_silent = seat.agent.is_some() && group.view.live(&seat.name).is_none();
+            !is_silent && seat.node.is_none_or(|(node, _)| Some(node) != silent)
         });
     (!answering.is_empty() && !lost.is_empty()).then_some(answering)
 }
