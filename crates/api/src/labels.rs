@@ -1,4 +1,4 @@
-//! Ballast's own labels, annotations and finalizer, the same in every dialect.
+//! The labels, annotations and finalizer that are the same in every dialect.
 
 use std::collections::BTreeMap;
 
@@ -59,6 +59,9 @@ pub const INSPECTS: &str = "ballast.dev/inspects";
 pub const INHERITED: &str = "ballast.dev/inherited-by";
 /// On a cluster whose CRD is another operator's, and has no place for Ballast's status.
 pub const STATUS: &str = "ballast.dev/status";
+
+/// Kubernetes' recommended label for an application's name, which KubeBlocks gives the cluster's.
+pub const INSTANCE: &str = "app.kubernetes.io/instance";
 
 pub const FINALIZER: &str = "ballast.dev/finalizer";
 pub const OPERATOR_LEASE: &str = "ballast-operator";

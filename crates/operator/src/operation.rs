@@ -90,7 +90,7 @@ async fn converge(operator: &Operator, request: &OpsRequest) -> Result<Option<Du
         }
         (Some(Write::Adopt), Some(cluster)) => {
             let owner: Option<OwnerReference> = cluster.owner_ref(&());
-            let labels = json!({"app.kubernetes.io/instance": cluster.name_any(), "operations.kubeblocks.io/ops-type": request.spec.type_});
+            let labels = json!({ballast_api::labels::INSTANCE: cluster.name_any(), "operations.kubeblocks.io/ops-type": request.spec.type_});
             let metadata = json!({"resourceVersion": request.resource_version(), "labels": labels, "ownerReferences": [owner]});
             let patch = Patch::Merge(json!({"metadata": metadata}));
             let outcome =

@@ -16,6 +16,7 @@ mod ensemble;
 pub mod group;
 pub mod operation;
 mod ownership;
+mod pod;
 pub mod protocol;
 pub mod shards;
 

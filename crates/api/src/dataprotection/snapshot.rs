@@ -33,7 +33,7 @@ const OF_THE_SOURCE: [&str; 10] = [
     "loadBalancerIP",
 ];
 /// Labels whose value is the name of a pod's cluster.
-const CLUSTER_LABELS: [&str; 3] = ["app.kubernetes.io/instance", "cluster-name", labels::CLUSTER];
+const CLUSTER_LABELS: [&str; 3] = [labels::INSTANCE, "cluster-name", labels::CLUSTER];
 
 pub fn of<D: Door>(cluster: &D) -> String {
     let mut spec = tidy(cluster)["spec"].take();

@@ -151,12 +151,8 @@ pub fn check_service_name(field: &str, name: &str, findings: &mut Findings) {
 
 pub const SERIES_LABEL: &str = "app.kubernetes.io/component";
 const ROLE_LABEL: &str = "kubeblocks.io/role";
-const IDENTITY_LABELS: [&str; 4] = [
-    "app.kubernetes.io/managed-by",
-    "app.kubernetes.io/instance",
-    SERIES_LABEL,
-    "apps.kubeblocks.io/component-name",
-];
+const IDENTITY_LABELS: [&str; 4] =
+    ["app.kubernetes.io/managed-by", labels::INSTANCE, SERIES_LABEL, "apps.kubeblocks.io/component-name"];
 
 /// Labels or annotations from the manifest, less those that routing and ownership rest on.
 pub fn users_own(path: &str, written: &Option<Labels>, findings: &mut Findings) -> Labels {

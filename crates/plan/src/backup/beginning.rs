@@ -16,8 +16,6 @@ use kube::{Resource, ResourceExt};
 use super::{Answer, Observed, Outcome, Question, Work, folder};
 use crate::{Action, Change, Edits, Kind, Object, Target};
 
-const INSTANCE: &str = "app.kubernetes.io/instance";
-
 enum Hitch {
     NotNow(String),
     Never(String),
@@ -54,9 +52,9 @@ pub fn imported(namespace: &str, repo: &BackupRepo, entry: Entry, is_name_taken:
     };
     let mut backup = request(Some(namespace.into()), name, spec);
     backup.owner_references_mut().extend(owner);
-    backup
-        .labels_mut()
-        .extend([INSTANCE, labels::CLUSTER].map(|key| (key.to_owned(), entry.record.cluster.clone())));
+    backup.labels_mut().extend(
+        [labels::INSTANCE, labels::CLUSTER].map(|key| (key.to_owned(), entry.record.cluster.clone())),
+    );
     backup.annotations_mut().extend([
         (labels::BACKUP_ID.into(), format!("{repo}/{}", entry.record.id)),
         (snapshot::ANNOTATION.into(), entry.manifest.0.to_string()),
@@ -93,8 +91,9 @@ fn start(observed: &Observed, record: BackupRecord, group: &Component, work: &mu
         let Some(manifest) = observed.manifest.clone() else {
             return observed.waiting(format!("the cluster {} cannot be read", record.cluster));
         };
-        let labels =
-            [INSTANCE, labels::CLUSTER].map(|key| (key.to_owned(), Some(record.cluster.clone()))).into();
+        let labels = [labels::INSTANCE, labels::CLUSTER]
+            .map(|key| (key.to_owned(), Some(record.cluster.clone())))
+            .into();
         work.plan.actions.push(carry(backup, labels, manifest));
         return observed.backing_up("the cluster's manifest is being saved with it");
     }

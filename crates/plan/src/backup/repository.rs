@@ -13,6 +13,7 @@ use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use kube::ResourceExt;
 
 use super::verification::words;
+use crate::pod;
 
 /// A gateway that is younger may not be behind its Service yet.
 const STARTING: SignedDuration = SignedDuration::from_secs(20);
@@ -41,16 +42,16 @@ impl Check<'_> {
         let born = newest.and_then(|it| it.creation_timestamp()).or(repo.creation_timestamp());
         let is_young = born.is_some_and(|it| now.duration_since(it.0) < STARTING);
         let is_idle = newest.and_then(|it| it.status.as_ref()?.phase.as_deref()) != Some("Running");
-        let lost_node = newest
-            .filter(|it| !is_young && is_unready(it))
+        let unready_on = newest
+            .filter(|it| !is_young && pod::readiness(it) == Some(false))
             .and_then(|it| it.spec.as_ref()?.node_name.as_ref());
-        let is_down = lost_node.is_some() || is_idle;
+        let is_down = unready_on.is_some() || is_idle;
         let why = match (newest.and_then(words), &self.outcome) {
             (Some(why), _) => {
                 format!("its gateway: {}", self.claim_note.as_ref().filter(|_| is_idle).unwrap_or(&why))
             }
             _ if newest.is_none() => format!("the Deployment {} has made no pod", self.wanted.name_any()),
-            _ if let Some(node) = lost_node => format!("its gateway, on {node}, is not ready"),
+            _ if let Some(node) = unready_on => format!("its gateway, on {node}, is not ready"),
             (_, Err(why)) if !is_idle && outdated.is_empty() => why.clone(),
             _ => "its gateway is starting".into(),
         };
@@ -74,11 +75,6 @@ impl Check<'_> {
             false => blocker,
         })
     }
-}
-
-fn is_unready(pod: &Pod) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|it| it.conditions.iter().flatten());
-    conditions.any(|it| it.type_ == "Ready" && it.status != "True")
 }
 
 fn object(repo: &BackupRepo) -> String {

@@ -106,11 +106,9 @@ pub fn converge(blueprint: &mut Blueprint, wish: Option<&BackupWish>, observed: 
 /// One that was applied together with its cluster has no owner yet.
 fn adopt(object: &mut ObjectMeta, observed: &Observed) -> bool {
     let (own, owner) = (object.labels.get_or_insert_default(), &observed.owner);
-    for (key, value) in [
-        (labels::OWNER, &owner.uid),
-        (labels::CLUSTER, &owner.name),
-        ("app.kubernetes.io/instance", &owner.name),
-    ] {
+    for (key, value) in
+        [(labels::OWNER, &owner.uid), (labels::CLUSTER, &owner.name), (labels::INSTANCE, &owner.name)]
+    {
         own.entry(key.into()).or_insert_with(|| value.clone());
     }
     // The cluster's name alone: a namesake that lost its finalizer has left it behind.

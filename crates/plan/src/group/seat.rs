@@ -72,9 +72,7 @@ impl<'a> Seat<'a> {
     }
 
     pub fn is_ready(&self) -> bool {
-        let mut conditions =
-            self.staying_pod().and_then(|pod| pod.status.as_ref()?.conditions.as_ref()).into_iter().flatten();
-        conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+        self.staying_pod().and_then(crate::pod::readiness) == Some(true)
     }
 
     /// By name, because a service mesh may put its own container first.
