@@ -12,6 +12,7 @@ pub enum Capability {
     CountsFailures,
     DropsLostServers,
     ReadsLongRecords,
+    RestoresAccounts,
     /// Announced by an agent that is newer than the operator.
     #[serde(other)]
     Unknown,
@@ -19,7 +20,8 @@ pub enum Capability {
 
 impl Capability {
     /// What the agent of this release announces.
-    pub const ALL: &[Self] = &[Self::CountsFailures, Self::DropsLostServers, Self::ReadsLongRecords];
+    pub const ALL: &[Self] =
+        &[Self::CountsFailures, Self::DropsLostServers, Self::ReadsLongRecords, Self::RestoresAccounts];
 
     /// What an agent without it cannot do, as the end of "it cannot …". `None` if the engine has no use for it.
     pub fn purpose(self, engine: Engine) -> Option<&'static str> {
@@ -34,7 +36,15 @@ impl Capability {
             (Self::ReadsLongRecords, Engine::ZooKeeper) => {
                 Some("let its server read a transaction of over 1 MiB")
             }
-            (Self::DropsLostServers | Self::ReadsLongRecords | Self::Unknown, _) => None,
+            (
+                Self::RestoresAccounts,
+                Engine::Postgresql
+                | Engine::Mysql
+                | Engine::Redis
+                | Engine::RedisSentinel
+                | Engine::RedisCluster,
+            ) => Some("put back an account that a statement has changed"),
+            _ => None,
         }
     }
 }

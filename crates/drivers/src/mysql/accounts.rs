@@ -1,49 +1,29 @@
-//! Accounts: the users', which are replicated, and Ballast's own, which each server has for itself.
+//! The engine's accounts, which are replicated, and put back whatever users' statements do to them.
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use ballast_model::{Privilege, protocol::Account};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::{
-    Mysql, Result, acks, config,
+    Mysql, Result, config,
     contact::Sessions,
     door,
+    grant_tables::{Found, GrantTables},
     layout::RUN_DIR,
-    password::{Hash, PLUGIN},
-    seats,
+    own_accounts::{self, AGENT},
+    password::Hash,
     server::Role,
-    session::{Session, identifier},
+    session::{BACKGROUND_PATIENCE, identifier},
     unexpected,
 };
 use crate::{Context, blocking, files};
 
-/// Its password is drawn at each start.
-pub const AGENT: &str = "ballast_agent";
-/// With this a primary asks its followers how far they are.
-pub const PEER: &str = "ballast_peer";
 const OWNER: &str = "root";
-
-/// So that no limit that users set for all accounts locks Ballast out.
-pub const UNLIMITED: &str = "WITH MAX_USER_CONNECTIONS 1000 PASSWORD EXPIRE NEVER";
-const WHILE_CLOSED: &str = "SERVICE_CONNECTION_ADMIN, CONNECTION_ADMIN";
-
-/// What a server runs before it accepts connections.
-pub fn at_start(agent: &Hash, peer: &Hash) -> String {
-    let role = seats::ROLE;
-    script(&[
-        door::SHUT.into(),
-        "SET sql_log_bin = 0, sql_log_off = 1, autocommit = 1".into(),
-        "SET GLOBAL super_read_only = OFF".into(),
-        format!("DROP USER IF EXISTS {AGENT}, {PEER}"),
-        format!("CREATE USER {AGENT} {}, {PEER} {} {UNLIMITED}", agent.clause(), peer.clause()),
-        format!("CREATE ROLE IF NOT EXISTS {role}"),
-        format!("GRANT REPLICATION SLAVE, BACKUP_ADMIN, {WHILE_CLOSED} ON *.* TO {role}"),
-        format!("GRANT REPLICATION CLIENT, {WHILE_CLOSED} ON *.* TO {PEER}"),
-        format!("GRANT ALL ON *.* TO {AGENT} WITH GRANT OPTION"),
-        "SET GLOBAL super_read_only = ON".into(),
-    ])
-}
+const TO_MONITOR: [&str; 2] = ["PROCESS", "REPLICATION CLIENT"];
+const TO_REPLICATE: [&str; 2] = ["REPLICATION SLAVE", "REPLICATION CLIENT"];
+/// A dump that is being loaded may change the accounts again while they are put back.
+const ROUNDS: usize = 5;
 
 /// What a server runs as it creates the first data.
 pub fn at_founding(accounts: &[Account]) -> String {
@@ -51,34 +31,35 @@ pub fn at_founding(accounts: &[Account]) -> String {
     script(&created.chain([format!("DROP USER {OWNER}@localhost")]).collect::<Vec<_>>())
 }
 
-fn script(statements: &[String]) -> String {
+pub fn script(statements: &[String]) -> String {
     statements.iter().map(|statement| format!("{statement};\n")).collect()
 }
 
-/// An account for any host, as the server has it.
-pub struct Found {
-    /// Absent if it logs in by another method.
-    pub hash: Option<Hash>,
-    is_locked: bool,
-    /// How long ago its password was replaced, if the old one still works.
-    overlapping_for: Option<Duration>,
+fn is_managed(name: &str, context: &Context) -> bool {
+    let declared = context.declared.iter().flat_map(|it| &it.provisions.users).map(|it| &it.name);
+    context
+        .accounts
+        .iter()
+        .map(|it| &it.name)
+        .chain(&context.disabled_accounts)
+        .chain(declared)
+        .any(|it| it == name)
 }
 
-pub async fn found(session: &Session) -> Result<BTreeMap<String, Found>> {
-    let all = "SELECT user AS name, plugin AS method, CAST(authentication_string AS BINARY) AS hash, \
-        account_locked AS locked, JSON_CONTAINS_PATH(user_attributes, 'one', '$.additional_password') AS has_two, \
-        GREATEST(UNIX_TIMESTAMP() - COALESCE(UNIX_TIMESTAMP(password_last_changed), 0), 0) AS age \
-        FROM mysql.user WHERE host = '%'";
-    let rows = session.rows(all).await?;
-    let accounts = rows.iter().map(|row| {
-        let found = Found {
-            hash: row.is("method", PLUGIN)?.then_some(Hash(row.bytes("hash")?.into())),
-            is_locked: row.is("locked", "Y")?,
-            overlapping_for: row.is("has_two", "1")?.then_some(Duration::from_secs(row.get("age")?)),
-        };
-        Ok((row.get("name")?, found))
-    });
-    accounts.collect()
+fn statements(tables: &GrantTables, context: &Context) -> Vec<String> {
+    let is_open = |name: &&String| tables.accounts.get(*name).is_some_and(|it| !it.is_locked);
+    let locks = context.disabled_accounts.iter().filter(is_open);
+    let of_account = |account: &Account| {
+        let mut statements = converge(account, tables.accounts.get(&account.name), context.password_overlap);
+        if is_open(&&account.name) && !has_rights(account, tables) {
+            statements.extend(grants(account));
+        }
+        statements
+    };
+    locks
+        .map(|name| format!("ALTER USER {}@'%' ACCOUNT LOCK", identifier(name)))
+        .chain(context.accounts.iter().flat_map(of_account))
+        .collect()
 }
 
 /// Nothing for an account that is as it should be: to set a password again would push the old one out.
@@ -89,8 +70,8 @@ pub fn converge(account: &Account, found: Option<&Found>, overlap: Duration) -> 
     let mut statements = Vec::new();
     match found {
         None => statements.push(format!("CREATE USER {name} {} ACCOUNT LOCK", identified())),
-        Some(Found { hash: Some(hash), overlapping_for, .. }) if hash.is_of(&account.password) => {
-            let is_over = overlapping_for.is_some_and(|time| time >= overlap);
+        Some(found @ Found { hash: Some(hash), .. }) if hash.is_of(&account.password) => {
+            let is_over = found.overlapping_for().is_some_and(|time| time >= overlap);
             statements.extend(is_over.then(|| format!("ALTER USER {name} DISCARD OLD PASSWORD")));
         }
         Some(Found { hash, is_locked, .. }) => {
@@ -101,77 +82,103 @@ pub fn converge(account: &Account, found: Option<&Found>, overlap: Duration) -> 
         }
     }
     if found.is_none_or(|it| it.is_locked) {
-        let grants: &[&str] = match account.privilege {
-            Privilege::Administer => &["ALL ON *.*"],
-            Privilege::Monitor => &["PROCESS, REPLICATION CLIENT ON *.*", "SELECT ON performance_schema.*"],
-            Privilege::Replicate => &["REPLICATION SLAVE, REPLICATION CLIENT ON *.*"],
-            Privilege::Declared => &[],
-        };
-        let option = if account.privilege == Privilege::Administer { " WITH GRANT OPTION" } else { "" };
-        statements.extend(grants.iter().map(|rights| format!("GRANT {rights} TO {name}{option}")));
+        statements.extend(grants(account));
         statements.push(format!("ALTER USER {name} ACCOUNT UNLOCK"));
     }
     statements
 }
 
+fn grants(account: &Account) -> Vec<String> {
+    let name = format!("{}@'%'", identifier(&account.name));
+    match account.privilege {
+        Privilege::Administer => vec![format!("GRANT ALL ON *.* TO {name} WITH GRANT OPTION")],
+        Privilege::Monitor => vec![
+            format!("GRANT {} ON *.* TO {name}", TO_MONITOR.join(", ")),
+            format!("GRANT SELECT ON performance_schema.* TO {name}"),
+        ],
+        Privilege::Replicate => vec![format!("GRANT {} ON *.* TO {name}", TO_REPLICATE.join(", "))],
+        Privilege::Declared => Vec::new(),
+    }
+}
+
+fn has_rights(Account { name, privilege, .. }: &Account, tables: &GrantTables) -> bool {
+    match privilege {
+        // What ALL stands for depends on the version, and the agent was granted it when the server started.
+        Privilege::Administer => tables.grants(name, tables.rights_of(AGENT)),
+        Privilege::Monitor => tables.grants(name, TO_MONITOR),
+        Privilege::Replicate => tables.grants(name, TO_REPLICATE),
+        Privilege::Declared => true,
+    }
+}
+
 impl Mysql {
     pub(super) async fn apply_accounts(&mut self, context: &Context) -> Result<()> {
-        let (sessions, hash) = (self.sessions().await?, self.peer_secret(context)?.hash);
-        if self.server()?.peer_hash != hash {
-            let names = found(&sessions.work).await?.into_keys();
-            let own = names.filter(|name| name == PEER || name.starts_with(seats::PREFIX));
-            let changes: Vec<_> =
-                own.map(|it| format!("ALTER USER {} {}", identifier(&it), hash.clause())).collect();
-            door::unguarded(&sessions, sessions.work.run(changes)).await?;
-            self.server()?.peer_hash = hash;
+        let sessions = self.sessions().await?;
+        self.change_peer_password(&sessions, context).await?;
+        let mut was_reloaded = self.restore_own_accounts(&sessions, context).await?;
+        if !matches!(self.server()?.role, Role::Primary(_)) {
+            return Ok(());
         }
-        let Role::Primary(reign) = &self.server()?.role else { return Ok(()) };
-        let copies = reign.acks.as_ref().map(|acks| acks.copies);
-        let (before, accounts) = (found(&sessions.work).await?, context.accounts.clone());
-        let disabled =
-            context.disabled_accounts.iter().filter(|it| before.get(*it).is_some_and(|it| !it.is_locked));
-        let mut statements: Vec<_> =
-            disabled.map(|name| format!("ALTER USER {}@'%' ACCOUNT LOCK", identifier(name))).collect();
-        let overlap = context.password_overlap;
-        let plan =
-            move || Ok(accounts.iter().flat_map(|it| converge(it, before.get(&it.name), overlap)).collect());
-        statements.extend::<Vec<String>>(blocking(plan).await?);
-        self.change_accounts(&sessions, copies, statements).await?;
-        self.provide(&sessions, copies, context).await?;
-        let after = found(&sessions.work).await?;
-        let oldest = context
-            .accounts
-            .iter()
-            .chain(context.declared.iter().flat_map(|it| &it.accounts))
-            .filter_map(|it| after.get(&it.name)?.overlapping_for)
-            .max();
-        self.discard_at = oldest.and_then(|time| Instant::now().checked_add(overlap.saturating_sub(time)));
-        Ok(())
+        let mut before = GrantTables::read(&sessions.work).await?;
+        for _ in 0..ROUNDS {
+            let (tables, wanted) = (before.clone(), context.clone());
+            let mut statements = blocking(move || Ok(statements(&tables, &wanted))).await?;
+            // A replica judges these statements by the accounts that it last loaded.
+            if std::mem::take(&mut was_reloaded) {
+                statements.insert(0, "FLUSH PRIVILEGES".into());
+            }
+            self.change_accounts(&sessions, statements).await?;
+            self.provide(&sessions, context).await?;
+            let after = GrantTables::read(&sessions.work).await?;
+            let managed = after.only(|name| is_managed(name, context));
+            if managed == before.only(|name| is_managed(name, context)) {
+                let oldest = managed.accounts.values().filter_map(Found::overlapping_for).max();
+                let left = oldest.map(|time| context.password_overlap.saturating_sub(time));
+                self.discard_at = left.and_then(|it| Instant::now().checked_add(it));
+                self.reign()?.verified = Some(managed);
+                return Ok(());
+            }
+            before = after;
+        }
+        Err(unexpected("another session keeps changing them"))
+    }
+
+    /// Whether a user's statement has changed an account that is Ballast's to keep. That counts once two
+    /// readings agree, so that no repair gets between the statements with which a dump replaces a grant table.
+    pub(super) async fn were_accounts_changed(
+        &mut self,
+        sessions: &Sessions,
+        context: &Context,
+    ) -> Result<bool> {
+        let tables = timeout(BACKGROUND_PATIENCE, GrantTables::read(&sessions.work)).await??;
+        let tables = tables.only(|name| is_managed(name, context) || own_accounts::is_own(name));
+        if self.server()?.last_reading.replace(tables.clone()).as_ref() != Some(&tables) {
+            return Ok(false);
+        }
+        let managed = tables.only(|name| is_managed(name, context));
+        let differs = self.reign().is_ok_and(|it| it.verified.as_ref().is_some_and(|it| *it != managed));
+        Ok(differs || !self.are_own_accounts_whole(&tables, context)?)
+    }
+
+    pub(super) fn are_accounts_due(&mut self, context: &Context) -> bool {
+        let hash = self.peer_secret(context).map(|secret| secret.hash);
+        let Some(server) = &self.server else { return false };
+        hash.is_ok_and(|hash| hash != server.peer_hash)
+            || (matches!(server.role, Role::Primary(_))
+                && (self.discard_at.is_some_and(|at| at <= Instant::now()) || self.is_provisioning_due()))
     }
 
     pub(super) async fn change_accounts(
         &mut self,
         sessions: &Sessions,
-        copies: Option<usize>,
         statements: Vec<String>,
     ) -> Result<()> {
         if statements.is_empty() {
             return Ok(());
         }
         // While such a statement waits for a replica, nobody can log in, and no replica either.
-        let acknowledging = acks::SemiSync::read(&sessions.watch).await?.clients;
-        if copies.is_none_or(|copies| acknowledging < copies) {
-            return Err(unexpected("the change waits for a replica that can acknowledge it"));
-        }
+        self.check_acknowledgers(sessions).await?;
         door::unguarded(sessions, self.server()?.new_session().await?.run(statements)).await
-    }
-
-    pub(super) fn have_accounts_drifted(&mut self, context: &Context) -> bool {
-        let hash = self.peer_secret(context).map(|secret| secret.hash);
-        let Some(server) = &self.server else { return false };
-        hash.is_ok_and(|hash| hash != server.peer_hash)
-            || (matches!(server.role, Role::Primary(_))
-                && (self.discard_at.is_some_and(|at| at <= Instant::now()) || self.is_provisioning_due()))
     }
 
     /// Lets `mysql` in the pod log in with no password among its arguments. `MYSQL_HOME` leads it here.
@@ -205,7 +212,9 @@ mod tests {
 
     fn having(password: &str, overlapping_for: Option<u64>) -> Found {
         let hash = Some(Hash::new(&Password::new(password)));
-        Found { hash, is_locked: false, overlapping_for: overlapping_for.map(Duration::from_secs) }
+        let replaced_at =
+            overlapping_for.map(|seconds| jiff::Timestamp::now() - Duration::from_secs(seconds));
+        Found { hash, is_locked: false, requires_tls: false, replaced_at }
     }
 
     #[test]
@@ -222,7 +231,7 @@ mod tests {
     fn an_old_password_is_retained_once_and_discarded_when_its_time_is_over() {
         let plan = |found| converge(&account("new"), Some(&found), OVERLAP).concat();
         assert!(plan(having("old", None)).ends_with("RETAIN CURRENT PASSWORD"));
-        assert_eq!(plan(having("new", Some(299))), "");
+        assert_eq!(plan(having("new", Some(200))), "");
         assert!(plan(having("new", Some(300))).ends_with("DISCARD OLD PASSWORD"));
     }
 }

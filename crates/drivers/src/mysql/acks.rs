@@ -106,10 +106,8 @@ impl Mysql {
              sync_binlog = 1, innodb_flush_log_at_trx_commit = 1"
         );
         sessions.watch.run([settings]).await?;
-        let others = assignment.members.values().filter(|it| **it != self.environment.incarnation);
-        let mut wanted = seats::all(others, acks.epoch, false);
-        wanted.extend(seats::all(&acks.from, acks.epoch, true).into_iter().filter(|it| may_sit(it, acks)));
-        seats::provide(&sessions, &wanted, &hash).await?;
+        seats::provide(&sessions, &seats::wanted(assignment, &self.environment.incarnation, acks), &hash)
+            .await?;
         if acks.copies > 0 {
             let started = Instant::now();
             while was_alone
@@ -134,6 +132,15 @@ impl Mysql {
         }
         self.reign()?.acks = Some(in_force);
         Ok(end.offset)
+    }
+
+    /// Fails if a commit would have to wait for a replica that is not there.
+    pub(super) async fn check_acknowledgers(&mut self, sessions: &Sessions) -> Result<()> {
+        let acknowledging = SemiSync::read(&sessions.watch).await?.clients;
+        match self.reign()?.acks.as_ref().is_some_and(|acks| acknowledging >= acks.copies) {
+            true => Ok(()),
+            false => Err(unexpected("the change waits for a replica that can acknowledge it")),
+        }
     }
 
     /// Waits until enough of these witnesses hold all that is written now.

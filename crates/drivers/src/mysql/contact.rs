@@ -10,8 +10,9 @@ use ballast_model::Password;
 use tokio::{sync::watch, time::sleep};
 
 use super::{
-    Result, accounts, door,
+    Result, door,
     gtid::Uuid,
+    own_accounts::AGENT,
     session::{ACCESS_DENIED, Session},
 };
 
@@ -48,7 +49,7 @@ pub struct Login {
 
 impl Login {
     pub async fn session(&self) -> Result<Session> {
-        let session = Session::connect(self.address, accounts::AGENT, &self.password).await?;
+        let session = Session::connect(self.address, AGENT, &self.password).await?;
         session.run(["SET sql_log_off = 1"]).await?;
         Ok(session)
     }

@@ -9,8 +9,9 @@ use std::{net::IpAddr, sync::atomic::Ordering::Relaxed, time::Duration};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Mysql, Result, accounts, acks,
+    Mysql, Result, acks,
     contact::Sessions,
+    own_accounts::{AGENT, PEER},
     seats,
     server::Role,
     session::{DEADLINE, Session},
@@ -48,7 +49,7 @@ impl Thread {
     }
 
     fn is_client(&self) -> bool {
-        ![accounts::AGENT, accounts::PEER, SYSTEM_USER, "event_scheduler"].contains(&self.user.as_str())
+        ![AGENT, PEER, SYSTEM_USER, "event_scheduler"].contains(&self.user.as_str())
             && !self.user.starts_with(seats::PREFIX)
     }
 }

@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use super::{
-    Mysql, Result, accounts::PEER, assignment, door::Thread, gtid::Gtids, seats::Seat, session::Session,
+    Mysql, Result, assignment, door::Thread, gtid::Gtids, own_accounts::PEER, seats::Seat, session::Session,
     standby::Replica, unexpected,
 };
 use crate::{Context, task::Task};

@@ -15,6 +15,7 @@ use super::{
     contact::Contact,
     door,
     followers::Lookout,
+    grant_tables::GrantTables,
     gtid::Gtids,
     history::{Marker, Markers},
     seats,
@@ -40,6 +41,8 @@ pub struct Reign {
     pub caught_up: BTreeSet<Incarnation>,
     /// While a commit holds up the replica that it waits for: how many were executed, and since when.
     pub jam: Option<(u64, Instant)>,
+    /// The managed accounts when nothing was wrong with them. Comparing with this checks no password, which is slow.
+    pub verified: Option<GrantTables>,
 }
 
 /// A commit that waits for a replica is in the log, but is not yet among the executed.

@@ -25,7 +25,7 @@ use super::{
 use crate::Context;
 
 const WHILE_STARTING: Duration = Duration::from_millis(10);
-const TRIM_EVERY: Duration = Duration::from_secs(2);
+const UPKEEP_EVERY: Duration = Duration::from_secs(2);
 const LAGGING_SECONDS: u64 = 10;
 /// A follower of a busy primary always lacks some transactions.
 const CAUGHT_UP: u64 = 100;
@@ -67,10 +67,10 @@ impl Mysql {
             Role::Primary(_) => self.ask_primary(&sessions, context).await?,
             Role::Standby | Role::Parked => self.ask_standby(&sessions, context).await?,
         };
-        self.trim_log(&sessions)?;
+        let were_changed = self.keep_up(&sessions, context).await?;
         let (major, minor, patch) = sessions.watch.version;
         let version = Some(format!("{major}.{minor}.{patch}"));
-        Ok(Probe { version, accounts_drifted: self.have_accounts_drifted(context), ..probe })
+        Ok(Probe { version, accounts_drifted: were_changed || self.are_accounts_due(context), ..probe })
     }
 
     /// For what only a restart puts right.
@@ -83,16 +83,25 @@ impl Mysql {
         Ok(Health::Exited(format!("the agent ended it: {why}")).into())
     }
 
-    /// In the background. It also shows up a second session that somebody has ended.
+    /// What needs doing only now and then. Returns whether a user's statement has changed the accounts.
+    async fn keep_up(&mut self, sessions: &Sessions, context: &Context) -> Result<bool> {
+        let server = self.server()?;
+        if server.last_upkeep.elapsed() < UPKEEP_EVERY || !sessions.work.is_idle() {
+            return Ok(false);
+        }
+        server.last_upkeep = Instant::now();
+        let were_changed = self.were_accounts_changed(sessions, context).await;
+        self.trim_log(sessions)?;
+        Ok(were_changed
+            .inspect_err(|error| tracing::debug!(%error, "could not read the accounts"))
+            .unwrap_or(false))
+    }
+
+    /// In the background.
     fn trim_log(&mut self, sessions: &Sessions) -> Result<()> {
-        let due = self.server.as_mut().filter(|it| it.logs_trimmed_at.elapsed() >= TRIM_EVERY);
-        let Some(server) = due.filter(|_| sessions.work.is_idle()) else { return Ok(()) };
-        server.logs_trimmed_at = Instant::now();
-        let statement = match logs::oldest_to_keep(&self.layout.logs, &server.tuned.configuration)? {
-            Some(file) => format!("PURGE BINARY LOGS TO {}", literal(&file)),
-            None => "DO 0".to_owned(),
-        };
-        let work = sessions.work.clone();
+        let configuration = self.server()?.tuned.configuration.clone();
+        let Some(file) = logs::oldest_to_keep(&self.layout.logs, &configuration)? else { return Ok(()) };
+        let (work, statement) = (sessions.work.clone(), format!("PURGE BINARY LOGS TO {}", literal(&file)));
         tokio::spawn(async move {
             work.run([statement])
                 .await

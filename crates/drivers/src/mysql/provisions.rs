@@ -8,12 +8,13 @@ use tokio::time::Instant;
 use super::{
     Mysql, Result, accounts,
     contact::Sessions,
+    grant_tables,
     session::{Session, identifier, literal},
 };
 use crate::{Context, Declared};
 
 const AFTER_ERRORS: Duration = Duration::from_secs(10);
-/// What somebody has dropped or changed by hand is put back after this long.
+/// A database or a grant on one that somebody has dropped by hand is put back after this long.
 const AT_REST: Duration = Duration::from_secs(30 * 60);
 /// Each with the column of `mysql.user` that shows it, and what it grants.
 const FLAGS: [(Flag, &str, &str); 4] = [
@@ -34,12 +35,7 @@ impl Mysql {
     }
 
     /// The server's refusal of one entry holds up no other, and is no failure of the step.
-    pub(super) async fn provide(
-        &mut self,
-        sessions: &Sessions,
-        copies: Option<usize>,
-        context: &Context,
-    ) -> Result<()> {
+    pub(super) async fn provide(&mut self, sessions: &Sessions, context: &Context) -> Result<()> {
         self.provisioning = None;
         let Some(declared) = context.declared.as_ref().filter(|it| !it.provisions.is_empty()) else {
             return Ok(());
@@ -55,14 +51,13 @@ impl Mysql {
         for user in &declared.provisions.users {
             let change = async {
                 let statements = for_user(user, declared, context.password_overlap, &sessions.work).await?;
-                self.change_accounts(sessions, copies, statements).await
+                self.change_accounts(sessions, statements).await
             };
             note("user", &user.name, change.await)?;
         }
         for database in &declared.provisions.databases {
-            let change = async {
-                self.change_accounts(sessions, copies, for_database(database, &sessions.work).await?).await
-            };
+            let change =
+                async { self.change_accounts(sessions, for_database(database, &sessions.work).await?).await };
             note("database", &database.name, change.await)?;
         }
         self.provisioning =
@@ -81,7 +76,7 @@ async fn for_user(
     overlap: Duration,
     session: &Session,
 ) -> Result<Vec<String>> {
-    let (name, found) = (format!("{}@'%'", identifier(&user.name)), accounts::found(session).await?);
+    let (name, found) = (format!("{}@'%'", identifier(&user.name)), grant_tables::accounts(session).await?);
     let mut statements = match (declared.account(&user.name), found.get(&user.name)) {
         (Some(account), found) => accounts::converge(account, found, overlap),
         (None, None) => vec![format!("CREATE USER {name} ACCOUNT LOCK")],

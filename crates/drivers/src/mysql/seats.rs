@@ -6,14 +6,16 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use ballast_model::{Epoch, Incarnation};
+use ballast_member::Acks;
+use ballast_model::{Assignment, Epoch, Incarnation};
 use tokio::time::Instant;
 
 use super::{
     Result,
-    accounts::{self, UNLIMITED},
     contact::Sessions,
     door::{self, Thread},
+    grant_tables,
+    own_accounts::UNLIMITED,
     password::Hash,
     session::{identifier, pause},
 };
@@ -56,8 +58,14 @@ pub fn all<'a>(
     members.into_iter().map(|member| Seat { member: member.clone(), epoch, acknowledges }).collect()
 }
 
+/// Those of a primary that waits for these acknowledgements.
+pub fn wanted(assignment: &Assignment, primary: &Incarnation, acks: &Acks) -> BTreeSet<Seat> {
+    let others = assignment.members.values().filter(|it| *it != primary);
+    &all(others, acks.epoch, false) | &all(acks.from.iter().filter(|_| acks.copies > 0), acks.epoch, true)
+}
+
 async fn existing(sessions: &Sessions) -> Result<BTreeSet<Seat>> {
-    Ok(accounts::found(&sessions.work).await?.keys().filter_map(|name| Seat::of(name)).collect())
+    Ok(grant_tables::accounts(&sessions.work).await?.keys().filter_map(|name| Seat::of(name)).collect())
 }
 
 pub async fn provide(sessions: &Sessions, wanted: &BTreeSet<Seat>, hash: &Hash) -> Result<()> {

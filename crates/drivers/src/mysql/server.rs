@@ -12,11 +12,12 @@ use tokio::{
 };
 
 use super::{
-    Mysql, Result, accounts, config,
+    Mysql, Result, config,
     contact::{Contact, Login, Sessions},
+    grant_tables::GrantTables,
     gtid::Uuid,
     layout::{ADMIN_PORT, BINARY_LOG, PORT, RELAY_LOG, RUN_DIR, option},
-    logs,
+    logs, own_accounts,
     password::{self, Hash},
     primary::Reign,
     session::{DEADLINE, Session},
@@ -47,7 +48,10 @@ pub struct Server {
     pub tuned: Tuned,
     /// What its account for other members' agents was given.
     pub peer_hash: Hash,
-    pub logs_trimmed_at: Instant,
+    pub agent_hash: Hash,
+    /// Of the accounts that are Ballast's to keep.
+    pub last_reading: Option<GrantTables>,
+    pub last_upkeep: Instant,
     /// It would not start with the parameters on trial, and has the accepted ones.
     pub is_stand_in: bool,
     pub bookmark: super::archive::Bookmark,
@@ -133,11 +137,12 @@ impl Mysql {
             owes_guard: Default::default(),
         };
         let (tuned, peer_hash) = (Tuned::at_start(configuration), self.peer_secret(context)?.hash);
+        let agent_hash = Hash::new(&login.password);
         let (options, script) = (self.layout.config.join("my.cnf"), self.layout.config.join("start.sql"));
         let run = Path::new(RUN_DIR);
         files::create_dir(&self.layout.config)?;
         files::write(&options, config::file(&tuned.values, configuration.sizes))?;
-        files::write(&script, accounts::at_start(&Hash::new(&login.password), &peer_hash))?;
+        files::write(&script, own_accounts::at_start(&agent_hash, &peer_hash))?;
         // No server is left, and a new container reuses process ids.
         files::remove(&run.join("mysqld.sock.lock"))?;
         let mut command = self.layout.mysqld(&options, data);
@@ -165,7 +170,9 @@ impl Mysql {
             link: None,
             tuned,
             peer_hash,
-            logs_trimmed_at: Instant::now(),
+            agent_hash,
+            last_reading: None,
+            last_upkeep: Instant::now(),
             is_stand_in: false,
             bookmark: Default::default(),
             _dialler: Task::spawn(login.clone().keep_contact(sender)),

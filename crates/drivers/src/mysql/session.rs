@@ -9,11 +9,13 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{Error, Result, accounts::AGENT, layout::ADMIN_PORT, unexpected};
+use super::{Error, Result, layout::ADMIN_PORT, own_accounts::AGENT, unexpected};
 use crate::tls;
 
 /// Long enough that a busy server on a small CPU limit is not taken for a hung one.
 pub const DEADLINE: Duration = Duration::from_secs(15);
+/// For a reading that a look at the server can do without. A user's session may have locked its table.
+pub const BACKGROUND_PATIENCE: Duration = Duration::from_secs(1);
 pub const ACCESS_DENIED: u16 = 1045;
 
 /// These override what users may have set for the whole server.

@@ -1,185 +1,241 @@
-//! The first data, and the roles in it.
+//! Ballast's own roles and the engine's accounts, which are put back whatever users' statements do to them.
 
-use std::{collections::BTreeMap, fs, io, path::PathBuf};
+use std::time::Duration;
 
-use ballast_model::{Origin, Parameters, Privilege, protocol::Account};
-use postgres_protocol::{
-    escape::{escape_identifier, escape_literal},
-    password::scram_sha_256,
+use ballast_model::{Flag, Password, Privilege, protocol::Account};
+use postgres_protocol::escape::escape_identifier;
+use rustix::process::Signal;
+use tokio::time::Instant;
+use tokio_postgres::error::SqlState;
+
+use super::{
+    Error, Postgresql, Result,
+    roles::{self, Role, Roles},
+    session::Session,
+    upstream::replication_password,
 };
-use rustix::process::{getgid, getuid};
-
-use super::{Error, Postgresql, Result, session::Session, upstream::replication_password, verifier};
-use crate::{
-    Context, Driver, blocking, files,
-    process::{Line, Process},
-};
+use crate::{Context, blocking, files};
 
 /// A superuser with no password, so it can log in only over the pod's own socket.
 pub const AGENT: &str = "ballast";
 pub const REPLICATOR: &str = "ballast_replicator";
 pub const OWNER: &str = "postgres";
+pub const CHECK_EVERY: Duration = Duration::from_secs(2);
 
+const MONITOR: &str = "pg_monitor";
 /// What `pg_rewind` and the comparison of histories call.
-const REPLICATOR_FUNCTIONS: &str = "pg_ls_dir(text, boolean, boolean), pg_stat_file(text, boolean), \
-    pg_read_binary_file(text), pg_read_binary_file(text, bigint, bigint, boolean)";
+const REPLICATOR_FUNCTIONS: [&str; 4] = [
+    "pg_ls_dir(text, boolean, boolean)",
+    "pg_stat_file(text, boolean)",
+    "pg_read_binary_file(text)",
+    "pg_read_binary_file(text, bigint, bigint, boolean)",
+];
+/// A dump that is being loaded may change the accounts again while they are put back.
+const ROUNDS: usize = 5;
+
+#[derive(Clone)]
+struct Wanted {
+    accounts: Vec<Account>,
+    disabled: Vec<String>,
+    replication: Password,
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct Found {
+    roles: Roles,
+    /// The replicator may connect, and call its functions.
+    may_compare: bool,
+}
+
+/// The accounts as they were when nothing was wrong with them. Comparing with this checks no password, which is slow.
+pub struct Verified {
+    names: Vec<String>,
+    found: Found,
+    compared_at: Instant,
+}
 
 impl Postgresql {
-    pub(super) async fn initialize(&mut self, context: &Context) -> Result<()> {
-        let options = match context.assignment.as_ref().map(|it| &it.origin) {
-            Some(Origin::Clone(source) | Origin::Standby(source)) => {
-                return self.copy_source(source, context).await;
-            }
-            Some(Origin::Custom { options }) => options.clone(),
-            Some(Origin::Empty) => Parameters::new(),
-            Some(Origin::Inherited | Origin::Backup(_)) | None => {
-                return Err(Error::Unexpected("its data is not to be made here".into()));
-            }
-        };
-        self.clear_data().await?;
-        let mut initdb = self.layout.command("initdb");
-        initdb.arg("--pgdata").arg(&self.layout.data).envs(self.passwd_entry()?);
-        initdb.args([
-            "--username",
-            OWNER,
-            "--data-checksums",
-            "--encoding=UTF8",
-            "--auth=reject",
-            "--no-sync",
-        ]);
-        initdb.args(options.iter().map(|(name, value)| format!("--{name}={value}")));
-        Process::spawn(&mut initdb, |_| Line::Evidence)?.finish("").await?;
-        let accounts = with_replicator(context)?;
-        let mut statements =
-            blocking(move || Ok(statements(&accounts, &[(OWNER.to_owned(), None)].into()))).await?;
-        statements.push(own_roles());
-        Process::spawn(self.layout.single_user(&[]).envs(self.passwd_entry()?), |_| Line::Evidence)?
-            .finish(&statements.concat())
-            .await?;
-        self.mark_whole().await
-    }
-
-    /// The tools are told not to sync, because doing it once for the volume is much quicker.
-    pub(super) async fn mark_whole(&self) -> Result<()> {
-        let layout = self.layout.clone();
-        blocking(move || crate::backup::sync_volume(&layout.root)).await?;
-        // Not in the same job, which would go on even if this step were abandoned.
-        Ok(files::remove(&self.layout.incomplete)?)
-    }
-
-    pub(super) async fn clear_data(&mut self) -> Result<()> {
-        self.kill().await?;
-        self.discard()?;
-        let data = self.layout.data.clone();
-        Ok(blocking(move || files::remove_tree(&data)).await?)
-    }
-
     pub(super) async fn apply_accounts(&mut self, context: &Context) -> Result<()> {
-        let accounts = with_replicator(context)?;
-        self.notice_own_roles().await?;
-        let own = if self.layout.borrowed.exists() { own_roles() } else { String::new() };
-        let session = self.session().await?;
-        let existing = logins(session).await?;
-        let disabled = context.disabled_accounts.iter().filter(|name| existing.contains_key(*name));
-        let locks: String =
-            disabled.map(|name| format!("ALTER ROLE {} NOLOGIN;\n", escape_identifier(name))).collect();
-        session
-            .execute(
-                &(blocking(move || Ok(statements(&accounts, &existing))).await?.concat() + &locks + &own),
-            )
-            .await
+        let wanted = Wanted::of(context)?;
+        let names = wanted.names();
+        for _ in 0..ROUNDS {
+            let session = self.session().await?;
+            let found = Found::read(session, &names).await?;
+            let statements = wanted.clone().script(found.clone()).await?;
+            if statements.is_empty() {
+                self.verified = Some(Verified { names, found, compared_at: Instant::now() });
+                return self.notice_own_role().await;
+            }
+            session.execute(&statements).await?;
+        }
+        Err(Error::Unexpected("another session keeps changing them".into()))
     }
 
-    /// Borrowed data gets them from its first primary, or had them already.
-    pub(super) async fn notice_own_roles(&mut self) -> Result<()> {
-        let has_agent = "SELECT EXISTS (SELECT FROM pg_roles WHERE rolname = $1 AND rolsuper)";
+    /// On a primary.
+    pub(super) async fn have_accounts_drifted(&mut self) -> Result<bool> {
+        let due = self.verified.as_mut().filter(|it| it.compared_at.elapsed() > CHECK_EVERY);
+        let Some((verified, session)) = due.zip(self.session.as_ref()) else { return Ok(false) };
+        let found = Found::read(session, &verified.names).await?;
+        verified.compared_at = Instant::now();
+        Ok(found != verified.found)
+    }
+
+    /// As the agent's own role, or as `postgres` while a user has dropped or weakened that.
+    pub(super) async fn log_in(&mut self) -> Result<Session> {
+        let refusals = [SqlState::INVALID_AUTHORIZATION_SPECIFICATION, SqlState::INSUFFICIENT_PRIVILEGE];
+        let user = self.layout.agent();
+        match Session::local(user).await {
+            Err(Error::Sql(error))
+                if user == AGENT && error.code().is_some_and(|it| refusals.contains(it)) =>
+            {
+                tracing::warn!(error = %Error::Sql(error), "the agent logs in as {OWNER} until its role is back");
+                files::write(&self.layout.borrowed, "")?;
+                self.write_config(self.settings.clone())?;
+                self.server.iter().for_each(|server| server.signal(Signal::HUP));
+                Session::local(OWNER).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Data that lacks the agent's role gets it from its primary.
+    pub(super) async fn notice_own_role(&mut self) -> Result<()> {
+        let has_agent =
+            "SELECT EXISTS (SELECT FROM pg_roles WHERE rolname = $1 AND rolsuper AND rolcanlogin)";
         if self.layout.borrowed.exists() && self.session().await?.value(has_agent, &[AGENT]).await? {
             files::remove(&self.layout.borrowed)?;
         }
         Ok(())
     }
+}
 
-    /// `initdb` and single-user mode refuse a user id that has no name, and the platform may have picked any.
-    pub(super) fn passwd_entry(&self) -> io::Result<Vec<(&'static str, PathBuf)>> {
-        let nested = fs::read_dir("/usr/lib").into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut candidates = [PathBuf::from("/usr/lib")]
-            .into_iter()
-            .chain(nested)
-            .map(|folder| folder.join("libnss_wrapper.so"));
-        let Some(library) = candidates.find(|library| library.exists()) else { return Ok(Vec::new()) };
-        let (user, group) = (getuid().as_raw(), getgid().as_raw());
-        let (passwd, groups) = (self.layout.config.join("passwd"), self.layout.config.join("group"));
-        files::create_dir(&self.layout.config)?;
-        files::write(&passwd, format!("{OWNER}:x:{user}:{group}::/tmp:/bin/false\n"))?;
-        files::write(&groups, format!("{OWNER}:x:{group}:\n"))?;
-        Ok(vec![("LD_PRELOAD", library), ("NSS_WRAPPER_PASSWD", passwd), ("NSS_WRAPPER_GROUP", groups)])
+/// For the data that `initdb` has just made.
+pub async fn at_founding(context: &Context) -> Result<String> {
+    let roles = [(OWNER.to_owned(), Role::default())].into();
+    Wanted::of(context)?.script(Found { roles, may_compare: false }).await
+}
+
+impl Found {
+    async fn read(session: &Session, names: &[String]) -> Result<Self> {
+        let may_compare = "SELECT coalesce(bool_and(has_database_privilege(oid, 'postgres', 'CONNECT') \
+            AND has_function_privilege(oid, signature, 'EXECUTE')), false) \
+            FROM pg_roles, unnest(string_to_array($2, ';')) signature WHERE rolname = $1";
+        Ok(Self {
+            roles: roles::read(session, names).await?,
+            may_compare: session.value(may_compare, &[REPLICATOR, &REPLICATOR_FUNCTIONS.join(";")]).await?,
+        })
     }
 }
 
-/// For after the replicator has been made.
-fn own_roles() -> String {
-    format!(
-        "CREATE ROLE {AGENT} LOGIN SUPERUSER;\nGRANT pg_monitor TO {REPLICATOR};\nGRANT EXECUTE ON FUNCTION {REPLICATOR_FUNCTIONS} TO {REPLICATOR};\n"
-    )
+impl Wanted {
+    fn of(context: &Context) -> Result<Self> {
+        Ok(Self {
+            accounts: context.accounts.clone(),
+            disabled: context.disabled_accounts.clone(),
+            replication: replication_password(context)?.clone(),
+        })
+    }
+
+    fn names(&self) -> Vec<String> {
+        let accounts = self.accounts.iter().map(|it| &it.name).chain(&self.disabled).cloned();
+        accounts.chain([AGENT, REPLICATOR].map(String::from)).collect()
+    }
+
+    /// A statement to a line, as single-user mode reads them.
+    async fn script(self, found: Found) -> Result<String> {
+        Ok(blocking(move || Ok(self.statements(&found).iter().map(|it| format!("{it};\n")).collect()))
+            .await?)
+    }
+
+    fn statements(&self, Found { roles, may_compare }: &Found) -> Vec<String> {
+        let accounts = self.accounts.iter().flat_map(|Account { name, privilege, password }| {
+            converge(name, &[*privilege], Some(password), roles.get(name))
+        });
+        let replicates = [Privilege::Replicate, Privilege::Monitor];
+        let can_log_in = |name: &&String| roles.get(*name).is_some_and(|it| it.flags.contains(&Flag::Login));
+        let locks = self.disabled.iter().filter(can_log_in);
+        let grants = [
+            format!("GRANT CONNECT ON DATABASE postgres TO {REPLICATOR}"),
+            format!("GRANT EXECUTE ON FUNCTION {} TO {REPLICATOR}", REPLICATOR_FUNCTIONS.join(", ")),
+        ];
+        accounts
+            .chain(converge(AGENT, &[Privilege::Administer], None, roles.get(AGENT)))
+            .chain(converge(REPLICATOR, &replicates, Some(&self.replication), roles.get(REPLICATOR)))
+            .chain(grants.into_iter().filter(|_| !may_compare))
+            .chain(locks.map(|name| format!("ALTER ROLE {} NOLOGIN", escape_identifier(name))))
+            .collect()
+    }
 }
 
-/// Every role, with its password's hash if it can log in by one.
-pub type Logins = BTreeMap<String, Option<String>>;
-
-pub async fn logins(session: &Session) -> Result<Logins> {
-    let rows = session
-        .rows("SELECT rolname::text, CASE WHEN rolcanlogin THEN rolpassword END FROM pg_authid", &[])
-        .await?;
-    rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
-}
-
-/// The server is sent only a hash, so a password is never SQL and can never reach its log. One that is
-/// right stays as it is: a pooler signs in with what its clients have proved against it.
-pub fn password_clause(account: &Account, existing: &Logins) -> Option<String> {
-    let stored = existing.get(&account.name).and_then(Option::as_deref);
-    let is_right = stored.is_some_and(|hash| verifier::is_of(hash, &account.password));
-    (!is_right)
-        .then(|| format!("PASSWORD {}", escape_literal(&scram_sha_256(account.password.expose().as_bytes()))))
-}
-
-fn with_replicator(context: &Context) -> std::result::Result<Vec<Account>, Error> {
-    let password = replication_password(context)?.clone();
-    let replicator = Account { name: REPLICATOR.into(), privilege: Privilege::Replicate, password };
-    Ok(context.accounts.iter().cloned().chain([replicator]).collect())
-}
-
-fn statements(accounts: &[Account], existing: &Logins) -> Vec<String> {
-    let statement = |account: &Account| {
-        let (name, password) = (escape_identifier(&account.name), password_clause(account, existing)?);
-        let rights = match account.privilege {
-            _ if existing.contains_key(&account.name) => {
-                return Some(format!("ALTER ROLE {name} LOGIN {password};\n"));
-            }
-            Privilege::Administer => "SUPERUSER",
-            Privilege::Monitor => "IN ROLE pg_monitor",
-            Privilege::Replicate => "REPLICATION",
-            Privilege::Declared => "",
-        };
-        Some(format!("CREATE ROLE {name} LOGIN {password} {rights};\n"))
-    };
-    accounts.iter().filter_map(statement).collect()
+/// Nothing for a role that has all that it needs. What it has beyond that stays.
+fn converge(
+    name: &str,
+    privileges: &[Privilege],
+    password: Option<&Password>,
+    role: Option<&Role>,
+) -> Vec<String> {
+    let flags = privileges.iter().filter_map(|privilege| match privilege {
+        Privilege::Administer => Some(Flag::Superuser),
+        Privilege::Replicate => Some(Flag::Replication),
+        Privilege::Monitor => Some(Flag::Inherit),
+        Privilege::Declared => None,
+    });
+    let lacking = flags.chain([Flag::Login]).filter(|flag| role.is_none_or(|it| !it.flags.contains(flag)));
+    let mut options: Vec<String> = lacking.map(|flag| flag.spelled(true)).collect();
+    options.extend(password.into_iter().flat_map(|it| roles::login_options(it, role)));
+    let (verb, name) = (if role.is_some() { "ALTER" } else { "CREATE" }, escape_identifier(name));
+    let lacks_monitor =
+        privileges.contains(&Privilege::Monitor) && role.is_none_or(|it| !it.member_of.contains(MONITOR));
+    let statements = [
+        (!options.is_empty()).then(|| format!("{verb} ROLE {name} {}", options.join(" "))),
+        lacks_monitor.then(|| format!("GRANT {MONITOR} TO {name}")),
+    ];
+    statements.into_iter().flatten().collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use ballast_model::Password;
+    use postgres_protocol::password::scram_sha_256;
 
     use super::*;
 
+    const PASSWORD: &str = "'; DROP x; --";
+
+    fn statements(privilege: Privilege, role: Option<&Role>) -> String {
+        converge("a\"b", &[privilege], Some(&Password::new(PASSWORD)), role).join("; ")
+    }
+
+    fn whole() -> Role {
+        Role {
+            verifier: Some(scram_sha_256(PASSWORD.as_bytes())),
+            flags: Flag::ALL.into(),
+            member_of: [MONITOR.into()].into(),
+            ..Role::default()
+        }
+    }
+
     #[test]
     fn names_are_quoted_and_passwords_never_appear() {
-        let account = Account {
-            name: "a\"b".into(),
-            privilege: Privilege::Monitor,
-            password: Password::new("'; DROP x; --"),
-        };
-        let sql = statements(&[account], &Logins::new()).concat();
-        assert!(sql.starts_with("CREATE ROLE \"a\"\"b\" LOGIN PASSWORD 'SCRAM-SHA-256$"), "{sql}");
+        let sql = statements(Privilege::Monitor, None);
+        assert!(sql.starts_with("CREATE ROLE \"a\"\"b\" inherit login PASSWORD 'SCRAM-SHA-256$"), "{sql}");
         assert!(!sql.contains("DROP"), "{sql}");
+    }
+
+    #[test]
+    fn only_what_a_role_has_lost_is_put_back() {
+        let of = |privilege, role| statements(privilege, Some(&role)).replace("\"a\"\"b\"", "it");
+        assert_eq!(of(Privilege::Administer, whole()), "");
+        assert_eq!(
+            of(Privilege::Administer, Role { flags: [].into(), ..whole() }),
+            "ALTER ROLE it superuser login"
+        );
+        assert_eq!(
+            of(Privilege::Replicate, Role { expires: true, has_no_connections: true, ..whole() }),
+            "ALTER ROLE it VALID UNTIL 'infinity' CONNECTION LIMIT -1"
+        );
+        assert_eq!(
+            of(Privilege::Monitor, Role { member_of: [].into(), ..whole() }),
+            "GRANT pg_monitor TO it"
+        );
     }
 }

@@ -24,7 +24,7 @@ pub struct Layout {
     pub wal: PathBuf,
     /// While this file exists, the data is from an initialisation, copy or rewind that did not finish.
     pub incomplete: PathBuf,
-    /// While this file exists, the data is from elsewhere and may lack Ballast's roles.
+    /// While this file exists, the data may lack the agent's role: it is from elsewhere, or a user has dropped that.
     pub borrowed: PathBuf,
     /// In memory and outside the data, where copies and rewinds cannot change it.
     pub config: PathBuf,

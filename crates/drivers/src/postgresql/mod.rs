@@ -8,6 +8,7 @@ mod archive;
 mod backup;
 mod config;
 mod control;
+mod founding;
 mod inspection;
 mod layout;
 mod metrics;
@@ -17,6 +18,7 @@ mod probe;
 mod provisions;
 mod rejoin;
 mod restore;
+mod roles;
 mod server;
 pub(crate) mod session;
 mod slots;
@@ -72,6 +74,7 @@ pub struct Postgresql {
     /// The checkpointer is known to have seen a non-empty standby list. Until it has, commits do not wait.
     commits_wait: bool,
     slots: BTreeSet<Incarnation>,
+    verified: Option<accounts::Verified>,
     /// The work on what the manifest declares, beside the steps.
     errand: Option<Errand>,
 }
@@ -92,6 +95,7 @@ impl Postgresql {
             connected_at: Instant::now(),
             commits_wait: false,
             slots: BTreeSet::new(),
+            verified: None,
             errand: None,
         })
     }

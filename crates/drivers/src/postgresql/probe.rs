@@ -21,35 +21,44 @@ const RECONNECT_EVERY: Duration = Duration::from_secs(5);
 /// Each refused connection costs the server a process, and a line in its log.
 const WHILE_STARTING: Duration = Duration::from_millis(25);
 
+/// To a role that is no superuser the views show nulls, so each query also names a table that only superusers may read.
 const STANDBY: &str = "SELECT pg_is_in_recovery(), \
     EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming' AND written_lsn IS NOT NULL), \
     coalesce(pg_last_wal_receive_lsn(), '0/0'), current_setting('synchronous_standby_names'), \
-    (SELECT count(*) FROM pg_replication_slots WHERE starts_with(slot_name, $1) AND wal_status IS DISTINCT FROM 'lost')";
+    (SELECT count(*) FROM pg_replication_slots WHERE starts_with(slot_name, $1) AND wal_status IS DISTINCT FROM 'lost'), \
+    EXISTS (SELECT FROM pg_authid)";
 
 const FOLLOWERS: &str = "SELECT application_name, coalesce(flush_lsn, '0/0'), state = 'streaming', \
     coalesce(replay_lag > '10 s' AND replay_lsn < sent_lsn, false), \
-    coalesce(pg_current_wal_lsn() - replay_lsn, 0)::int8 FROM pg_stat_replication";
+    coalesce(pg_current_wal_lsn() - replay_lsn, 0)::int8 FROM pg_stat_replication WHERE EXISTS (SELECT FROM pg_authid)";
 
 impl Postgresql {
     pub(super) async fn look(&mut self) -> Probe {
-        let health = match self.is_running() {
+        let probe = match self.is_running() {
             true => self.ask().await,
-            false => Ok(Health::Exited(self.bury().await)),
+            false => Ok(Health::Exited(self.bury().await).into()),
         };
-        let health = health.unwrap_or_else(|error| match &error {
-            _ if is_passing(&error) || self.session.as_ref().is_some_and(Session::is_closed) => {
-                Health::Starting
-            }
-            _ => Health::Unresponsive(error.to_string()),
-        });
-        if health == Health::Starting {
+        let probe = probe.unwrap_or_else(|error| self.health_after(&error).into());
+        if probe.health == Health::Starting {
             sleep(WHILE_STARTING).await;
         }
         let version = self.session.as_ref().and_then(|session| session.version.clone());
-        Probe { version, drifted: self.has_drifted(), ..health.into() }
+        Probe { version, drifted: self.has_drifted(), ..probe }
     }
 
-    async fn ask(&mut self) -> Result<Health> {
+    fn health_after(&mut self, error: &Error) -> Health {
+        // Somebody has dropped or weakened the session's role, which the next login makes up for.
+        let is_weakened =
+            matches!(error, Error::Sql(it) if it.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE));
+        let has_ended = self.session.take_if(|session| is_weakened || session.is_closed()).is_some();
+        if has_ended || is_passing(error) {
+            Health::Starting
+        } else {
+            Health::Unresponsive(error.to_string())
+        }
+    }
+
+    async fn ask(&mut self) -> Result<Probe> {
         if self.session.is_some() && self.connected_at.elapsed() > RECONNECT_EVERY {
             match Session::local(self.layout.agent()).await {
                 Err(hung @ Error::Timeout(_)) => return Err(hung),
@@ -62,23 +71,22 @@ impl Postgresql {
             }
             self.connected_at = Instant::now();
         }
-        self.notice_own_roles().await?;
+        self.notice_own_role().await?;
         let (names, slots) = (self.settings.standby_names(), self.slots.len());
         let epoch = self.settings.acks.as_ref().map(|acks| acks.epoch).unwrap_or_default();
         let session = self.session().await?;
         let row = session.row(STANDBY, &[SLOT_PREFIX]).await?;
         if row.try_get(0)? {
-            return Ok(Health::Standby {
-                streaming: row.try_get(1)?,
-                received: row.try_get::<_, PgLsn>(2)?.into(),
-            });
+            let (streaming, received) = (row.try_get(1)?, row.try_get::<_, PgLsn>(2)?.into());
+            return Ok(Health::Standby { streaming, received }.into());
         }
         let tampered =
             row.try_get::<_, &str>(3)? != names || usize::try_from(row.try_get::<_, i64>(4)?) != Ok(slots);
         let followers = followers(&session.rows(FOLLOWERS, &[]).await?, epoch)?;
         // Somebody may have emptied the list, and then commits wait again only after a checkpoint.
         self.commits_wait &= !tampered;
-        Ok(Health::Primary { followers, tampered })
+        let accounts_drifted = self.have_accounts_drifted().await?;
+        Ok(Probe { accounts_drifted, ..Health::Primary { followers, tampered }.into() })
     }
 }
 

@@ -74,7 +74,7 @@ impl Postgresql {
         ours.try_for_each(|slot| files::remove_tree(&slot.path()))
     }
 
-    fn write_config(&mut self, settings: Settings) -> io::Result<()> {
+    pub(super) fn write_config(&mut self, settings: Settings) -> io::Result<()> {
         self.commits_wait &= !settings.standby_names().is_empty();
         self.settings = settings;
         files::create_dir(&self.layout.config)?;
@@ -105,11 +105,11 @@ impl Postgresql {
     }
 
     pub(super) async fn session(&mut self) -> Result<&Session> {
-        self.session.take_if(|session| session.is_closed());
-        Ok(match &mut self.session {
+        let session = match self.session.take().filter(|session| !session.is_closed()) {
             Some(session) => session,
-            slot => slot.insert(Session::local(self.layout.agent()).await?),
-        })
+            None => self.log_in().await?,
+        };
+        Ok(self.session.insert(session))
     }
 
     pub(super) fn is_running(&mut self) -> bool {

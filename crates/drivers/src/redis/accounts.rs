@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Redis, Result, layout::RUN_DIR};
+use super::{Redis, Result, client::Client, layout::RUN_DIR};
 use crate::{Context, files};
 
 /// Only this member's own agent knows its password.
@@ -73,8 +73,17 @@ impl Redis {
         self.memo.keyring.updated(context, Timestamp::now()).rules(&self.password, self.memo.has_data)
     }
 
-    pub(super) fn accounts_drifted(&self, context: &Context) -> bool {
-        self.wanted_rules(context) != self.life.rules
+    pub(super) async fn accounts_drifted(&mut self, context: &Context) -> Result<bool> {
+        let were_changed = match self.client().await?.ask(&["ACL", "LIST"]).await {
+            Ok(lines) => {
+                let listed = own_lines(lines, &self.life.rules);
+                *self.life.listed.get_or_insert_with(|| listed.clone()) != listed
+            }
+            Err(error) if error.is_denial() => return Err(error),
+            // Sentinel ends every connection when it changes a server's role, which says nothing against the server.
+            Err(_) => false,
+        };
+        Ok(were_changed || self.wanted_rules(context) != self.life.rules)
     }
 
     /// Returns the rules. Users that people have added, and kept with `ACL SAVE`, stay.
@@ -85,26 +94,56 @@ impl Redis {
             files::write(&self.layout.run.join(CLIENT_PASSWORD), account.password.expose())?;
         }
         let rules = self.memo.keyring.rules(&self.password, self.memo.has_data);
-        let is_ours =
-            |line: &&[u8]| rules.iter().any(|rule| line.starts_with(format!("user {} ", rule[0]).as_bytes()));
         let file = self.layout.users();
         let before = if file.exists() { fs::read(&file).map_err(files::naming(&file))? } else { Vec::new() };
         let mut text: Vec<u8> =
             rules.iter().flat_map(|rule| format!("user {}\n", rule.join(" ")).into_bytes()).collect();
-        text.extend(before.split_inclusive(|byte| *byte == b'\n').filter(|line| !is_ours(line)).flatten());
+        text.extend(
+            before.split_inclusive(|byte| *byte == b'\n').filter(|line| !is_own(line, &rules)).flatten(),
+        );
         files::write(&file, text)?;
         Ok(rules)
     }
 
     /// Not with `ACL LOAD`, which would drop the users that were not saved.
     pub(super) async fn apply_accounts(&mut self, context: &Context) -> Result<()> {
+        let client = self.client().await?;
+        self.set_users(&client, context).await
+    }
+
+    /// For when a user's command has deleted or weakened the agent's own account.
+    pub(super) async fn regain_access(&mut self, context: &Context) -> Result<()> {
+        let accounts = context.accounts.iter().map(|it| (it.name.as_str(), &it.password));
+        let mut outcome = Ok(());
+        for (user, password) in context.replication_password.iter().map(|it| (PEER, it)).chain(accounts) {
+            let socket = self.layout.socket();
+            outcome =
+                async { self.set_users(&Client::local_as(&socket, user, password).await?, context).await }
+                    .await;
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        outcome
+    }
+
+    async fn set_users(&mut self, client: &Client, context: &Context) -> Result<()> {
         let rules = self.write_users(context)?;
         let mut pipeline = redis::pipe();
-        rules.iter().for_each(|rule| _ = pipeline.cmd("ACL").arg("SETUSER").arg(rule));
-        self.client().await?.ask_all::<()>(&pipeline).await?;
-        self.life.rules = rules;
+        rules.iter().for_each(|rule| _ = pipeline.cmd("ACL").arg("SETUSER").arg(rule).ignore());
+        let (lines,) = client.ask_all(pipeline.cmd("ACL").arg("LIST")).await?;
+        (self.life.listed, self.life.rules) = (Some(own_lines(lines, &rules)), rules);
         Ok(())
     }
+}
+
+/// Of the file, or of `ACL LIST`.
+fn is_own(line: &[u8], rules: &[Vec<String>]) -> bool {
+    rules.iter().any(|rule| line.starts_with(format!("user {} ", rule[0]).as_bytes()))
+}
+
+fn own_lines(lines: Vec<Vec<u8>>, rules: &[Vec<String>]) -> Vec<Vec<u8>> {
+    lines.into_iter().filter(|line| is_own(line, rules)).collect()
 }
 
 /// Returns only if the client could not be started.

@@ -53,8 +53,12 @@ pub struct Client {
 
 impl Client {
     pub async fn local(socket: &Path, password: &Password) -> Result<Self> {
+        Self::local_as(socket, AGENT, password).await
+    }
+
+    pub async fn local_as(socket: &Path, user: &str, password: &Password) -> Result<Self> {
         timeout(DEADLINE, async {
-            Self::over(UnixStream::connect(socket).await?, AGENT, password, DEADLINE).await
+            Self::over(UnixStream::connect(socket).await?, user, password, DEADLINE).await
         })
         .await?
     }

@@ -51,6 +51,12 @@ pub(crate) enum Error {
     Unexpected(String),
 }
 
+impl Error {
+    fn is_denial(&self) -> bool {
+        matches!(self, Self::Redis(it) if it.kind() == redis::ErrorKind::AuthenticationFailed || it.code() == Some("NOPERM"))
+    }
+}
+
 type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,8 +93,9 @@ struct Life {
     /// It has had a primary's whole data.
     has_synced: bool,
     saved_at: Option<std::time::SystemTime>,
-    /// The users, as the server has them.
+    /// What the server was last told of Ballast's accounts, and how it then listed them.
     rules: Vec<Vec<String>>,
+    listed: Option<Vec<Vec<u8>>>,
     /// In an appointed group: the epoch of the primary that it follows.
     following: Option<Epoch>,
     watch: watched::Watch,
@@ -109,6 +116,7 @@ impl Default for Life {
             has_synced: false,
             saved_at: None,
             rules: Vec::new(),
+            listed: None,
             following: None,
             watch: Default::default(),
             post: Default::default(),

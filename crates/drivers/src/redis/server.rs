@@ -68,7 +68,7 @@ impl Redis {
     }
 
     pub(super) fn spawn(&mut self, config: &Path, arguments: &[&str], context: &Context) -> io::Result<()> {
-        self.life.rules = self.write_users(context)?;
+        (self.life.rules, self.life.listed) = (self.write_users(context)?, None);
         self.life.server = Some(Process::spawn(self.layout.command(config).args(arguments), sort_log_line)?);
         Ok(())
     }
@@ -120,7 +120,13 @@ impl Redis {
             return Health::Exited(self.bury().await).into();
         }
         let answered_at = self.life.answered_at;
-        match self.examine(context).await {
+        let probe = match self.examine(context).await {
+            Err(error) if error.is_denial() && self.regain_access(context).await.is_ok() => {
+                self.examine(context).await
+            }
+            probe => probe,
+        };
+        match probe {
             Ok(probe) => probe,
             Err(_) if !self.is_running() => Health::Exited(self.bury().await).into(),
             Err(error) => {
@@ -139,13 +145,13 @@ impl Redis {
             return Ok(Health::Starting.into());
         }
         self.note_progress(&info);
+        let accounts_drifted = self.accounts_drifted(context).await?;
+        let health = self.health(&info, context).await?;
         Ok(Probe {
-            health: self.health(&info, context).await?,
             version: Some(info.version),
             drifted: self.has_drifted(context),
-            accounts_drifted: self.accounts_drifted(context),
-            starved: false,
-            provisioning: None,
+            accounts_drifted,
+            ..health.into()
         })
     }
 

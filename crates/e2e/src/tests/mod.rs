@@ -18,6 +18,7 @@ macro_rules! tests_of {
     };
 }
 
+mod accounts;
 mod addons;
 mod backups;
 mod bad_input;
@@ -166,6 +167,7 @@ pub fn all() -> Vec<Test> {
         zalando::all(),
         tls::all(),
         users::all(),
+        accounts::all(),
         backups::all(),
         platform::all(),
         released::all(),

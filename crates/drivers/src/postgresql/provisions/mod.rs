@@ -7,12 +7,16 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use ballast_member::Health;
 use ballast_model::{Database, Provisioning};
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
 
 use super::{
     Postgresql, Result,
-    accounts::{self, AGENT},
+    accounts::{AGENT, CHECK_EVERY},
     layout::SOCKET_DIR,
+    roles::{self, Roles},
     session::Session,
     slots,
 };
@@ -21,7 +25,7 @@ use crate::{Context, Declared, blocking, task::Task};
 /// It leaves the processor to a new primary's first commits.
 const HEAD_START: Duration = Duration::from_secs(1);
 const AFTER_ERRORS: Duration = Duration::from_secs(5);
-/// What somebody has dropped or changed by hand is put back after this long.
+/// A database, schema or grant that somebody has dropped or changed by hand is put back after this long.
 const AT_REST: Duration = Duration::from_secs(30 * 60);
 
 pub struct Errand {
@@ -59,14 +63,32 @@ impl Postgresql {
 }
 
 async fn keep_providing(declared: Arc<Declared>, outcome: watch::Sender<Option<Provisioning>>) {
+    let names: Vec<String> = declared.provisions.users.iter().map(|it| it.name.clone()).collect();
     sleep(HEAD_START).await;
     loop {
         let mut errors = Errors::default();
-        let whole = provide(&declared, &mut errors).await;
-        errors.note("the server", "", whole);
-        let rest = if errors.0.is_empty() { AT_REST } else { AFTER_ERRORS };
+        let round = async {
+            let session = Session::local(AGENT).await?;
+            // From before the round, so that no change made during it is missed.
+            let before = roles::read(&session, &names).await?;
+            provide(&session, &declared, before.clone(), &mut errors).await.map(|()| (session, before))
+        };
+        let round = round.await;
+        let done = errors.note("the server", "", round).filter(|_| errors.0.is_empty());
         outcome.send_replace(Some(Provisioning { edition: declared.edition.clone(), errors: errors.0 }));
-        sleep(rest).await;
+        match done {
+            Some((session, before)) => drop(timeout(AT_REST, until_changed(&session, &names, &before)).await),
+            None => sleep(AFTER_ERRORS).await,
+        }
+    }
+}
+
+async fn until_changed(session: &Session, names: &[String], before: &Roles) {
+    loop {
+        sleep(CHECK_EVERY).await;
+        if !roles::read(session, names).await.is_ok_and(|now| now == *before) {
+            return;
+        }
     }
 }
 
@@ -74,18 +96,23 @@ async fn keep_providing(declared: Arc<Declared>, outcome: watch::Sender<Option<P
 struct Errors(Vec<String>);
 
 impl Errors {
-    fn note(&mut self, kind: &str, name: &str, outcome: Result<()>) {
-        self.0.extend(outcome.err().map(|error| format!("{kind} {name}: {error}")));
+    fn note<T>(&mut self, kind: &str, name: &str, outcome: Result<T>) -> Option<T> {
+        outcome.map_err(|error| self.0.push(format!("{kind} {name}: {error}"))).ok()
     }
 }
 
-async fn provide(declared: &Arc<Declared>, errors: &mut Errors) -> Result<()> {
-    let (session, wanted) = (Session::local(AGENT).await?, &declared.provisions);
-    let (existing, of_job) = (accounts::logins(&session).await?, declared.clone());
+async fn provide(
+    session: &Session,
+    declared: &Arc<Declared>,
+    existing: Roles,
+    errors: &mut Errors,
+) -> Result<()> {
+    let (wanted, of_job) = (&declared.provisions, declared.clone());
     let roles = blocking(move || {
         let statement = |user: &ballast_model::User| {
-            let password = of_job.account(&user.name).and_then(|it| accounts::password_clause(it, &existing));
-            statements::role(user, existing.contains_key(&user.name), password)
+            let role = existing.get(&user.name);
+            let login = of_job.account(&user.name).map(|it| roles::login_options(&it.password, role));
+            statements::role(user, role.is_some(), login.unwrap_or_default())
         };
         Ok(of_job.provisions.users.iter().map(statement).collect::<Vec<_>>())
     });
@@ -103,7 +130,7 @@ async fn provide(declared: &Arc<Declared>, errors: &mut Errors) -> Result<()> {
         );
     }
     let owners =
-        pairs(&session, "SELECT datname::text, pg_get_userbyid(datdba)::text FROM pg_database").await?;
+        pairs(session, "SELECT datname::text, pg_get_userbyid(datdba)::text FROM pg_database").await?;
     for database in &wanted.databases {
         let outcome = async {
             if owners.get(&database.name) != Some(&database.owner) {
@@ -117,7 +144,7 @@ async fn provide(declared: &Arc<Declared>, errors: &mut Errors) -> Result<()> {
         errors.note("database", &database.name, outcome);
     }
     for slot in &wanted.slots {
-        errors.note("slot", &slot.name, slots::create(slot, &session).await);
+        errors.note("slot", &slot.name, slots::create(slot, session).await);
     }
     Ok(())
 }

@@ -16,9 +16,9 @@ fn list(names: &[String]) -> String {
     names.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", ")
 }
 
-pub fn role(user: &User, exists: bool, password_clause: Option<String>) -> String {
+pub fn role(user: &User, exists: bool, login_options: Vec<String>) -> String {
     let options: Vec<String> =
-        user.flags.iter().map(|(flag, is_on)| flag.spelled(*is_on)).chain(password_clause).collect();
+        user.flags.iter().map(|(flag, is_on)| flag.spelled(*is_on)).chain(login_options).collect();
     let name = quoted(&user.name);
     let mut sql = format!("{} ROLE {name} {};", if exists { "ALTER" } else { "CREATE" }, options.join(" "));
     if !user.search_path.is_empty() {
@@ -84,6 +84,7 @@ pub fn lookup(Lookup { schema, user }: &Lookup) -> String {
     );
     format!(
         "CREATE SCHEMA IF NOT EXISTS {schema}; GRANT USAGE ON SCHEMA {schema} TO {user}; \
+         GRANT CONNECT ON DATABASE postgres TO {user}; \
          CREATE OR REPLACE FUNCTION {schema}.user_lookup(i_username text, OUT uname text, OUT phash text) \
          LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS {body}; \
          REVOKE ALL ON FUNCTION {schema}.user_lookup FROM PUBLIC; GRANT EXECUTE ON FUNCTION {schema}.user_lookup TO {user};"
