@@ -13,6 +13,7 @@ pub enum Capability {
     DropsLostServers,
     ReadsLongRecords,
     RestoresAccounts,
+    RefusesOptions,
     /// Announced by an agent that is newer than the operator.
     #[serde(other)]
     Unknown,
@@ -20,8 +21,13 @@ pub enum Capability {
 
 impl Capability {
     /// What the agent of this release announces.
-    pub const ALL: &[Self] =
-        &[Self::CountsFailures, Self::DropsLostServers, Self::ReadsLongRecords, Self::RestoresAccounts];
+    pub const ALL: &[Self] = &[
+        Self::CountsFailures,
+        Self::DropsLostServers,
+        Self::ReadsLongRecords,
+        Self::RestoresAccounts,
+        Self::RefusesOptions,
+    ];
 
     /// What an agent without it cannot do, as the end of "it cannot …". `None` if the engine has no use for it.
     pub fn purpose(self, engine: Engine) -> Option<&'static str> {
@@ -32,6 +38,9 @@ impl Capability {
             }
             (Self::DropsLostServers, Engine::PgBouncer) => {
                 Some("disconnect the clients that wait for a lost server")
+            }
+            (Self::RefusesOptions, Engine::PgBouncer) => {
+                Some("refuse a connection whose options it would drop")
             }
             (Self::ReadsLongRecords, Engine::ZooKeeper) => {
                 Some("let its server read a transaction of over 1 MiB")

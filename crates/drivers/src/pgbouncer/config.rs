@@ -42,7 +42,8 @@ pub fn ini(backend: &Backend, parameters: &Parameters, folder: &Path) -> String 
             format!("SELECT * FROM {}.user_lookup($1)", escape_identifier(&backend.lookup.schema)),
         ),
         ("max_client_conn", "10000".into()),
-        ("ignore_startup_parameters", "extra_float_digits,options".into()),
+        // JDBC always sends it, and asks for what the server does anyway. Any other that PgBouncer cannot apply is refused.
+        ("ignore_startup_parameters", "extra_float_digits".into()),
         // The defaults would outlast a failover many times over.
         ("server_login_retry", "0.2".into()),
         ("server_connect_timeout", "3".into()),

@@ -24,6 +24,7 @@ pub fn all() -> Vec<Test> {
         test!(origins::permanent_slots_outlive_switchovers).extra(),
         test!(pooler::hides_twenty_switchovers_and_a_restart).alone().extra(),
         test!(pooler::answers_on_a_clusters_write_service).extra(),
+        test!(pooler::applies_a_clients_options_or_refuses_them).extra(),
         test!(pooler::signs_in_as_its_users_deputy).extra(),
         test!(lost_servers::no_client_of_a_pooler_waits_for_a_lost_server).extra(),
         test!(founding::one_bad_schema_holds_up_no_other).extra(),

@@ -97,6 +97,29 @@ pub async fn answers_on_a_clusters_write_service(site: Site) -> Result<()> {
     ledger.verify(&db).await
 }
 
+pub async fn applies_a_clients_options_or_refuses_them(site: Site) -> Result<()> {
+    let spec = json!({"numberOfInstances": 1, "enableConnectionPooler": true});
+    let db = Acid::create(&site, "acid", json!({"spec": spec})).await?;
+    db.running().await?;
+    let (plain, login) = (
+        db.connect_as("-pooler", "postgres", "postgres").await?,
+        db.login("-pooler", "postgres", "postgres").await?,
+    );
+    plain.run("CREATE SCHEMA tenant; CREATE TABLE tenant.orders (); CREATE TABLE orders AS SELECT 1").await?;
+    for (option, name) in
+        [("-c search_path=tenant", "search_path"), ("-c default_transaction_read_only=on", "read_only")]
+    {
+        match Sql::connect(login.clone().options(option)).await {
+            Ok(session) => drop(session.run("DELETE FROM orders").await),
+            Err(refusal) => ensure!(format!("{refusal:#}").contains(name), "{refusal:#}"),
+        }
+        plain.expect("SELECT count(*) FROM orders", "1").await.context(option)?;
+    }
+    let zoned = Sql::connect(login.clone().options("-c TimeZone=Asia/Tokyo")).await?;
+    zoned.expect("SHOW TimeZone", "Asia/Tokyo").await?;
+    plain.expect("SHOW TimeZone", "UTC").await
+}
+
 /// Zalando's rotation leaves such a name in the Secret.
 pub async fn signs_in_as_its_users_deputy(site: Site) -> Result<()> {
     let secret = json!({
