@@ -104,6 +104,7 @@ pub struct Member {
     has_taken_part: bool,
     tuning: Tuning,
     provisioning: Option<Provisioning>,
+    undecided_events: Vec<String>,
     inspection: Option<Inspection>,
 }
 
@@ -136,6 +137,7 @@ impl Member {
             volume_stalled: false,
             has_taken_part: false,
             provisioning: None,
+            undecided_events: Vec::new(),
             inspection: None,
             tuning: Tuning::new(Run(now.as_nanos() as u64)),
         }

@@ -30,7 +30,7 @@ impl Member {
             }
             _ => {}
         }
-        self.provisioning = probe.provisioning;
+        (self.provisioning, self.undecided_events) = (probe.provisioning, probe.undecided_events);
         self.accounts_drifted = probe.accounts_drifted;
         self.accounts_applied &= !probe.accounts_drifted;
         if probe.drifted {

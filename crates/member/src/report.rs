@@ -175,6 +175,7 @@ impl Member {
             },
             followers: streaming.map(|(id, follower)| (id.clone(), pace(follower.lagging))).collect(),
             absent: primary.absent.clone(),
+            undecided_events: self.undecided_events.clone(),
         }
     }
 }

@@ -189,6 +189,8 @@ pub struct Probe {
     /// The kernel has killed one of its processes for want of memory.
     pub starved: bool,
     pub provisioning: Option<Provisioning>,
+    /// As in [`ballast_model::Primary`].
+    pub undecided_events: Vec<String>,
 }
 
 impl From<Health> for Probe {
@@ -200,6 +202,7 @@ impl From<Health> for Probe {
             accounts_drifted: false,
             starved: false,
             provisioning: None,
+            undecided_events: Vec::new(),
         }
     }
 }

@@ -128,6 +128,7 @@ codes! {
     InProgress: Progress, "None, unless the cluster shows a blocker of its own.";
     ArchiveFailing: Notice, "Mend the repository; `kubectl describe backuprepo` has its own remedy. The log is kept meanwhile, in at most a quarter of the volume; beyond that the archive gets a gap.";
     BackupFailing: Notice, "Act on the cause; `ballast cluster describe-backup` has more.";
+    EventNotRunning: Notice, "Run ALTER EVENT with ENABLE or DISABLE for each. Name its DEFINER there, or the event gets your account.";
     ActionSkipped: Notice, "Do by hand what the action would have done, if that matters.";
     DiskFilling: Notice, "Raise the volume's size in the manifest, or delete data, before writes are refused.";
     CertificateExpiring: Notice, "Renew the certificate in the Secret. Servers load it without a restart.";

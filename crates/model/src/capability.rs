@@ -14,6 +14,7 @@ pub enum Capability {
     ReadsLongRecords,
     RestoresAccounts,
     RefusesOptions,
+    KeepsEvents,
     /// Announced by an agent that is newer than the operator.
     #[serde(other)]
     Unknown,
@@ -27,6 +28,7 @@ impl Capability {
         Self::ReadsLongRecords,
         Self::RestoresAccounts,
         Self::RefusesOptions,
+        Self::KeepsEvents,
     ];
 
     /// What an agent without it cannot do, as the end of "it cannot …". `None` if the engine has no use for it.
@@ -41,6 +43,9 @@ impl Capability {
             }
             (Self::RefusesOptions, Engine::PgBouncer) => {
                 Some("refuse a connection whose options it would drop")
+            }
+            (Self::KeepsEvents, Engine::Mysql) => {
+                Some("keep scheduled events running through a change of primary")
             }
             (Self::ReadsLongRecords, Engine::ZooKeeper) => {
                 Some("let its server read a transaction of over 1 MiB")

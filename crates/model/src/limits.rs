@@ -22,6 +22,7 @@ impl Report {
         }
         match &mut self.state {
             State::Joining(why) | State::Waiting(why) => cut(why),
+            State::Primary(primary) => primary.undecided_events.truncate(MOST_ERRORS),
             State::Peer(peer) => peer.waits_for.iter_mut().for_each(cut),
             _ => {}
         }

@@ -165,6 +165,9 @@ pub struct Primary {
     pub followers: BTreeMap<Incarnation, Follower>,
     /// The witnesses that it has given up on.
     pub absent: BTreeSet<Incarnation>,
+    /// The scheduled events that do not run, because it cannot tell whether the last primary had them enabled.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undecided_events: Vec<String>,
 }
 
 /// How far the primary is with the assignment's witnesses.

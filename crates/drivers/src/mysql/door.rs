@@ -128,16 +128,19 @@ impl Mysql {
 
     pub(super) async fn open(&mut self) -> Result<()> {
         let (sessions, server) = (self.sessions().await?, self.server()?);
-        let mut settings = Vec::new();
-        if matches!(server.role, Role::Primary(_)) {
-            let scheduler =
-                if server.tuned.runs_events() { "event_scheduler = ON" } else { "event_scheduler = OFF" };
-            settings.extend([writing(server.tuned.configuration.refuses_writes), scheduler]);
-        }
+        let (is_primary, runs_events) = (matches!(server.role, Role::Primary(_)), server.tuned.runs_events());
+        let writing = is_primary.then(|| writing(server.tuned.configuration.refuses_writes));
         let connections = format!("max_connections = {}", server.tuned.connections());
-        settings.extend(["offline_mode = OFF", &connections]);
-        sessions.work.run(settings.iter().map(|setting| format!("SET GLOBAL {setting}"))).await?;
+        let settings = writing.into_iter().chain(["offline_mode = OFF", &connections]);
+        sessions.work.run(settings.map(|setting| format!("SET GLOBAL {setting}"))).await?;
         server.is_open = true;
+        if is_primary {
+            // Status names the events that stay disabled, and they are no reason to stop serving.
+            if let Err(error) = self.resume_events(&sessions).await {
+                tracing::warn!(%error, "could not resume the scheduled events");
+            }
+            sessions.work.run([format!("SET GLOBAL event_scheduler = {runs_events}")]).await?;
+        }
         Ok(())
     }
 

@@ -12,6 +12,7 @@ mod config;
 mod contact;
 mod copy;
 mod door;
+mod events;
 mod followers;
 mod grant_tables;
 mod gtid;

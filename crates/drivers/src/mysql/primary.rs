@@ -24,7 +24,7 @@ use super::{
     standby::{self, Replica},
     unexpected,
 };
-use crate::{Context, files};
+use crate::{Context, files, task::Task};
 
 /// A primary that hands over waits this long for followers, which may be dead, to have its whole log.
 const FOLLOWERS_GRACE: Duration = Duration::from_millis(500);
@@ -43,6 +43,9 @@ pub struct Reign {
     pub jam: Option<(u64, Instant)>,
     /// The managed accounts when nothing was wrong with them. Comparing with this checks no password, which is slow.
     pub verified: Option<GrantTables>,
+    /// The scheduled events that do not run, because nobody knows whether they should.
+    pub undecided_events: Vec<String>,
+    pub noting: Option<Task>,
 }
 
 /// A commit that waits for a replica is in the log, but is not yet among the executed.
@@ -133,8 +136,12 @@ impl Mysql {
         if !matches!(self.server()?.contact(), Contact::Made(_)) {
             return Err(unexpected("the server does not answer"));
         }
+        let was_open = self.server()?.is_open;
         self.close().await?;
         let sessions = self.sessions().await?;
+        if was_open && let Err(error) = self.note_events(&sessions).await {
+            tracing::warn!(%error, "could not note which events are enabled");
+        }
         // A user may have made it the replica of another server, and the guard does not stop an applier.
         sessions.work.run(["STOP REPLICA", "SET GLOBAL super_read_only = ON"]).await?;
         door::evict_clients(&sessions).await?;

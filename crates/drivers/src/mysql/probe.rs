@@ -91,6 +91,12 @@ impl Mysql {
         }
         server.last_upkeep = Instant::now();
         let were_changed = self.were_accounts_changed(sessions, context).await;
+        if self.server()?.is_open
+            && self.reign().is_ok()
+            && let Err(error) = self.watch_events(sessions).await
+        {
+            tracing::debug!(%error, "could not look at the scheduled events");
+        }
         self.trim_log(sessions)?;
         Ok(were_changed
             .inspect_err(|error| tracing::debug!(%error, "could not read the accounts"))
@@ -186,6 +192,7 @@ impl Mysql {
         reign.caught_up.retain(|member| sightings.iter().any(|it| it.seat.member == *member));
         Ok(Probe {
             drifted: sessions.owes_guard.load(Relaxed),
+            undecided_events: reign.undecided_events.clone(),
             ..Health::Primary { followers, tampered }.into()
         })
     }

@@ -3,7 +3,10 @@
 use std::{fmt::Display, net::IpAddr, path::PathBuf, str::FromStr, sync::Arc, time::Duration};
 
 use ballast_model::Password;
-use mysql_async::{Conn, OptsBuilder, SslOpts, Value, prelude::Queryable};
+use mysql_async::{
+    Conn, OptsBuilder, SslOpts, Value,
+    prelude::{AsQuery, Queryable},
+};
 use tokio::{
     sync::{Mutex, watch},
     time::{Instant, sleep, timeout},
@@ -66,7 +69,7 @@ impl Session {
     }
 
     /// Stops at the first error, and returns the rows of the last statement. It has no deadline.
-    pub async fn send(&self, statements: Vec<String>) -> Result<Vec<Row>> {
+    pub async fn send(&self, statements: Vec<impl AsQuery + 'static>) -> Result<Vec<Row>> {
         let mut connection = Arc::clone(&self.connection).lock_owned().await;
         let (is_broken, mut wanted) = (Arc::downgrade(&self.is_broken), self.is_broken.subscribe());
         let work = async move {
@@ -104,6 +107,11 @@ impl Session {
     pub async fn run(&self, statements: impl IntoIterator<Item = impl Display>) -> Result<()> {
         let statements = statements.into_iter().map(|it| it.to_string()).collect();
         timeout(DEADLINE, self.send(statements)).await?.map(drop)
+    }
+
+    /// For a session whose character set has been changed.
+    pub async fn run_encoded(&self, statement: &[u8]) -> Result<()> {
+        timeout(DEADLINE, self.send(vec![statement.to_vec()])).await?.map(drop)
     }
 }
 

@@ -86,6 +86,7 @@ impl World {
             witnesses: WitnessChange::Complete,
             followers,
             absent: Default::default(),
+            undecided_events: Vec::new(),
         });
     }
 

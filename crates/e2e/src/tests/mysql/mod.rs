@@ -1,5 +1,6 @@
 //! What is particular to MySQL. The engine suite has the rest, on 8.4; most of these run on 8.0.
 
+mod applications;
 mod faults;
 mod upkeep;
 
@@ -20,6 +21,7 @@ pub fn all() -> Vec<Test> {
         test!(upkeep::both_passwords_work_during_a_change).extra(),
         test!(upkeep::each_kind_of_bad_value_is_refused).extra(),
         test!(upkeep::a_filling_disk_trims_the_log_and_then_refuses_writes).extra(),
+        test!(applications::enabled_events_run_on_every_primary).extra(),
         test!(faults::what_is_done_by_hand_is_put_right).extra(),
         test!(faults::a_dump_that_bypasses_the_log_still_reaches_the_replica).extra(),
         test!(faults::a_returning_primary_shows_nobody_what_it_alone_had).extra(),

@@ -1,0 +1,49 @@
+//! What applications do besides reading and writing rows.
+
+use anyhow::{Context, Result};
+use ballast_model::Code;
+use serde_json::json;
+
+use super::{Db, manifest, started};
+use crate::harness::{Engine, Manifest, MySql, Request, Site, eventually};
+
+fn with_an_owner(replicas: u32) -> Manifest {
+    manifest(replicas).component("users", json!({"app": []})).component("databases", json!({"shop": "app"}))
+}
+
+async fn as_owner(db: &Db) -> Result<MySql> {
+    let login = MySql::as_user(db.application().await?, "app", &db.secret("app", "password").await?, "shop");
+    MySql::open(&login.context("no such login")?).await
+}
+
+pub async fn enabled_events_run_on_every_primary(site: Site) -> Result<()> {
+    let (db, writer) = started(&site, with_an_owner(2), 1).await?;
+    let events = "SET NAMES latin1; CREATE TABLE ticks (id serial, event text, who text); \
+        CREATE EVENT tick ON SCHEDULE EVERY 1 SECOND DO INSERT INTO ticks VALUES (NULL, 'tick', CURRENT_USER()); \
+        CREATE EVENT off ON SCHEDULE EVERY 1 SECOND DISABLE DO INSERT INTO ticks VALUES (NULL, 'off', CURRENT_USER())";
+    as_owner(&db).await?.run(events).await?;
+    let goes_on = async || {
+        db.has_witnesses(1).await?;
+        db.running().await?;
+        let session = db.connect().await?;
+        let so_far = session.value("SELECT COUNT(*) FROM shop.ticks").await?;
+        let more = format!("SELECT COUNT(*) > {so_far} + 1 FROM shop.ticks");
+        eventually("the event to run", async || session.expect(&more, "1").await).await?;
+        session.expect("SELECT GROUP_CONCAT(DISTINCT event, ' ', who) FROM shop.ticks", "tick app@%").await?;
+        let states = "SELECT GROUP_CONCAT(status, ' ', character_set_client ORDER BY event_name) FROM information_schema.events";
+        session.expect(states, "DISABLED latin1,ENABLED latin1").await
+    };
+    db.switch_over_to(&db.replicas().await?[0]).await?;
+    goes_on().await?;
+    db.crash(&db.primary().await?).await?;
+    goes_on().await?;
+    db.operate(Request::restart()).await?;
+    goes_on().await?;
+
+    // This is how an event is left when its primary fails just after altering it.
+    db.connect().await?.run("ALTER DEFINER = app EVENT shop.tick DISABLE ON SLAVE").await?;
+    db.lists(Code::EventNotRunning, "`shop`.`tick`").await?;
+    db.connect().await?.run("SET NAMES latin1; ALTER DEFINER = app EVENT shop.tick ENABLE").await?;
+    goes_on().await?;
+    writer.verify(&db).await
+}
