@@ -1,7 +1,7 @@
 //! The built-in engines, as data. Their drivers are in `ballast-drivers`.
 
 pub mod etcd;
-mod mysql;
+pub mod mysql;
 pub mod pgbouncer;
 pub mod postgresql;
 mod redis;

@@ -8,6 +8,7 @@ use ballast_model::{
 
 use crate::{MIB, reserved, words};
 
+pub const LOWER_CASE_TABLE_NAMES: &str = "lower_case_table_names";
 const NAME: &str = "mysql";
 const SOCKET_PATH: &str = "/var/run/mysqld";
 
@@ -129,6 +130,7 @@ pub fn definition() -> Definition {
         }),
         pooler: None,
         access_parameter: None,
+        founding_parameters: words(LOWER_CASE_TABLE_NAMES),
         can_move_in: false,
         backup: Some(Rules {
             log: Some(crate::method("binlog", "archive-binlog")),

@@ -88,6 +88,7 @@ pub fn server() -> Definition {
         users: None,
         pooler: None,
         access_parameter: None,
+        founding_parameters: Vec::new(),
         can_move_in: false,
         backup: Some(crate::full_backups("rdb", "datafile volume-snapshot backup-for-rebuild-instance")),
         container: NAME.into(),

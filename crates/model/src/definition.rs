@@ -110,6 +110,9 @@ pub struct Definition {
     /// The parameter that says who may connect. Until it is accepted, nobody may.
     #[serde(skip)]
     pub access_parameter: Option<String>,
+    /// The parameters that take effect only as the first data is created. In lower case, with underscores.
+    #[serde(skip)]
+    pub founding_parameters: Vec<String>,
     #[serde(skip)]
     pub can_move_in: bool,
     /// Absent if it keeps nothing worth a backup.

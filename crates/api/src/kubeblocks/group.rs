@@ -47,6 +47,7 @@ impl Group<'_> {
         let (pod, claims) = (workload.pod(&cluster.spec, findings), claims?);
         let mut spec = ComponentSpec {
             founding: Founding {
+                origin: parameters::origin(&parameters, definition),
                 parameters: parameters::first(&parameters, definition),
                 ..Founding::default()
             },

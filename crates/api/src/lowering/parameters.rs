@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::{Definition, Parameters};
+use ballast_model::{Definition, Origin, Parameters};
 
 use super::findings::Findings;
 use crate::Opaque;
@@ -33,6 +33,16 @@ pub fn parameters(
 pub fn first(parameters: &Parameters, definition: &Definition) -> Parameters {
     let guarded = definition.access_parameter.iter().filter(|name| parameters.contains_key(*name));
     guarded.map(|name| (name.clone(), String::new())).collect()
+}
+
+/// Empty data, made with those parameters that cannot be changed afterwards.
+pub fn origin(parameters: &Parameters, definition: &Definition) -> Origin {
+    let mut options = parameters.clone();
+    options.retain(|name, _| {
+        let name = name.to_lowercase().replace('-', "_");
+        definition.founding_parameters.iter().any(|it| it == name.trim_start_matches("loose_"))
+    });
+    if options.is_empty() { Origin::Empty } else { Origin::Custom { options } }
 }
 
 pub fn objection(name: &str, value: &str, definition: &Definition) -> Option<String> {

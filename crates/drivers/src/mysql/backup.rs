@@ -10,7 +10,7 @@ use ballast_model::backup::Extent;
 
 use super::{
     Mysql, Result, archive::Bookmark, config::MIB, contact::Login, gtid::Gtids, history::Markers,
-    layout::Layout, session::literal, unexpected,
+    layout::Layout, session::literal, table_names::TableNames, unexpected,
 };
 use crate::{Context, blocking, files};
 
@@ -72,6 +72,7 @@ impl Tap {
         session
             .send(vec![format!("CLONE LOCAL DATA DIRECTORY = {}", literal(&folder.to_string_lossy()))])
             .await?;
+        TableNames::of(&self.layout.data).note_in(&folder)?;
         let after = super::primary::written(&session).await?;
         let write = move |output: &mut dyn io::Write| {
             let mut archive = tar::Builder::new(output);

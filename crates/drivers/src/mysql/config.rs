@@ -2,9 +2,11 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
+use ballast_engines::mysql::LOWER_CASE_TABLE_NAMES;
 use ballast_member::Configuration;
 use ballast_model::{Definition, Engine, Parameters, Sizes};
 
+use super::query_log;
 use crate::unquoted;
 
 pub const MIB: u64 = 1 << 20;
@@ -45,6 +47,18 @@ pub const FIXED: [&str; 21] = [
     "--loose-mysqlx=OFF",
     "--secure-file-priv=NULL",
     "--tmpdir=/tmp",
+];
+
+const DEFAULTS: [(&str, &str); 4] = [
+    ("character_set_server", "utf8mb4"),
+    ("event_scheduler", "ON"),
+    // Otherwise only a superuser may create a trigger or a function, for fear of statements that the row format never logs.
+    ("log_bin_trust_function_creators", "ON"),
+    // MySQL's own, less NO_ENGINE_SUBSTITUTION, so that a table of a disabled engine is made with InnoDB and not refused.
+    (
+        "sql_mode",
+        "ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES,NO_ZERO_IN_DATE,NO_ZERO_DATE,ERROR_FOR_DIVISION_BY_ZERO",
+    ),
 ];
 
 const DEFAULTS_AT_START: [(&str, &str); 3] = [
@@ -134,14 +148,16 @@ pub fn objection(configuration: &Configuration) -> Option<String> {
 
 pub fn users(parameters: &Parameters) -> Values {
     let allowed = parameters.iter().filter(|(name, value)| objection_to(name, value).is_none());
-    allowed.map(|(name, value)| (canonical(name), unquoted(value).to_owned())).collect()
+    let values = allowed.map(|(name, value)| (canonical(name), unquoted(value).to_owned()));
+    // The data decides that one.
+    values.filter(|(name, _)| name != LOWER_CASE_TABLE_NAMES).collect()
 }
 
 pub fn values(configuration: &Configuration) -> Values {
-    let defaults = [("character_set_server", "utf8mb4"), ("event_scheduler", "ON")];
-    let defaults = defaults.map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let defaults =
+        DEFAULTS.into_iter().chain(query_log::FILES).map(|(name, value)| (name.to_owned(), value.to_owned()));
     let sized = sized(configuration.sizes).map(|(name, value)| (name.to_owned(), value.to_string()));
-    defaults.into_iter().chain(sized).chain(users(&configuration.parameters)).collect()
+    defaults.chain(sized).chain(users(&configuration.parameters)).collect()
 }
 
 pub fn file(values: &Values, sizes: Sizes) -> String {

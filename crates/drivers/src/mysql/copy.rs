@@ -3,14 +3,14 @@
 use std::{fs, net::IpAddr, path::Path, process::Stdio, time::Duration};
 
 use ballast_member::{Configuration, History, Upstream};
-use ballast_model::Progress;
+use ballast_model::{Origin, Progress};
 use tokio::{
     process::Command,
     time::{sleep, timeout},
 };
 
 use super::{
-    Mysql, Result, accounts,
+    Mysql, Result, accounts, assignment,
     config::{self, MIB},
     contact::Sessions,
     gtid::Uuid,
@@ -18,6 +18,7 @@ use super::{
     server::sort_log_line,
     session::{DEADLINE, Session, identifier, literal},
     standby::primarys_authorities,
+    table_names::TableNames,
     unexpected,
 };
 use crate::{Context, Driver, blocking, files, process::Process};
@@ -51,17 +52,21 @@ impl Mysql {
         let accounts = context.accounts.clone();
         let mut script = blocking(move || Ok(accounts::at_founding(&accounts))).await?.into_bytes();
         script.extend(time_zones().await);
-        self.create(&self.layout.data, &script).await?;
+        let names = match &assignment(context)?.origin {
+            Origin::Custom { options } => TableNames::wanted(options),
+            _ => TableNames::AsWritten,
+        };
+        self.create(&self.layout.data, names, &script).await?;
         self.mark_whole().await
     }
 
-    async fn create(&self, data: &Path, script: &[u8]) -> Result<()> {
+    async fn create(&self, data: &Path, names: TableNames, script: &[u8]) -> Result<()> {
         let (options, file) = (self.layout.config.join("create.cnf"), self.layout.config.join("create.sql"));
         files::create_dir(&self.layout.config)?;
         files::write(&options, "[mysqld]\n")?;
         files::write(&file, script)?;
         let mut mysqld = self.layout.mysqld(&options, data);
-        mysqld.arg(option("init-file", &file)).args([
+        mysqld.arg(option("init-file", &file)).arg(names.argument()).args([
             "--initialize-insecure",
             "--secure-file-priv=NULL",
             "--tmpdir=/tmp",
@@ -73,6 +78,7 @@ impl Mysql {
             "--innodb-doublewrite=OFF",
         ]);
         Process::spawn(&mut mysqld, sort_log_line)?.finish("").await?;
+        names.note_in(data)?;
         Ok(files::remove(&file)?)
     }
 
@@ -126,9 +132,10 @@ impl Mysql {
         for name in SHARED_SETTINGS {
             parameters.insert(name.into(), primary.value(&format!("@@global.{name}")).await?);
         }
+        let names = TableNames::from_value(&primary.value::<String>("@@lower_case_table_names").await?);
         self.clear_data().await?;
         let seed = self.layout.seed.clone();
-        self.create(&seed, b"DO 0;\n").await?;
+        self.create(&seed, names, b"DO 0;\n").await?;
         let configuration = Configuration { parameters, ..context.configuration.clone() };
         self.launch(&seed, &configuration, context, |command| command.args(SEED_OPTIONS))?;
         let sessions = self.sessions().await?;
@@ -137,6 +144,7 @@ impl Mysql {
         self.receive_clone(&sessions, upstream, context).await?;
         self.server = receiver;
         self.kill().await?;
+        names.note_in(&self.layout.data)?;
         self.mark_whole().await
     }
 

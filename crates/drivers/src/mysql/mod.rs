@@ -25,12 +25,14 @@ mod password;
 mod primary;
 mod probe;
 mod provisions;
+mod query_log;
 mod relay;
 mod restore;
 mod seats;
 mod server;
 mod session;
 mod standby;
+mod table_names;
 mod tuning;
 mod upstream;
 

@@ -20,8 +20,10 @@ use super::{
     logs, own_accounts,
     password::{self, Hash},
     primary::Reign,
+    query_log,
     session::{DEADLINE, Session},
     standby::Link,
+    table_names::TableNames,
     tuning::Tuned,
     unexpected,
 };
@@ -58,6 +60,7 @@ pub struct Server {
     pub login: Login,
     contact: watch::Receiver<Contact>,
     _dialler: Task,
+    _query_log: Task,
 }
 
 impl Server {
@@ -145,11 +148,13 @@ impl Mysql {
         files::write(&script, own_accounts::at_start(&agent_hash, &peer_hash))?;
         // No server is left, and a new container reuses process ids.
         files::remove(&run.join("mysqld.sock.lock"))?;
+        query_log::clear()?;
         let mut command = self.layout.mysqld(&options, data);
         command.args(config::FIXED).args([
             option("init-file", &script),
             option("socket", &run.join("mysqld.sock")),
             option("pid-file", &self.layout.config.join("mysqld.pid")),
+            TableNames::of(data).argument().into(),
             format!("--port={PORT}").into(),
             format!("--admin-address={}", login.address).into(),
             format!("--admin-port={ADMIN_PORT}").into(),
@@ -176,6 +181,7 @@ impl Mysql {
             is_stand_in: false,
             bookmark: Default::default(),
             _dialler: Task::spawn(login.clone().keep_contact(sender)),
+            _query_log: Task::spawn(query_log::forward()),
             login,
             contact,
         });

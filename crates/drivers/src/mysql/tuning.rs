@@ -11,6 +11,7 @@ use super::{
     config::{self, Values},
     server::Role,
     session::{DEADLINE, Session, identifier, literal},
+    table_names::TableNames,
 };
 use crate::{
     files,
@@ -69,7 +70,8 @@ impl Mysql {
             self.sessions().await?.work.run(["ALTER INSTANCE RELOAD TLS"]).await?;
             self.server()?.tuned.configuration.tls.clone_from(&configuration.tls);
         }
-        if let Some(objection) = config::objection(configuration) {
+        let of_data = TableNames::of(&self.layout.data).objection(&configuration.parameters);
+        if let Some(objection) = config::objection(configuration).or(of_data) {
             return Ok(Uptake::Refused(objection));
         }
         let (wanted, tuned) = (config::values(configuration), &mut self.server()?.tuned);

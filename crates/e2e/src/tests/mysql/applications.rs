@@ -47,3 +47,37 @@ pub async fn enabled_events_run_on_every_primary(site: Site) -> Result<()> {
     goes_on().await?;
     writer.verify(&db).await
 }
+
+pub async fn an_owner_can_do_what_schemas_usually_need(site: Site) -> Result<()> {
+    site.store().await?;
+    let parameters = json!({"lower_case_table_names": "1", "slow_query_log": "ON", "long_query_time": "0.2"});
+    let manifest = with_an_owner(2).component("parameters", parameters).backed_up(&site, json!({}));
+    let (db, writer) = started(&site, manifest, 1).await?;
+    let owner = as_owner(&db).await?;
+    for statement in [
+        "CREATE TABLE Orders (id int PRIMARY KEY, twice int) ENGINE = MEMORY",
+        "CREATE FUNCTION doubled(n int) RETURNS int RETURN 2 * n",
+        "CREATE TRIGGER fill BEFORE INSERT ON ORDERS FOR EACH ROW SET NEW.twice = doubled(NEW.id)",
+        "CREATE TEMPORARY TABLE staged (id int) ENGINE = MEMORY",
+        "INSERT INTO staged VALUES (21); INSERT INTO orders (id) SELECT id FROM staged",
+        "SELECT SLEEP(0.3) AS slow_on_purpose",
+    ] {
+        owner.run(statement).await.context(statement)?;
+    }
+    db.logs(&db.primary().await?, "slow_on_purpose").await?;
+    let has_it = async |it: &MySql| {
+        it.expect("SELECT engine FROM information_schema.tables WHERE table_name = 'orders'", "InnoDB")
+            .await?;
+        it.expect("SELECT twice FROM Shop.ORDERS", "42").await
+    };
+    db.on_every_member(has_it).await?;
+    writer.verify(&db).await?;
+
+    // The backup itself has to say how its names are written, since a manifest may not.
+    db.back_up("first").await?;
+    db.delete().await?;
+    let copy: Db =
+        site.create_of(&super::manifest(1).named("copy").restoring::<MySql>("first", None)).await?;
+    copy.running().await?;
+    copy.on_every_member(has_it).await
+}

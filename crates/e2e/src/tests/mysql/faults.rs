@@ -67,8 +67,6 @@ pub async fn a_dump_that_bypasses_the_log_still_reaches_the_replica(site: Site) 
     db.connect().await?.run(dump).await?;
     db.on_every_member(async |it| it.expect("SELECT id FROM test.loaded", "7").await).await?;
     db.has_witnesses(1).await?;
-    let refusal = db.connect().await?.run("CREATE TABLE test.fleeting (id int) ENGINE = MEMORY").await;
-    ensure!(refusal.is_err(), "a MEMORY table was created");
     writer.verify(&db).await
 }
 

@@ -22,6 +22,7 @@ pub fn all() -> Vec<Test> {
         test!(upkeep::each_kind_of_bad_value_is_refused).extra(),
         test!(upkeep::a_filling_disk_trims_the_log_and_then_refuses_writes).extra(),
         test!(applications::enabled_events_run_on_every_primary).extra(),
+        test!(applications::an_owner_can_do_what_schemas_usually_need).extra(),
         test!(faults::what_is_done_by_hand_is_put_right).extra(),
         test!(faults::a_dump_that_bypasses_the_log_still_reaches_the_replica).extra(),
         test!(faults::a_returning_primary_shows_nobody_what_it_alone_had).extra(),

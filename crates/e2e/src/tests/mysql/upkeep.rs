@@ -152,7 +152,7 @@ pub async fn each_kind_of_bad_value_is_refused(site: Site) -> Result<()> {
         ("slow_query_log", "maybe", "can't be set to the value of 'maybe'"),
         ("foreign_key_checks", "0", "unknown variable"),
         ("Sync-Binlog", "0", "sets Sync-Binlog itself"),
-        ("lower_case_table_names", "1", "Different lower_case_table_names settings"),
+        ("lower_case_table_names", "1", "lower_case_table_names was fixed at 0"),
     ] {
         let mut parameters = good.clone();
         parameters[name] = value.into();
