@@ -87,6 +87,8 @@ pub const SLICE_MANAGER: (&str, &str) = ("endpointslice.kubernetes.io/managed-by
 pub const BACKUP_ID: &str = "ballast.dev/backup-id";
 /// On a Backup: each new value has it verified.
 pub const VERIFY: &str = "ballast.dev/verify";
+/// On an archive's Backup: the time that a restore waits for it to reach.
+pub const FLUSH: &str = "ballast.dev/flush";
 /// On a BackupSchedule that follows its cluster's manifest.
 pub const FOLLOWS_CLUSTER: &str = "ballast.dev/follows-cluster";
 /// On a Backup or a cluster: the UID of the OpsRequest that made it.

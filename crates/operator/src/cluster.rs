@@ -161,6 +161,7 @@ pub fn observe<'a>(operator: &'a Operator, cluster: &impl Door, stock: &'a Stock
     let claim_prefixes: BTreeSet<String> = volumes.map(|volume| format!("{volume}-{prefix}")).collect();
     Observed {
         generation: cluster.meta().generation,
+        created: cluster.creation_timestamp().map(|it| it.0).unwrap_or_default(),
         deleting: cluster.meta().deletion_timestamp.is_some(),
         now: Timestamp::now(),
         cluster_domain: &operator.cluster_domain,

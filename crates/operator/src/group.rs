@@ -246,6 +246,7 @@ fn observe<'a>(
         refusals: memo.refusals,
         slice: caches.slices.get(namespace, name),
         jobs: ballast_plan::backup::jobs(readable(&backups), component),
+        flush: ballast_plan::backup::flush(readable(&backups), component),
         backups: group::restore_points(readable(&backups), component),
         commands: commands(operator, component),
         claims,

@@ -9,10 +9,8 @@ use std::{
 use ballast_backup::{Gateway, Keys, log};
 use ballast_drivers::Cut;
 use ballast_model::backup::Coverage;
-use tokio::{
-    sync::watch,
-    time::{sleep, timeout},
-};
+use jiff::Timestamp;
+use tokio::{sync::watch, time::sleep};
 
 use super::{Destination, Source};
 use crate::options::Options;
@@ -30,6 +28,7 @@ pub async fn run(
     options: Arc<Options>,
     source: watch::Receiver<Option<Source>>,
     mut destination: watch::Receiver<Option<Destination>>,
+    flush: watch::Receiver<Option<Timestamp>>,
     failure: watch::Sender<Option<String>>,
 ) {
     loop {
@@ -37,7 +36,9 @@ pub async fn run(
         let current = destination.borrow_and_update().clone();
         let work = async {
             match current {
-                Some(destination) => Archiver::new(&options, destination).run(&source, &failure).await,
+                Some(destination) => {
+                    Archiver::new(&options, destination, flush.clone()).run(&source, &failure).await
+                }
                 None => let_go(&source).await,
             }
         };
@@ -63,23 +64,29 @@ async fn let_go(source: &watch::Receiver<Option<Source>>) {
 struct Archiver {
     gateway: Gateway,
     destination: Destination,
+    /// The time that a restore waits for the archive to reach.
+    flush: watch::Receiver<Option<Timestamp>>,
     keys: Option<Keys>,
     coverage: Coverage,
     /// Nobody else has added to the archive since it was read.
     is_current: bool,
     stored_at: Option<Instant>,
+    /// Of the last piece that it stored.
+    through: Option<Timestamp>,
 }
 
 impl Archiver {
-    fn new(options: &Options, destination: Destination) -> Self {
+    fn new(options: &Options, destination: Destination, flush: watch::Receiver<Option<Timestamp>>) -> Self {
         let gateway = super::gateway(options, &destination.vault, PATIENCE, Default::default());
         Self {
             gateway,
             destination,
+            flush,
             keys: None,
             coverage: Coverage::default(),
             is_current: false,
             stored_at: None,
+            through: None,
         }
     }
 
@@ -102,8 +109,11 @@ impl Archiver {
             let is_due = |now: &Source| {
                 now.is_primary && (!current.is_primary || !now.followers.is_subset(&current.followers))
             };
-            let change = source.wait_for(|it| it.as_ref().is_some_and(is_due));
-            let _ = timeout(outcome.unwrap_or(2 * BETWEEN_LOOKS), change).await.map(drop);
+            tokio::select! {
+                () = sleep(outcome.unwrap_or(2 * BETWEEN_LOOKS)) => {}
+                _ = source.wait_for(|it| it.as_ref().is_some_and(is_due)) => {}
+                Ok(()) = self.flush.changed() => {}
+            }
         }
     }
 
@@ -120,7 +130,11 @@ impl Archiver {
         }
         self.destination.obstacle().map_or(Ok(()), |words| Err(io::Error::other(words)))?;
         let Cut { stretch, write } = tap.cut(&self.coverage).await?;
-        if stretch.from == stretch.to && self.stored_at.is_some_and(|at| at.elapsed() < WHEN_IDLE) {
+        let is_awaited = *self.flush.borrow() > self.through;
+        if stretch.from == stretch.to
+            && !is_awaited
+            && self.stored_at.is_some_and(|at| at.elapsed() < WHEN_IDLE)
+        {
             return Ok(EVERY);
         }
         // A store that was emptied, or exchanged for another, no longer has the key.
@@ -135,7 +149,11 @@ impl Archiver {
         };
         log::store(&self.gateway, vault, keys, stretch, write).await?;
         self.coverage.add(stretch);
-        self.stored_at = Some(Instant::now());
-        Ok(if stretch.through.is_some() { EVERY } else { Duration::ZERO })
+        (self.stored_at, self.through) = (Some(Instant::now()), stretch.through);
+        Ok(match stretch.through {
+            None => Duration::ZERO,
+            through if through < *self.flush.borrow() => BETWEEN_LOOKS,
+            Some(_) => EVERY,
+        })
     }
 }

@@ -17,6 +17,7 @@ use ballast_model::{
     Assignment, Incarnation, MemberName, Password, Report, State,
     backup::{Activity, Duties, Restore, Transfer, Vault, gateway::Caller},
 };
+use jiff::Timestamp;
 pub use restore::Restoration;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
@@ -72,6 +73,7 @@ pub struct Backups {
     duties: Duties,
     source: watch::Sender<Option<Source>>,
     destination: watch::Sender<Option<Destination>>,
+    flush: watch::Sender<Option<Timestamp>>,
     archive_failure: watch::Receiver<Option<String>>,
     _archiver: Task,
     jobs: BTreeMap<String, Work>,
@@ -86,12 +88,15 @@ impl Backups {
     pub fn new(options: Arc<Options>, stored: Option<Destination>) -> Self {
         let (source, destination, (failure, archive_failure)) =
             (watch::Sender::new(None), watch::Sender::new(stored), watch::channel(None));
-        let archiver = archive::run(options.clone(), source.subscribe(), destination.subscribe(), failure);
+        let (flush, asked) = watch::channel(None);
+        let archiver =
+            archive::run(options.clone(), source.subscribe(), destination.subscribe(), asked, failure);
         Self {
             options,
             duties: Duties::default(),
             source,
             destination,
+            flush,
             archive_failure,
             _archiver: Task::spawn(archiver),
             jobs: BTreeMap::new(),
@@ -105,6 +110,7 @@ impl Backups {
     pub fn assign(&mut self, duties: Duties) -> Option<Destination> {
         let destination = duties.archive.as_ref().map(|vault| Destination::of(vault, &duties));
         self.destination.send_if_modified(|it| std::mem::replace(it, destination.clone()) != destination);
+        self.flush.send_if_modified(|it| std::mem::replace(it, duties.flush) < duties.flush);
         self.jobs.retain(|name, _| duties.jobs.contains_key(name));
         self.duties = duties;
         destination

@@ -183,6 +183,9 @@ pub struct BackupRecord {
     pub is_tidy: bool,
     /// It was found in the repository, and another Kubernetes may still count on it.
     pub is_imported: bool,
+    /// Of an archive: its cluster is up, and may have commits that it lacks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_growing: bool,
     /// Of an archive: a digest of what the catalogue was last told.
     #[serde(default)]
     pub listed_as: String,

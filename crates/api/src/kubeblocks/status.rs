@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
-use ballast_model::{Blocker, Code, MemberName, Severity};
+use ballast_model::{Blocker, Code, MemberName, Severity, backup::Replay};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
 use kube::ResourceExt;
 use schemars::JsonSchema;
@@ -131,8 +131,9 @@ pub(crate) fn status_of<D: Door>(
     let available = !components.is_empty()
         && statuses().filter(|it| it.summary.is_true("Available")).count() == components.len();
     let mut summary = Summary::new(generation, phase, blockers, &previous, now);
-    summary.conditions =
-        conditions(&Conditions { previous: &previous, generation, now }, &summary, available);
+    let build = Conditions { previous: &previous, generation, now };
+    summary.conditions = conditions(&build, &summary, available);
+    summary.conditions.extend(components.iter().find_map(|it| restored(&build, it)));
     ClusterStatus { summary, components: summaries, shardings }
 }
 
@@ -222,6 +223,17 @@ fn combine(phases: &[Phase]) -> Phase {
         () if all_among(&[Failed]) => Failed,
         () => Abnormal,
     }
+}
+
+/// Of a cluster that was restored from an archive.
+fn restored(build: &Conditions, component: &Component) -> Option<Condition> {
+    let restore = component.spec.founding.origin.restore().filter(|_| component.is_independent())?;
+    let message = match restore.replay {
+        Replay::Until(time) => format!("it has the commits up to {time}"),
+        Replay::Available => format!("it has every commit from before {:.0}", restore.through?),
+        Replay::Nothing => return None,
+    };
+    Some(Condition { message, ..build.met("Restored", "ArchiveReplayed") })
 }
 
 fn conditions(build: &Conditions, summary: &Summary, available: bool) -> Vec<Condition> {

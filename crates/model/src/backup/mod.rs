@@ -131,6 +131,9 @@ pub struct Restore {
     /// How far the log has to go at least.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reach: Option<Position>,
+    /// Whatever was committed before this time comes before `reach`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub through: Option<Timestamp>,
     /// The log may have another than the vault's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_passphrase: Option<Passphrase>,
@@ -161,6 +164,9 @@ pub enum Replay {
 #[serde(default)]
 pub struct Duties {
     pub archive: Option<Vault>,
+    /// A restore waits for the archive to reach this time, so the primary is not to wait for its next turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flush: Option<Timestamp>,
     /// By a name that no later attempt has.
     pub jobs: BTreeMap<String, Job>,
     /// For members that would otherwise copy the primary.

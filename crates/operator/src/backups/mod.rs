@@ -87,10 +87,12 @@ pub fn backup_changed(operator: &Operator, backup: &Guarded<Backup>) {
     let (Ok(backup), triggers) = (&backup.0, &operator.triggers) else { return };
     let namespace = backup.namespace().unwrap_or_default();
     triggers.cluster_of(backup);
+    if !backup.is_archive() || ballast_plan::backup::awaited(backup).is_some() {
+        pieces(backup).iter().for_each(|piece| triggers.group(&namespace, &piece.component));
+    }
     if backup.is_archive() {
         return;
     }
-    pieces(backup).iter().for_each(|piece| triggers.group(&namespace, &piece.component));
     nudge_schedules(operator, &namespace, &backup.spec.backup_policy_name);
     // The last good backup outlives its expiry until there is a newer one.
     let is_overdue = |it: &&Backup| {

@@ -3,18 +3,20 @@
 use std::time::Duration;
 
 use ballast_api::{
-    Component,
+    Component, Phase,
     dataprotection::{Backup, BackupPhase, BackupRecord, BackupSpec, Schedule, snapshot},
     kubeblocks::text,
+    labels,
 };
 use ballast_model::{
     Code,
     backup::{Coverage, Vault},
 };
 use ballast_render::digest;
+use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::{Answer, Chore, Observed, Work, is_good, pieces, request};
+use super::{Answer, Chore, Observed, Work, is_good, is_of, pieces, request};
 use crate::{Action, Object};
 
 const WHILE_GROWING: Duration = Duration::from_secs(4);
@@ -33,10 +35,23 @@ pub fn writer<'a>(observed: &Observed<'a>, vault: &Vault) -> Option<&'a Componen
     staying.into_iter().find(|it| it.archive().is_some_and(|own| own.is_at(vault)))
 }
 
+/// The time that a restore waits for this archive to reach.
+pub fn awaited(archive: &Backup) -> Option<Timestamp> {
+    let time = archive.annotations().get(labels::FLUSH)?.parse().ok()?;
+    archive.status.as_ref()?.time_range.is_some_and(|it| it.end < time).then_some(time)
+}
+
+/// The same, for the archive that this group adds to.
+pub fn flush<'a>(backups: impl Iterator<Item = &'a Backup>, group: &Component) -> Option<Timestamp> {
+    backups.filter(|it| pieces(it).iter().any(|piece| is_of(piece, group))).filter_map(awaited).max()
+}
+
 pub fn follow(observed: &Observed, record: &mut BackupRecord, work: &mut Work) {
     let Some(vault) = record.vault().cloned() else { return };
     let (writer, mut coverage) = (writer(observed, &vault), record.log.clone().unwrap_or_default());
     work.phase = if writer.is_some() { BackupPhase::Running } else { BackupPhase::Completed };
+    let is_down = |phase| matches!(phase, Phase::Failed | Phase::Stopped);
+    record.is_growing = writer.and_then(|it| it.status.as_ref()).is_some_and(|it| !is_down(it.summary.phase));
     work.recheck(if writer.is_some() { WHILE_GROWING } else { OTHERWISE });
     match &observed.answer {
         Some(Ok(Answer::Log(read))) => coverage = read.clone(),

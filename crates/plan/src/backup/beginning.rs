@@ -193,6 +193,7 @@ fn record<'a>(observed: &Observed<'a>) -> Result<(BackupRecord, &'a Component), 
         log: log.map(|_| Default::default()),
         is_tidy: false,
         is_imported: false,
+        is_growing: false,
         listed_as: String::new(),
     };
     Ok((record, first))

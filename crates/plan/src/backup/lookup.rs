@@ -4,7 +4,7 @@ use ballast_api::{
     Catalogue,
     dataprotection::{Backup, BackupPhase, BackupRecord, Piece, RestoreSource, RestoreWish},
 };
-use ballast_model::backup::{Replay, Restore};
+use ballast_model::backup::{Replay, Restore, Run};
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
@@ -23,6 +23,8 @@ pub struct Found<'a> {
     pub record: &'a BackupRecord,
     /// One for each shard.
     pub restores: Vec<Restore>,
+    /// The one whose log is replayed.
+    pub archive: Option<&'a Backup>,
 }
 
 pub struct Lookup<'a> {
@@ -79,7 +81,7 @@ impl<'a> Lookup<'a> {
             return Err(Miss::NotYet(format!("the backup {name} has not completed{why}")));
         };
         if record.log.is_none() && time.is_none() {
-            return Ok(Found { record, restores: self.as_taken(backup) });
+            return Ok(Found { record, restores: self.as_taken(backup), archive: None });
         }
         let archive = record.vault().and_then(|vault| self.shelf.archive_at(vault));
         let archive = archive.ok_or(Miss::Never(format!(
@@ -112,12 +114,16 @@ impl<'a> Lookup<'a> {
             let restore =
                 self.restore(base.backup, base.piece, time.map_or(Replay::Available, Replay::Until));
             let run = runs.iter().find(|run| base.range(run).is_some()).filter(|_| time.is_none());
-            let reach = run.and_then(|it| Some(it.0.last()?.to));
+            let (reach, through) = (run.and_then(|it| Some(it.0.last()?.to)), run.and_then(Run::through));
             let restores = restore
-                .map(|it| Restore { reach, log_passphrase: vault.passphrase.clone(), ..it })
+                .map(|it| Restore { reach, through, log_passphrase: vault.passphrase.clone(), ..it })
                 .into_iter()
                 .collect();
-            return Ok(Found { record: base.backup.record().ok_or_else(unusable)?, restores });
+            return Ok(Found {
+                record: base.backup.record().ok_or_else(unusable)?,
+                restores,
+                archive: Some(archive),
+            });
         }
         let mut ranges: Vec<_> = bases.iter().filter_map(range).collect();
         ranges.dedup_by_key(|it| it.end);
@@ -148,6 +154,7 @@ impl<'a> Lookup<'a> {
             manifest: piece.taken.as_ref()?.manifest.clone(),
             replay,
             reach: None,
+            through: None,
             log_passphrase: None,
             continues_log: rules.continues_log,
             slots: piece.slots.clone(),

@@ -31,7 +31,7 @@ use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::ResourceExt;
 
 pub use self::{
-    archive::name as archive_name,
+    archive::{awaited, flush, name as archive_name},
     beginning::{accounts_secret, imported, request},
     shelf::{Shelf, completed, folder, is_good, is_of, jobs, pieces},
     verification::PREFIX as VERIFIER_PREFIX,

@@ -42,6 +42,7 @@ pub struct Observed<'a> {
     pub owner: Owner,
     /// The cluster's `metadata.generation`.
     pub generation: Option<i64>,
+    pub created: Timestamp,
     pub deleting: bool,
     pub now: Timestamp,
     /// What follows `svc` in the full name of a Service.

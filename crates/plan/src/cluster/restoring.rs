@@ -5,15 +5,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use ballast_api::{
     AccountSpec, Blueprint, ComponentSpec,
     dataprotection::{RestoreWish, policy_name},
+    labels,
 };
 use ballast_model::{Blocker, Code, Move, Origin, Password, ShardingRecord, backup::Passphrase};
 use ballast_render::{digest, secret};
+use jiff::SignedDuration;
+use kube::ResourceExt;
 
 use super::{Observed, Plan};
-use crate::backup::{
-    self,
-    lookup::{Found, Lookup, Miss},
+use crate::{
+    Action, Change, Edits, Kind, Target,
+    backup::{
+        self,
+        lookup::{Found, Lookup, Miss},
+    },
 };
+
+/// An agent that is too old to be asked stores its log within this time anyway.
+const FLUSH_PATIENCE: SignedDuration = SignedDuration::from_secs(90);
 
 pub fn converge(blueprint: &mut Blueprint, observed: &Observed, plan: &mut Plan) {
     let (existing, mut is_held) = (observed.existing(), false);
@@ -48,7 +57,14 @@ pub fn converge(blueprint: &mut Blueprint, observed: &Observed, plan: &mut Plan)
             continue;
         }
         match find(&wish, spec, names.len(), observed) {
-            Ok(found) => take(found, spec, names),
+            Ok(found) => match flush(&found, observed, plan) {
+                Some(cause) => {
+                    plan.blockers.push(cause);
+                    spec.founding.restore = component.and_then(|it| it.spec.founding.restore.clone());
+                    is_held = true;
+                }
+                None => take(found, spec, names),
+            },
             // Its own data is newer than any backup, and comes first.
             Err(_) if existing.get(name).is_some_and(|it| it.data.is_some()) => {}
             Err(miss) => {
@@ -109,6 +125,29 @@ fn find<'a>(
         )));
     }
     Ok(found)
+}
+
+/// A restore to the end of an archive is to have all that its source committed before it was asked for.
+/// Returns what it waits for, if the source is up and has not stored that yet.
+fn flush(found: &Found, observed: &Observed, plan: &mut Plan) -> Option<Blocker> {
+    let archive = found.archive.filter(|it| it.record().is_some_and(|it| it.is_growing))?;
+    // The time of creation is rounded down to the second.
+    let wanted = observed.created.checked_add(SignedDuration::from_secs(1)).ok()?;
+    let through = found.restores.first()?.through.filter(|it| *it < wanted)?;
+    if backup::awaited(archive) < Some(wanted) {
+        let annotations = Edits::from([(labels::FLUSH.to_owned(), Some(wanted.to_string()))]);
+        let target = Target { resource_version: None, ..Target::new(Kind::Backup, &archive.metadata) };
+        plan.actions.push(Action::Patch(target, Change::Metadata { labels: Edits::new(), annotations }));
+    }
+    let object = format!("Cluster/{}", observed.owner.name);
+    let evidence =
+        format!("{} ends at {through:.0}, and its cluster has yet to store the rest", archive.name_any());
+    Some(match observed.now.duration_since(wanted) < FLUSH_PATIENCE {
+        true => Blocker::new(Code::Reconciling, object, evidence),
+        false => Blocker::new(Code::RestoreWaiting, object, evidence).with_remedy(format!(
+            "Mend what that cluster's status names, and the restore goes on. To do without the rest, restore to the time {through:.0}."
+        )),
+    })
 }
 
 fn take(found: Found, spec: &mut ComponentSpec, shards: &[String]) {

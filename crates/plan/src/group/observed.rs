@@ -50,6 +50,8 @@ pub struct Observed<'a> {
     pub refusals: Vec<Blocker>,
     /// What Backups ask of its members.
     pub jobs: BTreeMap<String, ballast_model::backup::Job>,
+    /// The time that a restore waits for its archive to reach.
+    pub flush: Option<jiff::Timestamp>,
     /// What it could be restored from.
     pub backups: Vec<RestorePoint>,
     pub commands: Commands,

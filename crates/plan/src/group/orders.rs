@@ -47,6 +47,7 @@ fn duties(group: &Group) -> Duties {
         .filter(|it| it.starts_with(Passphrase::PREFIX));
     Duties {
         archive: component.archive(),
+        flush: group.observed.flush,
         jobs: group.observed.jobs.clone(),
         seeds: seeds.collect(),
         passphrases: labels

@@ -171,6 +171,28 @@ fn nothing_is_made_of_a_cluster_whose_backup_is_not_there() {
 }
 
 #[test]
+fn a_restore_to_the_end_waits_for_a_source_that_is_up_to_store_its_log() {
+    let (catalogue, mut base) = (ballast_api::catalogue(), full("base", 1));
+    base.status.as_mut().unwrap().record.as_mut().unwrap().version =
+        lowered(EXAMPLE).blueprint.unwrap().components["pg-postgresql"].version.clone();
+    let manifest = format!("{EXAMPLE}  restore: {{source: {{kind: Backup, name: log}}}}\n");
+    let step = |archived_to, is_growing, now| {
+        let mut log = archive(&[(0, archived_to)]);
+        log.status.as_mut().unwrap().record.as_mut().unwrap().is_growing = is_growing;
+        let shelf = Some(Shelf { backups: vec![&log, &base], ..Shelf::default() });
+        let plan = plan(&manifest, &Observed { shelf, created: hour(5), now, ..nothing("pg", &catalogue) });
+        let asks =
+            plan.actions.iter().any(|it| matches!(it, Action::Patch(target, _) if target.name == "log"));
+        let begins = plan.actions.iter().any(|it| matches!(it, Action::Create(_)));
+        assert_ne!(asks, begins, "{:?}", plan.blockers);
+        plan.blockers.iter().find(|it| it.evidence.contains("has yet to store")).map(|it| it.code)
+    };
+    assert_eq!(step(4, true, hour(5)), Some(Code::Reconciling));
+    assert_eq!(step(4, true, hour(6)), Some(Code::RestoreWaiting));
+    assert_eq!([step(6, true, hour(6)), step(4, false, hour(6))], [None; 2]);
+}
+
+#[test]
 fn a_schedule_makes_up_for_one_missed_time_unless_its_deadline_has_passed() {
     let catalogue = ballast_api::catalogue();
     let entry = json!({"backupMethod": "wal-g", "cronExpression": "0 * * * *", "enabled": true});

@@ -54,6 +54,7 @@ fn nothing<'a>(cluster: &str, catalogue: &'a Catalogue) -> Observed<'a> {
         shelf: None,
         owner: Owner { namespace: "shop".into(), name: cluster.into(), uid: "uid-1".into() },
         generation: Some(1),
+        created: jiff::Timestamp::UNIX_EPOCH,
         deleting: false,
         catalogue,
         components: vec![],

@@ -46,6 +46,7 @@ impl Fixture {
     fn nothing(&self) -> Observed<'_> {
         Observed {
             jobs: Default::default(),
+            flush: None,
             backups: Vec::new(),
             commands: Default::default(),
             linked: Vec::new(),

@@ -62,6 +62,7 @@ impl Store {
             shelf: Some(self.shelf()),
             owner: Owner { namespace: "shop".into(), name: "pg".into(), uid: "pg".into() },
             generation: self.cluster.metadata.generation,
+            created: jiff::Timestamp::UNIX_EPOCH,
             deleting: false,
             catalogue: &self.catalogue,
             components: self.components.clone(),
@@ -232,6 +233,7 @@ impl World {
         let named = |prefix: String| move |object: &String| object.starts_with(&prefix);
         let (is_its_pod, is_its_claim) = (named(format!("{name}-")), named(format!("data-{name}-")));
         let observed = group::Observed {
+            flush: backup::flush(store.backups.iter().map(AsRef::as_ref), component),
             jobs: backup::jobs(store.backups.iter().map(AsRef::as_ref), component),
             linked: store
                 .components

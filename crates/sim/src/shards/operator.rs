@@ -137,6 +137,7 @@ impl Planner {
             generation: None,
             shelf: None,
             owner: owner(),
+            created: jiff::Timestamp::UNIX_EPOCH,
             deleting: false,
             catalogue: &self.catalogue,
             components: cached.components,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ballast_api::dataprotection::Backup;
 use ballast_lab::NAMESPACE;
 use ballast_model::Code;
@@ -67,6 +67,27 @@ pub async fn restores_to_a_time_across_failovers<E: Engine>(site: Site) -> Resul
         site.create_of(&Manifest::of::<E>(1).named("last").restoring::<E>(&archive.name, None)).await?;
     third.running().await?;
     has_exactly(&third.connect().await?, 0..55).await
+}
+
+pub async fn a_restore_to_the_end_has_a_live_sources_last_commit<E: Engine>(site: Site) -> Result<()> {
+    let store = site.store().await?;
+    let db: Database<E> = site.create_of(&Manifest::of::<E>(1).backed_up(&site, archiving())).await?;
+    db.running().await?;
+    let archive = site.archive_of(&db.name).await?;
+    store.kill().await?;
+    let last = add(&db.connect().await?, 0..20).await?;
+    let copy: Database<E> =
+        site.create_of(&Manifest::of::<E>(1).named("copy").restoring::<E>(&archive.name, None)).await?;
+    copy.lists(Code::Reconciling, "has yet to store the rest").await?;
+    store.restart().await?;
+    copy.running().await?;
+    has_exactly(&copy.connect().await?, 0..20).await?;
+    let conditions = copy.summary().await?.conditions;
+    let said =
+        conditions.iter().find(|it| it.type_ == "Restored").and_then(|it| it.message.rsplit(' ').next());
+    let reached: Timestamp = said.with_context(|| format!("{conditions:?}"))?.parse()?;
+    ensure!(reached.as_second() >= last.as_second(), "it says {reached}, and the last commit was at {last}");
+    Ok(())
 }
 
 pub async fn a_rebuild_starts_from_a_backup<E: Engine>(site: Site) -> Result<()> {

@@ -27,6 +27,8 @@ pub fn all() -> Vec<Test> {
         test!(archive::a_rebuild_starts_from_a_backup, MySql).extra(),
         test!(archive::a_long_log_is_replayed_and_pruned).extra(),
         test!(archive::archiving_outlasts_the_store_and_the_operator).alone().extra(),
+        test!(archive::a_restore_to_the_end_has_a_live_sources_last_commit, Postgresql).extra(),
+        test!(archive::a_restore_to_the_end_has_a_live_sources_last_commit, MySql).extra(),
         test!(archive::zalando_clones_at_a_time).extra(),
         test!(server_runs::a_mysql_archive_spans_restarts_and_a_failover).extra(),
         test!(example::the_example_takes_every_request).alone().extra(),
