@@ -218,6 +218,10 @@ spec:
               verification:
                 nullable: true
                 properties:
+                  base:
+                    description: "Of an archive: the full backup that its log is replayed on."
+                    nullable: true
+                    type: string
                   duration:
                     nullable: true
                     type: string

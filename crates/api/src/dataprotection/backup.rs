@@ -154,6 +154,9 @@ pub struct Verification {
     pub start_timestamp: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duration: Option<String>,
+    /// Of an archive: the full backup that its log is replayed on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
     /// What the engine found.
     pub message: String,
 }
@@ -261,6 +264,12 @@ impl Backup {
         self.phase() == BackupPhase::Completed
             && !self.is_archive()
             && self.metadata.deletion_timestamp.is_none()
+    }
+
+    /// A full backup or an archive that has something to restore.
+    pub fn can_be_verified(&self) -> bool {
+        let has_range = self.status.as_ref().is_some_and(|it| it.time_range.is_some());
+        self.is_whole() || has_range && self.metadata.deletion_timestamp.is_none()
     }
 
     pub fn verdict(&self) -> Option<Verdict> {

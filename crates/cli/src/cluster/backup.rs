@@ -104,7 +104,7 @@ pub struct Verify {
 }
 
 pub async fn verify(session: &Session, Verify { backup: name, wait, timeout }: &Verify) -> Result<()> {
-    ensure!(find(session, name).await?.is_whole(), "{name} is not a full backup that has completed");
+    ensure!(find(session, name).await?.can_be_verified(), "{name} has nothing that could be restored");
     let request = Timestamp::now().to_string();
     let patch = Patch::Merge(json!({"metadata": {"annotations": {labels::VERIFY: request}}}));
     call(session.api::<Backup>().patch(name, &PatchParams::default(), &patch)).await?;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use ballast_api::{
-    dataprotection::{Backup, TimeRange},
+    dataprotection::{Backup, BackupStatus, TimeRange},
     labels,
 };
 use indicatif::HumanBytes;
@@ -28,6 +28,12 @@ fn span(TimeRange { start, end }: &TimeRange) -> String {
     format!("{start:.0} to {end:.0}")
 }
 
+/// Newest first, with a gap between each two.
+fn ranges(status: &BackupStatus) -> Option<String> {
+    let spans: Vec<String> = status.time_range.iter().chain(&status.earlier_ranges).map(span).collect();
+    (!spans.is_empty()).then(|| spans.join(", "))
+}
+
 pub async fn list(session: &Session, scope: &Scope) -> Result<()> {
     let cluster = |backup: &Backup| backup.labels().get(labels::CLUSTER).cloned().unwrap_or_default();
     let mut backups: Vec<Backup> = session.list(scope.all_namespaces, &scope.selector).await?;
@@ -47,6 +53,7 @@ pub async fn list(session: &Session, scope: &Scope) -> Result<()> {
     ];
     scope.print(session, &backups, &header, |backup| {
         let status = backup.status.clone().unwrap_or_default();
+        let ranges = ranges(&status);
         vec![
             cell(Some(cluster(backup))),
             backup.spec.backup_method.clone(),
@@ -56,7 +63,7 @@ pub async fn list(session: &Session, scope: &Scope) -> Result<()> {
             time(status.completion_timestamp),
             time(status.expiration),
             cell(backup.verdict().map(|it| format!("{it:?}"))),
-            cell(status.time_range.as_ref().map(span)),
+            cell(ranges),
             status.outline.reason.unwrap_or_default(),
         ]
     })
@@ -66,7 +73,7 @@ pub async fn describe(session: &Session, name: &str) -> Result<()> {
     let backup = super::backup::find(session, name).await?;
     let (status, record, mut text) =
         (backup.status.clone().unwrap_or_default(), backup.record(), String::new());
-    let ranges: Vec<String> = status.time_range.iter().chain(&status.earlier_ranges).map(span).collect();
+    let ranges = ranges(&status);
     let verification = status.verification.map(|it| {
         let took = it.duration.map(|it| format!(" in {it}")).unwrap_or_default();
         format!("{:?}{took}, begun {}. {}", it.result, time(Some(it.start_timestamp)), it.message)
@@ -84,7 +91,7 @@ pub async fn describe(session: &Session, name: &str) -> Result<()> {
         ("Started", status.start_timestamp.map(|it| time(Some(it)))),
         ("Duration", status.duration),
         ("Expires", status.expiration.map(|it| time(Some(it)))),
-        ("Restorable", (!ranges.is_empty()).then(|| ranges.join(", "))),
+        ("Restorable", ranges),
         ("Verification", verification),
     ];
     for (label, value) in facts.into_iter().filter_map(|(label, value)| Some((label, value?))) {

@@ -111,14 +111,7 @@ impl<'a> Lookup<'a> {
         if let Some(base) =
             bases.iter().filter(reaches).max_by_key(|it| (range(it).map(|it| it.end), is_good(it.backup)))
         {
-            let restore =
-                self.restore(base.backup, base.piece, time.map_or(Replay::Available, Replay::Until));
-            let run = runs.iter().find(|run| base.range(run).is_some()).filter(|_| time.is_none());
-            let (reach, through) = (run.and_then(|it| Some(it.0.last()?.to)), run.and_then(Run::through));
-            let restores = restore
-                .map(|it| Restore { reach, through, log_passphrase: vault.passphrase.clone(), ..it })
-                .into_iter()
-                .collect();
+            let restores = self.replaying(archive, base, time).into_iter().collect();
             return Ok(Found {
                 record: base.backup.record().ok_or_else(unusable)?,
                 restores,
@@ -136,6 +129,19 @@ impl<'a> Lookup<'a> {
         );
         let may_come = time > last.end && self.now.duration_since(time).abs() < ARCHIVE_LAG;
         Err(if may_come { Miss::NotYet(why) } else { Miss::Never(why) })
+    }
+
+    /// A full backup with the log after it, up to a time or as far as it goes without a gap.
+    pub fn replaying(&self, archive: &Backup, base: &Base, time: Option<Timestamp>) -> Option<Restore> {
+        let record = archive.record()?;
+        let run = record.log.as_ref()?.runs().into_iter().find(|run| base.range(run).is_some())?;
+        let end = Some(&run).filter(|_| time.is_none());
+        Some(Restore {
+            reach: end.and_then(|it| Some(it.0.last()?.to)),
+            through: end.and_then(Run::through),
+            log_passphrase: record.vault()?.passphrase.clone(),
+            ..self.restore(base.backup, base.piece, time.map_or(Replay::Available, Replay::Until))?
+        })
     }
 
     /// Each piece of a full backup, without any log after it.

@@ -36,7 +36,7 @@ pub use self::{
     shelf::{Shelf, completed, folder, is_good, is_of, jobs, pieces},
     verification::PREFIX as VERIFIER_PREFIX,
 };
-use crate::{Action, cluster::Mint};
+use crate::{Action, Change, Edits, Kind, Target, cluster::Mint};
 
 /// What agents report is not watched.
 const WHILE_RUNNING: Duration = Duration::from_millis(500);
@@ -155,6 +155,7 @@ pub fn plan(observed: &Observed, mint: &mut dyn Mint) -> Plan {
         Some(mut record) => {
             if record.log.is_some() {
                 archive::follow(observed, &mut record, &mut work);
+                verification::converge(observed, &record, mint, &mut work);
             } else if backup.is_unfinished() {
                 let outcome = attempts::advance(observed, &mut record, &mut work);
                 work.accept(observed, outcome);
@@ -167,6 +168,13 @@ pub fn plan(observed: &Observed, mint: &mut dyn Mint) -> Plan {
         }
     }
     work.conclude(observed)
+}
+
+/// Asks something of a Backup. It holds whatever else has been written to that since it was read.
+pub fn annotate(backup: &Backup, key: &str, time: Timestamp) -> Action {
+    let annotations = Edits::from([(key.to_owned(), Some(time.to_string()))]);
+    let target = Target { resource_version: None, ..Target::new(Kind::Backup, &backup.metadata) };
+    Action::Patch(target, Change::Metadata { labels: Edits::new(), annotations })
 }
 
 /// The status of a Backup whose chores failed with these words.

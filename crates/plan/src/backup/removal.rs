@@ -9,7 +9,7 @@ use ballast_model::{
 };
 use kube::ResourceExt;
 
-use super::{Chore, Observed, Work, archive, attempts::WARM_UP, completed, is_good};
+use super::{Chore, Observed, Work, archive, attempts::WARM_UP, completed, is_good, verification};
 use crate::{Action, Kind};
 
 fn is_uploading(observed: &Observed, record: &BackupRecord) -> bool {
@@ -91,6 +91,8 @@ pub fn delete(observed: &Observed, record: Option<&BackupRecord>, work: &mut Wor
         work.plan.chores.push(Chore::Unlist { id });
     } else if let Some(reader) = reader(observed, record) {
         return Err(observed.waiting(format!("{reader} is being restored from it")));
+    } else if let Some(archive) = verification::reader(observed) {
+        return Err(observed.waiting(format!("the verification of {archive} is reading it")));
     } else if backup.spec.keeps_files() && is_listed {
         work.plan.chores.push(Chore::Forget { id });
     } else if is_uploading(observed, record) {

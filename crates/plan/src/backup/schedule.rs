@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 use ballast_api::{
     Catalogue, Component, Outline,
     dataprotection::{
-        Availability, BackupPolicy, BackupSchedule, BackupSpec, Cron, Schedule, ScheduleState, ScheduleStatus,
+        Availability, Backup, BackupPolicy, BackupSchedule, BackupSpec, Cron, Schedule, ScheduleState,
+        ScheduleStatus, Verdict,
     },
     kubeblocks::{choices, text},
     labels,
@@ -14,8 +15,8 @@ use ballast_model::{Blocker, Code, Severity, backup::Rules};
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
-use super::{Shelf, completed, request};
-use crate::{Action, Change, Edits, Kind, Object, Target};
+use super::{Shelf, annotate, completed, request};
+use crate::{Action, Object};
 
 pub struct Observed<'a> {
     pub shelf: Shelf<'a>,
@@ -122,7 +123,9 @@ impl Observed<'_> {
         }
         let verification = text(&spec.verify_cron_expression)
             .and_then(|cron| self.tick(cron, before.verification.as_ref(), None));
-        actions.extend(verification.as_ref().and_then(|(_, due)| self.verify(schedule, (*due)?)));
+        actions.extend(
+            verification.as_ref().and_then(|it| it.1).into_iter().flat_map(|due| self.verify(schedule, due)),
+        );
         let verification = verification.map(|(state, _)| state);
 
         let next = schedules.values().chain(&verification).map(|it| it.next_schedule_time).min();
@@ -161,14 +164,18 @@ impl Observed<'_> {
         ))
     }
 
-    fn verify(&self, schedule: &BackupSchedule, due: Timestamp) -> Option<Action> {
+    /// The newest full backup, and the archive that it belongs to.
+    fn verify(&self, schedule: &BackupSchedule, due: Timestamp) -> Vec<Action> {
         let whole = self.shelf.of_policy(&schedule.spec.backup_policy_name).filter(|it| it.is_whole());
-        let newest = whole
-            .max_by_key(|it| completed(it))
-            .filter(|it| it.verdict() != Some(ballast_api::dataprotection::Verdict::Running))?;
-        let annotations = Edits::from([(labels::VERIFY.to_owned(), Some(due.to_string()))]);
-        let target = Target { resource_version: None, ..Target::new(Kind::Backup, &newest.metadata) };
-        Some(Action::Patch(target, Change::Metadata { labels: Edits::new(), annotations }))
+        let newest = whole.max_by_key(|it| completed(it));
+        let archive = newest.and_then(|it| self.shelf.archive_at(it.record()?.vault()?));
+        let is_free = |it: &&Backup| it.can_be_verified() && it.verdict() != Some(Verdict::Running);
+        newest
+            .into_iter()
+            .chain(archive)
+            .filter(is_free)
+            .map(|it| annotate(it, labels::VERIFY, due))
+            .collect()
     }
 }
 

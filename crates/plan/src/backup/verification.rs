@@ -1,28 +1,30 @@
-//! Proving a backup by restoring it into scratch pods.
+//! Proving a backup or an archive by restoring it into scratch pods.
 
 use ballast_api::{
     Component, ComponentSpec, Naming,
     dataprotection::{BackupRecord, Verdict, Verification},
     labels, whole_seconds,
 };
-use ballast_model::{Blocker, Code};
+use ballast_model::{Blocker, Code, backup::Restore};
 use ballast_render::{Owner, Renderer, digest, secret};
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::{Resource, ResourceExt};
 
-use super::{Observed, Outcome, Work, duration, lookup::Lookup};
+use super::{Observed, Outcome, Work, duration, is_good, lookup::Lookup};
 use crate::{Action, Kind, Object, cluster::Mint};
 
 pub const PREFIX: &str = "verify-";
 
 pub fn converge(observed: &Observed, record: &BackupRecord, mint: &mut dyn Mint, work: &mut Work) {
     let backup = observed.backup;
-    let asked = backup.annotations().get(labels::VERIFY).filter(|_| backup.is_whole());
+    let asked = backup.annotations().get(labels::VERIFY).filter(|_| backup.can_be_verified());
     let mut state = work.status.verification.take();
     if let Some(request) = asked.filter(|asked| state.as_ref().is_none_or(|it| it.request != **asked)) {
         let start_timestamp = whole_seconds(observed.now);
         work.wait(verifying(observed, "it is beginning"));
-        state = Some(Verification { request: request.clone(), start_timestamp, ..Verification::default() });
+        let base = base(observed, record, state.as_ref());
+        state =
+            Some(Verification { request: request.clone(), start_timestamp, base, ..Verification::default() });
     }
     // By the stored state, so that the pods stay until their verdict is safe.
     let stored = backup.status.as_ref().and_then(|it| it.verification.as_ref());
@@ -30,7 +32,8 @@ pub fn converge(observed: &Observed, record: &BackupRecord, mint: &mut dyn Mint,
     let name =
         running.map(|it| format!("{PREFIX}{:.10}", digest(&(backup.uid(), &it.request, it.start_timestamp))));
     if let Some((name, state)) = name.as_ref().zip(state.as_mut()) {
-        match run(observed, record, name, mint, work).unwrap_or_else(Outcome::Failed) {
+        let outcome = restores(observed, record, state).and_then(|it| run(observed, it, name, mint, work));
+        match outcome.unwrap_or_else(Outcome::Failed) {
             Outcome::Waiting(cause) => work.wait(cause),
             Outcome::Done(found) => (state.result, state.message) = (Verdict::Passed, found),
             Outcome::Failed(why) => (state.result, state.message) = (Verdict::Failed, why),
@@ -46,13 +49,53 @@ pub fn converge(observed: &Observed, record: &BackupRecord, mint: &mut dyn Mint,
         }
     }
     if let Some(failed) = state.as_ref().filter(|it| it.result == Verdict::Failed) {
-        work.blockers.push(Blocker::new(
-            Code::BackupFailing,
-            observed.object(),
-            format!("its verification failed: {}", failed.message),
-        ));
+        let evidence = format!("its verification failed: {}", failed.message);
+        let blocker = Blocker::new(Code::BackupFailing, observed.object(), evidence);
+        work.blockers.push(match &failed.base {
+            Some(base) => blocker.with_remedy(format!(
+                "Times after {base} may not restore. Take a full backup now. Then mend the cause, or delete {base} to give those times up, and verify again."
+            )),
+            None => blocker,
+        });
     }
     work.status.verification = state;
+}
+
+/// For an archive: the full backup from which a replay covers all of the log that no verification has passed.
+fn base(observed: &Observed, record: &BackupRecord, last: Option<&Verification>) -> Option<String> {
+    let run = record.log.as_ref()?.runs().into_iter().next()?;
+    let mut bases = observed.shelf.bases(record.vault()?);
+    bases.retain(|it| is_good(it.backup) && it.range(&run).is_some());
+    let known = last.and_then(|last| match last.result {
+        Verdict::Passed => bases.iter().rfind(|it| it.taken.finished <= last.start_timestamp),
+        Verdict::Failed | Verdict::Running => bases.iter().find(|it| Some(it.backup.name_any()) == last.base),
+    });
+    Some(known.or(bases.first())?.backup.name_any())
+}
+
+/// With the record that says what pod they need.
+fn restores<'a>(
+    observed: &'a Observed,
+    record: &'a BackupRecord,
+    state: &Verification,
+) -> Result<(&'a BackupRecord, Vec<Restore>), String> {
+    let lookup = Lookup { shelf: &observed.shelf, catalogue: observed.catalogue, now: observed.now };
+    if record.log.is_none() {
+        return Ok((record, lookup.as_taken(observed.backup)));
+    }
+    let bases = record.vault().map(|it| observed.shelf.bases(it)).unwrap_or_default();
+    let base = bases.iter().find(|it| Some(it.backup.name_any()) == state.base);
+    let restore = base.and_then(|it| lookup.replaying(observed.backup, it, None));
+    // By the end of the log, the data is as large as in the newest backup.
+    let newest = bases.last().and_then(|it| it.backup.record());
+    newest.zip(restore.map(|it| vec![it])).ok_or("no good full backup leads to the end of its log".into())
+}
+
+/// The archive whose verification is replaying its log on this backup.
+pub fn reader(observed: &Observed) -> Option<String> {
+    let reads = |it: &Verification| it.result == Verdict::Running && it.base == observed.backup.metadata.name;
+    let mut staying = observed.shelf.backups.iter().filter(|it| it.metadata.deletion_timestamp.is_none());
+    staying.find(|it| it.status.iter().flat_map(|it| &it.verification).any(reads)).map(|it| it.name_any())
 }
 
 fn verifying(observed: &Observed, step: impl AsRef<str>) -> Blocker {
@@ -62,7 +105,7 @@ fn verifying(observed: &Observed, step: impl AsRef<str>) -> Blocker {
 /// Returns what the engine found, once every piece has passed. They take turns, so one pod's room is enough.
 fn run(
     observed: &Observed,
-    record: &BackupRecord,
+    (record, restores): (&BackupRecord, Vec<Restore>),
     name: &str,
     mint: &mut dyn Mint,
     work: &mut Work,
@@ -100,8 +143,8 @@ fn run(
         secret.metadata.owner_references.clone_from(&owners);
         work.plan.actions.push(Action::Create(Object::Secret(secret.into())));
     }
-    let (lookup, mut found) = (Lookup { shelf: &observed.shelf, catalogue, now: observed.now }, Vec::new());
-    for (index, restore) in lookup.as_taken(backup).iter().enumerate() {
+    let mut found = Vec::new();
+    for (index, restore) in restores.iter().enumerate() {
         let member = format!("{name}-{index}");
         let Some(pod) = observed.verifiers.iter().find(|it| it.name_any() == member) else {
             let mut pod = render.verifier(&member.as_str().into(), restore);

@@ -213,6 +213,10 @@ fn notice(
     let of_backups = full()
         .filter(|it| it.is_unfinished())
         .chain(failed)
+        .chain(
+            last.and_then(|it| shelf.archive_at(it.record()?.vault()?))
+                .filter(|it| it.verdict() == Some(Verdict::Failed)),
+        )
         .filter_map(|it| it.status.as_ref())
         .flat_map(|it| &it.outline.blockers);
     let is_asked = schedule.spec.schedules.iter().any(Schedule::is_enabled);

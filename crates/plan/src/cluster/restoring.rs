@@ -13,12 +13,9 @@ use jiff::SignedDuration;
 use kube::ResourceExt;
 
 use super::{Observed, Plan};
-use crate::{
-    Action, Change, Edits, Kind, Target,
-    backup::{
-        self,
-        lookup::{Found, Lookup, Miss},
-    },
+use crate::backup::{
+    self,
+    lookup::{Found, Lookup, Miss},
 };
 
 /// An agent that is too old to be asked stores its log within this time anyway.
@@ -135,9 +132,7 @@ fn flush(found: &Found, observed: &Observed, plan: &mut Plan) -> Option<Blocker>
     let wanted = observed.created.checked_add(SignedDuration::from_secs(1)).ok()?;
     let through = found.restores.first()?.through.filter(|it| *it < wanted)?;
     if backup::awaited(archive) < Some(wanted) {
-        let annotations = Edits::from([(labels::FLUSH.to_owned(), Some(wanted.to_string()))]);
-        let target = Target { resource_version: None, ..Target::new(Kind::Backup, &archive.metadata) };
-        plan.actions.push(Action::Patch(target, Change::Metadata { labels: Edits::new(), annotations }));
+        plan.actions.push(backup::annotate(archive, labels::FLUSH, wanted));
     }
     let object = format!("Cluster/{}", observed.owner.name);
     let evidence =

@@ -3,7 +3,8 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use ballast_api::dataprotection::{
-    Backup, BackupPhase, BackupRepo, BackupSchedule, RestoreSource, RestoreWish, Verdict, Verification,
+    Backup, BackupPhase, BackupRepo, BackupSchedule, RestoreSource, RestoreWish, TimeRange, Verdict,
+    Verification,
 };
 use ballast_model::{
     Epoch, Position,
@@ -158,6 +159,29 @@ fn a_time_is_restored_from_the_newest_backup_before_it_and_never_across_a_gap() 
         );
     }
     assert!(matches!(find(10), Err(Miss::NotYet(_))));
+}
+
+#[test]
+fn an_archives_verification_replays_the_log_that_none_has_passed_and_keeps_its_base() {
+    let bases = [full("before-gap", 1), full("a", 4), full("b", 6), full("c", 8)];
+    let begin = |last: Option<(Verdict, &str)>| {
+        let mut log = archive(&[(0, 2), (3, 9)]);
+        log.metadata.annotations = Some([(labels::VERIFY.to_owned(), "again".to_owned())].into());
+        let status = log.status.as_mut().unwrap();
+        status.time_range = Some(TimeRange { start: hour(4), end: hour(9) });
+        status.verification = last.map(|(result, base)| Verification {
+            result,
+            start_timestamp: hour(7),
+            base: Some(base.into()),
+            ..Default::default()
+        });
+        log.status = Some(pass(&Vec::from_iter([&log].into_iter().chain(&bases)), |_| ()).status);
+        log
+    };
+    let base = |last| begin(last).status.unwrap().verification.unwrap().base.unwrap();
+    assert_eq!([None, Some((Verdict::Passed, "a")), Some((Verdict::Failed, "a"))].map(base), ["a", "b", "a"]);
+    let goes = |index: usize| pass(&[&deleted(bases[index].clone()), &begin(None)], |_| ()).finished;
+    assert!(!goes(1) && goes(2));
 }
 
 #[test]

@@ -90,6 +90,29 @@ pub async fn a_restore_to_the_end_has_a_live_sources_last_commit<E: Engine>(site
     Ok(())
 }
 
+pub async fn a_scheduled_verification_finds_a_damaged_log<E: Engine>(site: Site) -> Result<()> {
+    let store = site.store().await?;
+    let db: Database<E> = site.create_of(&Manifest::of::<E>(1).backed_up(&site, archiving())).await?;
+    db.running().await?;
+    let archive = site.archive_of(&db.name).await?;
+    let earlier = store.keys_with("/log/").await?;
+    archive.reaches(add(&db.connect().await?, 0..20).await?).await?;
+    let mut pieces = Vec::new();
+    for key in store.keys_with("/log/").await?.into_iter().filter(|it| !earlier.contains(it)) {
+        pieces.push((store.get(&key).await?, key.clone()));
+        store.put(&key, b"rotten".into()).await?;
+    }
+    db.edit_spec("backup/verifyCronExpression", "* * * * *").await?;
+    db.lists(Code::BackupFailing, &format!("{}: its verification failed", archive.name)).await?;
+
+    db.edit_spec("backup/verifyCronExpression", "").await?;
+    for (contents, key) in pieces {
+        store.put(&key, contents).await?;
+    }
+    db.running().await?;
+    archive.verify().await.map(drop)
+}
+
 pub async fn a_rebuild_starts_from_a_backup<E: Engine>(site: Site) -> Result<()> {
     site.store().await?;
     let db: Database<E> = site.create_of(&Manifest::of::<E>(2).backed_up(&site, json!({}))).await?;
