@@ -24,7 +24,7 @@ groups:
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.cluster }} has shown {{ $labels.code }} for over an hour."
       - alert: BallastDataAtRisk
-        expr: time() - ballast_cluster_blocked_since_timestamp_seconds{code=~"RunningAlone|ReplicaLagging|ArchiveFailing|BackupFailing"} > 600
+        expr: time() - ballast_cluster_blocked_since_timestamp_seconds{code=~"RunningAlone|ReplicaLagging|ArchiveFailing|BackupFailing|SlotLost|EventNotRunning"} > 600
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.cluster }} has shown {{ $labels.code }} for over 10 minutes."

@@ -20,8 +20,8 @@ use std::{io, path::PathBuf, sync::Arc, time::Duration};
 use ballast_backup::Download;
 use ballast_member::{Configuration, Data, Outcome, Probe, Step};
 use ballast_model::{
-    Assignment, Circle, Concern, ExtraVolume, Incarnation, Inspection, Parameters, Password, Privilege,
-    Progress, Provisions, Reign,
+    Assignment, Circle, Concern, ExtraVolume, Incarnation, Inspection, LogicalSlots, Parameters, Password,
+    Privilege, Progress, Provisions, Reign,
     protocol::{Account, Backend},
 };
 use tokio::sync::watch;
@@ -111,6 +111,11 @@ pub trait Driver {
     fn probe(&mut self, context: &Context) -> impl Future<Output = Probe>;
 
     fn reign(&self) -> Option<Reign> {
+        None
+    }
+
+    /// `None` if the engine has no such thing.
+    fn logical_slots(&self) -> Option<LogicalSlots> {
         None
     }
 

@@ -123,6 +123,7 @@ pub fn definition() -> Definition {
         tls: TlsRules { can_be_switched: true, ..TlsRules::default() },
         users: Some(UserRules {
             trims_names: true,
+            has_slots: false,
             longest_user: 32,
             longest_database: 64,
             flags: words("superuser createdb createrole replication login nologin"),

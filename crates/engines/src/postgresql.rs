@@ -123,6 +123,7 @@ pub fn definition() -> Definition {
         tls: TlsRules { can_be_switched: true, ..TlsRules::default() },
         users: Some(UserRules {
             trims_names: false,
+            has_slots: true,
             longest_user: 63,
             longest_database: 63,
             flags: Flag::ALL.into_iter().flat_map(|it| [it.spelled(true), it.spelled(false)]).collect(),

@@ -18,8 +18,8 @@ mod tuning;
 use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 
 use ballast_model::{
-    Assignment, Decider, Failure, Incarnation, Inspection, MemberId, Office, Origin, Position, Progress,
-    Provisioning, Reign, Run, Term, ensemble::Ticket,
+    Assignment, Decider, Failure, Incarnation, Inspection, LogicalSlots, MemberId, Office, Origin, Position,
+    Progress, Provisioning, Reign, Run, Term, ensemble::Ticket,
 };
 
 use crate::{authority::Contact, server::Server, tuning::Tuning};
@@ -105,6 +105,7 @@ pub struct Member {
     tuning: Tuning,
     provisioning: Option<Provisioning>,
     undecided_events: Vec<String>,
+    logical_slots: Option<LogicalSlots>,
     inspection: Option<Inspection>,
 }
 
@@ -138,6 +139,7 @@ impl Member {
             has_taken_part: false,
             provisioning: None,
             undecided_events: Vec::new(),
+            logical_slots: None,
             inspection: None,
             tuning: Tuning::new(Run(now.as_nanos() as u64)),
         }
@@ -211,6 +213,11 @@ impl Member {
     /// What the driver knows of how the server last stopped.
     pub fn recall(&mut self, reign: Option<Reign>) {
         self.reign = reign;
+    }
+
+    /// The driver knows them whether or not a server runs.
+    pub fn keeps(&mut self, slots: Option<LogicalSlots>) {
+        self.logical_slots = slots;
     }
 
     pub fn data_discarded(&mut self) {

@@ -30,6 +30,7 @@ impl Member {
             reign: self.reign.filter(|_| self.server.is_stopped()),
             tls: self.tuning.tls_in_force.clone(),
             provisioning: self.provisioning.clone().filter(|_| self.server.as_primary().is_some()),
+            logical_slots: self.logical_slots.clone(),
             inspection: self.inspection.clone().filter(|_| self.is_unclaimed()),
             backups: Default::default(),
         }

@@ -105,6 +105,7 @@ codes! {
     Initializing: Progress, "None: the first member is creating the database.";
     Restoring: Progress, "None: the member is reading the backup.";
     Copying: Progress, "None: the member is copying the primary's data.";
+    CopyingSlots: Progress, "None: a replica restarts once to copy a new logical slot, and takes over only when it has them all.";
     Rewinding: Progress, "None: the member is dropping what the primary never had.";
     Electing: Progress, "None: the group is changing its primary.";
     EngineStarting: Progress, "None: the server is starting or catching up.";
@@ -128,6 +129,7 @@ codes! {
     InProgress: Progress, "None, unless the cluster shows a blocker of its own.";
     ArchiveFailing: Notice, "Mend the repository; `kubectl describe backuprepo` has its own remedy. The log is kept meanwhile, in at most a quarter of the volume; beyond that the archive gets a gap.";
     BackupFailing: Notice, "Act on the cause; `ballast cluster describe-backup` has more.";
+    SlotLost: Notice, "Its consumer has missed changes. Drop the slot if it is there, create it again, and have the consumer start from a new snapshot. If nobody needs it, then drop it again.";
     EventNotRunning: Notice, "Run ALTER EVENT with ENABLE or DISABLE for each. Name its DEFINER there, or the event gets your account.";
     ActionSkipped: Notice, "Do by hand what the action would have done, if that matters.";
     DiskFilling: Notice, "Raise the volume's size in the manifest, or delete data, before writes are refused.";

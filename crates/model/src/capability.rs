@@ -15,6 +15,7 @@ pub enum Capability {
     RestoresAccounts,
     RefusesOptions,
     KeepsEvents,
+    KeepsLogicalSlots,
     /// Announced by an agent that is newer than the operator.
     #[serde(other)]
     Unknown,
@@ -29,6 +30,7 @@ impl Capability {
         Self::RestoresAccounts,
         Self::RefusesOptions,
         Self::KeepsEvents,
+        Self::KeepsLogicalSlots,
     ];
 
     /// What an agent without it cannot do, as the end of "it cannot …". `None` if the engine has no use for it.
@@ -46,6 +48,9 @@ impl Capability {
             }
             (Self::KeepsEvents, Engine::Mysql) => {
                 Some("keep scheduled events running through a change of primary")
+            }
+            (Self::KeepsLogicalSlots, Engine::Postgresql) => {
+                Some("keep every logical slot through a change of primary")
             }
             (Self::ReadsLongRecords, Engine::ZooKeeper) => {
                 Some("let its server read a transaction of over 1 MiB")

@@ -30,6 +30,10 @@ impl Report {
             provisioning.errors.truncate(MOST_ERRORS);
             provisioning.errors.iter_mut().for_each(cut);
         }
+        if let Some(slots) = &mut self.logical_slots {
+            slots.lost = std::mem::take(&mut slots.lost).into_iter().take(MOST_ERRORS).collect();
+            slots.copying.values_mut().for_each(cut);
+        }
         if let Some(inspection) = &mut self.inspection {
             inspection.objections.iter_mut().for_each(|(_, why)| cut(why));
             inspection.remarks.iter_mut().for_each(cut);

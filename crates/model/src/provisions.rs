@@ -147,6 +147,7 @@ pub struct UserRules {
     pub flags: Vec<String>,
     /// What the names of Ballast's own accounts begin with.
     pub reserved_prefixes: Vec<String>,
+    pub has_slots: bool,
 }
 
 impl UserRules {

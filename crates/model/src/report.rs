@@ -52,11 +52,26 @@ pub struct Report {
     pub tls: Option<TlsStamp>,
     #[serde(default)]
     pub provisioning: Option<Provisioning>,
+    /// Absent if its engine has none, or its agent is too old to keep them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub logical_slots: Option<LogicalSlots>,
     /// Of a volume that another operator left, until a group has been founded on it.
     #[serde(default)]
     pub inspection: Option<Inspection>,
     #[serde(default)]
     pub backups: crate::backup::Activity,
+}
+
+/// The places in the log that consumers of changes go on from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LogicalSlots {
+    /// Those that it has, or would have as primary.
+    pub held: BTreeSet<String>,
+    /// On a replica: those of the primary's that it does not hold yet, each with the reason.
+    pub copying: BTreeMap<String, String>,
+    /// On a primary: those that no consumer can go on from, each with the cause.
+    pub lost: BTreeMap<String, String>,
 }
 
 /// Of a server that is stopped, and was primary until then. Only engines that may forget writes keep it.

@@ -1630,6 +1630,25 @@ spec:
                         type: object
                       nullable: true
                       type: array
+                    slots:
+                      additionalProperties:
+                        nullable: true
+                        properties:
+                          database:
+                            nullable: true
+                            type: string
+                          plugin:
+                            nullable: true
+                            type: string
+                          type:
+                            nullable: true
+                            type: string
+                        type: object
+                      description: >-
+                        Replication slots, each physical or with a database and a plugin. None is ever
+                        dropped.
+                      nullable: true
+                      type: object
                     stop:
                       description: Removes the pods and keeps the data.
                       nullable: true
@@ -3944,6 +3963,25 @@ spec:
                             type: object
                           nullable: true
                           type: array
+                        slots:
+                          additionalProperties:
+                            nullable: true
+                            properties:
+                              database:
+                                nullable: true
+                                type: string
+                              plugin:
+                                nullable: true
+                                type: string
+                              type:
+                                nullable: true
+                                type: string
+                            type: object
+                          description: >-
+                            Replication slots, each physical or with a database and a plugin. None is ever
+                            dropped.
+                          nullable: true
+                          type: object
                         stop:
                           description: Removes the pods and keeps the data.
                           nullable: true
@@ -5707,6 +5745,25 @@ spec:
                             type: object
                           nullable: true
                           type: array
+                        slots:
+                          additionalProperties:
+                            nullable: true
+                            properties:
+                              database:
+                                nullable: true
+                                type: string
+                              plugin:
+                                nullable: true
+                                type: string
+                              type:
+                                nullable: true
+                                type: string
+                            type: object
+                          description: >-
+                            Replication slots, each physical or with a database and a plugin. None is ever
+                            dropped.
+                          nullable: true
+                          type: object
                         stop:
                           description: Removes the pods and keeps the data.
                           nullable: true
@@ -8575,6 +8632,25 @@ spec:
                         type: object
                       nullable: true
                       type: array
+                    slots:
+                      additionalProperties:
+                        nullable: true
+                        properties:
+                          database:
+                            nullable: true
+                            type: string
+                          plugin:
+                            nullable: true
+                            type: string
+                          type:
+                            nullable: true
+                            type: string
+                        type: object
+                      description: >-
+                        Replication slots, each physical or with a database and a plugin. None is ever
+                        dropped.
+                      nullable: true
+                      type: object
                     stop:
                       description: Removes the pods and keeps the data.
                       nullable: true
@@ -10889,6 +10965,25 @@ spec:
                             type: object
                           nullable: true
                           type: array
+                        slots:
+                          additionalProperties:
+                            nullable: true
+                            properties:
+                              database:
+                                nullable: true
+                                type: string
+                              plugin:
+                                nullable: true
+                                type: string
+                              type:
+                                nullable: true
+                                type: string
+                            type: object
+                          description: >-
+                            Replication slots, each physical or with a database and a plugin. None is ever
+                            dropped.
+                          nullable: true
+                          type: object
                         stop:
                           description: Removes the pods and keeps the data.
                           nullable: true
@@ -12652,6 +12747,25 @@ spec:
                             type: object
                           nullable: true
                           type: array
+                        slots:
+                          additionalProperties:
+                            nullable: true
+                            properties:
+                              database:
+                                nullable: true
+                                type: string
+                              plugin:
+                                nullable: true
+                                type: string
+                              type:
+                                nullable: true
+                                type: string
+                            type: object
+                          description: >-
+                            Replication slots, each physical or with a database and a plugin. None is ever
+                            dropped.
+                          nullable: true
+                          type: object
                         stop:
                           description: Removes the pods and keeps the data.
                           nullable: true

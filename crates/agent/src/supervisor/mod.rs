@@ -77,6 +77,7 @@ impl Supervisor {
                 self.persist(*orders).await;
             }
             self.member.recall(driver.reign());
+            self.member.keeps(driver.logical_slots());
             let tap = driver.tap(&self.context());
             self.outputs.tap.send_replace(tap.clone());
             self.backups.converge(tap, &self.member.report(clock::now()));

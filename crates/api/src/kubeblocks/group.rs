@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     ComponentSpec, Founding, Opaque, Retention, labels,
-    lowering::{pooler::provide_for, users::Declarations},
+    lowering::{pooler::provide_for, slots, users::Declarations},
 };
 
 #[derive(Clone, Copy)]
@@ -79,6 +79,11 @@ impl Group<'_> {
 
     fn declare(&self, names: &Names, spec: &mut ComponentSpec, findings: &mut Findings) {
         let Self { path, written, definition, .. } = *self;
+        let slots_path = format!("{path}.slots");
+        spec.provisions.slots = slots::lower(&slots_path, written.slots.as_ref(), findings);
+        if !spec.provisions.slots.is_empty() && !definition.users.as_ref().is_some_and(|it| it.has_slots) {
+            findings.refuse(slots_path, format!("{} has no replication slots", definition.name));
+        }
         let Some(rules) = &definition.users else {
             let fields =
                 [("users", Opaque::of(&written.users).0), ("databases", Opaque::of(&written.databases).0)];
@@ -184,7 +189,7 @@ pub fn sort_out_unsupported(path: &str, written: &ClusterComponent, findings: &m
         labels: _, annotations: _, stop: _, durability: _, image: _, parameters: _, volumes: _, services: _,
         system_accounts: _, offline_instances: _, ordinals: _, pod_update_policy: _, pod_upgrade_policy: _,
         instance_update_strategy: _, instances: _, legacy: _,
-        tls: _, issuer: _, users: _, databases: _, pooler: _,
+        tls: _, issuer: _, users: _, databases: _, slots: _, pooler: _,
         disable_exporter: _, configs, service_refs, parallel_pod_management_concurrency, network,
         flat_instance_ordinal, enable_instance_api,
     } = written;

@@ -173,7 +173,8 @@ fn field_of(entries: &[Entry], spec: &ComponentSpec, part: Part) -> String {
         Part::Databases => format!("{template}.databases"),
         Part::Pooler => format!("{template}.pooler"),
         Part::Members => format!("{template}.replicas"),
-        Part::Slots | Part::Origin | Part::Whole => template,
+        Part::Slots => format!("{template}.slots"),
+        Part::Origin | Part::Whole => template,
     }
 }
 

@@ -5,4 +5,5 @@ pub mod limits;
 pub mod parameters;
 pub mod pooler;
 pub mod requests;
+pub mod slots;
 pub mod users;

@@ -43,7 +43,7 @@ pub const FIELDS: &[Field] = &[
         "false is durability Async, true or absent is Preferred, and strict is Required",
     ),
     works("patroni.synchronous_node_count", "1, or 2 from five instances on"),
-    works("patroni.slots", "logical ones need PostgreSQL 17, or a single instance"),
+    works("patroni.slots", ""),
     works(
         "enableConnectionPooler enableReplicaConnectionPooler connectionPooler.numberOfInstances connectionPooler.mode \
          connectionPooler.schema connectionPooler.user connectionPooler.maxDBConnections connectionPooler.resources",

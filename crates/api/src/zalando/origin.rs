@@ -5,7 +5,6 @@ use ballast_model::{Origin, Parameters, Source};
 use super::{
     PostgresqlSpec, StandbyOf,
     names::{self, REPLICATION_USER},
-    provisions::check_slot_name,
 };
 use crate::{
     Existing, Opaque, SecretKey,
@@ -67,7 +66,9 @@ fn source(written: &StandbyOf, findings: &mut Findings) -> Option<Source> {
         None => PORT,
     };
     let slot = text(&written.standby_primary_slot_name);
-    slot.inspect(|slot| check_slot_name("spec.standby.standby_primary_slot_name", slot, findings));
+    slot.inspect(|slot| {
+        crate::lowering::slots::check_name("spec.standby.standby_primary_slot_name", slot, findings)
+    });
     Some(Source { host: host.into(), port, user: REPLICATION_USER.into(), slot: slot.map(String::from) })
 }
 

@@ -1,14 +1,15 @@
 //! Roles, databases and slots, and the accounts that go with them.
 
-use ballast_model::{Decoding, Definition, Flag, Lookup, PermanentSlot, Provisions, User, Version};
+use ballast_model::{Definition, Flag, Lookup, PermanentSlot, Provisions, User, Version};
 
-use super::{PostgresqlSpec, Slot, names, prepared, services};
+use super::{PostgresqlSpec, names, prepared, services};
 use crate::{
     AccountSpec, ComponentSpec,
     kubeblocks::text,
     lowering::{
         findings::Findings,
         pooler::provide_for,
+        slots,
         users::{Declarations, fits},
     },
 };
@@ -66,37 +67,13 @@ pub fn declare(
 }
 
 fn slots(written: &PostgresqlSpec, spec: &mut ComponentSpec, findings: &mut Findings) -> Vec<PermanentSlot> {
-    let mut slots = Vec::new();
-    for (name, slot) in written.patroni.iter().flat_map(|it| &it.slots).flatten() {
-        let (field, Slot { type_, database, plugin }) =
-            (format!("spec.patroni.slots[{name}]"), &slot.clone().unwrap_or_default());
-        check_slot_name(&field, name, findings);
-        let decoding = match (text(type_), text(database), text(plugin)) {
-            (None | Some("physical"), None, None) => None,
-            (None | Some("logical"), Some(database), Some(plugin)) => {
-                Some(Decoding { database: database.into(), plugin: plugin.into() })
-            }
-            _ => findings.give_up(&field, "a slot is physical, or logical with a database and a plugin"),
-        };
-        if decoding.is_some() && spec.version >= Version::new(&[17]) {
-            // The standbys then keep a copy of it themselves.
-            spec.parameters.extend(
-                ["sync_replication_slots", "hot_standby_feedback"].map(|it| (it.to_owned(), "on".to_owned())),
-            );
-        } else if decoding.is_some() && spec.replicas > 1 {
-            findings.refuse(&field, "before PostgreSQL 17 a logical slot would not outlive a failover, and its consumer would miss changes");
-        }
-        slots.push(PermanentSlot { name: name.clone(), decoding });
-    }
-    slots
-}
-
-pub fn check_slot_name(field: &str, name: &str, findings: &mut Findings) {
-    let is_allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '_';
-    if !(1..=63).contains(&name.len()) || !name.chars().all(is_allowed) || name.starts_with("ballast_") {
-        findings.refuse(
-            field,
-            "a slot's name has up to 63 lower-case letters, digits and '_', and does not begin with ballast_",
+    let written = written.patroni.as_ref().and_then(|it| it.slots.as_ref());
+    let slots = slots::lower("spec.patroni.slots", written, findings);
+    if slots.iter().any(|it| it.decoding.is_some()) && spec.version >= Version::new(&[17]) {
+        // A pod keeps its agent through an upgrade of Ballast, and one that copies no slots has its server do so.
+        spec.parameters.extend(
+            ["sync_replication_slots", "hot_standby_feedback"].map(|it| (it.to_owned(), "on".to_owned())),
         );
     }
+    slots
 }

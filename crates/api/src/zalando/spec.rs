@@ -152,19 +152,12 @@ parts! {
         pub synchronous_mode: Option<bool>,
         pub synchronous_mode_strict: Option<bool>,
         pub synchronous_node_count: Option<u32>,
-        pub slots: Option<BTreeMap<String, Option<Slot>>>,
+        pub slots: Option<crate::lowering::slots::WrittenSlots>,
         pub ttl: Opaque,
         pub loop_wait: Opaque,
         pub retry_timeout: Opaque,
         pub maximum_lag_on_failover: Opaque,
         pub failsafe_mode: Opaque,
-    }
-
-    struct Slot {
-        #[serde(rename = "type")]
-        pub type_: Option<String>,
-        pub database: Option<String>,
-        pub plugin: Option<String>,
     }
 
     #[serde(rename_all = "camelCase")]

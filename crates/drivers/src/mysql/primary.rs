@@ -66,7 +66,7 @@ impl Mysql {
     pub(super) async fn start_to_lead(&mut self, acks: &Acks, context: &Context) -> Result<bool> {
         let was_primary = self.has_led(acks.epoch);
         self.take_up(context).await?.role =
-            if was_primary { Role::Primary(Reign::default()) } else { Role::Standby };
+            if was_primary { Role::Primary(Box::default()) } else { Role::Standby };
         Ok(was_primary)
     }
 
@@ -94,7 +94,7 @@ impl Mysql {
         sessions.work.run(["SET GLOBAL super_read_only = OFF"]).await?;
         self.mark(acks.epoch, Markers::of(&assignment(context)?.lineage)).await?;
         let server = self.server()?;
-        (server.role, server.link) = (Role::Primary(Reign::default()), None);
+        (server.role, server.link) = (Role::Primary(Box::default()), None);
         self.await_acks(acks, context).await
     }
 

@@ -38,7 +38,7 @@ pub enum Role {
     /// Its member counts it as stopped.
     Parked,
     Standby,
-    Primary(Reign),
+    Primary(Box<Reign>),
 }
 
 pub struct Server {

@@ -11,6 +11,7 @@ mod control;
 mod founding;
 mod inspection;
 mod layout;
+mod logical;
 mod metrics;
 mod outside;
 mod primary;
@@ -33,12 +34,14 @@ mod wal;
 use std::{collections::BTreeSet, io};
 
 use ballast_backup::Download;
-use ballast_member::{Configuration, Data, Outcome, Probe, Step};
-use ballast_model::{Incarnation, Inspection};
+use ballast_member::{Configuration, Data, Outcome, Probe, Shutdown, Step};
+use ballast_model::{Incarnation, Inspection, LogicalSlots};
 use tokio::time::Instant;
 
 pub use self::backup::Tap;
-use self::{config::Settings, layout::Layout, provisions::Errand, session::Session, tuning::Values};
+use self::{
+    config::Settings, layout::Layout, logical::Logical, provisions::Errand, session::Session, tuning::Values,
+};
 use crate::backup::words;
 use crate::{Context, Driver, Environment, files, process::Process};
 
@@ -74,6 +77,7 @@ pub struct Postgresql {
     /// The checkpointer is known to have seen a non-empty standby list. Until it has, commits do not wait.
     commits_wait: bool,
     slots: BTreeSet<Incarnation>,
+    logical: Logical,
     verified: Option<accounts::Verified>,
     /// The work on what the manifest declares, beside the steps.
     errand: Option<Errand>,
@@ -82,8 +86,10 @@ pub struct Postgresql {
 impl Postgresql {
     /// Fails if the image has no PostgreSQL.
     pub fn new(environment: Environment) -> io::Result<Self> {
+        let layout = Layout::find(&environment.volume)?;
         Ok(Self {
-            layout: Layout::find(&environment.volume)?,
+            logical: Logical::read(&layout)?,
+            layout,
             environment,
             settings: Settings::default(),
             configuration: Configuration::default(),
@@ -101,6 +107,13 @@ impl Postgresql {
     }
 
     async fn try_perform(&mut self, step: &Step, context: &Context) -> Result<Outcome> {
+        // The election is to know of a slot that was made since the last look.
+        if *step == Step::Stop(Shutdown::Clean)
+            && self.settings.acks.is_some()
+            && let Err(error) = self.lead_slots(context).await
+        {
+            tracing::warn!(%error, "could not look at the logical slots");
+        }
         if matches!(step, Step::Stop(_) | Step::Copy(_) | Step::Rewind(_)) {
             self.settings.open = false;
         }
@@ -150,8 +163,12 @@ impl Driver for Postgresql {
     }
 
     async fn probe(&mut self, context: &Context) -> Probe {
-        let probe = self.look().await;
+        let probe = self.look(context).await;
         Probe { provisioning: self.run_errand(&probe.health, context), ..probe }
+    }
+
+    fn logical_slots(&self) -> Option<LogicalSlots> {
+        Some(self.report_logical_slots())
     }
 
     async fn inspect(&self) -> Inspection {

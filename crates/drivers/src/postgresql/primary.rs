@@ -46,6 +46,7 @@ impl Postgresql {
         }
         self.retain(&acks.from).await?;
         self.session().await?.until("SELECT NOT pg_is_in_recovery()", &[]).await?;
+        self.skip_past_consumers().await?;
         // Until this checkpoint, `pg_rewind` before version 16 takes the server to be on its old timeline.
         let user = self.layout.agent();
         tokio::spawn(async move {
@@ -107,6 +108,9 @@ impl Postgresql {
     }
 
     pub(super) async fn open(&mut self) -> Result<()> {
+        if self.settings.acks.is_some() {
+            self.drop_unproven_slots().await?;
+        }
         self.reload(Settings { open: true, ..self.settings.clone() }).await
     }
 

@@ -10,10 +10,12 @@ use tokio_postgres::{Row, error::SqlState, types::PgLsn};
 
 use super::{
     Error, Postgresql, Result,
+    accounts::AGENT,
     config::{SLOT_PREFIX, follower_of},
     server::is_passing,
     session::Session,
 };
+use crate::Context;
 
 /// An open session goes on answering while the postmaster is hung, so new ones are tried too.
 const RECONNECT_EVERY: Duration = Duration::from_secs(5);
@@ -26,16 +28,17 @@ const STANDBY: &str = "SELECT pg_is_in_recovery(), \
     EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming' AND written_lsn IS NOT NULL), \
     coalesce(pg_last_wal_receive_lsn(), '0/0'), current_setting('synchronous_standby_names'), \
     (SELECT count(*) FROM pg_replication_slots WHERE starts_with(slot_name, $1) AND wal_status IS DISTINCT FROM 'lost'), \
-    EXISTS (SELECT FROM pg_authid)";
+    EXISTS (SELECT FROM pg_replication_slots WHERE slot_type = 'logical' AND NOT temporary) \
+    OR EXISTS (SELECT FROM pg_authid JOIN pg_shdescription ON objoid = oid WHERE rolname = $2)";
 
 const FOLLOWERS: &str = "SELECT application_name, coalesce(flush_lsn, '0/0'), state = 'streaming', \
     coalesce(replay_lag > '10 s' AND replay_lsn < sent_lsn, false), \
     coalesce(pg_current_wal_lsn() - replay_lsn, 0)::int8 FROM pg_stat_replication WHERE EXISTS (SELECT FROM pg_authid)";
 
 impl Postgresql {
-    pub(super) async fn look(&mut self) -> Probe {
+    pub(super) async fn look(&mut self, context: &Context) -> Probe {
         let probe = match self.is_running() {
-            true => self.ask().await,
+            true => self.ask(context).await,
             false => Ok(Health::Exited(self.bury().await).into()),
         };
         let probe = probe.unwrap_or_else(|error| self.health_after(&error).into());
@@ -58,7 +61,7 @@ impl Postgresql {
         }
     }
 
-    async fn ask(&mut self) -> Result<Probe> {
+    async fn ask(&mut self, context: &Context) -> Result<Probe> {
         if self.session.is_some() && self.connected_at.elapsed() > RECONNECT_EVERY {
             match Session::local(self.layout.agent()).await {
                 Err(hung @ Error::Timeout(_)) => return Err(hung),
@@ -74,15 +77,17 @@ impl Postgresql {
         self.notice_own_role().await?;
         let (names, slots) = (self.settings.standby_names(), self.slots.len());
         let epoch = self.settings.acks.as_ref().map(|acks| acks.epoch).unwrap_or_default();
-        let session = self.session().await?;
-        let row = session.row(STANDBY, &[SLOT_PREFIX]).await?;
+        let row = self.session().await?.row(STANDBY, &[SLOT_PREFIX, AGENT]).await?;
+        if let Err(error) = self.tend_logical_slots(row.try_get(5)?, context).await {
+            tracing::warn!(%error, "could not look after the logical slots");
+        }
         if row.try_get(0)? {
             let (streaming, received) = (row.try_get(1)?, row.try_get::<_, PgLsn>(2)?.into());
             return Ok(Health::Standby { streaming, received }.into());
         }
         let tampered =
             row.try_get::<_, &str>(3)? != names || usize::try_from(row.try_get::<_, i64>(4)?) != Ok(slots);
-        let followers = followers(&session.rows(FOLLOWERS, &[]).await?, epoch)?;
+        let followers = followers(&self.session().await?.rows(FOLLOWERS, &[]).await?, epoch)?;
         // Somebody may have emptied the list, and then commits wait again only after a checkpoint.
         self.commits_wait &= !tampered;
         let accounts_drifted = self.have_accounts_drifted().await?;

@@ -78,13 +78,12 @@ impl Postgresql {
         self.commits_wait &= !settings.standby_names().is_empty();
         self.settings = settings;
         files::create_dir(&self.layout.config)?;
+        self.logical.settings = self.logical_settings();
+        let mut values = self.values(&self.configuration);
+        values.extend(self.logical.settings.iter().map(|(name, value)| ((*name).to_owned(), value.clone())));
         files::write(
             &self.layout.main_config(),
-            self.settings.main(
-                &self.values(&self.configuration),
-                &self.environment.incarnation,
-                &self.layout,
-            ),
+            self.settings.main(&values, &self.environment.incarnation, &self.layout),
         )?;
         files::write(
             &self.layout.hba(),
@@ -191,6 +190,7 @@ impl Postgresql {
     /// A killed backend tells its client nothing, whereas a cancelled one would report a commit.
     pub(super) async fn kill(&mut self) -> Result<()> {
         (self.session, self.server, self.errand) = (None, None, None);
+        self.logical.stop();
         Ok(timeout(DEADLINE, process::kill_all(&self.layout.postgres)).await??)
     }
 

@@ -1,11 +1,11 @@
-//! Permanent slots. Each standby keeps its own copy, so that whichever is promoted has what the consumer needs next.
+//! Declared slots. Each standby keeps its own copy of a physical one here, and of a logical one as of [any other](super::logical).
 
 use std::{net::IpAddr, time::Duration};
 
-use ballast_model::{Decoding, Password, PermanentSlot};
+use ballast_model::{Decoding, Lineage, Password, PermanentSlot};
 use tokio::time::sleep;
 
-use super::{Error, Result, accounts::AGENT, layout::SOCKET_DIR, session::Session};
+use super::{Error, Result, accounts::AGENT, layout::SOCKET_DIR, logical, session::Session};
 
 const EVERY: Duration = Duration::from_secs(5);
 pub const ADVANCE: &str = "SELECT pg_replication_slot_advance(slot_name, $2::pg_lsn)::text FROM pg_replication_slots \
@@ -21,14 +21,22 @@ pub struct Primary {
 }
 
 /// On a primary.
-pub async fn create(PermanentSlot { name, decoding }: &PermanentSlot, session: &Session) -> Result<()> {
+pub async fn create(
+    PermanentSlot { name, decoding }: &PermanentSlot,
+    lineage: &Lineage,
+    session: &Session,
+) -> Result<()> {
     let found = "SELECT concat_ws(' ', database, plugin), wal_status = 'lost' IS TRUE FROM pg_replication_slots WHERE slot_name = $1";
     let wanted = decoding.as_ref().map(|it| format!("{} {}", it.database, it.plugin)).unwrap_or_default();
     let objection = match (session.rows(found, &[name]).await?.pop(), decoding) {
         (Some(row), _) if row.try_get::<_, &str>(0)? != wanted => "it exists as another kind of slot",
-        (Some(row), _) if row.try_get(1)? => "its consumer fell behind by more than max_slot_wal_keep_size",
+        (Some(row), None) if row.try_get(1)? => {
+            "its consumer fell behind by more than max_slot_wal_keep_size"
+        }
         (Some(_), _) => return Ok(()),
         (None, None) => return session.rows(CREATE_PHYSICAL, &[name]).await.map(drop),
+        // A new one would let its consumer go on as if it had missed nothing.
+        (None, Some(_)) if logical::was_lost(session, name, lineage).await? => return Ok(()),
         (None, Some(Decoding { database, plugin })) => {
             let session = Session::at(SOCKET_DIR.as_ref(), AGENT, database).await?;
             let has_failover =
@@ -52,14 +60,7 @@ pub async fn keep_in_step(slots: Vec<PermanentSlot>, primary: Primary) {
 
 async fn step(slots: &[PermanentSlot], Primary { address, password, has_tls }: &Primary) -> Result<()> {
     let (own, primary) = (Session::local(AGENT).await?, Session::remote(*address, password, *has_tls).await?);
-    for PermanentSlot { name, decoding } in slots {
-        if decoding.is_some() {
-            // The server copies these itself, unless it has one of the name from when it was primary.
-            let stale = "SELECT pg_drop_replication_slot(slot_name)::text FROM pg_replication_slots slot \
-                WHERE slot_name = $1 AND to_jsonb(slot) ->> 'synced' = 'false' AND pg_is_in_recovery()";
-            own.rows(stale, &[name]).await?;
-            continue;
-        }
+    for PermanentSlot { name, .. } in slots.iter().filter(|it| it.decoding.is_none()) {
         own.rows(CREATE_PHYSICAL, &[name]).await?;
         let needed = "SELECT restart_lsn::text FROM pg_replication_slots WHERE slot_name = $1 AND restart_lsn IS NOT NULL";
         for needed in primary.column::<String>(needed, &[name]).await? {

@@ -13,6 +13,7 @@ use super::{
     config::{self, Settings},
     control::Control,
     session::{DEADLINE, POLL},
+    slots::Primary,
     upstream::replication_password,
     wal,
 };
@@ -29,6 +30,11 @@ impl Postgresql {
             ..Settings::default()
         };
         if !self.is_running() || self.session().await.is_err() {
+            self.kill().await?;
+            // It follows all the same, and reports the slots that it lacks.
+            if let Err(error) = self.copy_slots(upstream, context).await {
+                tracing::warn!(%error, "could not copy the logical slots");
+            }
             return self.start(settings).await;
         }
         self.reload(settings).await?;
@@ -36,9 +42,17 @@ impl Postgresql {
         if self.slots.is_empty() { Ok(()) } else { self.retain(&BTreeSet::new()).await }
     }
 
+    /// The one that this standby follows.
+    pub(super) fn primary(&self, context: &Context) -> Option<Primary> {
+        let (address, password) =
+            (self.settings.upstream.as_ref()?.address, context.replication_password.clone()?);
+        Some(Primary { address, password, has_tls: context.primary_has_tls })
+    }
+
     /// A reload is no fence. Without its password no new receiver can log in, and the old one is seen to end.
     pub(super) async fn detach(&mut self) -> Result<()> {
         self.errand = None;
+        self.logical.stop();
         files::remove(&self.layout.passfile())?;
         self.reload(Settings { upstream: None, ..self.settings.clone() }).await?;
         let session = self.session().await?;

@@ -10,6 +10,7 @@ use tokio_postgres::error::SqlState;
 use super::{
     Error, Postgresql, Result,
     control::Control,
+    logical,
     session::{DEADLINE, Session},
 };
 use crate::{
@@ -118,9 +119,10 @@ impl Postgresql {
         values(configuration, control.map(|control| control.capacities))
     }
 
-    /// The primary's capacities have changed, or this server's role has.
+    /// The primary's capacities have changed, or this server's role has, or the slots that it has to copy.
     pub(super) fn has_drifted(&self) -> bool {
         self.values(&self.configuration) != self.judged
+            || self.logical.needs_restart() != self.logical.has_asked_for_restart
     }
 
     pub(super) async fn configure(&mut self, configuration: &Configuration) -> Result<Uptake> {
@@ -191,6 +193,8 @@ impl Postgresql {
             // What somebody has changed with ALTER SYSTEM is theirs to restart for.
             names.retain(|name: &String| self.judged.get(name) != self.booted.get(name));
         }
+        self.logical.has_asked_for_restart = self.logical.needs_restart();
+        names.extend(self.logical.has_asked_for_restart.then(|| logical::COPIES.to_owned()));
         let in_place =
             CAPACITIES.iter().any(|(name, _)| number(&self.judged, name) < number(&self.booted, name));
         Ok(match () {

@@ -58,7 +58,8 @@ impl Engine for Sql {
     }
 
     async fn outlook(&self) -> Result<Outlook> {
-        let followers = "SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'";
+        let followers = "SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming' \
+            AND pid NOT IN (SELECT active_pid FROM pg_replication_slots WHERE active AND slot_type = 'logical')";
         Ok(Outlook {
             is_primary: self.is_primary().await?,
             followers: self.value(followers).await?.parse()?,

@@ -32,8 +32,11 @@ pub async fn a_stuck_logical_consumer_holds_up_no_switchover(site: Site) -> Resu
                    -o proto_version=1 -o publication_names=everything";
     let switch = async {
         eventually("the consumer", async || {
-            sql.expect("SELECT count(*) FROM pg_replication_slots WHERE slot_name = 'stuck' AND active", "1")
-                .await?;
+            sql.expect(
+                "SELECT count(*) FROM pg_replication_slots WHERE slot_name = 'stuck' AND active AND failover",
+                "1",
+            )
+            .await?;
             sql.expect(
                 "SELECT state FROM pg_stat_replication WHERE application_name = 'pg_recvlogical'",
                 "streaming",

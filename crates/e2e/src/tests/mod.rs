@@ -40,6 +40,7 @@ mod redis;
 mod released;
 mod requests;
 mod scaling;
+mod slots;
 mod stale_cache;
 mod suite;
 mod switchover;
@@ -168,6 +169,7 @@ pub fn all() -> Vec<Test> {
         tls::all(),
         users::all(),
         accounts::all(),
+        slots::all(),
         backups::all(),
         platform::all(),
         released::all(),

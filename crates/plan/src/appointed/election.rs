@@ -10,7 +10,7 @@ use ballast_model::{
 };
 
 use super::{Decision, View, is_async, list, witnesses};
-use crate::protocol::succession;
+use crate::protocol::{logical_slots, succession};
 
 /// How long to wait for answers that are not needed, but would give the winner its witnesses.
 const STRAGGLERS: Duration = Duration::from_millis(300);
@@ -163,6 +163,7 @@ fn best<'a>(
         (
             **position,
             !view.is_leaving(name),
+            logical_slots::holds_all(name, pool.keys().map(|it| &it.name), view),
             is_favourite,
             **member != assignment.primary,
             view.departure(name).is_none(),

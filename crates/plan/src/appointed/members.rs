@@ -5,7 +5,7 @@ use ballast_model::{
 };
 
 use super::View;
-use crate::protocol::describe;
+use crate::protocol::{describe, logical_slots::uncopied};
 
 /// A member that is no longer wanted may go once it holds nothing that the others lack.
 pub fn dismiss(assignment: &mut Assignment, view: &View) {
@@ -89,7 +89,9 @@ fn replica_blocker(
         Some(_) if !matches!(report.state, State::Standby { .. }) => {
             (Code::EngineStarting, describe(&report.state).to_owned())
         }
-        Some(Follower::Current) => return None,
+        Some(Follower::Current) => {
+            (Code::CopyingSlots, format!("it {}", uncopied(&member.name, assignment, view)?))
+        }
         Some(Follower::Lagging) => {
             (Code::ReplicaLagging, "it is more than 10 s behind in applying the log".to_owned())
         }

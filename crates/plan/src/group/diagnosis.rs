@@ -59,6 +59,7 @@ pub fn explain(group: &Group, work: &mut Work) {
     if let Some(record) = group.record.as_ref().filter(|_| !group.is_winding_down()) {
         work.blockers.extend(placement::shared_nodes(group));
         work.blockers.extend(protocol::settings_blockers(record, &group.view));
+        work.blockers.extend(protocol::logical_slots::lost(&record.assignment, &group.view));
         work.blockers.extend(events_blocker(group, &record.assignment));
         work.blockers.extend(provisions_blocker(group).filter(|_| record.assignment.office == Office::Held));
     }

@@ -25,8 +25,9 @@ const STALLS: [Code; 7] = [
     Code::ElectionStalled,
 ];
 /// Work on a member that shows no progress of its own.
-const WITHOUT_PROGRESS: [Code; 6] = [
+const WITHOUT_PROGRESS: [Code; 7] = [
     Code::Initializing,
+    Code::CopyingSlots,
     Code::Rewinding,
     Code::Electing,
     Code::EngineStarting,

@@ -2,6 +2,7 @@
 //! [`crate::appointed`] or [`crate::elected`]. None of the three knows Kubernetes or an engine.
 
 mod founding;
+pub(crate) mod logical_slots;
 mod members;
 mod rebuild;
 pub(crate) mod settings;

@@ -5,7 +5,7 @@ use ballast_model::{
     State, Trial, Uptake,
 };
 
-use super::{Standing, View, list};
+use super::{Standing, View, list, logical_slots::uncopied};
 
 /// It needs no primary: the settings may be why there is none.
 pub fn try_out(record: &mut Record, view: &View) {
@@ -149,10 +149,15 @@ fn obstacle(name: &MemberName, assignment: &Assignment, view: &View, standing: &
 pub fn restart(assignment: &mut Assignment, view: &View) -> bool {
     end_restart(assignment, view);
     let standing = Standing::of(assignment, view);
-    if !standing.is_serving || assignment.settings.restart.is_some() || !view.settings.may_restart {
+    if !standing.is_serving || assignment.settings.restart.is_some() {
         return false;
     }
     let is_primary = |name: &MemberName| standing.primary.as_ref() == Some(name);
+    // A rollout's last step waits for a replica that has every logical slot, so that replica cannot wait for the rollout.
+    let awaits_heir = !view.settings.is_held && view.settings.outdated.iter().all(is_primary);
+    let may_restart = |name: &&MemberName| {
+        view.settings.may_restart || awaits_heir && uncopied(name, assignment, view).is_some()
+    };
     let is_settled = can_spare_one(assignment, view, &standing).is_ok();
     let canary = assignment.settings.trial.as_ref().map(|trial| &trial.member);
     // A replica that has stopped replaying for want of a setting must not wait until it has caught up.
@@ -160,6 +165,7 @@ pub fn restart(assignment: &mut Assignment, view: &View) -> bool {
     let due = view
         .wanted
         .iter()
+        .filter(may_restart)
         .filter(|name| is_lagging(name) || (is_settled && canary.is_none_or(|it| it == *name)));
     let next = due
         .filter_map(|name| Some((name, outstanding(name, assignment, view)?)))

@@ -5,7 +5,7 @@ use ballast_model::{
     Assignment, Blocker, Cause, Code, Durability, MemberId, Record, State, Succession, Takeover,
 };
 
-use super::{Decision, Standing, View};
+use super::{Decision, Standing, View, logical_slots::uncopied};
 
 const KEPT: usize = 10;
 
@@ -66,13 +66,22 @@ pub fn plan(
         let is_restarting = assignment.settings.restart.as_ref().is_some_and(|it| it.member == *name);
         is_better_placed && is_asked_for && standing.current.contains(name) && is_standby && !is_restarting
     });
-    let candidate = candidates.min_by_key(|member| view.departure(&member.name).is_some());
+    let (ready, copying): (Vec<_>, Vec<_>) =
+        candidates.partition(|it| uncopied(&it.name, assignment, view).is_none());
+    let candidate = ready.into_iter().min_by_key(|member| view.departure(&member.name).is_some());
     // Unless time is short, only one thing is disturbed at a time.
     let is_quiet = assignment.outgoing.is_empty() && !view.family.neighbour_elects;
     let heir = candidate.filter(|_| is_quiet || cause == Cause::PodDeleted);
-    if heir.is_none() && matches!(cause, Cause::Requested | Cause::ScaledIn | Cause::MemberRebuilt) {
+    let is_awaited = matches!(cause, Cause::Requested | Cause::ScaledIn | Cause::MemberRebuilt);
+    let is_urgent = matches!(cause, Cause::NodeCordoned | Cause::PodDeleted);
+    if heir.is_none() && (is_awaited || is_urgent && !copying.is_empty()) {
         let evidence = match request {
             _ if view.family.neighbour_elects => "another shard is changing its primary".to_owned(),
+            _ if let Some(MemberId { name, .. }) = copying.first()
+                && let Some(words) = uncopied(name, assignment, view) =>
+            {
+                format!("{name} {words}")
+            }
             Some(request) => {
                 format!("{} is asked to take over, and is not a replica that has caught up", request.member)
             }

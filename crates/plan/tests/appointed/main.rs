@@ -3,6 +3,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod logical_slots;
 mod outside;
 mod upkeep;
 

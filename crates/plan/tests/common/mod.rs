@@ -21,6 +21,7 @@ pub fn report(incarnation: Incarnation, assignment: Option<&Assignment>, state: 
         disk: None,
         inspection: None,
         provisioning: None,
+        logical_slots: None,
         tls: None,
     }
 }

@@ -17,7 +17,12 @@ use super::{
     ClusterStatus,
     legacy::{LegacyCluster, LegacyComponent},
 };
-use crate::{Pooler, Scheduling, labels::Labels, lowering::users::WrittenUsers, schema::Opaque};
+use crate::{
+    Pooler, Scheduling,
+    labels::Labels,
+    lowering::{slots::WrittenSlots, users::WrittenUsers},
+    schema::Opaque,
+};
 
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -128,6 +133,8 @@ pub struct ClusterComponent {
     pub users: Option<WrittenUsers>,
     /// Names, each with its owner. None is ever dropped.
     pub databases: Option<BTreeMap<String, String>>,
+    /// Replication slots, each physical or with a database and a plugin. None is ever dropped.
+    pub slots: Option<WrittenSlots>,
     /// PgBouncer, on port 6432 of the write Service.
     pub pooler: Option<Pooler>,
     #[serde(flatten)]

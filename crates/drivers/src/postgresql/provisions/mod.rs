@@ -6,7 +6,7 @@ mod statements;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use ballast_member::Health;
-use ballast_model::{Database, Provisioning};
+use ballast_model::{Database, Lineage, Provisioning};
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
@@ -41,20 +41,19 @@ impl Postgresql {
             context.declared.clone().filter(|it| !it.provisions.is_empty() && !self.layout.borrowed.exists());
         let purpose = declared.and_then(|declared| match health {
             Health::Primary { .. } if self.settings.open => Some((declared, None)),
-            Health::Standby { .. } if !declared.provisions.slots.is_empty() => {
-                let (address, password) =
-                    (self.settings.upstream.as_ref()?.address, context.replication_password.clone()?);
-                Some((declared, Some(slots::Primary { address, password, has_tls: context.primary_has_tls })))
+            Health::Standby { .. } if declared.provisions.slots.iter().any(|it| it.decoding.is_none()) => {
+                Some((declared, Some(self.primary(context)?)))
             }
             _ => None,
         });
         self.errand.take_if(|errand| Some(&errand.purpose) != purpose.as_ref());
-        let (declared, primary) = purpose?;
+        let ((declared, primary), lineage) =
+            purpose.zip(context.assignment.as_ref().map(|it| &it.lineage))?;
         let errand = self.errand.get_or_insert_with(|| {
             let (sender, outcome) = watch::channel(None);
             let task = match primary.clone() {
                 Some(primary) => Task::spawn(slots::keep_in_step(declared.provisions.slots.clone(), primary)),
-                None => Task::spawn(keep_providing(declared.clone(), sender)),
+                None => Task::spawn(keep_providing(declared.clone(), lineage.clone(), sender)),
             };
             Errand { purpose: (declared, primary), outcome, _task: task }
         });
@@ -62,7 +61,11 @@ impl Postgresql {
     }
 }
 
-async fn keep_providing(declared: Arc<Declared>, outcome: watch::Sender<Option<Provisioning>>) {
+async fn keep_providing(
+    declared: Arc<Declared>,
+    lineage: Lineage,
+    outcome: watch::Sender<Option<Provisioning>>,
+) {
     let names: Vec<String> = declared.provisions.users.iter().map(|it| it.name.clone()).collect();
     sleep(HEAD_START).await;
     loop {
@@ -71,7 +74,11 @@ async fn keep_providing(declared: Arc<Declared>, outcome: watch::Sender<Option<P
             let session = Session::local(AGENT).await?;
             // From before the round, so that no change made during it is missed.
             let before = roles::read(&session, &names).await?;
-            provide(&session, &declared, before.clone(), &mut errors).await.map(|()| (session, before))
+            provide(&session, &declared, before.clone(), &mut errors).await?;
+            for slot in &declared.provisions.slots {
+                errors.note("slot", &slot.name, slots::create(slot, &lineage, &session).await);
+            }
+            Ok((session, before))
         };
         let round = round.await;
         let done = errors.note("the server", "", round).filter(|_| errors.0.is_empty());
@@ -142,9 +149,6 @@ async fn provide(
         };
         let outcome = outcome.await;
         errors.note("database", &database.name, outcome);
-    }
-    for slot in &wanted.slots {
-        errors.note("slot", &slot.name, slots::create(slot, session).await);
     }
     Ok(())
 }

@@ -1,0 +1,68 @@
+//! A server's logical slots, as it lists them.
+
+use std::collections::BTreeMap;
+
+use tokio_postgres::{Row, types::PgLsn};
+
+use crate::postgresql::{Result, session::Session};
+
+/// A slot that is still being created has no position. One that copies a table for a new subscription is soon gone.
+const SLOTS: &str = "SELECT slot_name::text, database::text, plugin::text, coalesce(catalog_xmin::text::int8, 0), \
+    confirmed_flush_lsn, wal_status = 'lost' IS TRUE OR restart_lsn IS NULL, \
+    to_jsonb(slot) ->> 'synced' = 'true' IS TRUE, to_jsonb(slot) ->> 'failover' = 'false' IS TRUE \
+    FROM pg_replication_slots slot WHERE slot_type = 'logical' AND NOT temporary \
+    AND confirmed_flush_lsn IS NOT NULL AND slot_name !~ '^pg_[0-9]+_sync_[0-9]+_[0-9]+$'";
+
+/// A transaction's id. They wrap around, so they have no total order.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Xid(pub u32);
+
+impl Xid {
+    pub fn precedes(self, other: Self) -> bool {
+        self.0.wrapping_sub(other.0).cast_signed() < 0
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Slot {
+    pub database: String,
+    pub plugin: String,
+    /// It needs the catalog rows that this transaction and later ones have deleted.
+    pub catalog_xmin: Xid,
+    pub confirmed: u64,
+    pub is_invalidated: bool,
+    /// The server has copied it itself, and lets nobody else move it on a standby.
+    pub is_synced: bool,
+    /// The server could keep its consumer behind the standbys, and has not been told to.
+    pub lacks_failover: bool,
+}
+
+pub type Slots = BTreeMap<String, Slot>;
+
+pub async fn read(session: &Session) -> Result<Slots> {
+    let slot = |row: &Row| {
+        let slot = Slot {
+            database: row.try_get(1)?,
+            plugin: row.try_get(2)?,
+            catalog_xmin: Xid(row.try_get::<_, i64>(3)? as u32),
+            confirmed: row.try_get::<_, PgLsn>(4)?.into(),
+            is_invalidated: row.try_get(5)?,
+            is_synced: row.try_get(6)?,
+            lacks_failover: row.try_get(7)?,
+        };
+        Ok((row.try_get(0)?, slot))
+    };
+    session.rows(SLOTS, &[]).await?.iter().map(slot).collect()
+}
+
+pub async fn read_valid(session: &Session) -> Result<Slots> {
+    let mut slots = read(session).await?;
+    slots.retain(|_, it| !it.is_invalidated);
+    Ok(slots)
+}
+
+pub async fn drop_slot(session: &Session, name: &str) -> Result<()> {
+    let if_there =
+        "SELECT pg_drop_replication_slot(slot_name)::text FROM pg_replication_slots WHERE slot_name = $1";
+    session.rows(if_there, &[name]).await.map(drop)
+}
