@@ -16,6 +16,7 @@ pub enum Capability {
     RefusesOptions,
     KeepsEvents,
     KeepsLogicalSlots,
+    KeepsTablespaces,
     /// Announced by an agent that is newer than the operator.
     #[serde(other)]
     Unknown,
@@ -31,6 +32,7 @@ impl Capability {
         Self::RefusesOptions,
         Self::KeepsEvents,
         Self::KeepsLogicalSlots,
+        Self::KeepsTablespaces,
     ];
 
     /// What an agent without it cannot do, as the end of "it cannot …". `None` if the engine has no use for it.
@@ -52,6 +54,7 @@ impl Capability {
             (Self::KeepsLogicalSlots, Engine::Postgresql) => {
                 Some("keep every logical slot through a change of primary")
             }
+            (Self::KeepsTablespaces, Engine::Postgresql) => Some("back up a tablespace"),
             (Self::ReadsLongRecords, Engine::ZooKeeper) => {
                 Some("let its server read a transaction of over 1 MiB")
             }

@@ -1,19 +1,19 @@
 //! Full backups: `pg_basebackup`'s tar, with the log that it needs inside.
 
-use std::sync::mpsc;
+use std::{path::Path, sync::mpsc};
 
 use ballast_backup::{Upload, Writer};
 use ballast_model::backup::Extent;
 use tokio_postgres::types::PgLsn;
 
 use super::{
-    Error, Result,
+    Error, Result, base_backup,
     layout::{Layout, PORT, SOCKET_DIR},
     session::Session,
     timelines::Timelines,
 };
 use crate::{
-    backup,
+    backup, files,
     process::{Line, Process},
 };
 
@@ -32,7 +32,34 @@ impl Tap {
         catch_up(&session).await?;
         let size =
             session.value::<i64>("SELECT sum(pg_database_size(oid))::int8 FROM pg_database", &[]).await;
+        let size = size.map_or(0, i64::cast_unsigned);
+        let [start, end] = match files::names_in(&self.0.data.join("pg_tblspc"))?.is_empty() {
+            true => self.run_pg_basebackup(&session, size, upload).await?,
+            false => self.merge_tablespaces(size, upload).await?,
+        };
+        let position = Timelines::read(&self.0.wal)?.position(end.into());
+        Ok(Extent {
+            from: position,
+            to: position,
+            words: format!("{start} to {end} on timeline {}", position.epoch),
+        })
+    }
 
+    async fn merge_tablespaces(&self, size: u64, upload: &mut Upload) -> Result<[PgLsn; 2]> {
+        let (socket, user, major) =
+            (Path::new(SOCKET_DIR).join(format!(".s.PGSQL.{PORT}")), self.0.agent(), self.0.data_major()?);
+        Ok(upload
+            .write(size, Box::new(move |output| base_backup::write(&socket, user, major, output)))
+            .await?)
+    }
+
+    /// Returns where the backup's log begins and ends.
+    async fn run_pg_basebackup(
+        &self,
+        session: &Session,
+        size: u64,
+        upload: &mut Upload,
+    ) -> Result<[PgLsn; 2]> {
         let mut command = self.0.command("pg_basebackup");
         command.args([
             "--host",
@@ -68,25 +95,18 @@ impl Tap {
             point.map_or(Line::Evidence, |point| sender.send(point).map_or(Line::Log, |()| Line::Log))
         };
         let (process, tar) = Process::printing(command, sort)?;
-        let expected = size.map_or(0, i64::cast_unsigned);
         let write: Writer<u64> = Box::new(|output| backup::copy(tar, output));
         if compresses {
             upload.write_zstd(write).await?
         } else {
-            upload.write(expected, write).await?
+            upload.write(size, write).await?
         };
         process.finish("").await?;
 
         let points: Vec<PgLsn> = crate::blocking(move || Ok(points.iter().collect())).await?;
-        let [start, end] = points[..] else {
-            return Err(Error::Unexpected("pg_basebackup did not say where its log ends".into()));
-        };
-        let position = Timelines::read(&self.0.wal)?.position(end.into());
-        Ok(Extent {
-            from: position,
-            to: position,
-            words: format!("{start} to {end} on timeline {}", position.epoch),
-        })
+        points
+            .try_into()
+            .map_err(|_| Error::Unexpected("pg_basebackup did not say where its log ends".into()))
     }
 }
 

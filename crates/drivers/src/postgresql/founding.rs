@@ -8,6 +8,7 @@ use rustix::process::{getgid, getuid};
 use super::{
     Error, Postgresql, Result,
     accounts::{self, OWNER},
+    tablespaces,
 };
 use crate::{
     Context, Driver, blocking, files,
@@ -57,8 +58,8 @@ impl Postgresql {
     pub(super) async fn clear_data(&mut self) -> Result<()> {
         self.kill().await?;
         self.discard()?;
-        let data = self.layout.data.clone();
-        Ok(blocking(move || files::remove_tree(&data)).await?)
+        let (data, volume) = (self.layout.data.clone(), self.environment.volume.clone());
+        Ok(blocking(move || files::remove_tree(&data).and_then(|()| tablespaces::clear(&volume))).await?)
     }
 
     /// `initdb` and single-user mode refuse a user id that has no name, and the platform may have picked any.

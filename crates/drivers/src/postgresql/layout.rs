@@ -1,7 +1,7 @@
 //! Where things are, in the image and on the volume.
 
 use std::{
-    env, io,
+    env, fs, io,
     path::{Path, PathBuf},
 };
 
@@ -11,6 +11,7 @@ use super::{
     accounts::{AGENT, OWNER},
     session::DEADLINE,
 };
+use crate::files;
 
 pub const PORT: u16 = 5432;
 pub const SOCKET_DIR: &str = "/var/run/postgresql";
@@ -74,6 +75,13 @@ impl Layout {
         }
         command.env("HOME", &self.config).env("LC_MESSAGES", "C").current_dir("/");
         command
+    }
+
+    pub fn data_major(&self) -> io::Result<u32> {
+        let path = self.data.join("PG_VERSION");
+        fs::read_to_string(&path)
+            .and_then(|it| it.trim().parse().map_err(io::Error::other))
+            .map_err(files::naming(&path))
     }
 
     /// Of the image's programs.

@@ -6,6 +6,7 @@
 mod accounts;
 mod archive;
 mod backup;
+mod base_backup;
 mod config;
 mod control;
 mod founding;
@@ -25,6 +26,7 @@ pub(crate) mod session;
 mod slots;
 mod staging;
 mod standby;
+mod tablespaces;
 mod timelines;
 mod tuning;
 mod upstream;
@@ -77,6 +79,8 @@ pub struct Postgresql {
     /// The checkpointer is known to have seen a non-empty standby list. Until it has, commits do not wait.
     commits_wait: bool,
     slots: BTreeSet<Incarnation>,
+    /// The server last ended for want of a folder, which is there now.
+    has_new_tablespace: bool,
     logical: Logical,
     verified: Option<accounts::Verified>,
     /// The work on what the manifest declares, beside the steps.
@@ -101,6 +105,7 @@ impl Postgresql {
             connected_at: Instant::now(),
             commits_wait: false,
             slots: BTreeSet::new(),
+            has_new_tablespace: false,
             verified: None,
             errand: None,
         })

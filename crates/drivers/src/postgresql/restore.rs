@@ -10,8 +10,8 @@ use tokio::time::sleep;
 use tokio_postgres::types::PgLsn;
 
 use super::{
-    Error, Postgresql, Result, config::Settings, control::Control, staging::Staging, tuning::CAPACITIES,
-    wal::SEGMENT,
+    Error, Postgresql, Result, config::Settings, control::Control, server::is_passing, staging::Staging,
+    tablespaces, tuning::CAPACITIES, wal::SEGMENT,
 };
 use crate::{Context, backup, blocking, process};
 
@@ -38,6 +38,7 @@ impl Postgresql {
         let mut staging = from
             .read_full(move |stream| {
                 backup::unpack(stream, &layout.data)?;
+                tablespaces::place(&layout.data)?;
                 Staging::begin(&layout, base, until)
             })
             .await?;
@@ -81,7 +82,9 @@ impl Postgresql {
             }
             let answers = match self.answers_within(Duration::from_secs(1)).await {
                 // One that takes no connections yet exits instead.
-                Err(_) if self.server.is_none() && self.has_drifted() => continue,
+                Err(_) if self.server.is_none() && (self.has_drifted() || self.has_new_tablespace) => {
+                    continue;
+                }
                 outcome => outcome?,
             };
             if !answers {
@@ -92,8 +95,13 @@ impl Postgresql {
                 }
                 continue;
             }
-            let replayed: Option<PgLsn> =
-                self.session().await?.value("SELECT pg_last_wal_replay_lsn()", &[]).await?;
+            let replayed =
+                async { self.session().await?.value("SELECT pg_last_wal_replay_lsn()", &[]).await };
+            let replayed: Option<PgLsn> = match replayed.await {
+                // The server is ending, and the next turn finds out why.
+                Err(error) if is_passing(&error) => None,
+                outcome => outcome?,
+            };
             if replayed >= Some(offset.into()) {
                 return Ok(());
             }

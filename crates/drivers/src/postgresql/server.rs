@@ -17,6 +17,7 @@ use super::{
     config::{self, SLOT_PREFIX, Settings},
     control::Control,
     session::{self, DEADLINE, Session},
+    tablespaces,
     timelines::Timelines,
 };
 use crate::{
@@ -202,7 +203,11 @@ impl Postgresql {
             tracing::warn!(%error, "the server's children have not all ended");
             sleep(Duration::from_secs(1)).await;
         }
-        process::last_words(server).await
+        let words = process::last_words(server).await;
+        self.has_new_tablespace = tablespaces::provide(&words)
+            .inspect_err(|error| tracing::warn!(%error, "could not make a tablespace's folder"))
+            .unwrap_or(false);
+        words
     }
 }
 

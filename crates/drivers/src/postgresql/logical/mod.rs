@@ -8,7 +8,7 @@ mod leading;
 
 use std::{
     collections::BTreeMap,
-    fs, io,
+    io,
     path::{Path, PathBuf},
 };
 
@@ -109,8 +109,7 @@ impl Postgresql {
         }
         // The feedback keeps the primary from removing the catalog rows that a copy needs.
         let mut settings = vec![("hot_standby_feedback", "on".to_owned())];
-        let major = fs::read_to_string(self.layout.data.join("PG_VERSION")).unwrap_or_default();
-        if major.trim().parse().is_ok_and(|it: u32| it >= HOLDS_CONSUMERS_BACK) {
+        if self.layout.data_major().is_ok_and(|it| it >= HOLDS_CONSUMERS_BACK) {
             // The server's own copying cannot take a slot over while its consumer is paused.
             settings.push(("sync_replication_slots", "off".into()));
             settings.push(("synchronized_standby_slots", self.awaited_slots().join(",")));

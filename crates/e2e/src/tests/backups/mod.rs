@@ -5,6 +5,7 @@ mod example;
 mod faults;
 mod keeping;
 mod server_runs;
+mod tablespaces;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -31,6 +32,7 @@ pub fn all() -> Vec<Test> {
         test!(archive::a_restore_to_the_end_has_a_live_sources_last_commit, MySql).extra(),
         test!(archive::a_scheduled_verification_finds_a_damaged_log, Postgresql).extra(),
         test!(archive::a_scheduled_verification_finds_a_damaged_log, MySql).extra(),
+        test!(tablespaces::reach_replicas_backups_and_restores).extra(),
         test!(archive::zalando_clones_at_a_time).extra(),
         test!(server_runs::a_mysql_archive_spans_restarts_and_a_failover).extra(),
         test!(example::the_example_takes_every_request).alone().extra(),
