@@ -61,6 +61,13 @@ pub struct Context {
     pub brief: Option<Arc<ballast_model::addon::Brief>>,
 }
 
+impl Context {
+    /// A person is at work on the server, which the agent then leaves alone.
+    fn is_paused(&self) -> bool {
+        self.assignment.as_ref().is_some_and(|it| it.paused)
+    }
+}
+
 /// What the manifest wants inside the database.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Declared {

@@ -75,7 +75,7 @@ impl Mysql {
 
     /// For what only a restart puts right.
     async fn put_down(&mut self, why: String, context: &Context) -> Result<Probe> {
-        if assignment(context)?.paused {
+        if context.is_paused() {
             return Ok(Health::Unresponsive(why).into());
         }
         tracing::warn!("killing the server: {why}");
@@ -93,6 +93,7 @@ impl Mysql {
         let were_changed = self.were_accounts_changed(sessions, context).await;
         if self.server()?.is_open
             && self.reign().is_ok()
+            && !context.is_paused()
             && let Err(error) = self.watch_events(sessions).await
         {
             tracing::debug!(%error, "could not look at the scheduled events");
@@ -128,8 +129,7 @@ impl Mysql {
         };
         link.vouched = link.vouched.with(&replica.received);
         let errant = own.get::<Gtids>("executed")?.without(&link.vouched);
-        let is_paused = assignment(context)?.paused;
-        if !errant.is_empty() && !is_paused {
+        if !errant.is_empty() && !context.is_paused() {
             return self
                 .put_down(format!("it has transactions that the primary did not send: {errant}"), context)
                 .await;

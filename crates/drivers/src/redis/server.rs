@@ -121,7 +121,9 @@ impl Redis {
         }
         let answered_at = self.life.answered_at;
         let probe = match self.examine(context).await {
-            Err(error) if error.is_denial() && self.regain_access(context).await.is_ok() => {
+            Err(error)
+                if error.is_denial() && !context.is_paused() && self.regain_access(context).await.is_ok() =>
+            {
                 self.examine(context).await
             }
             probe => probe,
