@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use ballast_link::{Error, Wire};
+use ballast_link::{Error, Purpose, Wire};
 use ballast_model::{
     MemberId, Term,
     protocol::{self, Beat, Echo},
@@ -19,7 +19,7 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-use crate::{network, options::Options, supervisor::Input};
+use crate::{backups::Respondent, network, options::Options, supervisor::Input};
 
 /// After this long a connection is made afresh, in case the other end has moved.
 const SILENCE: Duration = Duration::from_secs(5);
@@ -38,22 +38,32 @@ pub struct Watched {
 pub struct Peers {
     pub options: Arc<Options>,
     pub inputs: mpsc::Sender<Input>,
+    pub respondent: Respondent,
 }
 
 impl Peers {
     pub async fn serve(self, listener: TcpListener, beats: watch::Receiver<Option<Beat>>) {
         loop {
-            tokio::spawn(self.clone().send_beats(ballast_link::next_caller(&listener).await, beats.clone()));
+            tokio::spawn(self.clone().answer(ballast_link::next_caller(&listener).await, beats.clone()));
+        }
+    }
+
+    async fn answer(self, socket: TcpStream, beats: watch::Receiver<Option<Beat>>) -> Result<(), Error> {
+        let identity = network::identity()?;
+        let wire: Wire<(), ()> = identity.accept(socket).await?;
+        wire.check_peer(self.options.peer())?;
+        wire.check_owner(identity.owner().as_deref())?;
+        match wire.purpose() {
+            Purpose::Usual => self.send_beats(wire.then(), beats).await,
+            Purpose::Log => self.respondent.serve(wire.then()).await,
         }
     }
 
     async fn send_beats(
         self,
-        socket: TcpStream,
+        mut wire: Wire<Beat, Echo>,
         mut beats: watch::Receiver<Option<Beat>>,
     ) -> Result<(), Error> {
-        let mut wire: Wire<Beat, Echo> = network::identity()?.accept(socket).await?;
-        wire.check_peer(self.options.peer())?;
         beats.mark_changed();
         let mut heard = Instant::now();
         loop {
@@ -104,7 +114,9 @@ impl Peers {
     async fn echo_beats(&self, address: SocketAddr, pause: &mut Duration) {
         let mut had_beat = false;
         let session = async {
-            let mut wire: Wire<Echo, Beat> = network::identity()?.dial(address, self.options.peer()).await?;
+            let identity = network::identity()?;
+            let mut wire: Wire<Echo, Beat> = identity.dial(address, self.options.peer()).await?;
+            wire.check_owner(identity.owner().as_deref())?;
             let mut upheld = Instant::now();
             loop {
                 let beat = timeout_at(upheld + SILENCE, wire.receive()).await??;

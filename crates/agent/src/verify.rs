@@ -45,10 +45,14 @@ impl engine::Task for &Verification {
         let restoration = Restoration {
             restore: restore.clone(),
             gateway: backups::gateway(options, &restore.vault, PATIENCE, Default::default()),
-            passphrases: env::PASSPHRASES
-                .iter()
-                .filter_map(|name| std::env::var(name).ok())
-                .map(Password::new)
+            passphrases: restore
+                .passphrases()
+                .chain(&restore.former_passphrases)
+                .enumerate()
+                .filter_map(|(index, at)| {
+                    let value = std::env::var(format!("{}{index}", env::PASSPHRASE)).ok()?;
+                    Some((at.label(), Password::new(value)))
+                })
                 .collect(),
         };
         let started = Instant::now();

@@ -89,6 +89,8 @@ pub const BACKUP_ID: &str = "ballast.dev/backup-id";
 pub const VERIFY: &str = "ballast.dev/verify";
 /// On an archive's Backup: the time that a restore waits for it to reach.
 pub const FLUSH: &str = "ballast.dev/flush";
+/// On a BackupRepo, followed by a namespace's name: the UID of the namespace that gets the backups left under that name.
+pub const GRANT: &str = "grant.ballast.dev/";
 /// On a BackupSchedule that follows its cluster's manifest.
 pub const FOLLOWS_CLUSTER: &str = "ballast.dev/follows-cluster";
 /// On a Backup or a cluster: the UID of the OpsRequest that made it.

@@ -8,6 +8,7 @@ mod full;
 mod keys;
 pub mod log;
 mod reading;
+pub mod spool;
 mod writing;
 
 use std::io;

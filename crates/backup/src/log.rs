@@ -29,13 +29,12 @@ pub fn name_before(position: Position) -> String {
     format!("{:08x}-{:016x}", position.epoch.0, position.offset)
 }
 
-fn stem(Stretch { from, to, through }: Stretch) -> String {
+pub(crate) fn stem(Stretch { from, to, through }: Stretch) -> String {
     let through = through.map_or(0, Timestamp::as_millisecond);
     format!("{}_{}_{through:013}_{}_{FORMAT}", name_before(to), name_before(from), fresh_take())
 }
 
-/// Its piece's stem and stretch, its number, whether it is the last, and its checksum.
-fn parse(name: &str) -> Option<(&str, Stretch, usize, bool, &str)> {
+pub(crate) fn stretch_of(stem: &str) -> Option<Stretch> {
     let position = |text: &str| {
         let (epoch, offset) = text.split_once('-')?;
         Some(Position {
@@ -43,17 +42,16 @@ fn parse(name: &str) -> Option<(&str, Stretch, usize, bool, &str)> {
             offset: u64::from_str_radix(offset, 16).ok()?,
         })
     };
-    let [stem, number, mark, sha256] = *name.split('.').collect::<Vec<_>>().first_chunk()?;
     let [to, from, through, _, FORMAT] = stem.split('_').collect::<Vec<_>>()[..] else { return None };
     let through =
         Timestamp::from_millisecond(through.parse().ok()?).ok().filter(|it| *it > Timestamp::UNIX_EPOCH);
-    Some((
-        stem,
-        Stretch { from: position(from)?, to: position(to)?, through },
-        number.parse().ok()?,
-        mark == "last",
-        sha256,
-    ))
+    Some(Stretch { from: position(from)?, to: position(to)?, through })
+}
+
+/// Its piece's stem and stretch, its number, whether it is the last, and its checksum.
+fn parse(name: &str) -> Option<(&str, Stretch, usize, bool, &str)> {
+    let [stem, number, mark, sha256] = *name.split('.').collect::<Vec<_>>().first_chunk()?;
+    Some((stem, stretch_of(stem)?, number.parse().ok()?, mark == "last", sha256))
 }
 
 pub async fn store(

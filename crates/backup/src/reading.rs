@@ -72,8 +72,7 @@ impl Download {
     /// Fails at once if an object is missing, and not after hours of work.
     pub async fn open(gateway: Gateway, restore: &Restore, passphrases: &[Password]) -> io::Result<Self> {
         let manifest: Manifest = serde_json::from_slice(&gateway.get_intact(&restore.manifest).await?)?;
-        let folder = restore.manifest.key.rsplit_once('/').map_or("", |it| it.0);
-        let parts = manifest.present_parts(&gateway, folder).await?;
+        let parts = manifest.present_parts(&gateway, restore.folder()).await?;
         let (log, until) = match restore.replay {
             Replay::Nothing => (Vec::new(), None),
             Replay::Available => (log::after(&gateway, &restore.vault, &manifest.log, None).await?, None),

@@ -19,7 +19,7 @@ const PART_BYTES: usize = 8 << 20;
 /// So that one travels while the store syncs another.
 const SENT_AT_ONCE: usize = 2;
 /// The quickest that still searches for matches: the database's own processor pays for it.
-const LEVEL: i32 = 1;
+pub(crate) const LEVEL: i32 = 1;
 
 /// Fills a stream, on a thread of its own.
 pub type Writer<T> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<T> + Send>;

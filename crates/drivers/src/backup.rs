@@ -9,7 +9,7 @@ use std::{
 use ballast_backup::{Upload, Writer};
 use ballast_model::backup::{Coverage, Extent, Stretch};
 
-use crate::{etcd, files::naming, mysql, postgresql, redis, zookeeper};
+use crate::{etcd, files::naming, mysql, postgresql, redis, throttle, zookeeper};
 
 /// The standard library's 8 KiB would make system calls most of the work.
 const BUFFER: usize = 256 << 10;
@@ -27,7 +27,27 @@ pub enum Tap {
 /// The next piece of a log. It is empty if the archive has all that there is.
 pub struct Cut {
     pub stretch: Stretch,
+    /// About how many bytes of log come after it.
+    pub backlog: u64,
     pub write: Writer<()>,
+}
+
+impl Cut {
+    pub(crate) fn empty(stretch: Stretch) -> Self {
+        Self { stretch, backlog: 0, write: Box::new(|_| Ok(())) }
+    }
+
+    pub fn has_log_before(&self, offset: u64) -> bool {
+        self.stretch.from != self.stretch.to && self.stretch.from.offset < offset
+    }
+}
+
+/// The log that the archive lacks.
+#[derive(Clone)]
+pub struct Unstored {
+    pub after: Coverage,
+    /// The store works, so it is only a matter of time.
+    pub is_draining: bool,
 }
 
 impl Tap {
@@ -45,15 +65,45 @@ impl Tap {
     pub async fn hold(&self, archived: Option<&Coverage>) -> io::Result<()> {
         match self {
             Self::Postgresql(tap) => tap.hold(archived).await.map_err(words),
-            // MySQL keeps as much as there is room for anyway.
+            // MySQL's driver purges the log itself, and goes by [`Unstored`].
             _ => Ok(()),
         }
     }
 
-    /// Only of a primary.
-    pub async fn cut(&self, archived: &Coverage) -> io::Result<Cut> {
+    /// How far in the group's log its server's data is.
+    pub async fn applied(&self) -> io::Result<u64> {
         match self {
-            Self::Postgresql(tap) => tap.cut(archived).await.map_err(words),
+            Self::Postgresql(tap) => tap.applied().await.map_err(words),
+            Self::Mysql(tap) => tap.applied().await.map_err(words),
+            Self::Redis(tap) => tap.applied().await.map_err(words),
+            Self::Etcd(tap) => tap.applied().await.map_err(words),
+            Self::ZooKeeper(tap) => tap.applied().await,
+        }
+    }
+
+    /// A number that grows by about the bytes that are logged, as of the last look. It asks the server nothing.
+    pub fn logged(&self) -> u64 {
+        match self {
+            Self::Postgresql(tap) => tap.logged,
+            Self::Mysql(tap) => tap.logged,
+            _ => 0,
+        }
+    }
+
+    /// For as long as this is awaited.
+    pub async fn slow_writers(&self) -> ! {
+        let writers = match self {
+            Self::Postgresql(tap) => tap.writers().await.unwrap_or_default(),
+            Self::Mysql(tap) => Vec::from_iter(tap.server),
+            _ => Vec::new(),
+        };
+        throttle::slow(&writers).await
+    }
+
+    /// Only of a primary. Nothing, while the log does not say all that the server holds.
+    pub async fn cut(&self, archived: &Coverage) -> io::Result<Option<Cut>> {
+        match self {
+            Self::Postgresql(tap) => tap.cut(archived).await.map(Some).map_err(words),
             Self::Mysql(tap) => tap.cut(archived).await.map_err(words),
             _ => Err(io::ErrorKind::Unsupported.into()),
         }

@@ -6,12 +6,14 @@ pub mod etcd;
 pub mod files;
 mod metrics;
 pub mod mysql;
+mod persisted;
 pub mod pgbouncer;
 pub mod postgresql;
 mod process;
 pub mod redis;
 mod seat;
 pub mod task;
+mod throttle;
 pub mod tls;
 pub mod zookeeper;
 
@@ -21,12 +23,12 @@ use ballast_backup::Download;
 use ballast_member::{Configuration, Data, Outcome, Probe, Step};
 use ballast_model::{
     Assignment, Circle, Concern, ExtraVolume, Incarnation, Inspection, LogicalSlots, Parameters, Password,
-    Privilege, Progress, Provisions, Reign,
+    Privilege, Progress, Provisions, Reign, Replicated,
     protocol::{Account, Backend},
 };
 use tokio::sync::watch;
 
-pub use crate::backup::{Cut, Tap};
+pub use crate::backup::{Cut, Tap, Unstored};
 
 /// What does not change while an agent runs.
 #[derive(Clone, Debug)]
@@ -59,6 +61,10 @@ pub struct Context {
     pub backend: Option<Backend>,
     /// Absent until this agent has heard the operator.
     pub brief: Option<Arc<ballast_model::addon::Brief>>,
+    /// The last that it has heard of from a primary other than itself.
+    pub persisted: Option<Parameters>,
+    /// Absent unless the log is archived.
+    pub unstored: Option<Unstored>,
 }
 
 impl Context {
@@ -118,6 +124,11 @@ pub trait Driver {
     fn probe(&mut self, context: &Context) -> impl Future<Output = Probe>;
 
     fn reign(&self) -> Option<Reign> {
+        None
+    }
+
+    /// As in [`ballast_model::Report`].
+    fn replicated(&self) -> Option<Replicated> {
         None
     }
 

@@ -1,5 +1,6 @@
 //! A repository's gateway. It alone has the store's keys or claim, and it needs no Kubernetes credential.
 
+mod access;
 mod objects;
 mod session;
 mod store;
@@ -8,7 +9,7 @@ use std::{fs, net::IpAddr, path::Path, sync::Arc};
 
 use anyhow::Context;
 use ballast_model::{
-    backup::gateway::{CONFIG_DIR, STORE_FILE},
+    backup::gateway::{ACCESS, CONFIG_DIR, STORE_FILE, Store},
     pod::env,
     protocol,
 };
@@ -18,7 +19,7 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 
-use crate::session::Gateway;
+use crate::{access::Guard, session::Gateway};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -34,9 +35,10 @@ async fn main() -> anyhow::Result<()> {
     let _ = rustls::crypto::ring::default_provider().install_default();
     let (options, file) = (Options::parse(), Path::new(CONFIG_DIR).join(STORE_FILE));
     // The parser's words could quote a key.
-    let config =
+    let config: Store =
         serde_json::from_slice(&fs::read(&file)?).ok().context("the store's settings cannot be read")?;
-    let gateway = Arc::new(Gateway::new(store::open(&config)?));
+    let guard = Guard::new(format!("{ACCESS}/{}", config.access_list()));
+    let gateway = Arc::new(Gateway::new(store::open(&config)?, guard));
     let listener = TcpListener::bind((options.pod_ip, protocol::PORT)).await?;
     let mut terminate = signal(SignalKind::terminate())?;
     loop {

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration}
 
 use ballast_link::{Error, Identity, Peer, Wire};
 use ballast_model::{
-    backup::gateway::{CONFIG_DIR, Caller, MAX_OBJECT_BYTES, Reply, Request},
+    backup::{
+        access::Agent,
+        gateway::{CONFIG_DIR, Caller, MAX_OBJECT_BYTES, Reply, Request},
+    },
     pod,
 };
 use tokio::{
@@ -14,7 +17,7 @@ use tokio::{
 };
 use tokio_util::bytes::Bytes;
 
-use crate::objects::Objects;
+use crate::{access::Guard, objects::Objects};
 
 const HELLO: Duration = Duration::from_secs(10);
 const IDLE: Duration = Duration::from_secs(90);
@@ -26,14 +29,15 @@ const LONGEST_TURN: Duration = Duration::from_secs(120);
 
 pub struct Gateway {
     objects: Objects,
+    guard: Guard,
     turns: Semaphore,
     /// By namespace. The operator has none.
     shares: Mutex<BTreeMap<Option<String>, Arc<Semaphore>>>,
 }
 
 impl Gateway {
-    pub fn new(objects: Objects) -> Self {
-        Self { objects, turns: Semaphore::new(AT_ONCE), shares: Mutex::default() }
+    pub fn new(objects: Objects, guard: Guard) -> Self {
+        Self { objects, guard, turns: Semaphore::new(AT_ONCE), shares: Mutex::default() }
     }
 
     pub async fn serve(self: Arc<Self>, socket: TcpStream) {
@@ -54,10 +58,16 @@ impl Gateway {
             Caller::Agent { namespace, component } => Peer::Agent { namespace, component },
         })?;
         let (mut wire, share): (Wire<Reply, Request>, _) = (wire.then(), self.share_of(&caller).await);
+        let agent = match caller {
+            Caller::Operator => None,
+            Caller::Agent { namespace, component } => {
+                Some(Agent { namespace, component, owner: wire.peer_owner() })
+            }
+        };
         loop {
             let request = wire.receive_within(IDLE).await?;
             let _turn = (share.acquire().await, self.turns.acquire().await);
-            timeout(LONGEST_TURN, self.exchange(&mut wire, &caller, &request)).await??;
+            timeout(LONGEST_TURN, self.exchange(&mut wire, agent.as_ref(), &request)).await??;
         }
     }
 
@@ -69,17 +79,18 @@ impl Gateway {
         self.shares.lock().await.entry(namespace).or_insert_with(|| Semaphore::new(SHARE).into()).clone()
     }
 
+    /// Without an agent, the caller is the operator.
     async fn exchange(
         &self,
         wire: &mut Wire<Reply, Request>,
-        caller: &Caller,
+        agent: Option<&Agent>,
         request: &Request,
     ) -> Result<(), Error> {
         let contents = match request {
             Request::Put(_) => wire.receive_contents(MAX_OBJECT_BYTES).await?,
             _ => Vec::new(),
         };
-        match self.answer(caller, request, contents.into()).await {
+        match self.answer(agent, request, contents.into()).await {
             Ok(contents) => {
                 wire.send(&Reply::Done).await?;
                 wire.send_contents(contents).await
@@ -88,16 +99,34 @@ impl Gateway {
         }
     }
 
-    async fn answer(&self, caller: &Caller, request: &Request, contents: Bytes) -> Result<Bytes, Reply> {
-        if !caller.may(request) {
-            tracing::warn!(?caller, ?request, "refused");
-            return Err(Reply::Refused(format!("the gateway does not let this caller {request:?}")));
+    async fn admit(&self, agent: Option<&Agent>, request: &Request) -> Result<(), Reply> {
+        if !request.is_plain() {
+            return Err(Reply::Refused(format!("the gateway lets nobody {request:?}")));
         }
+        let Some(agent) = agent else { return Ok(()) };
+        if self
+            .guard
+            .allows(&self.objects, agent, request)
+            .await
+            .map_err(|it| Reply::Failed(describe(&it)))?
+        {
+            return Ok(());
+        }
+        tracing::warn!(?agent, ?request, "refused");
+        // The caller tries again, since the operator may be about to list it.
+        Err(Reply::Failed(format!("the gateway's access list does not let {} do this", agent.component)))
+    }
+
+    async fn answer(
+        &self,
+        agent: Option<&Agent>,
+        request: &Request,
+        contents: Bytes,
+    ) -> Result<Bytes, Reply> {
+        self.admit(agent, request).await?;
         let nothing = |()| Bytes::new();
         let outcome = match request {
-            Request::Put(key) if *caller == Caller::Operator => {
-                self.objects.put(key, contents).await.map(nothing)
-            }
+            Request::Put(key) if agent.is_none() => self.objects.put(key, contents).await.map(nothing),
             Request::Put(key) => self.objects.add(key, contents).await.map(nothing),
             Request::Get(key) => self.objects.get(key).await,
             Request::Delete(keys) => self.objects.delete(keys).await.map(nothing),
@@ -129,7 +158,8 @@ mod tests {
     #[tokio::test]
     async fn a_namespace_that_holds_its_turns_leaves_some_for_the_others() {
         let store = Box::new(object_store::memory::InMemory::new());
-        let gateway = Gateway::new(Objects { store, prefix: Default::default(), lists_in_order: false });
+        let objects = Objects { store, prefix: Default::default(), lists_in_order: false };
+        let gateway = Gateway::new(objects, Guard::new("list".into()));
         let share = async |namespace: &str, component: &str| {
             gateway
                 .share_of(&Caller::Agent { namespace: namespace.into(), component: component.into() })

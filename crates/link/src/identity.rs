@@ -3,6 +3,7 @@
 use std::{fs, io, net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
 use ballast_model::{Password, Tls};
+use ballast_pki::Certificate;
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
     crypto::CryptoProvider,
@@ -17,6 +18,7 @@ use crate::{Error, Wire};
 const CONNECT: Duration = Duration::from_secs(2);
 /// Generous, because the other end may have a tenth of a core.
 const HANDSHAKE: Duration = Duration::from_secs(10);
+const OWNER_DOMAIN: &str = ".owner.ballast.internal";
 
 #[expect(
     deprecated,
@@ -53,6 +55,29 @@ impl Peer<'_> {
     }
 }
 
+/// The second name in an agent's certificate. The UID of its cluster tells that from a later one of the same name.
+pub fn owner_name(uid: &str) -> String {
+    format!("{uid}{OWNER_DOMAIN}")
+}
+
+/// Nothing, for a certificate that is no agent's or that the first release issued.
+pub(crate) fn owner_of(certificate: &CertificateDer) -> Option<String> {
+    let names = Certificate::parse(certificate).ok()?.names;
+    names.iter().find_map(|name| name.strip_suffix(OWNER_DOMAIN)).map(String::from)
+}
+
+/// What a caller wants of a port that serves two things. It is agreed on in the handshake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Usual,
+    /// To ask another member about its log.
+    Log,
+}
+
+impl Purpose {
+    pub(crate) const LOG_PROTOCOL: &[u8] = b"ballast-log";
+}
+
 #[derive(Clone)]
 pub struct Identity(pub Tls);
 
@@ -72,10 +97,21 @@ impl Identity {
     }
 
     pub async fn dial<Out, In>(&self, address: SocketAddr, peer: Peer<'_>) -> Result<Wire<Out, In>, Error> {
-        let config = ClientConfig::builder_with_provider(provider())
+        self.dial_for(Purpose::Usual, address, peer).await
+    }
+
+    /// Ask [`Wire::purpose`] whether the other end knows of it.
+    pub async fn dial_for<Out, In>(
+        &self,
+        purpose: Purpose,
+        address: SocketAddr,
+        peer: Peer<'_>,
+    ) -> Result<Wire<Out, In>, Error> {
+        let mut config = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(self.roots()?)
             .with_client_auth_cert(self.chain()?, self.private_key()?)?;
+        config.alpn_protocols.extend((purpose == Purpose::Log).then(|| Purpose::LOG_PROTOCOL.to_vec()));
         let socket = timeout(CONNECT, TcpStream::connect(address)).await??;
         socket.set_nodelay(true)?;
         let handshake = TlsConnector::from(Arc::new(config)).connect(peer.server_name()?, socket);
@@ -92,9 +128,15 @@ impl Identity {
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(verifier.build().map_err(Error::certificate)?)
             .with_single_cert(self.chain()?, self.private_key()?)?;
+        config.alpn_protocols = vec![Purpose::LOG_PROTOCOL.to_vec()];
         config.send_tls13_tickets = 0;
         config.session_storage = Arc::new(NoServerSessionStorage {});
         Ok(Acceptor(Arc::new(config).into()))
+    }
+
+    /// The UID of the cluster that it was issued for.
+    pub fn owner(&self) -> Option<String> {
+        owner_of(self.chain().ok()?.first()?)
     }
 
     fn roots(&self) -> Result<Arc<RootCertStore>, Error> {

@@ -4,7 +4,7 @@ mod identity;
 mod wire;
 
 use ballast_model::limits::MAX_MESSAGE_BYTES;
-pub use identity::{Acceptor, Identity, Peer};
+pub use identity::{Acceptor, Identity, Peer, Purpose, owner_name};
 use tokio::net::{TcpListener, TcpStream};
 pub use wire::Wire;
 
@@ -24,6 +24,8 @@ pub enum Error {
     Tls(#[from] rustls::Error),
     #[error("unusable certificate or key: {0}")]
     Certificate(String),
+    #[error("its certificate is that of another cluster of the same name")]
+    Namesake,
     /// It never quotes the message, which may hold a password.
     #[error("a message could not be read, at column {0}")]
     Malformed(usize),

@@ -2,7 +2,7 @@ use std::{marker::PhantomData, time::Duration};
 
 use ballast_model::limits::MAX_MESSAGE_BYTES;
 use futures::{SinkExt, StreamExt};
-use rustls::{client::verify_server_name, server::ParsedCertificate};
+use rustls::{client::verify_server_name, pki_types::CertificateDer, server::ParsedCertificate};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::{net::TcpStream, time::timeout};
 use tokio_rustls::TlsStream;
@@ -11,7 +11,7 @@ use tokio_util::{
     codec::{Framed, LengthDelimitedCodec},
 };
 
-use crate::{Error, Peer};
+use crate::{Error, Peer, Purpose, identity::owner_of};
 
 /// An operator holds thousands of these, and most messages are a few bytes.
 const FIRST_BUFFER: usize = 512;
@@ -58,10 +58,32 @@ impl<Out, In> Wire<Out, In> {
     }
 
     pub fn check_peer(&self, peer: Peer) -> Result<(), Error> {
-        let certificates = self.frames.get_ref().get_ref().1.peer_certificates();
-        let certificate =
-            certificates.and_then(<[_]>::first).ok_or(rustls::Error::NoCertificatesPresented)?;
+        let certificate = self.peer_certificate().ok_or(rustls::Error::NoCertificatesPresented)?;
         Ok(verify_server_name(&ParsedCertificate::try_from(certificate)?, &peer.server_name()?)?)
+    }
+
+    /// The UID of the cluster that the other end's certificate was issued for.
+    pub fn peer_owner(&self) -> Option<String> {
+        owner_of(self.peer_certificate()?)
+    }
+
+    /// Fails if the other end is known to belong to another cluster than this one.
+    pub fn check_owner(&self, uid: Option<&str>) -> Result<(), Error> {
+        match (self.peer_owner(), uid) {
+            (Some(theirs), Some(ours)) if theirs != ours => Err(Error::Namesake),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn purpose(&self) -> Purpose {
+        match self.frames.get_ref().get_ref().1.alpn_protocol() {
+            Some(Purpose::LOG_PROTOCOL) => Purpose::Log,
+            _ => Purpose::Usual,
+        }
+    }
+
+    fn peer_certificate(&self) -> Option<&CertificateDer<'static>> {
+        self.frames.get_ref().get_ref().1.peer_certificates()?.first()
     }
 }
 

@@ -15,11 +15,15 @@ mod server;
 mod step;
 mod tuning;
 
-use std::{collections::BTreeSet, net::IpAddr, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    time::Duration,
+};
 
 use ballast_model::{
-    Assignment, Decider, Failure, Incarnation, Inspection, LogicalSlots, MemberId, Office, Origin, Position,
-    Progress, Provisioning, Reign, Run, Term, ensemble::Ticket,
+    Assignment, Code, Decider, Failure, Incarnation, Inspection, LogicalSlots, MemberId, Office, Origin,
+    Parameters, Position, Progress, Provisioning, Reign, Replicated, Run, Term, ensemble::Ticket,
 };
 
 use crate::{authority::Contact, server::Server, tuning::Tuning};
@@ -104,7 +108,9 @@ pub struct Member {
     has_taken_part: bool,
     tuning: Tuning,
     provisioning: Option<Provisioning>,
-    undecided_events: Vec<String>,
+    blockers: BTreeMap<Code, String>,
+    persisted: Option<Parameters>,
+    replicated: Option<Replicated>,
     logical_slots: Option<LogicalSlots>,
     inspection: Option<Inspection>,
 }
@@ -138,7 +144,9 @@ impl Member {
             volume_stalled: false,
             has_taken_part: false,
             provisioning: None,
-            undecided_events: Vec::new(),
+            blockers: BTreeMap::new(),
+            persisted: None,
+            replicated: None,
             logical_slots: None,
             inspection: None,
             tuning: Tuning::new(Run(now.as_nanos() as u64)),
@@ -218,6 +226,11 @@ impl Member {
     /// The driver knows them whether or not a server runs.
     pub fn keeps(&mut self, slots: Option<LogicalSlots>) {
         self.logical_slots = slots;
+    }
+
+    /// Likewise.
+    pub fn has_replicated(&mut self, replicated: Option<Replicated>) {
+        self.replicated = replicated;
     }
 
     pub fn data_discarded(&mut self) {

@@ -30,7 +30,8 @@ impl Member {
             }
             _ => {}
         }
-        (self.provisioning, self.undecided_events) = (probe.provisioning, probe.undecided_events);
+        (self.provisioning, self.blockers, self.persisted) =
+            (probe.provisioning, probe.blockers, probe.persisted);
         self.accounts_drifted = probe.accounts_drifted;
         self.accounts_applied &= !probe.accounts_drifted;
         if probe.drifted {

@@ -29,10 +29,16 @@ impl Member {
             disk: self.tuning.disk,
             reign: self.reign.filter(|_| self.server.is_stopped()),
             tls: self.tuning.tls_in_force.clone(),
-            provisioning: self.provisioning.clone().filter(|_| self.server.as_primary().is_some()),
+            provisioning: self
+                .provisioning
+                .clone()
+                .filter(|_| matches!(self.server, Server::Primary(_) | Server::Elector(_))),
             logical_slots: self.logical_slots.clone(),
             inspection: self.inspection.clone().filter(|_| self.is_unclaimed()),
             backups: Default::default(),
+            blockers: if self.server.is_stopped() { BTreeMap::new() } else { self.blockers.clone() },
+            persisted: self.persisted.clone().filter(|_| self.server.as_primary().is_some()),
+            replicated: self.replicated.clone(),
         }
     }
 
@@ -176,7 +182,6 @@ impl Member {
             },
             followers: streaming.map(|(id, follower)| (id.clone(), pace(follower.lagging))).collect(),
             absent: primary.absent.clone(),
-            undecided_events: self.undecided_events.clone(),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use ballast_model::{
-    Assignment, Epoch, Incarnation, MemberId, Parameters, Peer, Position, Provisioning, Sizes, Source,
+    Assignment, Code, Epoch, Incarnation, MemberId, Parameters, Peer, Position, Provisioning, Sizes, Source,
     TlsStamp, Uptake,
 };
 
@@ -189,8 +189,9 @@ pub struct Probe {
     /// The kernel has killed one of its processes for want of memory.
     pub starved: bool,
     pub provisioning: Option<Provisioning>,
-    /// As in [`ballast_model::Primary`].
-    pub undecided_events: Vec<String>,
+    /// These two are as in [`ballast_model::Report`].
+    pub blockers: BTreeMap<Code, String>,
+    pub persisted: Option<Parameters>,
 }
 
 impl From<Health> for Probe {
@@ -202,7 +203,8 @@ impl From<Health> for Probe {
             accounts_drifted: false,
             starved: false,
             provisioning: None,
-            undecided_events: Vec::new(),
+            blockers: BTreeMap::new(),
+            persisted: None,
         }
     }
 }

@@ -104,6 +104,7 @@ codes! {
     PodTerminating: Progress, "None: the pod is shutting down.";
     Initializing: Progress, "None: the first member is creating the database.";
     Restoring: Progress, "None: the member is reading the backup.";
+    LoadingDump: Progress, "None: the replicas are copied afresh when the session that loads it has ended. Until then none can take over.";
     Copying: Progress, "None: the member is copying the primary's data.";
     CopyingSlots: Progress, "None: a replica restarts once to copy a new logical slot, and takes over only when it has them all.";
     Rewinding: Progress, "None: the member is dropping what the primary never had.";
@@ -129,8 +130,12 @@ codes! {
     InProgress: Progress, "None, unless the cluster shows a blocker of its own.";
     ArchiveFailing: Notice, "Mend the repository; `kubectl describe backuprepo` has its own remedy. The log is kept meanwhile, in at most a quarter of the volume; beyond that the archive gets a gap.";
     BackupFailing: Notice, "Act on the cause; `ballast cluster describe-backup` has more.";
+    ArchiveGap: Notice, "None can bring those times back. Ballast takes a full backup, and later times restore from that. This notice goes after a day.";
+    GrantMissing: Notice, "If this namespace is meant to have them, an administrator grants them:";
     SlotLost: Notice, "Its consumer has missed changes. Drop the slot if it is there, create it again, and have the consumer start from a new snapshot. If nobody needs it, then drop it again.";
     EventNotRunning: Notice, "Run ALTER EVENT with ENABLE or DISABLE for each. Name its DEFINER there, or the event gets your account.";
+    SettingsDiffer: Notice, "Put the settings into the manifest's parameters, which every member follows, or reset them on this member.";
+    ForeignReplica: Notice, "Turn semi-synchronous replication off on that replica, and restart its receiver.";
     ActionSkipped: Notice, "Do by hand what the action would have done, if that matters.";
     DiskFilling: Notice, "Raise the volume's size in the manifest, or delete data, before writes are refused.";
     CertificateExpiring: Notice, "Renew the certificate in the Secret. Servers load it without a restart.";

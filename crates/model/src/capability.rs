@@ -17,6 +17,10 @@ pub enum Capability {
     KeepsEvents,
     KeepsLogicalSlots,
     KeepsTablespaces,
+    KeepsArchiveWhole,
+    CarriesSettings,
+    TellsBusyFromDead,
+    LogsIn,
     /// Announced by an agent that is newer than the operator.
     #[serde(other)]
     Unknown,
@@ -33,6 +37,10 @@ impl Capability {
         Self::KeepsEvents,
         Self::KeepsLogicalSlots,
         Self::KeepsTablespaces,
+        Self::KeepsArchiveWhole,
+        Self::CarriesSettings,
+        Self::TellsBusyFromDead,
+        Self::LogsIn,
     ];
 
     /// What an agent without it cannot do, as the end of "it cannot …". `None` if the engine has no use for it.
@@ -55,6 +63,20 @@ impl Capability {
                 Some("keep every logical slot through a change of primary")
             }
             (Self::KeepsTablespaces, Engine::Postgresql) => Some("back up a tablespace"),
+            (Self::KeepsArchiveWhole, Engine::Postgresql | Engine::Mysql) => {
+                Some("keep the archive whole through a burst of writes or a fresh copy")
+            }
+            (Self::CarriesSettings, Engine::Postgresql) => Some("pass ALTER SYSTEM on to replicas"),
+            (Self::CarriesSettings, Engine::Mysql) => {
+                Some("pass SET PERSIST or an unlogged dump on to replicas")
+            }
+            (Self::CarriesSettings, Engine::Redis | Engine::RedisCluster) => {
+                Some("pass users on to other members")
+            }
+            (Self::TellsBusyFromDead, Engine::RedisSentinel | Engine::RedisCluster) => {
+                Some("tell a busy primary from a dead one")
+            }
+            (Self::LogsIn, Engine::Etcd) => Some("work with authentication on"),
             (Self::ReadsLongRecords, Engine::ZooKeeper) => {
                 Some("let its server read a transaction of over 1 MiB")
             }

@@ -43,8 +43,8 @@ pub use provisions::{
 };
 pub use record::{Cause, Damage, Election, Rebuild, Record, Requests, Succession, Takeover};
 pub use report::{
-    Failure, Follower, LogicalSlots, Peer, Position, Primary, Progress, Reign, Report, State, Trouble,
-    WitnessChange,
+    Failure, Follower, LogicalSlots, Peer, Position, Primary, Progress, Reign, Replicated, Report, State,
+    Trouble, WitnessChange,
 };
 pub use settings::{Outstanding, Parameters, Refusal, Restart, Run, Settings, Sizes, Trial, Uptake};
 pub use slots::{Move, ShardingRecord, Slots};

@@ -10,6 +10,8 @@ pub const MOST_JOBS: usize = 16;
 /// Status shows less than this of any evidence.
 const MOST_QUOTED_BYTES: usize = 2 << 10;
 const MOST_ERRORS: usize = 8;
+/// They go back out in orders, where the spec has the rest of the room.
+const MOST_PERSISTED_BYTES: usize = 8 << 10;
 
 impl Report {
     /// Cuts what it quotes from an engine, whose words may echo any amount of a user's input.
@@ -17,12 +19,18 @@ impl Report {
         let cut = |text: &mut String| text.truncate(text.floor_char_boundary(MOST_QUOTED_BYTES));
         self.failure.iter_mut().for_each(|failure| cut(&mut failure.evidence));
         self.backups.archive_failure.iter_mut().for_each(cut);
+        self.blockers.values_mut().for_each(cut);
+        if let Some(persisted) = &mut self.persisted {
+            let mut room = MOST_PERSISTED_BYTES;
+            persisted.retain(|name, value| {
+                room.checked_sub(name.len() + value.len()).map(|left| room = left).is_some()
+            });
+        }
         if let Uptake::Refused(why) = &mut self.uptake {
             cut(why);
         }
         match &mut self.state {
             State::Joining(why) | State::Waiting(why) => cut(why),
-            State::Primary(primary) => primary.undecided_events.truncate(MOST_ERRORS),
             State::Peer(peer) => peer.waits_for.iter_mut().for_each(cut),
             _ => {}
         }

@@ -32,9 +32,10 @@ pub mod env {
     pub const EXPORTER_PORT: &str = "BALLAST_EXPORTER_PORT";
     /// For the installer of an add-on's pod: the volume to claim.
     pub const ADDON_VOLUME: &str = "BALLAST_ADDON_VOLUME";
-    /// In a pod that verifies a backup: what to restore, as JSON, and the passphrases.
+    /// In a pod that verifies a backup: what to restore, as JSON.
     pub const RESTORE: &str = "BALLAST_RESTORE";
-    pub const PASSPHRASES: [&str; 2] = ["BALLAST_PASSPHRASE", "BALLAST_LOG_PASSPHRASE"];
+    /// Likewise, followed by a number: each passphrase that the restore names, in order.
+    pub const PASSPHRASE: &str = "BALLAST_PASSPHRASE_";
     /// The volume is another operator's, and is mounted read-only to be looked at.
     pub const INSPECTS: &str = "BALLAST_INSPECTS";
     /// The volume was another operator's. The value tells one move from a later one.

@@ -104,6 +104,9 @@ pub struct Orders {
     pub duties: crate::backup::Duties,
     #[serde(default)]
     pub brief: Option<Box<crate::addon::Brief>>,
+    /// As the primary reports them, while it serves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub persisted: Option<crate::Parameters>,
 }
 
 /// Where a pooler sends its clients.

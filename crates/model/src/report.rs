@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Assignment, Epoch, Fullness, Incarnation, Inspection, Provisioning, Role, Run, Sizes, Slots, TlsStamp,
-    Uptake,
+    Assignment, Code, Epoch, Fullness, Incarnation, Inspection, Parameters, Provisioning, Role, Run, Sizes,
+    Slots, TlsStamp, Uptake,
     ensemble::{Sitting, Ticket},
 };
 
@@ -60,6 +60,31 @@ pub struct Report {
     pub inspection: Option<Inspection>,
     #[serde(default)]
     pub backups: crate::backup::Activity,
+    /// The evidence for those that only its engine's driver can know of.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub blockers: BTreeMap<Code, String>,
+    /// On a primary: the settings that were made with `ALTER SYSTEM` or `SET PERSIST`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub persisted: Option<Parameters>,
+    /// While it neither leads nor follows, in an engine that forgets its position when it stops.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replicated: Option<Replicated>,
+}
+
+/// How far a member had got when it last led or followed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Replicated {
+    /// The replication ID. Only offsets under the same one can be compared.
+    pub id: String,
+    pub offset: u64,
+    pub at: jiff::Timestamp,
+}
+
+impl Replicated {
+    /// Whether it lacks something that the other holds. Clocks decide only where offsets cannot.
+    pub fn is_behind(&self, other: &Self) -> bool {
+        if self.id == other.id { self.offset < other.offset } else { self.at < other.at }
+    }
 }
 
 /// The places in the log that consumers of changes go on from.
@@ -180,9 +205,6 @@ pub struct Primary {
     pub followers: BTreeMap<Incarnation, Follower>,
     /// The witnesses that it has given up on.
     pub absent: BTreeSet<Incarnation>,
-    /// The scheduled events that do not run, because it cannot tell whether the last primary had them enabled.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub undecided_events: Vec<String>,
 }
 
 /// How far the primary is with the assignment's witnesses.

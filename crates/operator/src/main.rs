@@ -68,7 +68,7 @@ struct Operator {
     memos: group::Memos,
     namespace: String,
     pull_secrets: Vec<String>,
-    gateways: backups::Applied,
+    repositories: backups::Repositories,
     started: Instant,
     tally: metrics::Tally,
     scopes: Vec<String>,
@@ -88,24 +88,25 @@ async fn main() -> anyhow::Result<()> {
     let client = Client::try_from(config)?;
     let authority = Keeper::load(&client, &options.namespace, options.lifetimes()?).await?;
     let (triggers, pulled) = Triggers::new();
+    let caches = Arc::<Caches>::default();
     let operator = Arc::new(Operator {
         librarian: Librarian::new(options.catalogue()),
         platform: options.platform(),
         authority,
-        caches: Arc::default(),
         turns: Arc::default(),
         doors: options.doors,
         cluster_domain: options::cluster_domain()?,
-        hub: Hub::new(client.clone(), triggers.clone()),
+        hub: Hub::new(client.clone(), caches.clone(), triggers.clone()),
         lease: Lease::new(client.clone(), &options.namespace, &options.pod_name),
         events: Events::new(client.clone(), &options.pod_name),
         memos: group::Memos::default(),
         pull_secrets: options.pull_secrets.iter().filter(|it| !it.is_empty()).cloned().collect(),
-        gateways: backups::Applied::default(),
+        repositories: backups::Repositories::default(),
         namespace: options.namespace.clone(),
         started: Instant::now(),
         tally: metrics::Tally::default(),
         scopes: options.scopes(),
+        caches,
         triggers,
         client,
     });

@@ -1,10 +1,11 @@
 //! Passwords, keys and agents' certificates.
 
 use ballast_api::{LetterCase, PasswordRecipe};
-use ballast_link::Peer;
+use ballast_link::{Peer, owner_name};
 use ballast_model::{Password, Tls};
 use ballast_pki::{Certificate, bundle, fresh_key};
 use ballast_plan::cluster;
+use ballast_render::Owner;
 use jiff::Timestamp;
 use rand::{
     distr::{Alphanumeric, SampleString},
@@ -44,24 +45,24 @@ impl cluster::Mint for Mint<'_> {
         fresh_key().map_err(|error| error.to_string())
     }
 
-    fn identity(&mut self, namespace: &str, component: &str, held: Option<Tls>) -> Result<Tls, String> {
-        self.certify(Peer::Agent { namespace, component }, held)
+    fn identity(&mut self, owner: &Owner, component: &str, held: Option<Tls>) -> Result<Tls, String> {
+        let agent = Peer::Agent { namespace: &owner.namespace, component };
+        self.certify(&[agent.dns_name(), owner_name(&owner.uid)], held)
     }
 }
 
 impl Mint<'_> {
     /// A new chain leads to the old authority too, so the two ends of a connection can change in any order.
-    pub fn certify(&mut self, peer: Peer, held: Option<Tls>) -> Result<Tls, String> {
+    pub fn certify(&mut self, names: &[String], held: Option<Tls>) -> Result<Tls, String> {
         let (Trust { authority, lifetimes, .. }, now) = (self.0, Timestamp::now());
-        let names = [peer.dns_name()];
         let is_good = |held: &Tls| {
             let chain = Certificate::parse_all(&held.certificate).unwrap_or_default();
-            authority.serves_until(&chain, &names, lifetimes.certificate).is_some_and(|due| now < due)
+            authority.serves_until(&chain, names, lifetimes.certificate).is_some_and(|due| now < due)
         };
         match held.filter(is_good) {
             Some(held) => Ok(Tls { authorities: bundle(authority.trusted(now)), ..held }),
             None => authority
-                .issue(&names, cluster::Mint::key(self)?, now, lifetimes.certificate)
+                .issue(names, cluster::Mint::key(self)?, now, lifetimes.certificate)
                 .map_err(|error| error.to_string()),
         }
     }

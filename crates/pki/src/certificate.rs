@@ -28,7 +28,7 @@ impl Certificate {
         if all.is_empty() { Err(Error::of("it holds no certificate in PEM form")) } else { Ok(all) }
     }
 
-    pub(crate) fn parse(der: &[u8]) -> Result<Self, Error> {
+    pub fn parse(der: &[u8]) -> Result<Self, Error> {
         let (_, parsed) = parse_x509_certificate(der).map_err(Error::of)?;
         let name = |name: &GeneralName| match *name {
             GeneralName::DNSName(host) => Some(host.to_owned()),

@@ -26,15 +26,17 @@ impl Renderer<'_> {
             (volume.persistent_volume_claim, volume.ephemeral) =
                 (None, Some(EphemeralVolumeSource { volume_claim_template: Some(template) }));
         }
-        let passphrases = env::PASSPHRASES.into_iter().zip(restore.passphrases()).map(|(name, at)| {
-            let secret_key_ref =
-                Some(SecretKeySelector { name: at.name.clone(), key: at.key.clone(), optional: None });
-            EnvVar {
-                name: name.into(),
-                value: None,
-                value_from: Some(EnvVarSource { secret_key_ref, ..Default::default() }),
-            }
-        });
+        let passphrases =
+            restore.passphrases().chain(&restore.former_passphrases).enumerate().map(|(index, at)| {
+                let optional = Some(restore.former_passphrases.contains(at));
+                let secret_key_ref =
+                    Some(SecretKeySelector { name: at.name.clone(), key: at.key.clone(), optional });
+                EnvVar {
+                    name: format!("{}{index}", env::PASSPHRASE),
+                    value: None,
+                    value_from: Some(EnvVarSource { secret_key_ref, ..Default::default() }),
+                }
+            });
         let order = EnvVar {
             name: env::RESTORE.into(),
             value: serde_json::to_string(restore).ok(),

@@ -112,6 +112,10 @@ spec:
                   - remedy
                   type: object
                 type: array
+              location:
+                description: Where its backups were last found.
+                nullable: true
+                type: string
               message:
                 description: The first blocker in full.
                 nullable: true

@@ -6,13 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ballast_backup::{Gateway, Keys, log};
+use ballast_backup::{Gateway, Keys, Writer, log};
 use ballast_drivers::Cut;
-use ballast_model::backup::Coverage;
+use ballast_model::backup::{Coverage, Stretch};
 use jiff::Timestamp;
 use tokio::{sync::watch, time::sleep};
 
-use super::{Destination, Source};
+use super::{Destination, Source, unarchived::Unarchived};
 use crate::options::Options;
 
 /// At most about this much is lost together with every volume.
@@ -23,23 +23,41 @@ const ON_STANDBY: Duration = Duration::from_secs(30);
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 /// Long enough for a gateway to restart without a word in status.
 const PATIENCE: Duration = Duration::from_secs(8);
+/// The log is kept in a quarter of the volume. A round is due when this part of the volume has been logged since the last.
+const DUE_SHARE: u64 = 64;
+/// Writers are slowed while more than this part of the volume waits to be stored, and that grows.
+const SLOWING_SHARE: u64 = 12;
+
+/// What is known of the archive.
+#[derive(Clone, Default, PartialEq)]
+pub struct Archived {
+    pub coverage: Coverage,
+    /// Why the last round failed.
+    pub failure: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Channels {
+    pub source: watch::Receiver<Option<Source>>,
+    /// The time that somebody waits for the archive to reach.
+    pub flush: watch::Receiver<Option<Timestamp>>,
+    /// Absent while nothing is archived.
+    pub archived: watch::Sender<Option<Archived>>,
+}
 
 pub async fn run(
     options: Arc<Options>,
-    source: watch::Receiver<Option<Source>>,
     mut destination: watch::Receiver<Option<Destination>>,
-    flush: watch::Receiver<Option<Timestamp>>,
-    failure: watch::Sender<Option<String>>,
+    channels: Channels,
 ) {
+    let unarchived = Unarchived::on(&options.volume);
     loop {
-        failure.send_replace(None);
         let current = destination.borrow_and_update().clone();
+        channels.archived.send_replace(current.as_ref().map(|_| Archived::default()));
         let work = async {
             match current {
-                Some(destination) => {
-                    Archiver::new(&options, destination, flush.clone()).run(&source, &failure).await
-                }
-                None => let_go(&source).await,
+                Some(destination) => Archiver::new(&options, destination, channels.clone()).run().await,
+                None => let_go(&channels.source, &unarchived).await,
             }
         };
         tokio::select! {
@@ -49,23 +67,24 @@ pub async fn run(
     }
 }
 
-async fn let_go(source: &watch::Receiver<Option<Source>>) {
+async fn let_go(source: &watch::Receiver<Option<Source>>, unarchived: &Unarchived) {
+    let mut is_holding = true;
     loop {
         sleep(EVERY).await;
-        let current = source.borrow().clone();
-        if let Some(Source { tap, .. }) = current
-            && tap.hold(None).await.is_ok()
-        {
-            return std::future::pending().await;
+        let Some(Source { tap, .. }) = source.borrow().clone() else { continue };
+        is_holding = is_holding && tap.hold(None).await.is_err();
+        if let Err(error) = unarchived.discard() {
+            tracing::warn!(%error, "could not remove the spool");
         }
     }
 }
 
-struct Archiver {
+struct Archiver<'a> {
+    options: &'a Options,
     gateway: Gateway,
     destination: Destination,
-    /// The time that a restore waits for the archive to reach.
-    flush: watch::Receiver<Option<Timestamp>>,
+    channels: Channels,
+    unarchived: Unarchived,
     keys: Option<Keys>,
     coverage: Coverage,
     /// Nobody else has added to the archive since it was read.
@@ -73,70 +92,112 @@ struct Archiver {
     stored_at: Option<Instant>,
     /// Of the last piece that it stored.
     through: Option<Timestamp>,
+    /// The least that has waited to be stored since the last failure. After an outage that is much, though writes are slow.
+    least_backlog: u64,
 }
 
-impl Archiver {
-    fn new(options: &Options, destination: Destination, flush: watch::Receiver<Option<Timestamp>>) -> Self {
-        let gateway = super::gateway(options, &destination.vault, PATIENCE, Default::default());
+impl<'a> Archiver<'a> {
+    fn new(options: &'a Options, destination: Destination, channels: Channels) -> Self {
         Self {
-            gateway,
+            options,
+            gateway: super::gateway(options, &destination.vault, PATIENCE, Default::default()),
             destination,
-            flush,
+            channels,
+            unarchived: Unarchived::on(&options.volume),
             keys: None,
             coverage: Coverage::default(),
             is_current: false,
             stored_at: None,
             through: None,
+            least_backlog: u64::MAX,
         }
     }
 
-    async fn run(
-        mut self,
-        source: &watch::Receiver<Option<Source>>,
-        failure: &watch::Sender<Option<String>>,
-    ) {
+    async fn run(mut self) {
         loop {
-            let Some(current) = source.borrow().clone() else {
+            let Some(current) = self.channels.source.borrow().clone() else {
                 self.is_current = false;
                 sleep(BETWEEN_LOOKS).await;
                 continue;
             };
             let outcome = self.round(&current).await;
             self.is_current = current.is_primary && outcome.is_ok();
-            failure.send_replace(outcome.as_ref().err().map(ToString::to_string));
-            let mut source = source.clone();
-            // A fresh copy lacks the log from before it was made, and may be the next primary.
-            let is_due = |now: &Source| {
-                now.is_primary && (!current.is_primary || !now.followers.is_subset(&current.followers))
+            if outcome.is_err() {
+                self.least_backlog = u64::MAX;
+            }
+            let failure = outcome.as_ref().err().map(ToString::to_string);
+            let has_failed = failure.is_some();
+            self.channels.archived.send_replace(Some(Archived { coverage: self.coverage.clone(), failure }));
+            let is_due = |now: &Option<Source>| match now {
+                Some(now) if now.is_primary && !current.is_primary => true,
+                Some(now) => {
+                    !has_failed && now.logged.abs_diff(current.logged) > now.volume_bytes / DUE_SHARE
+                }
+                None => true,
             };
             tokio::select! {
                 () = sleep(outcome.unwrap_or(2 * BETWEEN_LOOKS)) => {}
-                _ = source.wait_for(|it| it.as_ref().is_some_and(is_due)) => {}
-                Ok(()) = self.flush.changed() => {}
+                _ = self.channels.source.wait_for(is_due) => {}
+                Ok(()) = self.channels.flush.changed() => {}
             }
         }
     }
 
     /// Returns how long to rest.
-    async fn round(&mut self, Source { tap, is_primary, .. }: &Source) -> io::Result<Duration> {
-        let Destination { vault, passphrase } = &self.destination;
+    async fn round(&mut self, source: &Source) -> io::Result<Duration> {
         // First, so that the log is kept even if the repository has never been reached.
-        tap.hold(Some(&self.coverage)).await?;
+        source.tap.hold(Some(&self.coverage)).await?;
+        match source.primary.filter(|_| self.unarchived.is_lacking()) {
+            _ if source.is_primary => self.unarchived.do_without()?,
+            // It rests before it settles the spool, since the primary is about to store the same.
+            Some(primary) => return self.unarchived.fetch(primary, self.options).await.map(|()| ON_STANDBY),
+            None => {}
+        }
         if !self.is_current {
-            self.coverage = log::read_on(&self.gateway, vault, &self.coverage).await?;
+            self.coverage = log::read_on(&self.gateway, &self.destination.vault, &self.coverage).await?;
+            source.tap.hold(Some(&self.coverage)).await?;
         }
-        if !is_primary {
-            return Ok(ON_STANDBY);
+        for piece in self.unarchived.spool.pieces()? {
+            if !self.coverage.has(&piece.stretch) {
+                self.store(piece.stretch, piece.writer()).await?;
+            }
+            piece.remove()?;
         }
-        self.destination.obstacle().map_or(Ok(()), |words| Err(io::Error::other(words)))?;
-        let Cut { stretch, write } = tap.cut(&self.coverage).await?;
-        let is_awaited = *self.flush.borrow() > self.through;
+        match source.is_primary {
+            true => self.store_next(source).await,
+            false if self.unarchived.is_lacking() => Ok(BETWEEN_LOOKS),
+            false => Ok(ON_STANDBY),
+        }
+    }
+
+    async fn store_next(&mut self, source: &Source) -> io::Result<Duration> {
+        let Some(Cut { stretch, backlog, write }) = source.tap.cut(&self.coverage).await? else {
+            return Ok(BETWEEN_LOOKS);
+        };
+        self.least_backlog = self.least_backlog.min(backlog);
+        let is_awaited = *self.channels.flush.borrow() > self.through;
         if stretch.from == stretch.to
             && !is_awaited
             && self.stored_at.is_some_and(|at| at.elapsed() < WHEN_IDLE)
         {
             return Ok(EVERY);
         }
+        let is_outrun = backlog > self.least_backlog.max(source.volume_bytes / SLOWING_SHARE);
+        tokio::select! {
+            outcome = self.store(stretch, write) => outcome?,
+            never = source.tap.slow_writers(), if is_outrun => never,
+        }
+        (self.stored_at, self.through) = (Some(Instant::now()), stretch.through);
+        Ok(match stretch.through {
+            None => Duration::ZERO,
+            through if through < *self.channels.flush.borrow() => BETWEEN_LOOKS,
+            Some(_) => EVERY,
+        })
+    }
+
+    async fn store(&mut self, stretch: Stretch, write: Writer<()>) -> io::Result<()> {
+        let Destination { vault, passphrase } = &self.destination;
+        self.destination.obstacle().map_or(Ok(()), |words| Err(io::Error::other(words)))?;
         // A store that was emptied, or exchanged for another, no longer has the key.
         if self.keys.as_ref().is_some_and(Keys::encrypt)
             && self.gateway.page(&vault.keys(), None).await?.is_empty()
@@ -149,11 +210,6 @@ impl Archiver {
         };
         log::store(&self.gateway, vault, keys, stretch, write).await?;
         self.coverage.add(stretch);
-        (self.stored_at, self.through) = (Some(Instant::now()), stretch.through);
-        Ok(match stretch.through {
-            None => Duration::ZERO,
-            through if through < *self.flush.borrow() => BETWEEN_LOOKS,
-            Some(_) => EVERY,
-        })
+        Ok(())
     }
 }

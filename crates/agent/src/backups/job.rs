@@ -1,17 +1,26 @@
 //! One attempt at a full backup.
 
-use std::{sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use ballast_backup::{Keys, Subject, Upload, fresh_take};
-use ballast_drivers::{Tap, task::Task};
+use ballast_drivers::task::Task;
 use ballast_model::backup::{JobReport, JobState, Transfer};
-use tokio::sync::{Mutex, watch};
+use tokio::{
+    sync::{Mutex, watch},
+    time::{sleep, timeout},
+};
 
-use super::Destination;
+use super::{
+    Destination, Source,
+    exchange::{Answer, Call, Question},
+};
 use crate::options::Options;
 
 /// For each object. A backup holds the server's log back, and so cannot wait for ever.
 const PATIENCE: Duration = Duration::from_secs(120);
+/// For a replica to apply what its primary had when the attempt began.
+const CATCHING_UP: Duration = Duration::from_secs(60);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
 pub struct Work {
     take: String,
@@ -41,19 +50,22 @@ impl Work {
 
     pub fn begin(
         &mut self,
-        options: &Options,
+        options: &Arc<Options>,
         (Destination { vault, passphrase }, backup): (Destination, &str),
-        (tap, subject): (Tap, Subject),
+        (source, subject): (Source, Subject),
         turn: Arc<Mutex<()>>,
     ) {
         self.transfer.send_replace(Transfer::default());
         let gateway = super::gateway(options, &vault, PATIENCE, self.transfer.clone());
         let (folder, ending) = (format!("{}/{}", vault.full(backup), self.take), self.ending.clone());
+        let options = options.clone();
         let work = async move {
             let _turn = turn.lock().await;
+            let lagging = |_| io::Error::other("it has not caught up with its primary");
+            timeout(CATCHING_UP, catch_up(&source, &options)).await.map_err(lagging)??;
             let keys = Keys::for_writing(&gateway, &vault, passphrase.as_ref()).await?;
             let mut upload = Upload::new(gateway, keys, folder);
-            let extent = tap.back_up(&mut upload).await?;
+            let extent = source.tap.back_up(&mut upload).await?;
             upload.finish(subject, extent).await
         };
         self.task = Some(Task::spawn(async move {
@@ -71,4 +83,16 @@ impl Work {
             self.ending.borrow().clone().unwrap_or_else(|| JobState::Running(self.transfer.borrow().clone()));
         JobReport { take: self.take.clone(), state }
     }
+}
+
+/// A backup is to have every commit from before it was asked for, whichever member takes it.
+async fn catch_up(source: &Source, options: &Options) -> io::Result<()> {
+    let Some(primary) = source.primary else { return Ok(()) };
+    let Some(mut call) = Call::to(primary, options, Question::Applied).await? else { return Ok(()) };
+    if let Answer::Applied(end) = call.answer().await? {
+        while source.tap.applied().await? < end {
+            sleep(BETWEEN_LOOKS).await;
+        }
+    }
+    Ok(())
 }

@@ -1,29 +1,37 @@
 //! The agent's part in backups. It goes on beside the member's steps, so that none of it can hold up a failover.
 
 mod archive;
+mod exchange;
 mod job;
 mod restore;
+mod unarchived;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
 
 use ballast_backup::{Gateway, Patience, Route, Subject};
-use ballast_drivers::{Context, Tap, task::Task};
+use ballast_drivers::{Context, Tap, Unstored, task::Task};
 use ballast_member::{Outcome, Step};
 use ballast_model::{
-    Assignment, Incarnation, MemberName, Password, Report, State,
+    Assignment, MemberName, Password, Report, State,
     backup::{Activity, Duties, Restore, Transfer, Vault, gateway::Caller},
 };
 use jiff::Timestamp;
-pub use restore::Restoration;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Mutex, watch};
+use tokio::{
+    sync::{Mutex, watch},
+    time::timeout,
+};
 
-use self::job::Work;
+use self::{
+    archive::{Archived, Channels},
+    job::Work,
+    unarchived::Unarchived,
+};
+pub use self::{exchange::Respondent, restore::Restoration};
 use crate::{network, options::Options};
+
+/// A pod's time to stop is shared with its server's shutdown.
+const LAST_PIECE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Destination {
@@ -53,7 +61,11 @@ impl Destination {
 struct Source {
     tap: Tap,
     is_primary: bool,
-    followers: BTreeSet<Incarnation>,
+    /// Where the primary is, if that is another member.
+    primary: Option<IpAddr>,
+    /// See [`Tap::logged`].
+    logged: u64,
+    volume_bytes: u64,
 }
 
 pub fn gateway(
@@ -74,7 +86,8 @@ pub struct Backups {
     source: watch::Sender<Option<Source>>,
     destination: watch::Sender<Option<Destination>>,
     flush: watch::Sender<Option<Timestamp>>,
-    archive_failure: watch::Receiver<Option<String>>,
+    archived: watch::Receiver<Option<Archived>>,
+    unarchived: Unarchived,
     _archiver: Task,
     jobs: BTreeMap<String, Work>,
     /// One job runs at a time, which bounds the memory and the scratch space.
@@ -86,18 +99,19 @@ pub struct Backups {
 
 impl Backups {
     pub fn new(options: Arc<Options>, stored: Option<Destination>) -> Self {
-        let (source, destination, (failure, archive_failure)) =
-            (watch::Sender::new(None), watch::Sender::new(stored), watch::channel(None));
-        let (flush, asked) = watch::channel(None);
-        let archiver =
-            archive::run(options.clone(), source.subscribe(), destination.subscribe(), asked, failure);
+        let (news, archived) = watch::channel(stored.as_ref().map(|_| Archived::default()));
+        let (source, destination, flush) =
+            (watch::Sender::new(None), watch::Sender::new(stored), watch::Sender::new(None));
+        let channels = Channels { source: source.subscribe(), flush: flush.subscribe(), archived: news };
+        let archiver = archive::run(options.clone(), destination.subscribe(), channels);
         Self {
+            unarchived: Unarchived::on(&options.volume),
             options,
             duties: Duties::default(),
             source,
             destination,
             flush,
-            archive_failure,
+            archived,
             _archiver: Task::spawn(archiver),
             jobs: BTreeMap::new(),
             turn: Arc::default(),
@@ -110,22 +124,56 @@ impl Backups {
     pub fn assign(&mut self, duties: Duties) -> Option<Destination> {
         let destination = duties.archive.as_ref().map(|vault| Destination::of(vault, &duties));
         self.destination.send_if_modified(|it| std::mem::replace(it, destination.clone()) != destination);
-        self.flush.send_if_modified(|it| std::mem::replace(it, duties.flush) < duties.flush);
+        self.ask_to_flush(duties.flush);
         self.jobs.retain(|name, _| duties.jobs.contains_key(name));
         self.duties = duties;
         destination
     }
 
-    pub fn converge(&mut self, tap: Option<Tap>, report: &Report) {
+    fn ask_to_flush(&self, time: Option<Timestamp>) {
+        self.flush.send_if_modified(|it| std::mem::replace(it, time.max(*it)) < time);
+    }
+
+    /// For a primary that stops with no successor to store the rest of its log. Its volume may be about to go.
+    pub fn flush(&self) -> impl Future<Output = ()> + use<> {
+        let (now, mut archived) = (Some(Timestamp::now()), self.archived.clone());
+        self.ask_to_flush(now);
+        let has_reached =
+            move |it: &Archived| it.coverage.runs().first().is_some_and(|run| run.through() >= now);
+        async move {
+            let settled =
+                archived.wait_for(|it| it.as_ref().is_none_or(|it| it.failure.is_some() || has_reached(it)));
+            if timeout(LAST_PIECE, settled).await.is_err() {
+                tracing::warn!("the archive lacks the end of the log");
+            }
+        }
+    }
+
+    pub fn respondent(&self) -> Respondent {
+        Respondent {
+            source: self.source.subscribe(),
+            archived: self.archived.clone(),
+            unarchived: self.unarchived.clone(),
+        }
+    }
+
+    pub fn unstored(&self) -> Option<Unstored> {
+        let archived = self.archived.borrow();
+        archived.as_ref().map(|it| Unstored { after: it.coverage.clone(), is_draining: it.failure.is_none() })
+    }
+
+    pub fn converge(&mut self, tap: Option<Tap>, report: &Report, addresses: &BTreeMap<MemberName, IpAddr>) {
         let works = matches!(report.state, State::Primary(_) | State::Standby { .. } | State::Peer(_));
-        let primary = if let State::Primary(primary) = &report.state { Some(primary) } else { None };
+        let me = self.member();
+        let primary = report.assignment.as_ref().map(|it| &it.primary.name).filter(|it| **it != me);
         let source = tap.filter(|_| works).map(|tap| Source {
+            logged: tap.logged(),
             tap,
-            is_primary: primary.is_some_and(|it| it.open),
-            followers: primary.iter().flat_map(|it| it.followers.keys().cloned()).collect(),
+            is_primary: matches!(&report.state, State::Primary(it) if it.open),
+            primary: primary.and_then(|it| addresses.get(it).copied()),
+            volume_bytes: report.sizes.map_or(u64::MAX, |it| it.volume_bytes),
         });
         self.source.send_replace(source.clone());
-        let me = self.member();
         for (name, job) in self.duties.jobs.iter().filter(|(_, job)| job.member == me) {
             let (work, destination) =
                 (self.jobs.entry(name.clone()).or_default(), Destination::of(&job.vault, &self.duties));
@@ -143,7 +191,7 @@ impl Backups {
                     work.begin(
                         &self.options,
                         (destination, &job.backup),
-                        (source.tap.clone(), subject),
+                        (source.clone(), subject),
                         self.turn.clone(),
                     )
                 }
@@ -152,10 +200,21 @@ impl Backups {
     }
 
     pub fn activity(&self) -> Activity {
+        let archived = self.archived.borrow();
         Activity {
             jobs: self.jobs.iter().map(|(name, work)| (name.clone(), work.report())).collect(),
-            archive_failure: self.archive_failure.borrow().clone(),
+            archive_failure: archived.as_ref().and_then(|it| it.failure.clone()),
+            lacks_log: archived.is_some() && self.unarchived.is_lacking(),
             restore: self.restoring.as_ref().map(|(_, transfer)| transfer.borrow().clone()),
+        }
+    }
+
+    pub fn step_begins(&self, step: &Step) {
+        if matches!(step, Step::Copy(_) | Step::Rewind(_)) {
+            self.source.send_replace(None);
+            if let Err(error) = self.unarchived.expect() {
+                tracing::warn!(%error, "could not note that its log is about to be replaced");
+            }
         }
     }
 
@@ -170,11 +229,7 @@ impl Backups {
         }?;
         let (transfer, watcher) = watch::channel(Transfer::default());
         self.restoring = Some((restore.clone(), watcher));
-        let passphrases = restore
-            .passphrases()
-            .filter_map(|it| self.duties.passphrases.get(&it.label()))
-            .cloned()
-            .collect();
+        let passphrases = self.duties.passphrases.clone();
         // What has been read so far would be lost by giving up.
         let gateway = gateway(&self.options, &restore.vault, Duration::MAX, transfer);
         Some(Restoration { restore: restore.clone(), gateway, passphrases })

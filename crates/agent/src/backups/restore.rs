@@ -1,7 +1,7 @@
 //! Making a member's data from a backup.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     io,
     time::{Duration, Instant},
 };
@@ -9,7 +9,10 @@ use std::{
 use ballast_backup::{Download, Gateway};
 use ballast_drivers::{Context, Driver};
 use ballast_member::Outcome;
-use ballast_model::{Password, backup::Restore};
+use ballast_model::{
+    Password,
+    backup::{Passphrase, Restore},
+};
 use tokio::time::sleep;
 
 /// A failed restore is tried again for ever, and must not keep the store busy.
@@ -18,7 +21,8 @@ const REST: Duration = Duration::from_secs(3);
 pub struct Restoration {
     pub restore: Restore,
     pub gateway: Gateway,
-    pub passphrases: Vec<Password>,
+    /// By their labels.
+    pub passphrases: BTreeMap<String, Password>,
 }
 
 impl Restoration {
@@ -34,7 +38,8 @@ impl Restoration {
     }
 
     pub async fn attempt(&self, driver: &mut impl Driver, context: &Context) -> io::Result<()> {
-        if self.passphrases.len() < self.restore.passphrases().count() {
+        let find = |at: &Passphrase| self.passphrases.get(&at.label()).cloned();
+        if self.restore.passphrases().any(|at| find(at).is_none()) {
             let places: BTreeSet<_> = self
                 .restore
                 .passphrases()
@@ -45,8 +50,10 @@ impl Restoration {
                 Vec::from_iter(places).join(" and ")
             )));
         }
+        let passphrases: Vec<_> =
+            self.restore.passphrases().chain(&self.restore.former_passphrases).filter_map(find).collect();
         let (started, download) =
-            (Instant::now(), Download::open(self.gateway.clone(), &self.restore, &self.passphrases).await?);
+            (Instant::now(), Download::open(self.gateway.clone(), &self.restore, &passphrases).await?);
         let (needed, room) = (download.manifest.raw_bytes, context.configuration.sizes.volume_bytes);
         if needed > room {
             return Err(io::Error::other(format!(

@@ -12,9 +12,9 @@ use std::{
 };
 
 use ballast_drivers::{Context, Declared, Driver};
-use ballast_member::{Data, Health, Member, Outcome, Reception, Step};
+use ballast_member::{Data, Health, Member, Outcome, Reception, Shutdown, Step};
 use ballast_model::{
-    Circle, Failure, MemberName, Privilege, Progress, Tls,
+    Circle, Failure, MemberName, Office, Parameters, Privilege, Progress, State, Tls,
     addon::Brief,
     protocol::{Backend, Beat, Credentials, Echo, Orders, ToAgent},
 };
@@ -56,6 +56,7 @@ struct Supervisor {
     backend: Option<Backend>,
     brief: Option<Arc<Brief>>,
     declared: Option<Arc<Declared>>,
+    persisted: Option<Parameters>,
     /// What the files hold, in a pod that has them.
     tls: Option<Tls>,
     /// Orders that wait for the driver to discard its data.
@@ -78,9 +79,10 @@ impl Supervisor {
             }
             self.member.recall(driver.reign());
             self.member.keeps(driver.logical_slots());
+            self.member.has_replicated(driver.replicated());
             let tap = driver.tap(&self.context());
             self.outputs.tap.send_replace(tap.clone());
-            self.backups.converge(tap, &self.member.report(clock::now()));
+            self.backups.converge(tap, &self.member.report(clock::now()), &self.addresses);
             match self.member.begin(clock::now()) {
                 Some(step) => self.perform(&step, driver).await?,
                 None => self.watch_over(driver).await?,
@@ -110,13 +112,20 @@ impl Supervisor {
             disabled_accounts: self.credentials.iter().flat_map(|it| it.disabled.clone()).collect(),
             configuration: self.member.configuration(),
             progress: self.progress_sender.clone(),
+            persisted: self.persisted.clone(),
+            unstored: self.backups.unstored(),
         }
     }
 
     async fn perform(&mut self, step: &Step, driver: &mut impl Driver) -> anyhow::Result<()> {
         let (context, started, earlier_kills) = (self.context(), Instant::now(), memory::kills());
+        self.backups.step_begins(step);
         let restoration = self.backups.instead_of(step, &context);
+        let flush = self.ends_log(step).then(|| self.backups.flush());
         let work = async {
+            if let Some(flush) = flush {
+                flush.await;
+            }
             match restoration {
                 Some(restoration) => restoration.run(driver, &context).await,
                 None => driver.perform(step, &context).await,
@@ -147,6 +156,15 @@ impl Supervisor {
         }
         self.changed_at = Instant::now();
         Ok(())
+    }
+
+    /// Whether the step stops a primary that leaves with nobody to take over.
+    fn ends_log(&self, step: &Step) -> bool {
+        let report = self.member.report(clock::now());
+        *step == Step::Stop(Shutdown::Clean)
+            && report.terminating
+            && matches!(report.state, State::Primary(_))
+            && report.assignment.is_some_and(|it| it.office == Office::Held)
     }
 
     async fn watch_over(&mut self, driver: &mut impl Driver) -> anyhow::Result<()> {
@@ -245,8 +263,18 @@ impl Supervisor {
 
     /// Nothing is acted on before it is on the volume.
     async fn persist(&mut self, orders: Orders) {
-        let Orders { assignment, credentials, addresses, sizes, circle, tls, backend, duties, brief } =
-            orders;
+        let Orders {
+            assignment,
+            credentials,
+            addresses,
+            sizes,
+            circle,
+            tls,
+            backend,
+            duties,
+            brief,
+            persisted,
+        } = orders;
         sizes.get(&self.member.id().name).inspect(|sizes| self.member.resized(**sizes));
         let mut stored = self.volume.stored.clone();
         stored.assignment = Some(assignment.clone());
@@ -264,6 +292,10 @@ impl Supervisor {
         }
         self.volume_failure = None;
         self.addresses = addresses;
+        // A member that becomes primary may have yet to take on the last that it was sent.
+        if persisted.is_some() && assignment.primary != *self.member.id() {
+            self.persisted = persisted;
+        }
         self.brief = brief.map(Arc::from);
         if circle.is_some() && circle != self.circle {
             (self.circle, self.changed_at) = (circle, Instant::now());

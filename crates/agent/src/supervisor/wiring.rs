@@ -78,13 +78,14 @@ async fn run_with(mut driver: impl Driver, options: Arc<Options>, mut volume: Vo
             options.extra_volumes.0.iter().filter(|it| it.holds_data).map(|it| it.path.clone().into());
         tokio::spawn(disk::watch(file, others.collect(), sender.clone()));
     }
-    start_tasks(&options, &outputs, sender).await?;
+    let backups = Backups::new(options.clone(), volume.stored.archive.clone());
+    start_tasks(&options, &outputs, sender, &backups).await?;
     let (progress_sender, progress) = watch::channel(Progress::default());
 
     let mut ticks = interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut supervisor = Supervisor {
-        backups: Backups::new(options, volume.stored.archive.clone()),
+        backups,
         member,
         volume,
         credentials: None,
@@ -98,6 +99,7 @@ async fn run_with(mut driver: impl Driver, options: Arc<Options>, mut volume: Vo
         backend: None,
         brief: None,
         declared: None,
+        persisted: None,
         tls,
         deferred: None,
         volume_failure: None,
@@ -113,11 +115,12 @@ async fn start_tasks(
     options: &Arc<Options>,
     outputs: &Outputs,
     inputs: mpsc::Sender<Input>,
+    backups: &Backups,
 ) -> anyhow::Result<()> {
     let listen = async |port| {
         network::listen(options.pod_ip, port).await.with_context(|| format!("listening on port {port}"))
     };
-    let peers = Peers { options: options.clone(), inputs: inputs.clone() };
+    let peers = Peers { options: options.clone(), inputs: inputs.clone(), respondent: backups.respondent() };
     let (report, plea) = (outputs.report.subscribe(), outputs.plea.subscribe());
     let gauges = Arc::new(Gauges {
         engine: options.engine,

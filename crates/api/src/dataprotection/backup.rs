@@ -1,8 +1,10 @@
 //! `Backup`: one full backup, or the archive of one group's log.
 
+use std::collections::BTreeSet;
+
 use ballast_model::{
     Blocker, Format, MemberName, Progress, Slots, Version,
-    backup::{Coverage, Taken, Vault},
+    backup::{Coverage, Passphrase, Taken, Vault},
 };
 use k8s_openapi::jiff::Timestamp;
 use kube::CustomResource;
@@ -168,6 +170,9 @@ pub struct BackupRecord {
     pub id: String,
     pub cluster: String,
     pub cluster_uid: String,
+    /// A later namespace of the same name gets the backup only by a grant.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace_uid: Option<String>,
     /// The name of the component or the sharding.
     pub entry: String,
     pub definition: String,
@@ -192,6 +197,9 @@ pub struct BackupRecord {
     /// Of an archive: a digest of what the catalogue was last told.
     #[serde(default)]
     pub listed_as: String,
+    /// Of an archive: those that it had before the present one, while a full backup is that old.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub former_passphrases: BTreeSet<Passphrase>,
 }
 
 /// What a pod needs in order to hold the data.

@@ -15,6 +15,6 @@ pub use policy::{
     Availability, BackupPolicy, BackupPolicySpec, BackupSchedule, BackupScheduleSpec, Encryption, Schedule,
     ScheduleState, ScheduleStatus, choose_policy, policy_name, schedule_name,
 };
-pub use repo::{BackupRepo, BackupRepoSpec, RepoPhase, Repository};
+pub use repo::{BackupRepo, BackupRepoSpec, RepoPhase, RepoStatus, Repository};
 pub use timing::{Cron, Period, parse_time};
 pub use wish::{BackupWish, ClusterBackup, RESTORE_ANNOTATION, RestoreSource, RestoreWish};

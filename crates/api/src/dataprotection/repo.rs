@@ -19,8 +19,6 @@ use crate::{
 const DEFAULT: &str = "dataprotection.kubeblocks.io/is-default-repo";
 const PROVIDERS: &str = "s3, s3-compatible, minio, oss, cos, obs, gcs-s3comp, gcs, azureblob, pvc";
 
-type RepoStatus = Outline<RepoPhase>;
-
 /// Where backups are kept.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -65,6 +63,16 @@ pub enum RepoPhase {
     Deleting,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct RepoStatus {
+    #[serde(flatten)]
+    pub outline: Outline<RepoPhase>,
+    /// Where its backups were last found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<String>,
+}
+
 /// What a gateway is made from.
 pub struct Repository {
     pub store: Store,
@@ -80,7 +88,7 @@ impl BackupRepo {
     }
 
     pub fn outline(&self) -> Outline<RepoPhase> {
-        self.status.clone().unwrap_or_default()
+        self.status.clone().unwrap_or_default().outline
     }
 
     /// Without its Secret, the keys are taken to be empty.
@@ -92,7 +100,13 @@ impl BackupRepo {
             .flatten()
             .filter_map(|(key, value)| Some((key.as_str(), value.as_scalar()?.trim().to_owned())));
         let config = config.filter(|it| !it.1.is_empty()).collect();
-        let mut reader = Reader { spec: &self.spec, credential, config, findings: Findings::default() };
+        let mut reader = Reader {
+            spec: &self.spec,
+            uid: self.uid().unwrap_or_default(),
+            credential,
+            config,
+            findings: Findings::default(),
+        };
         if !is_dns_label(&gateway::name(&self.name_any())) {
             reader.findings.refuse("metadata.name", "use at most 50 lower-case letters, digits and '-'");
         }
@@ -103,6 +117,7 @@ impl BackupRepo {
 
 struct Reader<'a> {
     spec: &'a BackupRepoSpec,
+    uid: String,
     credential: Option<&'a Secret>,
     /// What has not been read yet.
     config: BTreeMap<&'a str, String>,
@@ -121,6 +136,7 @@ impl Reader<'_> {
         }
         let repository = Repository {
             store: Store {
+                repo_uid: self.uid.clone(),
                 kind: self.kind()?,
                 prefix,
                 is_insecure: self.flag("insecure") == Some(true),

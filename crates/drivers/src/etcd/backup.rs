@@ -43,6 +43,10 @@ struct Contents {
 }
 
 impl Tap {
+    pub(crate) async fn applied(&self) -> Result<u64> {
+        Ok(Gateway::new().status().await?.raft_applied_index)
+    }
+
     pub(crate) async fn back_up(&self, upload: &mut Upload) -> Result<Extent> {
         let gateway = Gateway::new();
         // A read through the quorum returns only when this member has applied all that was committed before it.

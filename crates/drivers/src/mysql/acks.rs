@@ -52,15 +52,21 @@ impl SemiSync {
         Ok(Self { is_enabled, is_on, is_strict, copies: settings.get("copies")?, clients })
     }
 
-    pub fn is_as(&self, acks: &Acks) -> bool {
+    pub fn is_as(&self, acks: &Acks, strangers: usize) -> bool {
         self.is_strict
-            && if acks.copies == 0 { !self.is_enabled } else { self.is_on && self.copies == acks.copies }
+            && if acks.copies == 0 {
+                !self.is_enabled
+            } else {
+                self.is_on && self.copies == acks.copies + strangers
+            }
     }
 
-    /// Whether some replica acknowledges that has no seat for it, such as one that a user has set up.
-    pub fn has_strangers(&self, threads: &[Thread]) -> bool {
-        self.is_enabled
-            && self.clients > threads.iter().filter(|it| acknowledges(it) || it.is_killed()).count()
+    /// How many replicas acknowledge that are no members, such as one that a user has set up. The server counts
+    /// anybody's acknowledgement, so a commit has to wait for all of those too.
+    pub fn strangers(&self, threads: &[Thread]) -> usize {
+        let outsiders = threads.iter().filter(|it| it.sends_log() && Seat::of(&it.user).is_none()).count();
+        let own = threads.iter().filter(|it| acknowledges(it) && (it.sends_log() || it.is_killed())).count();
+        self.clients.saturating_sub(own).min(outsiders)
     }
 }
 
@@ -90,22 +96,24 @@ impl Mysql {
         if before.is_enabled && (acks.copies == 0 || !before.is_on) {
             stop_waiting(&sessions).await?;
         }
-        if before.has_strangers(&door::threads(&sessions.watch).await?) {
-            door::evict(&sessions.work, |thread| thread.sends_log() && !acknowledges(thread)).await?;
-        }
+        let strangers =
+            if acks.copies == 0 { 0 } else { before.strangers(&door::threads(&sessions.watch).await?) };
         seats::withdraw(&sessions, |seat| !may_sit(seat, acks)).await?;
         // The server remembers a departed witness's last acknowledgement, and would count it with a newcomer's.
         let has_enough = (1..=acks.from.len()).contains(&acks.copies);
         if before.is_on && before.copies > 1 && has_enough {
             timeout(DEADLINE, self.until_held(acks, context)).await??;
         }
-        let copies = if has_enough { acks.copies } else { acks.copies.max(before.copies) };
+        let of_witnesses = before.copies.saturating_sub(self.reign()?.strangers);
+        let copies = if has_enough { acks.copies } else { acks.copies.max(of_witnesses) };
+        let count = copies + strangers;
         let settings = format!(
             "SET GLOBAL rpl_semi_sync_source_timeout = {ACK_TIMEOUT}, rpl_semi_sync_source_wait_no_replica = ON, \
-             rpl_semi_sync_source_wait_point = AFTER_SYNC, rpl_semi_sync_source_wait_for_replica_count = {copies}, \
+             rpl_semi_sync_source_wait_point = AFTER_SYNC, rpl_semi_sync_source_wait_for_replica_count = {count}, \
              sync_binlog = 1, innodb_flush_log_at_trx_commit = 1"
         );
         sessions.watch.run([settings]).await?;
+        self.reign()?.strangers = strangers;
         seats::provide(&sessions, &seats::wanted(assignment, &self.environment.incarnation, acks), &hash)
             .await?;
         if acks.copies > 0 {
@@ -113,7 +121,7 @@ impl Mysql {
             while was_alone
                 && has_enough
                 && started.elapsed() < SEATING
-                && SemiSync::read(&sessions.watch).await?.clients < acks.copies
+                && SemiSync::read(&sessions.watch).await?.clients < acks.copies + strangers
             {
                 pause(started).await;
             }
@@ -123,7 +131,7 @@ impl Mysql {
             self.mark(acks.epoch, markers).await?;
         }
         let in_force = Acks { copies: if acks.copies == 0 { 0 } else { copies }, ..acks.clone() };
-        if !SemiSync::read(&sessions.watch).await?.is_as(&in_force) {
+        if !SemiSync::read(&sessions.watch).await?.is_as(&in_force, strangers) {
             return Err(unexpected("semi-synchronous replication is not as it was just set"));
         }
         let end = markers.position(&primary::written(&sessions.watch).await?, sessions.uuid);
@@ -137,7 +145,8 @@ impl Mysql {
     /// Fails if a commit would have to wait for a replica that is not there.
     pub(super) async fn check_acknowledgers(&mut self, sessions: &Sessions) -> Result<()> {
         let acknowledging = SemiSync::read(&sessions.watch).await?.clients;
-        match self.reign()?.acks.as_ref().is_some_and(|acks| acknowledging >= acks.copies) {
+        let reign = self.reign()?;
+        match reign.acks.as_ref().is_some_and(|acks| acknowledging >= acks.copies + reign.strangers) {
             true => Ok(()),
             false => Err(unexpected("the change waits for a replica that can acknowledge it")),
         }

@@ -21,6 +21,7 @@ use super::{
     binlog::Reader,
     gtid::Gtids,
     history::Markers,
+    load,
     session::{Session, literal},
     unexpected,
 };
@@ -39,15 +40,18 @@ struct Span {
 }
 
 impl Tap {
-    pub(crate) async fn cut(&self, archived: &Coverage) -> Result<Cut> {
+    pub(crate) async fn cut(&self, archived: &Coverage) -> Result<Option<Cut>> {
         let (session, now) = (self.login.session().await?, Timestamp::now());
         // What is only logged may yet be lost, and its number be used again.
         let executed: Gtids = session.value("@@global.gtid_executed").await?;
         let (markers, limit) = (self.markers, self.markers.archived(&executed));
-        let is_own = |epoch| executed.sources().any(|it| markers.begun_by(it) == Some(epoch));
-        let done = archived.end_within(is_own).unwrap_or_default();
+        let done = markers.archived_end(archived, &executed);
         // The files of a server that was cloned do not mention what came with the clone.
         let purged: Gtids = session.value("@@global.gtid_purged").await?;
+        let server = session.value("@@server_uuid").await?;
+        if self.known.as_ref().is_none_or(|known| load::has_begun(&purged, known, server)) {
+            return Ok(None);
+        }
         let files = session.rows("SHOW BINARY LOGS").await?;
         let files = files
             .iter()
@@ -65,15 +69,14 @@ impl Tap {
                 break;
             }
         }
+        let waiting: u64 = spans.iter().map(|it| it.bytes.end.saturating_sub(it.bytes.start)).sum();
         let found = aside(move || {
             spans.into_iter().rev().find_map(|it| it.after(done, limit, markers).transpose()).transpose()
         });
         let Some((Span { path, bytes, position: from }, to)) = found.await? else {
-            return Ok(Cut {
-                stretch: Stretch { from: limit, to: limit, through: Some(now) },
-                write: Box::new(|_| Ok(())),
-            });
+            return Ok(Some(Cut::empty(Stretch { from: limit, to: limit, through: Some(now) })));
         };
+        let backlog = waiting.saturating_sub(bytes.end - bytes.start);
         if let Ok(mut bookmark) = self.bookmark.lock() {
             *bookmark = path.file_name().map(|name| (name.to_string_lossy().into_owned(), bytes.end, to));
         }
@@ -85,14 +88,13 @@ impl Tap {
             }
             Ok(())
         };
-        Ok(Cut {
-            stretch: Stretch { from, to, through: (to == limit).then_some(now) },
-            write: Box::new(write),
-        })
+        let stretch = Stretch { from, to, through: (to == limit).then_some(now) };
+        Ok(Some(Cut { stretch, backlog, write: Box::new(write) }))
     }
 }
 
-async fn before(session: &Session, file: &str) -> Result<Gtids> {
+/// The GTIDs that were logged before this file.
+pub async fn before(session: &Session, file: &str) -> Result<Gtids> {
     let event = session.row(&format!("SHOW BINLOG EVENTS IN {} LIMIT 1, 1", literal(file))).await?;
     if event.is("Event_type", "Previous_gtids")? {
         event.get("Info")

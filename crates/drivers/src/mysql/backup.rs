@@ -7,10 +7,11 @@ use std::{
 
 use ballast_backup::{Upload, fresh_take};
 use ballast_model::backup::Extent;
+use rustix::process::Pid;
 
 use super::{
     Mysql, Result, archive::Bookmark, config::MIB, contact::Login, gtid::Gtids, history::Markers,
-    layout::Layout, session::literal, table_names::TableNames, unexpected,
+    layout::Layout, logs, server::Role, session::literal, table_names::TableNames, unexpected,
 };
 use crate::{Context, blocking, files};
 
@@ -20,6 +21,10 @@ pub struct Tap {
     pub(super) login: Login,
     pub(super) markers: Markers,
     pub(super) bookmark: Bookmark,
+    /// On a primary: see [`super::load::Loads::logged`].
+    pub(super) known: Option<Gtids>,
+    pub(crate) logged: u64,
+    pub(crate) server: Option<Pid>,
 }
 
 impl Mysql {
@@ -30,6 +35,12 @@ impl Mysql {
             login: server.login.clone(),
             markers,
             bookmark: server.bookmark.clone(),
+            known: if let Role::Primary(reign) = &server.role { reign.loads.logged() } else { None },
+            logged: context
+                .unstored
+                .as_ref()
+                .map_or(0, |_| logs::logged(&self.layout.logs, context.configuration.sizes)),
+            server: server.process.pid(),
         })
     }
 }
@@ -55,6 +66,10 @@ impl Drop for Scratch {
 }
 
 impl Tap {
+    pub(crate) async fn applied(&self) -> Result<u64> {
+        Ok(self.markers.archived(&self.login.session().await?.value("@@global.gtid_executed").await?).offset)
+    }
+
     pub(crate) async fn back_up(&self, upload: &mut Upload) -> Result<Extent> {
         let layout = self.layout.clone();
         let size = blocking(move || files::remove_tree(&layout.scratch).and_then(|()| size_of(&layout.data)))

@@ -70,6 +70,16 @@ const DEFAULTS_AT_START: [(&str, &str); 3] = [
     ("disabled_storage_engines", "MyISAM,MEMORY"),
 ];
 
+pub const PERFORMANCE_SCHEMA: &str = "performance_schema";
+/// The agent needs the performance schema's list of sessions. With these at zero, that takes about 1 MiB and records nothing.
+const PERFORMANCE_SCHEMA_SIZES: &str = "accounts_size digests_size error_size hosts_size users_size \
+    events_stages_history_size events_stages_history_long_size events_statements_history_size \
+    events_statements_history_long_size events_transactions_history_size events_transactions_history_long_size \
+    events_waits_history_size events_waits_history_long_size max_cond_classes max_file_classes max_memory_classes \
+    max_mutex_classes max_rwlock_classes max_socket_classes max_stage_classes max_statement_classes max_file_handles \
+    max_metadata_locks max_prepared_statements_instances max_program_instances max_table_handles \
+    max_table_instances max_digest_length max_sql_text_length session_connect_attrs_size";
+
 /// By names in lower case, with underscores.
 pub type Values = BTreeMap<String, String>;
 
@@ -102,10 +112,9 @@ fn sized(sizes: Sizes) -> [(&'static str, u64); 7] {
 }
 
 /// These are not worth a restart, and wait for the next.
-fn sized_at_start(sizes: Sizes) -> [(&'static str, u64); 4] {
+fn sized_at_start(sizes: Sizes) -> [(&'static str, u64); 3] {
     let is_large = memory(sizes) >= 16 * GIB;
     [
-        ("performance_schema", u64::from(!is_small(sizes))),
         ("innodb_log_buffer_size", if is_small(sizes) { 8 * MIB } else { 32 * MIB }),
         // The pool is rounded up to a multiple of their product.
         ("innodb_buffer_pool_chunk_size", if is_large { 128 * MIB } else { 32 * MIB }),
@@ -123,7 +132,7 @@ pub fn canonical(name: &str) -> String {
 }
 
 /// The operator refuses reserved parameters, but does not know all the ways to spell them.
-fn objection_to(name: &str, value: &str) -> Option<String> {
+pub fn objection_to(name: &str, value: &str) -> Option<String> {
     static DEFINITION: LazyLock<Option<Definition>> =
         LazyLock::new(|| ballast_engines::definitions().into_iter().find(|it| it.engine == Engine::Mysql));
     let mut stem = canonical(name);
@@ -164,7 +173,20 @@ pub fn file(values: &Values, sizes: Sizes) -> String {
     let at_start = sized_at_start(sizes).map(|(name, value)| line(name, &value.to_string()));
     let lines = at_start.into_iter().chain(values.iter().map(|(name, value)| line(name, value)));
     let defaults = DEFAULTS_AT_START.map(|(name, value)| line(name, value)).concat();
-    format!("[mysqld]\n{defaults}{}", lines.collect::<String>())
+    let instruments = values.get(PERFORMANCE_SCHEMA).and_then(|it| flag(it)).unwrap_or(!is_small(sizes));
+    let idle = PERFORMANCE_SCHEMA_SIZES
+        .split_whitespace()
+        .map(|name| line(&format!("{PERFORMANCE_SCHEMA}_{name}"), "0"));
+    let idle = idle.chain([line("performance_schema_instrument", "%=OFF")]).filter(|_| !instruments);
+    format!("[mysqld]\n{defaults}{}{}", idle.chain(lines).collect::<String>(), line(PERFORMANCE_SCHEMA, "ON"))
+}
+
+pub fn flag(value: &str) -> Option<bool> {
+    match value.to_lowercase().as_str() {
+        "on" | "1" | "true" => Some(true),
+        "off" | "0" | "false" => Some(false),
+        _ => None,
+    }
 }
 
 pub fn line(name: &str, value: &str) -> String {

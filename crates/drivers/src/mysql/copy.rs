@@ -15,13 +15,14 @@ use super::{
     contact::Sessions,
     gtid::Uuid,
     layout::{ADMIN_PORT, option},
+    load,
     server::sort_log_line,
     session::{DEADLINE, Session, identifier, literal},
     standby::primarys_authorities,
     table_names::TableNames,
     unexpected,
 };
-use crate::{Context, Driver, blocking, files, process::Process};
+use crate::{Context, Driver, blocking, files, persisted::Persisted, process::Process};
 
 const TOO_MANY_CLONES: u16 = 3634;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
@@ -29,18 +30,11 @@ const TIME_ZONES: &str = "/usr/share/zoneinfo";
 /// A server refuses to be cloned by one that differs in these.
 const SHARED_SETTINGS: [&str; 3] = ["character_set_server", "collation_server", "character_set_filesystem"];
 
-/// The receiving server needs the performance schema only to say how far the copy is.
-const SEED_OPTIONS: [&str; 11] = [
+const SEED_OPTIONS: [&str; 5] = [
     "--server-id=1",
     "--skip-log-bin",
     "--innodb-buffer-pool-size=32M",
     "--innodb-redo-log-capacity=8M",
-    "--performance-schema=ON",
-    "--performance-schema-instrument=%=OFF",
-    "--performance-schema-digests-size=0",
-    "--performance-schema-error-size=0",
-    "--performance-schema-events-statements-history-size=0",
-    "--performance-schema-events-statements-history-long-size=0",
     "--max-connections=20",
 ];
 
@@ -85,7 +79,10 @@ impl Mysql {
     pub(super) async fn clear_data(&mut self) -> Result<()> {
         self.kill().await?;
         self.discard()?;
-        files::remove(&self.layout.led)?;
+        [&self.layout.led, &self.layout.loading, &self.layout.persisted]
+            .into_iter()
+            .try_for_each(|it| files::remove(it))?;
+        self.persisted = Persisted::read(self.layout.persisted.clone())?;
         let folders = [&self.layout.data, &self.layout.logs, &self.layout.seed].map(Clone::clone);
         Ok(blocking(move || folders.iter().try_for_each(|it| files::remove_tree(it))).await?)
     }
@@ -127,11 +124,13 @@ impl Mysql {
         if let Some(objection) = self.own_version().await?.and_then(|ours| mismatch(ours, primary.version)) {
             return Err(unexpected(objection));
         }
+        load::await_primary(&primary).await?;
         let mut parameters = config::users(&context.configuration.parameters);
         parameters.retain(|name, _| name.starts_with("clone_"));
         for name in SHARED_SETTINGS {
             parameters.insert(name.into(), primary.value(&format!("@@global.{name}")).await?);
         }
+        parameters.insert(config::PERFORMANCE_SCHEMA.into(), "OFF".into());
         let names = TableNames::from_value(&primary.value::<String>("@@lower_case_table_names").await?);
         self.clear_data().await?;
         let seed = self.layout.seed.clone();

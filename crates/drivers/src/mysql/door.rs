@@ -15,7 +15,7 @@ use super::{
     seats,
     server::Role,
     session::{DEADLINE, Session},
-    unexpected,
+    tuning, unexpected,
 };
 
 pub const SHUT: &str = "SET GLOBAL max_connections = 1";
@@ -127,10 +127,16 @@ impl Mysql {
     }
 
     pub(super) async fn open(&mut self) -> Result<()> {
-        let (sessions, server) = (self.sessions().await?, self.server()?);
+        let sessions = self.sessions().await?;
+        if self.server()?.persisting.is_due {
+            self.load_persisted(&sessions.work).await?;
+        }
+        let server = self.server()?;
         let (is_primary, runs_events) = (matches!(server.role, Role::Primary(_)), server.tuned.runs_events());
         let writing = is_primary.then(|| writing(server.tuned.configuration.refuses_writes));
-        let connections = format!("max_connections = {}", server.tuned.connections());
+        let connections =
+            tuning::connections(&server.persisting.values).unwrap_or(server.tuned.connections());
+        let connections = format!("max_connections = {connections}");
         let settings = writing.into_iter().chain(["offline_mode = OFF", &connections]);
         sessions.work.run(settings.map(|setting| format!("SET GLOBAL {setting}"))).await?;
         server.is_open = true;

@@ -5,7 +5,7 @@
 //! that came before it.
 
 use ballast_member::History;
-use ballast_model::{Epoch, Lineage, Position};
+use ballast_model::{Epoch, Lineage, Position, backup::Coverage};
 use sha2::{Digest, Sha256};
 
 use super::gtid::{Gtids, Uuid};
@@ -55,6 +55,13 @@ impl Markers {
             epoch: self.latest(held).map(|it| it.epoch).unwrap_or_default(),
             offset: held.count(|_| true),
         }
+    }
+
+    /// How much of the history that `held` is from the archive has.
+    pub fn archived_end(self, archived: &Coverage, held: &Gtids) -> Position {
+        archived
+            .end_within(|epoch| held.sources().any(|it| self.begun_by(it) == Some(epoch)))
+            .unwrap_or_default()
     }
 
     /// The epoch that a transaction from this source begins.

@@ -31,6 +31,10 @@ pub struct Layout {
     pub incomplete: PathBuf,
     /// Holds the last epoch in which this data was the primary's.
     pub led: PathBuf,
+    /// While this file exists, the data may have rows of a dump that no copy is known to lack.
+    pub loading: PathBuf,
+    /// The primary's persisted settings, as last known.
+    pub persisted: PathBuf,
     /// In memory.
     pub config: PathBuf,
 }
@@ -46,6 +50,8 @@ impl Layout {
             scratch: root.join("scratch"),
             incomplete: root.join("incomplete"),
             led: root.join("led"),
+            loading: root.join("loading"),
+            persisted: root.join("persisted.json"),
             config: Path::new(RUN_DIR).join("ballast"),
             root,
         })

@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use ballast_member::Configuration;
+use ballast_model::Sizes;
 
 use super::binlog::{HEADER_BYTES, MAGIC};
 use super::{
@@ -25,23 +25,14 @@ fn files_of(log: &str, folder: &Path) -> io::Result<Vec<(String, u64)>> {
     Ok(numbered.collect::<std::collections::BTreeMap<_, _>>().into_values().collect())
 }
 
-/// The oldest file of the binary log that there is room for, if there are older ones.
-/// A member that needs those is copied afresh, and does not fill the others' disks.
-pub fn oldest_to_keep(folder: &Path, configuration: &Configuration) -> io::Result<Option<String>> {
-    let sizes = configuration.sizes;
-    let room = if configuration.refuses_writes { 2 * log_file_bytes(sizes) } else { sizes.volume_bytes / 4 };
-    Ok(first_within(files_of(BINARY_LOG, folder)?, room))
+pub fn binary_log(folder: &Path) -> io::Result<Vec<(String, u64)>> {
+    files_of(BINARY_LOG, folder)
 }
 
-/// The last two always stay: a file is ended just after a large transaction, which replicas may yet need.
-fn first_within(mut files: Vec<(String, u64)>, room: u64) -> Option<String> {
-    let mut total = 0;
-    let fitting = files.iter().rev().take_while(|(_, bytes)| {
-        total += bytes;
-        total <= room
-    });
-    let first = files.len().saturating_sub(fitting.count().max(2));
-    (first > 0).then(|| files.swap_remove(first).0)
+/// About how many bytes have ever been logged here.
+pub fn logged(folder: &Path, sizes: Sizes) -> u64 {
+    let Some((name, bytes)) = binary_log(folder).ok().and_then(|mut it| it.pop()) else { return 0 };
+    name.rsplit('.').next().and_then(|it| it.parse::<u64>().ok()).unwrap_or(0) * log_file_bytes(sizes) + bytes
 }
 
 pub fn sync_relay_log(folder: &Path) -> io::Result<()> {
@@ -106,11 +97,5 @@ mod tests {
             mend_relay_log(folder.path()).unwrap();
             assert_eq!(fs::read(&path).unwrap(), whole);
         }
-    }
-
-    #[test]
-    fn the_newest_files_that_fit_are_kept() {
-        let first = |room| first_within(["a", "b", "c", "d"].map(|name| (name.to_owned(), 10)).into(), room);
-        assert_eq!([first(40), first(35), first(0)], [None, Some("b".into()), Some("c".into())]);
     }
 }

@@ -18,6 +18,7 @@ mod grant_tables;
 mod gtid;
 mod history;
 mod layout;
+mod load;
 mod logs;
 mod metrics;
 mod own_accounts;
@@ -25,12 +26,14 @@ mod password;
 mod primary;
 mod probe;
 mod provisions;
+mod purge;
 mod query_log;
 mod relay;
 mod restore;
 mod seats;
 mod server;
 mod session;
+mod set_persist;
 mod standby;
 mod table_names;
 mod tuning;
@@ -46,7 +49,7 @@ use tokio::time::Instant;
 pub use self::backup::Tap;
 use self::{layout::Layout, password::PeerSecret, server::Server};
 use crate::backup::words;
-use crate::{Context, Driver, Environment, files};
+use crate::{Context, Driver, Environment, files, persisted::Persisted};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -82,6 +85,7 @@ pub struct Mysql {
     offered_password: Option<Password>,
     /// What came of the last attempt at users and databases, and when.
     provisioning: Option<(Provisioning, Instant)>,
+    persisted: Persisted,
 }
 
 impl Mysql {
@@ -90,6 +94,7 @@ impl Mysql {
         let layout = Layout::find(&environment.volume)?;
         files::remove_tree(&layout.scratch)?;
         Ok(Self {
+            persisted: Persisted::read(layout.persisted.clone())?,
             layout,
             environment,
             network,

@@ -18,6 +18,7 @@ use super::{
     grant_tables::GrantTables,
     gtid::Gtids,
     history::{Marker, Markers},
+    load::Loads,
     seats,
     server::Role,
     session::{Session, pause},
@@ -46,6 +47,9 @@ pub struct Reign {
     /// The scheduled events that do not run, because nobody knows whether they should.
     pub undecided_events: Vec<String>,
     pub noting: Option<Task>,
+    pub loads: Loads,
+    /// How many replicas that are no members it waits for besides its witnesses.
+    pub strangers: usize,
 }
 
 /// A commit that waits for a replica is in the log, but is not yet among the executed.

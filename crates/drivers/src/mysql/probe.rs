@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use ballast_member::{Follower, Health, Probe};
-use ballast_model::Incarnation;
+use ballast_model::{Code, Incarnation};
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -15,10 +15,9 @@ use super::{
     followers::Sighting,
     gtid::Gtids,
     history::Markers,
-    logs, primary,
+    primary::{self, Reign},
     seats::Seat,
     server::Role,
-    session::literal,
     standby::Replica,
     upstream::is_to_acknowledge,
 };
@@ -63,14 +62,21 @@ impl Mysql {
             _ => {}
         }
         let sessions = server.sessions().await?;
-        let probe = match server.role {
+        let mut probe = match server.role {
             Role::Primary(_) => self.ask_primary(&sessions, context).await?,
             Role::Standby | Role::Parked => self.ask_standby(&sessions, context).await?,
         };
         let were_changed = self.keep_up(&sessions, context).await?;
+        let (persisted, difference) = self.review_persisted()?;
+        probe.blockers.extend(difference.map(|evidence| (Code::SettingsDiffer, evidence)));
         let (major, minor, patch) = sessions.watch.version;
         let version = Some(format!("{major}.{minor}.{patch}"));
-        Ok(Probe { version, accounts_drifted: were_changed || self.are_accounts_due(context), ..probe })
+        Ok(Probe {
+            version,
+            persisted,
+            accounts_drifted: were_changed || self.are_accounts_due(context),
+            ..probe
+        })
     }
 
     /// For what only a restart puts right.
@@ -98,23 +104,15 @@ impl Mysql {
         {
             tracing::debug!(%error, "could not look at the scheduled events");
         }
-        self.trim_log(sessions)?;
+        if self.server()?.is_open
+            && let Err(error) = self.follow_set_persist(&sessions.work, context).await
+        {
+            tracing::warn!(%error, "could not follow SET PERSIST");
+        }
+        self.purge_log(sessions, context)?;
         Ok(were_changed
             .inspect_err(|error| tracing::debug!(%error, "could not read the accounts"))
             .unwrap_or(false))
-    }
-
-    /// In the background.
-    fn trim_log(&mut self, sessions: &Sessions) -> Result<()> {
-        let configuration = self.server()?.tuned.configuration.clone();
-        let Some(file) = logs::oldest_to_keep(&self.layout.logs, &configuration)? else { return Ok(()) };
-        let (work, statement) = (sessions.work.clone(), format!("PURGE BINARY LOGS TO {}", literal(&file)));
-        tokio::spawn(async move {
-            work.run([statement])
-                .await
-                .inspect_err(|error| tracing::debug!(%error, "could not trim the binary log"))
-        });
-        Ok(())
     }
 
     async fn ask_standby(&mut self, sessions: &Sessions, context: &Context) -> Result<Probe> {
@@ -134,33 +132,41 @@ impl Mysql {
                 .put_down(format!("it has transactions that the primary did not send: {errant}"), context)
                 .await;
         }
+        let (link, is_misplaced) = (link.clone(), link.is_misplaced(context));
+        let is_full = self.bound_relay_log(&replica, sessions).await?;
         // One that is not as the agent left it counts as stalled, and so is compared and set up again.
         let is_sound = replica.is_applying
             && replica.source == link.upstream.address.to_string()
             && replica.held().contains(&link.vouched)
             && if link.seat.acknowledges { own.is("syncs", "1")? } else { own.is("acknowledges", "0")? };
         let received = if is_sound { link.vouched.count(|_| true) } else { 0 };
-        let health = Health::Standby { streaming: is_sound && replica.is_receiving, received };
-        Ok(Probe { drifted: link.is_misplaced(context) || !own.is("guarded", "1")?, ..health.into() })
+        let health = Health::Standby { streaming: is_sound && replica.is_receiving && !is_full, received };
+        let evidence = "its relay log has taken a quarter of its volume, so it receives nothing until half of that is applied";
+        let blockers = is_full.then(|| (Code::ReplicaLagging, evidence.to_owned())).into_iter().collect();
+        Ok(Probe { drifted: is_misplaced || !own.is("guarded", "1")?, blockers, ..health.into() })
     }
 
     async fn ask_primary(&mut self, sessions: &Sessions, context: &Context) -> Result<Probe> {
         let semi_sync = SemiSync::read(&sessions.watch).await?;
         let threads = door::threads(&sessions.watch).await?;
-        let executed = sessions.watch.value::<Gtids>("@@global.gtid_executed").await?.count(|_| true);
-        if self.is_jammed(&threads, executed)? {
+        let executed: Gtids = sessions.watch.value("@@global.gtid_executed").await?;
+        let purged = sessions.watch.value("@@global.gtid_purged").await?;
+        self.notice_load(&executed, &purged, sessions.uuid, context)?;
+        if self.is_jammed(&threads, executed.count(|_| true))? {
             let why = "a commit waits for a replica, and keeps that replica from logging in or copying";
             return self.put_down(why.to_owned(), context).await;
         }
         let written = primary::written(&sessions.watch).await?;
         let sightings = self.sight_followers(&threads, context).await?;
-        let sightings = without_the_bypassed(sightings, sessions).await?;
+        let is_loading = self.reign()?.loads.is_under_way();
+        let is_whole = |it: &Sighting| !is_loading && (it.replica.is_none() || it.holds(&purged));
+        let sightings = without_the_bypassed(sightings, is_whole, sessions).await?;
         let assignment = assignment(context)?;
         let (markers, epoch, reign) = (Markers::of(&assignment.lineage), assignment.epoch(), self.reign()?);
         let tampered = reign.acks.as_ref().is_some_and(|acks| {
             let mut seated = threads.iter().filter(|it| it.sends_log()).filter_map(|it| Seat::of(&it.user));
-            !semi_sync.is_as(acks)
-                || semi_sync.has_strangers(&threads)
+            !semi_sync.is_as(acks, reign.strangers)
+                || (acks.copies > 0 && semi_sync.strangers(&threads) != reign.strangers)
                 || seated.any(|seat| !acks::may_sit(&seat, acks))
                 || markers.position(&written, sessions.uuid).epoch != epoch
         });
@@ -192,7 +198,7 @@ impl Mysql {
         reign.caught_up.retain(|member| sightings.iter().any(|it| it.seat.member == *member));
         Ok(Probe {
             drifted: sessions.owes_guard.load(Relaxed),
-            undecided_events: reign.undecided_events.clone(),
+            blockers: blockers(reign),
             ..Health::Primary { followers, tampered }.into()
         })
     }
@@ -211,12 +217,37 @@ impl Mysql {
     }
 }
 
+fn blockers(reign: &Reign) -> BTreeMap<Code, String> {
+    let events = reign.undecided_events.join(", ");
+    let all = [
+        (
+            !events.is_empty(),
+            Code::EventNotRunning,
+            format!("it cannot tell whether these scheduled events are meant to be enabled: {events}"),
+        ),
+        (
+            reign.loads.is_under_way(),
+            Code::LoadingDump,
+            "a dump is being loaded with sql_log_bin off, so only this member has its rows".into(),
+        ),
+        (
+            reign.strangers > 0,
+            Code::ForeignReplica,
+            "a replica that is no member acknowledges commits, so each waits for it as well as for a witness"
+                .into(),
+        ),
+    ];
+    all.into_iter().filter(|(holds, ..)| *holds).map(|(_, code, evidence)| (code, evidence)).collect()
+}
+
 /// A dump that is being loaded adds its GTIDs and rows without logging them. Followers would stream on and
 /// seem to lack nothing. Cut off, they cease to be witnesses, find that they are too old, and are cloned.
-async fn without_the_bypassed(sightings: Vec<Sighting>, sessions: &Sessions) -> Result<Vec<Sighting>> {
-    let unlogged: Gtids = sessions.watch.value("@@global.gtid_purged").await?;
-    let (sound, bypassed): (Vec<Sighting>, Vec<Sighting>) =
-        sightings.into_iter().partition(|it| it.replica.is_none() || it.holds(&unlogged));
+async fn without_the_bypassed(
+    sightings: Vec<Sighting>,
+    is_whole: impl Fn(&Sighting) -> bool,
+    sessions: &Sessions,
+) -> Result<Vec<Sighting>> {
+    let (sound, bypassed): (Vec<Sighting>, Vec<Sighting>) = sightings.into_iter().partition(is_whole);
     for sighting in bypassed {
         let account = sighting.seat.account();
         door::evict(&sessions.watch, |thread| thread.sends_log() && thread.user == account).await?;

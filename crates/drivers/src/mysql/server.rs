@@ -22,6 +22,7 @@ use super::{
     primary::Reign,
     query_log,
     session::{DEADLINE, Session},
+    set_persist::Persisting,
     standby::Link,
     table_names::TableNames,
     tuning::Tuned,
@@ -56,6 +57,9 @@ pub struct Server {
     pub last_upkeep: Instant,
     /// It would not start with the parameters on trial, and has the accepted ones.
     pub is_stand_in: bool,
+    pub persisting: Persisting,
+    /// It receives nothing until its applier has made room.
+    pub is_relay_log_full: bool,
     pub bookmark: super::archive::Bookmark,
     pub login: Login,
     contact: watch::Receiver<Contact>,
@@ -179,6 +183,8 @@ impl Mysql {
             last_reading: None,
             last_upkeep: Instant::now(),
             is_stand_in: false,
+            persisting: Persisting::at_start(),
+            is_relay_log_full: false,
             bookmark: Default::default(),
             _dialler: Task::spawn(login.clone().keep_contact(sender)),
             _query_log: Task::spawn(query_log::forward()),

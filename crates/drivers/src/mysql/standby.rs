@@ -62,6 +62,7 @@ pub struct Replica {
     pub executed: Gtids,
     pub seconds_behind: u64,
     pub unapplied_bytes: u64,
+    relay_log_bytes: u64,
 }
 
 impl Replica {
@@ -84,6 +85,7 @@ impl Replica {
             executed: row.get("Executed_Gtid_Set")?,
             seconds_behind: row.get("Seconds_Behind_Source").unwrap_or(0),
             unapplied_bytes: if is_in_one_file { in_file } else { row.get("Relay_Log_Space")? },
+            relay_log_bytes: row.get("Relay_Log_Space")?,
         }))
     }
 
@@ -137,6 +139,7 @@ impl Mysql {
     pub(super) async fn locate(&mut self, context: &Context) -> Result<Position> {
         let outcome = async {
             let sessions = self.wake(context).await?;
+            self.end_load(&sessions).await?;
             match Replica::read(&sessions.watch).await? {
                 Some(it) if it.has_receiver => self.detach(context).await?,
                 // This fails if the server could not read its relay log, and so does not count it.
@@ -231,12 +234,28 @@ impl Mysql {
         self.receive(link.seat, context).await
     }
 
+    /// Returns whether it is full. The server's own limit would leave a witness connected, and commits waiting for it.
+    pub(super) async fn bound_relay_log(&mut self, replica: &Replica, sessions: &Sessions) -> Result<bool> {
+        let server = self.server()?;
+        let room =
+            server.tuned.configuration.sizes.volume_bytes / if server.is_relay_log_full { 8 } else { 4 };
+        // A single transaction may be larger, and cannot be applied before all of it is there.
+        server.is_relay_log_full = replica.relay_log_bytes > room && !replica.has_applied_all();
+        if server.is_relay_log_full && replica.has_receiver {
+            sessions.work.run([STOP_RECEIVING]).await?;
+        }
+        Ok(server.is_relay_log_full)
+    }
+
     /// The password is not stored, so no receiver can log in that the agent did not start.
     async fn receive(&mut self, seat: Seat, context: &Context) -> Result<()> {
         let (work, password) = (self.sessions().await?.work, self.peer_secret(context)?.password);
         let (user, password) = (literal(&seat.account()), literal(password.expose()));
         let syncs = if seat.acknowledges { 1 } else { EVENTS_BETWEEN_SYNCS };
         work.run([STOP_RECEIVING]).await?;
+        if self.server()?.is_relay_log_full {
+            return Ok(());
+        }
         if seat.acknowledges {
             // Logging in acknowledges all that it has.
             let folder = self.layout.logs.clone();

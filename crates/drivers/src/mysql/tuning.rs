@@ -57,7 +57,7 @@ impl Tuned {
     }
 }
 
-enum Verdict {
+pub enum Verdict {
     Set,
     AtStart,
     Refused(String),
@@ -86,6 +86,7 @@ impl Mysql {
                 return Ok(Uptake::Refused(objection));
             }
         }
+        self.server()?.persisting.is_due |= !names.is_empty();
         let tuned = &mut self.server()?.tuned;
         tuned.unsure.clear();
         (tuned.configuration, tuned.values) = (configuration.clone(), wanted);
@@ -124,7 +125,7 @@ impl Mysql {
         for _ in 0..2 {
             objections.clear();
             for name in std::mem::take(&mut pending) {
-                match set(&work, name, values.get(name).map(String::as_str)).await? {
+                match set(&work, "GLOBAL", name, values.get(name).map(String::as_str)).await? {
                     Verdict::Set => {}
                     Verdict::AtStart => drop(server.tuned.fixed.insert(name.clone())),
                     Verdict::Refused(words) => {
@@ -149,16 +150,12 @@ fn opening_objection(values: &Values) -> Option<String> {
     }
 }
 
-fn connections(values: &Values) -> Option<u64> {
+pub fn connections(values: &Values) -> Option<u64> {
     config::number(values.get("max_connections")?).filter(|it| CONNECTIONS.contains(it))
 }
 
 fn runs_events(values: &Values) -> Option<bool> {
-    match values.get("event_scheduler")?.to_lowercase().as_str() {
-        "on" | "1" | "true" => Some(true),
-        "off" | "0" | "false" => Some(false),
-        _ => None,
-    }
+    config::flag(values.get("event_scheduler")?)
 }
 
 fn differences(one: &Values, other: &Values) -> BTreeSet<String> {
@@ -176,13 +173,14 @@ fn expression(value: &str) -> String {
     }
 }
 
-async fn set(session: &Session, name: &str, value: Option<&str>) -> Result<Verdict> {
+/// `scope` is that of a `SET` statement.
+pub async fn set(session: &Session, scope: &str, name: &str, value: Option<&str>) -> Result<Verdict> {
     // Its DEFAULT is whatever the server was started with.
     let (variable, value) = match name {
         "default_time_zone" => (identifier("time_zone"), value.or(Some("SYSTEM"))),
         _ => (identifier(name), value),
     };
-    let to = async |expression: String| session.run([format!("SET GLOBAL {variable} = {expression}")]).await;
+    let to = async |expression: String| session.run([format!("SET {scope} {variable} = {expression}")]).await;
     let outcome = match (to(value.map_or("DEFAULT".to_owned(), expression)).await, value) {
         (Err(error), Some(text)) if error.code() == Some(WRONG_TYPE) => to(literal(text)).await,
         (outcome, _) => outcome,

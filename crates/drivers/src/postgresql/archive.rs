@@ -11,6 +11,7 @@ use ballast_model::{
     backup::{Coverage, Stretch},
 };
 use jiff::Timestamp;
+use rustix::process::Pid;
 use tokio_postgres::types::PgLsn;
 
 use super::{
@@ -37,7 +38,7 @@ impl Tap {
         session.rows(drop, &[SLOT, &archived.is_none().to_string()]).await?;
         let Some(archived) = archived else { return Ok(()) };
         session.rows(super::slots::CREATE_PHYSICAL, &[SLOT]).await?;
-        if let Some(end) = archived_end(&Timelines::read(&self.0.wal)?, archived) {
+        if let Some(end) = archived_end(&Timelines::read(&self.layout.wal)?, archived) {
             session.rows(super::slots::ADVANCE, &[SLOT, &PgLsn::from(end).to_string()]).await?;
         }
         Ok(())
@@ -47,10 +48,10 @@ impl Tap {
     pub(crate) async fn cut(&self, archived: &Coverage) -> Result<Cut> {
         let (session, now) = (self.session().await?, Timestamp::now());
         let (timeline, flushed) = session.write_position().await?;
-        let history = Timelines::read(&self.0.wal)?.up_to(timeline);
+        let history = Timelines::read(&self.layout.wal)?.up_to(timeline);
         let file = |offset: u64| {
             let mut paths =
-                history.holders_of(offset).map(|it| self.0.wal.join(segment_name(it, offset / SEGMENT)));
+                history.holders_of(offset).map(|it| self.layout.wal.join(segment_name(it, offset / SEGMENT)));
             paths.find(|path| path.exists())
         };
         let held: PgLsn = session
@@ -68,7 +69,7 @@ impl Tap {
         let stretch =
             Stretch { from: history.position(start), to, through: (to.offset >= flushed).then_some(now) };
         if to.offset == start {
-            return Ok(Cut { stretch, write: Box::new(|_| Ok(())) });
+            return Ok(Cut::empty(stretch));
         }
         let path = file(start)
             .ok_or_else(|| Error::Unexpected(format!("the log at {} is gone", PgLsn::from(start))))?;
@@ -87,6 +88,15 @@ impl Tap {
             // A segment is renamed before it is used again.
             path.metadata().and_then(|_| archive.finish())
         };
-        Ok(Cut { stretch, write: Box::new(write) })
+        Ok(Cut { stretch, backlog: flushed.saturating_sub(to.offset), write: Box::new(write) })
+    }
+
+    /// A session is between transactions for much of the time, so each that has worked just now counts.
+    pub(crate) async fn writers(&self) -> Result<Vec<Pid>> {
+        let busy = "SELECT pid FROM pg_stat_activity WHERE backend_type NOT IN ('walsender', 'logical replication launcher') \
+                    AND usename IS DISTINCT FROM current_user AND datid IS NOT NULL \
+                    AND (state <> 'idle' OR state_change > now() - interval '1 s')";
+        let ids: Vec<i32> = self.session().await?.column(busy, &[]).await?;
+        Ok(ids.into_iter().filter_map(Pid::from_raw).collect())
     }
 }

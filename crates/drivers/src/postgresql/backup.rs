@@ -18,11 +18,19 @@ use crate::{
 };
 
 #[derive(Clone)]
-pub struct Tap(pub(super) Layout);
+pub struct Tap {
+    pub(super) layout: Layout,
+    pub(crate) logged: u64,
+}
 
 impl Tap {
     pub(super) async fn session(&self) -> Result<Session> {
-        Session::local(self.0.agent()).await
+        Session::local(self.layout.agent()).await
+    }
+
+    pub(crate) async fn applied(&self) -> Result<u64> {
+        let position = "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END";
+        Ok(self.session().await?.value::<PgLsn>(position, &[]).await?.into())
     }
 
     pub(crate) async fn back_up(&self, upload: &mut Upload) -> Result<Extent> {
@@ -33,11 +41,11 @@ impl Tap {
         let size =
             session.value::<i64>("SELECT sum(pg_database_size(oid))::int8 FROM pg_database", &[]).await;
         let size = size.map_or(0, i64::cast_unsigned);
-        let [start, end] = match files::names_in(&self.0.data.join("pg_tblspc"))?.is_empty() {
+        let [start, end] = match files::names_in(&self.layout.data.join("pg_tblspc"))?.is_empty() {
             true => self.run_pg_basebackup(&session, size, upload).await?,
             false => self.merge_tablespaces(size, upload).await?,
         };
-        let position = Timelines::read(&self.0.wal)?.position(end.into());
+        let position = Timelines::read(&self.layout.wal)?.position(end.into());
         Ok(Extent {
             from: position,
             to: position,
@@ -46,8 +54,11 @@ impl Tap {
     }
 
     async fn merge_tablespaces(&self, size: u64, upload: &mut Upload) -> Result<[PgLsn; 2]> {
-        let (socket, user, major) =
-            (Path::new(SOCKET_DIR).join(format!(".s.PGSQL.{PORT}")), self.0.agent(), self.0.data_major()?);
+        let (socket, user, major) = (
+            Path::new(SOCKET_DIR).join(format!(".s.PGSQL.{PORT}")),
+            self.layout.agent(),
+            self.layout.data_major()?,
+        );
         Ok(upload
             .write(size, Box::new(move |output| base_backup::write(&socket, user, major, output)))
             .await?)
@@ -60,14 +71,14 @@ impl Tap {
         size: u64,
         upload: &mut Upload,
     ) -> Result<[PgLsn; 2]> {
-        let mut command = self.0.command("pg_basebackup");
+        let mut command = self.layout.command("pg_basebackup");
         command.args([
             "--host",
             SOCKET_DIR,
             "--port",
             &PORT.to_string(),
             "--username",
-            self.0.agent(),
+            self.layout.agent(),
             "--no-password",
         ]);
         command.args([

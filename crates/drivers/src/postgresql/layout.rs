@@ -54,6 +54,11 @@ impl Layout {
         self.config.join("postgresql.conf")
     }
 
+    /// The file of `ALTER SYSTEM`.
+    pub fn altered(&self) -> PathBuf {
+        self.data.join("postgresql.auto.conf")
+    }
+
     pub fn hba(&self) -> PathBuf {
         self.config.join("pg_hba.conf")
     }

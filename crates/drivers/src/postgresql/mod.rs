@@ -4,6 +4,7 @@
 //! PostgreSQL itself does not promise, and lets a log's end be ranked without asking anyone.
 
 mod accounts;
+mod alter_system;
 mod archive;
 mod backup;
 mod base_backup;
@@ -45,7 +46,7 @@ use self::{
     config::Settings, layout::Layout, logical::Logical, provisions::Errand, session::Session, tuning::Values,
 };
 use crate::backup::words;
-use crate::{Context, Driver, Environment, files, process::Process};
+use crate::{Context, Driver, Environment, files, persisted::Persisted, process::Process};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -82,6 +83,9 @@ pub struct Postgresql {
     /// The server last ended for want of a folder, which is there now.
     has_new_tablespace: bool,
     logical: Logical,
+    persisted: Persisted,
+    /// The end of its log at the last look.
+    logged: u64,
     verified: Option<accounts::Verified>,
     /// The work on what the manifest declares, beside the steps.
     errand: Option<Errand>,
@@ -93,6 +97,8 @@ impl Postgresql {
         let layout = Layout::find(&environment.volume)?;
         Ok(Self {
             logical: Logical::read(&layout)?,
+            persisted: Persisted::read(layout.root.join("persisted.json"))?,
+            logged: 0,
             layout,
             environment,
             settings: Settings::default(),
@@ -185,7 +191,7 @@ impl Driver for Postgresql {
     }
 
     fn tap(&self, _: &Context) -> Option<crate::Tap> {
-        Some(crate::Tap::Postgresql(Tap(self.layout.clone())))
+        Some(crate::Tap::Postgresql(Tap { layout: self.layout.clone(), logged: self.logged }))
     }
 
     async fn restore(&mut self, from: &Download, context: &Context) -> io::Result<()> {

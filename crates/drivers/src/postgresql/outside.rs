@@ -59,7 +59,7 @@ impl Postgresql {
             let is_reserved = definition.reserved_parameter(name).is_some();
             is_reserved || name.starts_with("ssl") || name.ends_with("_preload_libraries")
         };
-        let altered = self.layout.data.join("postgresql.auto.conf");
+        let altered = self.layout.altered();
         let text = fs::read_to_string(&altered).unwrap_or_default();
         let kept = config::without(&text, is_struck);
         if kept != text {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use ballast_member::{Follower, Health, Probe};
-use ballast_model::{Epoch, Incarnation};
+use ballast_model::{Code, Epoch, Incarnation};
 use rustix::process::Signal;
 use tokio::time::{Instant, sleep};
 use tokio_postgres::{Row, error::SqlState, types::PgLsn};
@@ -29,7 +29,8 @@ const STANDBY: &str = "SELECT pg_is_in_recovery(), \
     coalesce(pg_last_wal_receive_lsn(), '0/0'), current_setting('synchronous_standby_names'), \
     (SELECT count(*) FROM pg_replication_slots WHERE starts_with(slot_name, $1) AND wal_status IS DISTINCT FROM 'lost'), \
     EXISTS (SELECT FROM pg_replication_slots WHERE slot_type = 'logical' AND NOT temporary) \
-    OR EXISTS (SELECT FROM pg_authid JOIN pg_shdescription ON objoid = oid WHERE rolname = $2)";
+    OR EXISTS (SELECT FROM pg_authid JOIN pg_shdescription ON objoid = oid WHERE rolname = $2), \
+    CASE WHEN pg_is_in_recovery() THEN coalesce(pg_last_wal_receive_lsn(), '0/0') ELSE pg_current_wal_lsn() END";
 
 const FOLLOWERS: &str = "SELECT application_name, coalesce(flush_lsn, '0/0'), state = 'streaming', \
     coalesce(replay_lag > '10 s' AND replay_lsn < sent_lsn, false), \
@@ -81,9 +82,15 @@ impl Postgresql {
         if let Err(error) = self.tend_logical_slots(row.try_get(5)?, context).await {
             tracing::warn!(%error, "could not look after the logical slots");
         }
+        self.logged = row.try_get::<_, PgLsn>(6)?.into();
+        let altered = self.follow_alter_system(context).await;
+        let altered =
+            altered.inspect_err(|error| tracing::warn!(%error, "could not follow ALTER SYSTEM")).ok();
         if row.try_get(0)? {
             let (streaming, received) = (row.try_get(1)?, row.try_get::<_, PgLsn>(2)?.into());
-            return Ok(Health::Standby { streaming, received }.into());
+            let difference = altered.and_then(|own| self.persisted.difference(&own, "ALTER SYSTEM"));
+            let blockers = difference.map(|evidence| (Code::SettingsDiffer, evidence)).into_iter().collect();
+            return Ok(Probe { blockers, ..Health::Standby { streaming, received }.into() });
         }
         let tampered =
             row.try_get::<_, &str>(3)? != names || usize::try_from(row.try_get::<_, i64>(4)?) != Ok(slots);
@@ -91,7 +98,8 @@ impl Postgresql {
         // Somebody may have emptied the list, and then commits wait again only after a checkpoint.
         self.commits_wait &= !tampered;
         let accounts_drifted = self.have_accounts_drifted().await?;
-        Ok(Probe { accounts_drifted, ..Health::Primary { followers, tampered }.into() })
+        let persisted = altered.filter(|own| self.persisted.note(own).is_ok());
+        Ok(Probe { accounts_drifted, persisted, ..Health::Primary { followers, tampered }.into() })
     }
 }
 

@@ -90,7 +90,7 @@ impl Postgresql {
             &self.layout.hba(),
             self.settings.hba(&self.configuration.parameters, self.layout.agent()),
         )?;
-        let altered = self.layout.data.join("postgresql.auto.conf");
+        let altered = self.layout.altered();
         let text = fs::read_to_string(&altered).unwrap_or_default();
         let kept = config::without_own_settings(&text, &self.configuration.parameters);
         if kept == text { Ok(()) } else { files::write(&altered, kept) }

@@ -173,6 +173,8 @@ mod tests {
         };
         Context {
             brief: None,
+            persisted: Default::default(),
+            unstored: None,
             assignment: None,
             circle: None,
             replication_password: None,

@@ -19,6 +19,10 @@ pub struct Tap {
 }
 
 impl Tap {
+    pub(crate) async fn applied(&self) -> Result<u64> {
+        Ok(Client::local(&self.layout.socket(), &self.password).await?.info().await?.offset)
+    }
+
     pub(crate) async fn back_up(&self, upload: &mut Upload) -> Result<Extent> {
         let client = Client::local(&self.layout.socket(), &self.password).await?;
         let (offset, before) = (client.info().await?.offset, self.layout.saved_at());

@@ -37,11 +37,15 @@ struct Chosen {
 }
 
 impl Tap {
+    pub(crate) async fn applied(&self) -> io::Result<u64> {
+        Ok(client::status().await?.ok_or(io::Error::other("the server has no leader"))?.zxid)
+    }
+
     pub(crate) async fn back_up(&self, upload: &mut Upload) -> io::Result<Extent> {
         let mut snapshots = numbered(&self.0.snapshots(), SNAPSHOT)?.into_iter();
         let snapshot = snapshots.rfind(|(_, path)| purge::is_complete(path).unwrap_or(false));
         // The snapshot is whole already, so it holds nothing later than this.
-        let applied = client::status().await?.ok_or(io::Error::other("the server has no leader"))?.zxid;
+        let applied = self.applied().await?;
         let layout = self.0.clone();
         let (files, last) = aside(move || choose(&layout, snapshot)).await?;
         // An epoch's first number is no transaction's.

@@ -1,6 +1,7 @@
 //! A repository's gateway: where it is, what it is given, and what it can be asked.
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::Password;
 
@@ -10,6 +11,8 @@ pub const STORE_FILE: &str = "store.json";
 pub const CLAIM_DIR: &str = "/backups";
 /// No namespace can have this name.
 pub const CATALOGUE: &str = "_catalogue";
+/// The folder of the [access lists](super::access).
+pub const ACCESS: &str = "_access";
 
 /// Of its Deployment, Service, Secret and claim.
 pub fn name(repo: &str) -> String {
@@ -24,12 +27,36 @@ pub fn host(repo: &str, operator_host: &str) -> String {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Store {
+    /// The UID of its BackupRepo. Another Kubernetes may use the same bucket.
+    pub repo_uid: String,
     pub kind: StoreKind,
     pub prefix: String,
     /// Do not verify the store's certificate.
     pub is_insecure: bool,
     /// In PEM, besides the public ones.
     pub authorities: Option<String>,
+}
+
+impl Store {
+    /// Where its objects are, for people and to notice an edit by.
+    pub fn location(&self) -> String {
+        let at =
+            |endpoint: &Option<String>| endpoint.as_ref().map(|it| format!(" at {it}")).unwrap_or_default();
+        let place = match &self.kind {
+            StoreKind::S3 { bucket, endpoint, .. } => format!("the bucket {bucket}{}", at(endpoint)),
+            StoreKind::Gcs { bucket, .. } => format!("the bucket {bucket}"),
+            StoreKind::Azure { account, container, endpoint, .. } => {
+                format!("the container {container} of {account}{}", at(endpoint))
+            }
+            StoreKind::Claim => "its claim".to_owned(),
+        };
+        format!("/{} in {place}", self.prefix)
+    }
+
+    /// The name of its access list within [`ACCESS`]. A list that is copied to another location counts for nothing there.
+    pub fn access_list(&self) -> String {
+        format!("{}-{:.8x}.json", self.repo_uid, Sha256::digest(self.location()))
+    }
 }
 
 /// Without keys, the pod's own identity is used.
@@ -93,45 +120,13 @@ pub struct Listed {
     pub bytes: u64,
 }
 
-impl Caller {
-    /// An agent reads its namespace's objects, adds to its own group's, and deletes nothing.
-    pub fn may(&self, request: &Request) -> bool {
-        let is_plain = |key: &str| key.split('/').all(|it| !matches!(it, "" | "." | ".."));
-        let is_under = |key: &str, stem: String| is_plain(key) && key.starts_with(&stem);
-        match (self, request) {
-            (Self::Operator, Request::Delete(keys)) => keys.iter().all(|key| is_plain(key)),
-            (Self::Operator, Request::Put(key) | Request::Get(key) | Request::List { folder: key, .. }) => {
-                is_plain(key)
-            }
-            (Self::Agent { namespace, component }, Request::Put(key)) => {
-                is_under(key, format!("{namespace}/{component}."))
-            }
-            (Self::Agent { namespace, .. }, Request::Get(key) | Request::List { folder: key, .. }) => {
-                is_under(key, format!("{namespace}/"))
-            }
-            (Self::Agent { .. }, Request::Delete(_)) => false,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_agent_stays_within_its_namespace_and_only_adds_to_its_own_group() {
-        let agent = Caller::Agent { namespace: "shop".into(), component: "pg".into() };
-        for (key, reads, writes) in [
-            ("shop/pg.1/log/a", true, true),
-            ("shop/pg-2.1/log/a", true, false),
-            ("shop2/pg.1/log/a", false, false),
-            ("shop/pg.1/../../bank/pg.1/a", false, false),
-            ("_catalogue/shop/a", false, false),
-        ] {
-            assert_eq!(agent.may(&Request::Get(key.into())), reads, "{key}");
-            assert_eq!(agent.may(&Request::List { folder: key.into(), after: None }), reads, "{key}");
-            assert_eq!(agent.may(&Request::Put(key.into())), writes, "{key}");
-            assert!(!agent.may(&Request::Delete(vec![key.into()])));
+impl Request {
+    /// Whether each of its keys stays below the repository's prefix.
+    pub fn is_plain(&self) -> bool {
+        let is_plain = |key: &String| key.split('/').all(|it| !matches!(it, "" | "." | ".."));
+        match self {
+            Self::Delete(keys) => keys.iter().all(is_plain),
+            Self::Put(key) | Self::Get(key) | Self::List { folder: key, .. } => is_plain(key),
         }
     }
 }

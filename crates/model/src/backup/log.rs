@@ -52,6 +52,10 @@ impl Coverage {
         *self != before
     }
 
+    pub fn has(&self, stretch: &Stretch) -> bool {
+        self.0.iter().any(|it| it.reaches(stretch.to) && it.from <= stretch.from)
+    }
+
     pub fn end(&self) -> Option<Position> {
         self.0.last().map(|it| it.to)
     }

@@ -1,9 +1,10 @@
 //! What operator, agents and gateways say to each other about backups.
 
+pub mod access;
 pub mod gateway;
 mod log;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 pub use log::{Coverage, Run, Stretch};
@@ -137,6 +138,9 @@ pub struct Restore {
     /// The log may have another than the vault's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_passphrase: Option<Passphrase>,
+    /// Those that parts of the log may have. Only some are needed, so a missing one is no error by itself.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub former_passphrases: BTreeSet<Passphrase>,
     pub continues_log: bool,
     /// Of a shard.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -144,6 +148,12 @@ pub struct Restore {
 }
 
 impl Restore {
+    /// That of the full backup's objects.
+    pub fn folder(&self) -> &str {
+        self.manifest.key.rsplit_once('/').map_or("", |it| it.0)
+    }
+
+    /// Those that it cannot do without.
     pub fn passphrases(&self) -> impl Iterator<Item = &Passphrase> {
         self.vault.passphrase.iter().chain(&self.log_passphrase)
     }
@@ -190,6 +200,9 @@ pub struct Activity {
     pub jobs: BTreeMap<String, JobReport>,
     pub archive_failure: Option<String>,
     pub restore: Option<Transfer>,
+    /// It was copied, and has yet to fetch the log from before that which the archive lacks.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_log: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use tracing::Instrument;
 
-use super::{Stock, gateway, is_namespace_open, owner};
+use super::{Stock, gateway, namespace_uid, owner};
 use crate::{
     Operator, act,
     api::{self, Error},
@@ -53,7 +53,10 @@ async fn converge(operator: &Operator, backup: &Backup) -> Result<Option<Duratio
         Some(question) => Some(ask(operator, namespace, question).await.map_err(|it| it.to_string())),
         None => None,
     };
-    let is_namespace_going = is_deleted && !is_namespace_open(operator, namespace).await?;
+    let namespace_uid = match is_deleted || backup.record().is_none() {
+        true => namespace_uid(operator, namespace).await?,
+        false => None,
+    };
     let (stock, components) =
         (Stock::of(operator, namespace), caches.components.starting_with(namespace, ""));
     let shelf = stock.shelf().unwrap_or_default();
@@ -74,7 +77,8 @@ async fn converge(operator: &Operator, backup: &Backup) -> Result<Option<Duratio
         now: Timestamp::now(),
         shelf,
         answer,
-        is_namespace_going,
+        is_namespace_going: is_deleted && namespace_uid.is_none(),
+        namespace_uid,
     };
     let plan = backup::plan(&observed, &mut Mint(&operator.authority.current()));
     let mut hindrance =

@@ -13,12 +13,12 @@ use ballast_api::{
 };
 use ballast_backup::{Gateway, Patience, Route};
 use ballast_model::backup::gateway::Caller;
-use ballast_plan::backup::{Shelf, pieces};
+use ballast_plan::backup::{Shelf, access, pieces};
 use ballast_render::Owner;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt};
-pub use repository::Applied;
+pub use repository::Repositories;
 
 use crate::{
     Operator,
@@ -78,15 +78,17 @@ fn owner(object: &impl ResourceExt) -> Owner {
     Owner { namespace, name, uid: object.uid().unwrap_or_default() }
 }
 
-async fn is_namespace_open(operator: &Operator, name: &str) -> Result<bool, Error> {
+/// Nothing, if it is gone or being deleted.
+async fn namespace_uid(operator: &Operator, name: &str) -> Result<Option<String>, Error> {
     let found = call(Api::<Namespace>::all(operator.client.clone()).get_metadata_opt(name)).await?;
-    Ok(found.is_some_and(|it| it.metadata.deletion_timestamp.is_none()))
+    Ok(found.filter(|it| it.metadata.deletion_timestamp.is_none()).and_then(|it| it.metadata.uid))
 }
 
 pub fn backup_changed(operator: &Operator, backup: &Guarded<Backup>) {
     let (Ok(backup), triggers) = (&backup.0, &operator.triggers) else { return };
     let namespace = backup.namespace().unwrap_or_default();
     triggers.cluster_of(backup);
+    repository::nudge(operator, |repo| access::of_verifier(repo, backup), &namespace);
     if !backup.is_archive() || ballast_plan::backup::awaited(backup).is_some() {
         pieces(backup).iter().for_each(|piece| triggers.group(&namespace, &piece.component));
     }
@@ -114,6 +116,7 @@ pub fn policy_changed(operator: &Operator, policy: &Guarded<BackupPolicy>) {
 
 pub fn component_changed(operator: &Operator, component: &Component) {
     let (namespace, policy) = (component.namespace().unwrap_or_default(), component.policy_name());
+    repository::nudge(operator, |repo| access::of_group(repo, component), &namespace);
     if operator.caches.policies.get(&namespace, &policy).is_some() {
         operator.triggers.pull(Subject::BackupPolicy, &namespace, &policy);
         nudge_schedules(operator, &namespace, &policy);

@@ -1,4 +1,4 @@
-//! One pass over a BackupRepo: keep its gateway running, and prove it by a write and a read.
+//! One pass over a BackupRepo: keep its gateway running, prove it by a write and a read, and tell it whom to serve.
 
 use std::{collections::BTreeMap, fmt::Debug, io, sync::Mutex, time::Duration};
 
@@ -7,8 +7,17 @@ use ballast_api::{
     labels,
 };
 use ballast_link::Peer;
-use ballast_model::{Blocker, Code, backup::gateway as names};
-use ballast_plan::backup::repository::{self, Check};
+use ballast_model::{
+    Blocker, Code,
+    backup::{
+        access::{Access, AccessList},
+        gateway::{self as names, Store},
+    },
+};
+use ballast_plan::backup::{
+    access,
+    repository::{self, Check},
+};
 use ballast_render::{digest, gateway::Gateway, secret};
 use jiff::Timestamp;
 use k8s_openapi::{
@@ -28,15 +37,34 @@ use crate::{
     cache::{Key, lock},
     events,
     mint::Mint,
+    triggers::Subject,
     watches::readable,
 };
 
 const WHILE_READY: Duration = Duration::from_secs(20);
 const OTHERWISE: Duration = Duration::from_secs(2);
 
-/// By the UID of a repository, the digest of a gateway that is known to work. It need not be applied again.
+/// What saves work from one pass to the next.
 #[derive(Default)]
-pub struct Applied(Mutex<BTreeMap<Option<String>, String>>);
+pub struct Repositories {
+    /// By the UID of a repository, the digest of a gateway that is known to work. It need not be applied again.
+    applied: Mutex<BTreeMap<Option<String>, String>>,
+    /// By the name of a repository, the last that was written.
+    access_lists: Mutex<BTreeMap<String, AccessList>>,
+    /// Likewise by name.
+    withheld: Mutex<BTreeMap<String, catalogue::Withheld>>,
+}
+
+/// Runs a pass for each repository whose access list lacks what somebody in this namespace now needs.
+pub fn nudge(operator: &Operator, needs: impl Fn(&str) -> Option<Access>, namespace: &str) {
+    for (repo, list) in &*lock(&operator.repositories.access_lists) {
+        let needed = needs(repo).filter(|it| it.own.is_some() || !it.read_only.is_empty());
+        let mut listed = list.0.get(namespace).into_iter().flat_map(BTreeMap::values);
+        if needed.is_some_and(|needed| !listed.any(|it| *it == needed)) {
+            operator.triggers.pull(Subject::BackupRepo, "", repo);
+        }
+    }
+}
 
 pub async fn pass(operator: &Operator, (_, name): &Key) -> Result<Option<Duration>, Error> {
     let (client, cached) = (&operator.client, operator.caches.repos.get("", name));
@@ -52,7 +80,9 @@ pub async fn pass(operator: &Operator, (_, name): &Key) -> Result<Option<Duratio
         .flatten();
     let is_needed = !is_deleted || holder.is_some();
     if repo.finalizers().iter().any(|it| it == labels::FINALIZER) != is_needed {
-        lock(&operator.gateways.0).remove(&repo.uid());
+        lock(&operator.repositories.applied).remove(&repo.uid());
+        lock(&operator.repositories.access_lists).remove(name);
+        lock(&operator.repositories.withheld).remove(name);
         return api::set_finalizer::<BackupRepo>(client, repo.meta(), labels::FINALIZER, is_needed)
             .await
             .map(|()| None);
@@ -60,23 +90,24 @@ pub async fn pass(operator: &Operator, (_, name): &Key) -> Result<Option<Duratio
     if !is_needed {
         return Ok(None);
     }
-    let mut blockers = match examine(operator, repo).await {
-        Err(error) if error.is_refusal() => vec![failure(repo, &error.to_string())],
+    let (found_at, mut blockers) = match examine(operator, repo).await {
+        Err(error) if error.is_refusal() => (None, vec![failure(repo, &error.to_string())]),
         outcome => outcome?,
     };
     blockers.extend(holder);
-    let status = repository::status(repo, blockers, Timestamp::now());
+    let status = repository::status(repo, found_at, blockers, Timestamp::now());
     if repo.status.as_ref() != Some(&status) {
         operator.caches.repos.written(&api::replace_status(client, repo.meta(), &status).await?);
     }
-    Ok(Some(if status.phase == RepoPhase::Ready { WHILE_READY } else { OTHERWISE }))
+    Ok(Some(if status.outline.phase == RepoPhase::Ready { WHILE_READY } else { OTHERWISE }))
 }
 
 fn failure(repo: &BackupRepo, why: &str) -> Blocker {
     Blocker::new(Code::RepositoryFailed, format!("BackupRepo/{}", repo.name_any()), why)
 }
 
-async fn examine(operator: &Operator, repo: &BackupRepo) -> Result<Vec<Blocker>, Error> {
+/// Returns where its backups are, if it can be used, and its blockers.
+async fn examine(operator: &Operator, repo: &BackupRepo) -> Result<(Option<String>, Vec<Blocker>), Error> {
     let mut credential = None;
     if let Some(reference) = &repo.spec.credential {
         let namespace = reference.namespace.as_deref().map_or(operator.namespace.as_str(), str::trim);
@@ -87,21 +118,35 @@ async fn examine(operator: &Operator, repo: &BackupRepo) -> Result<Vec<Blocker>,
         }
         if credential.is_none() {
             let why = format!("there is no Secret {name:?} in the namespace {namespace}");
-            return Ok(vec![Blocker::new(Code::SecretMissing, "spec.credential", why)]);
+            return Ok((None, vec![Blocker::new(Code::SecretMissing, "spec.credential", why)]));
         }
     }
     let (lowered, mut blockers) = repo.lower(credential.as_ref());
-    if let Some(lowered) = lowered {
-        match run_gateway(operator, repo, &lowered).await? {
-            Some(blocker) => blockers.push(blocker),
-            None if repo.metadata.deletion_timestamp.is_some() => {}
-            None => match catalogue::reconcile(operator, repo).await {
-                Ok(notices) => blockers.extend(notices),
-                Err(error) => blockers.push(failure(repo, &error.to_string())),
-            },
-        }
+    let Some(lowered) = lowered else { return Ok((None, blockers)) };
+    let outcome = match run_gateway(operator, repo, &lowered).await? {
+        Some(blocker) => Err(blocker),
+        None => put_to_use(operator, repo, &lowered.store).await,
+    };
+    let found_at = outcome.is_ok().then(|| lowered.store.location());
+    blockers.extend(outcome.unwrap_or_else(|blocker| vec![blocker]));
+    Ok((found_at, blockers))
+}
+
+/// Agents are served only where there is an access list, so none stores its log apart from the backups that it belongs to.
+async fn put_to_use(operator: &Operator, repo: &BackupRepo, store: &Store) -> Result<Vec<Blocker>, Blocker> {
+    let (name, caches, mut notices) = (repo.name_any(), &operator.caches, Vec::new());
+    if repo.metadata.deletion_timestamp.is_none() {
+        let mut withheld = lock(&operator.repositories.withheld).remove(&name).unwrap_or_default();
+        let outcome = catalogue::reconcile(operator, repo, &store.location(), &mut withheld).await;
+        lock(&operator.repositories.withheld).insert(name.clone(), withheld);
+        notices = outcome.map_err(|error| failure(repo, &error.to_string()))??;
     }
-    Ok(blockers)
+    let (components, backups) = (caches.components.matching(|_| true), caches.backups.matching(|_| true));
+    let list = access::list(&name, readable(&components), readable(&backups));
+    let text = serde_json::to_vec(&list).unwrap_or_default();
+    lock(&operator.repositories.access_lists).insert(name.clone(), list);
+    let stored = gateway(operator, &name, names::ACCESS).put(&store.access_list(), text).await;
+    stored.map(|()| notices).map_err(|error| failure(repo, &error.to_string()))
 }
 
 async fn run_gateway(
@@ -115,13 +160,14 @@ async fn run_gateway(
     let found =
         call(Api::<Secret>::namespaced(client.clone(), namespace).get_opt(&names::name(&name))).await?;
     let held = found.and_then(|it| secret::tls(&it, secret::AGENT_FILES));
-    let identity = match Mint(&operator.authority.current()).certify(Peer::Gateway(&name), held) {
+    let identity = match Mint(&operator.authority.current()).certify(&[Peer::Gateway(&name).dns_name()], held)
+    {
         Ok(identity) => identity,
         Err(why) => return Ok(Some(failure(repo, &why))),
     };
     let (secret, claim, deployment) = (render.secret(&identity), render.claim(), render.deployment());
     let (inputs, mut claim_note) = (digest(&(&secret, &claim, &deployment)), None);
-    if lock(&operator.gateways.0).remove(&repo.uid()).as_ref() != Some(&inputs) {
+    if lock(&operator.repositories.applied).remove(&repo.uid()).as_ref() != Some(&inputs) {
         apply(operator, &secret).await?;
         apply(operator, &render.service()).await?;
         if let Some(claim) = claim {
@@ -142,7 +188,7 @@ async fn run_gateway(
     };
     let blocker =
         Check { wanted: &deployment, pods: &pods, claim_note, outcome }.blocker(repo, Timestamp::now());
-    lock(&operator.gateways.0).extend(blocker.is_none().then(|| (repo.uid(), inputs)));
+    lock(&operator.repositories.applied).extend(blocker.is_none().then(|| (repo.uid(), inputs)));
     Ok(blocker)
 }
 

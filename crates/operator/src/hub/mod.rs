@@ -29,6 +29,7 @@ use crate::{
     authority::Trust,
     cache::{Key, lock},
     triggers::Triggers,
+    watches::Caches,
 };
 
 /// Slow, because failures are noticed by the members themselves.
@@ -41,6 +42,7 @@ const GIVEN_UP_AFTER: Duration = Duration::from_secs(10);
 pub struct Hub {
     started: Instant,
     client: Client,
+    caches: Arc<Caches>,
     triggers: Triggers,
     /// By Component, then by the UID of the pod.
     lines: Mutex<BTreeMap<Key, BTreeMap<String, Arc<Line>>>>,
@@ -70,8 +72,8 @@ struct LineState {
 }
 
 impl Hub {
-    pub fn new(client: Client, triggers: Triggers) -> Arc<Self> {
-        Arc::new(Self { started: Instant::now(), client, triggers, lines: Mutex::default() })
+    pub fn new(client: Client, caches: Arc<Caches>, triggers: Triggers) -> Arc<Self> {
+        Arc::new(Self { started: Instant::now(), client, caches, triggers, lines: Mutex::default() })
     }
 
     pub async fn serve(

@@ -6,10 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ballast_api::Component;
+use ballast_api::{Component, labels};
 use ballast_link::{Acceptor, Error, Peer, Wire};
 use ballast_model::protocol::{self, Claim, Hello, ToAgent, ToOperator};
-use kube::Api;
+use kube::{Api, ResourceExt};
 use tokio::{
     net::TcpStream,
     sync::{Notify, watch},
@@ -34,7 +34,7 @@ const REMEMBER_CLOSED: Duration = Duration::from_secs(60);
 const MOST_LINES: usize = 256;
 
 pub async fn run(hub: Arc<Hub>, trust: Arc<Trust>, socket: TcpStream) {
-    let (hello, wire) = match Box::pin(greet(&trust.acceptor, socket)).await {
+    let (hello, wire) = match Box::pin(greet(&hub, &trust.acceptor, socket)).await {
         Ok(greeted) => greeted,
         // The kubelet's probe connects and hangs up.
         Err(Error::Io(error)) if error.kind() == std::io::ErrorKind::UnexpectedEof => return,
@@ -88,10 +88,16 @@ fn admit(hub: &Hub, hello: &Hello) -> Result<Arc<Line>, &'static str> {
     Ok(line)
 }
 
-async fn greet(acceptor: &Acceptor, socket: TcpStream) -> Result<(Hello, Wire<ToAgent, ToOperator>), Error> {
+async fn greet(
+    hub: &Hub,
+    acceptor: &Acceptor,
+    socket: TcpStream,
+) -> Result<(Hello, Wire<ToAgent, ToOperator>), Error> {
     let mut wire: Wire<(), Hello> = acceptor.accept(socket).await?;
     let hello = wire.receive_within(HELLO).await?;
     wire.check_peer(Peer::Agent { namespace: &hello.namespace, component: &hello.component })?;
+    let component = hub.caches.components.get(&hello.namespace, &hello.component);
+    wire.check_owner(component.as_ref().and_then(|it| it.labels().get(labels::OWNER)).map(String::as_str))?;
     Ok((hello, wire.then()))
 }
 

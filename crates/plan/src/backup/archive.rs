@@ -9,7 +9,7 @@ use ballast_api::{
     labels,
 };
 use ballast_model::{
-    Code,
+    Blocker, Code,
     backup::{Coverage, Vault},
 };
 use ballast_render::digest;
@@ -24,6 +24,7 @@ const WHILE_GROWING: Duration = Duration::from_secs(4);
 const OTHERWISE: Duration = Duration::from_secs(30);
 const BETWEEN_BASES: Duration = Duration::from_secs(60);
 const AFTER_FAILED_BASE: Duration = Duration::from_secs(600);
+const GAP_NOTICE: Duration = Duration::from_secs(24 * 3600);
 
 pub fn name(component: &str, method: &str, vault: &Vault) -> String {
     format!("{component}-{method}-{:.6}", digest(&(&vault.repo, &vault.folder)))
@@ -80,7 +81,23 @@ pub fn follow(observed: &Observed, record: &mut BackupRecord, work: &mut Work) {
         work.blockers
             .push(observed.backing_up(format!("no time can be restored until the repository has {awaited}")));
     }
+    work.blockers.extend(latest_gap(observed, &vault, &coverage).filter(|_| writer.is_some()));
     record.log = Some(coverage);
+}
+
+/// The notice that an archive has about a recent gap.
+pub fn gap(archive: &Backup) -> Option<&Blocker> {
+    archive.status.as_ref()?.outline.blockers.iter().find(|it| it.code == Code::ArchiveGap)
+}
+
+fn latest_gap(observed: &Observed, vault: &Vault, coverage: &Coverage) -> Option<Blocker> {
+    let runs = coverage.runs();
+    let mut ranges = runs.iter().map(|run| observed.shelf.range(vault, run));
+    let (after, before) = (ranges.next()?, ranges.flatten().next()?);
+    let end = after.map_or("the next full backup".to_owned(), |it| format!("{:.0}", it.start));
+    let why = format!("the log has a gap, so no time between {:.0} and {end} can be restored", before.end);
+    let is_recent = after.is_none_or(|it| observed.since(it.start) < GAP_NOTICE);
+    is_recent.then(|| Blocker::new(Code::ArchiveGap, observed.object(), why))
 }
 
 /// An archive outlasts upgrades and edits, and a restore from it has to be like the cluster of today.
@@ -100,6 +117,15 @@ fn keep_current(
         ));
     }
     record.version = group.spec.version.clone();
+    let replaced = record
+        .vault()
+        .and_then(|it| it.passphrase.clone())
+        .filter(|it| Some(it) != vault.passphrase.as_ref());
+    let bases = observed.shelf.bases(vault);
+    if !observed.shelf.is_partial && !bases.is_empty() && bases.iter().all(|it| it.piece.vault == *vault) {
+        record.former_passphrases.clear();
+    }
+    record.former_passphrases.extend(replaced);
     record.pieces.iter_mut().for_each(|it| it.vault = vault.clone());
     let facts = digest(&(carried, &record.version, vault));
     if std::mem::replace(&mut record.listed_as, facts) != record.listed_as {
@@ -108,7 +134,7 @@ fn keep_current(
 }
 
 /// A log is of no use without a full backup to replay it on: when archiving begins, after a gap, and under a
-/// new passphrase, since a restore is given only two.
+/// new passphrase, so that the old one can be retired with its backups.
 fn first_base(observed: &Observed, group: &Component, vault: &Vault, coverage: &Coverage) -> Option<Backup> {
     let (run, end) = (coverage.runs().into_iter().next()?, coverage.end()?);
     let mut bases =

@@ -13,7 +13,7 @@ use ballast_render::{digest, secret};
 use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::{Resource, ResourceExt};
 
-use super::{Answer, Observed, Outcome, Question, Work, folder};
+use super::{Answer, Observed, Outcome, Question, Work, folder, repository};
 use crate::{Action, Change, Edits, Kind, Object, Target};
 
 enum Hitch {
@@ -64,15 +64,7 @@ pub fn imported(namespace: &str, repo: &BackupRepo, entry: Entry, is_name_taken:
 
 pub fn begin(observed: &Observed, work: &mut Work) -> Outcome {
     match &observed.answer {
-        Some(Ok(Answer::Entry(entry))) => {
-            let mut record = BackupRecord { is_imported: true, is_tidy: true, ..entry.record.clone() };
-            // It may go by another name here.
-            if let Some(Question::Entry { repo, .. }) = super::question(observed.backup) {
-                record.pieces.iter_mut().for_each(|it| it.vault.repo.clone_from(&repo));
-            }
-            work.status.record = Some(record);
-            Outcome::Done(())
-        }
+        Some(Ok(Answer::Entry(entry))) => import(observed, &entry.record, work),
         Some(Err(why)) => Outcome::Waiting(observed.waiting(why)),
         _ => match record(observed) {
             Ok((record, group)) => Outcome::Waiting(start(observed, record, group, work)),
@@ -80,6 +72,26 @@ pub fn begin(observed: &Observed, work: &mut Work) -> Outcome {
             Err(Hitch::Never(why)) => Outcome::Failed(why),
         },
     }
+}
+
+/// Anybody can write the annotation that names an entry, so the namespace's right to it is checked here too.
+fn import(observed: &Observed, listed: &BackupRecord, work: &mut Work) -> Outcome {
+    let repo = match super::question(observed.backup) {
+        Some(Question::Entry { repo, .. }) => observed.shelf.repo(&repo),
+        _ => None,
+    };
+    let Some((repo, uid)) = repo.zip(observed.namespace_uid.as_deref()) else {
+        return Outcome::Waiting(observed.waiting("its BackupRepo or its namespace is being deleted"));
+    };
+    let namespace = observed.backup.namespace().unwrap_or_default();
+    if !repository::may_have(repo, &namespace, uid, listed.namespace_uid.as_deref()) {
+        return Outcome::Waiting(repository::grant_missing(repo, &namespace, uid));
+    }
+    let mut record = BackupRecord { is_imported: true, is_tidy: true, ..listed.clone() };
+    // The repository may go by another name here.
+    record.pieces.iter_mut().for_each(|it| it.vault.repo = repo.name_any());
+    work.status.record = Some(record);
+    Outcome::Done(())
 }
 
 /// Returns what the backup waits for next.
@@ -181,6 +193,7 @@ fn record<'a>(observed: &Observed<'a>) -> Result<(BackupRecord, &'a Component), 
         id,
         cluster: first.cluster_name().into(),
         cluster_uid: first.labels().get(labels::OWNER).cloned().unwrap_or_default(),
+        namespace_uid: observed.namespace_uid.clone(),
         entry: first.spec.entry_name().into(),
         definition: first.spec.definition.clone(),
         version: first.spec.version.clone(),
@@ -195,6 +208,7 @@ fn record<'a>(observed: &Observed<'a>) -> Result<(BackupRecord, &'a Component), 
         is_imported: false,
         is_growing: false,
         listed_as: String::new(),
+        former_passphrases: Default::default(),
     };
     Ok((record, first))
 }

@@ -1,10 +1,12 @@
 //! From the name of a backup, or a time, to the objects that a restore reads.
 
+use std::collections::BTreeSet;
+
 use ballast_api::{
     Catalogue,
     dataprotection::{Backup, BackupPhase, BackupRecord, Piece, RestoreSource, RestoreWish},
 };
-use ballast_model::backup::{Replay, Restore, Run};
+use ballast_model::backup::{Passphrase, Replay, Restore, Run, Vault};
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
@@ -140,8 +142,20 @@ impl<'a> Lookup<'a> {
             reach: end.and_then(|it| Some(it.0.last()?.to)),
             through: end.and_then(Run::through),
             log_passphrase: record.vault()?.passphrase.clone(),
+            former_passphrases: self.former_passphrases(&base.piece.vault),
             ..self.restore(base.backup, base.piece, time.map_or(Replay::Available, Replay::Until))?
         })
+    }
+
+    /// An archive of the first release has not noted its own, but a full backup was taken under each.
+    fn former_passphrases(&self, vault: &Vault) -> BTreeSet<Passphrase> {
+        let archive = self.shelf.archive_at(vault).and_then(Backup::record);
+        let of_bases = self.shelf.bases(vault).into_iter().filter_map(|it| it.piece.vault.passphrase.clone());
+        let mut all: BTreeSet<_> =
+            archive.iter().flat_map(|it| it.former_passphrases.clone()).chain(of_bases).collect();
+        let current = archive.and_then(|it| it.vault()?.passphrase.as_ref());
+        all.retain(|it| Some(it) != current && Some(it) != vault.passphrase.as_ref());
+        all
     }
 
     /// Each piece of a full backup, without any log after it.
@@ -162,6 +176,7 @@ impl<'a> Lookup<'a> {
             reach: None,
             through: None,
             log_passphrase: None,
+            former_passphrases: BTreeSet::new(),
             continues_log: rules.continues_log,
             slots: piece.slots.clone(),
         })
@@ -180,6 +195,12 @@ impl<'a> Lookup<'a> {
             .is_some_and(|it| it.log.is_some());
         let archive = self.shelf.archive_at(&own.vault).and_then(|it| it.record()?.vault());
         let log_passphrase = archive.and_then(|it| it.passphrase.clone());
-        Ok(has_log.then_some(Restore { replay: Replay::Available, log_passphrase, ..own }))
+        let former_passphrases = self.former_passphrases(&own.vault);
+        Ok(has_log.then_some(Restore {
+            replay: Replay::Available,
+            log_passphrase,
+            former_passphrases,
+            ..own
+        }))
     }
 }

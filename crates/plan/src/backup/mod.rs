@@ -3,6 +3,7 @@
 //! Agents learn of their jobs from the Backup's record, so a backup outlives the operator. It is Completed only
 //! once every manifest is in the store and the catalogue lists it.
 
+pub mod access;
 mod archive;
 mod attempts;
 mod beginning;
@@ -31,7 +32,7 @@ use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::ResourceExt;
 
 pub use self::{
-    archive::{awaited, flush, name as archive_name},
+    archive::{awaited, flush, gap, name as archive_name},
     beginning::{accounts_secret, imported, request},
     shelf::{Shelf, completed, folder, is_good, is_of, jobs, pieces},
     verification::PREFIX as VERIFIER_PREFIX,
@@ -59,6 +60,8 @@ pub struct Observed<'a> {
     /// The answer to [`question`].
     pub answer: Option<Result<Answer, String>>,
     pub is_namespace_going: bool,
+    /// Only a Backup that has no record yet needs it.
+    pub namespace_uid: Option<String>,
     pub catalogue: &'a Catalogue,
     pub platform: &'a Platform,
     pub now: Timestamp,

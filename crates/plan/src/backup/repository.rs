@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use ballast_api::{
-    Outline,
-    dataprotection::{Backup, BackupRepo, RepoPhase},
+    dataprotection::{Backup, BackupRepo, RepoPhase, RepoStatus},
     labels,
 };
 use ballast_model::{Blocker, Code, Severity};
@@ -81,7 +80,13 @@ fn object(repo: &BackupRepo) -> String {
     format!("BackupRepo/{}", repo.name_any())
 }
 
-pub fn status(repo: &BackupRepo, blockers: Vec<Blocker>, now: Timestamp) -> Outline<RepoPhase> {
+/// `found_at` is where this pass has found its backups, if it got that far.
+pub fn status(
+    repo: &BackupRepo,
+    found_at: Option<String>,
+    blockers: Vec<Blocker>,
+    now: Timestamp,
+) -> RepoStatus {
     let has = |severity| blockers.iter().any(|it| it.severity() == severity);
     let phase = match () {
         () if repo.metadata.deletion_timestamp.is_some() => RepoPhase::Deleting,
@@ -89,7 +94,24 @@ pub fn status(repo: &BackupRepo, blockers: Vec<Blocker>, now: Timestamp) -> Outl
         () if has(Severity::Progress) => RepoPhase::PreChecking,
         () => RepoPhase::Ready,
     };
-    repo.outline().next(repo.metadata.generation, phase, blockers, now)
+    RepoStatus {
+        outline: repo.outline().next(repo.metadata.generation, phase, blockers, now),
+        location: found_at.or_else(|| repo.status.as_ref()?.location.clone()),
+    }
+}
+
+/// Whether the namespace with this UID may have a backup that the one with the UID `maker` made under the same name.
+pub fn may_have(repo: &BackupRepo, namespace: &str, uid: &str, maker: Option<&str>) -> bool {
+    let granted = repo.annotations().get(&format!("{}{namespace}", labels::GRANT));
+    maker == Some(uid) || granted.is_some_and(|it| it.trim() == uid)
+}
+
+pub fn grant_missing(repo: &BackupRepo, namespace: &str, uid: &str) -> Blocker {
+    let (name, prefix) = (repo.name_any(), labels::GRANT);
+    let why = format!("{name} has backups that another namespace of this name made, and withholds them");
+    Blocker::new(Code::GrantMissing, format!("Namespace/{namespace}"), why).with_command(format_args!(
+        "kubectl annotate --overwrite backuprepo {name} {prefix}{namespace}={uid}"
+    ))
 }
 
 fn title(backup: &Backup) -> String {
@@ -137,7 +159,26 @@ pub struct Difference<'a> {
     pub unknown: Vec<&'a str>,
     /// Backups that were found here, and that the Kubernetes which made them has since deleted.
     pub withdrawn: Vec<&'a Backup>,
-    pub blocker: Option<Blocker>,
+    /// Backups that were made here, and that it no longer lists.
+    lost: Vec<&'a Backup>,
+}
+
+impl Difference<'_> {
+    /// Fails if an edit has led the repository away from its backups. Nothing may then be stored or imported.
+    pub fn judge(&self, repo: &BackupRepo, location: &str) -> Result<Option<Blocker>, Blocker> {
+        let former = repo.status.as_ref().and_then(|it| it.location.as_deref()).filter(|it| *it != location);
+        let Some(first) = self.lost.first() else { return Ok(None) };
+        let lost = format!("{} of its backups, such as {}", self.lost.len(), title(first));
+        let Some(former) = former else {
+            let why = format!("the store no longer lists {lost}");
+            return Ok(Some(Blocker::new(Code::BackupFailing, object(repo), why)));
+        };
+        let why = format!("it was edited to use {location}, which lacks {lost}; they are at {former}");
+        Err(Blocker::new(Code::RepositoryFailed, object(repo), why).with_remedy(
+            "Take the edit back, or copy every object to the new location. To start afresh there and keep \
+            these backups, take the edit back and make another BackupRepo. Members keep their logs meanwhile.",
+        ))
+    }
 }
 
 /// The catalogue was listed between `before` and `after`, so what only one of them has proves nothing.
@@ -163,10 +204,5 @@ pub fn compare<'a>(
     };
     let (withdrawn, lost): (Vec<_>, Vec<_>) =
         before.iter().copied().filter(is_absent).partition(|it| is_imported(it));
-    let blocker = lost.first().map(|first| {
-        let why =
-            format!("the store no longer lists {} of its backups, such as {}", lost.len(), title(first));
-        Blocker::new(Code::BackupFailing, object(repo), why)
-    });
-    Difference { unknown: listed.iter().filter(is_unknown).map(String::as_str).collect(), withdrawn, blocker }
+    Difference { unknown: listed.iter().filter(is_unknown).map(String::as_str).collect(), withdrawn, lost }
 }

@@ -123,9 +123,11 @@ impl<'a> Shelf<'a> {
 
     /// The times that can be restored, newest first.
     pub fn ranges(&self, vault: &Vault, coverage: &Coverage) -> Vec<TimeRange> {
-        let bases = self.bases(vault);
-        let range = |run: Run| bases.iter().filter(|it| it.backup.is_whole()).find_map(|it| it.range(&run));
-        coverage.runs().into_iter().filter_map(range).collect()
+        coverage.runs().iter().filter_map(|run| self.range(vault, run)).collect()
+    }
+
+    pub fn range(&self, vault: &Vault, run: &Run) -> Option<TimeRange> {
+        self.bases(vault).iter().filter(|it| it.backup.is_whole()).find_map(|it| it.range(run))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use ballast_api::{
     Component, ComponentSpec, Naming,
-    dataprotection::{BackupRecord, Verdict, Verification},
+    dataprotection::{Backup, BackupRecord, Verdict, Verification},
     labels, whole_seconds,
 };
 use ballast_model::{Blocker, Code, backup::Restore};
@@ -29,8 +29,7 @@ pub fn converge(observed: &Observed, record: &BackupRecord, mint: &mut dyn Mint,
     // By the stored state, so that the pods stay until their verdict is safe.
     let stored = backup.status.as_ref().and_then(|it| it.verification.as_ref());
     let running = stored.filter(|it| it.result == Verdict::Running && Some(*it) == state.as_ref());
-    let name =
-        running.map(|it| format!("{PREFIX}{:.10}", digest(&(backup.uid(), &it.request, it.start_timestamp))));
+    let name = running.and(verifier(backup));
     if let Some((name, state)) = name.as_ref().zip(state.as_mut()) {
         let outcome = restores(observed, record, state).and_then(|it| run(observed, it, name, mint, work));
         match outcome.unwrap_or_else(Outcome::Failed) {
@@ -59,6 +58,12 @@ pub fn converge(observed: &Observed, record: &BackupRecord, mint: &mut dyn Mint,
         });
     }
     work.status.verification = state;
+}
+
+/// What stands for a Component's name in the pods of the verification that is under way.
+pub fn verifier(backup: &Backup) -> Option<String> {
+    let running = backup.status.as_ref()?.verification.as_ref().filter(|it| it.result == Verdict::Running)?;
+    Some(format!("{PREFIX}{:.10}", digest(&(backup.uid(), &running.request, running.start_timestamp))))
 }
 
 /// For an archive: the full backup from which a replay covers all of the log that no verification has passed.
@@ -137,7 +142,7 @@ fn run(
 
     let secret_name = secret::agent_secret_name(name);
     if observed.secrets.iter().all(|it| it.name_any() != secret_name) {
-        let data = Some(secret::tls_data(&mint.identity(&owner.namespace, name, None)?, secret::AGENT_FILES));
+        let data = Some(secret::tls_data(&mint.identity(&owner, name, None)?, secret::AGENT_FILES));
         let mut secret =
             Secret { metadata: owner.metadata(name, &spec, &secret_name), data, ..Secret::default() };
         secret.metadata.owner_references.clone_from(&owners);

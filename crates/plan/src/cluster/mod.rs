@@ -34,7 +34,7 @@ pub trait Mint {
     fn key(&mut self) -> Result<Password, String>;
 
     /// What a Component's agents are to prove themselves with: `held`, for as long as that is good.
-    fn identity(&mut self, namespace: &str, component: &str, held: Option<Tls>) -> Result<Tls, String>;
+    fn identity(&mut self, owner: &Owner, component: &str, held: Option<Tls>) -> Result<Tls, String>;
 }
 
 /// The objects whose names could be this cluster's, whoever owns them.

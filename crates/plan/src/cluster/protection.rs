@@ -93,6 +93,8 @@ pub fn converge(blueprint: &mut Blueprint, wish: Option<&BackupWish>, observed: 
             );
         }
         plan.blockers.extend(notice(observed, shelf, &policy, &schedule));
+        let archive = existing.and_then(|it| shelf.archive_at(&it.archive()?));
+        plan.blockers.extend(archive.and_then(backup::gap).cloned());
         let write = |is_new, object| if is_new { Action::Create(object) } else { Action::Replace(object) };
         plan.upkeep
             .extend((found != Some(&policy)).then(|| write(found.is_none(), Object::Policy(policy.into()))));

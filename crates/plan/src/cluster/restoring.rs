@@ -186,7 +186,7 @@ pub fn passphrases(name: &str, spec: &ComponentSpec, observed: &Observed) -> BTr
     let restores = spec.founding.origin.restore().filter(|_| !is_founded).into_iter().chain(seeds);
     let of_backups = unfinished
         .filter_map(|it| it.vault.passphrase.as_ref())
-        .chain(restores.flat_map(|it| it.passphrases()));
+        .chain(restores.flat_map(|it| it.passphrases().chain(&it.former_passphrases)));
     of_backups.cloned().chain(shelf.policy(&policy).and_then(|it| it.spec.passphrase())).collect()
 }
 

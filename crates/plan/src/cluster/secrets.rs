@@ -133,16 +133,13 @@ impl Secrets<'_> {
     }
 
     fn converge_agents(&mut self, mut data: Data, mint: &mut dyn Mint) {
-        let (namespace, component) = (&self.observed.owner.namespace, self.component);
+        let (owner, component) = (&self.observed.owner, self.component);
         self.converge(&secret::agent_secret_name(component), |found| {
             if found.and_then(|found| secret::password(found, secret::REPLICATION_PASSWORD)).is_none() {
                 data.extend(secret::data([(secret::REPLICATION_PASSWORD, mint.password(None).expose())]));
             }
-            let identity = mint.identity(
-                namespace,
-                component,
-                found.and_then(|it| secret::tls(it, secret::AGENT_FILES)),
-            )?;
+            let identity =
+                mint.identity(owner, component, found.and_then(|it| secret::tls(it, secret::AGENT_FILES)))?;
             data.extend(secret::tls_data(&identity, secret::AGENT_FILES));
             Ok(data)
         });

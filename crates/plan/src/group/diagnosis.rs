@@ -3,7 +3,7 @@
 use std::{net::IpAddr, time::Duration};
 
 use ballast_api::Quantity;
-use ballast_model::{Assignment, Blocker, Code, Office};
+use ballast_model::{Blocker, Code, Office};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 
@@ -12,7 +12,7 @@ use super::{
     seat::{Seat, is_bound},
     workload,
 };
-use crate::{Kind, Target, appointed, protocol};
+use crate::{Kind, Target, protocol};
 
 /// After this long, a wait that is normal at first is reported as a fault. It still goes on.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -52,6 +52,8 @@ pub fn explain(group: &Group, work: &mut Work) {
         work.blockers.extend(pod.filter(|pod| claims.is_empty() || !only_awaits_claim(pod)));
         work.blockers.extend(claims);
         work.blockers.extend(disk_blocker(group, seat).filter(|_| in_use));
+        let reported = group.view.live(&seat.name).filter(|_| in_use).into_iter().flat_map(|it| &it.blockers);
+        work.blockers.extend(reported.map(|(code, evidence)| Blocker::on_pod(*code, &seat.name, evidence)));
         let archive_failure = group.view.live(&seat.name).and_then(|it| it.backups.archive_failure.as_ref());
         let of_primary = archive_failure.filter(|_| group.serving_primary() == Some(&seat.name));
         work.blockers.extend(of_primary.map(|why| Blocker::on_pod(Code::ArchiveFailing, &seat.name, why)));
@@ -60,18 +62,8 @@ pub fn explain(group: &Group, work: &mut Work) {
         work.blockers.extend(placement::shared_nodes(group));
         work.blockers.extend(protocol::settings_blockers(record, &group.view));
         work.blockers.extend(protocol::logical_slots::lost(&record.assignment, &group.view));
-        work.blockers.extend(events_blocker(group, &record.assignment));
         work.blockers.extend(provisions_blocker(group).filter(|_| record.assignment.office == Office::Held));
     }
-}
-
-fn events_blocker(group: &Group, assignment: &Assignment) -> Option<Blocker> {
-    let events = &appointed::serving_primary(assignment, &group.view)?.undecided_events;
-    let evidence = format!(
-        "it cannot tell whether these scheduled events are meant to be enabled: {}",
-        events.join(", ")
-    );
-    (!events.is_empty()).then(|| Blocker::on_pod(Code::EventNotRunning, &assignment.primary.name, evidence))
 }
 
 fn provisions_blocker(group: &Group) -> Option<Blocker> {

@@ -25,6 +25,7 @@ pub fn orders(group: &Group) -> Option<Orders> {
         backend: pooling::backend(group),
         duties: duties(group),
         brief: super::addon::brief(group).map(Box::new),
+        persisted: group.serving_primary().and_then(|it| group.view.live(it)?.persisted.clone()),
         addresses: seats().filter_map(|seat| Some((seat.name.clone(), seat.agent?.address))).collect(),
         sizes: seats().filter_map(|seat| Some((seat.name.clone(), sizes(group, seat)?))).collect(),
     })

@@ -2,7 +2,7 @@
 
 use ballast_api::labels::SWITCHOVER;
 use ballast_model::{
-    Assignment, Blocker, Cause, Code, Durability, MemberId, Record, State, Succession, Takeover,
+    Assignment, Blocker, Cause, Code, Durability, MemberId, MemberName, Record, State, Succession, Takeover,
 };
 
 use super::{Decision, Standing, View, logical_slots::uncopied};
@@ -67,7 +67,7 @@ pub fn plan(
         is_better_placed && is_asked_for && standing.current.contains(name) && is_standby && !is_restarting
     });
     let (ready, copying): (Vec<_>, Vec<_>) =
-        candidates.partition(|it| uncopied(&it.name, assignment, view).is_none());
+        candidates.partition(|it| lack(&it.name, assignment, view).is_none());
     let candidate = ready.into_iter().min_by_key(|member| view.departure(&member.name).is_some());
     // Unless time is short, only one thing is disturbed at a time.
     let is_quiet = assignment.outgoing.is_empty() && !view.family.neighbour_elects;
@@ -78,7 +78,7 @@ pub fn plan(
         let evidence = match request {
             _ if view.family.neighbour_elects => "another shard is changing its primary".to_owned(),
             _ if let Some(MemberId { name, .. }) = copying.first()
-                && let Some(words) = uncopied(name, assignment, view) =>
+                && let Some(words) = lack(name, assignment, view) =>
             {
                 format!("{name} {words}")
             }
@@ -90,6 +90,13 @@ pub fn plan(
         decision.blockers.push(Blocker::on_pod(Code::SwitchoverWaiting, &assignment.primary.name, evidence));
     }
     Some((cause, heir?))
+}
+
+/// What a replica has yet to get besides the data, and would lose by taking over now.
+fn lack(replica: &MemberName, assignment: &Assignment, view: &View) -> Option<String> {
+    let lacks_log = view.live(replica).is_some_and(|it| it.backups.lacks_log);
+    uncopied(replica, assignment, view)
+        .or_else(|| lacks_log.then(|| "has yet to fetch the log that the archive lacks".to_owned()))
 }
 
 /// Ends the election. Call it while the record still names the former primary.

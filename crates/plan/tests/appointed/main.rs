@@ -224,7 +224,6 @@ fn serving(followers: &[&str], absent: &[&str]) -> State {
         witnesses: WitnessChange::Complete,
         followers: followers.iter().map(|name| (id(name).incarnation, Follower::Current)).collect(),
         absent: absent.iter().map(|name| id(name).incarnation).collect(),
-        undecided_events: Vec::new(),
     })
 }
 

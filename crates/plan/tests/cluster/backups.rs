@@ -86,6 +86,7 @@ fn pass(backups: &[&Backup], adjust: impl FnOnce(&mut backup::Observed)) -> back
         verifiers: vec![],
         answer: None,
         is_namespace_going: false,
+        namespace_uid: Some("n-1".into()),
         catalogue: &catalogue,
         platform: &platform,
         now: hour(100),
@@ -251,7 +252,8 @@ fn the_catalogue_brings_back_only_what_was_not_deleted_here() {
     let listed: BTreeSet<String> = keys.iter().map(|it| format!("shop/{it}")).collect();
     let difference = repository::compare(&repo, &listed, &[&going, &lost], &[&lost]);
     assert_eq!(difference.unknown, ["shop/new.json", "shop/old.json"]);
-    assert!(difference.withdrawn.is_empty() && difference.blocker.unwrap().evidence.ends_with("shop/lost"));
+    let blocker = difference.judge(&repo, "s3://backups").unwrap().unwrap();
+    assert!(difference.withdrawn.is_empty() && blocker.evidence.ends_with("shop/lost"));
 }
 
 #[test]

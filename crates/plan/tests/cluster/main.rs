@@ -28,7 +28,12 @@ impl Mint for Fixed {
         ballast_pki::fresh_key().map_err(|error| error.to_string())
     }
 
-    fn identity(&mut self, _: &str, component: &str, _: Option<Tls>) -> Result<Tls, String> {
+    fn identity(
+        &mut self,
+        _: &ballast_render::Owner,
+        component: &str,
+        _: Option<Tls>,
+    ) -> Result<Tls, String> {
         Ok(Tls { authorities: self.0.into(), certificate: component.into(), key: Password::new("key") })
     }
 }

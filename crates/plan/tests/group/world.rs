@@ -86,7 +86,6 @@ impl World {
             witnesses: WitnessChange::Complete,
             followers,
             absent: Default::default(),
-            undecided_events: Vec::new(),
         });
     }
 

@@ -90,6 +90,7 @@ impl World {
             verifiers: Vec::new(),
             answer: backup.record().and_then(|it| it.log.clone()).map(|it| Ok(Answer::Log(it))),
             is_namespace_going: false,
+            namespace_uid: Some("namespace".into()),
             catalogue: &store.catalogue,
             platform: &store.platform,
             now,
