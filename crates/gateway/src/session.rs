@@ -68,6 +68,10 @@ impl Gateway {
             let request = wire.receive_within(IDLE).await?;
             let _turn = (share.acquire().await, self.turns.acquire().await);
             timeout(LONGEST_TURN, self.exchange(&mut wire, agent.as_ref(), &request)).await??;
+            // It has been refused, and presents a reissued certificate only on a new connection.
+            if agent.as_ref().is_some_and(|it| it.owner.is_none()) {
+                return Err(Error::Closed);
+            }
         }
     }
 
