@@ -12,7 +12,7 @@ pub struct Persisted {
     file: PathBuf,
     /// The primary's, as this member last knew them. They are its own while it is primary.
     known: Parameters,
-    /// The last from another member that it has gone by.
+    /// The primary's settings that this member has last taken on as a replica.
     followed: Option<Parameters>,
 }
 

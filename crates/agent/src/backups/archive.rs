@@ -92,7 +92,7 @@ struct Archiver<'a> {
     stored_at: Option<Instant>,
     /// Of the last piece that it stored.
     through: Option<Timestamp>,
-    /// The least that has waited to be stored since the last failure. After an outage that is much, though writes are slow.
+    /// The smallest backlog since the last failure. A backlog that is left from an outage slows nobody while it shrinks.
     least_backlog: u64,
 }
 
@@ -149,7 +149,7 @@ impl<'a> Archiver<'a> {
         source.tap.hold(Some(&self.coverage)).await?;
         match source.primary.filter(|_| self.unarchived.is_lacking()) {
             _ if source.is_primary => self.unarchived.do_without()?,
-            // It rests before it settles the spool, since the primary is about to store the same.
+            // The primary is about to store the same log, so the spool is left for the next round.
             Some(primary) => return self.unarchived.fetch(primary, self.options).await.map(|()| ON_STANDBY),
             None => {}
         }

@@ -52,21 +52,21 @@ impl SemiSync {
         Ok(Self { is_enabled, is_on, is_strict, copies: settings.get("copies")?, clients })
     }
 
-    pub fn is_as(&self, acks: &Acks, strangers: usize) -> bool {
+    pub fn is_as(&self, acks: &Acks, foreign_replicas: usize) -> bool {
         self.is_strict
             && if acks.copies == 0 {
                 !self.is_enabled
             } else {
-                self.is_on && self.copies == acks.copies + strangers
+                self.is_on && self.copies == acks.copies + foreign_replicas
             }
     }
 
     /// How many replicas acknowledge that are no members, such as one that a user has set up. The server counts
     /// anybody's acknowledgement, so a commit has to wait for all of those too.
-    pub fn strangers(&self, threads: &[Thread]) -> usize {
-        let outsiders = threads.iter().filter(|it| it.sends_log() && Seat::of(&it.user).is_none()).count();
+    pub fn foreign_replicas(&self, threads: &[Thread]) -> usize {
+        let senders = threads.iter().filter(|it| it.sends_log() && Seat::of(&it.user).is_none()).count();
         let own = threads.iter().filter(|it| acknowledges(it) && (it.sends_log() || it.is_killed())).count();
-        self.clients.saturating_sub(own).min(outsiders)
+        self.clients.saturating_sub(own).min(senders)
     }
 }
 
@@ -96,24 +96,31 @@ impl Mysql {
         if before.is_enabled && (acks.copies == 0 || !before.is_on) {
             stop_waiting(&sessions).await?;
         }
-        let strangers =
-            if acks.copies == 0 { 0 } else { before.strangers(&door::threads(&sessions.watch).await?) };
+        let foreign_replicas = if acks.copies == 0 {
+            0
+        } else {
+            before.foreign_replicas(&door::threads(&sessions.watch).await?)
+        };
         seats::withdraw(&sessions, |seat| !may_sit(seat, acks)).await?;
         // The server remembers a departed witness's last acknowledgement, and would count it with a newcomer's.
         let has_enough = (1..=acks.from.len()).contains(&acks.copies);
         if before.is_on && before.copies > 1 && has_enough {
             timeout(DEADLINE, self.until_held(acks, context)).await??;
         }
-        let of_witnesses = before.copies.saturating_sub(self.reign()?.strangers);
-        let copies = if has_enough { acks.copies } else { acks.copies.max(of_witnesses) };
-        let count = copies + strangers;
+        // For the same reason the count must not fall while there is no witness to hold what waits.
+        let copies = if has_enough {
+            acks.copies
+        } else {
+            acks.copies.max(before.copies.saturating_sub(foreign_replicas))
+        };
+        let count = copies + foreign_replicas;
         let settings = format!(
             "SET GLOBAL rpl_semi_sync_source_timeout = {ACK_TIMEOUT}, rpl_semi_sync_source_wait_no_replica = ON, \
              rpl_semi_sync_source_wait_point = AFTER_SYNC, rpl_semi_sync_source_wait_for_replica_count = {count}, \
              sync_binlog = 1, innodb_flush_log_at_trx_commit = 1"
         );
         sessions.watch.run([settings]).await?;
-        self.reign()?.strangers = strangers;
+        self.reign()?.foreign_replicas = foreign_replicas;
         seats::provide(&sessions, &seats::wanted(assignment, &self.environment.incarnation, acks), &hash)
             .await?;
         if acks.copies > 0 {
@@ -121,7 +128,7 @@ impl Mysql {
             while was_alone
                 && has_enough
                 && started.elapsed() < SEATING
-                && SemiSync::read(&sessions.watch).await?.clients < acks.copies + strangers
+                && SemiSync::read(&sessions.watch).await?.clients < acks.copies + foreign_replicas
             {
                 pause(started).await;
             }
@@ -131,7 +138,7 @@ impl Mysql {
             self.mark(acks.epoch, markers).await?;
         }
         let in_force = Acks { copies: if acks.copies == 0 { 0 } else { copies }, ..acks.clone() };
-        if !SemiSync::read(&sessions.watch).await?.is_as(&in_force, strangers) {
+        if !SemiSync::read(&sessions.watch).await?.is_as(&in_force, foreign_replicas) {
             return Err(unexpected("semi-synchronous replication is not as it was just set"));
         }
         let end = markers.position(&primary::written(&sessions.watch).await?, sessions.uuid);
@@ -146,7 +153,7 @@ impl Mysql {
     pub(super) async fn check_acknowledgers(&mut self, sessions: &Sessions) -> Result<()> {
         let acknowledging = SemiSync::read(&sessions.watch).await?.clients;
         let reign = self.reign()?;
-        match reign.acks.as_ref().is_some_and(|acks| acknowledging >= acks.copies + reign.strangers) {
+        match reign.acks.as_ref().is_some_and(|acks| acknowledging >= acks.copies + reign.foreign_replicas) {
             true => Ok(()),
             false => Err(unexpected("the change waits for a replica that can acknowledge it")),
         }

@@ -49,7 +49,7 @@ impl Tap {
         // The files of a server that was cloned do not mention what came with the clone.
         let purged: Gtids = session.value("@@global.gtid_purged").await?;
         let server = session.value("@@server_uuid").await?;
-        if self.known.as_ref().is_none_or(|known| load::has_begun(&purged, known, server)) {
+        if self.known.as_ref().is_none_or(|known| load::has_begun(&executed, &purged, known, server)) {
             return Ok(None);
         }
         let files = session.rows("SHOW BINARY LOGS").await?;
@@ -87,6 +87,12 @@ impl Tap {
                 backup::copy(Read::by_ref(&mut file).take(range.end - range.start), output)?;
             }
             Ok(())
+        };
+        // After a dump the same log is stored again under higher counts, and must not seem to begin its epoch anew.
+        let from = if from.offset > done.offset {
+            Position { epoch: from.epoch.max(done.epoch), ..from }
+        } else {
+            from
         };
         let stretch = Stretch { from, to, through: (to == limit).then_some(now) };
         Ok(Some(Cut { stretch, backlog, write: Box::new(write) }))

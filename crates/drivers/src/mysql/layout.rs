@@ -31,7 +31,7 @@ pub struct Layout {
     pub incomplete: PathBuf,
     /// Holds the last epoch in which this data was the primary's.
     pub led: PathBuf,
-    /// While this file exists, the data may have rows of a dump that no copy is known to lack.
+    /// Present while a dump is being loaded with the log off. It holds how many GTIDs the server had before.
     pub loading: PathBuf,
     /// The primary's persisted settings, as last known.
     pub persisted: PathBuf,

@@ -49,7 +49,7 @@ pub struct Reign {
     pub noting: Option<Task>,
     pub loads: Loads,
     /// How many replicas that are no members it waits for besides its witnesses.
-    pub strangers: usize,
+    pub foreign_replicas: usize,
 }
 
 /// A commit that waits for a replica is in the log, but is not yet among the executed.
@@ -141,8 +141,9 @@ impl Mysql {
             return Err(unexpected("the server does not answer"));
         }
         let was_open = self.server()?.is_open;
-        self.close().await?;
         let sessions = self.sessions().await?;
+        self.notice_load(&sessions).await?;
+        self.close().await?;
         if was_open && let Err(error) = self.note_events(&sessions).await {
             tracing::warn!(%error, "could not note which events are enabled");
         }

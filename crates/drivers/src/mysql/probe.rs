@@ -149,9 +149,8 @@ impl Mysql {
     async fn ask_primary(&mut self, sessions: &Sessions, context: &Context) -> Result<Probe> {
         let semi_sync = SemiSync::read(&sessions.watch).await?;
         let threads = door::threads(&sessions.watch).await?;
-        let executed: Gtids = sessions.watch.value("@@global.gtid_executed").await?;
-        let purged = sessions.watch.value("@@global.gtid_purged").await?;
-        self.notice_load(&executed, &purged, sessions.uuid, context)?;
+        let (executed, purged) = self.notice_load(sessions).await?;
+        self.watch_load(context)?;
         if self.is_jammed(&threads, executed.count(|_| true))? {
             let why = "a commit waits for a replica, and keeps that replica from logging in or copying";
             return self.put_down(why.to_owned(), context).await;
@@ -165,8 +164,8 @@ impl Mysql {
         let (markers, epoch, reign) = (Markers::of(&assignment.lineage), assignment.epoch(), self.reign()?);
         let tampered = reign.acks.as_ref().is_some_and(|acks| {
             let mut seated = threads.iter().filter(|it| it.sends_log()).filter_map(|it| Seat::of(&it.user));
-            !semi_sync.is_as(acks, reign.strangers)
-                || (acks.copies > 0 && semi_sync.strangers(&threads) != reign.strangers)
+            !semi_sync.is_as(acks, reign.foreign_replicas)
+                || (acks.copies > 0 && semi_sync.foreign_replicas(&threads) != reign.foreign_replicas)
                 || seated.any(|seat| !acks::may_sit(&seat, acks))
                 || markers.position(&written, sessions.uuid).epoch != epoch
         });
@@ -231,7 +230,7 @@ fn blockers(reign: &Reign) -> BTreeMap<Code, String> {
             "a dump is being loaded with sql_log_bin off, so only this member has its rows".into(),
         ),
         (
-            reign.strangers > 0,
+            reign.foreign_replicas > 0,
             Code::ForeignReplica,
             "a replica that is no member acknowledges commits, so each waits for it as well as for a witness"
                 .into(),

@@ -1,7 +1,8 @@
 //! Looking at, and interfering with, the failover protocol of one cluster.
 
 use anyhow::{Context, Result, ensure};
-use ballast_model::{Assignment, Office};
+use ballast_link::Identity;
+use ballast_model::{Assignment, Office, Password, Tls};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use rustix::process::Signal;
@@ -11,6 +12,17 @@ use super::{Database, Engine, Process, eventually};
 impl<E: Engine> Database<E> {
     pub async fn pod(&self, member: &str) -> Result<Pod> {
         Ok(self.site.api::<Pod>().get(member).await?)
+    }
+
+    /// What its agents prove themselves with.
+    pub async fn identity(&self) -> Result<Identity> {
+        let secret = format!("{}-ballast", self.component_name());
+        let file = async |key| self.site.secret(&secret, key).await;
+        Ok(Identity(Tls {
+            authorities: file("ca.crt").await?,
+            certificate: file("tls.crt").await?,
+            key: Password::new(file("tls.key").await?),
+        }))
     }
 
     pub async fn replicas(&self) -> Result<Vec<String>> {

@@ -12,6 +12,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use ballast_api::dataprotection::{BackupRepo, RepoPhase};
 use ballast_lab::{Host, tools::MINIO};
+use ballast_model::{Blocker, Code};
 use futures::TryStreamExt;
 use kube::Api;
 use object_store::{
@@ -190,6 +191,22 @@ impl Site {
             Ok(())
         })
         .await
+    }
+
+    /// Waits for the repository to say that it has backups of an earlier namespace of this name.
+    pub async fn withholds_backups(&self) -> Result<Blocker> {
+        eventually("the repository to ask for a grant", async || {
+            let outline = Api::<BackupRepo>::all(self.client.clone()).get(&self.namespace).await?.outline();
+            outline.blockers.into_iter().find(|it| it.code == Code::GrantMissing).context("it does not")
+        })
+        .await
+    }
+
+    /// With the command that the remedy has.
+    pub async fn grant_backups(&self) -> Result<()> {
+        let remedy = self.withholds_backups().await?.remedy;
+        let (_, arguments) = remedy.rsplit_once("kubectl ").context("no command")?;
+        self.kubectl(&Vec::from_iter(arguments.split_whitespace())).await.map(drop)
     }
 
     /// Deleting a Backup must take its files along.

@@ -13,7 +13,7 @@ use super::{archiving, filled};
 use crate::harness::{Acid, Database, Engine, Manifest, Request, Site, Sql, Writer, eventually};
 
 /// Returns a time at which these rows are committed, and no later ones.
-async fn add<E: Engine>(session: &E, rows: Range<u64>) -> Result<Timestamp> {
+pub async fn add<E: Engine>(session: &E, rows: Range<u64>) -> Result<Timestamp> {
     session.create_ledger().await?;
     for row in rows {
         session.append(row).await?;
@@ -21,7 +21,7 @@ async fn add<E: Engine>(session: &E, rows: Range<u64>) -> Result<Timestamp> {
     Ok(Timestamp::now())
 }
 
-async fn has_exactly<E: Engine>(session: &E, rows: Range<u64>) -> Result<()> {
+pub async fn has_exactly<E: Engine>(session: &E, rows: Range<u64>) -> Result<()> {
     let mut found = session.ledger().await?;
     found.sort_unstable();
     ensure!(found.iter().copied().eq(rows.clone()), "it has {found:?}, and not {rows:?}");

@@ -28,6 +28,7 @@ pub async fn the_bucket_and_the_passphrase_are_enough(site: Site) -> Result<()> 
     site.kubectl(&["delete", "namespace", &site.namespace]).await?;
     site.kubectl(&["delete", "backuprepo", &site.namespace]).await?;
     Site::named(&site.namespace).await?.add_repo(&store).await?;
+    site.grant_backups().await?;
     site.archive_of("pg").await?;
     site.ballast(&format!("cluster restore copy --backup={}", archive.name)).await?;
     let copy = site.database("copy");

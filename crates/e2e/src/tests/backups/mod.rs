@@ -1,15 +1,19 @@
 //! Backups, beyond what the engine suite has of them.
 
+mod access;
 mod archive;
 mod example;
 mod faults;
+mod gaps;
 mod keeping;
+mod replicas;
 mod server_runs;
 mod tablespaces;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
+pub use self::gaps::Churn;
 use crate::harness::{Database, Filling, Manifest, MySql, Site, Sql, Test};
 
 pub fn all() -> Vec<Test> {
@@ -32,6 +36,18 @@ pub fn all() -> Vec<Test> {
         test!(archive::a_restore_to_the_end_has_a_live_sources_last_commit, MySql).extra(),
         test!(archive::a_scheduled_verification_finds_a_damaged_log, Postgresql).extra(),
         test!(archive::a_scheduled_verification_finds_a_damaged_log, MySql).extra(),
+        test!(gaps::a_burst_of_writes_leaves_no_gap, Postgresql).extra(),
+        test!(gaps::a_burst_of_writes_leaves_no_gap, MySql).extra(),
+        test!(gaps::a_copy_made_while_the_store_is_down_leaves_no_gap, Postgresql).extra(),
+        test!(gaps::a_copy_made_while_the_store_is_down_leaves_no_gap, MySql).extra(),
+        test!(gaps::a_full_mysql_volume_keeps_what_is_not_archived).extra(),
+        test!(gaps::a_gap_that_cannot_be_avoided_is_announced).extra(),
+        test!(gaps::an_edit_of_the_location_orphans_nothing).extra(),
+        test!(gaps::every_time_restores_after_two_changes_of_passphrase).extra(),
+        test!(replicas::a_lagging_replica_backs_up_every_earlier_commit, Postgresql).extra(),
+        test!(replicas::a_lagging_replica_backs_up_every_earlier_commit, MySql).extra(),
+        test!(access::a_pod_reads_only_its_own_clusters_backups).extra(),
+        test!(access::a_namespace_that_reuses_a_name_needs_a_grant).extra(),
         test!(tablespaces::reach_replicas_backups_and_restores).extra(),
         test!(archive::zalando_clones_at_a_time).extra(),
         test!(server_runs::a_mysql_archive_spans_restarts_and_a_failover).extra(),

@@ -7,7 +7,10 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::{Blockade, Db, manifest, no_container_restarted, started, upkeep::load};
-use crate::harness::{Engine, MySql, Process, Site, eventually};
+use crate::{
+    harness::{Engine, MySql, Process, Site, eventually},
+    tests::backups::Churn,
+};
 
 const WAITING: &str =
     "SELECT COUNT(*) > 0 FROM information_schema.processlist WHERE state LIKE 'Waiting for semi-sync ACK%'";
@@ -59,14 +62,64 @@ pub async fn what_is_done_by_hand_is_put_right(site: Site) -> Result<()> {
     writer.verify(&db).await
 }
 
-/// As `mysqldump` writes it unless it is told `--set-gtid-purged=OFF`.
-pub async fn a_dump_that_bypasses_the_log_still_reaches_the_replica(site: Site) -> Result<()> {
-    let (db, writer) = started(&site, manifest(2), 1).await?;
-    let dump = "SET sql_log_bin = 0; SET GLOBAL gtid_purged = '+11111111-1111-1111-1111-111111111111:1-9'; \
-                CREATE TABLE test.loaded (id int PRIMARY KEY); INSERT INTO test.loaded VALUES (7)";
-    db.connect().await?.run(dump).await?;
-    db.on_every_member(async |it| it.expect("SELECT id FROM test.loaded", "7").await).await?;
-    db.has_witnesses(1).await?;
+/// Another cluster's server stands in for a replica that a user runs.
+pub async fn a_foreign_replicas_acknowledgement_is_not_enough(site: Site) -> Result<()> {
+    let other: Db = site.create_of(&manifest(1).named("other")).await?;
+    let (db, writer) = started(&site, manifest(2).component("durability", "Required"), 1).await?;
+    other.running().await?;
+    other.request("paused=true").await?;
+    other.lists(Code::Paused, "").await?;
+    let (primary, ledger, session) = (db.primary().await?, writer.stop().await?, db.connect().await?);
+    session
+        .run("CREATE USER outsider IDENTIFIED BY 'outsider'; GRANT REPLICATION SLAVE ON *.* TO outsider")
+        .await?;
+    let follow = format!(
+        "SET GLOBAL rpl_semi_sync_replica_enabled = ON; CHANGE REPLICATION SOURCE TO SOURCE_HOST = '{}', \
+         SOURCE_USER = 'outsider', SOURCE_PASSWORD = 'outsider', GET_SOURCE_PUBLIC_KEY = 1, SOURCE_AUTO_POSITION = 1; \
+         START REPLICA IO_THREAD",
+        db.address_of(&primary).await?
+    );
+    let outsider = other.connect().await?;
+    outsider.run(&follow).await?;
+    db.lists(Code::ForeignReplica, "").await?;
+    session.append(1).await?;
+
+    let sandbox = Process::sandbox(&db.pod(&primary).await?)?;
+    let rule = "OUTPUT -o eth0 -p tcp --sport 3307 -j DROP";
+    sandbox.in_its_network(&format!("iptables -A {rule}"))?;
+    let _unanswered = leave_waiting(&db, "INSERT INTO test.ledger VALUES (2)").await?;
+    let written = session.value("SHOW MASTER STATUS").await?;
+    let has_it = "SELECT received_transaction_set FROM performance_schema.replication_connection_status";
+    eventually("the outsider to have the commit", async || {
+        let (received, executed) = (outsider.value(has_it).await?, &written);
+        outsider.expect(&format!("SELECT GTID_SUBSET('{received}', '{executed}')"), "0").await
+    })
+    .await?;
+    session.expect("SELECT COUNT(*) FROM test.ledger WHERE id = 2", "0").await?;
+    sandbox.in_its_network(&format!("iptables -D {rule}"))?;
+    outsider.run("STOP REPLICA").await?;
+    db.running().await?;
+    db.connect().await?.append(3).await?;
+    ledger.verify(&db).await
+}
+
+pub async fn a_held_up_applier_cannot_fill_its_volume(site: Site) -> Result<()> {
+    let small = manifest(2).claim("resources", json!({"requests": {"storage": "1Gi"}}));
+    let (db, writer) = started(&site, small, 1).await?;
+    let (session, replica) = (db.connect().await?, db.replicas().await?.remove(0));
+    let reader = db.connect_member(&replica).await?;
+    eventually("the table", async || reader.run("LOCK TABLES test.ledger READ").await).await?;
+    writer.more(5).await?;
+    session.churn(280).await?;
+    db.lists(Code::ReplicaLagging, "its relay log has taken a quarter").await?;
+    let megabytes = async || {
+        let printed = db.exec(&replica, &["du", "-sm", "/var/lib/mysql/mysqlroot/log"]).await?;
+        anyhow::Ok(printed.split('\t').next().context("no size")?.parse::<u32>()?)
+    };
+    let before = megabytes().await?;
+    session.churn(60).await?;
+    ensure!(megabytes().await? == before, "its logs have grown from {before} MB");
+    drop(reader);
     writer.verify(&db).await
 }
 

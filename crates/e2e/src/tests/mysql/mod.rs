@@ -1,6 +1,7 @@
 //! What is particular to MySQL. The engine suite has the rest, on 8.4; most of these run on 8.0.
 
 mod applications;
+mod dumps;
 mod faults;
 mod upkeep;
 
@@ -24,7 +25,11 @@ pub fn all() -> Vec<Test> {
         test!(applications::enabled_events_run_on_every_primary).extra(),
         test!(applications::an_owner_can_do_what_schemas_usually_need).extra(),
         test!(faults::what_is_done_by_hand_is_put_right).extra(),
-        test!(faults::a_dump_that_bypasses_the_log_still_reaches_the_replica).extra(),
+        test!(dumps::a_slow_load_reaches_the_replica_and_the_archive).extra(),
+        test!(dumps::so_does_a_load_that_sets_no_gtids).extra(),
+        test!(dumps::a_clusters_own_dump_is_loaded_after_a_reset).extra(),
+        test!(faults::a_foreign_replicas_acknowledgement_is_not_enough).extra(),
+        test!(faults::a_held_up_applier_cannot_fill_its_volume).extra(),
         test!(faults::a_returning_primary_shows_nobody_what_it_alone_had).extra(),
         test!(faults::replicas_that_missed_too_much_are_cloned_however_slowly).extra(),
         test!(faults::a_waiting_commit_cannot_lock_its_replica_out).extra(),

@@ -6,26 +6,13 @@ use anyhow::{Context, Result, ensure};
 use ballast_api::{Component, kubeblocks::Cluster};
 use ballast_lab::NAMESPACE;
 use ballast_link::{Identity, Peer, Wire};
-use ballast_model::{
-    Password, Tls,
-    protocol::{self, Beat, Hello, ToAgent},
-};
+use ballast_model::protocol::{self, Beat, Hello, ToAgent};
 use tokio::{io::AsyncReadExt, net::TcpStream};
 use tokio_rustls::TlsConnector;
 
-use crate::harness::{Database, Manifest, Site, eventually};
+use crate::harness::{Manifest, Site, eventually};
 
 const PATIENCE: Duration = Duration::from_secs(60);
-
-async fn identity(db: &Database) -> Result<Identity> {
-    let secret = format!("{}-ballast", db.component_name());
-    let file = async |key| db.site.secret(&secret, key).await;
-    Ok(Identity(Tls {
-        authorities: file("ca.crt").await?,
-        certificate: file("tls.crt").await?,
-        key: Password::new(file("tls.key").await?),
-    }))
-}
 
 pub async fn a_certificate_opens_only_its_own_cluster(site: Site) -> Result<()> {
     let (db, other) = (
@@ -34,14 +21,14 @@ pub async fn a_certificate_opens_only_its_own_cluster(site: Site) -> Result<()> 
     );
     tokio::try_join!(db.running(), other.running())?;
     db.seed().await?;
-    let (own, foreign, component) = (identity(&db).await?, identity(&other).await?, db.component_name());
+    let (own, foreign, component) = (db.identity().await?, other.identity().await?, db.component_name());
     let agent: IpAddr = db.address_of(&db.member(0)).await?.parse()?;
     let peer = Peer::Agent { namespace: &site.namespace, component: &component };
-    let beat = async |identity: &Identity| {
+    let beat_of = async |agent: IpAddr, identity: &Identity| {
         identity.dial::<(), Beat>((agent, protocol::PORT).into(), peer).await?.receive_within(PATIENCE).await
     };
-    beat(&own).await?;
-    ensure!(beat(&foreign).await.is_err(), "the agent talks to another cluster");
+    beat_of(agent, &own).await?;
+    ensure!(beat_of(agent, &foreign).await.is_err(), "the agent talks to another cluster");
 
     let without = TlsConnector::from(std::sync::Arc::new(ballast_drivers::tls::client()?));
     let answer = async {
@@ -95,7 +82,20 @@ pub async fn a_certificate_opens_only_its_own_cluster(site: Site) -> Result<()> 
         greet(&own, protocol::VERSION + 1).await?.is_none(),
         "the operator hears a protocol that it does not know"
     );
-    db.check_seed().await
+    db.check_seed().await?;
+
+    db.delete().await?;
+    site.create(&Manifest::postgresql(1)).await?.running().await?;
+    let agent: IpAddr = db.address_of(&db.member(0)).await?.parse()?;
+    let later = db.identity().await?;
+    beat_of(agent, &later).await?;
+    ensure!(beat_of(agent, &own).await.is_err(), "the agent talks to an earlier cluster of its name");
+    ensure!(greet(&later, protocol::VERSION).await? == Some(ToAgent::Ping), "it was not pinged");
+    ensure!(
+        greet(&own, protocol::VERSION).await?.is_none(),
+        "the operator hears a deleted cluster about a later one of its name"
+    );
+    Ok(())
 }
 
 pub async fn only_the_named_namespaces_are_served(site: Site) -> Result<()> {

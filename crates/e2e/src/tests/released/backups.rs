@@ -18,6 +18,7 @@ pub async fn its_backups_and_archives_restore(site: Site) -> Result<()> {
         upload(&store, &repository, Path::new(folder)).await?;
     }
     site.kubectl(&["create", "secret", "generic", "phrase", "--from-literal=words=format 1"]).await?;
+    site.grant_backups().await?;
 
     restores_its_archive::<Sql>(&site, "postgresql", "2026-12-31T13:25:30.422893Z").await?;
     restores_its_archive::<MySql>(&site, "mysql", "2026-12-31T13:27:27.388512Z").await?;
