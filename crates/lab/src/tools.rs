@@ -15,6 +15,7 @@ pub const HELM: Package = Package::new("kubernetes-helm", "3.19.0");
 pub const ETCD: Package = Package::new("etcd", "3.4.16");
 pub const COREDNS: Package = Package::new("coredns", "1.8.4");
 pub const POSTGRESQL: Package = Package::new("postgresql", "18.6");
+pub const MYSQL_CLIENT: Package = Package::new("mysql-client", "8.4.2");
 pub const REDIS: Package = Package::new("redis-server", "7.2.11");
 pub const MINIO: Package = Package::new("minio-server", "2025.01.20.14.49.07");
 /// Debian's cannot find pods.

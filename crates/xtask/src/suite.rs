@@ -23,6 +23,7 @@ async fn end_to_end(arguments: &[&str]) -> Result<()> {
 
 pub fn on_client_host(lab: &Lab, binaries: &Binaries, arguments: &[&str]) -> Result<()> {
     ballast_lab::tools::MINIO.install()?;
+    ballast_lab::tools::MYSQL_CLIENT.install()?;
     ballast_lab::tools::PROMETHEUS.install()?;
     ballast_lab::tools::promtool()?;
     let status =

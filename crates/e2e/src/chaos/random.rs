@@ -21,6 +21,7 @@ pub struct Totals {
     faults: BTreeMap<Fault, usize>,
     requests: BTreeMap<Kind, usize>,
     restores: usize,
+    streams: usize,
     acknowledged: usize,
     lost: usize,
     changes_of_primary: usize,
@@ -30,12 +31,13 @@ pub struct Totals {
 
 impl fmt::Display for Totals {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { faults, requests, restores, acknowledged, lost, changes_of_primary, is_signed } = self;
+        let Self { faults, requests, restores, streams, acknowledged, lost, changes_of_primary, is_signed } =
+            self;
         let count = faults.values().sum::<usize>();
         writeln!(out, "{faults:?}\n{requests:?}")?;
         writeln!(
             out,
-            "{} requests ended, and {restores} restores had their source's rows",
+            "{} requests ended, and {restores} restores and {streams} consumers had their source's rows",
             requests.values().sum::<usize>()
         )?;
         writeln!(
@@ -79,6 +81,7 @@ pub async fn endure<E: Engine>(
     let db = site.found_with_everything::<E>(&Profile::of_three(version)).await?;
     // Even an engine that may lose its last writes must keep these.
     let filling = Filling(if E::IS_SYNCHRONOUS { 0 } else { 1000 }).pour_into(&db).await?;
+    let consumer = db.customize().await?;
     let (clients, groups) = (Clients::start(&db).await?, db.groups().await?);
     let mut requests = BTreeMap::<Kind, usize>::new();
     for &fault in faults {
@@ -123,6 +126,8 @@ pub async fn endure<E: Engine>(
     totals.is_signed = history.last_epoch().is_some();
     filling.verify(&db).await?;
     db.has_its_features().await?;
+    db.is_customized(consumer.as_ref()).await?;
+    totals.streams += usize::from(consumer.is_some());
 
     let copy = restored(db).await?;
     history.check(&copy).await?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Feature, Manifest};
+use super::{Feature, Manifest, Stream};
 
 pub struct Setting {
     pub name: &'static str,
@@ -88,6 +88,8 @@ pub trait Engine: Sized + Send + Sync + 'static {
     /// Parts of the paths of files without which its server cannot start. None, if Ballast does not mend damage unasked.
     const VITAL_FILES: &[&str] = &[];
     const FEATURES: &[Feature] = &[];
+    /// How its changes can be consumed.
+    const STREAM: Option<Stream> = None;
     /// A metric that every working member has, and not at zero.
     const METRIC: &str = "ballast_member_ready";
     /// If not, only planned changes promise to lose nothing.
@@ -154,6 +156,16 @@ pub trait Engine: Sized + Send + Sync + 'static {
     async fn ledger(&self) -> Result<Vec<u64>>;
     fn outlook(&self) -> impl Future<Output = Result<Outlook>> + Send;
     async fn setting(&self, name: &str) -> Result<String>;
+
+    /// Makes with statements what the engine's replication does not carry by itself. The cluster may be a restored one.
+    async fn customize(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Fails unless this member has all of that.
+    async fn is_customized(&self) -> Result<()> {
+        Ok(())
+    }
 
     fn is_primary(&self) -> impl Future<Output = Result<bool>> + Send {
         async { Ok(self.outlook().await?.is_primary) }

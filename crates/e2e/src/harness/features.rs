@@ -6,7 +6,7 @@ use ballast_model::protocol::HEALTH_PORT;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Database, Dialect, Engine, Layout, Manifest, Site, backups, eventually};
+use super::{Consumer, Database, Dialect, Engine, Layout, Manifest, Site, backups, eventually};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Feature {
@@ -128,6 +128,22 @@ impl<E: Engine> Database<E> {
         }
         let host = self.service_address(&format!("{}-pooler", self.component_name())).await?;
         Ok(Some(E::through_pooler(self.config_for(&host).await?)))
+    }
+
+    /// Does what its users do besides writing rows. Nobody may be writing yet.
+    pub async fn customize(&self) -> Result<Option<Consumer>> {
+        self.connect().await?.customize().await?;
+        self.on_every_member(E::is_customized).await?;
+        self.running().await?;
+        Consumer::start(self).await
+    }
+
+    pub async fn is_customized(&self, consumer: Option<&Consumer>) -> Result<()> {
+        self.on_every_member(E::is_customized).await?;
+        match consumer {
+            Some(consumer) => consumer.verify(self).await,
+            None => Ok(()),
+        }
     }
 
     /// Checks the features that writers do not use: the declared user, and each member's metrics.

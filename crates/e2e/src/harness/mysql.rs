@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use mysql_async::{Conn, Opts, OptsBuilder, Row, SslOpts, prelude::Queryable};
 use tokio::sync::Mutex;
 
-use super::{Engine, Feature, OtherMajor, Outlook, Reign, Setting};
+use super::{Engine, Feature, OtherMajor, Outlook, Reign, Setting, Stream, consumer::CONSUMER, eventually};
 
 /// An epoch's marker is numbered by the time, so it is far above any other transaction.
 const FIRST_MARKER_NUMBER: u64 = 1 << 30;
@@ -52,6 +52,7 @@ impl Engine for MySql {
     const DATA_PATH: &str = "/var/lib/mysql";
     const VITAL_FILES: &[&str] = &["mysql.ibd"];
     const FEATURES: &[Feature] = &[Feature::Tls, Feature::Users, Feature::Backups, Feature::Archive];
+    const STREAM: Option<Stream> = Some(Stream::BinaryLog);
     const METRIC: &str = "mysql_up";
     const KEEPS_OLD_PASSWORD: bool = true;
     const MINORS: [&str; 2] = ["8.4.0", "8.4.2"];
@@ -116,6 +117,25 @@ impl Engine for MySql {
 
     async fn setting(&self, name: &str) -> Result<String> {
         self.value(&format!("SELECT @@global.{name}")).await
+    }
+
+    async fn customize(&self) -> Result<()> {
+        self.create_ledger().await?;
+        self.run(&format!(
+            "CREATE USER IF NOT EXISTS {CONSUMER} IDENTIFIED BY '{CONSUMER}'; GRANT REPLICATION SLAVE ON *.* TO {CONSUMER}; \
+             CREATE TABLE IF NOT EXISTS test.ticks (id serial); SET PERSIST max_connect_errors = 150; \
+             CREATE EVENT IF NOT EXISTS test.tick ON SCHEDULE EVERY 1 SECOND DO INSERT INTO test.ticks VALUES ()"
+        ))
+        .await?;
+        let is_noted = "SELECT COUNT(*) FROM mysql.ballast_events";
+        eventually("the event to be noted", async || self.expect(is_noted, "1").await).await
+    }
+
+    async fn is_customized(&self) -> Result<()> {
+        self.expect("SELECT @@max_connect_errors", "150").await?;
+        let so_far = self.value("SELECT COUNT(*) FROM test.ticks").await?;
+        let more = format!("SELECT COUNT(*) > {so_far} FROM test.ticks");
+        eventually("the event to run", async || self.expect(&more, "1").await).await
     }
 
     async fn is_primary(&self) -> Result<bool> {

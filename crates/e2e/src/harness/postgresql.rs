@@ -3,7 +3,10 @@
 use anyhow::{Context, Result};
 use tokio_postgres::{Config, config::SslMode};
 
-use super::{Database, Engine, Feature, OtherMajor, Outlook, Reign, Setting, Sql, eventually};
+use super::{
+    Database, Engine, Feature, OtherMajor, Outlook, Reign, Setting, Sql, Stream, consumer::CONSUMER,
+    eventually,
+};
 
 impl Engine for Sql {
     const NAME: &str = "postgresql";
@@ -14,6 +17,7 @@ impl Engine for Sql {
     const VITAL_FILES: &[&str] = &["global/pg_control"];
     const FEATURES: &[Feature] =
         &[Feature::Tls, Feature::Pooler, Feature::Users, Feature::Backups, Feature::Archive];
+    const STREAM: Option<Stream> = Some(Stream::LogicalSlot);
     const METRIC: &str = "pg_up";
     const MINORS: [&str; 2] = ["17.5", "17.10"];
     const OTHER_MAJOR: OtherMajor = OtherMajor::Refused { version: "18", words: "the data belongs to" };
@@ -70,6 +74,29 @@ impl Engine for Sql {
 
     async fn setting(&self, name: &str) -> Result<String> {
         self.value(&format!("SHOW {name}")).await
+    }
+
+    async fn customize(&self) -> Result<()> {
+        for statement in [
+            format!(
+                "DROP ROLE IF EXISTS {CONSUMER}; CREATE USER {CONSUMER} REPLICATION PASSWORD '{CONSUMER}'"
+            ),
+            format!("SELECT pg_create_logical_replication_slot('{CONSUMER}', 'test_decoding')"),
+            "ALTER SYSTEM SET default_statistics_target = 150".into(),
+            "SELECT pg_reload_conf()".into(),
+        ] {
+            self.run(&statement).await?;
+        }
+        Ok(())
+    }
+
+    async fn is_customized(&self) -> Result<()> {
+        self.expect(
+            &format!("SELECT count(*) FROM pg_replication_slots WHERE slot_name = '{CONSUMER}'"),
+            "1",
+        )
+        .await?;
+        self.expect("SHOW default_statistics_target", "150").await
     }
 
     async fn is_primary(&self) -> Result<bool> {

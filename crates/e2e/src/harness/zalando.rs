@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tokio_postgres::Config;
 
-use super::{Dialect, Engine, Feature, OtherMajor, Outlook, Setting, Sql};
+use super::{Dialect, Engine, Feature, OtherMajor, Outlook, Setting, Sql, Stream};
 
 pub struct Zalando(Sql);
 
@@ -18,6 +18,7 @@ impl Engine for Zalando {
     const DATA_PATH: &str = Sql::DATA_PATH;
     const VITAL_FILES: &[&str] = Sql::VITAL_FILES;
     const FEATURES: &[Feature] = Sql::FEATURES;
+    const STREAM: Option<Stream> = Sql::STREAM;
     const METRIC: &str = Sql::METRIC;
     const MINORS: [&str; 2] = Sql::MINORS;
     const OTHER_MAJOR: OtherMajor = OtherMajor::Refused { version: "18", words: Self::DOWNGRADE };
@@ -63,6 +64,14 @@ impl Engine for Zalando {
 
     async fn setting(&self, name: &str) -> Result<String> {
         self.0.setting(name).await
+    }
+
+    async fn customize(&self) -> Result<()> {
+        self.0.customize().await
+    }
+
+    async fn is_customized(&self) -> Result<()> {
+        self.0.is_customized().await
     }
 
     async fn witnesses(&self) -> Result<usize> {

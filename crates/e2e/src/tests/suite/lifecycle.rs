@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::{Step, backups::Taken, test_name};
 use crate::harness::{
-    Archived, Database, Engine, Feature, Filling, Ledger, Profile, Site, Writer, runner::Turn,
+    Archived, Consumer, Database, Engine, Feature, Filling, Ledger, Profile, Site, Writer, runner::Turn,
 };
 
 /// Every row is read again after every step, so there must not be too many.
@@ -24,6 +24,7 @@ pub struct Lifecycle<E> {
     pub db: Database<E>,
     /// Every write of the earlier steps that this cluster must have.
     pub ledger: Ledger,
+    pub consumer: Option<Consumer>,
     pub backup: Option<Taken>,
     /// The first cluster's archive, with every write that it must have.
     pub archive: Option<(Archived, Ledger)>,
@@ -34,10 +35,11 @@ impl<E: Engine> Lifecycle<E> {
     pub async fn run(site: Site, turn: Rc<Turn>, steps: Vec<Step>) -> Result<()> {
         let found = async {
             let db = site.found_with_everything::<E>(&Profile::smallest::<E>()).await?;
-            FIRST_ROWS.pour_into(&db).await.map(|_| db)
+            FIRST_ROWS.pour_into(&db).await?;
+            db.customize().await.map(|consumer| (db, consumer))
         };
-        let db = timed::<E, _>("founding", found).await.context("the founding failed")?;
-        let mut life = Self { db, ledger: Ledger::default(), backup: None, archive: None, turn };
+        let (db, consumer) = timed::<E, _>("founding", found).await.context("the founding failed")?;
+        let mut life = Self { db, consumer, ledger: Ledger::default(), backup: None, archive: None, turn };
         for step in steps {
             let name = step.name::<E>();
             timed::<E, _>(&name, step.take(&mut life)).await.with_context(|| {
@@ -68,6 +70,7 @@ impl<E: Engine> Lifecycle<E> {
         if E::has(Feature::Archive) {
             self.db.site.archive_of(&self.db.name).await?.reaches(Timestamp::MIN).await?;
         }
+        self.db.is_customized(self.consumer.as_ref()).await?;
         self.db.has_its_features().await
     }
 }
