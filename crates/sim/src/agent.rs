@@ -3,7 +3,7 @@
 use std::{rc::Rc, time::Duration};
 
 use ballast_member::{Data, Member, Outcome, Plea, Probe, Reception, Step, Watchdog};
-use ballast_model::{Assignment, Incarnation, MemberId, Provisioning, Report};
+use ballast_model::{Assignment, Incarnation, LogicalSlots, MemberId, Provisioning, Report};
 
 use crate::{
     Sabotage, Violation,
@@ -52,6 +52,8 @@ impl World {
                     assignment: None,
                     log: None,
                     is_damaged: false,
+                    has_slot: false,
+                    lacks_log: false,
                 });
                 let id = MemberId { name: node.name.clone(), incarnation: volume.incarnation.clone() };
                 let member = Member::new(
@@ -170,10 +172,15 @@ impl World {
     }
 
     fn publish(&mut self, index: usize) {
-        let now = self.now;
-        let Some(agent) = &mut self.nodes[index].agent else { return };
+        let (now, is_appointed, node) = (self.now, self.engine.is_none(), &mut self.nodes[index]);
+        let Some(agent) = &mut node.agent else { return };
         agent.watchdog = agent.member.watchdog(now).unwrap_or(agent.watchdog);
-        let report = agent.member.report(now);
+        let mut report = agent.member.report(now);
+        if let Some(volume) = node.volume.as_ref().filter(|_| is_appointed) {
+            let held = volume.has_slot.then(|| "changes".to_owned()).into_iter().collect();
+            report.logical_slots = Some(LogicalSlots { held, ..LogicalSlots::default() });
+            report.backups.lacks_log = volume.lacks_log;
+        }
         if report != *agent.report {
             agent.report = report.into();
         }

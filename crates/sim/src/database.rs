@@ -24,6 +24,10 @@ pub struct Volume {
     pub log: Option<Vec<Entry>>,
     /// No server stays up on it.
     pub is_damaged: bool,
+    /// It has the group's one logical slot. A replica copies that a while after it has begun to stream.
+    pub has_slot: bool,
+    /// It was copied, and has yet to fetch the log that the archive lacks.
+    pub lacks_log: bool,
 }
 
 #[derive(Debug)]
@@ -107,6 +111,12 @@ impl World {
             // Followers lag by different amounts, so that it matters which is chosen.
             if self.mishap(index as u32 + 2) {
                 return;
+            }
+            let has_slot = self.nodes[source].volume.as_ref().is_some_and(|it| it.has_slot);
+            let (is_slot_late, is_log_late) = (self.mishap(2), self.mishap(2));
+            if let Some(volume) = &mut self.nodes[index].volume {
+                volume.has_slot = has_slot && (volume.has_slot || !is_slot_late);
+                volume.lacks_log &= is_log_late;
             }
             let have = self.log(index).map_or(0, <[_]>::len);
             let fresh = self.log(source).map(|log| log[have..].to_vec()).unwrap_or_default();
@@ -214,6 +224,10 @@ impl World {
             Step::Initialize | Step::Copy(_) | Step::Rewind(_) => {
                 self.nodes[index].server = Server::Stopped;
                 self.set_log(index, None);
+                if let Some(volume) = &mut self.nodes[index].volume {
+                    (volume.has_slot, volume.lacks_log) =
+                        (*step == Step::Initialize, *step != Step::Initialize);
+                }
             }
             _ => {}
         }

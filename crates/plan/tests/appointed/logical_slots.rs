@@ -1,4 +1,4 @@
-//! A planned change of primary loses no logical slot.
+//! A planned change of primary loses no logical slot, and no log that the archive lacks.
 
 use super::*;
 
@@ -21,6 +21,18 @@ fn a_switchover_waits_for_its_candidates_copies_and_says_so() {
 
     hold(&mut view, "b", &["orders"]);
     assert_eq!(office(&decide(Some(&record), &view)).0, Office::Yielding);
+}
+
+#[test]
+fn a_switchover_waits_for_a_fresh_copy_to_fetch_the_unarchived_log() {
+    let record = record(Office::Held);
+    let mut view = view(&record, &[("a", serving(&["b", "c"], &[])), ("b", STANDBY), ("c", STANDBY)]);
+    view.requests.switchover = Some(Takeover { member: "b".into(), epoch: Epoch(3) });
+    let mut outcome = |lacks_log| {
+        heard(&mut view, "b").report.backups.lacks_log = lacks_log;
+        office(&decide(Some(&record), &view)).0
+    };
+    assert_eq!([outcome(true), outcome(false)], [Office::Held, Office::Yielding]);
 }
 
 #[test]
