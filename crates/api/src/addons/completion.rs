@@ -1,7 +1,7 @@
 //! Gives each group of an add-on what a built-in engine has in its driver. It needs the whole blueprint, since
 //! variables may be about other groups.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ballast_model::{
     Definition, Format, Parameters, Topology,
@@ -9,6 +9,7 @@ use ballast_model::{
 };
 
 use super::{
+    budget::Budget,
     facts::Subject,
     recipe::Recipe,
     resolution::{self, Resolved},
@@ -49,15 +50,22 @@ pub(crate) fn complete(
         Some(Subject { cluster, name, spec, definition: catalogue.definition(&spec.definition)?, recipe })
     };
     let all: Vec<Subject> = shaped.components.iter().filter_map(subject).collect();
+    let mut refused = BTreeSet::new();
     for own in &all {
         let Some((group, spec)) = group_of(own.spec, findings).zip(blueprint.components.get_mut(own.name))
         else {
             continue;
         };
         spec.links = all.iter().filter(|it| it.name != own.name).map(|it| it.name.into()).collect();
-        let outcome = resolution::resolve(&group.recipe.variables, *own, &all)
-            .and_then(|it| group.fill(own.definition, it, spec));
+        // Each further shard would spend a budget of its own on the same refusal.
+        if refused.contains(&group.entry.path) {
+            continue;
+        }
+        let budget = Budget::default();
+        let outcome = resolution::resolve(&group.recipe.variables, *own, &all, &budget)
+            .and_then(|it| group.fill(own.definition, it, &budget, spec));
         if let Err(why) = outcome {
+            refused.insert(&group.entry.path);
             findings.once_a_field(|it| it.refuse(&group.entry.path, format!("{}: {why}", spec.definition)));
         }
     }
@@ -154,6 +162,7 @@ impl Group<'_> {
         &self,
         definition: &Definition,
         variables: Resolved,
+        budget: &Budget,
         spec: &mut ComponentSpec,
     ) -> Result<(), String> {
         let (recipe, mut hooks) = (self.recipe, self.recipe.spec.hooks());
@@ -166,7 +175,7 @@ impl Group<'_> {
         let (mut scripts, mut settings) = (BTreeMap::new(), Parameters::new());
         for folder in &recipe.folders {
             for (file, template) in &folder.files {
-                let text = template.render(&variables.texts, &spec.parameters)?;
+                let text = template.render(&variables.texts, &spec.parameters, budget)?;
                 if folder.is_settings { &mut settings } else { &mut scripts }
                     .insert(format!("{}/{file}", folder.name), text);
             }

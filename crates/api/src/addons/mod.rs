@@ -1,6 +1,7 @@
 //! Add-ons: engines that are declared in Kubernetes objects. They join the catalogue beside the built-in ones.
 
 mod actions;
+mod budget;
 mod completion;
 mod facts;
 mod kinds;

@@ -6,9 +6,10 @@ use ballast_model::Privilege;
 use k8s_openapi::api::core::v1::{EnvVar, EnvVarSource, SecretKeySelector};
 
 use super::{
+    budget::{Budget, Excess},
     facts::{Fact, Subject, Value},
     kinds::*,
-    variables::{Declared, Origin, expand},
+    variables::{Declared, Origin, Piece, pieces},
 };
 use crate::{
     Live,
@@ -25,7 +26,12 @@ pub(super) struct Resolved {
 }
 
 /// A variable of the same name in the cluster's manifest goes first.
-pub(super) fn resolve(variables: &[Declared], own: Subject, all: &[Subject]) -> Result<Resolved, String> {
+pub(super) fn resolve(
+    variables: &[Declared],
+    own: Subject,
+    all: &[Subject],
+    budget: &Budget,
+) -> Result<Resolved, String> {
     let mut resolved = Resolved::default();
     let users = |name: &str| own.spec.pod.env.iter().find(|it| it.name == name);
     for Declared { name, origin, .. } in variables {
@@ -33,10 +39,11 @@ pub(super) fn resolve(variables: &[Declared], own: Subject, all: &[Subject]) -> 
             _ if let Some(users) = users(name) => {
                 Vec::from_iter(users.value.clone().map(|it| (name.clone(), Value::Text(it))))
             }
-            Origin::Text(text) => vec![(
-                name.clone(),
-                Value::Text(expand(text, |it| resolved.texts.get(it).cloned().unwrap_or_default())),
-            )],
+            Origin::Text(text) => {
+                let text = expand(text, &resolved.texts, budget)
+                    .map_err(|why| format!("the variable {name}: {why}"))?;
+                vec![(name.clone(), Value::Text(text))]
+            }
             Origin::Fact(fact, reference) => select(name, fact, reference, own, all)
                 .map_err(|why| format!("the variable {name}: {why}"))?,
             Origin::Kubelet(variable) => {
@@ -72,10 +79,22 @@ pub(super) fn resolve(variables: &[Declared], own: Subject, all: &[Subject]) -> 
         .filter(|it| users(&it.name).is_none())
         .filter_map(|it| Some((&it.name, it.expression.as_ref()?)))
     {
-        let value = expression.render(&resolved.texts, &own.spec.parameters)?;
+        let value = expression.render(&resolved.texts, &own.spec.parameters, budget)?;
         resolved.texts.insert(name.clone(), value);
     }
     Ok(resolved)
+}
+
+fn expand(text: &str, earlier: &BTreeMap<String, String>, budget: &Budget) -> Result<String, Excess> {
+    let mut expanded = String::new();
+    for piece in pieces(text) {
+        let more = match piece {
+            Piece::Text(text) => text,
+            Piece::Variable(name) => earlier.get(name).map_or("", String::as_str),
+        };
+        budget.append(&mut expanded, more)?;
+    }
+    Ok(expanded)
 }
 
 fn select(

@@ -1,7 +1,7 @@
 //! A definition's variables, and the templates that use them, as they are checked.
 
 use k8s_openapi::api::core::v1::{EnvVar, EnvVarSource};
-use regex_lite::{Captures, Regex};
+use regex_lite::Regex;
 
 use super::{
     check_distinct,
@@ -49,12 +49,25 @@ impl Declared {
     }
 }
 
+pub(super) enum Piece<'a> {
+    Text(&'a str),
+    /// `$(NAME)`.
+    Variable(&'a str),
+}
+
 /// As Kubernetes has it: `$$` is a dollar.
-pub(super) fn expand(text: &str, mut value: impl FnMut(&str) -> String) -> String {
-    let Ok(reference) = Regex::new(r"\$\$|\$\(([A-Za-z_][A-Za-z0-9_]*)\)") else { return text.into() };
+pub(super) fn pieces(text: &str) -> Vec<Piece<'_>> {
+    let Ok(reference) = Regex::new(r"\$\$|\$\(([A-Za-z_][A-Za-z0-9_]*)\)") else {
+        return vec![Piece::Text(text)];
+    };
+    let mut references = reference
+        .captures_iter(text)
+        .map(|found| found.get(1).map_or(Piece::Text("$"), |name| Piece::Variable(name.as_str())));
     reference
-        .replace_all(text, |found: &Captures| found.get(1).map_or("$".into(), |name| value(name.as_str())))
-        .into()
+        .split(text)
+        .flat_map(|between| [Some(Piece::Text(between)), references.next()])
+        .flatten()
+        .collect()
 }
 
 pub(super) fn declare(spec: &ComponentDefinitionSpec, findings: &mut Findings) -> Vec<Declared> {
@@ -95,7 +108,8 @@ pub(super) fn declare(spec: &ComponentDefinitionSpec, findings: &mut Findings) -
 
 fn literal(field: &str, variable: &Variable, earlier: &[Declared], findings: &mut Findings) -> Origin {
     let (value, mut is_known_here) = (variable.value.clone().unwrap_or_default(), true);
-    expand(&value, |name| {
+    for piece in pieces(&value) {
+        let Piece::Variable(name) = piece else { continue };
         match earlier.iter().find(|it| it.defines(name)) {
             Some(Declared { origin: Origin::Fact(Fact::OfRole(_), _), .. }) => {
                 findings.refuse(field, format!("{name} changes while a pod runs"))
@@ -103,8 +117,7 @@ fn literal(field: &str, variable: &Variable, earlier: &[Declared], findings: &mu
             Some(other) => is_known_here &= other.suits_templates(),
             None => findings.refuse(field, format!("the variable {name} is not defined before it")),
         }
-        String::new()
-    });
+    }
     if is_known_here {
         Origin::Text(value)
     } else {

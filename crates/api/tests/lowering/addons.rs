@@ -126,3 +126,19 @@ fn an_edited_add_on_takes_no_cluster_to_another_version_and_no_shard_from_it() {
     assert_refused(&after("shardRemove:", "preTerminate:", &[]), "no shardRemove action");
     assert!(after("", "", &[]).blueprint.is_some());
 }
+
+#[test]
+fn variables_and_files_that_multiply_are_refused_by_name() {
+    let doubling: String =
+        (1..64).map(|n| format!("    - {{name: V{n}, value: $(V{0})$(V{0})}}\n", n - 1)).collect();
+    let (catalogue, _) =
+        installed(MONGODB, "  vars:\n", &format!("  vars:\n    - {{name: V0, value: $$x}}\n{doubling}"));
+    assert_refused(
+        &cluster(&catalogue, REPLICA_SET, &[]),
+        "the variable V20: it makes a value of over 1 MiB",
+    );
+
+    let files: String = (0..999).map(|n| format!("  f{n}: '{{{{ printf \"%60000d\" 1 }}}}'\n")).collect();
+    let (catalogue, _) = installed(MONGODB, "  start.sh: |", &format!("{files}  start.sh: |"));
+    assert_refused(&cluster(&catalogue, REPLICA_SET, &[]), "templates handle over 32 MiB in all");
+}
