@@ -28,8 +28,11 @@ spec:
     - {name: primary, updatePriority: 2, participatesInQuorum: true}
     - {name: secondary, updatePriority: 1, participatesInQuorum: true}
   systemAccounts:
-    - {name: root, initAccount: true}
-    # What members know each other by. It is no user.
+    # A statement is the account's role.
+    - name: root
+      initAccount: true
+      statement: {update: root}
+    # What members know each other by. It is no user, and members read it only when they start.
     - {name: keyfile, initAccount: true}
     - name: monitor
       statement: {create: clusterMonitor}

@@ -77,8 +77,16 @@ data:
       while (!holds()) sleep(200);
     }
 
-    function signIn() {
-      if (!db.auth("root", env("ROOT_PASSWORD"))) throw new Error("root cannot sign in");
+    function signsIn(password) {
+      try {
+        return db.auth("root", password);
+      } catch (error) {
+        return false;
+      }
+    }
+
+    function signIn(...others) {
+      if (![env("ROOT_PASSWORD"), ...others].some(signsIn)) throw new Error("root cannot sign in");
     }
 
     // Each change waits for the last to be committed, and for most members to have it.
@@ -110,8 +118,9 @@ data:
       },
 
       account() {
-        signIn();
         const [name, pwd] = [env("KB_ACCOUNT_NAME"), env("KB_ACCOUNT_PASSWORD")];
+        // An earlier attempt may have changed root's own password.
+        signIn(...(name === "root" ? [pwd] : []));
         const verb = run({ usersInfo: name }).users.length ? "updateUser" : "createUser";
         run({ [verb]: name, pwd, roles: [env("KB_ACCOUNT_STATEMENT")] });
       },

@@ -27,7 +27,10 @@ spec:
     - {name: primary, updatePriority: 2}
     - {name: replica, updatePriority: 1}
   systemAccounts:
-    - {name: default, initAccount: true}
+    # The statement is an ACL rule, which is set with the password.
+    - name: default
+      initAccount: true
+      statement: {update: "on"}
   scripts:
     - {name: scripts, template: valkey-scripts, namespace: ballast-system, volumeName: scripts}
   configs:
@@ -63,6 +66,10 @@ spec:
     postProvision:
       preCondition: RuntimeReady
       exec: {command: [/scripts/act.sh, provision]}
+    # Each server has its own users.
+    accountProvision:
+      targetPodSelector: All
+      exec: {command: [/scripts/act.sh, account]}
     memberJoin:
       exec: {command: [/scripts/act.sh, join]}
     memberLeave:

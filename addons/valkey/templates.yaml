@@ -54,6 +54,10 @@ data:
     password=$(printf %s "$PASSWORD" | od -An -v -tx1 | tr -d '\n' | sed 's/ /\\x/g')
     printf '%s\n' "include /etc/valkey/startup/valkey.conf" "include /etc/valkey/live/valkey.conf" \
       "requirepass \"$password\"" "primaryauth \"$password\"" "cluster-announce-ip $POD_IP" >/tmp/valkey.conf
+    # The others may begin to use a new password while this one is down.
+    if grep -qs "^#$(printf %s "$PASSWORD" | sha256sum | cut -c1-64) " passwords.sha256; then
+      echo "user default on $(cat passwords.sha256) ~* &* +@all" >>/tmp/valkey.conf
+    fi
     exec valkey-server /tmp/valkey.conf
   # Every action can be repeated.
   act.sh: |
@@ -136,8 +140,34 @@ data:
       here config set cluster-replica-no-failover no >/dev/null
     }
 
+    sha256() { printf %s "$1" | sha256sum | cut -c1-64; }
+    give_password_to_primary() { printf %s "$PASSWORD" | here -x config set primaryauth >/dev/null; }
+
+    # It takes both passwords, until every member has the new one and PASSWORD changes to it.
+    account() {
+      local kept=/data/valkey/passwords.sha256 both=("#$(sha256 "$PASSWORD")" "#$(sha256 "$KB_ACCOUNT_PASSWORD")")
+      echo "${both[*]}" >$kept.next
+      sync $kept.next
+      mv $kept.next $kept
+      sync /data/valkey
+      give_password_to_primary
+      here acl setuser default "$KB_ACCOUNT_STATEMENT" resetpass "${both[@]}"
+    }
+
+    drop_old_password() {
+      local old
+      # The dot keeps a password's last newlines, and valkey-cli adds one of its own.
+      old=$(here config get primaryauth | tail -n +2 && echo .)
+      old=${old%$'\n.'}
+      [ "$old" != "$PASSWORD" ] || return 0
+      # It is gone already if the last probe was cut short here.
+      here acl setuser default "!$(sha256 "$old")" >/dev/null 2>&1 || true
+      give_password_to_primary
+    }
+
     # Nodes remember each other by address. After a restart they may all have new ones.
     available() {
+      drop_old_password
       if [[ $(here cluster nodes) == *disconnected* ]]; then
         for host in $(hosts); do
           id=$(at "$host" cluster myid 2>/dev/null) || continue

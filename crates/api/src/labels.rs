@@ -23,6 +23,8 @@ pub const INPUTS: &str = "ballast.dev/inputs";
 pub const IMAGES: &str = "ballast.dev/images";
 /// On an add-on's pod: a digest of the files that its init containers were given.
 pub const FILES: &str = "ballast.dev/files";
+/// On the Secret of an add-on's `initAccount`: the change of password that a person has made in the engine.
+pub const PASSWORD_SET: &str = "ballast.dev/password-set";
 /// On a pod: the engine's version in the spec that it was made from.
 pub const VERSION: &str = "ballast.dev/version";
 /// On a pod: the resources that its spec was given, for the same reason.

@@ -84,6 +84,7 @@ codes! {
     ForeignData: Fault, "Ballast never erases data that it cannot identify. Save it if needed, then delete the claim and the pod.";
     ParametersRefused: Fault, "Correct or remove the parameter. Every member keeps the last good settings.";
     ActionFailed: Fault, "Mend the action or its script in the definition, or what its last lines name. It is tried again by itself.";
+    PasswordNotSet: Fault, "Put the old password back. Or set the new one in the engine yourself, and say so with this command. If servers read it at their start, then stop and start the cluster.";
     EngineError: Fault, "Fix what the engine names; the agent keeps trying.";
     ProvisioningFailed: Fault, "Correct the entry, or what the engine names. It is tried again every few seconds.";
     DnsFailure: Fault, "Check the cluster's DNS servers, and that NetworkPolicies let the pod reach them.";

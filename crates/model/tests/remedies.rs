@@ -43,6 +43,7 @@ const TESTS: &[(Code, &str)] = &[
     (ForeignData, "commands_replace_volumes"),
     (ParametersRefused, "a_bad_one_does_not_keep_a_new_cluster_from_starting"),
     (ActionFailed, "each_broken_action_is_named_and_recovers"),
+    (PasswordNotSet, "a_password_that_nothing_sets_is_named_and_stops_nothing"),
     (EngineError, "engine_error"),
     (ProvisioningFailed, "an_error_is_a_blocker"),
     (DnsFailure, "dns_failure"),

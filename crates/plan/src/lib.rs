@@ -14,6 +14,7 @@ pub mod cluster;
 pub mod elected;
 mod ensemble;
 pub mod group;
+mod init_accounts;
 pub mod operation;
 mod ownership;
 mod pod;

@@ -2,22 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use ballast_api::{AddOn, Runtime};
+use ballast_api::{AddOn, Component, Runtime};
 use ballast_model::{
     addon::{FILES_DIR, SOCKETS_DIR},
     pod::{self as layout, env},
 };
 use k8s_openapi::api::core::v1::*;
+use kube::ResourceExt;
 
 use crate::{
     guests::unprivileged,
+    secret,
     volumes::{BIN_VOLUME, mount},
 };
 
 const SOCKETS_VOLUME: &str = "ballast-sockets";
 
 /// `pod` is as a built-in engine's would be.
-pub fn adapt(pod: &mut PodSpec, addon: &AddOn, runtime: &Runtime) {
+pub fn adapt(pod: &mut PodSpec, component: &Component, addon: &AddOn, runtime: &Runtime) {
     let (Some([installer, ..]), [server, ..]) = (pod.init_containers.as_deref_mut(), &mut pod.containers[..])
     else {
         return;
@@ -50,7 +52,7 @@ pub fn adapt(pod: &mut PodSpec, addon: &AddOn, runtime: &Runtime) {
         container
             .env
             .get_or_insert_default()
-            .splice(..0, runtime.variables.iter().map(|it| variable(it, addon)));
+            .splice(..0, runtime.variables.iter().map(|it| variable(it, component, addon)));
         mounted.extend(container.volume_mounts.iter().flatten().map(|it| it.name.clone()));
     }
     volumes.iter().for_each(|it| _ = mounted.remove(&it.name));
@@ -119,8 +121,17 @@ fn helper(declared: &Container, users_env: &[EnvVar]) -> Container {
     }
 }
 
-fn variable(listed: &EnvVar, addon: &AddOn) -> EnvVar {
+fn variable(listed: &EnvVar, component: &Component, addon: &AddOn) -> EnvVar {
     // Kubernetes would read a dollar as the start of a reference.
     let known = addon.program.variables.get(&listed.name).map(|text| text.replace('$', "$$"));
-    EnvVar { value: listed.value.clone().or(known), ..listed.clone() }
+    let mut variable = EnvVar { value: listed.value.clone().or(known), ..listed.clone() };
+    // An account's own Secret may hold a password that the engine does not have yet.
+    if let Some(source) = variable.value_from.as_mut().and_then(|it| it.secret_key_ref.as_mut())
+        && let Some(account) = component.spec.init_accounts().find(|it| it.secret == source.name)
+        && source.key == secret::PASSWORD
+    {
+        source.name = secret::agent_secret_name(&component.name_any());
+        source.key = secret::copied_key(account, secret::CURRENT_PASSWORD);
+    }
+    variable
 }

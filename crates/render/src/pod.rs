@@ -81,7 +81,7 @@ impl Renderer<'_> {
             ..Default::default()
         };
         if let Some((addon, runtime)) = spec.addon.as_ref().zip(shape.pod.runtime.as_ref()) {
-            crate::addon::adapt(&mut pod, addon, runtime);
+            crate::addon::adapt(&mut pod, self.component, addon, runtime);
         }
         Pod { metadata: list_keys(metadata), spec: Some(pod), status: None }
     }

@@ -14,6 +14,9 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 pub const USERNAME: &str = "username";
 pub const PASSWORD: &str = "password";
 pub const REPLICATION_PASSWORD: &str = "replication-password";
+/// Of an add-on's `initAccount`, in the agents' Secret: what the engine has, and what is being set.
+pub const CURRENT_PASSWORD: &str = "current-password";
+pub const NEXT_PASSWORD: &str = "next-password";
 
 pub const SOURCE_PASSWORD: &str = "source-password";
 /// The keys of an agent's own authorities, certificate and key.
@@ -39,7 +42,7 @@ pub fn password(secret: &Secret, key: &str) -> Option<Password> {
     text(secret, key).filter(|text| !text.is_empty() && !text.contains('\0')).map(Password::new)
 }
 
-/// The key in the agents' Secret for one key of an account's Secret that is not Ballast's.
+/// The key in the agents' Secret for one of an account's values, such as a key of a Secret that is not Ballast's.
 pub fn copied_key(account: &AccountSpec, key: &str) -> String {
     format!("{}.{key}", account.secret)
 }

@@ -18,7 +18,7 @@ use super::{
     topology::ShardingRecipe,
 };
 use crate::{
-    AddOn, Blueprint, Catalogue, ComponentSpec, PodInputs,
+    AddOn, Blueprint, Catalogue, ComponentSpec, PodInputs, Statements,
     kubeblocks::{Cluster, Entry, Findings, accounts, text},
     operations::each,
 };
@@ -213,18 +213,31 @@ impl Group<'_> {
             };
         }
         (spec.founding.parameters, spec.parameters) = (settings.clone(), settings);
-        let made = each(&recipe.spec.system_accounts).iter().filter(|it| it.init_account != Some(true));
         let releases = definition.releases.iter().filter(|it| it.version == spec.version).cloned().collect();
         spec.addon = Some(Box::new(AddOn {
             format: Format,
             definition: Definition { releases, ..definition.clone() },
             program,
             live: variables.live,
-            statements: made.map(|it| (it.name.clone(), it.statement.clone().unwrap_or_default())).collect(),
+            statements: statements(recipe),
             passage: None,
         }));
         Ok(())
     }
+}
+
+fn statements(recipe: &Recipe) -> BTreeMap<String, Statements> {
+    let has_action = recipe.spec.hooks().contains_key(&Hook::AccountProvision);
+    let of_accounts = each(&recipe.spec.system_accounts).iter().filter_map(|account| {
+        let written = account.statement.clone().unwrap_or_default();
+        let usable = match account.init_account {
+            Some(true) if written.update.is_empty() || !has_action => return None,
+            Some(true) => Statements { update: written.update, ..Statements::default() },
+            _ => written,
+        };
+        Some((account.name.clone(), usable))
+    });
+    of_accounts.collect()
 }
 
 fn check_size(what: &str, contents: &impl serde::Serialize, most: usize) -> Result<(), String> {

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ballast_model::Privilege;
 use k8s_openapi::api::core::v1::{EnvVar, EnvVarSource, SecretKeySelector};
 
 use super::{
@@ -58,13 +57,8 @@ pub(super) fn resolve(
                 Value::Text(text) => drop(resolved.texts.insert(name, text)),
                 Value::Live(live) => drop(resolved.live.insert(name, live)),
                 Value::Password(secret, account) => {
-                    // Nothing sets an initAccount's new password in the engine, so a pod keeps the one that it began with.
-                    let is_followed = own
-                        .spec
-                        .accounts
-                        .iter()
-                        .any(|it| it.secret == secret && it.privilege != Privilege::Administer);
-                    resolved.live.extend(is_followed.then_some((name, Live::Password(account))));
+                    let is_own = own.spec.accounts.iter().any(|it| it.secret == secret);
+                    resolved.live.extend(is_own.then_some((name, Live::Password(account))));
                     let secret_key_ref =
                         Some(SecretKeySelector { name: secret, key: "password".into(), optional: None });
                     variable.value_from = Some(EnvVarSource { secret_key_ref, ..Default::default() });

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ballast_model::{
-    Definition, Format,
+    Definition, Format, Privilege,
     addon::{Hook, Passage, Program},
 };
 use k8s_openapi::api::core::v1::{Container, EnvVar, Volume};
@@ -18,7 +18,7 @@ pub struct AddOn {
     pub program: Program,
     /// The variables that the group planner fills in.
     pub live: BTreeMap<String, Live>,
-    /// By account. Those that the engine makes when it first starts have none.
+    /// By account. An `initAccount` has only an update, and no entry if nothing can set its password.
     pub statements: BTreeMap<String, Statements>,
     /// Kept by the cluster planner.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -45,6 +45,13 @@ pub struct Statements {
 }
 
 impl super::ComponentSpec {
+    /// The accounts that an add-on's engine makes when it first starts.
+    pub fn init_accounts(&self) -> impl Iterator<Item = &super::AccountSpec> {
+        self.accounts
+            .iter()
+            .filter(|it| self.addon.is_some() && it.privilege == Privilege::Administer && !it.disabled)
+    }
+
     /// The actions that come before its deletion. The first shard has its sharding's too.
     pub fn farewells(&self) -> impl Iterator<Item = Hook> {
         let is_first_shard = self.shard.as_ref().is_some_and(|it| it.ordinal == 0);

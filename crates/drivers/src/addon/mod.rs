@@ -79,6 +79,10 @@ impl AddOn {
             if brief.program != script.brief.program {
                 folders::write(&brief.program, &self.settings)?;
             }
+            // While a password changes, these are not all in the accounts' Secrets.
+            let current = brief.variables.iter().filter(|(name, _)| brief.program.secrets.contains(*name));
+            let next = brief.errand_variables.get_key_value("KB_ACCOUNT_PASSWORD");
+            script.passwords.extend(current.chain(next).map(|(_, it)| it.expose().to_owned()));
             script.brief = brief.clone();
         }
         self.script.send_if_modified(|known| std::mem::replace(known, script) != *known);

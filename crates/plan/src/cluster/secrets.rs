@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use super::restoring;
 use super::{Mint, Observed, Plan};
 use crate::{
-    Action, Change, Kind, Object, Target,
+    Action, Change, Kind, Object, Target, init_accounts,
     ownership::{Ownership, foreign, ownership},
 };
 
@@ -49,6 +49,9 @@ pub fn converge(
             }
             None => secrets.converge_account(account, definition, mint),
         }
+    }
+    for account in spec.init_accounts() {
+        for_agents.extend(secrets.review_init_account(account));
     }
     let needs_source = spec.founding.origin.source().is_some() && !is_independent;
     match spec
@@ -120,6 +123,16 @@ impl Secrets<'_> {
         if let Some((name, password)) = account.second_secret.as_ref().zip(stored) {
             self.converge(name, |_| Ok(secret::with_endpoint(data(&password))));
         }
+    }
+
+    fn review_init_account(&mut self, account: &AccountSpec) -> Data {
+        let ours = |name: &str| self.find(name).filter(|_| self.is_ours(name));
+        let Some(own) = ours(&account.secret) else { return Data::new() };
+        let (agents, component) =
+            (ours(&secret::agent_secret_name(self.component)), self.observed.own_component(self.component));
+        let (entries, blocker) = init_accounts::review(self.spec, account, own, agents, component);
+        self.plan.blockers.extend(blocker);
+        entries
     }
 
     fn publish_certificate(&mut self, tls: Option<&Tls>) {

@@ -83,11 +83,14 @@ pub fn conduct<'a>(assignment: &'a Assignment, view: &'a View, name: &MemberName
 
 /// The join or leave that is under way, and whether it has failed so far.
 pub fn change_of_members<'a>(assignment: &'a Assignment, view: &View) -> Option<(&'a MemberName, bool)> {
-    let Errand { deed, runners, .. } = assignment.agenda.as_ref()?.errand.as_ref()?;
-    let has_failed =
-        |name| conduct(assignment, view, name).is_some_and(|it| it.failures.contains_key(&deed.hook()));
+    let errand @ Errand { deed, .. } = assignment.agenda.as_ref()?.errand.as_ref()?;
     let subject = deed.subject().filter(|_| matches!(deed, Deed::Join(_) | Deed::Leave(_)))?;
-    Some((subject, runners.iter().any(has_failed)))
+    Some((subject, has_failed(assignment, view, errand)))
+}
+
+fn has_failed(assignment: &Assignment, view: &View, errand: &Errand) -> bool {
+    let mut conducts = errand.runners.iter().filter_map(|name| conduct(assignment, view, name));
+    conducts.any(|it| it.failures.contains_key(&errand.deed.hook()))
 }
 
 /// Whether the engine may still count on this member.
@@ -122,6 +125,15 @@ impl<'a> Group<'a> {
             let deed =
                 Deed::Switchover { from: assignment.primary.name.clone(), to: heir.member.name.clone() };
             return calls.actions.contains_key(&Hook::Switchover).then_some(deed);
+        }
+        // It may have changed a password already, and the other actions get that only once it has ended.
+        if let Some(errand @ Errand { deed: Deed::Account { name, digest }, .. }) = &agenda.errand
+            && calls.accounts.get(name) == Some(digest)
+            && calls.actions.contains_key(&Hook::AccountProvision)
+            && errand.runners.iter().all(|name| conduct(assignment, self.view, name).is_some())
+            && !has_failed(assignment, self.view, errand)
+        {
+            return Some(errand.deed.clone());
         }
         // A join that was begun may have worked unseen, so it is undone like any other.
         let abandoned = agenda.errand.iter().filter_map(|it| match &it.deed {

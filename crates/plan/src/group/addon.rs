@@ -7,11 +7,15 @@ use ballast_model::{
     Blocker, Code, MemberName, Password,
     addon::{Brief, Deed, Hook},
 };
-use ballast_render::digest;
+use ballast_render::{digest, secret};
 use kube::ResourceExt;
 
 use super::{Group, orders};
-use crate::{elected::errands, protocol::Calls};
+use crate::{
+    elected::errands,
+    init_accounts::{Rotation, is_being_set},
+    protocol::Calls,
+};
 
 /// Beyond the actions' own deadlines. Then a deletion goes on without them.
 const FAREWELL_PATIENCE: Duration = Duration::from_secs(45);
@@ -21,13 +25,43 @@ fn addon<'a>(group: &'a Group) -> Option<&'a AddOn> {
     group.observed.component.spec.addon.as_deref()
 }
 
+fn is_init_account(group: &Group, name: &str) -> bool {
+    group.observed.component.spec.init_accounts().any(|it| it.name == name)
+}
+
+/// Only an `initAccount` has one.
+fn rotation(group: &Group, name: &str) -> Option<Rotation> {
+    let component = group.observed.component;
+    let account = component.spec.init_accounts().find(|it| it.name == name)?;
+    Rotation::stored(orders::own_secret(group, &secret::agent_secret_name(&component.name_any()))?, account)
+}
+
+/// Every password that its containers may have been given.
+pub fn passwords(group: &Group) -> Vec<Password> {
+    let accounts =
+        orders::credentials(group).filter(|_| addon(group).is_some()).into_iter().flat_map(|it| it.accounts);
+    let of_each = accounts.flat_map(|account| {
+        let held = rotation(group, &account.name).into_iter().flat_map(|it| [it.current, it.next]);
+        held.chain([account.password])
+    });
+    of_each.collect()
+}
+
 pub fn calls(group: &Group) -> Option<Calls> {
     let (addon, mut accounts) = (addon(group)?, BTreeMap::new());
     if let Some(credentials) = orders::credentials(group) {
-        let made = credentials.accounts.iter().filter(|it| addon.statements.contains_key(&it.name));
-        accounts.extend(
-            made.map(|it| (it.name.clone(), Some(digest(&(&credentials.replication, &it.password))))),
-        );
+        for account in credentials.accounts.iter().filter(|it| addon.statements.contains_key(&it.name)) {
+            let wanted = if is_init_account(group, &account.name) {
+                // A change that was given up may have reached some members, so the old password is set again.
+                let is_begun = is_being_set(group.observed.component, &account.name);
+                rotation(group, &account.name)
+                    .filter(|it| it.is_under_way() || is_begun)
+                    .map(|it| it.digest())
+            } else {
+                Some(digest(&(&credentials.replication, &account.password)))
+            };
+            accounts.extend(wanted.map(|digest| (account.name.clone(), Some(digest))));
+        }
         let can_delete = |name: &String| addon.statements.get(name).is_some_and(|it| !it.delete.is_empty());
         accounts.extend(credentials.disabled.into_iter().filter(can_delete).map(|name| (name, None)));
     }
@@ -112,7 +146,7 @@ pub fn brief(group: &Group) -> Option<Brief> {
     };
     let live = addon.live.iter().filter_map(|(name, live)| {
         let value = match live {
-            Live::Password(account) => password(group, account)?,
+            Live::Password(account) => password(group, account, |it| it.current)?,
             Live::Names(role) => joined(having(role)),
             Live::Hosts(role) => joined(having(role).into_iter().map(|it| host(group, it))),
         };
@@ -129,7 +163,11 @@ pub fn brief(group: &Group) -> Option<Brief> {
     })
 }
 
-fn password(group: &Group, account: &str) -> Option<String> {
+/// `pick` chooses between the two that an `initAccount` has.
+fn password(group: &Group, account: &str, pick: fn(Rotation) -> Password) -> Option<String> {
+    if let Some(rotation) = rotation(group, account) {
+        return Some(pick(rotation).expose().into());
+    }
     let component = group.observed.component;
     let account = component.spec.accounts.iter().find(|it| it.name == account)?;
     Some(orders::login(group, &component.name_any(), account)?.1.expose().into())
@@ -162,10 +200,11 @@ fn variables(group: &Group, addon: &AddOn, deed: &Deed) -> Vec<(String, String)>
         }
         Deed::Account { name, digest } => {
             let statements = addon.statements.get(name).cloned().unwrap_or_default();
-            let exists = group
-                .assignment()
-                .and_then(|it| it.agenda.as_ref())
-                .is_some_and(|it| it.accounts.contains_key(name));
+            let exists = is_init_account(group, name)
+                || group
+                    .assignment()
+                    .and_then(|it| it.agenda.as_ref())
+                    .is_some_and(|it| it.accounts.contains_key(name));
             let statement = match digest {
                 None => statements.delete,
                 Some(_) if exists && !statements.update.is_empty() => statements.update,
@@ -173,7 +212,7 @@ fn variables(group: &Group, addon: &AddOn, deed: &Deed) -> Vec<(String, String)>
             };
             let values = [
                 ("NAME", name.clone()),
-                ("PASSWORD", password(group, name).unwrap_or_default()),
+                ("PASSWORD", password(group, name, |it| it.next).unwrap_or_default()),
                 ("STATEMENT", statement),
             ];
             values.map(|(name, value)| (format!("ACCOUNT_{name}"), value)).into()

@@ -65,7 +65,7 @@ pub fn sizes(group: &Group, seat: &Seat) -> Option<Sizes> {
     Some(Sizes { memory_bytes, volume_bytes: volumes.map(|it| asked_size(it.claim?)?.bytes()).min()?? })
 }
 
-fn own_secret<'a>(group: &'a Group, name: &str) -> Option<&'a Secret> {
+pub fn own_secret<'a>(group: &'a Group, name: &str) -> Option<&'a Secret> {
     group
         .observed
         .secrets

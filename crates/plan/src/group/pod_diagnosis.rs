@@ -7,9 +7,8 @@ use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod}
 use kube::ResourceExt;
 
 use super::{
-    Group, Note,
+    Group, Note, addon,
     diagnosis::{is_overdue, note},
-    orders,
     placement::stranded,
     seat::{Seat, is_bound},
     workload,
@@ -101,9 +100,8 @@ fn container_trouble(group: &Group, pod: &Pod, except: &str) -> Option<(Code, St
             last_lines.clone_from(logged);
         }
         // An add-on's containers all have the passwords, and scripts that may print them.
-        let accounts = orders::credentials(group).into_iter().flat_map(|it| it.accounts);
-        for account in accounts.filter(|_| group.observed.component.spec.addon.is_some()) {
-            last_lines = last_lines.replace(account.password.expose(), MASK);
+        for password in addon::passwords(group) {
+            last_lines = last_lines.replace(password.expose(), MASK);
         }
         let evidence = format!(
             "container {} exited with code {} ({reason}): {last_lines}",

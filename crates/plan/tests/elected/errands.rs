@@ -117,3 +117,19 @@ fn a_server_that_does_not_work_gets_its_new_files_with_no_primary() {
     let restart = decide(Some(&record()), &view).record.unwrap().assignment.settings.restart;
     assert_eq!(restart.unwrap().member, id("a").name);
 }
+
+#[test]
+fn a_password_that_is_being_set_goes_before_a_change_of_members_unless_it_fails() {
+    let pass = |record: &Record, conduct: &Conduct, wanted| {
+        let mut view = seen(record, conduct, wanted);
+        let calls = view.family.addon.as_mut().unwrap();
+        calls.actions.insert(Hook::AccountProvision, Action::default());
+        calls.accounts.insert("root".into(), Some("digest".into()));
+        decide(Some(record), &view).record.unwrap()
+    };
+    let begun = pass(&provisioned(), &Conduct::default(), &["a", "b", "c"][..]);
+    assert_eq!(errand(&begun).unwrap().deed.hook(), Hook::AccountProvision);
+    assert_eq!(errand(&pass(&begun, &Conduct::default(), &["a", "b"])), errand(&begun));
+    let failed = Conduct { failures: [(Hook::AccountProvision, "no".into())].into(), ..Conduct::default() };
+    assert_eq!(errand(&pass(&begun, &failed, &["a", "b"])).unwrap().deed, Deed::Leave(id("c").name));
+}

@@ -30,6 +30,7 @@ impl Engine for Valkey {
     const ADMINISTRATOR: &str = "default";
     const DATA_PATH: &str = "/data";
     const IS_SYNCHRONOUS: bool = false;
+    const KEEPS_OLD_PASSWORD: bool = true;
     const DEADLINE: Duration = Client::DEADLINE;
     const MINORS: [&str; 2] = ["9.0.3", "9.1.0"];
     const OTHER_MAJOR: OtherMajor = OtherMajor::Refused { version: "10", words: "is not offered" };

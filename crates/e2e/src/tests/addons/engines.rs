@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
+use ballast_api::Phase;
 use ballast_model::Code;
 use bson::doc;
 use serde_json::json;
 
 use crate::{
-    harness::{Manifest, MongoDb, Request, Site, Sql, eventually, redis::Valkey},
-    tests::suite::started,
+    harness::{Engine, Manifest, MongoDb, Request, Site, Sql, eventually, redis::Valkey},
+    tests::{blockers::commands::follow, suite::started},
 };
 
 pub async fn built_in_engines_are_listed_and_keep_their_names(site: Site) -> Result<()> {
@@ -51,6 +52,36 @@ pub async fn mongodb_follows_its_accounts(site: Site) -> Result<()> {
     eventually("the new password", async || MongoDb::sign_in(&host, "monitor", NEW).await).await?;
     ensure!(MongoDb::sign_in(&host, "monitor", &old).await.is_err(), "the old one still works");
     writer.verify(&db).await
+}
+
+pub async fn a_password_that_nothing_sets_is_named_and_stops_nothing(site: Site) -> Result<()> {
+    const NEW: &str = "another key";
+    let (db, writer) = started::<MongoDb>(&site, Manifest::of::<MongoDb>(3)).await?;
+    let key_of = async |member: &str| db.exec(member, &["cat", "/tmp/keyfile"]).await;
+    let (secret, old) = (db.secret_name("keyfile"), key_of(&db.member(0)).await?);
+    site.patch("secret", &secret, &json!({"stringData": {"password": NEW}})).await?;
+    let blocker = db.blocked(Code::PasswordNotSet, &secret).await?;
+    ensure!(db.summary().await?.phase != Phase::Running, "it is Running with a password that is not set");
+
+    // With the new key, the others would shut it out.
+    let replica = db.member(u32::from(db.primary().await? == db.member(0)));
+    site.kubectl(&["delete", "pod", &replica]).await?;
+    let ledger = writer.stop().await?;
+    eventually("the new pod to replicate", async || {
+        let (own, primarys) = (db.connect_member(&replica).await?, db.connect().await?);
+        ensure!(own.outlook().await?.followers == 2, "it does not hear the others");
+        ensure!(own.ledger().await? == primarys.ledger().await?, "it lacks rows");
+        Ok(())
+    })
+    .await?;
+    ensure!(key_of(&replica).await? == old, "it has taken the new key");
+
+    follow(&blocker, 0).await?;
+    db.running().await?;
+    db.operate(Request::stop()).await?;
+    db.operate(Request::start()).await?;
+    ensure!(key_of(&replica).await? != old, "it has kept the old key");
+    ledger.verify(&db).await
 }
 
 pub async fn valkey_shards_come_and_go_with_their_keys(site: Site) -> Result<()> {

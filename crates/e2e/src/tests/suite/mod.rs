@@ -55,7 +55,7 @@ fn of<E: Engine>(by_default: ByDefault) -> Vec<Test> {
         ByDefault::Whole => vec![test("lifecycle", whole.clone())],
         ByDefault::Short => vec![
             test("lifecycle", whole.clone()).extra(),
-            test("short_lifecycle", Step::SHORT_LIFECYCLE.into()).in_tier(Tier::Short),
+            test("short_lifecycle", Step::short_lifecycle::<E>()).in_tier(Tier::Short),
         ],
     };
     for step in Step::ALL.into_iter().filter(|step| step.applies_to::<E>()) {

@@ -38,8 +38,6 @@ use Step::*;
 use Way::{Edit, Request};
 
 impl Step {
-    pub const SHORT_LIFECYCLE: [Self; 3] = [StopAndStart(Request), NodeLoss, Deletion];
-
     /// Each step once, in the order of their first turns. The first cluster is changed by edits and the restored
     /// ones by requests, so one lifecycle has both ways. The backup comes before the upgrade, so that the cluster
     /// which is restored from it can be upgraded too.
@@ -71,6 +69,12 @@ impl Step {
         Deletion,
     ];
 
+    pub fn short_lifecycle<E: Engine>() -> Vec<Self> {
+        // An add-on's own scripts set it, which no other engine's lifecycle runs.
+        let password = E::ADDON.map(|_| Password);
+        password.into_iter().chain([StopAndStart(Request), NodeLoss, Deletion]).collect()
+    }
+
     pub fn whole_lifecycle<E: Engine>() -> Vec<Self> {
         let is_restored = E::has(Feature::Backups);
         let steps = Self::ALL.into_iter().flat_map(|step| match step {
@@ -99,8 +103,7 @@ impl Step {
             Scaling(_) | Switchover | BadChangeAndRevert | Rebuild => has_replicas,
             Damage => has_replicas && !E::VITAL_FILES.is_empty(),
             Upgrade(_) => E::MINORS[0] != E::MINORS[1],
-            // An add-on's engine alone can change the administrator's password.
-            Password => E::ADDON.is_none() && !E::ADMINISTRATOR.is_empty(),
+            Password => !E::ADMINISTRATOR.is_empty(),
             Exposure => E::LAYOUT != Layout::Sharded,
             // Shards have one template, so one of them cannot take a member of another name.
             RebuildUnderNewName => {
