@@ -8,7 +8,7 @@ mod redis;
 pub mod zookeeper;
 
 use ballast_model::backup::{Method, Rules};
-use ballast_model::{Definition, Reserved, Topology, Unsupported};
+use ballast_model::{Definition, Engine, Reserved, Topology, Unsupported, Version};
 
 const MIB: u64 = 1 << 20;
 
@@ -40,6 +40,19 @@ pub fn topologies() -> Vec<Topology> {
 
 pub fn unsupported() -> Vec<Unsupported> {
     [mysql::unsupported(), redis::unsupported()].concat()
+}
+
+/// What is wrong with a parameter, in words for its author.
+pub enum Flaw {
+    Refused(String),
+}
+
+/// Finds what the engine itself would not complain of.
+pub fn flaw(engine: Engine, version: &Version, name: &str, value: &str) -> Option<Flaw> {
+    match engine {
+        Engine::ZooKeeper => zookeeper::settings::flaw(version, name, value),
+        _ => None,
+    }
 }
 
 fn words(text: &str) -> Vec<String> {

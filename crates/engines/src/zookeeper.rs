@@ -1,5 +1,7 @@
 //! ZooKeeper. Its parameters are the keys of `zoo.cfg`.
 
+pub mod settings;
+
 use std::collections::BTreeMap;
 
 use ballast_model::{
@@ -54,8 +56,9 @@ fn reserved_parameters() -> Vec<Reserved> {
             "",
             "Services, the agent and the other members expect it",
         ),
+        reserved("enforce.auth.*", "", "to require a login, set sessionRequireClientSASLAuth to true"),
         reserved(
-            "digestauthenticationprovider.* enforce.auth.* sessionrequireclientsaslauth superuser",
+            "digestauthenticationprovider.* superuser",
             "",
             "the agent and the administrator sign in by it",
         ),

@@ -77,6 +77,7 @@ impl Capability {
                 Some("tell a busy primary from a dead one")
             }
             (Self::LogsIn, Engine::Etcd) => Some("work with authentication on"),
+            (Self::LogsIn, Engine::ZooKeeper) => Some("work with sessionRequireClientSASLAuth"),
             (Self::ReadsLongRecords, Engine::ZooKeeper) => {
                 Some("let its server read a transaction of over 1 MiB")
             }

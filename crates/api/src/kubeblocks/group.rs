@@ -42,6 +42,7 @@ impl Group<'_> {
             parameters::parameters(path, &written.parameters, definition, findings),
             instances::rollout(path, written, replicas, findings),
         );
+        parameters::review(path, &parameters, definition, &release.version, findings);
         let (durability, naming) =
             (self.durability(findings), names.naming(path, written, (definition, release), findings));
         let (pod, claims) = (workload.pod(&cluster.spec, findings), claims?);

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::{Definition, Origin, Parameters};
+use ballast_engines::Flaw;
+use ballast_model::{Definition, Origin, Parameters, Version};
 
 use super::findings::Findings;
 use crate::Opaque;
@@ -27,6 +28,23 @@ pub fn parameters(
         }
     }
     parameters
+}
+
+/// Reports those that the engine would take in silence, and not act on.
+pub fn review(
+    path: &str,
+    parameters: &Parameters,
+    definition: &Definition,
+    version: &Version,
+    findings: &mut Findings,
+) {
+    for (name, value) in parameters {
+        let field = format!("{path}.parameters[{name}]");
+        match ballast_engines::flaw(definition.engine, version, name, value) {
+            Some(Flaw::Refused(why)) => findings.refuse(field, why),
+            None => {}
+        }
+    }
 }
 
 /// What a new group starts with, while the spec's own are still on trial.

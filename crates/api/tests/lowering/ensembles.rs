@@ -47,3 +47,16 @@ fn a_fixed_list_may_stop_and_may_not_be_resized() {
     assert_refused(&change("offlineInstances", json!(["zk-zookeeper-1"])), "cannot change its members");
     assert!(change("stop", json!(true)).blueprint.is_some());
 }
+
+#[test]
+fn a_login_is_required_only_in_a_way_that_zookeeper_acts_on() {
+    const NAME: &str = "sessionRequireClientSASLAuth";
+    let with = |version, parameters| {
+        created(ZOOKEEPER, &[("serviceVersion", json!(version)), ("parameters", parameters)])
+    };
+    assert_eq!(only_component(with("3.6.4", json!({NAME: true}))).parameters[NAME], "true");
+    assert_refused(&with("3.4.14", json!({NAME: true})), "3.4.14 cannot require a login");
+    assert_refused(&with("3.9.4", json!({NAME: "yes"})), "true or false");
+    assert_refused(&with("3.9.4", json!({NAME.to_lowercase(): true})), &format!("only as {NAME}"));
+    assert_refused(&with("3.9.4", json!({"enforce.auth.enabled": true})), &format!("set {NAME}"));
+}

@@ -10,12 +10,19 @@ use tokio::{
     net::TcpStream,
     time::timeout,
 };
-use zookeeper_client::{Client, EnsembleUpdate};
+use zookeeper_client::{Client, EnsembleUpdate, SaslOptions};
 
-use super::config::plain_address;
+use super::{config::plain_address, logins::AGENT};
 
 const LOOK: Duration = Duration::from_secs(2);
 const CHANGE: Duration = Duration::from_secs(10);
+
+/// The agent's own, for one run of the server. A digest makes it the super user.
+pub struct Login {
+    pub password: Password,
+    /// The server turns away a session without SASL. Otherwise `JVMFLAGS` may name a JAAS file that lacks the agent.
+    pub needs_sasl: bool,
+}
 
 /// Of a server that serves clients.
 #[derive(Debug, PartialEq)]
@@ -59,20 +66,24 @@ pub async fn say(word: &str) -> io::Result<String> {
     timeout(LOOK, ask).await?
 }
 
-fn login(password: &Password) -> String {
+fn digest_login(password: &Password) -> String {
     format!("super:{}", password.expose())
 }
 
 pub fn super_digest(password: &Password) -> String {
-    format!("super:{}", BASE64_STANDARD.encode(Sha1::digest(login(password))))
+    format!("super:{}", BASE64_STANDARD.encode(Sha1::digest(digest_login(password))))
 }
 
 async fn in_session<T>(
-    password: &Password,
+    Login { password, needs_sasl }: &Login,
     deadline: Duration,
     work: impl AsyncFnOnce(Client) -> Result<T, zookeeper_client::Error>,
 ) -> io::Result<T> {
-    let connector = Client::connector().with_auth("digest", login(password).as_bytes()).with_fail_eagerly();
+    let mut connector =
+        Client::connector().with_auth("digest", digest_login(password).as_bytes()).with_fail_eagerly();
+    if *needs_sasl {
+        connector = connector.with_sasl(SaslOptions::digest_md5(AGENT, password.expose().to_owned()));
+    }
     let session = async {
         work(connector.connect(&format!("{}:{}", Ipv4Addr::LOCALHOST, plain_address().port())).await?).await
     };
@@ -80,8 +91,8 @@ async fn in_session<T>(
 }
 
 /// The member list and its version, if the server keeps one. It is read after a write, and so after any change.
-pub async fn read_list(password: &Password, is_fixed: bool) -> io::Result<(String, i64)> {
-    in_session(password, LOOK, async |client| {
+pub async fn read_list(login: &Login, is_fixed: bool) -> io::Result<(String, i64)> {
+    in_session(login, LOOK, async |client| {
         // It changes nothing, and goes through the log.
         client.new_check_writer("/", None)?.commit().await?;
         let list = if is_fixed { Vec::new() } else { client.get_config().await?.0 };
@@ -95,13 +106,13 @@ pub async fn read_list(password: &Password, is_fixed: bool) -> io::Result<(Strin
 
 /// It fails unless the list is still at `version`.
 pub async fn change_list(
-    password: &Password,
+    login: &Login,
     joining: Option<&str>,
     leaving: Option<&str>,
     version: i64,
 ) -> io::Result<()> {
     let update = EnsembleUpdate::Incremental { joinings: joining.into_iter(), leavings: leaving.into_iter() };
-    in_session(password, CHANGE, async |client| client.update_ensemble(update, Some(version)).await.map(drop))
+    in_session(login, CHANGE, async |client| client.update_ensemble(update, Some(version)).await.map(drop))
         .await
 }
 

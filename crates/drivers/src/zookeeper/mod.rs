@@ -17,7 +17,7 @@ use std::{io, path::PathBuf};
 
 use ballast_backup::Download;
 use ballast_member::{Data, Outcome, Probe, Step};
-use ballast_model::{Incarnation, Parameters, Password, ensemble::Ticket};
+use ballast_model::{Incarnation, Parameters, ensemble::Ticket};
 use tokio::{sync::watch, time::Instant};
 
 pub use self::backup::Tap;
@@ -60,8 +60,7 @@ struct Life {
     version: Option<String>,
     /// As of the last look.
     wanted_logins: Option<String>,
-    /// The agent's own, as the super user.
-    password: Password,
+    login: client::Login,
     logged: watch::Receiver<logging::Logged>,
     answered_at: Option<Instant>,
     purged_at: Instant,

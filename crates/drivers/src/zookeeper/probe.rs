@@ -112,7 +112,7 @@ impl ZooKeeper {
         life.reading.take_if(|reading| Some(reading.under) != under);
         if let Some(under) = under.filter(|_| life.reading.is_none()) {
             let is_fixed = !place.ensemble.fixed.is_empty();
-            let read = client::read_list(&life.password, is_fixed).await;
+            let read = client::read_list(&life.login, is_fixed).await;
             let (list, version) = read.map_err(|why| format!("it cannot read the member list: {why}"))?;
             let entries = match is_fixed {
                 true => place.ensemble.as_ordered(),
@@ -154,14 +154,14 @@ impl ZooKeeper {
             }
             Chore::Add(id, name) => {
                 client::change_list(
-                    &life.password,
+                    &life.login,
                     Some(&members::line(id, name, &self.peer_domain)),
                     None,
                     version,
                 )
                 .await
             }
-            Chore::Remove(id) => client::change_list(&life.password, None, Some(id.as_str()), version).await,
+            Chore::Remove(id) => client::change_list(&life.login, None, Some(id.as_str()), version).await,
         };
         // Even one that failed may have been made, as when the leader removes itself.
         tracing::info!(?chore, ?outcome, "attended");

@@ -2,6 +2,7 @@
 
 use std::{env, fs, io};
 
+use ballast_engines::zookeeper::settings::requires_login;
 use ballast_member::{CERTIFICATES, Configuration, Outcome};
 use ballast_model::{Outstanding, Parameters, Password, Uptake, ensemble::Start};
 use rand::distr::{Alphanumeric, SampleString};
@@ -55,11 +56,12 @@ impl ZooKeeper {
         entries.extend(self.identity(place)?);
         files::write(&zoo, config::spelled(&entries))?;
         // The last ones serve until the operator is heard.
-        let stored = || Some(fs::read_to_string(&jaas).ok()?.split_inclusive('\n').next()?.to_owned());
+        let stored = || Some(logins::clients_in(&fs::read_to_string(&jaas).ok()?)?.to_owned());
         let logins = wanted_logins(context).or_else(stored).unwrap_or_else(|| logins::of_clients(&[]));
         files::write(
             &jaas,
-            logins.clone() + &logins::of_members(&place.assignment.lineage, place.ensemble.begun),
+            logins::with_agent(&logins, &password)
+                + &logins::of_members(&place.assignment.lineage, place.ensemble.begun),
         )?;
 
         let classes = env::join_paths([folder, self.home.join("*"), self.home.join("lib/*")])
@@ -78,12 +80,12 @@ impl ZooKeeper {
             server: Process::spawn(&mut command, logging::sort_lines(sender, heap_bytes))?,
             ticket: place.holder.ticket,
             observes: is_fixed && !place.seat.votes,
+            login: client::Login { password, needs_sasl: requires_login(&settings) },
             settings,
             logins,
             wanted_logins: None,
             certified: context.configuration.tls.clone(),
             version: None,
-            password,
             logged,
             has_noted: false,
             answered_at: None,

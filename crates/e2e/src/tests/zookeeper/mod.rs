@@ -1,5 +1,6 @@
 //! What is particular to ZooKeeper.
 
+mod logins;
 mod long_records;
 
 use anyhow::{Result, ensure};
@@ -29,6 +30,7 @@ pub fn all() -> Vec<Test> {
         test!(its_three_volumes_live_and_go_together).extra(),
         test!(kept_data_is_not_opened_without_its_second_volume).extra(),
         test!(a_small_volume_is_purged_and_warns_before_it_fills).extra(),
+        test!(logins::a_required_login_keeps_others_out_and_stops_no_operation).extra(),
         test!(long_records::a_session_with_many_ephemeral_nodes_ends).extra(),
         test!(long_records::a_multi_outgrows_its_request_in_3_4).extra(),
     ];
