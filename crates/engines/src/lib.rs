@@ -45,6 +45,8 @@ pub fn unsupported() -> Vec<Unsupported> {
 /// What is wrong with a parameter, in words for its author.
 pub enum Flaw {
     Refused(String),
+    /// It is passed on all the same, since another image may know it.
+    Unknown(String),
 }
 
 /// Finds what the engine itself would not complain of.

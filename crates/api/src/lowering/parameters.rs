@@ -42,6 +42,7 @@ pub fn review(
         let field = format!("{path}.parameters[{name}]");
         match ballast_engines::flaw(definition.engine, version, name, value) {
             Some(Flaw::Refused(why)) => findings.refuse(field, why),
+            Some(Flaw::Unknown(why)) => findings.ignore(field, why),
             None => {}
         }
     }

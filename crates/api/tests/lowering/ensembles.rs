@@ -60,3 +60,27 @@ fn a_login_is_required_only_in_a_way_that_zookeeper_acts_on() {
     assert_refused(&with("3.9.4", json!({NAME.to_lowercase(): true})), &format!("only as {NAME}"));
     assert_refused(&with("3.9.4", json!({"enforce.auth.enabled": true})), &format!("set {NAME}"));
 }
+
+#[test]
+fn a_setting_that_zookeeper_does_not_read_gets_a_notice_and_is_passed_on() {
+    let cases = [
+        ("maxClientCnxn", Some("did you mean maxClientCnxns?")),
+        ("ticktime", Some("did you mean tickTime?")),
+        ("zookeeper.snapCount", Some("did you mean snapCount?")),
+        ("maxConcurrentSnapSyncs", Some("did you mean leader.maxConcurrentSnapSyncs?")),
+        ("sessionRequireClientSASL", Some("did you mean sessionRequireClientSASLAuth?")),
+        ("znode.container.maxPerMinute", Some("to JVMFLAGS in env")),
+        ("shared_buffers", Some("has no such setting")),
+        ("maxClientCnxns", None),
+        ("jute.maxbuffer", None),
+        ("ssl.quorum.ciphersuites", None),
+        ("metricsProvider.httpPort", None),
+    ];
+    for (name, ending) in cases {
+        let lowered = created(ZOOKEEPER, &[("parameters", json!({name: 1}))]);
+        let notice = lowered.findings.iter().find(|it| it.object.ends_with(&format!("parameters[{name}]")));
+        assert_eq!(notice.map(|it| it.code), ending.map(|_| Code::FieldIgnored), "{name}");
+        assert!(notice.zip(ending).is_none_or(|(it, ending)| it.evidence.ends_with(ending)), "{notice:?}");
+        assert_eq!(only_component(lowered).parameters[name], "1");
+    }
+}
