@@ -1,13 +1,14 @@
 //! Redis without Sentinel, where Ballast picks the primary. Replication is always asynchronous.
 
 use ballast_member::{Follower, Health, History, Outcome, Step, Upstream};
-use ballast_model::{Contact, Epoch, Position};
+use ballast_model::{Epoch, Position};
 
 use super::{
     Error, Redis, Result,
     client::{Address, Client},
     config::Stance,
-    info::{Info, Replica},
+    info::Info,
+    is_at,
     layout::PORT,
 };
 use crate::Context;
@@ -106,8 +107,11 @@ impl Redis {
         }
         let members = context.circle.iter().flat_map(|circle| circle.own.members.values());
         let followers = members.filter_map(|contact| {
-            let replica =
-                info.replicas.iter().filter(|it| is_at(it, contact)).min_by_key(|it| it.silent_seconds)?;
+            let replica = info
+                .replicas
+                .iter()
+                .filter(|it| is_at(&it.address, contact))
+                .min_by_key(|it| it.silent_seconds)?;
             let follower = Follower {
                 flushed: replica.offset,
                 behind: info.offset.saturating_sub(replica.offset),
@@ -118,10 +122,4 @@ impl Redis {
         });
         Health::Primary { followers: followers.collect(), tampered: false }
     }
-}
-
-/// A replica announces itself only as it connects, which may have been before it knew its Service.
-fn is_at(replica: &Replica, contact: &Contact) -> bool {
-    contact.endpoint.as_ref().is_some_and(|endpoint| replica.address == endpoint.into())
-        || contact.address.is_some_and(|address| address.to_string() == replica.address.host)
 }

@@ -11,6 +11,7 @@ mod cluster;
 mod config;
 mod info;
 mod layout;
+mod liveness;
 mod memo;
 mod metrics;
 mod sentinel;
@@ -25,15 +26,16 @@ use std::io;
 pub use accounts::become_client;
 use ballast_backup::Download;
 use ballast_member::{Configuration, Data, Health, Outcome, Probe, Shutdown, Step};
-use ballast_model::{Assignment, Circle, Endpoint, Engine, Epoch, Incarnation, Password, Reign};
+use ballast_model::{Assignment, Circle, Contact, Endpoint, Engine, Epoch, Incarnation, Password, Reign};
 use tokio::time::Instant;
 
 pub use self::backup::Tap;
 use self::{
-    client::{Client, Remotes},
+    client::{Address, Client, Remotes},
     config::{Stance, Values},
     info::Info,
     layout::Layout,
+    liveness::Heard,
     memo::Memo,
 };
 use crate::backup::words;
@@ -54,6 +56,10 @@ pub(crate) enum Error {
 impl Error {
     fn is_denial(&self) -> bool {
         matches!(self, Self::Redis(it) if it.kind() == redis::ErrorKind::AuthenticationFailed || it.code() == Some("NOPERM"))
+    }
+
+    fn is_busy(&self) -> bool {
+        matches!(self, Self::Redis(it) if it.code() == Some("BUSY"))
     }
 }
 
@@ -83,7 +89,7 @@ pub struct Redis {
 struct Life {
     server: Option<Process>,
     client: Option<Client>,
-    answered_at: Instant,
+    heard: Heard,
     stance: Stance,
     /// What the server has of the values that follow from its stance and its circle.
     aligned: Values,
@@ -108,7 +114,7 @@ impl Default for Life {
         Self {
             server: None,
             client: None,
-            answered_at: Instant::now(),
+            heard: Heard::at(Instant::now()),
             stance: Stance::default(),
             aligned: Values::new(),
             tuned: Values::new(),
@@ -154,6 +160,12 @@ impl<'a> Charter<'a> {
 /// Sentinels and cluster nodes go by this, so a wiped volume is a new one to the engine too.
 fn node_id(incarnation: &Incarnation) -> String {
     format!("{incarnation:0>40}")
+}
+
+/// A member announces itself only as it connects, which may have been before it knew its Service.
+fn is_at(address: &Address, contact: &Contact) -> bool {
+    contact.endpoint.as_ref().is_some_and(|endpoint| *address == endpoint.into())
+        || contact.address.is_some_and(|pod| pod.to_string() == address.host)
 }
 
 impl Redis {

@@ -12,14 +12,13 @@ use super::{
     config::{self, Stance},
     info::Info,
     layout::Layout,
+    liveness::Heard,
 };
 use crate::{
     Context, Driver, files,
     process::{self, Line, Process},
 };
 
-/// One slow command stops the whole server, so only a long silence means that it hangs.
-const UNRESPONSIVE_AFTER: Duration = Duration::from_secs(20);
 /// For the replicas to catch up. A save gets this long again whenever it has advanced.
 const SHUTDOWN: Duration = Duration::from_secs(25);
 /// A primary that was just elected may have writes, and no replica back yet. One of those will be elected next.
@@ -93,7 +92,7 @@ impl Redis {
             Err(Error::Redis(_) | Error::Io(_)) => ask(self).await,
             answer => answer,
         }?;
-        self.life.answered_at = Instant::now();
+        self.life.heard = Heard::at(Instant::now());
         Ok(info)
     }
 
@@ -109,7 +108,7 @@ impl Redis {
             }
             match self.info().await {
                 Ok(info) if !info.is_loading => return Ok(info),
-                Err(error) if self.life.answered_at.elapsed() > UNRESPONSIVE_AFTER => return Err(error),
+                Err(error) if self.life.heard.is_overdue(Instant::now()) => return Err(error),
                 _ => sleep(GLANCE).await,
             }
         }
@@ -119,7 +118,7 @@ impl Redis {
         if !self.is_running() {
             return Health::Exited(self.bury().await).into();
         }
-        let answered_at = self.life.answered_at;
+        let heard = self.life.heard;
         let probe = match self.examine(context).await {
             Err(error)
                 if error.is_denial() && !context.is_paused() && self.regain_access(context).await.is_ok() =>
@@ -132,8 +131,9 @@ impl Redis {
             Ok(probe) => probe,
             Err(_) if !self.is_running() => Health::Exited(self.bury().await).into(),
             Err(error) => {
-                self.life.answered_at = answered_at;
-                match answered_at.elapsed() > UNRESPONSIVE_AFTER {
+                let now = Instant::now();
+                self.life.heard = if error.is_busy() { heard.busy_at(now) } else { heard };
+                match self.life.heard.is_overdue(now) {
                     true => Health::Unresponsive(error.to_string()).into(),
                     false => Health::Starting.into(),
                 }

@@ -14,7 +14,7 @@ use super::{
     node_id,
     sentinel::{
         self,
-        verdict::{Known, Verdict},
+        verdict::{Known, Reply, Verdict},
     },
     watched::ruling::{self, Ruling},
 };
@@ -178,6 +178,8 @@ fn ruling(answers: &[(u64, &str)], replica_priority: u32) -> Ruling {
         epoch: *epoch,
         primary: address(named),
         is_down: false,
+        reply: Reply::AsPrimary,
+        down_after_ms: 60_000,
         is_undecided: false,
         is_failing_over: false,
         quorum: 2,
@@ -210,40 +212,6 @@ fn a_primary_resumes_only_if_it_stopped_cleanly_and_was_not_replaced() {
     let resumes =
         |term, is_whole| ruling(&[(4, "1")], 100).lets_resume(Some(Reign { term, is_whole }), told.charter());
     assert_eq!([resumes(4, true), resumes(4, false), resumes(3, true)], [true, false, false]);
-}
-
-/// As `me` sees it: 1 and 3 are primaries of three shards, and 2 follows 1.
-fn view(me: &str, flags_of_1: &str, address_of_1: &str) -> Nodes {
-    let line = |digit: &str, host: &str, flags: &str, follows: &str, slots: &str| {
-        let myself = if digit == me { "myself," } else { "" };
-        format!(
-            "{} {host}:6379@16379 {myself}{flags} {follows} 0 0 1 connected {slots}\n",
-            node_id(&digit.into())
-        )
-    };
-    let lines = [
-        line("1", address_of_1, flags_of_1, "-", "0-99"),
-        line("2", "10.0.0.2", "slave,nofailover", &node_id(&"1".into()), ""),
-        line("3", "10.0.0.3", "master", "-", "100-199"),
-        line("4", "10.0.0.4", "master", "-", "200-16383"),
-    ];
-    Nodes::parse(&lines.concat()).unwrap()
-}
-
-#[test]
-fn a_replica_may_be_elected_only_once_its_late_primary_is_recognised() {
-    let (told, info) = (Told::to("2"), &Info { is_linked: true, ..Info::default() });
-    let (flagged, cleared) = (view("2", "master,fail", "10.0.0.1"), view("2", "master", "10.0.0.1"));
-    let sight = |nodes| chores::Sight { charter: told.charter(), nodes, info };
-    assert_eq!(sight(&flagged).chores(), []);
-    assert_eq!(sight(&cleared).chores(), [chores::Chore::AllowFailover]);
-    assert!(sight(&cleared).peer(true, true).waits_for.is_some());
-
-    let is_recognised = |flags, address| sight(&cleared).is_primary_recognised(&[view("3", flags, address)]);
-    assert!(is_recognised("master", "10.0.0.1"));
-    assert!(!is_recognised("master,fail?", "10.0.0.1"));
-    assert!(!is_recognised("master", "10.0.0.99"), "it will be flagged there when that address times out");
-    assert!(!sight(&cleared).is_primary_recognised(&[]));
 }
 
 #[test]

@@ -4,8 +4,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::future::LocalBoxFuture;
 
-use super::{Feature, Manifest, Stream};
+use super::{Database, Feature, Manifest, Stream};
 
 pub struct Setting {
     pub name: &'static str,
@@ -66,6 +67,8 @@ pub struct Reign {
     pub server: String,
 }
 
+pub type OrdinaryUse<E> = for<'a> fn(&'a Database<E>) -> LocalBoxFuture<'a, Result<()>>;
+
 pub trait Engine: Sized + Send + Sync + 'static {
     /// Of the engine, as `clusterDef` has it.
     const NAME: &str;
@@ -90,6 +93,8 @@ pub trait Engine: Sized + Send + Sync + 'static {
     const FEATURES: &[Feature] = &[];
     /// How its changes can be consumed.
     const STREAM: Option<Stream> = None;
+    /// A step of its lifecycles, with what only this engine's users do.
+    const ORDINARY_USE: Option<OrdinaryUse<Self>> = None;
     /// A metric that every working member has, and not at zero.
     const METRIC: &str = "ballast_member_ready";
     /// If not, only planned changes promise to lose nothing.

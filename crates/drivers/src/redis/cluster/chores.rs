@@ -17,9 +17,6 @@ pub enum Chore {
     /// Has the heir ask for a failover: this primary pauses, the heir catches up, and the other primaries vote.
     HandOver(MemberName),
     Takeover,
-    /// Every node starts with `cluster-replica-no-failover`. A primary that starts after the others stays flagged as
-    /// failed for some seconds, in which it takes writes. Its replica would be elected meanwhile, and drop the last of them.
-    AllowFailover,
     /// The engine has no failover for a shard that owns nothing.
     BecomeEmptyPrimary,
     Claim,
@@ -40,6 +37,10 @@ impl<'a> Sight<'a> {
             .circle
             .rosters()
             .flat_map(|roster| roster.members.iter().map(move |(name, it)| (name, it, roster)))
+    }
+
+    pub fn contact_of(&self, node: &Node) -> Option<&'a Contact> {
+        self.contacts().map(|(_, contact, _)| contact).find(|it| node_id(&it.incarnation) == node.id)
     }
 
     fn roster_of(&self, id: &str) -> Option<&'a Roster> {
@@ -139,24 +140,8 @@ impl<'a> Sight<'a> {
             _ => {}
         }
         let leader = self.leader(&self.charter.circle.own).filter(|it| !it.is_myself)?;
-        if me.follows.as_ref() != Some(&leader.id) {
-            return (!leader.is_failing || me.is_primary).then(|| Chore::Replicate(leader.id.clone()));
-        }
-        (!me.may_fail_over && self.info.is_linked && !leader.is_failing).then_some(Chore::AllowFailover)
-    }
-
-    /// Whether too few primaries are left to flag this shard's as failed while it runs. `views` are from the other shards.
-    pub fn is_primary_recognised(&self, views: &[Nodes]) -> bool {
-        let members = self.charter.circle.own.members.values();
-        let mut followed = members.filter(|it| self.nodes.me.follows == Some(node_id(&it.incarnation)));
-        let Some((primary, bus)) = followed.next().and_then(|it| Some((it, bus_address(it)?))) else {
-            return false;
-        };
-        let recognises = |view: &&Nodes| view.of(primary).is_some_and(|it| !it.is_failing && it.is_at(&bus));
-        let is_voter = |node: &Node| !node.slots.is_empty();
-        let votes = 1 + views.iter().filter(|it| is_voter(&it.me)).filter(recognises).count();
-        self.nodes.of(primary).is_some_and(|it| !is_voter(it))
-            || 2 * votes > self.nodes.all().filter(|it| is_voter(it)).count()
+        (me.follows.as_ref() != Some(&leader.id) && (!leader.is_failing || me.is_primary))
+            .then(|| Chore::Replicate(leader.id.clone()))
     }
 
     pub fn chores(&self) -> Vec<Chore> {
@@ -211,11 +196,6 @@ impl<'a> Sight<'a> {
                     .then(|| format!("{} slots are not served", Slots::COUNT - served.len()))
             })
             .or_else(|| (!is_up).then(|| "cluster_state is fail: it does not hear most primaries".to_owned()))
-            .or_else(|| {
-                let me = &self.nodes.me;
-                (!me.is_primary && !me.may_fail_over)
-                    .then(|| "it cannot be elected until most primaries have heard from its own".to_owned())
-            })
             .or_else(|| {
                 Some(format!("it knows the node {}, which is no member", self.strangers().next()?.id))
             })

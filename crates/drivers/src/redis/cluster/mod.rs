@@ -1,6 +1,7 @@
 //! A node of Redis Cluster.
 
 pub mod chores;
+mod failover;
 mod migration;
 pub mod nodes;
 mod saved;
@@ -8,7 +9,7 @@ mod saved;
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use ballast_member::{Health, Outcome, Shutdown};
-use ballast_model::{Contact, MemberName, Office, Reign, Role, Roster, Slots};
+use ballast_model::{Contact, MemberName, Office, Reign, Role, Slots};
 use futures::future::join_all;
 use tokio::time::Instant;
 
@@ -19,7 +20,7 @@ use self::{
 use super::{
     Charter, Error, Redis, Result,
     client::{Address, Client},
-    config::{NO_FAILOVER, Stance},
+    config::Stance,
     info::Info,
     layout::{BUS_PORT, PORT},
     node_id,
@@ -48,6 +49,7 @@ const ARRIVAL: Duration = Duration::from_secs(5);
 #[derive(Default)]
 pub struct Errands {
     yielding_since: Option<Instant>,
+    primary_failing_since: Option<Instant>,
     /// Chores that take a while to show, and when each may be done again.
     resting: BTreeMap<Chore, Instant>,
     /// Why a member could not be met.
@@ -118,6 +120,7 @@ impl Redis {
         let nodes = Nodes::ask(&client).await?;
         let is_up = client.ask::<String>(&["CLUSTER", "INFO"]).await?.contains("cluster_state:ok");
         let sight = Sight { charter, nodes: &nodes, info };
+        self.gate_failover(&client, &sight).await?;
         let has_chores = !self.life.errands.due(&sight).is_empty();
         let mut peer = sight.peer(is_up, self.life.has_synced);
         if let Some((name, why)) = self.life.errands.unreached.first_key_value() {
@@ -174,7 +177,6 @@ impl Redis {
             }
             Chore::HandOver(heir) => reach(heir, sight).await?.0.tell(&["CLUSTER", "FAILOVER"]).await,
             Chore::Takeover => client.tell(&["CLUSTER", "FAILOVER", "TAKEOVER"]).await,
-            Chore::AllowFailover => self.allow_failover(client, sight).await,
             Chore::BecomeEmptyPrimary => match client.ask::<u64>(&["DBSIZE"]).await? {
                 0 => client.tell(&["CLUSTER", "RESET", "SOFT"]).await,
                 _ if sight.charter.assignment.office == Office::Vacant => {
@@ -185,18 +187,6 @@ impl Redis {
             Chore::Claim => claim(&sight.claimable(), client, sight.nodes).await,
             Chore::Send(_) => self.send_slots(client, sight).await,
         }
-    }
-
-    async fn allow_failover(&self, client: &Client, sight: &Sight<'_>) -> Result<()> {
-        let view_of = async |shard: &Roster| {
-            let Bus { address, .. } = bus_address(shard.primary_contact()?)?;
-            self.remotes.with(&address, &shard.password, async |it| Nodes::ask(it).await).await.ok()
-        };
-        let views = join_all(sight.charter.circle.linked.iter().map(view_of)).await;
-        if sight.is_primary_recognised(&Vec::from_iter(views.into_iter().flatten())) {
-            client.tell(&["CONFIG", "SET", NO_FAILOVER, "no"]).await?;
-        }
-        Ok(())
     }
 
     /// Any command for this would drop the keys that have arrived for the shard's first slots.

@@ -19,6 +19,8 @@ pub struct Node {
     pub is_myself: bool,
     pub is_primary: bool,
     pub is_failing: bool,
+    /// A ping to it is pending, or there is no link to send one over.
+    pub is_silent: bool,
     /// As a replica, it stands for election when its primary is flagged as failed.
     pub may_fail_over: bool,
     pub follows: Option<String>,
@@ -47,7 +49,7 @@ impl Node {
     /// Nothing for a handshake, whose id is not yet the node's own.
     fn parse(line: &str) -> Option<Self> {
         let words: Vec<&str> = line.split_whitespace().collect();
-        let ([id, place, flags, follows, _, _, epoch, _], slots) = words.split_first_chunk()?;
+        let ([id, place, flags, follows, ping_sent, _, epoch, link], slots) = words.split_first_chunk()?;
         let has = |flag| flags.split(',').any(|it| it == flag);
         let (address, port) = place.split(',').next()?.split_once('@')?;
         let (host, client_port) = address.rsplit_once(':')?;
@@ -66,6 +68,7 @@ impl Node {
             is_myself: has("myself"),
             is_primary: has("master"),
             is_failing: has("fail") || has("fail?") || has("noaddr"),
+            is_silent: *ping_sent != "0" || *link != "connected",
             may_fail_over: !has("nofailover"),
             follows: (*follows != "-").then(|| (*follows).to_owned()),
             epoch: epoch.parse().ok()?,
@@ -143,6 +146,7 @@ mod tests {
             ("0-9,12".into(), "b", "c")
         );
         assert!(matches!(&nodes.others[..], [Node { bus: None, is_failing: true, follows: Some(_), .. }]));
+        assert!(nodes.others[0].is_silent && !nodes.me.is_silent);
     }
 
     proptest::proptest! {

@@ -7,23 +7,26 @@ pub mod verdict;
 use std::{fs, io, time::Duration};
 
 use ballast_member::{CERTIFICATES, Configuration, Health, Outcome};
-use ballast_model::{Outstanding, Peer, TlsStamp, Uptake};
+use ballast_model::{Contact, Outstanding, Peer, TlsStamp, Uptake};
 use tokio::time::Instant;
 
 use self::{
     chores::{Chore, addresses, chore, quorum, rightful},
-    verdict::Verdict,
+    verdict::{Reply, Verdict},
 };
 use super::{
     Charter, Error, Redis, Result,
     accounts::PEER,
     client::Address,
     config::{self, File, Values},
+    is_at,
     layout::SENTINEL_PORT,
+    liveness::{self, PATIENCE},
     node_id,
 };
 use crate::{Context, files};
 
+const DOWN_AFTER: &str = "down-after-milliseconds";
 /// Time to find the members again, after it has been made to forget them all.
 const BETWEEN_RESETS: Duration = Duration::from_secs(3);
 /// By default it finds a new replica in 10 s, and does nothing for 30 s after it has been starved of CPU.
@@ -59,6 +62,10 @@ fn identity(charter: Charter) -> Option<Identity> {
     let (own, watched) = (&charter.circle.own, charter.circle.linked.first()?);
     let passwords = [own.password.clone(), watched.password.clone()];
     Some(Identity { name: watched.known_as.clone(), address: charter.endpoint()?.into(), passwords })
+}
+
+fn watched_at<'a>(address: &Address, charter: Charter<'a>) -> Option<&'a Contact> {
+    charter.circle.linked.first()?.members.values().find(|contact| is_at(address, contact))
 }
 
 /// What Sentinel has saved that must outlive it.
@@ -171,8 +178,30 @@ impl Redis {
         self.life.post.started_as.as_ref().map(|it| it.name.clone()).unwrap_or_default()
     }
 
+    /// Sentinel cannot tell a busy primary from a dead one, so it is quick to give up only on one that the agent finds gone.
+    /// This is part of a probe and no chore, so that a group fails over while it is paused too.
+    async fn set_down_after(&mut self, verdict: &Verdict, charter: Charter<'_>) -> Result<()> {
+        if verdict.is_failing_over || config::parameters(&self.configuration).contains_key(DOWN_AFTER) {
+            return Ok(());
+        }
+        let is_gone = match verdict.reply {
+            Reply::AsPrimary => false,
+            Reply::AsReplica => true,
+            Reply::Pending => liveness::is_gone(watched_at(&verdict.primary, charter)).await,
+        };
+        let quick = charter.assignment.suspect_after();
+        let wanted = if is_gone { quick } else { quick.max(PATIENCE) }.as_millis();
+        if wanted != u128::from(verdict.down_after_ms) {
+            tracing::info!(is_gone, "setting {DOWN_AFTER} to {wanted}");
+            let name = self.watched_name();
+            self.client().await?.tell(&["SENTINEL", "SET", &name, DOWN_AFTER, &wanted.to_string()]).await?;
+        }
+        Ok(())
+    }
+
     pub(super) async fn sentinel_health(&mut self, charter: Charter<'_>) -> Result<Health> {
         let (verdict, chore) = self.review(charter).await?;
+        self.set_down_after(&verdict, charter).await?;
         let is_known = |id: String| verdict.sentinels.iter().any(|it| it.id == id && it.is_up);
         let mut others = charter.circle.own.members.iter().filter(|(_, it)| it.incarnation != *charter.me);
         let unheard = others.find(|(_, it)| !is_known(node_id(&it.incarnation))).map(|(name, _)| name);
@@ -209,7 +238,6 @@ impl Redis {
         let suspect_after = context.assignment.as_ref().map_or(0, |it| it.suspect_after_ms);
         // After a tie, Sentinels wait twice the timeout to vote again.
         let defaults = [
-            ("down-after-milliseconds", suspect_after),
             ("failover-timeout", suspect_after / 2 * 3),
             ("parallel-syncs", 1),
             ("master-reboot-down-after-period", 0),

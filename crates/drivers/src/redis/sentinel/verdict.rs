@@ -9,18 +9,32 @@ use crate::redis::{
 
 type Fields = BTreeMap<String, String>;
 
+/// Sentinel's own flag comes only after `down-after-milliseconds`, which is long while the primary is there.
+const LONGEST_PING_MS: u64 = 2000;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Verdict {
     /// Rises with each failover.
     pub epoch: u64,
     pub primary: Address,
     pub is_down: bool,
+    pub reply: Reply,
+    pub down_after_ms: u64,
     /// It has begun a failover, and promoted nobody yet.
     pub is_undecided: bool,
     pub is_failing_over: bool,
     pub quorum: u32,
     pub replicas: Vec<Known>,
     pub sentinels: Vec<Known>,
+}
+
+/// What the Sentinel last got from the primary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reply {
+    AsPrimary,
+    AsReplica,
+    /// A ping is pending, or there is no link to send one over.
+    Pending,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +51,18 @@ fn has(fields: &Fields, flag: &str) -> bool {
     fields.get("flags").is_some_and(|flags| flags.split(',').any(|it| it == flag))
 }
 
+fn number(fields: &Fields, name: &str) -> u64 {
+    fields.get(name).and_then(|it| it.parse().ok()).unwrap_or(0)
+}
+
+fn reply(fields: &Fields) -> Reply {
+    match () {
+        () if fields.get("role-reported").is_some_and(|it| it == "slave") => Reply::AsReplica,
+        () if has(fields, "disconnected") || number(fields, "last-ping-sent") > 0 => Reply::Pending,
+        () => Reply::AsPrimary,
+    }
+}
+
 fn address(fields: &Fields) -> Option<Address> {
     Some(Address { host: fields.get("ip")?.clone(), port: fields.get("port")?.parse().ok()? })
 }
@@ -45,7 +71,9 @@ fn known(fields: &Fields) -> Option<Known> {
     Some(Known {
         id: fields.get("runid")?.clone(),
         address: address(fields)?,
-        is_up: !has(fields, "s_down") && !has(fields, "disconnected"),
+        is_up: !has(fields, "s_down")
+            && !has(fields, "disconnected")
+            && number(fields, "last-ping-sent") < LONGEST_PING_MS,
         is_linked: fields.get("master-link-status").is_some_and(|it| it == "ok"),
         priority: fields.get("slave-priority").and_then(|it| it.parse().ok()).unwrap_or(0),
     })
@@ -72,6 +100,8 @@ impl Verdict {
             epoch: watched.get("config-epoch").and_then(|it| it.parse().ok()).ok_or_else(missing)?,
             quorum: watched.get("quorum").and_then(|it| it.parse().ok()).ok_or_else(missing)?,
             is_down: is_same && has(&watched, "s_down"),
+            reply: reply(&watched),
+            down_after_ms: number(&watched, "down-after-milliseconds"),
             is_undecided: is_same && is_failing_over,
             is_failing_over,
             primary,

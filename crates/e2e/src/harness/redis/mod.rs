@@ -4,6 +4,7 @@ mod nodes;
 mod sentinels;
 mod server;
 mod topology;
+mod usage;
 mod valkey;
 
 use std::{collections::BTreeMap, marker::PhantomData, ops::Deref, time::Duration};
@@ -19,7 +20,9 @@ pub use self::{
     topology::{Cluster, Replicas, Sentinel, Standalone, Topology},
     valkey::Valkey,
 };
-use super::{Database, Engine, Feature, Layout, Manifest, OtherMajor, Outlook, Setting, Tunnels};
+use super::{
+    Database, Engine, Feature, Layout, Manifest, OrdinaryUse, OtherMajor, Outlook, Setting, Tunnels,
+};
 
 pub const PORT: u16 = 6379;
 const LEDGER: &str = "ledger:";
@@ -65,6 +68,7 @@ impl<T: Topology> Engine for Redis<T> {
     const DATA_PATH: &str = "/data";
     const VITAL_FILES: &[&str] = &[".rdb", ".aof"];
     const FEATURES: &[Feature] = &[Feature::Tls, Feature::Backups];
+    const ORDINARY_USE: Option<OrdinaryUse<Self>> = Some(|db| Box::pin(db.survives_ordinary_use()));
     const METRIC: &str = "redis_up";
     const IS_SYNCHRONOUS: bool = false;
     const KEEPS_OLD_PASSWORD: bool = true;

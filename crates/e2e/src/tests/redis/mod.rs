@@ -1,6 +1,7 @@
 //! What is particular to Redis. Most of it runs only with `--all`.
 
 mod announced;
+mod busy;
 mod founding;
 mod memory;
 mod safety;
@@ -61,6 +62,12 @@ pub fn all() -> Vec<Test> {
         test!(safety::a_primarys_lost_volume_empties_no_replica<Cluster>),
         test!(safety::a_lone_server_keeps_what_it_synced).alone(),
         test!(safety::a_start_waits_for_the_primary),
+        test!(busy::a_long_script_loses_nothing<Replicas>),
+        test!(busy::a_long_script_loses_nothing<Sentinel>),
+        test!(busy::a_long_script_loses_nothing<Cluster>),
+        test!(busy::a_primary_that_hangs_is_replaced<Replicas>),
+        test!(busy::a_primary_that_hangs_is_replaced<Sentinel>),
+        test!(busy::a_primary_that_hangs_is_replaced<Cluster>),
         test!(announced::by_sentinels, "NodePort"),
         test!(announced::by_sentinels, "LoadBalancer"),
         test!(announced::in_redirects, "NodePort"),

@@ -37,6 +37,12 @@ pub async fn switchover<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
     life.verify(writers).await
 }
 
+pub async fn ordinary_use<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
+    let writers = life.writers().await?;
+    E::ORDINARY_USE.context("the engine has no such step")?(&life.db).await?;
+    life.verify(writers).await
+}
+
 pub async fn restart<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
     let (db, writers) = (&life.db, life.writers().await?);
     let (group, password) =

@@ -14,6 +14,7 @@ pub enum Step {
     StopAndStart(Way),
     Scaling(Way),
     Upgrade(Way),
+    OrdinaryUse,
     Switchover,
     Password,
     Restart,
@@ -41,7 +42,8 @@ impl Step {
     /// Each step once, in the order of their first turns. The first cluster is changed by edits and the restored
     /// ones by requests, so one lifecycle has both ways. The backup comes before the upgrade, so that the cluster
     /// which is restored from it can be upgraded too.
-    pub const ALL: [Self; 25] = [
+    pub const ALL: [Self; 26] = [
+        OrdinaryUse,
         Switchover,
         Password,
         Restart,
@@ -70,9 +72,10 @@ impl Step {
     ];
 
     pub fn short_lifecycle<E: Engine>() -> Vec<Self> {
+        let particular = [OrdinaryUse].into_iter().filter(|step| step.applies_to::<E>());
         // An add-on's own scripts set it, which no other engine's lifecycle runs.
         let password = E::ADDON.map(|_| Password);
-        password.into_iter().chain([StopAndStart(Request), NodeLoss, Deletion]).collect()
+        particular.chain(password).chain([StopAndStart(Request), NodeLoss, Deletion]).collect()
     }
 
     pub fn whole_lifecycle<E: Engine>() -> Vec<Self> {
@@ -101,6 +104,7 @@ impl Step {
         match self {
             Settings(_) | Sizes(_) | StopAndStart(_) | Restart | Crash | NodeLoss | Deletion => true,
             Scaling(_) | Switchover | BadChangeAndRevert | Rebuild => has_replicas,
+            OrdinaryUse => E::ORDINARY_USE.is_some(),
             Damage => has_replicas && !E::VITAL_FILES.is_empty(),
             Upgrade(_) => E::MINORS[0] != E::MINORS[1],
             Password => !E::ADMINISTRATOR.is_empty(),
@@ -122,6 +126,7 @@ impl Step {
             StopAndStart(way) => by("stop_and_start", way),
             Scaling(way) => by("scaling", way),
             Upgrade(way) => by("upgrade", way),
+            OrdinaryUse => "ordinary_use".into(),
             Switchover => "switchover".into(),
             Password => "password".into(),
             Restart => "restart".into(),
@@ -147,6 +152,7 @@ impl Step {
             StopAndStart(way) => interruptions::stop_and_start(life, way).boxed_local(),
             Scaling(way) => members::scaling(life, way).boxed_local(),
             Upgrade(way) => changes::upgrade(life, way).boxed_local(),
+            OrdinaryUse => members::ordinary_use(life).boxed_local(),
             Switchover => members::switchover(life).boxed_local(),
             Password => changes::password(life).boxed_local(),
             Restart => members::restart(life).boxed_local(),

@@ -1,0 +1,43 @@
+//! What Redis's users ordinarily do, and its replication does not provide for.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use ballast_model::Cause;
+
+use super::{Redis, Topology};
+use crate::harness::{Database, Writer};
+
+/// Twice the time to suspicion.
+const LONG_SCRIPT: Duration = Duration::from_secs(4);
+
+impl<T: Topology> Database<Redis<T>> {
+    pub(super) async fn survives_ordinary_use(&self) -> Result<()> {
+        self.survives_a_script_of(LONG_SCRIPT).await
+    }
+
+    /// The first group's primary stays, and keeps what is written the moment that the script ends.
+    pub async fn survives_a_script_of(&self, length: Duration) -> Result<()> {
+        let group = self.first_group().await?;
+        let epoch = group.assignment().await?.epoch();
+        let session = self.connect_member(&group.primary().await?).await?;
+        let writer = Writer::start_within::<Redis<T>>(self.application().await?, length * 4).await?;
+        // A script has no clock in every version, so it counts further until that takes long enough.
+        let mut count = 5e6_f64;
+        loop {
+            let began = Instant::now();
+            session.run(&["EVAL", "for _ = 1, tonumber(ARGV[1]) do end", "0", &count.to_string()]).await?;
+            if began.elapsed() >= length {
+                break;
+            }
+            count *= (1.2 * length.div_duration_f64(began.elapsed())).min(20.0);
+        }
+        writer.more(100).await?;
+        writer.verify(self).await?;
+        let successions = group.component().await?.record.context("no record")?.successions;
+        let is_unplanned = |cause: Cause| cause == Cause::EngineElected || cause.is_failure();
+        let failover = successions.iter().find(|it| it.epoch > epoch && is_unplanned(it.cause));
+        ensure!(failover.is_none(), "a busy primary was replaced: {failover:?}");
+        Ok(())
+    }
+}
