@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ballast_model::{
     AccountDefinition, Decider, Definition, Engine, Port, Privilege, Release, Reserved, Role,
-    ServiceDefinition, TlsRules, Topology, Unsupported, Version, pod,
+    ServiceDefinition, TlsRules, Topology, Unsupported, UserRules, Version, pod,
 };
 
 use crate::{MIB, reserved, words};
@@ -85,7 +85,14 @@ pub fn server() -> Definition {
         is_stateless: false,
         is_internal: false,
         tls: TlsRules::default(),
-        users: None,
+        users: Some(UserRules {
+            trims_names: false,
+            has_slots: false,
+            longest_user: 128,
+            longest_database: 0,
+            flags: words("superuser login nologin"),
+            reserved_prefixes: words("ballast_ ballast-"),
+        }),
         pooler: None,
         access_parameter: None,
         founding_parameters: Vec::new(),
@@ -141,6 +148,7 @@ pub fn sentinel() -> Definition {
     Definition {
         backup: None,
         exporter: None,
+        users: None,
         watches: Some(NAME.into()),
         min_storage_bytes: 64 * MIB,
         services: vec![ServiceDefinition { suffix: "redis-sentinel".into(), role: None }],

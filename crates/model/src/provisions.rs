@@ -142,6 +142,7 @@ pub struct UserRules {
     /// The engine would strip white space from the ends of a user's name, and so make another user.
     pub trims_names: bool,
     pub longest_user: usize,
+    /// Zero if its databases have no names, and so cannot be declared.
     pub longest_database: usize,
     /// As [`Flag::spelled`] has them.
     pub flags: Vec<String>,

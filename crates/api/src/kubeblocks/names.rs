@@ -6,6 +6,7 @@ use super::{ClusterComponent, findings::Findings, release::Offer};
 use crate::{
     AccountSpec, ComponentSpec, Naming, ServiceSpec,
     labels::{self, Labels},
+    lowering::users::in_secret_name,
 };
 
 pub const FINALIZER: &str = "cluster.kubeblocks.io/finalizer";
@@ -46,7 +47,7 @@ impl Names<'_> {
             .labels
             .extend(pairs([(SHARDING_LABEL, self.component), (labels::SHARDING, &self.full())]));
         for account in &mut spec.accounts {
-            account.shared_secret = Some(format!("{}-{}", self.full(), account.name.replace('_', "-")));
+            account.shared_secret = Some(format!("{}-{}", self.full(), in_secret_name(&account.name)));
         }
         if let Some(tls) =
             spec.tls.as_mut().filter(|_| spec.shard.as_ref().is_some_and(|shard| shard.ordinal == 0))

@@ -78,7 +78,9 @@ impl Declarations<'_> {
         let mut databases = Vec::new();
         for (name, owner) in written.iter().flatten() {
             let field = format!("{}.databases[{name}]", self.path);
-            if owners().all(|it| it != owner) {
+            if self.rules.longest_database == 0 {
+                findings.refuse(field, "this engine's databases have no names or owners; remove it");
+            } else if owners().all(|it| it != owner) {
                 findings.refuse(
                     field,
                     format!("its owner {owner:?} is not declared; choose from: {}", choices(owners())),
@@ -125,7 +127,7 @@ pub fn fits(field: &str, name: &str, longest: usize, findings: &mut Findings) ->
 }
 
 /// A name that Kubernetes would not take gets a digest, so that it stays apart from others. This can never change.
-fn in_secret_name(user: &str) -> String {
+pub fn in_secret_name(user: &str) -> String {
     let plain = user.replace('_', "-");
     let is_part = |part: &str| {
         let is_allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';

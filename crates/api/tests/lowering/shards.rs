@@ -44,6 +44,14 @@ fn each_shard_is_a_component_that_knows_the_others() {
 }
 
 #[test]
+fn shards_share_one_secret_for_each_declared_user() {
+    for spec in components(created(SHARDED, &[("users", json!({"my_app": [], "App": []}))])).values() {
+        let shared = Vec::from_iter(spec.accounts.iter().filter_map(|it| it.shared_secret.as_deref()));
+        assert!(shared[1].starts_with("rc-shard-app-") && shared[2] == "rc-shard-my-app", "{shared:?}");
+    }
+}
+
+#[test]
 fn a_shard_that_is_no_longer_asked_for_leaves_while_it_exists() {
     let mut running = components(created(SHARDED, &[(COUNT, json!(5))]));
     running.remove(&NAMES.full_shard(3));
@@ -107,7 +115,17 @@ fn a_mistake_in_a_sharding_is_named_once() {
         ("/spec/shardings/0/shardingDef", json!("mongo"), "[0].shardingDef: \"mongo\" matches no engine"),
         ("/metadata/name", json!("a".repeat(45)), "metadata.name: it may have at most 44"),
         ("offlineInstances", json!(["rc-shard-0"]), "template.offlineInstances: rc-shard-0 is no pod"),
-        ("users", json!({"app": []}), "spec.shardings[0].template.users: "),
+        (
+            "users",
+            json!({"app": ["createdb"]}),
+            "spec.shardings[0].template.users[app]: \"createdb\" is no flag",
+        ),
+        ("users", json!({"ballast-agent": []}), "users[ballast-agent]: names like ballast-"),
+        (
+            "databases",
+            json!({"shop": "default"}),
+            "template.databases[shop]: this engine's databases have no names",
+        ),
         ("services", json!([{"name": "redis"}]), "choose from: redis-advertised, redis-lb-advertised"),
     ] {
         let lowered = created(SHARDED, &[(path, value)]);

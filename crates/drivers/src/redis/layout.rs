@@ -42,6 +42,11 @@ impl Layout {
         self.data.join("users.acl")
     }
 
+    /// The users as they were when this member last agreed with another.
+    pub fn baseline(&self) -> PathBuf {
+        self.data.join("users.json")
+    }
+
     pub fn nodes(&self) -> PathBuf {
         self.data.join("nodes.conf")
     }

@@ -19,6 +19,7 @@ mod server;
 #[cfg(test)]
 mod tests;
 mod tuning;
+mod users;
 mod watched;
 
 use std::io;
@@ -98,12 +99,15 @@ struct Life {
     outstanding: Vec<String>,
     /// It has had a primary's whole data.
     has_synced: bool,
+    /// At the last look it took writes, followed a primary, or watched one.
+    is_working: bool,
     saved_at: Option<std::time::SystemTime>,
     /// What the server was last told of Ballast's accounts, and how it then listed them.
     rules: Vec<Vec<String>>,
     listed: Option<Vec<Vec<u8>>>,
     /// In an appointed group: the epoch of the primary that it follows.
     following: Option<Epoch>,
+    sharing: Option<users::Sharing>,
     watch: watched::Watch,
     post: sentinel::Post,
     errands: cluster::Errands,
@@ -120,10 +124,12 @@ impl Default for Life {
             tuned: Values::new(),
             outstanding: Vec::new(),
             has_synced: false,
+            is_working: false,
             saved_at: None,
             rules: Vec::new(),
             listed: None,
             following: None,
+            sharing: None,
             watch: Default::default(),
             post: Default::default(),
             errands: Default::default(),

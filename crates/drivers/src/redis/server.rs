@@ -3,11 +3,12 @@
 use std::{io, path::Path, time::Duration};
 
 use ballast_member::{Health, Probe, Shutdown};
-use ballast_model::{Engine, Epoch, Reign};
+use ballast_model::{Code, Engine, Epoch, Reign};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Error, Life, Mode, Redis, Result,
+    accounts::provisioning,
     client::{Address, Client, DEADLINE},
     config::{self, Stance},
     info::Info,
@@ -149,7 +150,11 @@ impl Redis {
         self.note_progress(&info);
         let accounts_drifted = self.accounts_drifted(context).await?;
         let health = self.health(&info, context).await?;
+        self.life.is_working = is_working(&health);
+        let difference = self.share_users(&info, context);
         Ok(Probe {
+            blockers: difference.map(|evidence| (Code::SettingsDiffer, evidence)).into_iter().collect(),
+            provisioning: context.declared.as_deref().filter(|_| !accounts_drifted).map(provisioning),
             version: Some(info.version),
             drifted: self.has_drifted(context),
             accounts_drifted,
@@ -175,6 +180,9 @@ impl Redis {
     async fn shut_down(&mut self) -> Result<()> {
         let info = self.info().await?;
         let client = self.client().await?.within(LONGEST_SAVE);
+        if let Err(error) = client.tell(&["ACL", "SAVE"]).await {
+            tracing::warn!(%error, "could not save the users");
+        }
         let has_log = self.memo.loads_log && info.keeps_log;
         let saves = !has_log && !info.is_loading && self.engine != Engine::RedisSentinel;
         let offset = loop {
@@ -214,6 +222,15 @@ impl Redis {
             tracing::warn!(%error, "the server's children have not all ended");
         }
         process::last_words(server).await
+    }
+}
+
+fn is_working(health: &Health) -> bool {
+    match health {
+        Health::Primary { .. } => true,
+        Health::Standby { streaming, .. } => *streaming,
+        Health::Peer { peer, .. } => peer.is_working,
+        Health::Exited(_) | Health::Starting | Health::Unresponsive(_) => false,
     }
 }
 

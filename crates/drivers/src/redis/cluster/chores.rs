@@ -7,7 +7,7 @@ use super::{
     bus_address,
     nodes::{Node, Nodes},
 };
-use crate::redis::{Charter, info::Info, node_id};
+use crate::redis::{Charter, client::Address, info::Info, layout::PORT, node_id, users::Place};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Chore {
@@ -70,6 +70,23 @@ impl<'a> Sight<'a> {
         owners
             .max_by_key(|node| node.epoch)
             .or_else(|| self.nodes.of(roster.primary_contact()?).filter(|it| it.is_primary))
+    }
+
+    /// A shard's primary, at its pod's own address.
+    pub fn primary_of(&self, roster: &Roster) -> Option<(&'a Contact, Address)> {
+        let contact = self.contact_of(self.leader(roster)?)?;
+        Some((contact, Address { host: contact.address?.to_string(), port: PORT }))
+    }
+
+    /// Every node knows who has slot 0, also while no operator runs.
+    pub fn place(&self) -> Place {
+        let owns_first = |roster: &&Roster| self.leader(roster).is_some_and(|it| it.slots.contains(0));
+        let parent =
+            |roster: &Roster| Some(Place::Under(self.primary_of(roster)?.1, roster.password.clone()));
+        match self.nodes.me.slots.contains(0) {
+            true => Place::Root,
+            false => self.charter.circle.linked.iter().find(owns_first).and_then(parent).unwrap_or_default(),
+        }
     }
 
     fn is_leader(&self) -> bool {

@@ -3,7 +3,7 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
-use ballast_model::{Contact, Roster};
+use ballast_model::Roster;
 use futures::future::join_all;
 use redis::{InfoDict, Pipeline};
 use tokio::time::Instant;
@@ -13,7 +13,6 @@ use crate::redis::{
     Error, Redis, Result,
     accounts::PEER,
     client::{Address, Client, DEADLINE},
-    layout::PORT,
     node_id,
 };
 
@@ -53,17 +52,10 @@ fn within(counts: &[(u16, usize)], most: usize) -> Vec<u16> {
     totals.collect()
 }
 
-/// A shard's primary, at its pod's own address.
-fn primary_of<'a>(roster: &'a Roster, sight: &Sight) -> Option<(&'a Contact, Address)> {
-    let id = &sight.leader(roster)?.id;
-    let contact = roster.members.values().find(|it| node_id(&it.incarnation) == *id)?;
-    Some((contact, Address { host: contact.address?.to_string(), port: PORT }))
-}
-
 impl Redis {
     pub(super) async fn send_slots(&self, client: &Client, sight: &Sight<'_>) -> Result<()> {
         let Some((shard, slots)) = sight.outbound() else { return Ok(()) };
-        let Some((contact, address)) = primary_of(shard, sight) else { return Ok(()) };
+        let Some((contact, address)) = sight.primary_of(shard) else { return Ok(()) };
         let (me, id) = (&sight.nodes.me, node_id(&contact.incarnation));
         let first: Vec<u16> = slots.iter().take(SLOTS_A_BATCH).collect();
         let batch = within(&count_keys(client, &first).await?, KEYS_A_BATCH);
@@ -110,7 +102,7 @@ impl Redis {
         let others = sight.charter.circle.linked.iter().filter(|it| it.component != taker.component);
         let healthy = others.filter(|it| sight.leader(it).is_some_and(|node| !node.is_failing));
         let calls = healthy.filter_map(|roster| {
-            let (_, address) = primary_of(roster, sight)?;
+            let (_, address) = sight.primary_of(roster)?;
             Some(async move {
                 self.remotes.with(&address, &roster.password, async |it| it.ask_all::<()>(word).await).await
             })

@@ -24,6 +24,7 @@ use super::{
     info::Info,
     layout::{BUS_PORT, PORT},
     node_id,
+    users::Place,
 };
 use crate::{Context, files};
 
@@ -48,6 +49,8 @@ const ARRIVAL: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Errands {
+    /// Whom it shares users with, as a primary.
+    pub place: Place,
     yielding_since: Option<Instant>,
     primary_failing_since: Option<Instant>,
     /// Chores that take a while to show, and when each may be done again.
@@ -121,6 +124,7 @@ impl Redis {
         let is_up = client.ask::<String>(&["CLUSTER", "INFO"]).await?.contains("cluster_state:ok");
         let sight = Sight { charter, nodes: &nodes, info };
         self.gate_failover(&client, &sight).await?;
+        self.life.errands.place = sight.place();
         let has_chores = !self.life.errands.due(&sight).is_empty();
         let mut peer = sight.peer(is_up, self.life.has_synced);
         if let Some((name, why)) = self.life.errands.unreached.first_key_value() {

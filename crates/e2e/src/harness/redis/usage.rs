@@ -4,16 +4,46 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use ballast_model::Cause;
+use serde_json::json;
 
-use super::{Redis, Topology};
+use super::{Redis, Server, Topology};
 use crate::harness::{Database, Writer};
 
 /// Twice the time to suspicion.
 const LONG_SCRIPT: Duration = Duration::from_secs(4);
 
+impl Server {
+    /// It is not saved.
+    pub async fn make_reader(&self, user: &str, password: &str) -> Result<()> {
+        let rules = ["on", &format!(">{password}"), "+keys", "+@connection", "(%R~ledger:* +get)"];
+        self.run(&[&["ACL", "SETUSER", user], &rules[..]].concat()).await
+    }
+}
+
 impl<T: Topology> Database<Redis<T>> {
     pub(super) async fn survives_ordinary_use(&self) -> Result<()> {
-        self.survives_a_script_of(LONG_SCRIPT).await
+        self.survives_a_script_of(LONG_SCRIPT).await?;
+        self.edit("users", json!({"app": []})).await?;
+        self.running().await?;
+        // It is changed the moment before its server is deposed.
+        let group = self.first_group().await?;
+        self.connect_member(&group.primary().await?).await?.make_reader("reader", "its password").await?;
+        if let Some(replica) = group.replicas().await?.first() {
+            group.switch_over_to(replica).await?;
+        }
+        self.is_read_by("reader", "its password").await?;
+        self.is_read_by("app", &self.secret("app", "password").await?).await
+    }
+
+    /// On every member, the user reads the rows and administers nothing.
+    pub async fn is_read_by(&self, user: &str, password: &str) -> Result<()> {
+        self.on_every_member(async |session| {
+            session.run(&["AUTH", user, password]).await?;
+            ensure!(!Redis::<T>::ledger_on(session).await?.is_empty(), "{user} finds no rows");
+            ensure!(session.run(&["CONFIG", "GET", "port"]).await.is_err(), "{user} may administer");
+            Ok(())
+        })
+        .await
     }
 
     /// The first group's primary stays, and keeps what is written the moment that the script ends.

@@ -7,6 +7,7 @@ mod memory;
 mod safety;
 mod sentinel;
 mod shards;
+mod users;
 
 use anyhow::Result;
 
@@ -73,6 +74,10 @@ pub fn all() -> Vec<Test> {
         test!(announced::in_redirects, "NodePort"),
         test!(announced::in_redirects, "LoadBalancer"),
         test!(announced::once_running_and_while_the_primary_is_scaled_away),
+        test!(users::outlive_their_primary<Replicas>),
+        test!(users::outlive_their_primary<Sentinel>),
+        test!(users::reach_every_shard_and_outlive_any_one),
+        test!(users::reach_every_sentinel),
         test!(memory::follows_the_limit),
     ];
     by_default.into_iter().chain(extra.map(Test::extra)).collect()
