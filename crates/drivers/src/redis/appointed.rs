@@ -68,7 +68,7 @@ impl Redis {
             Step::Detach => {
                 let info = self.loaded().await?;
                 self.note_sync(&info);
-                self.life.following = None;
+                (self.life.following, self.life.is_working) = (None, false);
                 self.client().await?.follow(&nowhere()).await?;
             }
             // Redis cannot turn clients away, so those that the write Service led to a replica are sent off now.

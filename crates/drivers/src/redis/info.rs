@@ -17,6 +17,8 @@ pub struct Info {
     pub is_linked: bool,
     /// Bytes received and expected, while it copies its primary's data.
     pub copying: Option<(u64, u64)>,
+    /// Of the history that the offset counts in.
+    pub replication_id: String,
     pub offset: u64,
     pub replicas: Vec<Replica>,
 }
@@ -48,6 +50,7 @@ impl Info {
             is_linked: fields.get("master_link_status") == Some(&"up"),
             copying: (number("master_sync_in_progress") == 1)
                 .then(|| (number("master_sync_read_bytes"), number("master_sync_total_bytes"))),
+            replication_id: fields.get("master_replid").copied().unwrap_or_default().to_owned(),
             offset: number(if primary.is_some() { "slave_repl_offset" } else { "master_repl_offset" }),
             replicas: replicas.filter_map(|line| Replica::parse(line)).collect(),
             primary,

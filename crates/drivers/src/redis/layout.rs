@@ -34,6 +34,11 @@ impl Layout {
         })
     }
 
+    #[cfg(test)]
+    pub fn in_folder(folder: &Path) -> Self {
+        Self { program: PathBuf::new(), modules: Vec::new(), data: folder.into(), run: folder.into() }
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.run.join("redis.sock")
     }

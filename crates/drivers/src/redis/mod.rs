@@ -14,6 +14,7 @@ mod layout;
 mod liveness;
 mod memo;
 mod metrics;
+mod offset;
 mod sentinel;
 mod server;
 #[cfg(test)]
@@ -27,7 +28,9 @@ use std::io;
 pub use accounts::become_client;
 use ballast_backup::Download;
 use ballast_member::{Configuration, Data, Health, Outcome, Probe, Shutdown, Step};
-use ballast_model::{Assignment, Circle, Contact, Endpoint, Engine, Epoch, Incarnation, Password, Reign};
+use ballast_model::{
+    Assignment, Circle, Contact, Endpoint, Engine, Epoch, Incarnation, Password, Reign, Replicated,
+};
 use tokio::time::Instant;
 
 pub use self::backup::Tap;
@@ -38,6 +41,7 @@ use self::{
     layout::Layout,
     liveness::Heard,
     memo::Memo,
+    offset::Offset,
 };
 use crate::backup::words;
 use crate::{Context, Driver, Environment, process::Process};
@@ -79,6 +83,7 @@ pub struct Redis {
     incarnation: Incarnation,
     layout: Layout,
     memo: Memo,
+    offset: Offset,
     /// The agent's own, drawn each time it starts.
     password: Password,
     configuration: Configuration,
@@ -182,6 +187,7 @@ impl Redis {
             engine,
             incarnation: environment.incarnation,
             memo: Memo::read(&layout)?,
+            offset: Offset::read(&layout)?,
             layout,
             password: Password::new(format!("{:032x}", rand::random::<u128>())),
             configuration: Configuration::default(),
@@ -268,6 +274,10 @@ impl Driver for Redis {
 
     fn reign(&self) -> Option<Reign> {
         self.memo.reign
+    }
+
+    fn replicated(&self) -> Option<Replicated> {
+        self.offset.last().filter(|_| self.memo.has_data && !self.life.is_working).cloned()
     }
 
     fn tap(&self, _: &Context) -> Option<crate::Tap> {

@@ -151,6 +151,7 @@ impl Redis {
         let accounts_drifted = self.accounts_drifted(context).await?;
         let health = self.health(&info, context).await?;
         self.life.is_working = is_working(&health);
+        self.offset.note(&info, self.life.is_working);
         let difference = self.share_users(&info, context);
         Ok(Probe {
             blockers: difference.map(|evidence| (Code::SettingsDiffer, evidence)).into_iter().collect(),
@@ -190,13 +191,15 @@ impl Redis {
                 client.tell(&["CLIENT", "PAUSE", &SHUTDOWN.as_millis().to_string(), "WRITE"]).await?;
                 let _ = timeout(REATTACH, until_followed(&client)).await;
             }
-            let offset = client.info().await?.offset;
+            let last = client.info().await?;
+            self.offset.note(&last, false);
+            self.offset.flush().await;
             // It refuses while it writes its first append-only file. Otherwise it just hangs up.
             match client.tell(&["SHUTDOWN", if saves { "SAVE" } else { "NOSAVE" }]).await {
                 Err(Error::Redis(refusal)) if refusal.code().is_some() => {
                     sleep(Duration::from_millis(500)).await
                 }
-                _ => break offset,
+                _ => break last.offset,
             }
         };
         self.exited().await;

@@ -1,6 +1,7 @@
 //! From a vacant office to a new primary.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
@@ -162,6 +163,8 @@ fn best<'a>(
         let is_favourite = election.favourite.as_ref() == Some(name);
         (
             **position,
+            // A server that has been restarted may know its epoch and not its offset.
+            Reverse(if position.offset == 0 { count_ahead(member, assignment, view) } else { 0 }),
             !view.is_leaving(name),
             logical_slots::holds_all(name, pool.keys().map(|it| &it.name), view),
             is_favourite,
@@ -170,6 +173,16 @@ fn best<'a>(
         )
     };
     pool.iter().rev().max_by_key(rank).map(|(member, _)| member)
+}
+
+/// How many members are known to hold something that this one lacks.
+pub fn count_ahead(member: &MemberId, assignment: &Assignment, view: &View) -> usize {
+    let Some(report) = view.live_member(member, assignment) else { return 0 };
+    let Some(own) = &report.replicated else { return 0 };
+    // Its replicas had everything from it, however much later they noted their offsets.
+    let was_primary = report.reign.is_some();
+    let all = assignment.member_ids().filter_map(|it| view.live_member(&it, assignment)?.replicated.as_ref());
+    all.filter(|other| own.is_behind(other) && !(was_primary && own.id == other.id)).count()
 }
 
 fn appoint(record: &mut Record, winner: MemberId, pool: &Answers, cause: Cause, view: &View) {

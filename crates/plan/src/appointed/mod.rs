@@ -13,7 +13,7 @@ mod switchover;
 mod witnesses;
 
 use ballast_model::{Assignment, Cause, Durability, Office, Record};
-pub(crate) use election::witness_missing;
+pub(crate) use election::{count_ahead, witness_missing};
 pub(crate) use members::{member_blocker, promoted_primary, serving_primary};
 pub(crate) use rebuild::attempt as rebuild;
 pub use witnesses::can_do_without;

@@ -8,7 +8,7 @@ use ballast_model::{
 
 use super::{peers, settle};
 use crate::{
-    appointed,
+    appointed::{self, count_ahead},
     protocol::{Decision, View, list},
 };
 
@@ -113,13 +113,25 @@ fn nominee(record: &Record, view: &View, is_overdue: bool) -> Option<(MemberId, 
     if let Some(member) = electable(assignment, view) {
         // An agent that was frozen first tells old news, so a contented replica counts for more than its report.
         let is_led = peers(assignment, view).any(|(_, peer)| follows(peer) && peer.waits_for.is_none());
+        let member = if lacks_writes_of(&member, former, assignment, view) { former.clone() } else { member };
         return (is_overdue && !is_any_silent && !is_led).then_some((member, cause));
     }
-    let heir =
-        holders(assignment, view).min_by_key(|(member, _)| (member != former, view.is_leaving(&member.name)));
+    let heir = holders(assignment, view).min_by_key(|(member, report)| {
+        let ahead = if is_any_silent { 0 } else { count_ahead(member, assignment, view) };
+        (ahead, member != former, report.replicated.is_none(), view.is_leaving(&member.name))
+    });
     // A former primary only resumes its old term. Any other would outbid a silent member that serves.
     let (member, _) = heir.filter(|(_, report)| !is_any_silent || report.reign.is_some())?;
     Some((member, cause))
+}
+
+/// Whether the primary stopped cleanly with more than the replica has.
+fn lacks_writes_of(replica: &MemberId, primary: &MemberId, assignment: &Assignment, view: &View) -> bool {
+    let primary =
+        view.live_member(primary, assignment).filter(|it| it.reign.is_some_and(|reign| reign.is_whole));
+    let [replica, primary] =
+        [view.live_member(replica, assignment), primary].map(|it| it?.replicated.as_ref());
+    replica.zip(primary).is_some_and(|(replica, primary)| replica.is_behind(primary))
 }
 
 fn silent<'a>(assignment: &'a Assignment, view: &'a View) -> impl Iterator<Item = MemberName> {
@@ -132,7 +144,9 @@ fn follows(peer: &Peer) -> bool {
 
 fn electable(assignment: &Assignment, view: &View) -> Option<MemberId> {
     let electable = peers(assignment, view).filter(|(_, peer)| peer.is_electable);
-    electable.map(|(member, _)| member).min_by_key(|member| view.is_leaving(&member.name))
+    electable
+        .map(|(member, _)| member)
+        .min_by_key(|member| (count_ahead(member, assignment, view), view.is_leaving(&member.name)))
 }
 
 fn blocker(assignment: &Assignment, view: &View, is_overdue: bool) -> Option<Blocker> {

@@ -101,6 +101,17 @@ fn a_later_epoch_beats_a_longer_log() {
 }
 
 #[test]
+fn of_servers_that_forgot_their_offsets_the_one_that_had_got_furthest_wins() {
+    let record = record(Office::Vacant);
+    let mut view = view(&record, &[("b", fenced(2, 0)), ("c", fenced(2, 0))]);
+    for (name, offset) in [("b", 100), ("c", 900)] {
+        heard(&mut view, name).report.replicated =
+            Some(Replicated { id: "x".into(), offset, at: Timestamp::UNIX_EPOCH });
+    }
+    assert_eq!(office(&decide(Some(&record), &view)), (Office::Held, "c"));
+}
+
+#[test]
 fn one_of_two_witnesses_is_not_enough_and_the_other_is_named() {
     let record = record(Office::Vacant);
     let mut view = view(&record, &[("b", fenced(2, 900))]);

@@ -113,6 +113,55 @@ fn a_member_is_nominated_only_where_it_can_outbid_nobody() {
 }
 
 #[test]
+fn the_nominee_is_the_member_that_has_the_most() {
+    let (wiped, idle) = (|| (State::Empty, None), || (State::Stopped, None));
+    // Each member's replication ID and offset, and the second at which it got there.
+    let cases = [
+        ("stopped replicas", [wiped(), idle(), idle()], [("x", 0, 0), ("x", 10, 2), ("x", 20, 1)], "c"),
+        ("a later history", [wiped(), idle(), idle()], [("x", 0, 0), ("x", 90, 1), ("y", 20, 2)], "c"),
+        (
+            "replicas in sync",
+            [stopped(false), replica(true), replica(true)],
+            [("x", 30, 1), ("x", 10, 1), ("x", 20, 1)],
+            "c",
+        ),
+        (
+            "a clean stop",
+            [stopped(true), replica(true), idle()],
+            [("x", 30, 1), ("x", 10, 1), ("x", 10, 1)],
+            "a",
+        ),
+        (
+            "nothing to gain",
+            [stopped(true), replica(true), idle()],
+            [("x", 30, 1), ("x", 30, 1), ("x", 10, 1)],
+            "b",
+        ),
+        ("a power cut", [stopped(false), idle(), idle()], [("x", 10, 1), ("x", 20, 2), ("x", 20, 2)], "a"),
+        (
+            "an unseen successor",
+            [stopped(true), idle(), idle()],
+            [("x", 30, 1), ("x", 30, 1), ("y", 40, 2)],
+            "c",
+        ),
+    ];
+    for (case, said, offsets, expected) in cases {
+        let mut record = record();
+        let mut view = view(&record, &said);
+        for (heard, (history, offset, second)) in view.heard.values_mut().zip(offsets) {
+            let at = Timestamp::from_second(second).unwrap();
+            heard.report.replicated = Some(Replicated { id: history.into(), offset, at });
+        }
+        if said[0].0 == State::Empty {
+            record.assignment.members.insert("a".into(), "a-2".into());
+            view.heard.get_mut(&"a".into()).unwrap().report.incarnation = "a-2".into();
+        }
+        let heir = decide(Some(&record), &view).record.unwrap().assignment.heir;
+        assert_eq!(heir.map(|it| it.member), Some(id(expected)), "{case}");
+    }
+}
+
+#[test]
 fn a_stalled_election_offers_the_replica_and_not_the_crashed_primary() {
     let blocker = &decided(&record(), &[stopped(false), replica(true)]).blockers[0];
     assert_eq!(blocker.code, Code::ElectionStalled);
