@@ -12,7 +12,6 @@ use super::{
     client::{Address, Client, DEADLINE},
     config::{self, Stance},
     info::Info,
-    layout::Layout,
     liveness::Heard,
 };
 use crate::{
@@ -25,6 +24,7 @@ const SHUTDOWN: Duration = Duration::from_secs(25);
 /// A primary that was just elected may have writes, and no replica back yet. One of those will be elected next.
 const REATTACH: Duration = Duration::from_secs(3);
 const LONGEST_SAVE: Duration = Duration::from_secs(3600);
+const BETWEEN_TRIES: Duration = Duration::from_millis(500);
 const GLANCE: Duration = Duration::from_millis(5);
 
 impl Redis {
@@ -168,7 +168,7 @@ impl Redis {
             let layout = self.layout.clone();
             let outcome = tokio::select! {
             outcome = self.shut_down() => outcome,
-            () = stalled(&layout) => Err(Error::Unexpected("it makes no progress".into())),
+            () = stalled(|| layout.unfinished_bytes()) => Err(Error::Unexpected("it makes no progress".into())),
             };
             if let Err(error) = outcome {
                 tracing::warn!(%error, "the server did not shut down cleanly, and is killed");
@@ -179,7 +179,14 @@ impl Redis {
 
     /// The server itself waits for its replicas to have everything.
     async fn shut_down(&mut self) -> Result<()> {
-        let info = self.info().await?;
+        let info = loop {
+            match self.info().await {
+                Err(error) if error.is_busy() || matches!(error, Error::Timeout(_)) => {
+                    sleep(BETWEEN_TRIES).await
+                }
+                answer => break answer?,
+            }
+        };
         let client = self.client().await?.within(LONGEST_SAVE);
         if let Err(error) = client.tell(&["ACL", "SAVE"]).await {
             tracing::warn!(%error, "could not save the users");
@@ -196,9 +203,7 @@ impl Redis {
             self.offset.flush().await;
             // It refuses while it writes its first append-only file. Otherwise it just hangs up.
             match client.tell(&["SHUTDOWN", if saves { "SAVE" } else { "NOSAVE" }]).await {
-                Err(Error::Redis(refusal)) if refusal.code().is_some() => {
-                    sleep(Duration::from_millis(500)).await
-                }
+                Err(Error::Redis(refusal)) if refusal.code().is_some() => sleep(BETWEEN_TRIES).await,
                 _ => break last.offset,
             }
         };
@@ -245,11 +250,12 @@ async fn until_followed(client: &Client) -> Result<()> {
 }
 
 /// A save that fails and begins again is no progress.
-async fn stalled(layout: &Layout) {
-    let mut most = layout.unfinished_bytes();
+async fn stalled(mut unfinished_bytes: impl FnMut() -> u64) {
+    // What a background save has written so far is no measure: the server drops that, and begins again.
+    let mut most = 0;
     loop {
         sleep(SHUTDOWN).await;
-        match layout.unfinished_bytes() {
+        match unfinished_bytes() {
             bytes if bytes > most => most = bytes,
             _ => return,
         }
@@ -266,5 +272,22 @@ fn sort_log_line(line: &str) -> Line {
             Line::Evidence
         }
         () => Line::Log,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_save_is_awaited_while_it_grows_also_in_place_of_a_larger_one() {
+        const MEGABYTE: u64 = 1 << 20;
+        let (start, length) = (Instant::now(), 600);
+        let bytes = || match start.elapsed().as_secs() {
+            0 => 500 * MEGABYTE,
+            second => second.min(length) * MEGABYTE,
+        };
+        stalled(bytes).await;
+        assert!(start.elapsed().as_secs() > length);
     }
 }
