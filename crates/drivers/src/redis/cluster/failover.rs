@@ -2,10 +2,19 @@
 //!
 //! The nodes flag a primary as failed whenever it is slow or has started late, and keep the flag for some seconds in which
 //! it takes writes. So a replica has `cluster-replica-no-failover` until its agent finds that the primary is gone.
+//!
+//! A replica knows nothing of half-moved slots. As primary it would call their moved keys missing, and take writes that
+//! later replace them. Only a primary can mark slots as migrating, so a replica that is to inherit some keeps its clients
+//! paused until it has done so.
 
+use std::{collections::BTreeMap, time::Duration};
+
+use ballast_model::Roster;
+use futures::future::join_all;
+use redis::{Pipeline, Value};
 use tokio::time::Instant;
 
-use super::chores::Sight;
+use super::{chores::Sight, nodes::Nodes};
 use crate::redis::{
     Redis, Result,
     client::Client,
@@ -13,15 +22,89 @@ use crate::redis::{
     liveness::{self, PATIENCE},
 };
 
+const PAUSE_MS: u32 = 50;
+const PAUSES: usize = 10;
+/// After this long the agent looks at the server, and at its orders, before it goes on.
+const CANDIDACY: Duration = Duration::from_secs(5);
+
+/// Each with the id of the node that imports it.
+type HalfMoved = BTreeMap<u16, String>;
+
+/// The server resumes paused clients in the order in which it held them up. This one comes first and pauses them again, so
+/// none gets a word in before the pipeline ends. The cluster bus goes on meanwhile, and with it the election.
+fn pause(pipeline: &mut Pipeline) -> &mut Pipeline {
+    pipeline.cmd("CLIENT").arg("PAUSE").arg(PAUSE_MS).arg("ALL")
+}
+
+/// A replica refuses these.
+fn mark<'a>(pipeline: &'a mut Pipeline, slots: &HalfMoved) -> &'a mut Pipeline {
+    slots
+        .iter()
+        .fold(pipeline, |it, (slot, taker)| it.cmd("CLUSTER").arg(("SETSLOT", slot, "MIGRATING", taker)))
+}
+
+/// It can be elected only while this runs.
+fn candidacy(slots: &HalfMoved) -> Pipeline {
+    let mut pipeline = redis::pipe();
+    pipeline.ignore_errors().cmd("CONFIG").arg(("SET", NO_FAILOVER, "no"));
+    for _ in 0..PAUSES {
+        mark(pause(&mut pipeline), slots);
+    }
+    pipeline.cmd("CONFIG").arg(("SET", NO_FAILOVER, "yes"));
+    pipeline
+}
+
 impl Redis {
     /// This is part of a probe and no chore, so that a cluster fails over while it is paused too.
     pub(super) async fn gate_failover(&mut self, client: &Client, sight: &Sight<'_>) -> Result<()> {
-        let is_due = self.is_failover_due(sight).await;
-        if is_due != sight.nodes.me.may_fail_over {
-            tracing::info!(is_due, "changing whether it may stand for election");
-            client.tell(&["CONFIG", "SET", NO_FAILOVER, if is_due { "no" } else { "yes" }]).await?;
+        let mut may_stand = false;
+        if self.is_failover_due(sight).await {
+            match self.half_moved(sight).await {
+                Ok(slots) if slots.is_empty() => may_stand = true,
+                Ok(slots) => return stand_with(&slots, client).await,
+                Err(error) => tracing::warn!(%error, "it waits to hear which slots are half moved"),
+            }
+        }
+        if may_stand != sight.nodes.me.may_fail_over {
+            tracing::info!(may_stand, "changing whether it may stand for election");
+            client.tell(&["CONFIG", "SET", NO_FAILOVER, if may_stand { "no" } else { "yes" }]).await?;
         }
         Ok(())
+    }
+
+    /// The engine has had its turn by now, so a shard that does not answer is waited for no longer.
+    pub(super) async fn take_over(&self, client: &Client, sight: &Sight<'_>) -> Result<()> {
+        let slots = self.half_moved(sight).await.unwrap_or_default();
+        let mut pipeline = redis::pipe();
+        client.ask_all(mark(pause(&mut pipeline).cmd("CLUSTER").arg(("FAILOVER", "TAKEOVER")), &slots)).await
+    }
+
+    /// Those of its primary's slots that other shards are importing. It fails if one that is meant to does not answer.
+    async fn half_moved(&self, sight: &Sight<'_>) -> Result<HalfMoved> {
+        let Some(primary) = sight.nodes.my_primary() else { return Ok(HalfMoved::new()) };
+        let circle = sight.charter.circle;
+        let ask = async |shard: &Roster| {
+            let is_taker = circle
+                .moves
+                .iter()
+                .any(|it| it.from.as_ref() == Some(&circle.own.component) && it.to == shard.component);
+            // Waiting for another that was on the same node would hold up every failover.
+            let may_answer =
+                sight.leader(shard).is_some_and(|it| !it.is_failing && (is_taker || !it.is_silent));
+            let Some((_, address)) = sight.primary_of(shard).filter(|_| may_answer) else { return Ok(None) };
+            match self.remotes.with(&address, &shard.password, async |it| Nodes::ask(it).await).await {
+                Err(error) if is_taker => Err(error),
+                nodes => Ok(nodes.ok().map(|it| it.me)),
+            }
+        };
+        let mut slots = HalfMoved::new();
+        for answer in join_all(circle.linked.iter().map(ask)).await {
+            if let Some(taker) = answer? {
+                let inherited = taker.receiving.keys().filter(|slot| primary.slots.contains(**slot));
+                slots.extend(inherited.map(|slot| (*slot, taker.id.clone())));
+            }
+        }
+        Ok(slots)
     }
 
     async fn is_failover_due(&mut self, sight: &Sight<'_>) -> bool {
@@ -32,6 +115,17 @@ impl Redis {
             _ if since.is_some_and(|since| since.elapsed() > PATIENCE) => true,
             Some(primary) if primary.is_silent => liveness::is_gone(sight.contact_of(primary)).await,
             _ => false,
+        }
+    }
+}
+
+async fn stand_with(slots: &HalfMoved, client: &Client) -> Result<()> {
+    tracing::info!(half_moved = slots.len(), "standing for election with clients paused");
+    let (pipeline, began) = (candidacy(slots), Instant::now());
+    loop {
+        client.ask_all::<Value>(&pipeline).await?;
+        if began.elapsed() > CANDIDACY || Nodes::ask(client).await?.me.is_primary {
+            return Ok(());
         }
     }
 }

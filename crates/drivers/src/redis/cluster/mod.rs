@@ -180,7 +180,7 @@ impl Redis {
                 client.tell(&["CLUSTER", "REPLICATE", id]).await
             }
             Chore::HandOver(heir) => reach(heir, sight).await?.0.tell(&["CLUSTER", "FAILOVER"]).await,
-            Chore::Takeover => client.tell(&["CLUSTER", "FAILOVER", "TAKEOVER"]).await,
+            Chore::Takeover => self.take_over(client, sight).await,
             Chore::BecomeEmptyPrimary => match client.ask::<u64>(&["DBSIZE"]).await? {
                 0 => client.tell(&["CLUSTER", "RESET", "SOFT"]).await,
                 _ if sight.charter.assignment.office == Office::Vacant => {

@@ -15,6 +15,7 @@ use redis::{cluster::ClusterClient, cluster_async::ClusterConnection, cmd, pipe}
 use tokio::sync::OnceCell;
 
 pub use self::{
+    nodes::ClusterNode,
     sentinels::{SENTINEL_PORT, Sentinels},
     server::{Address, Server},
     topology::{Cluster, Replicas, Sentinel, Standalone, Topology},

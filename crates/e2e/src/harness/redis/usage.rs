@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use ballast_model::Cause;
 use serde_json::json;
 
 use super::{Redis, Server, Topology};
@@ -65,8 +64,7 @@ impl<T: Topology> Database<Redis<T>> {
         writer.more(100).await?;
         writer.verify(self).await?;
         let successions = group.component().await?.record.context("no record")?.successions;
-        let is_unplanned = |cause: Cause| cause == Cause::EngineElected || cause.is_failure();
-        let failover = successions.iter().find(|it| it.epoch > epoch && is_unplanned(it.cause));
+        let failover = successions.iter().find(|it| it.epoch > epoch && it.cause.is_failure());
         ensure!(failover.is_none(), "a busy primary was replaced: {failover:?}");
         Ok(())
     }

@@ -45,6 +45,7 @@ pub fn all() -> Vec<Test> {
         test!(shards::serve_every_slot_before_a_start_is_called_done),
         test!(shards::a_primary_that_starts_last_is_not_voted_out<RedisCluster>),
         test!(shards::a_primary_that_starts_last_is_not_voted_out<Valkey>),
+        test!(shards::hide_no_moved_key_when_a_giver_crashes),
         test!(chaos::resharding_while_operators_die).alone(),
         test!(sentinel::finds_everyone_at_new_addresses),
         test!(sentinel::forgets_those_that_were_scaled_in),

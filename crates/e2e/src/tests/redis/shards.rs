@@ -9,13 +9,14 @@ use anyhow::{Context, Result, ensure};
 use ballast_api::{Component, Phase, operations::OpsPhase};
 use ballast_model::Code;
 use kube::ResourceExt;
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::{filled, pair};
 use crate::{
     harness::{
-        Database, Engine, Manifest, Request, Site, Writer, eventually,
-        redis::{Cluster, PORT, Redis, Server},
+        Database, Engine, Manifest, Process, Request, Site, Writer, eventually,
+        redis::{Cluster, ClusterNode, PORT, Redis, Server},
         throughout,
     },
     tests::suite::started,
@@ -110,6 +111,75 @@ pub async fn a_primary_that_starts_last_is_not_voted_out<E: Engine + Deref<Targe
         ["Failover election won", "Manual failover user request"].map(|it| log.matches(it).count());
     ensure!(won <= asked, "{replica} was elected unasked");
     Ok(())
+}
+
+fn code(refusal: &anyhow::Error) -> Option<&str> {
+    refusal.downcast_ref::<redis::RedisError>()?.code()
+}
+
+/// The cluster is paused, so that the slot stays half moved. That must not keep it from failing over.
+pub async fn hide_no_moved_key_when_a_giver_crashes(site: Site) -> Result<()> {
+    const KEY: &str = "moved";
+    let (db, filling) = filled::<Cluster>(&site, &pair::<Cluster>()).await?;
+    db.connect().await?.set(KEY, "kept").await?;
+    db.request("paused=true").await?;
+    for shard in db.groups().await? {
+        let revision = eventually("the pause", async || {
+            Some(shard.assignment().await?)
+                .filter(|it| it.paused)
+                .map(|it| it.stamp.revision)
+                .context("not yet")
+        })
+        .await?;
+        for member in shard.pods().await?.iter().map(ResourceExt::name_any) {
+            shard.logs(&member, &format!(r#""revision":{revision},"#)).await?;
+        }
+    }
+    let (nodes, slot) =
+        (db.nodes().await?, db.connect().await?.ask::<u16>(&["CLUSTER", "KEYSLOT", KEY]).await?);
+    let find =
+        |is_it: &dyn Fn(&ClusterNode) -> bool| nodes.iter().find(|(_, it)| is_it(it)).context("no such node");
+    let (crashing, from) = find(&|it| it.slots.contains(slot))?;
+    let (taking, to) = find(&|it| it.follows.is_none() && it.id != from.id)?;
+    let heir = db.connect_member(find(&|it| it.follows.as_ref() == Some(&from.id))?.0).await?;
+    let (giver, taker) = (db.connect_member(crashing).await?, db.connect_member(taking).await?);
+    let (number, password) = (&slot.to_string(), &db.secret("default", "password").await?);
+    taker.run(&["CLUSTER", "SETSLOT", number, "IMPORTING", &from.id]).await?;
+    giver.run(&["CLUSTER", "SETSLOT", number, "MIGRATING", &to.id]).await?;
+    giver.run(&["MIGRATE", &to.address.host, &PORT.to_string(), KEY, "0", "5000", "AUTH", password]).await?;
+    eventually("the key to leave the replica", async || {
+        ensure!(heir.ask::<Vec<String>>(&["KEYS", KEY]).await?.is_empty(), "it is there");
+        Ok(())
+    })
+    .await?;
+
+    Process::server::<Redis<Cluster>>(&db.pod(crashing).await?)?.signal(Signal::KILL)?;
+    let answer = eventually("the replica to take over", async || {
+        // With no rest in between, so that a moment in which it takes the write is not missed.
+        loop {
+            match heir.run(&["SET", KEY, "replaced", "NX"]).await {
+                Err(refusal) if matches!(code(&refusal), Some("MOVED" | "CLUSTERDOWN")) => {}
+                answer => return Ok(answer),
+            }
+        }
+    })
+    .await?;
+    ensure!(
+        answer.as_ref().is_err_and(|it| code(it) == Some("ASK")),
+        "a write to the moved key got {answer:?}"
+    );
+
+    db.request("paused-").await?;
+    db.is_formed(3).await?;
+    let (owner, _) = db
+        .nodes()
+        .await?
+        .into_iter()
+        .find(|(_, it)| it.slots.contains(slot))
+        .context("the slot has no owner")?;
+    let value: String = db.connect_member(&owner).await?.ask(&["GET", KEY]).await?;
+    ensure!(value == "kept", "it is {value}");
+    filling.verify(&db).await
 }
 
 pub async fn come_and_go_with_their_keys(site: Site) -> Result<()> {
