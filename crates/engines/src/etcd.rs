@@ -98,6 +98,7 @@ pub fn definition() -> Definition {
         data_path: "/var/run/etcd".into(),
         extra_volumes: Vec::new(),
         scratch_paths: Vec::new(),
+        termination_grace_seconds: None,
         user_id: 1001,
         min_memory_bytes: 128 * MIB,
         min_storage_bytes: 1024 * MIB,

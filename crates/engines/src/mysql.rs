@@ -146,6 +146,7 @@ pub fn definition() -> Definition {
         data_path: "/var/lib/mysql".into(),
         extra_volumes: Vec::new(),
         scratch_paths: vec![SOCKET_PATH.into()],
+        termination_grace_seconds: None,
         user_id: 999,
         min_memory_bytes: 384 * MIB,
         min_storage_bytes: 1024 * MIB,

@@ -37,6 +37,7 @@ pub fn definition() -> Definition {
         exporter: None,
         data_path: "/var/run/pgbouncer".into(),
         scratch_paths: Vec::new(),
+        termination_grace_seconds: None,
         user_id: 998,
         min_memory_bytes: 32 * MIB,
         services: vec![ServiceDefinition { suffix: String::new(), role: None }],

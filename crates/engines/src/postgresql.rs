@@ -150,6 +150,7 @@ pub fn definition() -> Definition {
         data_path: DATA_PATH.into(),
         extra_volumes: Vec::new(),
         scratch_paths: vec![SOCKET_PATH.into()],
+        termination_grace_seconds: None,
         user_id: 999,
         min_memory_bytes: 128 * MIB,
         min_storage_bytes: 256 * MIB,

@@ -107,6 +107,8 @@ pub fn server() -> Definition {
         data_path: "/data".into(),
         extra_volumes: Vec::new(),
         scratch_paths: vec![RUN_PATH.into()],
+        // Without an append-only file it saves all its data as it stops.
+        termination_grace_seconds: Some(3600),
         user_id: 999,
         min_memory_bytes: 64 * MIB,
         min_storage_bytes: 128 * MIB,
@@ -149,6 +151,7 @@ pub fn sentinel() -> Definition {
         backup: None,
         exporter: None,
         users: None,
+        termination_grace_seconds: None,
         watches: Some(NAME.into()),
         min_storage_bytes: 64 * MIB,
         services: vec![ServiceDefinition { suffix: "redis-sentinel".into(), role: None }],

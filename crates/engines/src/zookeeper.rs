@@ -117,6 +117,7 @@ pub fn definition() -> Definition {
             volume(SERVER_LOG_VOLUME, "/var/log/zookeeper", false),
         ],
         scratch_paths: Vec::new(),
+        termination_grace_seconds: None,
         user_id: 1000,
         min_memory_bytes: 256 * MIB,
         min_storage_bytes: 512 * MIB,

@@ -134,6 +134,9 @@ pub struct Definition {
     /// Directories outside the data volume that the engine writes to.
     #[serde(skip)]
     pub scratch_paths: Vec<String>,
+    /// How long a pod may take to stop, if the usual time may not do.
+    #[serde(skip)]
+    pub termination_grace_seconds: Option<u32>,
     pub user_id: i64,
     pub min_memory_bytes: u64,
     pub min_storage_bytes: u64,

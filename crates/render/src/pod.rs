@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Time to hand over the primary's role and then shut down cleanly.
-const GRACE_SECONDS: i64 = 60;
+const GRACE_SECONDS: u32 = 60;
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
 impl Renderer<'_> {
@@ -68,7 +68,9 @@ impl Renderer<'_> {
             automount_service_account_token: Some(false),
             enable_service_links: Some(false),
             image_pull_secrets: Some(pull_secrets.collect()),
-            termination_grace_period_seconds: Some(GRACE_SECONDS),
+            termination_grace_period_seconds: Some(
+                self.definition.termination_grace_seconds.unwrap_or(GRACE_SECONDS).into(),
+            ),
             runtime_class_name: shape.pod.runtime_class_name.clone(),
             scheduler_name: scheduling.scheduler_name,
             node_name: scheduling.node_name,

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::{Redis, Server, Topology};
-use crate::harness::{Database, Writer};
+use crate::harness::{Database, Writer, eventually};
 
-/// Twice the time to suspicion.
-const LONG_SCRIPT: Duration = Duration::from_secs(4);
+/// Over twice the time to suspicion. The server answers nothing for this long, not even `SCRIPT KILL`.
+const LONG_SCRIPT: Duration = Duration::from_secs(5);
 
 impl Server {
     /// It is not saved.
@@ -51,16 +51,18 @@ impl<T: Topology> Database<Redis<T>> {
         let epoch = group.assignment().await?.epoch();
         let session = self.connect_member(&group.primary().await?).await?;
         let writer = Writer::start_within::<Redis<T>>(self.application().await?, length * 4).await?;
-        // A script has no clock in every version, so it counts further until that takes long enough.
-        let mut count = 5e6_f64;
-        loop {
-            let began = Instant::now();
-            session.run(&["EVAL", "for _ = 1, tonumber(ARGV[1]) do end", "0", &count.to_string()]).await?;
-            if began.elapsed() >= length {
-                break;
-            }
-            count *= (1.2 * length.div_duration_f64(began.elapsed())).min(20.0);
-        }
+        // A script has no clock in every version, so it runs until it is killed.
+        let (killer, began) = (session.peer(&session.address).await?, Instant::now());
+        let kill = eventually("the script to have run its time", async || {
+            ensure!(began.elapsed() >= length, "it has not");
+            killer.run(&["SCRIPT", "KILL"]).await
+        });
+        let (end, killed) = tokio::join!(session.run(&["EVAL", "while true do end", "0"]), kill);
+        killed?;
+        ensure!(
+            end.as_ref().is_err_and(|it| format!("{it:#}").contains("killed")),
+            "the script ended with {end:?}"
+        );
         writer.more(100).await?;
         writer.verify(self).await?;
         let successions = group.component().await?.record.context("no record")?.successions;

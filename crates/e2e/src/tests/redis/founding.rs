@@ -41,6 +41,8 @@ pub async fn three_shards_of_two(site: Site) -> Result<()> {
     let db = site.database(&site.apply(AS_REPORTED).await?);
     works(&db).await?;
     for pod in db.pods().await? {
+        let grace = pod.spec.as_ref().and_then(|it| it.termination_grace_period_seconds);
+        ensure!(grace == Some(3600), "{} has {grace:?} seconds for its last snapshot", pod.name_any());
         let mut containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
         ensure!(containers.all(|it| it.restart_count == 0), "a container of {} restarted", pod.name_any());
     }
