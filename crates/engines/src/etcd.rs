@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 
 use ballast_model::{
-    Decider, Definition, Engine, OptionalService, Port, Release, Reserved, TlsRules, Topology, Version,
+    AccountDefinition, Decider, Definition, Engine, OptionalService, Port, Privilege, Release, Reserved,
+    TlsRules, Topology, Version,
 };
 
 use crate::{MIB, reserved, words};
 
 const NAME: &str = "etcd";
+/// The administrator, and the role that makes it one.
+pub const ROOT: &str = "root";
 /// The way in from inside the pod, which needs no certificate.
 pub const LOCAL_URL: &str = "http://127.0.0.1:2382";
 /// The versions that KubeBlocks manifests name.
@@ -46,6 +49,7 @@ fn reserved_parameters() -> Vec<Reserved> {
             "",
             "the agent runs the server and knows its files",
         ),
+        reserved("auth-token", "", "the agent signs in by it"),
         reserved("unsafe-no-fsync", "false", "acknowledged writes would be lost"),
     ]
 }
@@ -110,7 +114,7 @@ pub fn definition() -> Definition {
         ],
         announced_services: Vec::new(),
         known_as_env: None,
-        accounts: Vec::new(),
+        accounts: vec![AccountDefinition { name: ROOT.into(), privilege: Privilege::Administer }],
         env: BTreeMap::new(),
         inert_env: BTreeMap::new(),
         refused_env: refused_env(),

@@ -1,8 +1,8 @@
 use ballast_model::{Password, Tls};
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose, PublicKeyData,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
+    KeyPair, KeyUsagePurpose, PublicKeyData,
 };
 use sha2::{Digest, Sha256};
 use time::OffsetDateTime;
@@ -80,7 +80,9 @@ impl Authority {
         lifetime: SignedDuration,
     ) -> Result<Tls, Error> {
         let mut params = CertificateParams::new(names).map_err(Error::of)?;
-        params.distinguished_name.push(DnType::CommonName, "Ballast");
+        // etcd takes a client's common name for a user, and its HTTP API then turns the client away.
+        params.distinguished_name = DistinguishedName::new();
+        params.distinguished_name.push(DnType::OrganizationName, "Ballast");
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages =
             vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];

@@ -12,7 +12,7 @@ use http_body_util::BodyExt;
 use serde::Deserialize;
 use tokio::{process::Command, time::timeout};
 
-use super::{Etcd, Result, flags, gateway::Gateway};
+use super::{Etcd, Result, flags, gateway::Gateway, token::SigningKey};
 use crate::{
     Context,
     backup::{self, words},
@@ -24,7 +24,7 @@ const SILENCE: Duration = Duration::from_secs(60);
 const REVISION_BUMP: &str = "--bump-revision=1000000000";
 
 #[derive(Clone)]
-pub struct Tap;
+pub struct Tap(pub(super) Option<SigningKey>);
 
 #[derive(Deserialize)]
 struct Message {
@@ -44,11 +44,11 @@ struct Contents {
 
 impl Tap {
     pub(crate) async fn applied(&self) -> Result<u64> {
-        Ok(Gateway::new().status().await?.raft_applied_index)
+        Ok(Gateway::new(self.0.clone()).status().await?.raft_applied_index)
     }
 
     pub(crate) async fn back_up(&self, upload: &mut Upload) -> Result<Extent> {
-        let gateway = Gateway::new();
+        let gateway = Gateway::new(self.0.clone());
         // A read through the quorum returns only when this member has applied all that was committed before it.
         gateway.members().await?;
         let status = gateway.status().await?;

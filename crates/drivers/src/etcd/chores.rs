@@ -26,6 +26,7 @@ pub enum Chore {
     Relieve {
         has_room: bool,
     },
+    KeepRoot,
 }
 
 pub struct Sight<'a> {
@@ -34,6 +35,7 @@ pub struct Sight<'a> {
     pub ensemble: &'a Ensemble,
     pub quota: Option<u64>,
     pub is_volume_full: bool,
+    pub is_root_in_doubt: bool,
 }
 
 impl Sight<'_> {
@@ -51,7 +53,8 @@ impl Sight<'_> {
             true => Some(Chore::Relieve { has_room: self.has_room() }),
             false => self.is_volume_full.then(|| Chore::RaiseAlarm(me.clone())),
         };
-        self.heir(me).map(Chore::HandOver).or(change).or(of_room)
+        let of_root = self.is_root_in_doubt.then_some(Chore::KeepRoot);
+        self.heir(me).map(Chore::HandOver).or(change).or(of_room).or(of_root)
     }
 
     /// Orders can be late, so only the leader that they are about hands over.
@@ -105,7 +108,7 @@ impl Etcd {
         }
     }
 
-    async fn carry_out(&self, chore: &Chore, context: &Context) -> Result<()> {
+    async fn carry_out(&mut self, chore: &Chore, context: &Context) -> Result<()> {
         let Some((_, ensemble)) = ensemble(context) else { return Ok(()) };
         match chore {
             // It was withdrawn since the last look, or is made already, or was judged safe for another list.
@@ -124,6 +127,7 @@ impl Etcd {
             Chore::HandOver(id) => self.gateway.transfer(id).await,
             Chore::RaiseAlarm(me) => self.gateway.set_alarm(me, true).await,
             Chore::Relieve { has_room } => self.relieve(*has_room, ensemble).await,
+            Chore::KeepRoot => self.keep_root(context).await,
         }
     }
 

@@ -3,14 +3,18 @@
 use std::{fmt::Display, time::Duration};
 
 use ballast_engines::etcd::LOCAL_URL;
-use ballast_model::EngineId;
+use ballast_model::{EngineId, Password};
 use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
-use hyper::{Method, Request, body::Bytes};
+use hyper::{
+    Method, Request,
+    body::{Bytes, Incoming},
+    header::AUTHORIZATION,
+};
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::TokioExecutor,
 };
+use jiff::Timestamp;
 use serde::{
     Deserialize, Serialize,
     de::{DeserializeOwned, IgnoredAny},
@@ -18,7 +22,7 @@ use serde::{
 use serde_with::{DisplayFromStr, serde_as};
 use tokio::time::timeout;
 
-use super::{Error, Result, flags::METRICS_URL};
+use super::{Error, Result, flags::METRICS_URL, token::SigningKey};
 
 const LOOK: Duration = Duration::from_secs(2);
 const CHANGE: Duration = Duration::from_secs(5);
@@ -68,6 +72,15 @@ impl Status {
     }
 }
 
+#[serde_as]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AuthStatus {
+    pub enabled: bool,
+    #[serde_as(as = "DisplayFromStr")]
+    pub auth_revision: u64,
+}
+
 #[derive(Deserialize)]
 pub struct Member {
     #[serde(rename = "ID")]
@@ -90,6 +103,8 @@ struct Alarm {
 struct Answer {
     members: Vec<Member>,
     alarms: Vec<Alarm>,
+    users: Vec<String>,
+    roles: Vec<String>,
     /// Of a refusal.
     message: String,
 }
@@ -125,30 +140,57 @@ enum Body<'a> {
         #[serde(rename = "memberID")]
         id: Option<&'a EngineId>,
     },
+    Name {
+        name: &'a str,
+    },
+    Login {
+        name: &'a str,
+        password: &'a Password,
+    },
+    Grant {
+        user: &'a str,
+        role: &'a str,
+    },
 }
 
-pub struct Gateway(Client<HttpConnector, Full<Bytes>>);
+pub struct Gateway {
+    client: Client<HttpConnector, Full<Bytes>>,
+    /// The one that the server was started with.
+    key: Option<SigningKey>,
+}
 
 fn unanswered(error: impl Display) -> Error {
     Error::Unanswered(error.to_string())
 }
 
 impl Gateway {
-    pub fn new() -> Self {
-        Self(Client::builder(TokioExecutor::new()).build_http())
+    pub fn new(key: Option<SigningKey>) -> Self {
+        Self { client: Client::builder(TokioExecutor::new()).build_http(), key }
+    }
+
+    pub fn key(&self) -> Option<&SigningKey> {
+        self.key.as_ref()
+    }
+
+    /// As root. While authentication is off, the server overlooks the token.
+    async fn send(&self, method: Method, url: String, body: Vec<u8>) -> Result<Incoming> {
+        let mut request = Request::builder().method(method).uri(url);
+        if let Some(key) = &self.key {
+            request = request.header(AUTHORIZATION, key.root_token(Timestamp::now()).expose());
+        }
+        let request = request.body(body.into()).map_err(unanswered)?;
+        let (head, body) = self.client.request(request).await.map_err(unanswered)?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let refusal = serde_json::from_slice::<Answer>(&body.collect().await.map_err(unanswered)?.to_bytes());
+        let words = refusal.ok().map(|it| it.message).filter(|it| !it.is_empty());
+        Err(Error::Refused(words.unwrap_or_else(|| head.status.to_string())))
     }
 
     async fn fetch(&self, method: Method, url: String, body: Vec<u8>, deadline: Duration) -> Result<Bytes> {
-        let exchange = async {
-            let request = Request::builder().method(method).uri(url).body(body.into()).map_err(unanswered)?;
-            let (head, body) = self.0.request(request).await.map_err(unanswered)?.into_parts();
-            let bytes = body.collect().await.map_err(unanswered)?.to_bytes();
-            if head.status.is_success() {
-                return Ok(bytes);
-            }
-            let refusal = serde_json::from_slice::<Answer>(&bytes);
-            Err(Error::Refused(refusal.map_or(head.status.to_string(), |it| it.message)))
-        };
+        let exchange =
+            async { Ok(self.send(method, url, body).await?.collect().await.map_err(unanswered)?.to_bytes()) };
         timeout(deadline, exchange).await.map_err(|_| unanswered("the server did not answer in time"))?
     }
 
@@ -163,14 +205,8 @@ impl Gateway {
 
     /// One JSON value for each part of the database.
     pub async fn snapshot(&self) -> Result<Incoming> {
-        let request = Request::post(format!("{LOCAL_URL}/v3/maintenance/snapshot"))
-            .body("{}".into())
-            .map_err(unanswered)?;
-        Ok(timeout(CHANGE, self.0.request(request))
-            .await
-            .map_err(unanswered)?
-            .map_err(unanswered)?
-            .into_body())
+        let url = format!("{LOCAL_URL}/v3/maintenance/snapshot");
+        timeout(CHANGE, self.send(Method::POST, url, "{}".into())).await.map_err(unanswered)?
     }
 
     pub async fn status(&self) -> Result<Status> {
@@ -225,5 +261,44 @@ impl Gateway {
     pub async fn set_alarm(&self, id: &EngineId, is_raised: bool) -> Result<()> {
         let action = if is_raised { "ACTIVATE" } else { "DEACTIVATE" };
         self.tell("maintenance/alarm", Body::Alarm { action, alarm: NO_SPACE, id: Some(id) }, CHANGE).await
+    }
+
+    pub async fn auth_status(&self) -> Result<AuthStatus> {
+        self.call("auth/status", Body::Empty {}, CHANGE).await
+    }
+
+    pub async fn users(&self) -> Result<Vec<String>> {
+        Ok(self.call::<Answer>("auth/user/list", Body::Empty {}, CHANGE).await?.users)
+    }
+
+    pub async fn roles(&self) -> Result<Vec<String>> {
+        Ok(self.call::<Answer>("auth/role/list", Body::Empty {}, CHANGE).await?.roles)
+    }
+
+    pub async fn roles_of(&self, user: &str) -> Result<Vec<String>> {
+        Ok(self.call::<Answer>("auth/user/get", Body::Name { name: user }, CHANGE).await?.roles)
+    }
+
+    pub async fn admits(&self, name: &str, password: &Password) -> Result<bool> {
+        match self.tell("auth/authenticate", Body::Login { name, password }, CHANGE).await {
+            Err(Error::Refused(why)) if why.contains("authentication failed") => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
+    pub async fn add_role(&self, name: &str) -> Result<()> {
+        self.tell("auth/role/add", Body::Name { name }, CHANGE).await
+    }
+
+    pub async fn add_user(&self, name: &str, password: &Password) -> Result<()> {
+        self.tell("auth/user/add", Body::Login { name, password }, CHANGE).await
+    }
+
+    pub async fn set_password(&self, name: &str, password: &Password) -> Result<()> {
+        self.tell("auth/user/changepw", Body::Login { name, password }, CHANGE).await
+    }
+
+    pub async fn grant_role(&self, user: &str, role: &str) -> Result<()> {
+        self.tell("auth/user/grant", Body::Grant { user, role }, CHANGE).await
     }
 }

@@ -5,7 +5,9 @@ mod chores;
 mod flags;
 mod gateway;
 mod probe;
+mod root;
 mod server;
+mod token;
 
 use std::{io, path::PathBuf};
 
@@ -63,6 +65,9 @@ struct Life {
     obstacle: Option<String>,
     /// The assignment under which it last wrote to the log as leader.
     wrote_under: Option<Stamp>,
+    root: Option<root::Checked>,
+    /// The last [`Step::Configure`] has said that its signing key is a former one.
+    has_told_of_key: bool,
 }
 
 fn ensemble(context: &Context) -> Option<(&Assignment, &Ensemble)> {
@@ -79,7 +84,7 @@ impl Etcd {
             program: process::program("etcd")?,
             data: environment.volume.join("default.etcd"),
             seat: SeatFile::open(&environment.volume)?,
-            gateway: Gateway::new(),
+            gateway: Gateway::new(None),
             life: None,
         })
     }
@@ -90,7 +95,9 @@ impl Etcd {
             Step::Initialize => self.seat.note(None, false)?,
             Step::Launch => return self.launch(context),
             Step::Stop(shutdown) => self.stop(*shutdown).await,
-            Step::Configure(wanted) => return Ok(Outcome::Configured(self.configure(wanted).await?)),
+            Step::Configure(wanted) => {
+                return Ok(Outcome::Configured(self.configure(wanted, context).await?));
+            }
             Step::Attend => self.attend(context).await?,
             _ => return Ok(Outcome::Failed("etcd has no such step".into())),
         }
@@ -116,7 +123,7 @@ impl Driver for Etcd {
     }
 
     fn tap(&self, _: &Context) -> Option<crate::Tap> {
-        Some(crate::Tap::Etcd(Tap))
+        Some(crate::Tap::Etcd(Tap(self.gateway.key().cloned())))
     }
 
     async fn restore(&mut self, from: &Download, context: &Context) -> io::Result<()> {

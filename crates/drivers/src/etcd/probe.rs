@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use ballast_member::{Health, Probe};
 use ballast_model::{
-    Peer, Role,
+    Code, Peer, Role,
     ensemble::{Entry, Roll, Sitting, Ticket},
 };
 use tokio::time::Instant;
 
-use super::{Error, Etcd, Result, chores::Sight, ensemble, flags, gateway::Status};
+use super::{Error, Etcd, Result, chores::Sight, ensemble, flags, gateway::Status, root::Checked};
 use crate::{Context, process::last_words};
 
 /// Peers elect another leader long before; this only decides when the server is killed.
@@ -17,7 +17,7 @@ const HUNG: Duration = Duration::from_secs(15);
 /// etcd itself turns requests away from 5,000 unapplied entries on.
 const LAG: u64 = 1000;
 
-fn gauge(metrics: &str, name: &str) -> Option<f64> {
+pub fn gauge(metrics: &str, name: &str) -> Option<f64> {
     metrics.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
 }
 
@@ -54,7 +54,7 @@ impl Etcd {
             .filter(|_| !has_leader)
             .map(|it| it as u64);
         let peer = Peer {
-            // It serves its clients, and turns the agent away, as when they have enabled authentication.
+            // It serves its clients, and only turns the agent away.
             is_working: has_leader && matches!(why, Error::Refused(_)),
             waits_for: Some(if has_leader {
                 format!("it gives no status: {why}")
@@ -91,6 +91,8 @@ impl Etcd {
         let unnoted =
             self.seat.note(Some(ticket), true).err().map(|why| format!("it cannot note its seat: {why}"));
         let listing = if status.leads() { Some(self.call_roll(context).await) } else { None };
+        let is_root_in_doubt = status.leads() && self.is_root_in_doubt(context).await;
+        let has_former_key = self.has_former_key(context);
         let (Some(life), Some((assignment, ensemble))) = (&mut self.life, ensemble(context)) else {
             return Ok(Health::Starting.into());
         };
@@ -101,6 +103,7 @@ impl Etcd {
             ensemble,
             quota,
             is_volume_full: context.configuration.refuses_writes,
+            is_root_in_doubt,
         };
         let chore = sight.chore();
         if chore != life.chore {
@@ -145,6 +148,9 @@ impl Etcd {
             has_followers: status.leads() && ensemble.voters().count() > 1,
             has_chores: life.chore.is_some() && Instant::now() >= life.rests_until,
         };
-        Ok(Probe { version: Some(status.version), ..health.into() })
+        let notice = life.root.as_ref().filter(|_| status.leads()).and_then(Checked::notice);
+        let blockers = notice.map(|it| (Code::ForeignAccount, it)).into_iter().collect();
+        let drifted = has_former_key != life.has_told_of_key;
+        Ok(Probe { version: Some(status.version), drifted, blockers, ..health.into() })
     }
 }

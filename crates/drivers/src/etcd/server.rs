@@ -10,7 +10,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{Error, Etcd, Life, Result, flags};
+use super::{Error, Etcd, Life, Result, flags, gateway::Gateway, token::SigningKey};
 use crate::{
     Context, changed, files,
     process::{Line, Process},
@@ -49,6 +49,9 @@ impl Etcd {
         else {
             return Ok(Outcome::Waiting("it has no seat".into()));
         };
+        let Some(key) = context.replication_password.as_ref().map(SigningKey::derive) else {
+            return Ok(Outcome::Waiting("it has not been given a password".into()));
+        };
         let Some(start) = self.seat.start(place, self.has_log()?) else {
             return Ok(Outcome::Forfeited);
         };
@@ -62,6 +65,8 @@ impl Etcd {
         let mut command = Command::new(&self.program);
         command.args(flags::spelled(&settings)).args(flags::certificates()).arg("--data-dir").arg(&self.data);
         command.args(flags::identity(&seat.name, &self.peer_domain, &assignment.lineage, ensemble, start));
+        command.arg(key.install()?);
+        self.gateway = Gateway::new(Some(key));
         if let Some(bytes) =
             context.configuration.sizes.memory_bytes.filter(|_| std::env::var_os("GOMEMLIMIT").is_none())
         {
@@ -78,6 +83,8 @@ impl Etcd {
             rests_until: Instant::now(),
             obstacle: None,
             wrote_under: None,
+            root: None,
+            has_told_of_key: false,
         });
         Ok(Outcome::Done)
     }
@@ -94,9 +101,16 @@ impl Etcd {
         self.life = None;
     }
 
+    /// The agents' Secret was made anew. Members that start from now on would refuse this one's clients' tokens.
+    pub(super) fn has_former_key(&self, context: &Context) -> bool {
+        context.replication_password.as_ref().map(SigningKey::derive).as_ref() != self.gateway.key()
+    }
+
     /// etcd reads every setting at its start only.
-    pub(super) async fn configure(&mut self, wanted: &Configuration) -> Result<Uptake> {
-        let Some(life) = &self.life else { return Ok(Uptake::Pending) };
+    pub(super) async fn configure(&mut self, wanted: &Configuration, context: &Context) -> Result<Uptake> {
+        let has_former_key = self.has_former_key(context);
+        let Some(life) = &mut self.life else { return Ok(Uptake::Pending) };
+        life.has_told_of_key = has_former_key;
         let is_distrustful = wanted.tls.as_ref().map(|it| &it.trusts) != life.trusts.as_ref();
         // It may be cut off for that very reason, and would then never get its turn to restart.
         if is_distrustful && self.gateway.status().await.is_ok_and(|status| status.leader.is_none()) {
@@ -106,6 +120,7 @@ impl Etcd {
         let wanted = flags::settings(wanted);
         let mut names = changed(&wanted, &life.settings);
         names.extend(is_distrustful.then(|| CERTIFICATES.to_owned()));
+        names.extend(has_former_key.then(|| "auth-token".to_owned()));
         if names.is_empty() {
             return Ok(Uptake::InForce);
         }

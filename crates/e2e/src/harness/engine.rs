@@ -144,6 +144,11 @@ pub trait Engine: Sized + Send + Sync + 'static {
         login
     }
 
+    /// Adds what else a client takes from the cluster's Secrets.
+    async fn equip(login: Self::Login, _db: &super::Database<Self>) -> Result<Self::Login> {
+        Ok(login)
+    }
+
     /// With [`Feature::Pooler`]: the same, for a host that is the pooler's Service.
     fn through_pooler(login: Self::Login) -> Self::Login {
         login
@@ -174,6 +179,11 @@ pub trait Engine: Sized + Send + Sync + 'static {
 
     fn is_primary(&self) -> impl Future<Output = Result<bool>> + Send {
         async { Ok(self.outlook().await?.is_primary) }
+    }
+
+    /// With [`Feature::Authentication`]: from now on, only clients that log in are served.
+    async fn enable_authentication(&self) -> Result<()> {
+        Ok(())
     }
 
     /// How many replicas this primary's commits may wait for.

@@ -1,9 +1,11 @@
 //! etcd as the engine suite sees it.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use http_body_util::{BodyExt, Full};
-use hyper::{Method, Request, body::Bytes};
+use hyper::{Method, Request, body::Bytes, header::AUTHORIZATION};
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::TokioExecutor,
@@ -13,14 +15,27 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
-use super::{Engine, Feature, Manifest, OtherMajor, Outlook, Setting, Transport, Tunnels};
+use super::{Database, Engine, Feature, Manifest, OtherMajor, Outlook, Setting, Transport, Tunnels};
 
 const LEDGER: &str = "ledger/";
+/// etcd's words for a token that is missing, or no longer good.
+const LOG_IN: [&str; 3] = ["user name is empty", "invalid auth token", "revision of auth store is old"];
+
+#[derive(Clone)]
+pub struct Login {
+    host: String,
+    transport: Transport,
+    /// Root's. It is used only if the server asks.
+    password: String,
+}
 
 pub struct Etcd {
     client: Client<HttpConnector, Full<Bytes>>,
     address: String,
+    password: String,
+    token: Mutex<Option<String>>,
     _tunnels: Tunnels,
 }
 
@@ -45,6 +60,7 @@ struct Answer {
     version: String,
     db_size: String,
     cmdline: Vec<String>,
+    token: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -64,10 +80,11 @@ fn under(prefix: &str) -> Value {
 
 impl Etcd {
     async fn fetch(&self, method: Method, path: &str, body: String) -> Result<Bytes> {
-        let request = Request::builder()
-            .method(method)
-            .uri(format!("http://{}/{path}", self.address))
-            .body(body.into())?;
+        let mut request = Request::builder().method(method).uri(format!("http://{}/{path}", self.address));
+        if let Some(token) = self.token.lock().await.as_ref() {
+            request = request.header(AUTHORIZATION, token);
+        }
+        let request = request.body(body.into())?;
         let exchange = async {
             let (head, body) = self.client.request(request).await?.into_parts();
             let bytes = body.collect().await?.to_bytes();
@@ -75,11 +92,28 @@ impl Etcd {
             Ok(bytes)
         };
         // A server that has never had a quorum takes connections, and answers nothing.
-        tokio::time::timeout(std::time::Duration::from_secs(10), exchange).await?
+        tokio::time::timeout(Duration::from_secs(10), exchange).await?
     }
 
     async fn call<T: DeserializeOwned>(&self, path: &str, body: Value) -> Result<T> {
-        Ok(serde_json::from_slice(&self.fetch(Method::POST, &format!("v3/{path}"), body.to_string()).await?)?)
+        let post = async || self.fetch(Method::POST, &format!("v3/{path}"), body.to_string()).await;
+        let answer = match post().await {
+            Err(error) if LOG_IN.iter().any(|words| error.to_string().contains(words)) => {
+                self.log_in(&self.password).await?;
+                post().await?
+            }
+            answer => answer?,
+        };
+        Ok(serde_json::from_slice(&answer)?)
+    }
+
+    /// As root.
+    pub async fn log_in(&self, password: &str) -> Result<()> {
+        let login = json!({"name": "root", "password": password}).to_string();
+        *self.token.lock().await = None;
+        let answer = self.fetch(Method::POST, "v3/auth/authenticate", login).await?;
+        *self.token.lock().await = Some(serde_json::from_slice::<Answer>(&answer)?.token);
+        Ok(())
     }
 
     pub async fn tell(&self, path: &str, body: Value) -> Result<()> {
@@ -122,7 +156,7 @@ impl Engine for Etcd {
     const ADMINISTRATOR: &str = "";
     const DATA_PATH: &str = "/var/run/etcd";
     const VITAL_FILES: &[&str] = &[".wal"];
-    const FEATURES: &[Feature] = &[Feature::Tls, Feature::Backups];
+    const FEATURES: &[Feature] = &[Feature::Tls, Feature::Backups, Feature::Authentication];
     const ANY_MEMBER_WRITES: bool = true;
     const RELOADS: bool = false;
     /// The lab has one program only.
@@ -133,25 +167,44 @@ impl Engine for Etcd {
     const INVALID: (Setting, &str) = (Setting { name: "max-txn-ops", value: "many" }, "invalid value");
     const RESERVED: Setting = Setting { name: "data-dir", value: "/tmp" };
 
-    type Login = (String, Transport);
+    type Login = Login;
 
     fn shape(manifest: Manifest) -> Manifest {
         manifest.component("services", json!([{"name": "client"}]))
     }
 
-    fn login(host: &str, _: &str) -> Self::Login {
-        (host.into(), Transport::Plain)
+    fn login(host: &str, password: &str) -> Login {
+        Login { host: host.into(), transport: Transport::Plain, password: password.into() }
     }
 
-    fn over_tls((host, _): Self::Login) -> Self::Login {
-        (host, Transport::Tls)
+    fn over_tls(login: Login) -> Login {
+        Login { transport: Transport::Tls, ..login }
     }
 
-    async fn open((host, transport): &Self::Login) -> Result<Self> {
-        let (client, tunnels) = (Client::builder(TokioExecutor::new()).build_http(), Tunnels::default());
-        let session =
-            Self { client, address: tunnels.reach(host, 2379, *transport).await?, _tunnels: tunnels };
+    async fn equip(mut login: Login, db: &Database<Self>) -> Result<Login> {
+        // A cluster under the first release has no such Secret.
+        login.password = db.secret("root", "password").await.unwrap_or_default();
+        Ok(login)
+    }
+
+    async fn open(login: &Login) -> Result<Self> {
+        let tunnels = Tunnels::default();
+        let session = Self {
+            client: Client::builder(TokioExecutor::new()).build_http(),
+            address: tunnels.reach(&login.host, 2379, login.transport).await?,
+            password: login.password.clone(),
+            token: Mutex::default(),
+            _tunnels: tunnels,
+        };
         session.status().await.map(|_| session)
+    }
+
+    async fn enable_authentication(&self) -> Result<()> {
+        self.tell("auth/enable", json!({})).await?;
+        *self.token.lock().await = None;
+        let read = self.fetch(Method::POST, "v3/kv/range", under(LEDGER).to_string()).await;
+        ensure!(read.is_err_and(|it| it.to_string().contains(LOG_IN[0])), "it asks for no login");
+        Ok(())
     }
 
     async fn create_ledger(&self) -> Result<()> {

@@ -18,6 +18,8 @@ pub enum Feature {
     Backups,
     /// Of the log.
     Archive,
+    /// It is off until a client turns it on.
+    Authentication,
 }
 
 const USER: &str = "app";
@@ -78,6 +80,7 @@ fn cluster<E: Engine>(site: &Site, profile: &Profile) -> Manifest {
                 manifest.component("tls", true).second_component("tls", true)
             }
             Feature::Tls => manifest.component("tls", true),
+            Feature::Authentication => manifest,
             Feature::Pooler => manifest.component("pooler", json!({})),
             Feature::Users => {
                 manifest.component("users", json!({USER: []})).component("databases", json!({DATABASE: USER}))

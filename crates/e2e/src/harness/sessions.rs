@@ -18,7 +18,7 @@ impl<E: Engine> Database<E> {
             "" => String::new(),
             account => self.secret(account, "password").await?,
         };
-        Ok(self.over_its_transport(E::login(host, &password)))
+        E::equip(self.over_its_transport(E::login(host, &password)), self).await
     }
 
     pub fn over_its_transport(&self, login: E::Login) -> E::Login {

@@ -9,7 +9,7 @@ use super::{
     ensemble::{self, is_replaced, voters},
     suite::started,
 };
-use crate::harness::{Engine, Etcd, Manifest, Site, Test, eventually};
+use crate::harness::{Database, Engine, Etcd, Manifest, Site, Test, eventually};
 
 const REPORTED: &str = include_str!("../../manifests/etcd.yaml");
 
@@ -20,6 +20,8 @@ pub fn all() -> Vec<Test> {
         test!(a_lost_data_folder_is_replaced).extra(),
         test!(a_list_changed_by_hand_is_put_right).extra(),
         test!(the_quota_alarm_is_a_blocker_that_clears).extra(),
+        test!(members_change_with_authentication_on).extra(),
+        test!(root_follows_its_secret_unless_it_was_made_by_hand).extra(),
     ];
     [ensemble::of::<Etcd>(true), particular].into_iter().flatten().collect()
 }
@@ -58,13 +60,68 @@ async fn a_list_changed_by_hand_is_put_right(site: Site) -> Result<()> {
     Ok(())
 }
 
+async fn authenticated(db: &Database<Etcd>) -> Result<Etcd> {
+    let session = db.connect().await?;
+    eventually("authentication", async || session.enable_authentication().await).await.map(|()| session)
+}
+
+async fn members_change_with_authentication_on(site: Site) -> Result<()> {
+    let (db, writer) = started::<Etcd>(&site, Manifest::of::<Etcd>(3)).await?;
+    authenticated(&db).await?;
+    let (before, leader) = (voters(&db).await?, db.primary().await?);
+    db.switch_over_to(&db.replicas().await?[0]).await?;
+    db.wipe(&db.pod(&leader).await?).await?;
+    is_replaced(&db, &leader, &before).await?;
+    writer.verify(&db).await
+}
+
+async fn root_follows_its_secret_unless_it_was_made_by_hand(site: Site) -> Result<()> {
+    let db = site.create_of::<Etcd>(&Manifest::of::<Etcd>(1)).await?;
+    db.running().await?;
+    let session = authenticated(&db).await?;
+    let has =
+        async |password: &str| eventually("the password", async || session.log_in(password).await).await;
+    let store = async |password: &str| {
+        site.patch("secret", &db.secret_name("root"), &json!({"stringData": {"password": password}})).await
+    };
+    let set = async |password: &str| {
+        session.tell("auth/user/changepw", json!({"name": "root", "password": password})).await
+    };
+    store("stored").await?;
+    has("stored").await?;
+    set("stray").await?;
+    has("stored").await?;
+
+    // This leaves what an earlier release has where somebody made root.
+    db.request("paused=true").await?;
+    db.lists(Code::Paused, "").await?;
+    eventually("a root made by hand", async || {
+        ensure!(db.assignment().await?.paused, "it is not paused");
+        session.tell("auth/role/delete", json!({"role": "ballast-keeps-root"})).await
+    })
+    .await?;
+    set("by hand").await?;
+    db.request("paused-").await?;
+    db.lists(Code::ForeignAccount, "made by hand").await?;
+    session.log_in("by hand").await?;
+    session.tell("auth/role/add", json!({"name": "ballast-keeps-root"})).await?;
+    has("stored").await?;
+    eventually("the notice to go", async || {
+        let blockers = db.summary().await?.blockers;
+        ensure!(blockers.is_empty(), "{blockers:?}");
+        Ok(())
+    })
+    .await
+}
+
 async fn the_quota_alarm_is_a_blocker_that_clears(site: Site) -> Result<()> {
     const QUOTA: u64 = 16 << 20;
     let manifest =
         Manifest::of::<Etcd>(3).component("parameters", json!({"quota-backend-bytes": QUOTA.to_string()}));
     let (db, writer) = started::<Etcd>(&site, manifest).await?;
     db.has_setting("quota-backend-bytes", &QUOTA.to_string()).await?;
-    let session = db.connect().await?;
+    // Compacting, defragmenting and clearing the alarm then need root.
+    let session = authenticated(&db).await?;
     eventually("the quota to be reached", async || {
         loop {
             if let Err(error) = session.put(&format!("bulk/{}", rand::random::<u32>()), &[7; 1 << 18]).await {

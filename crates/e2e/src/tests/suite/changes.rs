@@ -188,6 +188,12 @@ async fn load_balancer<E: Engine>(db: &Database<E>, service: &str) -> Result<IpA
     Ok(db.site.kubectl(&["get", "svc", service, "-o", "jsonpath={..ingress[0].ip}"]).await?.parse()?)
 }
 
+pub async fn authentication<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
+    let (writers, session) = (life.writers().await?, life.db.connect().await?);
+    eventually("authentication", async || session.enable_authentication().await).await?;
+    life.verify(writers).await
+}
+
 pub async fn password<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
     // DIGEST-MD5 hashes a password that fits Latin-1 as that, which the tests' ZooKeeper client does not.
     const NEW: &str = "it's \"new\" \\ $1 é€@/:";

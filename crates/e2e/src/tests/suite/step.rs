@@ -9,6 +9,7 @@ use crate::harness::{Dialect, Engine, Feature, Layout};
 /// Each works on whatever cluster the lifecycle has come to, and leaves it running.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Step {
+    Authentication,
     Settings(Way),
     Sizes(Way),
     StopAndStart(Way),
@@ -42,8 +43,9 @@ impl Step {
     /// Each step once, in the order of their first turns. The first cluster is changed by edits and the restored
     /// ones by requests, so one lifecycle has both ways. The backup comes before the upgrade, so that the cluster
     /// which is restored from it can be upgraded too.
-    pub const ALL: [Self; 26] = [
+    pub const ALL: [Self; 27] = [
         OrdinaryUse,
+        Authentication,
         Switchover,
         Password,
         Restart,
@@ -72,10 +74,14 @@ impl Step {
     ];
 
     pub fn short_lifecycle<E: Engine>() -> Vec<Self> {
-        let particular = [OrdinaryUse].into_iter().filter(|step| step.applies_to::<E>());
+        let mut steps = vec![OrdinaryUse, Authentication];
         // An add-on's own scripts set it, which no other engine's lifecycle runs.
-        let password = E::ADDON.map(|_| Password);
-        particular.chain(password).chain([StopAndStart(Request), NodeLoss, Deletion]).collect()
+        steps.extend(E::ADDON.map(|_| Password));
+        steps.extend([StopAndStart(Request), NodeLoss]);
+        if E::has(Feature::Authentication) {
+            steps.extend([Backup, BackupAndRestore]);
+        }
+        steps.into_iter().chain([Deletion]).filter(|step| step.applies_to::<E>()).collect()
     }
 
     pub fn whole_lifecycle<E: Engine>() -> Vec<Self> {
@@ -114,6 +120,7 @@ impl Step {
                 has_replicas && E::LAYOUT != Layout::Sharded && E::DIALECT == Dialect::KubeBlocks
             }
             Schedule | Backup | BackupAndRestore => E::has(Feature::Backups),
+            Authentication => E::has(Feature::Authentication),
             ArchiveRestore => E::has(Feature::Archive),
         }
     }
@@ -127,6 +134,7 @@ impl Step {
             Scaling(way) => by("scaling", way),
             Upgrade(way) => by("upgrade", way),
             OrdinaryUse => "ordinary_use".into(),
+            Authentication => "authentication".into(),
             Switchover => "switchover".into(),
             Password => "password".into(),
             Restart => "restart".into(),
@@ -153,6 +161,7 @@ impl Step {
             Scaling(way) => members::scaling(life, way).boxed_local(),
             Upgrade(way) => changes::upgrade(life, way).boxed_local(),
             OrdinaryUse => members::ordinary_use(life).boxed_local(),
+            Authentication => changes::authentication(life).boxed_local(),
             Switchover => members::switchover(life).boxed_local(),
             Password => changes::password(life).boxed_local(),
             Restart => members::restart(life).boxed_local(),
