@@ -6,7 +6,10 @@ use std::{
     sync::Arc,
 };
 
-use ballast_model::{Tls, pod::SERVER_TLS_DIR};
+use ballast_model::{
+    Tls,
+    pod::{AUTHORITIES_FILE, SERVER_TLS_DIR},
+};
 use ballast_pki::{Certificate, bundle};
 use rustls::{
     ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
@@ -27,7 +30,7 @@ fn file(name: &str) -> PathBuf {
 
 /// Nothing, if peers cannot be verified.
 pub fn authorities() -> Option<String> {
-    let path = file("ca.pem");
+    let path = file(AUTHORITIES_FILE);
     (is_on() && path.metadata().is_ok_and(|it| it.len() > 0)).then(|| path.display().to_string())
 }
 
@@ -46,7 +49,7 @@ pub fn is_on() -> bool {
 }
 
 pub fn write(tls: &Tls) -> io::Result<()> {
-    files::write(&file("ca.pem"), &tls.authorities)?;
+    files::write(&file(AUTHORITIES_FILE), &tls.authorities)?;
     let [chain, roots] =
         [&tls.certificate, &tls.authorities].map(|it| Certificate::parse_all(it).unwrap_or_default());
     let intermediates =

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use ballast_model::{
-    AccountDefinition, Decider, Definition, Engine, OptionalService, Port, Privilege, Release, Reserved,
-    TlsRules, Topology, Version,
+    AccountDefinition, ClientCertificates, Decider, Definition, Engine, OptionalService, Port, Privilege,
+    Release, Reserved, TlsRules, Topology, Version,
 };
 
 use crate::{MIB, reserved, words};
@@ -55,13 +55,25 @@ fn reserved_parameters() -> Vec<Reserved> {
 }
 
 /// etcd also reads each flag from a variable, and will not start if it is given both.
+fn variable(flag: &str) -> String {
+    format!("ETCD_{}", flag.replace('-', "_").to_uppercase())
+}
+
+fn client_certificates() -> ClientCertificates {
+    let flags @ [switch, authorities] = ["client-cert-auth", "trusted-ca-file"];
+    ClientCertificates {
+        switch: switch.into(),
+        authorities: authorities.into(),
+        variables: flags.map(variable).into(),
+    }
+}
+
 fn refused_env() -> BTreeMap<String, String> {
     let tuned = reserved(
         "quota-backend-bytes snapshot-count auto-compaction-mode auto-compaction-retention",
         "",
         "set it in parameters",
     );
-    let variable = |flag: &String| format!("ETCD_{}", flag.replace('-', "_").to_uppercase());
     let flags = [reserved_parameters(), vec![tuned]].concat();
     flags.iter().flat_map(|it| it.names.iter().map(|flag| (variable(flag), it.why.clone()))).collect()
 }
@@ -85,6 +97,7 @@ pub fn definition() -> Definition {
         tls: TlsRules {
             checks_peer_names: true,
             client_arguments: vec![format!("--endpoints={LOCAL_URL}")],
+            client_certificates: Some(client_certificates()),
             ..TlsRules::default()
         },
         users: None,

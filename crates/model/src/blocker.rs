@@ -154,6 +154,7 @@ codes! {
     AgentOutdated: Notice, "Restart the component when it suits you.";
     BuiltInUsed: Notice, "Delete it, or give it another name to use it beside the built-in engine.";
     FieldIgnored: Notice, "Remove the field to silence this.";
+    Unprotected: Notice, "Take the step that it names, or silence it.";
 }
 
 impl fmt::Display for Code {

@@ -13,6 +13,7 @@ pub const AGENT_FILES: [&str; 3] = [CA_FILE, CERTIFICATE_FILE, KEY_FILE];
 pub const SERVER_FILES: [&str; 3] = ["server-ca.crt", "server.crt", "server.key"];
 /// In memory. The agent keeps the server's current ones there.
 pub const SERVER_TLS_DIR: &str = "/etc/pki/tls";
+pub const AUTHORITIES_FILE: &str = "ca.pem";
 
 pub mod env {
     pub const ENGINE: &str = "BALLAST_ENGINE";

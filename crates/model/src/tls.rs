@@ -40,4 +40,16 @@ pub struct TlsRules {
     pub since: Option<crate::Version>,
     /// What leads the engine's own client to the plain port that is then left inside the pod.
     pub client_arguments: Vec<String>,
+    /// Present if new groups with TLS demand certificates of their clients.
+    pub client_certificates: Option<ClientCertificates>,
+}
+
+/// The two parameters that have a server demand certificates. Each can also be given as a variable.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClientCertificates {
+    /// It takes `true` or `false`.
+    pub switch: String,
+    /// It names the file of the authorities.
+    pub authorities: String,
+    pub variables: Vec<String>,
 }

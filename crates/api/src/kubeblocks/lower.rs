@@ -6,7 +6,7 @@ use ballast_model::{Requests, Topology, Version};
 use kube::ResourceExt;
 
 use super::{
-    Cluster, ClusterSpec, Entry, TerminationPolicy,
+    Cluster, ClusterSpec, Entry, TerminationPolicy, client_certificates,
     findings::Findings,
     group::{self, Group},
     legacy,
@@ -236,12 +236,15 @@ impl<'a> Context<'a> {
             definition,
             release,
         };
-        let groups = match entry.sharding {
+        let mut groups = match entry.sharding {
             Some(sharding) => shards::lower(&entry.path, sharding, group, self.existing, findings)?,
             None => vec![group.lower(entry.name?, findings)?],
         };
         for (lowered, existing) in groups.iter().filter_map(|it| Some((it, self.existing.get(&it.0)?))) {
             super::fixtures::check(path, lowered, definition, existing, findings);
+        }
+        for (name, spec) in &mut groups {
+            client_certificates::demand(&group, spec, self.existing.get(name), findings);
         }
         Some(groups)
     }

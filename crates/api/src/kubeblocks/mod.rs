@@ -2,6 +2,7 @@
 
 pub(crate) mod accounts;
 mod claims;
+mod client_certificates;
 
 mod fixtures;
 mod group;

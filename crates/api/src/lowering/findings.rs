@@ -15,11 +15,18 @@ pub struct Findings {
 
 impl Findings {
     pub fn refuse(&mut self, field: impl Into<String>, why: impl AsRef<str>) {
-        self.add(Code::InvalidSpec, field.into(), why.as_ref());
+        self.add(Code::InvalidSpec, &field.into(), why.as_ref());
     }
 
-    fn add(&mut self, code: Code, field: String, why: &str) {
-        let finding = Blocker::new(code, self.spellings.get(&field).unwrap_or(&field), why);
+    fn add(&mut self, code: Code, field: &str, why: &str) {
+        self.push(Blocker::new(code, self.spelled(field), why));
+    }
+
+    fn spelled<'a>(&'a self, field: &'a str) -> &'a str {
+        self.spellings.get(field).map_or(field, String::as_str)
+    }
+
+    fn push(&mut self, finding: Blocker) {
         if !self.found.contains(&finding) {
             self.found.push(finding);
         }
@@ -40,12 +47,17 @@ impl Findings {
     }
 
     pub fn ignore(&mut self, field: impl Into<String>, why: impl AsRef<str>) {
-        self.add(Code::FieldIgnored, field.into(), why.as_ref());
+        self.add(Code::FieldIgnored, &field.into(), why.as_ref());
     }
 
     /// For a field that is acted on, and leaves a group fragile.
     pub fn caution(&mut self, field: String, why: String) {
-        self.add(Code::Fragile, field, &why);
+        self.add(Code::Fragile, &field, &why);
+    }
+
+    /// For a protection that new clusters have by default, and that would cost this one its clients or a restart.
+    pub fn advise(&mut self, field: String, why: &str, step: &str) {
+        self.push(Blocker::new(Code::Unprotected, self.spelled(&field), why).with_remedy(step));
     }
 
     /// Drops what `judge` finds about fields that have a finding already, as each shard would repeat it.

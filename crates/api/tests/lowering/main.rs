@@ -8,6 +8,7 @@ mod parsers;
 mod released;
 mod shards;
 mod status;
+mod tls;
 mod watchers;
 mod zalando;
 

@@ -45,7 +45,7 @@ fn scheme() -> &'static str {
     if tls::is_on() { "https" } else { "http" }
 }
 
-/// Members prove themselves to each other by certificate. Clients need none.
+/// Members prove themselves to each other by certificate. Parameters say whether clients must.
 pub fn certificates() -> Vec<String> {
     let Some(authorities) = tls::authorities() else { return Vec::new() };
     let files = ["cert", "key", "peer-cert", "peer-key"].map(|name| format!("--{name}-file={}", tls::pair()));

@@ -17,7 +17,9 @@ use serde::{
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::{Database, Engine, Feature, Manifest, OtherMajor, Outlook, Setting, Transport, Tunnels};
+use super::{
+    Database, Engine, Feature, Manifest, OtherMajor, Outlook, Setting, Transport, Tunnels, tls::Identity,
+};
 
 const LEDGER: &str = "ledger/";
 /// etcd's words for a token that is missing, or no longer good.
@@ -29,6 +31,7 @@ pub struct Login {
     transport: Transport,
     /// Root's. It is used only if the server asks.
     password: String,
+    identity: Option<Identity>,
 }
 
 pub struct Etcd {
@@ -174,7 +177,7 @@ impl Engine for Etcd {
     }
 
     fn login(host: &str, password: &str) -> Login {
-        Login { host: host.into(), transport: Transport::Plain, password: password.into() }
+        Login { host: host.into(), transport: Transport::Plain, password: password.into(), identity: None }
     }
 
     fn over_tls(login: Login) -> Login {
@@ -184,11 +187,14 @@ impl Engine for Etcd {
     async fn equip(mut login: Login, db: &Database<Self>) -> Result<Login> {
         // A cluster under the first release has no such Secret.
         login.password = db.secret("root", "password").await.unwrap_or_default();
+        if login.transport == Transport::Tls {
+            login.identity = Some(db.site.identity(&format!("{}-tls-certs", db.component_name())).await?);
+        }
         Ok(login)
     }
 
     async fn open(login: &Login) -> Result<Self> {
-        let tunnels = Tunnels::default();
+        let tunnels = Tunnels::showing(login.identity.clone());
         let session = Self {
             client: Client::builder(TokioExecutor::new()).build_http(),
             address: tunnels.reach(&login.host, 2379, login.transport).await?,

@@ -1,10 +1,13 @@
 //! Clients that check a server's authority and its name.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use ballast_pki::Certificate;
 use rustls::{
     ClientConfig, RootCertStore,
-    pki_types::{CertificateDer, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    sign::{CertifiedKey, SingleCertAndKey},
 };
 
 use super::Site;
@@ -19,7 +22,29 @@ pub fn verifying(authorities: &str) -> Result<ClientConfig> {
     Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }
 
+/// A client's certificate, with its key.
+#[derive(Clone)]
+pub struct Identity(Arc<CertifiedKey>);
+
+impl Identity {
+    pub fn parse(chain: &[u8], key: &[u8]) -> Result<Self> {
+        let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>()?;
+        let provider = verifying("")?.crypto_provider().clone();
+        Ok(Self(CertifiedKey::from_der(chain, PrivateKeyDer::from_pem_slice(key)?, &provider)?.into()))
+    }
+
+    pub fn shown_by(&self, mut client: ClientConfig) -> ClientConfig {
+        client.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(self.0.clone()));
+        client
+    }
+}
+
 impl Site {
+    pub async fn identity(&self, secret: &str) -> Result<Identity> {
+        let (chain, key) = (self.secret(secret, "cert.pem").await?, self.secret(secret, "key.pem").await?);
+        Identity::parse(chain.as_bytes(), key.as_bytes())
+    }
+
     pub fn host(&self, service: &str) -> String {
         format!("{service}.{}.svc", self.namespace)
     }

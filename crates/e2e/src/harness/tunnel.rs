@@ -20,7 +20,10 @@ use tokio::{
 };
 use tokio_rustls::TlsConnector;
 
-use super::{Site, tls::verifying};
+use super::{
+    Site,
+    tls::{Identity, verifying},
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Transport {
@@ -30,16 +33,24 @@ pub enum Transport {
 }
 
 enum Trust {
-    Anyone,
-    /// What this Secret holds at the time, as an application would.
+    /// It shows this certificate, if it is asked for one.
+    Anyone(Option<Identity>),
+    /// What this Secret holds at the time, as an application would. It shows the certificate in there.
     Secret(Box<Api<Secret>>, String),
 }
 
 impl Trust {
     async fn config(&self) -> Result<ClientConfig> {
-        let Self::Secret(secrets, name) = self else { return Ok(ballast_drivers::tls::client()?) };
-        let authorities = secrets.get(name).await?.data.and_then(|mut it| it.remove("ca.pem"));
-        verifying(str::from_utf8(&authorities.context("no ca.pem")?.0)?)
+        match self {
+            Self::Anyone(None) => Ok(ballast_drivers::tls::client()?),
+            Self::Anyone(Some(identity)) => Ok(identity.shown_by(ballast_drivers::tls::client()?)),
+            Self::Secret(secrets, name) => {
+                let data = secrets.get(name).await?.data.unwrap_or_default();
+                let file = |key: &str| data.get(key).map(|it| &it.0).with_context(|| format!("no {key}"));
+                let identity = Identity::parse(file("cert.pem")?, file("key.pem")?)?;
+                Ok(identity.shown_by(verifying(str::from_utf8(file("ca.pem")?)?)?))
+            }
+        }
     }
 }
 
@@ -91,13 +102,23 @@ async fn relay(mut client: TcpStream, trust: &Trust, server: &str, port: u16) ->
 
 /// The tunnels of one session, by server. They close with the last clone.
 #[derive(Clone, Default)]
-pub struct Tunnels(Arc<Mutex<BTreeMap<(String, u16), Tunnel>>>);
+pub struct Tunnels {
+    open: Arc<Mutex<BTreeMap<(String, u16), Tunnel>>>,
+    identity: Option<Identity>,
+}
 
 impl Tunnels {
+    pub fn showing(identity: Option<Identity>) -> Self {
+        Self { identity, ..Self::default() }
+    }
+
     pub async fn to(&self, server: &str, port: u16) -> io::Result<SocketAddr> {
-        Ok(match self.0.lock().await.entry((server.into(), port)) {
+        Ok(match self.open.lock().await.entry((server.into(), port)) {
             Entry::Occupied(known) => known.get().address,
-            Entry::Vacant(new) => new.insert(Tunnel::trusting(Trust::Anyone, server, port).await?).address,
+            Entry::Vacant(new) => {
+                new.insert(Tunnel::trusting(Trust::Anyone(self.identity.clone()), server, port).await?)
+                    .address
+            }
         })
     }
 

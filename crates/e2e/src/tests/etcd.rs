@@ -9,7 +9,7 @@ use super::{
     ensemble::{self, is_replaced, voters},
     suite::started,
 };
-use crate::harness::{Database, Engine, Etcd, Manifest, Site, Test, eventually};
+use crate::harness::{Database, Engine, Etcd, Manifest, Site, Test, Writer, eventually};
 
 const REPORTED: &str = include_str!("../../manifests/etcd.yaml");
 
@@ -22,6 +22,7 @@ pub fn all() -> Vec<Test> {
         test!(the_quota_alarm_is_a_blocker_that_clears).extra(),
         test!(members_change_with_authentication_on).extra(),
         test!(root_follows_its_secret_unless_it_was_made_by_hand).extra(),
+        test!(with_tls_it_demands_certificates_unless_it_is_told_not_to).extra(),
     ];
     [ensemble::of::<Etcd>(true), particular].into_iter().flatten().collect()
 }
@@ -58,6 +59,22 @@ async fn a_list_changed_by_hand_is_put_right(site: Site) -> Result<()> {
     let members = db.connect().await?.members().await?;
     ensure!(members.len() == 3, "{members:?}");
     Ok(())
+}
+
+async fn with_tls_it_demands_certificates_unless_it_is_told_not_to(site: Site) -> Result<()> {
+    let db = site.create_of::<Etcd>(&Manifest::of::<Etcd>(1).component("tls", true)).await?.demanding_tls();
+    db.running().await?;
+    let writer = Writer::start(&db).await?;
+    let login = Etcd::over_tls(Etcd::login(&db.service_address(&db.write_service()).await?, ""));
+    writer.more(5).await?;
+    ensure!(Etcd::open(&login).await.is_err(), "it lets in a client that has no certificate");
+
+    db.edit("parameters", json!({"client-cert-auth": false})).await?;
+    eventually("a client without a certificate", async || Etcd::open(&login).await).await?;
+    db.edit("parameters", json!({})).await?;
+    db.lists(Code::Unprotected, "clients need no certificate").await?;
+    writer.verify(&db).await?;
+    Etcd::open(&login).await.map(drop)
 }
 
 async fn authenticated(db: &Database<Etcd>) -> Result<Etcd> {

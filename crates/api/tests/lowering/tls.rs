@@ -1,0 +1,37 @@
+//! What new clusters get by default, and what running ones keep.
+
+use super::*;
+
+const ETCD: &str = include_str!("../../../../examples/etcd.yaml");
+
+fn advice(lowered: &Lowered) -> Vec<&str> {
+    lowered.findings.iter().filter(|it| it.code == Code::Unprotected).map(|it| it.object.as_str()).collect()
+}
+
+#[test]
+fn only_a_new_etcd_comes_to_demand_client_certificates_unasked() {
+    let with = |parameters| [("tls", json!(true)), ("parameters", parameters)];
+    let mut running = components(created(ETCD, &with(json!({}))));
+    let new = running.values().next().unwrap().clone();
+    assert_eq!(new.parameters["trusted-ca-file"], "/etc/pki/tls/ca.pem");
+    assert_eq!(new.founding.parameters, new.parameters);
+    assert_eq!(only_component(changed(&running, ETCD, &with(json!({})))), new);
+
+    running.values_mut().for_each(|it| it.parameters.clear());
+    let after = |parameters| changed(&running, ETCD, &with(parameters));
+    assert_eq!(advice(&after(json!({}))), ["spec.componentSpecs[0].parameters[client-cert-auth]"]);
+    assert!(only_component(after(json!({}))).parameters.is_empty());
+    assert_eq!(only_component(after(json!({"client-cert-auth": true}))), new);
+    // That file alone would have etcd demand them.
+    let declined = after(json!({"client-cert-auth": false}));
+    assert!(
+        advice(&declined).is_empty() && !only_component(declined).parameters.contains_key("trusted-ca-file")
+    );
+}
+
+#[test]
+fn etcd_gets_no_flag_that_the_manifest_has_as_a_variable() {
+    let env = json!([{"name": "ETCD_CLIENT_CERT_AUTH", "value": "false"}]);
+    let edits = [("tls", json!(true)), ("parameters", json!({})), ("env", env)];
+    assert!(only_component(created(ETCD, &edits)).parameters.is_empty());
+}
