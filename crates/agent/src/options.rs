@@ -1,7 +1,7 @@
 use std::{net::IpAddr, path::PathBuf, str::FromStr};
 
 use ballast_link::Peer;
-use ballast_model::{Engine, ExtraVolume, pod::env};
+use ballast_model::{Engine, ExtraVolume, TlsScope, pod::env};
 
 /// What the pod's spec tells its agent.
 #[derive(Clone, Debug, clap::Args)]
@@ -33,7 +33,7 @@ pub struct Options {
     #[arg(long, env = env::MEMORY_BYTES)]
     pub memory_bytes: Option<u64>,
     #[arg(long, env = env::TLS)]
-    pub tls: bool,
+    pub tls: Option<TlsScope>,
     #[arg(long, env = env::EXPORTER_PORT)]
     pub exporter_port: Option<u16>,
     #[arg(long, env = env::INSPECTS)]

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ballast_model::{Blocker, Code, Decider, MemberName, Parameters, Requests, Takeover, Version};
+use ballast_model::{Blocker, Code, Decider, MemberName, Parameters, Requests, Takeover, TlsScope, Version};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -94,6 +94,7 @@ pub struct Existing {
     /// Its members, if its engine can have no others.
     pub fixed_members: Vec<MemberName>,
     pub has_tls: Option<bool>,
+    pub tls_scope: Option<TlsScope>,
     /// The Component's, with the defaults that it was given.
     pub parameters: Option<Parameters>,
     /// It has data of its own, and follows nobody outside.
@@ -110,6 +111,7 @@ impl Existing {
             extra_volumes: Some(spec.extra_claims.iter().map(|it| it.name.clone()).collect()),
             fixed_members: Vec::new(),
             has_tls: Some(spec.tls.is_some()),
+            tls_scope: spec.tls_scope(),
             parameters: Some(spec.parameters.clone()),
             is_independent: false,
         }

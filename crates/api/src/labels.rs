@@ -53,7 +53,7 @@ pub const DEFINITION: &str = "ballast.dev/definition";
 pub const SELF_ELECTING: &str = "ballast.dev/self-electing";
 /// On a claim: the names of the other volumes that its member has.
 pub const EXTRA_VOLUMES: &str = "ballast.dev/extra-volumes";
-/// On a pod or a claim: "true" if its server has a certificate.
+/// On a pod or a claim: "true" if its server has a certificate, or "members" if it shows that only to them.
 pub const TLS: &str = "ballast.dev/tls";
 /// On a pod that only looks at another operator's volume.
 pub const INSPECTS: &str = "ballast.dev/inspects";

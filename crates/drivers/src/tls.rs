@@ -7,7 +7,7 @@ use std::{
 };
 
 use ballast_model::{
-    Tls,
+    Tls, TlsScope,
     pod::{AUTHORITIES_FILE, SERVER_TLS_DIR},
 };
 use ballast_pki::{Certificate, bundle};
@@ -23,6 +23,9 @@ use rustls::{
 };
 
 use crate::files;
+
+/// Present if only members use TLS. It is a file so that the agent's other commands see it too.
+const MEMBERS_ONLY: &str = "members-only";
 
 fn file(name: &str) -> PathBuf {
     Path::new(SERVER_TLS_DIR).join(name)
@@ -46,6 +49,21 @@ pub fn issuers() -> String {
 
 pub fn is_on() -> bool {
     Path::new(&pair()).exists()
+}
+
+pub fn scope() -> Option<TlsScope> {
+    is_on().then(|| if file(MEMBERS_ONLY).exists() { TlsScope::Members } else { TlsScope::All })
+}
+
+pub fn is_for_clients() -> bool {
+    scope() == Some(TlsScope::All)
+}
+
+pub fn note_scope(scope: TlsScope) -> io::Result<()> {
+    match scope {
+        TlsScope::All => Ok(()),
+        TlsScope::Members => files::write(&file(MEMBERS_ONLY), ""),
+    }
 }
 
 pub fn write(tls: &Tls) -> io::Result<()> {

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use ballast_model::backup::Rules;
 use ballast_model::{
     AccountDefinition, Decider, Definition, Engine, Flag, Port, Privilege, Release, Reserved, Role,
-    ServiceDefinition, TlsRules, Topology, UserRules, Version,
+    ServiceDefinition, TlsRules, TlsScope, Topology, UserRules, Version,
 };
 
 use crate::{MIB, reserved, words};
@@ -120,7 +120,12 @@ pub fn definition() -> Definition {
         shards: None,
         is_stateless: false,
         is_internal: false,
-        tls: TlsRules { can_be_switched: true, ..TlsRules::default() },
+        tls: TlsRules {
+            by_default: Some(TlsScope::All),
+            own_parameters: words("ssl_cert_file"),
+            can_be_switched: true,
+            ..TlsRules::default()
+        },
         users: Some(UserRules {
             trims_names: false,
             has_slots: true,

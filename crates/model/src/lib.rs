@@ -48,5 +48,5 @@ pub use report::{
 };
 pub use settings::{Outstanding, Parameters, Refusal, Restart, Run, Settings, Sizes, Trial, Uptake};
 pub use slots::{Move, ShardingRecord, Slots};
-pub use tls::{ClientCertificates, Tls, TlsRules, TlsStamp};
+pub use tls::{ClientCertificates, Tls, TlsRules, TlsScope, TlsStamp};
 pub use version::Version;

@@ -29,6 +29,7 @@ pub mod env {
     pub const EXTRA_VOLUMES: &str = "BALLAST_EXTRA_VOLUMES";
     pub const VOLUME_BYTES: &str = "BALLAST_VOLUME_BYTES";
     pub const MEMORY_BYTES: &str = "BALLAST_MEMORY_BYTES";
+    /// The word for its [`crate::TlsScope`].
     pub const TLS: &str = "BALLAST_TLS";
     pub const EXPORTER_PORT: &str = "BALLAST_EXPORTER_PORT";
     /// For the installer of an add-on's pod: the volume to claim.

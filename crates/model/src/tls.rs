@@ -1,5 +1,7 @@
 //! Certificates and keys, on their way to a server.
 
+use std::str::FromStr;
+
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -29,9 +31,52 @@ impl Tls {
     }
 }
 
+/// Which of a group's connections have TLS.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TlsScope {
+    #[default]
+    All,
+    /// Clients connect as they would to a group without it.
+    Members,
+}
+
+impl TlsScope {
+    pub fn is_all(&self) -> bool {
+        *self == Self::All
+    }
+
+    /// In annotations and variables.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::All => "true",
+            Self::Members => "members",
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is no scope of TLS")]
+pub struct UnknownScope(String);
+
+impl FromStr for TlsScope {
+    type Err = UnknownScope;
+
+    fn from_str(word: &str) -> Result<Self, Self::Err> {
+        [Self::All, Self::Members]
+            .into_iter()
+            .find(|it| it.word() == word)
+            .ok_or_else(|| UnknownScope(word.into()))
+    }
+}
+
 /// What an engine can do about TLS.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TlsRules {
+    /// What a new group gets if its manifest does not say. It must keep no plaintext client out.
+    pub by_default: Option<TlsScope>,
+    /// The parameters with which a manifest sets TLS up itself, and so declines that default.
+    pub own_parameters: Vec<String>,
     /// Members with and without it can work together, so it can be rolled out and back.
     pub can_be_switched: bool,
     /// Members check each other's host names, and not only the authority.

@@ -39,7 +39,8 @@ impl Renderer<'_> {
         let annotations = metadata.annotations.get_or_insert_default();
         annotations.extend(spec.naming.pod_annotations.clone());
         annotations.extend(self.files_digest().map(|it| (labels::FILES.into(), it)));
-        annotations.extend(shape.pod.has_tls.then(|| (labels::TLS.into(), "true".into())));
+        annotations
+            .extend(shape.pod.has_tls.then(|| (labels::TLS.into(), shape.pod.tls_scope.word().into())));
         annotations.extend(self.size_annotations(member).into_iter().chain(made_from));
         let scheduling = shape.pod.scheduling.clone();
         let mut affinity = scheduling.affinity.unwrap_or_default();
@@ -193,7 +194,7 @@ impl Renderer<'_> {
         all.push(field(env::MEMORY_BYTES, &format!("metadata.annotations['{}']", labels::MEMORY_BYTES)));
         let sizes = shape.claims().filter(|it| self.holds_data(it)).filter_map(|it| it.size.bytes());
         all.push(literal(env::VOLUME_BYTES, sizes.min().unwrap_or_default().to_string()));
-        all.extend(shape.pod.has_tls.then(|| literal(env::TLS, "true".into())));
+        all.extend(shape.pod.has_tls.then(|| literal(env::TLS, shape.pod.tls_scope.word().into())));
         all.extend(self.exporter(member).map(|it| literal(env::EXPORTER_PORT, it.number.to_string())));
         let extra: Vec<_> = self.extra_volumes().collect();
         if !extra.is_empty() {

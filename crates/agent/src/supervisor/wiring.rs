@@ -50,8 +50,9 @@ async fn run_with(mut driver: impl Driver, options: Arc<Options>, mut volume: Vo
     let data = if volume.is_foreign { Data::Foreign } else { driver.data() };
     let mut member = Member::new(id, volume.stored.assignment.clone(), data, clock::now());
     inspection.into_iter().for_each(|it| member.inspected(it));
-    let tls = options.tls.then(network::server_certificate).transpose()?;
-    if let Some(tls) = &tls {
+    let tls = options.tls.map(|_| network::server_certificate()).transpose()?;
+    if let Some((scope, tls)) = options.tls.zip(tls.as_ref()) {
+        ballast_drivers::tls::note_scope(scope)?;
         ballast_drivers::tls::write(tls)?;
         member.certified(tls.stamp());
     }

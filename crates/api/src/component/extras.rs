@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, ops::RangeInclusive};
 
-use ballast_model::{Concern, Origin, Parameters};
+use ballast_model::{Concern, Origin, Parameters, TlsScope};
 use k8s_openapi::jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,8 @@ const YEAR: SignedDuration = SignedDuration::from_hours(365 * 24);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TlsSpec {
+    #[serde(default, skip_serializing_if = "TlsScope::is_all")]
+    pub scope: TlsScope,
     /// The user's own. Without it, the cluster's authority issues one.
     pub source: Option<TlsSource>,
     pub lifetimes: Lifetimes,

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 pub use addon::{AddOn, Live, Precedence, Runtime, Statements};
 use ballast_model::{
     Decider, Definition, Durability, MemberName, Office, Parameters, Provisions, Record, Release, Requests,
-    Version, backup::Vault,
+    TlsScope, Version, backup::Vault,
 };
 pub use extras::{Archive, Founding, Lifetimes, MoveIn, PoolerSpec, TlsSource, TlsSpec};
 use kube::CustomResource;
@@ -182,8 +182,14 @@ impl ComponentSpec {
     }
 
     pub fn set_tls(&mut self, tls: Option<TlsSpec>) {
-        self.pods_mut().for_each(|pod| pod.has_tls = tls.is_some());
         self.tls = tls;
+        let scope = self.tls_scope();
+        self.pods_mut()
+            .for_each(|pod| (pod.has_tls, pod.tls_scope) = (scope.is_some(), scope.unwrap_or_default()));
+    }
+
+    pub fn tls_scope(&self) -> Option<TlsScope> {
+        self.tls.as_ref().map(|it| it.scope)
     }
 }
 

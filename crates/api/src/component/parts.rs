@@ -1,6 +1,6 @@
 //! The smaller objects within a Component's spec.
 
-use ballast_model::{MemberName, Privilege, Role, ShardingRecord};
+use ballast_model::{MemberName, Privilege, Role, ShardingRecord, TlsScope};
 use k8s_openapi::api::core::v1::{
     self, Affinity, Container, EnvFromSource, EnvVar, Toleration, TopologySpreadConstraint, Volume,
     VolumeMount,
@@ -190,6 +190,8 @@ pub struct PodInputs {
     pub run_as: Option<RunAs>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_tls: bool,
+    #[serde(skip_serializing_if = "TlsScope::is_all")]
+    pub tls_scope: TlsScope,
     /// The usual exporter's port is left to a container of the user's.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub leaves_exporter_port: bool,

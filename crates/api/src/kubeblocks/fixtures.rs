@@ -23,16 +23,6 @@ pub fn check(
         );
         findings.refuse(format!("{path}.replicas"), why);
     }
-
-    if let Some(had) =
-        existing.has_tls.filter(|had| *had != spec.tls.is_some() && !definition.tls.can_be_switched)
-    {
-        let why = format!(
-            "members of {} with and without TLS cannot work together; set it back to {had}",
-            definition.name
-        );
-        findings.refuse(format!("{path}.tls"), why);
-    }
     let Some(had) = existing.extra_volumes.as_ref().filter(|_| existing.data.is_some()) else { return };
     for name in definition.extra_volumes.iter().filter(|it| it.holds_data).map(|it| &it.name) {
         let cure = match (had.contains(name), spec.extra_claims.iter().any(|it| it.name == *name)) {

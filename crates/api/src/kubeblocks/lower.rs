@@ -16,6 +16,7 @@ use super::{
     requests::{self, Timing},
     services, shards,
     spec::text,
+    tls,
     watchers::{self, Listed},
 };
 use crate::dataprotection::{BackupWish, wish};
@@ -140,6 +141,16 @@ fn blueprint(
         return None;
     }
     watchers::link(&listed, existing, &mut blueprint, findings);
+    for listed in &listed {
+        tls::settle(
+            &cluster.name_any(),
+            listed,
+            existing,
+            context.timing.lifetimes,
+            &mut blueprint,
+            findings,
+        );
+    }
     crate::addons::complete(cluster, context.topology, catalogue, &mut blueprint, findings);
     for (spec, topology) in blueprint.components.values_mut().filter_map(|it| Some((it, context.topology?))) {
         spec.after = Precedence::of(spec.entry_name(), &topology.stages);

@@ -57,11 +57,14 @@ pub fn first(parameters: &Parameters, definition: &Definition) -> Parameters {
 /// Empty data, made with those parameters that cannot be changed afterwards.
 pub fn origin(parameters: &Parameters, definition: &Definition) -> Origin {
     let mut options = parameters.clone();
-    options.retain(|name, _| {
-        let name = name.to_lowercase().replace('-', "_");
-        definition.founding_parameters.iter().any(|it| it == name.trim_start_matches("loose_"))
-    });
+    options.retain(|name, _| is_among(name, &definition.founding_parameters));
     if options.is_empty() { Origin::Empty } else { Origin::Custom { options } }
+}
+
+/// In any of its spellings. `names` are in lower case, with underscores.
+pub fn is_among(name: &str, names: &[String]) -> bool {
+    let name = name.to_lowercase().replace('-', "_");
+    names.iter().any(|it| it == name.trim_start_matches("loose_"))
 }
 
 pub fn objection(name: &str, value: &str, definition: &Definition) -> Option<String> {

@@ -143,6 +143,7 @@ fn database(
     provisions::declare(name, written, definition, &mut spec, findings);
     let secrets = vec![format!("{name}-tls-certs")];
     spec.set_tls(Some(TlsSpec {
+        scope: ballast_model::TlsScope::All,
         source: tls_source(written, findings),
         lifetimes: timing.lifetimes,
         secrets,

@@ -101,7 +101,7 @@ fn blanks_and_other_spellings_read_the_same_as_a_clean_manifest() {
         ("serviceVersion", json!(" 18.4 ")),
         ("serviceAccountName", Value::Null),
         ("services", Value::Null),
-        ("tls", json!(false)),
+        ("tls", Value::Null),
         ("env", json!([])),
         ("resources", json!({"requests": {"cpu": 0.25}, "limits": {"memory": "0.5Gi", "cpu": "0"}})),
         ("volumeClaimTemplates/0/spec/storageClassName", json!("")),

@@ -1,11 +1,46 @@
 //! What new clusters get by default, and what running ones keep.
 
+use ballast_model::TlsScope;
+
 use super::*;
 
 const ETCD: &str = include_str!("../../../../examples/etcd.yaml");
 
 fn advice(lowered: &Lowered) -> Vec<&str> {
     lowered.findings.iter().filter(|it| it.code == Code::Unprotected).map(|it| it.object.as_str()).collect()
+}
+
+fn scopes(lowered: Lowered) -> Vec<Option<TlsScope>> {
+    components(lowered).values().map(ComponentSpec::tls_scope).collect()
+}
+
+fn in_plaintext(example: &str) -> BTreeMap<String, ComponentSpec> {
+    components(created(example, &[("tls", json!(false))]))
+}
+
+#[test]
+fn a_new_postgresql_is_as_with_tls_and_so_is_its_pooler() {
+    let pooler = ("pooler", json!({}));
+    let unset = components(created(EXAMPLE, std::slice::from_ref(&pooler)));
+    assert_eq!(unset, components(created(EXAMPLE, &[pooler.clone(), ("tls", json!(true))])));
+    assert_eq!(scopes(changed(&unset, EXAMPLE, &[pooler])), [Some(TlsScope::All); 2]);
+}
+
+#[test]
+fn a_running_group_stays_in_plaintext_with_a_notice_that_can_be_silenced() {
+    let running = in_plaintext(EXAMPLE);
+    let after = |edits: &[_]| changed(&running, EXAMPLE, edits);
+    assert_eq!(components(after(&[])), running);
+    assert_eq!(advice(&after(&[])), ["spec.componentSpecs[0].tls"]);
+    for edit in [("tls", json!(false)), ("tls", json!(true)), ("replicas", json!(1))] {
+        assert!(advice(&after(&[edit])).is_empty());
+    }
+}
+
+#[test]
+fn a_certificate_that_parameters_name_is_not_replaced() {
+    let own = created(EXAMPLE, &[("parameters", json!({"ssl_cert_file": "/own/tls.crt"}))]);
+    assert_eq!((advice(&own).len(), scopes(own)), (1, vec![None]));
 }
 
 #[test]

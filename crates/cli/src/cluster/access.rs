@@ -103,7 +103,14 @@ pub async fn connect(target: &Target, session: &Session, options: &Connect) -> R
         .args(["exec", if is_interactive { "-it" } else { "-i" }]);
     kubectl.args([&pod, "-c", &definition.container, "--"]).args(&definition.client);
     kubectl
-        .args(component.spec.tls.iter().flat_map(|_| &definition.tls.client_arguments))
+        .args(
+            component
+                .spec
+                .tls
+                .iter()
+                .filter(|it| it.scope.is_all())
+                .flat_map(|_| &definition.tls.client_arguments),
+        )
         .args(&options.arguments);
     Err(kubectl.exec()).context("cannot run kubectl")
 }

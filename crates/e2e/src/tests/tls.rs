@@ -30,6 +30,8 @@ pub fn all() -> Vec<Test> {
         test!(outlasts_its_authority::<ZooKeeper>, 2181),
         test!(outlasts_its_authority::<Redis<Sentinel>>, 6379),
         test!(shards_move_slots),
+        test!(postgresql_replicates_over_it_by_default),
+        test!(mysql_replicates_over_it_by_default),
         test!(mysql_follows_a_supplied_authority_to_a_new_key),
         test!(postgresql_takes_it_on_and_starts_after_everything_has_expired),
         test!(an_old_authority_stays_while_a_member_is_down).alone(),
@@ -101,6 +103,23 @@ async fn outlasts_its_authority<E: Engine>(site: Site, port: u16) -> Result<()> 
         .await?;
     }
     Ok(())
+}
+
+async fn postgresql_replicates_over_it_by_default(site: Site) -> Result<()> {
+    let (db, writer) = started::<Sql>(&site, Manifest::postgresql(2)).await?;
+    db.switch_over_to(&db.replicas().await?[0]).await?;
+    writer.verify(&db).await?;
+    let plain =
+        Sql::connect(db.application().await?.ssl_mode(tokio_postgres::config::SslMode::Disable)).await?;
+    plain.expect("SELECT bool_and(ssl) FROM pg_stat_replication JOIN pg_stat_ssl USING (pid)", "t").await
+}
+
+async fn mysql_replicates_over_it_by_default(site: Site) -> Result<()> {
+    let (db, writer) = started::<MySql>(&site, Manifest::of::<MySql>(2)).await?;
+    db.switch_over_to(&db.replicas().await?[0]).await?;
+    writer.verify(&db).await?;
+    let senders = "SELECT DISTINCT connection_type FROM performance_schema.threads WHERE processlist_command LIKE 'Binlog Dump%'";
+    db.connect().await?.expect(senders, "SSL/TLS").await
 }
 
 async fn shards_move_slots(site: Site) -> Result<()> {
@@ -177,7 +196,10 @@ async fn connect_verified(db: &Database, authorities: &str) -> Result<Sql> {
 async fn postgresql_takes_it_on_and_starts_after_everything_has_expired(site: Site) -> Result<()> {
     let manifest =
         Manifest::postgresql(2).annotated("certificate-lifetime", "1m").annotated("authority-lifetime", "1m");
-    let (db, writer) = started::<Sql>(&site, manifest).await?;
+    let (db, writer) = started::<Sql>(&site, manifest.component("tls", false)).await?;
+    db.edit("tls", serde_json::Value::Null).await?;
+    db.lists(Code::Unprotected, "does not encrypt").await?;
+    db.has_setting("ssl", "off").await?;
     db.edit("tls", true).await?;
     db.running().await?;
     let served = Certificate::parse_all(&site.secret(&secret_of(&db), "cert.pem").await?)?;

@@ -102,7 +102,10 @@ impl Observed<'_> {
             if let Some(definition) = claim.annotations().get(labels::DEFINITION) {
                 let elects = claim.annotations().contains_key(labels::SELF_ELECTING);
                 known.definition.get_or_insert_with(|| definition.clone());
-                known.has_tls.get_or_insert(claim.annotations().contains_key(labels::TLS));
+                if known.has_tls.is_none() {
+                    known.tls_scope = claim.annotations().get(labels::TLS).and_then(|it| it.parse().ok());
+                    known.has_tls = Some(known.tls_scope.is_some());
+                }
                 known.decider.get_or_insert(if elects { Decider::Engine } else { Decider::Ballast });
             }
         }

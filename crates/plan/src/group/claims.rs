@@ -40,7 +40,7 @@ fn provide_one(group: &Group, seat: &Seat, volume: &Volume, work: &mut Work) {
         let annotations = wanted_claim.annotations_mut();
         annotations.insert(labels::DATA_VERSION.into(), spec.version.to_string());
         annotations.insert(labels::DEFINITION.into(), spec.definition.clone());
-        annotations.extend(spec.tls.as_ref().map(|_| (labels::TLS.into(), "true".into())));
+        annotations.extend(spec.tls_scope().map(|it| (labels::TLS.into(), it.word().into())));
         if !group.render.definition.extra_volumes.is_empty() {
             let names: Vec<&str> = spec.extra_claims.iter().map(|it| it.name.as_str()).collect();
             annotations.insert(labels::EXTRA_VOLUMES.into(), names.join(","));
