@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ballast_model::{
     AccountDefinition, ClientCertificates, Decider, Definition, Engine, OptionalService, Port, Privilege,
-    Release, Reserved, TlsRules, Topology, Version,
+    Release, Reserved, TlsRules, TlsScope, Topology, Version,
 };
 
 use crate::{MIB, reserved, words};
@@ -95,6 +95,7 @@ pub fn definition() -> Definition {
         is_stateless: false,
         is_internal: false,
         tls: TlsRules {
+            by_default: Some(TlsScope::Members),
             checks_peer_names: true,
             client_arguments: vec![format!("--endpoints={LOCAL_URL}")],
             client_certificates: Some(client_certificates()),

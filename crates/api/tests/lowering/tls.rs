@@ -44,6 +44,18 @@ fn a_certificate_that_parameters_name_is_not_replaced() {
 }
 
 #[test]
+fn what_an_etcd_was_created_with_cannot_change() {
+    let running = components(created(ETCD, &[]));
+    assert!(running.values().all(|it| it.tls_scope() == Some(TlsScope::Members) && it.parameters.is_empty()));
+    assert_eq!(components(changed(&running, ETCD, &[])), running);
+    for tls in [false, true] {
+        assert_refused(&changed(&running, ETCD, &[("tls", json!(tls))]), "remove the field");
+    }
+    assert_refused(&changed(&components(created(ETCD, &[("tls", json!(true))])), ETCD, &[]), "back to true");
+    assert_eq!(components(changed(&in_plaintext(ETCD), ETCD, &[])), in_plaintext(ETCD));
+}
+
+#[test]
 fn only_a_new_etcd_comes_to_demand_client_certificates_unasked() {
     let with = |parameters| [("tls", json!(true)), ("parameters", parameters)];
     let mut running = components(created(ETCD, &with(json!({}))));

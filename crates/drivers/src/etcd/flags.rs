@@ -41,22 +41,24 @@ pub fn spelled(settings: &Parameters) -> impl Iterator<Item = String> {
     settings.iter().map(|(name, value)| format!("--{name}={value}"))
 }
 
-fn scheme() -> &'static str {
-    if tls::is_on() { "https" } else { "http" }
+fn scheme(has_tls: bool) -> &'static str {
+    if has_tls { "https" } else { "http" }
 }
 
 /// Members prove themselves to each other by certificate. Parameters say whether clients must.
 pub fn certificates() -> Vec<String> {
     let Some(authorities) = tls::authorities() else { return Vec::new() };
-    let files = ["cert", "key", "peer-cert", "peer-key"].map(|name| format!("--{name}-file={}", tls::pair()));
+    let of_clients = ["cert", "key"].into_iter().filter(|_| tls::is_for_clients());
+    let files =
+        of_clients.chain(["peer-cert", "peer-key"]).map(|name| format!("--{name}-file={}", tls::pair()));
     // That check looks the caller's address up in DNS, which lags behind a new pod.
     let rules =
         ["--peer-client-cert-auth", "--experimental-peer-skip-client-san-verification"].map(String::from);
-    files.into_iter().chain(rules).chain([format!("--peer-trusted-ca-file={authorities}")]).collect()
+    files.chain(rules).chain([format!("--peer-trusted-ca-file={authorities}")]).collect()
 }
 
 pub fn peer_url(name: &MemberName, domain: &str) -> String {
-    let scheme = scheme();
+    let scheme = scheme(tls::is_on());
     format!("{scheme}://{name}.{domain}:{PEER_PORT}")
 }
 
@@ -78,13 +80,13 @@ pub fn identity(
         ensemble.seats.iter().filter(|it| it.holder.is_some() && (it.id.is_some() || it.name == *name));
     let cluster: Vec<String> =
         listed.map(|it| format!("{}={}", it.name, peer_url(&it.name, domain))).collect();
-    let scheme = scheme();
+    let [peers, clients] = [tls::is_on(), tls::is_for_clients()].map(scheme);
     vec![
         format!("--name={name}"),
-        format!("--listen-peer-urls={scheme}://0.0.0.0:{PEER_PORT}"),
-        format!("--listen-client-urls={scheme}://0.0.0.0:{CLIENT_PORT},{LOCAL_URL}"),
+        format!("--listen-peer-urls={peers}://0.0.0.0:{PEER_PORT}"),
+        format!("--listen-client-urls={clients}://0.0.0.0:{CLIENT_PORT},{LOCAL_URL}"),
         format!("--listen-metrics-urls={METRICS_URL}"),
-        format!("--advertise-client-urls={scheme}://{name}.{domain}:{CLIENT_PORT}"),
+        format!("--advertise-client-urls={clients}://{name}.{domain}:{CLIENT_PORT}"),
         format!("--initial-advertise-peer-urls={}", peer_url(name, domain)),
         format!("--initial-cluster={}", cluster.join(",")),
         format!("--initial-cluster-token={lineage}"),

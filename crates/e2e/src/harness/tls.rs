@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ballast_pki::Certificate;
 use rustls::{
     ClientConfig, RootCertStore,
@@ -10,7 +10,10 @@ use rustls::{
     sign::{CertifiedKey, SingleCertAndKey},
 };
 
-use super::Site;
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+
+use super::{Site, eventually};
 
 pub fn verifying(authorities: &str) -> Result<ClientConfig> {
     let mut roots = RootCertStore::empty();
@@ -20,6 +23,18 @@ pub fn verifying(authorities: &str) -> Result<ClientConfig> {
     let builder =
         ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
     Ok(builder.with_root_certificates(roots).with_no_client_auth())
+}
+
+/// Waits until a handshake shows a certificate for `host` from these authorities.
+pub async fn presents_certificate(host: &str, port: u16, authorities: &str) -> Result<()> {
+    let connector = TlsConnector::from(Arc::new(verifying(authorities)?));
+    eventually(&format!("TLS at {host}:{port}"), async || {
+        let socket = TcpStream::connect((host, port)).await?;
+        let stream = connector.connect(host.to_owned().try_into()?, socket).await?;
+        ensure!(stream.get_ref().1.peer_certificates().is_some(), "it shows no certificate");
+        Ok(())
+    })
+    .await
 }
 
 /// A client's certificate, with its key.

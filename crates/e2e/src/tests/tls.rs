@@ -16,7 +16,7 @@ use super::suite::started;
 use crate::harness::{
     Database, Engine, Etcd, Manifest, MySql, Request, Site, Sql, Test, Tunnel, Writer, ZooKeeper, eventually,
     redis::{Cluster, Redis, Sentinel},
-    tls::verifying,
+    tls::{presents_certificate, verifying},
 };
 
 pub fn all() -> Vec<Test> {
@@ -32,6 +32,7 @@ pub fn all() -> Vec<Test> {
         test!(shards_move_slots),
         test!(postgresql_replicates_over_it_by_default),
         test!(mysql_replicates_over_it_by_default),
+        test!(is_between_members_by_default::<Etcd>, 2380),
         test!(mysql_follows_a_supplied_authority_to_a_new_key),
         test!(postgresql_takes_it_on_and_starts_after_everything_has_expired),
         test!(an_old_authority_stays_while_a_member_is_down).alone(),
@@ -120,6 +121,19 @@ async fn mysql_replicates_over_it_by_default(site: Site) -> Result<()> {
     writer.verify(&db).await?;
     let senders = "SELECT DISTINCT connection_type FROM performance_schema.threads WHERE processlist_command LIKE 'Binlog Dump%'";
     db.connect().await?.expect(senders, "SSL/TLS").await
+}
+
+/// `port` is one that only members use. The clients here speak plaintext.
+async fn is_between_members_by_default<E: Engine>(site: Site, port: u16) -> Result<()> {
+    let (db, writer) = started::<E>(&site, Manifest::lean::<E>(3)).await?;
+    let group = db.first_group().await?;
+    site.kubectl(&["delete", "pod", &group.primary().await?]).await?;
+    writer.verify(&db).await?;
+    let authority = site.secret(&format!("{}-ballast-authority", db.name), "ca.crt").await?;
+    for member in group.pods().await?.iter().map(ResourceExt::name_any) {
+        presents_certificate(&format!("{member}.{}", group.headless_host()), port, &authority).await?;
+    }
+    Ok(())
 }
 
 async fn shards_move_slots(site: Site) -> Result<()> {
