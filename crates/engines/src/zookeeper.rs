@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use ballast_model::{
     AccountDefinition, Decider, Definition, Engine, ExtraVolume, Port, Privilege, Release, Reserved, Role,
-    ServiceDefinition, TlsRules, Topology, Version,
+    ServiceDefinition, TlsRules, TlsScope, Topology, Version,
 };
 
 use crate::{MIB, reserved, words};
@@ -90,6 +90,7 @@ pub fn definition() -> Definition {
         is_stateless: false,
         is_internal: false,
         tls: TlsRules {
+            by_default: Some(TlsScope::Members),
             since: Some(Version::new(&[3, 5, 5])),
             client_arguments: words(&format!("-server 127.0.0.1:{LOCAL_PORT}")),
             ..TlsRules::default()

@@ -56,6 +56,15 @@ fn what_an_etcd_was_created_with_cannot_change() {
 }
 
 #[test]
+fn a_zookeeper_that_is_too_old_for_it_goes_without() {
+    let of = |version| {
+        created(include_str!("../../../../examples/zookeeper.yaml"), &[("serviceVersion", json!(version))])
+    };
+    assert_eq!(scopes(of("3.9.4")), [Some(TlsScope::Members)]);
+    assert_eq!((advice(&of("3.4.14")).len(), scopes(of("3.4.14"))), (0, vec![None]));
+}
+
+#[test]
 fn only_a_new_etcd_comes_to_demand_client_certificates_unasked() {
     let with = |parameters| [("tls", json!(true)), ("parameters", parameters)];
     let mut running = components(created(ETCD, &with(json!({}))));

@@ -90,9 +90,9 @@ pub fn essentials(super_digest: &str, may_start_empty: bool) -> impl Iterator<It
     .into_iter()
 }
 
-/// With TLS, the clients' port takes nothing else, and the agent has one of its own.
+/// With TLS for clients, their port takes nothing else, and the agent has one of its own.
 pub fn plain_address() -> SocketAddrV4 {
-    match tls::is_on() {
+    match tls::is_for_clients() {
         true => SocketAddrV4::new(Ipv4Addr::LOCALHOST, LOCAL_PORT),
         false => SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, CLIENT_PORT),
     }
@@ -101,7 +101,7 @@ pub fn plain_address() -> SocketAddrV4 {
 /// Members prove themselves to each other by certificate. Clients need none.
 pub fn certificates() -> Parameters {
     let Some(authorities) = tls::authorities() else { return Parameters::new() };
-    let stores = ["ssl", "ssl.quorum"].into_iter().flat_map(|stem| {
+    let store = |stem: &str| {
         [
             ("keyStore.location", tls::pair()),
             ("keyStore.type", "PEM".into()),
@@ -111,17 +111,19 @@ pub fn certificates() -> Parameters {
             ("hostnameVerification", "false".into()),
         ]
         .map(|(name, value)| (format!("{stem}.{name}"), value))
-    });
-    let rules = pairs([
-        ("secureClientPort", &CLIENT_PORT.to_string()),
-        ("serverCnxnFactory", "org.apache.zookeeper.server.NettyServerCnxnFactory"),
-        ("ssl.clientAuth", "none"),
-        ("client.certReload", "true"),
-        ("sslQuorum", "true"),
-        ("sslQuorumReloadCertFiles", "true"),
-    ])
-    .collect::<Vec<_>>();
-    stores.chain(rules).collect()
+    };
+    let mut all = Parameters::from(store("ssl.quorum"));
+    all.extend(pairs([("sslQuorum", "true"), ("sslQuorumReloadCertFiles", "true")]));
+    if tls::is_for_clients() {
+        all.extend(store("ssl"));
+        all.extend(pairs([
+            ("secureClientPort", &CLIENT_PORT.to_string()),
+            ("serverCnxnFactory", "org.apache.zookeeper.server.NettyServerCnxnFactory"),
+            ("ssl.clientAuth", "none"),
+            ("client.certReload", "true"),
+        ]));
+    }
+    all
 }
 
 /// The server reads `jute.*` only from Java's properties.

@@ -33,6 +33,7 @@ pub fn all() -> Vec<Test> {
         test!(postgresql_replicates_over_it_by_default),
         test!(mysql_replicates_over_it_by_default),
         test!(is_between_members_by_default::<Etcd>, 2380),
+        test!(is_between_members_by_default::<ZooKeeper>, 3888),
         test!(mysql_follows_a_supplied_authority_to_a_new_key),
         test!(postgresql_takes_it_on_and_starts_after_everything_has_expired),
         test!(an_old_authority_stays_while_a_member_is_down).alone(),
