@@ -12,7 +12,10 @@ use ballast_plan::{
     cluster::{self, Mint, Observed, Plan},
 };
 use ballast_render::{Owner, secret};
-use k8s_openapi::{ByteString, api::core::v1::PersistentVolumeClaim};
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{PersistentVolumeClaim, Secret},
+};
 use kube::ResourceExt;
 
 const EXAMPLE: &str = include_str!("../../../../examples/postgresql.yaml");
@@ -75,12 +78,17 @@ fn nothing<'a>(cluster: &str, catalogue: &'a Catalogue) -> Observed<'a> {
 /// The example cluster once everything exists.
 fn settled(catalogue: &Catalogue) -> Observed<'_> {
     let mut observed = nothing("pg", catalogue);
-    for expected in ["Secret", "Component"] {
+    // The authority signs nothing until it is stored, so certificates take a pass of their own.
+    for expected in ["Secret", "Secret", "Component"] {
         for action in plan(EXAMPLE, &observed).actions {
-            assert!(action.to_string().starts_with(&format!("create {expected}/")), "{action}");
+            assert!(action.to_string().contains(&format!(" {expected}/")), "{action}");
             match action {
                 Action::Create(Object::Secret(secret)) => observed.secrets.push(secret.into()),
                 Action::Create(Object::Component(component)) => observed.components.push(component.into()),
+                Action::Patch(target, Change::SecretData(data)) => {
+                    let found = observed.secrets.iter_mut().find(|it| it.name_any() == target.name).unwrap();
+                    Arc::make_mut(found).data.get_or_insert_default().extend(data);
+                }
                 _ => unreachable!(),
             }
         }
@@ -127,7 +135,7 @@ fn deletion_takes_components_then_claims_then_secrets() {
     observed.components.clear();
     assert_eq!(verbs(&plan(EXAMPLE, &observed)), ["delete PersistentVolumeClaim/data-pg-postgresql-0"]);
     observed.claims.clear();
-    assert_eq!(verbs(&plan(EXAMPLE, &observed)).len(), 7);
+    assert_eq!(verbs(&plan(EXAMPLE, &observed)).len(), 9);
     observed.secrets.clear();
     assert!(plan(EXAMPLE, &observed).finished);
 }
@@ -165,13 +173,27 @@ fn a_new_namesake_adopts_nothing() {
 }
 
 #[test]
+fn a_namesake_in_the_other_dialect_keeps_its_authority_to_itself() {
+    let catalogue = ballast_api::catalogue();
+    let other = settled(&catalogue);
+    let mut observed = nothing("pg", &catalogue);
+    observed.owner.uid = "uid-2".into();
+    let metadata = other.owner.metadata("pg", &other.components[0].spec, "pg-ballast-authority");
+    observed.secrets.push(Arc::new(Secret { metadata, ..Default::default() }));
+    let plan = plan(EXAMPLE, &observed);
+    assert!(verbs(&plan).contains(&"create Secret/pg-ballast-authority-2".into()));
+    assert!(plan.blockers.iter().all(|it| it.code != Code::ForeignObject));
+}
+
+#[test]
 fn renaming_a_component_keeps_its_data_even_through_deletion() {
     let catalogue = ballast_api::catalogue();
     let renamed = EXAMPLE.replace("- name: postgresql", "- name: main\n      componentDef: postgresql");
     let mut observed = settled(&catalogue);
     observed.components.clear();
     let kept = plan(&renamed, &observed);
-    assert!(verbs(&kept).iter().all(|verb| verb.starts_with("create")));
+    let changes = Vec::from_iter(verbs(&kept).into_iter().filter(|verb| !verb.starts_with("create")));
+    assert_eq!(changes, ["label Secret/pg-ballast-authority"]);
     assert!(kept.blockers.iter().any(|blocker| blocker.code == Code::ClaimsLeftOver));
     observed.deleting = true;
     let [Action::Patch(_, Change::Metadata { labels: edits, .. })] = &plan(&renamed, &observed).actions[..]
@@ -185,11 +207,13 @@ fn renaming_a_component_keeps_its_data_even_through_deletion() {
 fn a_changed_password_is_kept_and_the_uri_follows_it() {
     let catalogue = ballast_api::catalogue();
     let mut observed = settled(&catalogue);
-    Arc::make_mut(&mut observed.secrets[0])
-        .data
-        .as_mut()
-        .unwrap()
-        .insert("password".into(), ByteString("p@ss/é".into()));
+    Arc::make_mut(
+        observed.secrets.iter_mut().find(|it| it.name_any().ends_with("-account-postgres")).unwrap(),
+    )
+    .data
+    .as_mut()
+    .unwrap()
+    .insert("password".into(), ByteString("p@ss/é".into()));
     let [Action::Patch(_, Change::SecretData(data))] = &plan(EXAMPLE, &observed).actions[..] else {
         panic!()
     };
@@ -206,11 +230,11 @@ fn a_new_authority_reissues_certificates_and_keeps_the_replication_password() {
 }
 
 #[test]
-fn kept_claims_remember_their_engine_and_who_picks_the_primary() {
+fn kept_claims_remember_their_engine_its_tls_and_who_picks_the_primary() {
     let catalogue = ballast_api::catalogue();
     let mut observed = settled(&catalogue);
     observed.components.clear();
-    let marks = [(labels::DEFINITION, "redis"), (labels::SELF_ELECTING, "true")];
+    let marks = [(labels::DEFINITION, "redis"), (labels::SELF_ELECTING, "true"), (labels::TLS, "members")];
     Arc::make_mut(&mut observed.claims[0])
         .annotations_mut()
         .extend(marks.map(|(key, value)| (key.into(), value.into())));
@@ -219,6 +243,7 @@ fn kept_claims_remember_their_engine_and_who_picks_the_primary() {
         (existing.definition.as_deref(), existing.decider),
         (Some("redis"), Some(ballast_model::Decider::Engine))
     );
+    assert_eq!(existing.tls_scope, Some(ballast_model::TlsScope::Members));
 }
 
 #[test]

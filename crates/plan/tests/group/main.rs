@@ -242,8 +242,11 @@ fn a_volume_that_was_never_read_is_not_scaled_away() {
 /// A change here restarts every database when the operator is upgraded.
 #[test]
 fn the_digest_of_a_pods_inputs_is_stable() {
-    let fixture = Fixture::new();
-    assert_eq!(fixture.created(json!({})).pods[0].labels()["ballast.dev/inputs"], "8c269266a07e6754");
+    let mut fixture = Fixture::new();
+    let digest = |it: &Fixture| it.created(json!({})).pods[0].labels()["ballast.dev/inputs"].clone();
+    assert_eq!(digest(&fixture), "8125fd9486c8ca6b");
+    fixture.component.spec.set_tls(None);
+    assert_eq!(digest(&fixture), "8c269266a07e6754");
 }
 
 #[test]

@@ -38,7 +38,7 @@ pub fn manifest(replicas: usize, durability: Durability, features: &[Feature]) -
     let claim = json!({"name": "data", "spec": {"resources": {"requests": {"storage": "1Gi"}}}});
     let mut component = json!({
         "name": "postgresql", "serviceVersion": "16.4.0", "replicas": replicas, "durability": durability,
-        "resources": {"limits": {"memory": "512Mi"}}, "volumeClaimTemplates": [claim],
+        "resources": {"limits": {"memory": "512Mi"}}, "volumeClaimTemplates": [claim], "tls": false,
     });
     let (mut backup, mut annotations) = (json!({"repoName": REPOSITORY}), json!({}));
     for feature in features {

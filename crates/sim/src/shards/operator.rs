@@ -116,8 +116,10 @@ fn owner() -> Owner {
 
 fn manifest(shards: usize) -> kubeblocks::Cluster {
     let claim = json!({"name": "data", "spec": {"resources": {"requests": {"storage": "1Gi"}}}});
-    let template =
-        json!({"replicas": 2, "resources": {"limits": {"memory": "512Mi"}}, "volumeClaimTemplates": [claim]});
+    // Certificates have no bearing on slots, and would take most of the time.
+    let template = json!({
+        "replicas": 2, "tls": false, "resources": {"limits": {"memory": "512Mi"}}, "volumeClaimTemplates": [claim],
+    });
     let spec = json!({
         "terminationPolicy": "Delete", "clusterDef": "redis", "topology": "cluster",
         "shardings": [{"name": "shard", "shards": shards, "template": template}],

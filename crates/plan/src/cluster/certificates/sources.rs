@@ -1,24 +1,31 @@
 //! The certificate that each Component should come to have: the user's, or one from the cluster's own authority.
 
 use ballast_api::{ComponentSpec, SecretKey, TlsSource};
-use ballast_model::{Blocker, Code, Tls};
+use ballast_model::{Blocker, Code, Tls, TlsScope};
 use ballast_pki::{Authority, Certificate, anchor, bundle, key_for};
 use ballast_render::secret;
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Secret;
 
 use crate::{
     cluster::{
-        Mint, Observed, Plan,
+        Mint, Observed, Plan, component_of,
         secrets::{self, Secrets},
     },
-    ownership::is_ours,
+    ownership::{Ownership, is_ours, ownership},
 };
 
 /// cert-manager renews with a third of the life left, so this much is left only if that has failed.
 const WARN_FROM_SHARE: i32 = 10;
 
-pub fn authority_secret(cluster: &str) -> String {
-    format!("{cluster}-ballast-authority")
+/// Clusters of two dialects may share a name. The one that comes second then keeps to another Secret.
+fn authority_secret(component: &str, observed: &Observed) -> String {
+    let [usual, second] =
+        ["", "-2"].map(|suffix| format!("{}-ballast-authority{suffix}", observed.owner.name));
+    let is_foreign = |it: &Secret| ownership(&it.metadata, &observed.owner) == Ownership::Foreign;
+    let is_taken = observed.secret(&usual).is_some_and(|it| is_foreign(it) && component_of(it) != component);
+    let has_second = observed.secret(&second).is_some_and(|it| is_ours(&it.metadata, &observed.owner));
+    if is_taken || has_second { second } else { usual }
 }
 
 /// As it is stored. A successor signs nothing before that has been seen.
@@ -30,7 +37,7 @@ pub fn authority(
     mint: &mut dyn Mint,
     plan: &mut Plan,
 ) -> Option<Authority> {
-    let (name, now) = (authority_secret(&observed.owner.name), observed.now);
+    let (name, now) = (authority_secret(component, observed), observed.now);
     let restore = |found| {
         let stored = secret::tls(found, secret::AGENT_FILES).ok_or("it lacks one of its keys")?;
         Authority::restore(&stored).map_err(|error| error.to_string())
@@ -55,9 +62,12 @@ pub fn note_due(plan: &mut Plan, due: Timestamp) {
 /// Every name by which a client or a member can reach it.
 pub fn names(spec: &ComponentSpec, observed: &Observed) -> Vec<String> {
     let (namespace, headless) = (&observed.owner.namespace, &spec.naming.headless_service);
+    // Members use none of those, and some engines restart for each new certificate.
+    let is_for_clients = spec.tls_scope() != Some(TlsScope::Members);
     let services = spec
         .services
         .iter()
+        .filter(|_| is_for_clients)
         .map(|it| it.name.clone())
         .chain(spec.pooler.iter().filter_map(|it| it.also_at.clone()));
     let suffixes = [
