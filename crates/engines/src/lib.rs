@@ -4,7 +4,7 @@ pub mod etcd;
 pub mod mysql;
 pub mod pgbouncer;
 pub mod postgresql;
-mod redis;
+pub mod redis;
 pub mod zookeeper;
 
 use ballast_model::backup::{Method, Rules};

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use ballast_model::{
     AccountDefinition, Decider, Definition, Engine, Port, Privilege, Release, Reserved, Role,
-    ServiceDefinition, TlsRules, Topology, Unsupported, UserRules, Version, pod,
+    ServiceDefinition, TlsRules, TlsScope, Topology, Unsupported, UserRules, Version, pod,
 };
 
 use crate::{MIB, reserved, words};
 
 const NAME: &str = "redis";
+/// It is open only where members have TLS and clients do not.
+pub const MEMBERS_PORT: u16 = 6380;
 const RUN_PATH: &str = "/var/run/redis";
 
 /// The versions that KubeBlocks manifests name.
@@ -84,7 +86,11 @@ pub fn server() -> Definition {
         shards: None,
         is_stateless: false,
         is_internal: false,
-        tls: TlsRules::default(),
+        tls: TlsRules {
+            by_default: Some(TlsScope::Members),
+            members_port: Some(Port { is_internal: true, ..Port::new("redis-members", MEMBERS_PORT) }),
+            ..TlsRules::default()
+        },
         users: Some(UserRules {
             trims_names: false,
             has_slots: false,
@@ -149,6 +155,7 @@ pub fn sentinel() -> Definition {
     let why = "the agent has to be able to connect, and it runs nothing but Sentinel";
     Definition {
         backup: None,
+        tls: TlsRules::default(),
         exporter: None,
         users: None,
         termination_grace_seconds: None,

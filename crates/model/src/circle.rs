@@ -45,7 +45,7 @@ pub struct Contact {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Endpoint {
     pub host: String,
-    /// In the order of the Definition's ports.
+    /// In the order of the Definition's ports. A port for TLS between members comes last.
     pub ports: Vec<u16>,
 }
 

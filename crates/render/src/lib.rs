@@ -18,7 +18,7 @@ use ballast_api::{
     Component, ComponentSpec, Shape,
     labels::{self, Labels},
 };
-use ballast_model::{Definition, MemberName};
+use ballast_model::{Definition, MemberName, Port, TlsScope};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::{Resource, ResourceExt};
 
@@ -106,6 +106,12 @@ pub struct Renderer<'a> {
 impl Renderer<'_> {
     pub fn shape(&self, member: &MemberName) -> Shape<'_> {
         self.component.spec.shape(&self.component.name_any(), member)
+    }
+
+    /// Those that its servers listen on.
+    pub fn ports(&self) -> impl Iterator<Item = &Port> {
+        let has_own = self.component.spec.tls_scope() == Some(TlsScope::Members);
+        self.definition.ports.iter().chain(self.definition.tls.members_port.as_ref().filter(|_| has_own))
     }
 
     /// Whether the Component itself, without a template, could give a member this name.

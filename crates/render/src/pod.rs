@@ -104,12 +104,8 @@ impl Renderer<'_> {
     }
 
     fn database(&self, member: &MemberName) -> Container {
-        let engine_ports = self
-            .definition
-            .ports
-            .iter()
-            .chain(self.exporter(member))
-            .map(|port| (port.name.as_str(), port.number));
+        let engine_ports =
+            self.ports().chain(self.exporter(member)).map(|port| (port.name.as_str(), port.number));
         let ports =
             engine_ports.chain([("ballast", protocol::PORT), ("ballast-health", protocol::HEALTH_PORT)]);
         let ports = ports.map(|(name, number)| ContainerPort {

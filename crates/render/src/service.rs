@@ -40,7 +40,10 @@ impl Renderer<'_> {
         if !selector.contains_key(labels::SHARDING) {
             selector.extend(self.selector().into_iter().chain(narrowed));
         }
-        spec.ports = spec.ports.filter(|ports| !ports.is_empty()).or_else(|| Some(self.ports(is_headless)));
+        // A sharding's members reach each other at the addresses that they announce.
+        let is_for_members = is_headless || (service.announced && self.definition.shards.is_some());
+        spec.ports =
+            spec.ports.filter(|ports| !ports.is_empty()).or_else(|| Some(self.service_ports(is_for_members)));
         spec.publish_not_ready_addresses = spec
             .publish_not_ready_addresses
             .or(Some(service.role == Some(Role::Primary) || service.announced));
@@ -70,14 +73,12 @@ impl Renderer<'_> {
         )
     }
 
-    fn ports(&self, with_internal: bool) -> Vec<ServicePort> {
-        let ports = self.definition.ports.iter().filter(|it| with_internal || !it.is_internal).map(|port| {
-            ServicePort {
-                name: Some(port.name.clone()),
-                port: port.number.into(),
-                target_port: Some(IntOrString::String(port.name.clone())),
-                ..Default::default()
-            }
+    fn service_ports(&self, with_internal: bool) -> Vec<ServicePort> {
+        let ports = self.ports().filter(|it| with_internal || !it.is_internal).map(|port| ServicePort {
+            name: Some(port.name.clone()),
+            port: port.number.into(),
+            target_port: Some(IntOrString::String(port.name.clone())),
+            ..Default::default()
         });
         ports.collect()
     }

@@ -65,6 +65,23 @@ fn a_zookeeper_that_is_too_old_for_it_goes_without() {
 }
 
 #[test]
+fn a_new_shard_is_like_those_that_run() {
+    let more = [("/spec/shardings/0/shards", json!(4))];
+    assert_eq!(
+        scopes(changed(&components(created(SHARDED, &[])), SHARDED, &more)),
+        [Some(TlsScope::Members); 4]
+    );
+    let grown = changed(&in_plaintext(SHARDED), SHARDED, &more);
+    assert_eq!((advice(&grown).len(), scopes(grown)), (1, vec![None; 4]));
+}
+
+#[test]
+fn a_group_with_sentinels_goes_without() {
+    let watched = created(WATCHED, &[]);
+    assert_eq!((advice(&watched).len(), scopes(watched)), (0, vec![None; 2]));
+}
+
+#[test]
 fn only_a_new_etcd_comes_to_demand_client_certificates_unasked() {
     let with = |parameters| [("tls", json!(true)), ("parameters", parameters)];
     let mut running = components(created(ETCD, &with(json!({}))));

@@ -211,7 +211,8 @@ fn own_lines(lines: Vec<Vec<u8>>, rules: &[Vec<String>]) -> Vec<Vec<u8>> {
 pub fn become_client(arguments: &[String]) -> io::Error {
     let (run, mut client) = (Path::new(RUN_DIR), Command::new("redis-cli"));
     let file = run.join(CLIENT_PASSWORD);
-    client.args(crate::tls::authorities().iter().flat_map(|file| ["--tls", "--cacert", file]));
+    let authorities = crate::tls::authorities().filter(|_| crate::tls::is_for_clients());
+    client.args(authorities.iter().flat_map(|file| ["--tls", "--cacert", file]));
     match fs::read_to_string(&file).map_err(files::naming(&file)) {
         Ok(password) => client.env("REDISCLI_AUTH", password).args(arguments).exec(),
         Err(error) => error,

@@ -9,7 +9,6 @@ use super::{
     config::Stance,
     info::Info,
     is_at,
-    layout::PORT,
 };
 use crate::Context;
 
@@ -21,7 +20,7 @@ fn nowhere() -> Address {
 }
 
 fn address(upstream: &Upstream) -> Address {
-    Address { host: upstream.address.to_string(), port: PORT }
+    Address::of_pod(upstream.address)
 }
 
 impl Redis {

@@ -1,8 +1,9 @@
 //! Connections to this server and to the others. Every call has a deadline.
 
-use std::{collections::BTreeMap, fmt, path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fmt, net::IpAddr, path::Path, sync::Arc, time::Duration};
 
-use ballast_model::{Endpoint, Password};
+use ballast_engines::redis::MEMBERS_PORT;
+use ballast_model::{Endpoint, Password, TlsScope};
 use redis::{
     AsyncConnectionConfig, FromRedisValue, Pipeline, RedisConnectionInfo, aio::MultiplexedConnection,
 };
@@ -17,6 +18,7 @@ use super::{
     Result,
     accounts::{AGENT, PEER},
     info::Info,
+    layout::PORT,
 };
 
 use crate::{task::Task, tls};
@@ -30,6 +32,14 @@ const IDLE: Duration = Duration::from_secs(30);
 pub struct Address {
     pub host: String,
     pub port: u16,
+}
+
+impl Address {
+    /// Where other members reach the server in this pod.
+    pub fn of_pod(address: IpAddr) -> Self {
+        let has_own_port = tls::scope() == Some(TlsScope::Members);
+        Self { host: address.to_string(), port: if has_own_port { MEMBERS_PORT } else { PORT } }
+    }
 }
 
 impl From<&Endpoint> for Address {

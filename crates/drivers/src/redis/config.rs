@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, fmt::Write, net::IpAddr, path::Path};
 
+use ballast_engines::redis::MEMBERS_PORT;
 use ballast_member::Configuration;
-use ballast_model::Sizes;
+use ballast_model::{Sizes, TlsScope};
 
 use super::{Charter, Mode, Redis, accounts::PEER, layout};
 use crate::{Context, tls, unquoted};
@@ -115,14 +116,16 @@ impl Redis {
             let name = endpoint.host.parse::<IpAddr>().is_err().then_some(&endpoint.host);
             all.extend(values([
                 ("cluster-announce-ip", bus.address.host),
-                (
-                    if tls::is_on() { "cluster-announce-tls-port" } else { "cluster-announce-port" },
-                    bus.address.port.to_string(),
-                ),
                 ("cluster-announce-bus-port", bus.port.to_string()),
                 ("cluster-announce-hostname", name.cloned().unwrap_or_default()),
                 ("cluster-preferred-endpoint-type", if name.is_some() { "hostname" } else { "ip" }.into()),
             ]));
+            // Redis sends each client on to the port of the kind that it came by.
+            let plain = (!tls::is_for_clients()).then_some(("cluster-announce-port", bus.client_port));
+            let encrypted = tls::is_on().then_some(("cluster-announce-tls-port", bus.address.port));
+            all.extend(values(
+                plain.into_iter().chain(encrypted).map(|(name, port)| (name, port.to_string())),
+            ));
         }
         all
     }
@@ -130,13 +133,17 @@ impl Redis {
     /// What every mode's file begins with.
     pub(super) fn common_file(&self, port: u16) -> File {
         let mut file = File::default();
-        if tls::is_on() {
-            file.line(["port", "0"]).line(["tls-port", &port.to_string()]).values(&tls_files());
+        let (plain, encrypted) = match tls::scope() {
+            None => (port, None),
+            Some(TlsScope::Members) => (port, Some(MEMBERS_PORT)),
+            Some(TlsScope::All) => (0, Some(port)),
+        };
+        file.line(["port", &plain.to_string()]);
+        if let Some(port) = encrypted {
+            file.line(["tls-port", &port.to_string()]).values(&tls_files());
             file.line(["tls-auth-clients", "no"])
                 .line(["tls-replication", "yes"])
                 .line(["tls-cluster", "yes"]);
-        } else {
-            file.line(["port", &port.to_string()]);
         }
         file.line(["bind", "*", "-::*"]).line(["protected-mode", "no"]);
         file.line(["logfile", "/dev/stderr"]).path("unixsocket", &self.layout.socket());
@@ -154,6 +161,8 @@ impl Redis {
             // A member stays with its own shard, also when that has given its last slot away.
             file.line(["cluster-enabled", "yes"]).line(["cluster-allow-replica-migration", "no"]);
             file.line([NO_FAILOVER, "yes"]);
+            // It would otherwise follow from the TLS port.
+            file.line(["cluster-port", &layout::BUS_PORT.to_string()]);
         }
         file
     }

@@ -15,7 +15,7 @@ use serde_json::json;
 use super::suite::started;
 use crate::harness::{
     Database, Engine, Etcd, Manifest, MySql, Request, Site, Sql, Test, Tunnel, Writer, ZooKeeper, eventually,
-    redis::{Cluster, Redis, Sentinel},
+    redis::{Cluster, Redis, Replicas, Sentinel},
     tls::{presents_certificate, verifying},
 };
 
@@ -34,6 +34,8 @@ pub fn all() -> Vec<Test> {
         test!(mysql_replicates_over_it_by_default),
         test!(is_between_members_by_default::<Etcd>, 2380),
         test!(is_between_members_by_default::<ZooKeeper>, 3888),
+        test!(is_between_members_by_default::<Redis<Replicas>>, 6380),
+        test!(is_between_members_by_default::<Redis<Cluster>>, 16379),
         test!(mysql_follows_a_supplied_authority_to_a_new_key),
         test!(postgresql_takes_it_on_and_starts_after_everything_has_expired),
         test!(an_old_authority_stays_while_a_member_is_down).alone(),

@@ -67,7 +67,7 @@ pub fn endpoint(group: &Group, seat: &Seat) -> Option<Endpoint> {
         Some(service) => services::endpoint(group, &service, seat.pod?),
         None => Some(Endpoint {
             host: address(seat)?.to_string(),
-            ports: group.render.definition.ports.iter().map(|port| port.number).collect(),
+            ports: group.render.ports().map(|port| port.number).collect(),
         }),
     }
 }

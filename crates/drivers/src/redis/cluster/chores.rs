@@ -7,7 +7,7 @@ use super::{
     bus_address,
     nodes::{Node, Nodes},
 };
-use crate::redis::{Charter, client::Address, info::Info, layout::PORT, node_id, users::Place};
+use crate::redis::{Charter, client::Address, info::Info, node_id, users::Place};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Chore {
@@ -75,7 +75,7 @@ impl<'a> Sight<'a> {
     /// A shard's primary, at its pod's own address.
     pub fn primary_of(&self, roster: &Roster) -> Option<(&'a Contact, Address)> {
         let contact = self.contact_of(self.leader(roster)?)?;
-        Some((contact, Address { host: contact.address?.to_string(), port: PORT }))
+        Some((contact, Address::of_pod(contact.address?)))
     }
 
     /// Every node knows who has slot 0, also while no operator runs.

@@ -33,15 +33,19 @@ use crate::{Context, files};
 pub struct Bus {
     pub address: Address,
     pub port: u16,
+    /// It differs from that of `address` where only members have TLS.
+    pub client_port: u16,
 }
 
 /// Nodes take only IP addresses, so where a member announces a name they use its pod's.
 pub fn bus_address(contact: &Contact) -> Option<Bus> {
     let endpoint = contact.endpoint.as_ref()?;
-    Some(match endpoint.host.parse::<IpAddr>() {
-        Ok(_) => Bus { address: endpoint.into(), port: *endpoint.ports.get(1)? },
-        Err(_) => Bus { address: Address { host: contact.address?.to_string(), port: PORT }, port: BUS_PORT },
-    })
+    if endpoint.host.parse::<IpAddr>().is_err() {
+        return Some(Bus { address: Address::of_pod(contact.address?), port: BUS_PORT, client_port: PORT });
+    }
+    let (&[client_port, port], for_members) = endpoint.ports.split_first_chunk()?;
+    let address = Address { host: endpoint.host.clone(), port: *for_members.first().unwrap_or(&client_port) };
+    Some(Bus { address, port, client_port })
 }
 
 /// How long a handover waits for slots that are on their way. Their giver may be gone.
@@ -216,7 +220,7 @@ async fn reach(name: &MemberName, sight: &Sight<'_>) -> Result<(Client, Bus)> {
 }
 
 async fn meet(name: &MemberName, client: &Client, sight: &Sight<'_>) -> Result<()> {
-    let (_, Bus { address, port }) = reach(name, sight).await?;
+    let (_, Bus { address, port, .. }) = reach(name, sight).await?;
     client.tell(&["CLUSTER", "MEET", &address.host, &address.port.to_string(), &port.to_string()]).await
 }
 

@@ -38,11 +38,11 @@ pub struct Nodes {
 }
 
 impl Node {
-    /// Over the socket, a node that has only a TLS port is listed with port 0.
+    /// A node is listed with its port of the kind that the question came by, or with 0 if it has none.
     pub fn is_at(&self, bus: &Bus) -> bool {
         self.bus.as_ref().is_some_and(|own| {
             (&own.address.host, own.port) == (&bus.address.host, bus.port)
-                && [0, bus.address.port].contains(&own.address.port)
+                && [0, bus.client_port, bus.address.port].contains(&own.address.port)
         })
     }
 
@@ -53,9 +53,11 @@ impl Node {
         let has = |flag| flags.split(',').any(|it| it == flag);
         let (address, port) = place.split(',').next()?.split_once('@')?;
         let (host, client_port) = address.rsplit_once(':')?;
+        let client_port = client_port.parse().ok()?;
         let bus = Bus {
-            address: Address { host: host.into(), port: client_port.parse().ok()? },
+            address: Address { host: host.into(), port: client_port },
             port: port.parse().ok()?,
+            client_port,
         };
         let (open, owned): (Vec<&str>, Vec<&str>) = slots.iter().partition(|word| word.starts_with('['));
         let half_moved = |arrow| {
