@@ -155,7 +155,7 @@ impl Subject<'_> {
                     [&spec.data_claim].into_iter().chain(&spec.extra_claims).find(|it| it.name == *name);
                 amount(Some(&claim.ok_or(format!("{} has no claim for {name:?}", self.name))?.size))
             }
-            Fact::HasTls => spec.tls.is_some().to_string(),
+            Fact::HasTls => spec.tls_scope().is_some_and(|it| it.is_all()).to_string(),
         }))
     }
 
