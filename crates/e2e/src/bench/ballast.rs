@@ -26,8 +26,12 @@ impl Versioned for Sql {
     const VERSION: &str = "18";
 }
 
+/// Without TLS, as the systems that it is compared with run.
 pub fn manifest<E: Versioned>(name: &str) -> Manifest {
-    Manifest::of::<E>(MEMBERS as u32).named(name).component("serviceVersion", E::VERSION)
+    Manifest::of::<E>(MEMBERS as u32)
+        .named(name)
+        .component("serviceVersion", E::VERSION)
+        .component("tls", false)
 }
 
 impl<E: Versioned> System for Ballast<E> {

@@ -31,7 +31,8 @@ const SETTINGS: [&str; 8] = [
 
 /// Also returns its servers' settings, as lines of a configuration file.
 pub async fn by_ballast(site: &Site) -> Result<(Duration, String)> {
-    let manifest = Manifest::of::<Redis<Cluster>>(1).component("serviceVersion", plain::VERSION);
+    let manifest =
+        Manifest::of::<Redis<Cluster>>(1).component("serviceVersion", plain::VERSION).component("tls", false);
     let db = site.create_of::<Redis<Cluster>>(&manifest).await?;
     db.is_formed(3).await?;
     KEYS.pour(&db.connect().await?).await?;
