@@ -69,6 +69,8 @@ struct Retry {
     not_before: Duration,
     /// The server has been looked at since. Otherwise retries could keep a hung one from being noticed.
     probed: bool,
+    /// The step only changes accounts or settings, so a server that is busy fails it without being down.
+    is_upkeep: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -93,7 +93,11 @@ impl Member {
                 }
                 _ => Trouble::Engine,
             };
-            return self.fail(step.describe(), evidence, trouble, now);
+            self.fail(step.describe(), evidence, trouble, now);
+            if let Some(retry) = &mut self.retry {
+                retry.is_upkeep = matches!(step, Step::ApplyAccounts | Step::Configure(_));
+            }
+            return;
         }
         self.running = None;
         self.data = data;
@@ -179,6 +183,7 @@ impl Member {
             doublings,
             not_before: now + delay,
             probed: false,
+            is_upkeep: false,
         });
     }
 

@@ -85,7 +85,8 @@ impl Member {
             attempts: 0,
         };
         let stands_down = self.assignment.as_ref().is_some_and(|it| self.must_stand_down(it, now));
-        let retried = || Some(self.retry.as_ref()?.failure.clone());
+        let is_busy = self.server.as_primary().is_some_and(|it| it.pulse == Pulse::Starting);
+        let retried = || Some(self.retry.as_ref().filter(|it| !(is_busy && it.is_upkeep))?.failure.clone());
         self.volume_stalled.then(stall).or_else(retried).or_else(|| stands_down.then(doubt))
     }
 

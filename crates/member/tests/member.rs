@@ -82,6 +82,23 @@ fn a_failed_step_is_not_tried_again_before_the_server_has_been_looked_at() {
 }
 
 #[test]
+fn a_busy_primary_that_misses_a_new_password_is_not_reported_as_failing() {
+    let (mut primary, later) = (primary(), NOW * 2);
+    primary.credentials_changed();
+    loop {
+        match primary.begin(later).unwrap() {
+            Step::ApplyAccounts => break,
+            Step::Await(_) => primary.finish(Outcome::InForceFrom(0), Data::Usable, later),
+            _ => primary.finish(Outcome::Done, Data::Usable, later),
+        }
+    }
+    primary.finish(Outcome::Failed("BUSY".into()), Data::Usable, later);
+    assert!(primary.report(later).failure.is_some());
+    look(&mut primary, Health::Starting);
+    assert_eq!(primary.report(later).failure, None);
+}
+
+#[test]
 fn a_primary_that_cannot_store_a_later_epoch_stops_and_stays_stopped() {
     let (mut primary, mut later) = (primary(), assignment());
     later.stamp.term.epoch = Epoch(3);
