@@ -3,24 +3,40 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use redis::{Cmd, cmd};
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 /// A user that can do nothing. Its key pattern is the [`Marker`].
 const MARKER_USER: &str = "ballast-users";
 
-/// Drawn at the root, and passed down after the users. A server with another one, or none, has never had this one's users,
-/// so those that it lacks were not deleted there.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Marker(String);
+/// Drawn at the root, and passed down after the users.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Marker {
+    /// A server with another one, or none, has never had this one's users, so those that it lacks were not deleted there.
+    pub id: String,
+    /// The root raises it with each change. A server with a lower one has missed a change.
+    generation: u64,
+}
 
 impl Marker {
     pub fn draw() -> Self {
-        Self(format!("{:032x}", rand::random::<u128>()))
+        Self { id: format!("{:032x}", rand::random::<u128>()), generation: 0 }
+    }
+
+    fn parse(pattern: &str) -> Option<Self> {
+        let (id, generation) = pattern.split_once(':')?;
+        Some(Self { id: id.into(), generation: generation.parse().ok()? })
+    }
+
+    pub fn first(&self) -> Self {
+        Self { generation: 0, ..self.clone() }
+    }
+
+    pub fn next(&self) -> Self {
+        Self { generation: self.generation.saturating_add(1), ..self.clone() }
     }
 
     pub fn command(&self) -> Cmd {
-        set_user(MARKER_USER.as_bytes(), [format!("~{}", self.0).as_bytes()])
+        set_user(MARKER_USER.as_bytes(), [format!("~{}:{}", self.id, self.generation).as_bytes()])
     }
 }
 
@@ -30,6 +46,8 @@ pub type Digests = BTreeMap<String, String>;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Acl {
     pub marker: Option<Marker>,
+    /// The names that were left out, because Ballast keeps those users itself.
+    pub managed: BTreeSet<String>,
     /// By names as [`escaped`] has them.
     users: BTreeMap<String, User>,
 }
@@ -70,8 +88,18 @@ impl Acl {
         users.retain(|name, _| !managed.contains(name));
         let marker = users
             .remove(MARKER_USER)
-            .and_then(|user| Some(Marker(escaped(user.words().find_map(|word| word.strip_prefix(b"~"))?))));
-        Self { marker, users }
+            .and_then(|user| Marker::parse(&escaped(user.words().find_map(|word| word.strip_prefix(b"~"))?)));
+        Self { marker, managed: managed.clone(), users }
+    }
+
+    pub fn id(&self) -> Option<&String> {
+        self.marker.as_ref().map(|it| &it.id)
+    }
+
+    /// Whether it has had a change from the root that the other has missed.
+    pub fn is_ahead_of(&self, other: &Self) -> bool {
+        let markers = self.marker.as_ref().zip(other.marker.as_ref());
+        markers.is_some_and(|(own, other)| own.id == other.id && own.generation > other.generation)
     }
 
     pub fn digests(&self) -> Digests {
@@ -104,12 +132,12 @@ mod tests {
     fn a_user_is_copied_byte_for_byte_and_a_managed_one_never() {
         let lines: [&[u8]; 3] = [
             b"user \xff\"x on #ab ~\xfe* (%R~b* +get)",
-            b"user ballast-users off sanitize-payload ~0f resetchannels -@all",
+            b"user ballast-users off sanitize-payload ~0f:3 resetchannels -@all",
             b"user default on #cd ~* +@all",
         ];
         let acl = Acl::parse(&lines.map(Vec::from), &["default".into()].into());
         let name = r#"\xff\"x"#;
-        assert_eq!(acl.marker, Some(Marker("0f".into())));
+        assert_eq!(acl.marker, Some(Marker { id: "0f".into(), generation: 3 }));
         assert_eq!(Vec::from_iter(acl.digests().into_keys()), [name]);
         assert_eq!(
             words(acl.copy(name, &Acl::default())),

@@ -31,8 +31,7 @@ use super::{
 use crate::{Context, blocking, files, task::Task};
 
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(500);
-/// A root that is deposed sooner after a change passes it on to its successor. Later, the successor has had it, and may
-/// have undone it.
+/// By this long after a change, the other members have it. Until then a root that is deposed passes it to its successor.
 const SPREAD: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -140,7 +139,7 @@ impl Keeper {
                 let (name, words) = refusals.first_key_value()?;
                 Some(format!("the user {name} cannot be copied between it and another member: {words}"))
             }
-            // A primary that is gone is no news, unless something waits for it.
+            // A parent that does not answer matters here only if this member has a change for it.
             Err(error) => {
                 let name = baseline.unshared(own).into_iter().find(|name| !self.managed.contains(name))?;
                 Some(format!("its change to the user {name} is not saved and passed on: {error}"))
@@ -149,6 +148,10 @@ impl Keeper {
     }
 
     async fn share(&mut self, client: &Client, own: &Acl, baseline: &Baseline) -> Result<Refusals> {
+        let has_changed = self.saved.as_ref().is_some_and(|(saved, _)| saved.digests() != own.digests());
+        if let Some(marker) = own.marker.as_ref().filter(|_| has_changed && self.place == Place::Root) {
+            mark(client, &marker.next()).await?;
+        }
         if self.saved.as_ref().is_none_or(|(saved, _)| saved != own) {
             client.tell(&["ACL", "SAVE"]).await?;
             self.saved = Some((own.clone(), Instant::now()));
@@ -164,9 +167,7 @@ impl Keeper {
                 self.parent = Some(parent);
                 return Ok(refusals);
             }
-            Place::Root if own.marker.is_none() => {
-                client.ask_all::<()>(redis::pipe().add_command(Marker::draw().command())).await?
-            }
+            Place::Root if own.marker.is_none() => mark(client, &Marker::draw()).await?,
             Place::Root if has_spread => self.store(baseline, Baseline::of(own, own)).await?,
             Place::Root | Place::Unknown => {}
         }
@@ -182,6 +183,10 @@ impl Keeper {
     ) -> Result<Refusals> {
         let theirs = self.list(parent).await?;
         let Some(marker) = &theirs.marker else {
+            // The parent's agent may be too old to draw one, and this member may be about to succeed it.
+            if own.marker.is_none() {
+                return mark(parent, &Marker::draw()).await.map(|()| Refusals::new());
+            }
             return Err(Error::Unexpected(
                 "the member that it shares users with has yet to get the others'".into(),
             ));
@@ -193,7 +198,13 @@ impl Keeper {
         }
         let mut refusals = copy(&merge.push, own, &theirs, parent).await?;
         refusals.extend(copy(&merge.pull, &theirs, own, client).await?);
-        client.ask_all::<()>(redis::pipe().add_command(marker.command())).await?;
+        match own.marker.as_ref().filter(|_| own.is_ahead_of(&theirs)) {
+            // Neither side may seem up to date while it lacks a user.
+            _ if !refusals.is_empty() && own.id() == theirs.id() => {}
+            _ if !refusals.is_empty() => mark(client, &marker.first()).await?,
+            Some(later) => mark(parent, later).await?,
+            None => mark(client, marker).await?,
+        }
         baseline.note(&merge, &self.list(client).await?, &self.list(parent).await?);
         baseline.revert(&earlier, &refusals.keys().cloned().collect());
         if baseline != *stored {
@@ -211,6 +222,10 @@ impl Keeper {
         }
         Ok(())
     }
+}
+
+async fn mark(server: &Client, marker: &Marker) -> Result<()> {
+    server.ask_all(redis::pipe().add_command(marker.command())).await
 }
 
 async fn copy(names: &BTreeSet<String>, from: &Acl, to: &Acl, target: &Client) -> Result<Refusals> {
