@@ -14,7 +14,7 @@ const MIB: u64 = 1 << 20;
 const TOO_MANY_REPLICAS: &str = "1000";
 /// The user's own values for these give way to a fence.
 pub const FENCE: [&str; 2] = ["min-replicas-to-write", "min-replicas-max-lag"];
-/// A cluster's node starts with it, until [`super::cluster::chores::Chore::AllowFailover`].
+/// A cluster's node has it until its agent finds that its primary is gone.
 pub const NO_FAILOVER: &str = "cluster-replica-no-failover";
 
 /// By names in lower case.
@@ -161,6 +161,8 @@ impl Redis {
             // A member stays with its own shard, also when that has given its last slot away.
             file.line(["cluster-enabled", "yes"]).line(["cluster-allow-replica-migration", "no"]);
             file.line([NO_FAILOVER, "yes"]);
+            // The agent may hold an election back for longer than the server would think its data fresh.
+            file.line(["cluster-replica-validity-factor", "0"]);
             // It would otherwise follow from the TLS port.
             file.line(["cluster-port", &layout::BUS_PORT.to_string()]);
         }
