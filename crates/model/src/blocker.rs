@@ -135,7 +135,7 @@ codes! {
     GrantMissing: Notice, "If this namespace is meant to have them, an administrator grants them:";
     SlotLost: Notice, "Its consumer has missed changes. Drop the slot if it is there, create it again, and have the consumer start from a new snapshot. If nobody needs it, then drop it again.";
     EventNotRunning: Notice, "Run ALTER EVENT with ENABLE or DISABLE for each. Name its DEFINER there, or the event gets your account.";
-    SettingsDiffer: Notice, "Put the settings into the manifest's parameters, which every member follows, or reset them on this member.";
+    SettingsDiffer: Notice, "Put the settings into the manifest's parameters, which every member follows, or reset them on this member. Correct or delete a Redis user with ACL SETUSER or ACL DELUSER.";
     ForeignAccount: Notice, "Put its password into the account's Secret, with authentication on. Or, to have it take the Secret's password, run `etcdctl role add ballast-keeps-root`.";
     ForeignReplica: Notice, "Turn semi-synchronous replication off on that replica, and restart its receiver.";
     ActionSkipped: Notice, "Do by hand what the action would have done, if that matters.";

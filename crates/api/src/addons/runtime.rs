@@ -63,7 +63,7 @@ pub(super) fn check<'a>(
     {
         match name.as_str() {
             "terminationGracePeriodSeconds" => {
-                findings.ignore(format!("{PATH}.{name}"), "every pod has 60 s")
+                findings.ignore(format!("{PATH}.{name}"), "an add-on's pods have 60 s")
             }
             _ => findings.refuse(format!("{PATH}.{name}"), "this release of Ballast does not support it"),
         }

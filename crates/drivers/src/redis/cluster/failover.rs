@@ -55,7 +55,7 @@ fn candidacy(slots: &HalfMoved) -> Pipeline {
 }
 
 impl Redis {
-    /// This is part of a probe and no chore, so that a cluster fails over while it is paused too.
+    /// This is part of a probe and not a chore, so that a cluster fails over while it is paused too.
     pub(super) async fn gate_failover(&mut self, client: &Client, sight: &Sight<'_>) -> Result<()> {
         let mut may_stand = false;
         if self.is_failover_due(sight).await {

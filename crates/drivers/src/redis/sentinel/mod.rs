@@ -179,7 +179,7 @@ impl Redis {
     }
 
     /// Sentinel cannot tell a busy primary from a dead one, so it is quick to give up only on one that the agent finds gone.
-    /// This is part of a probe and no chore, so that a group fails over while it is paused too.
+    /// This is part of a probe and not a chore, so that a group fails over while it is paused too.
     async fn set_down_after(&mut self, verdict: &Verdict, charter: Charter<'_>) -> Result<()> {
         if verdict.is_failing_over || config::parameters(&self.configuration).contains_key(DOWN_AFTER) {
             return Ok(());
