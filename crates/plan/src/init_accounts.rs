@@ -1,7 +1,7 @@
 //! The passwords of the accounts that an add-on's engine makes for itself.
 //!
 //! Its pods and actions log in with these, so they cannot simply follow the accounts' Secrets. The agents' Secret
-//! keeps the password that the engine has, and the one that is being set. The cluster planner moves both on, and
+//! keeps the password that the engine has, and the one that is being set. The cluster planner updates both, and
 //! the group planner orders `accountProvision` while they differ.
 
 use ballast_api::{AccountSpec, Component, ComponentSpec, labels};
@@ -89,20 +89,41 @@ pub fn review(
         secret::data(keys.iter().map(String::as_str).zip([current.expose(), next.expose()]))
     };
     let Some(wanted) = secret::password(own, secret::PASSWORD) else { return (Data::new(), None) };
-    let Some((stored, component)) = agents.and_then(|it| Rotation::stored(it, account)).zip(component) else {
+    let Some(stored) = agents.and_then(|it| Rotation::stored(it, account)) else {
         return (entries(&wanted, &wanted), None);
     };
-    let object = format!("Secret/{}", account.secret);
+    // The cluster is being created again on kept claims, whose engine has the stored password.
+    let Some(component) = component else { return (entries(&stored.current, &stored.next), None) };
+    let by_hand = Rotation { next: wanted.clone(), ..stored.clone() };
+    if own.annotations().get(labels::PASSWORD_SET) == Some(&by_hand.digest()) {
+        return (entries(&wanted, &wanted), None);
+    }
+    let not_set = |evidence: String| {
+        Blocker::new(Code::PasswordNotSet, format!("Secret/{}", account.secret), evidence).with_command(
+            format_args!(
+                "kubectl -n {} annotate secret {} --overwrite {}={}",
+                own.namespace().unwrap_or_default(),
+                account.secret,
+                labels::PASSWORD_SET,
+                by_hand.digest()
+            ),
+        )
+    };
     if spec.addon.as_ref().is_some_and(|it| it.statements.contains_key(&account.name)) {
         let attempt = attempt(component, &account.name, &stored);
         let rotation = stored.advance(wanted, attempt);
-        let blocker =
-            Blocker::new(Code::ActionRunning, object, "accountProvision is to set its new password");
+        let blocker = match attempt {
+            Attempt::Failed => not_set("accountProvision fails to set its new password".into()),
+            Attempt::Open | Attempt::Done => Blocker::new(
+                Code::ActionRunning,
+                format!("Secret/{}", account.secret),
+                "accountProvision is to set its new password",
+            ),
+        };
         let is_awaited = rotation.is_under_way() && !spec.stopped;
         return (entries(&rotation.current, &rotation.next), is_awaited.then_some(blocker));
     }
-    let by_hand = Rotation { next: wanted, ..stored };
-    if !by_hand.is_under_way() || own.annotations().get(labels::PASSWORD_SET) == Some(&by_hand.digest()) {
+    if !by_hand.is_under_way() {
         return (entries(&by_hand.next, &by_hand.next), None);
     }
     let evidence = format!(
@@ -113,14 +134,7 @@ pub fn review(
         secret::copied_key(account, CURRENT_PASSWORD),
         secret::agent_secret_name(&component.name_any()),
     );
-    let blocker = Blocker::new(Code::PasswordNotSet, object, evidence).with_command(format_args!(
-        "kubectl -n {} annotate secret {} --overwrite {}={}",
-        own.namespace().unwrap_or_default(),
-        account.secret,
-        labels::PASSWORD_SET,
-        by_hand.digest()
-    ));
-    (entries(&by_hand.current, &by_hand.current), (!spec.stopped).then_some(blocker))
+    (entries(&by_hand.current, &by_hand.current), (!spec.stopped).then(|| not_set(evidence)))
 }
 
 #[cfg(test)]
