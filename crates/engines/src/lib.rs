@@ -57,6 +57,11 @@ pub fn flaw(engine: Engine, version: &Version, name: &str, value: &str) -> Optio
     }
 }
 
+/// Whether a parameter keeps strangers out, and so has to hold from a server's first start. Its value has no [`flaw`].
+pub fn is_guard(engine: Engine, name: &str) -> bool {
+    engine == Engine::ZooKeeper && name == zookeeper::settings::REQUIRE_LOGIN
+}
+
 fn words(text: &str) -> Vec<String> {
     text.split_whitespace().map(String::from).collect()
 }

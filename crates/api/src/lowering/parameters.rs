@@ -51,7 +51,10 @@ pub fn review(
 /// What a new group starts with, while the spec's own are still on trial.
 pub fn first(parameters: &Parameters, definition: &Definition) -> Parameters {
     let guarded = definition.access_parameter.iter().filter(|name| parameters.contains_key(*name));
-    guarded.map(|name| (name.clone(), String::new())).collect()
+    let mut first = parameters.clone();
+    first.retain(|name, _| ballast_engines::is_guard(definition.engine, name));
+    first.extend(guarded.map(|name| (name.clone(), String::new())));
+    first
 }
 
 /// Empty data, made with those parameters that cannot be changed afterwards.

@@ -4,7 +4,7 @@ use ballast_model::{Parameters, Version};
 
 use crate::Flaw;
 
-const REQUIRE_LOGIN: &str = "sessionRequireClientSASLAuth";
+pub const REQUIRE_LOGIN: &str = "sessionRequireClientSASLAuth";
 /// The keys of `zoo.cfg` that the servers of 3.4.13, 3.8.0 and 3.9.3 read, but for the reserved ones. They are from
 /// the jars, because the administrator's guide heads many settings with names that no server reads.
 const KNOWN: &str = include_str!("settings.txt");
@@ -56,7 +56,7 @@ fn nearest(name: &str) -> Option<String> {
         .map(|it| it.1)
 }
 
-/// Each of these would leave the door open to someone who believes it shut.
+/// Each of these would leave logins optional without an error.
 fn login_objection(version: &Version, name: &str, value: &str) -> Option<String> {
     if *version < Version::new(&[3, 6, 0]) {
         Some(format!("ZooKeeper {version} cannot require a login; 3.6 and later can"))
