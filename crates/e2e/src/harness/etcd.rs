@@ -5,7 +5,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use http_body_util::{BodyExt, Full};
-use hyper::{Method, Request, body::Bytes, header::AUTHORIZATION};
+use hyper::{
+    Method, Request,
+    body::Bytes,
+    header::{ACCEPT, AUTHORIZATION},
+};
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::TokioExecutor,
@@ -84,6 +88,8 @@ fn under(prefix: &str) -> Value {
 impl Etcd {
     async fn fetch(&self, method: Method, path: &str, body: String) -> Result<Bytes> {
         let mut request = Request::builder().method(method).uri(format!("http://{}/{path}", self.address));
+        // Without this header etcd takes its own HTTP gateway's certificate for the client's, and asks for no login.
+        request = request.header(ACCEPT, "*/*");
         if let Some(token) = self.token.lock().await.as_ref() {
             request = request.header(AUTHORIZATION, token);
         }
@@ -210,6 +216,11 @@ impl Engine for Etcd {
         *self.token.lock().await = None;
         let read = self.fetch(Method::POST, "v3/kv/range", under(LEDGER).to_string()).await;
         ensure!(read.is_err_and(|it| it.to_string().contains(LOG_IN[0])), "it asks for no login");
+        Ok(())
+    }
+
+    async fn is_customized(&self) -> Result<()> {
+        ensure!(self.setting("client-cert-auth").await? == "true", "it requires no client certificates");
         Ok(())
     }
 
