@@ -97,6 +97,8 @@ pub struct Existing {
     pub tls_scope: Option<TlsScope>,
     /// The Component's, with the defaults that it was given.
     pub parameters: Option<Parameters>,
+    /// What its volumes say, if it has any.
+    pub required_client_certificates: Option<bool>,
     /// It has data of its own, and follows nobody outside.
     pub is_independent: bool,
 }
@@ -113,6 +115,7 @@ impl Existing {
             has_tls: Some(spec.tls.is_some()),
             tls_scope: spec.tls_scope(),
             parameters: Some(spec.parameters.clone()),
+            required_client_certificates: None,
             is_independent: false,
         }
     }

@@ -55,6 +55,8 @@ pub const SELF_ELECTING: &str = "ballast.dev/self-electing";
 pub const EXTRA_VOLUMES: &str = "ballast.dev/extra-volumes";
 /// On a pod or a claim: "true" if its server has a certificate, or "members" if it shows that only to them.
 pub const TLS: &str = "ballast.dev/tls";
+/// On a claim: "true" if its server required certificates of its clients.
+pub const CLIENT_CERTIFICATES: &str = "ballast.dev/client-certificates";
 /// On a pod that only looks at another operator's volume.
 pub const INSPECTS: &str = "ballast.dev/inspects";
 /// On a claim that another operator made: the UID of the Component that took it over.

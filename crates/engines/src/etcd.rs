@@ -49,7 +49,7 @@ fn reserved_parameters() -> Vec<Reserved> {
             "",
             "the agent runs the server and knows its files",
         ),
-        reserved("auth-token", "", "the agent signs in by it"),
+        reserved("auth-token", "", "the agent signs its own tokens with that key"),
         reserved("unsafe-no-fsync", "false", "acknowledged writes would be lost"),
     ]
 }

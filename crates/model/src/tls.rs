@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::Password;
+use crate::{Parameters, Password};
 
 /// PEM texts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,4 +99,12 @@ pub struct ClientCertificates {
     /// It names the file of the authorities.
     pub authorities: String,
     pub variables: Vec<String>,
+}
+
+impl ClientCertificates {
+    /// Nothing, if these do not say. The value may be in any of Go's spellings.
+    pub fn are_required_by(&self, parameters: &Parameters) -> Option<bool> {
+        let value = parameters.get(&self.switch)?.trim_matches(['"', '\'']);
+        Some(["1", "t", "true"].iter().any(|it| value.eq_ignore_ascii_case(it)))
+    }
 }

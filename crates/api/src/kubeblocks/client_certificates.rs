@@ -1,29 +1,34 @@
 //! Whether a server with TLS demands certificates of its clients, as etcd does under KubeBlocks.
 
 use ballast_model::{
-    ClientCertificates, Parameters,
+    ClientCertificates,
     pod::{AUTHORITIES_FILE, SERVER_TLS_DIR},
 };
 
 use super::{findings::Findings, group::Group};
 use crate::{ComponentSpec, Existing};
 
-/// A new Component does, and a running one goes on as it is, unless the manifest says otherwise.
+/// A new Component does, and one that runs or has kept claims goes on as it is, unless the manifest says otherwise.
 pub fn demand(group: &Group, spec: &mut ComponentSpec, existing: Option<&Existing>, findings: &mut Findings) {
     let rules = group.definition.tls.client_certificates.as_ref().filter(|_| group.written.tls == Some(true));
-    let Some(ClientCertificates { switch, authorities, variables }) = rules else { return };
+    let Some(rules @ ClientCertificates { switch, authorities, variables }) = rules else { return };
     if spec.pods_mut().any(|pod| pod.env.iter().any(|it| variables.contains(&it.name))) {
         return;
     }
     let running = existing.and_then(|it| it.parameters.as_ref());
-    let is_on = |parameters: &Parameters| parameters.get(switch).map(|it| is_true(it));
-    if is_on(&spec.parameters).unwrap_or_else(|| running.is_none_or(|it| is_on(it) == Some(true))) {
-        for (name, value) in
-            [(switch, "true".into()), (authorities, format!("{SERVER_TLS_DIR}/{AUTHORITIES_FILE}"))]
-        {
-            spec.parameters.entry(name.clone()).or_insert_with(|| value.clone());
+    let were_required = match running {
+        Some(parameters) => Some(rules.are_required_by(parameters) == Some(true)),
+        None => existing.and_then(|it| it.required_client_certificates),
+    };
+    if rules.are_required_by(&spec.parameters).or(were_required).unwrap_or(true) {
+        // A server that checks its clients against the system's authorities goes on so.
+        let has_own_trust =
+            were_required == Some(true) && running.is_some_and(|it| !it.contains_key(authorities));
+        let trust = (!has_own_trust).then(|| (authorities, format!("{SERVER_TLS_DIR}/{AUTHORITIES_FILE}")));
+        for (name, default) in trust.into_iter().chain([(switch, "true".into())]) {
+            let value = spec.parameters.entry(name.clone()).or_insert(default);
             // Otherwise it would admit anybody while its parameters are on trial.
-            spec.founding.parameters.insert(name.clone(), value);
+            spec.founding.parameters.insert(name.clone(), value.clone());
         }
     } else if [switch, authorities].iter().all(|it| !spec.parameters.contains_key(*it)) {
         findings.advise(
@@ -32,9 +37,4 @@ pub fn demand(group: &Group, spec: &mut ComponentSpec, existing: Option<&Existin
             "Give each client a certificate, and then set this parameter to true. Or set it to false to silence this.",
         );
     }
-}
-
-/// In any of Go's spellings.
-fn is_true(value: &str) -> bool {
-    ["1", "t", "true"].iter().any(|it| value.trim_matches(['"', '\'']).eq_ignore_ascii_case(it))
 }

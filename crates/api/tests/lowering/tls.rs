@@ -108,3 +108,16 @@ fn etcd_gets_no_flag_that_the_manifest_has_as_a_variable() {
     let edits = [("tls", json!(true)), ("parameters", json!({})), ("env", env)];
     assert!(only_component(created(ETCD, &edits)).parameters.is_empty());
 }
+
+#[test]
+fn an_etcd_on_kept_claims_requires_client_certificates_only_if_it_did() {
+    for did in [false, true] {
+        let tls = [("tls", json!(true))];
+        let kept = components(created(ETCD, &tls)).into_iter().map(|(name, spec)| {
+            let required_client_certificates = Some(did);
+            (name, Existing { parameters: None, required_client_certificates, ..Existing::of(&spec) })
+        });
+        let lowered = lower(&edited(ETCD, &tls), &ballast_api::catalogue(), &kept.collect());
+        assert_eq!(only_component(lowered).parameters.contains_key("client-cert-auth"), did);
+    }
+}

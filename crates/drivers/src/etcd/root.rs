@@ -82,7 +82,7 @@ async fn find(gateway: &Gateway, password: &Password, is_enabled: bool) -> Resul
 }
 
 impl Etcd {
-    /// Only of a leader.
+    /// Call it only on the leader.
     pub(super) async fn is_root_in_doubt(&mut self, context: &Context) -> bool {
         let (Some(life), Some(password)) = (&mut self.life, wanted_password(context)) else { return false };
         life.root.take_if(|it| it.password != *password);

@@ -65,7 +65,8 @@ impl Etcd {
         let mut command = Command::new(&self.program);
         command.args(flags::spelled(&settings)).args(flags::certificates()).arg("--data-dir").arg(&self.data);
         command.args(flags::identity(&seat.name, &self.peer_domain, &assignment.lineage, ensemble, start));
-        command.arg(key.install()?);
+        // A Component of the first release may have this variable, and etcd refuses it beside the flag.
+        command.arg(key.install()?).env_remove("ETCD_AUTH_TOKEN");
         self.gateway = Gateway::new(Some(key));
         if let Some(bytes) =
             context.configuration.sizes.memory_bytes.filter(|_| std::env::var_os("GOMEMLIMIT").is_none())

@@ -106,6 +106,8 @@ impl Observed<'_> {
                     known.tls_scope = claim.annotations().get(labels::TLS).and_then(|it| it.parse().ok());
                     known.has_tls = Some(known.tls_scope.is_some());
                 }
+                let required = claim.annotations().get(labels::CLIENT_CERTIFICATES);
+                known.required_client_certificates.get_or_insert(required.is_some_and(|it| it == "true"));
                 known.decider.get_or_insert(if elects { Decider::Engine } else { Decider::Ballast });
             }
         }

@@ -41,6 +41,10 @@ fn provide_one(group: &Group, seat: &Seat, volume: &Volume, work: &mut Work) {
         annotations.insert(labels::DATA_VERSION.into(), spec.version.to_string());
         annotations.insert(labels::DEFINITION.into(), spec.definition.clone());
         annotations.extend(spec.tls_scope().map(|it| (labels::TLS.into(), it.word().into())));
+        if let Some(rules) = &group.render.definition.tls.client_certificates {
+            let are_required = rules.are_required_by(&spec.parameters) == Some(true);
+            annotations.insert(labels::CLIENT_CERTIFICATES.into(), are_required.to_string());
+        }
         if !group.render.definition.extra_volumes.is_empty() {
             let names: Vec<&str> = spec.extra_claims.iter().map(|it| it.name.as_str()).collect();
             annotations.insert(labels::EXTRA_VOLUMES.into(), names.join(","));
