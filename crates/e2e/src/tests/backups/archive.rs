@@ -21,11 +21,24 @@ pub async fn add<E: Engine>(session: &E, rows: Range<u64>) -> Result<Timestamp> 
     Ok(Timestamp::now())
 }
 
-pub async fn has_exactly<E: Engine>(session: &E, rows: Range<u64>) -> Result<()> {
+async fn has_exactly<E: Engine>(session: &E, rows: Range<u64>) -> Result<()> {
     let mut found = session.ledger().await?;
     found.sort_unstable();
     ensure!(found.iter().copied().eq(rows.clone()), "it has {found:?}, and not {rows:?}");
     Ok(())
+}
+
+/// A new cluster from that backup has to have exactly these rows.
+pub async fn restores_exactly<E: Engine>(
+    site: &Site,
+    backup: &str,
+    time: Option<Timestamp>,
+    rows: Range<u64>,
+) -> Result<()> {
+    let copy: Database<E> =
+        site.create_of(&Manifest::of::<E>(1).named("copy").restoring::<E>(backup, time)).await?;
+    copy.running().await?;
+    has_exactly(&copy.connect().await?, rows).await
 }
 
 pub async fn restores_to_a_time_across_failovers<E: Engine>(site: Site) -> Result<()> {
@@ -216,11 +229,7 @@ pub async fn archiving_outlasts_the_store_and_the_operator(site: Site) -> Result
     let (time, scaled) = (unaided.await, site.scale_operators("2").await);
     let time = scaled.and(time)?;
     archive.reaches(time).await?;
-    let copy = site
-        .create(&Manifest::postgresql(1).named("copy").restoring::<Sql>(&archive.name, Some(time)))
-        .await?;
-    copy.running().await?;
-    has_exactly(&copy.connect().await?, 0..520).await
+    restores_exactly::<Sql>(&site, &archive.name, Some(time), 0..520).await
 }
 
 /// The only test with a default repository. The others name theirs.

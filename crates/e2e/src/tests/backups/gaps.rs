@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
-    archive::{add, has_exactly},
+    archive::{add, restores_exactly},
     archiving,
 };
 use crate::harness::{Database, Engine, Kept, Manifest, MySql, Request, Site, Sql, eventually};
@@ -54,10 +54,7 @@ async fn archiving_on_small_volumes<E: Engine>(site: &Site, members: u32) -> Res
 async fn restores<E: Engine>(db: &Database<E>, archive: &Kept, time: Timestamp, rows: u64) -> Result<()> {
     archive.reaches(add(&db.connect().await?, 1000..1001).await?).await?;
     db.delete().await?;
-    let manifest = Manifest::of::<E>(1).named("copy").restoring::<E>(&archive.name, Some(time));
-    let copy: Database<E> = db.site.create_of(&manifest).await?;
-    copy.running().await?;
-    has_exactly(&copy.connect().await?, 0..rows).await
+    restores_exactly::<E>(&db.site, &archive.name, Some(time), 0..rows).await
 }
 
 pub async fn a_burst_of_writes_leaves_no_gap<E: Churn>(site: Site) -> Result<()> {
@@ -123,10 +120,7 @@ pub async fn a_gap_that_cannot_be_avoided_is_announced(site: Site) -> Result<()>
     let listing = site.ballast(&format!("cluster list-backups {}", db.name)).await?;
     ensure!(listing.matches("Z to 20").count() == 2, "{listing}");
 
-    let manifest = Manifest::postgresql(1).named("copy").restoring::<Sql>(&archive.name, Some(before));
-    let copy = site.create(&manifest).await?;
-    copy.running().await?;
-    has_exactly(&copy.connect().await?, 0..20).await
+    restores_exactly::<Sql>(&site, &archive.name, Some(before), 0..20).await
 }
 
 pub async fn an_edit_of_the_location_orphans_nothing(site: Site) -> Result<()> {
@@ -177,9 +171,5 @@ pub async fn every_time_restores_after_two_changes_of_passphrase(site: Site) -> 
             site.kubectl(&["delete", "backup", &backup.name_any()]).await?;
         }
     }
-    let copy = site
-        .create(&Manifest::postgresql(1).named("copy").restoring::<Sql>(&archive.name, Some(time)))
-        .await?;
-    copy.running().await?;
-    has_exactly(&copy.connect().await?, 0..20).await
+    restores_exactly::<Sql>(&site, &archive.name, Some(time), 0..20).await
 }

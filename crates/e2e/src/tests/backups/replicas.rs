@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use ballast_model::Code;
 use serde_json::json;
 
-use super::archive::{add, has_exactly};
+use super::archive::{add, restores_exactly};
 use crate::harness::{Database, Engine, Manifest, MySql, Site, Sql};
 
 pub trait HeldUp: Engine {
@@ -42,8 +42,5 @@ pub async fn a_lagging_replica_backs_up_every_earlier_commit<E: HeldUp>(site: Si
     backup.completes().await?;
     db.delete().await?;
 
-    let copy: Database<E> =
-        site.create_of(&Manifest::of::<E>(1).named("copy").restoring::<E>("first", None)).await?;
-    copy.running().await?;
-    has_exactly(&copy.connect().await?, 0..20).await
+    restores_exactly::<E>(&site, "first", None, 0..20).await
 }
