@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
+use ballast_lab::tools::POSTGRESQL;
 use ballast_model::Code;
 use serde_json::json;
+use tokio::process::Command;
 
 use super::suite::started;
 use crate::harness::{Database, Engine, Manifest, Request, Site, Sql, Test, Writer, eventually};
@@ -19,7 +21,10 @@ pub fn all() -> Vec<Test> {
     let majors = ["14", "15", "16", "17", "18"].map(of_major);
     majors
         .into_iter()
-        .chain([test!(one_that_no_replica_has_is_waited_for_or_lost)])
+        .chain([
+            test!(one_that_no_replica_has_is_waited_for_or_lost),
+            test!(one_whose_consumer_is_far_ahead_is_lost),
+        ])
         .map(Test::extra)
         .collect()
 }
@@ -118,5 +123,29 @@ async fn one_that_no_replica_has_is_waited_for_or_lost(site: Site) -> Result<()>
     })
     .await?;
     site.kubectl(&["delete", "pod", &primary]).await?;
+    writer.verify(&db).await
+}
+
+/// Before PostgreSQL 17, a consumer can be sent any amount of log that no replica has.
+async fn one_whose_consumer_is_far_ahead_is_lost(site: Site) -> Result<()> {
+    let slot = json!({"database": "postgres", "plugin": "test_decoding"});
+    let manifest = Manifest::postgresql(2).component("serviceVersion", "16");
+    let (db, writer) =
+        started::<Sql>(&site, manifest.component("slots", json!({"orders": slot, "audit": slot}))).await?;
+    db.switch_over_to(&db.replicas().await?[0]).await?;
+    writer.more(10).await?;
+    let (session, uri) = (db.connect().await?, db.secret("postgres", "uri").await?);
+    let consume = |slot: &str, position: &str| {
+        let mut client = Command::new(POSTGRESQL.program("pg_recvlogical"));
+        client.args(["--start", "--no-loop", "--file=/dev/null", "--dbname", &uri]);
+        client.args(["--slot", slot, "--startpos", position]).kill_on_drop(true).spawn()
+    };
+    let far = session.value("SELECT pg_current_wal_lsn() + 100000000").await?;
+    let _consumers = (consume("audit", "0/0")?, consume("orders", &far)?);
+    db.lists(Code::SlotLost, "orders").await?;
+    let slots =
+        "SELECT string_agg(slot_name, ' ') FROM pg_replication_slots WHERE slot_type = 'logical' AND active";
+    eventually("the other consumer to stream", async || session.expect(slots, "audit").await).await?;
+    ensure!(!has_slot(&db).await?, "it was made anew");
     writer.verify(&db).await
 }

@@ -9,7 +9,9 @@ use crate::postgresql::{Result, session::Session};
 /// A slot that is still being created has no position. One that copies a table for a new subscription is soon gone.
 const SLOTS: &str = "SELECT slot_name::text, database::text, plugin::text, coalesce(catalog_xmin::text::int8, 0), \
     confirmed_flush_lsn, wal_status = 'lost' IS TRUE OR restart_lsn IS NULL, \
-    to_jsonb(slot) ->> 'synced' = 'true' IS TRUE, to_jsonb(slot) ->> 'failover' = 'false' IS TRUE \
+    to_jsonb(slot) ->> 'synced' = 'true' IS TRUE, to_jsonb(slot) ->> 'failover' = 'false' IS TRUE, \
+    (SELECT substring(query FROM '(?i)LOGICAL[[:space:]]+([0-9a-f]{1,8}/[0-9a-f]{1,8})')::pg_lsn \
+     FROM pg_stat_get_activity(active_pid) WHERE active_pid IS NOT NULL AND backend_type = 'walsender') \
     FROM pg_replication_slots slot WHERE slot_type = 'logical' AND NOT temporary \
     AND confirmed_flush_lsn IS NOT NULL AND slot_name !~ '^pg_[0-9]+_sync_[0-9]+_[0-9]+$'";
 
@@ -30,6 +32,8 @@ pub struct Slot {
     /// It needs the catalog rows that this transaction and later ones have deleted.
     pub catalog_xmin: Xid,
     pub confirmed: u64,
+    /// Where a consumer that is streaming asked to begin.
+    pub requested: Option<u64>,
     pub is_invalidated: bool,
     /// The server has copied it itself, and lets nobody else move it on a standby.
     pub is_synced: bool,
@@ -46,6 +50,7 @@ pub async fn read(session: &Session) -> Result<Slots> {
             plugin: row.try_get(2)?,
             catalog_xmin: Xid(row.try_get::<_, i64>(3)? as u32),
             confirmed: row.try_get::<_, PgLsn>(4)?.into(),
+            requested: row.try_get::<_, Option<PgLsn>>(8)?.map(u64::from),
             is_invalidated: row.try_get(5)?,
             is_synced: row.try_get(6)?,
             lacks_failover: row.try_get(7)?,
@@ -59,6 +64,12 @@ pub async fn read_valid(session: &Session) -> Result<Slots> {
     let mut slots = read(session).await?;
     slots.retain(|_, it| !it.is_invalidated);
     Ok(slots)
+}
+
+pub async fn disconnect(session: &Session, name: &str) -> Result<()> {
+    let consumer = "SELECT pg_terminate_backend(pid, 2000) FROM pg_replication_slots \
+        JOIN pg_stat_activity ON pid = active_pid WHERE slot_name = $1 AND backend_type = 'walsender'";
+    session.rows(consumer, &[name]).await.map(drop)
 }
 
 pub async fn drop_slot(session: &Session, name: &str) -> Result<()> {

@@ -1,25 +1,20 @@
-//! A primary's logical slots. Their names are kept in the comment on the agent's role, which is replicated. So a
-//! standby knows that there are some to copy, and a later primary knows which it lacks.
+//! A primary's logical slots, and which of them are lost.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use ballast_model::Lineage;
-use postgres_protocol::escape::escape_literal;
 use tokio::time::{sleep, timeout};
 
 use super::{
     Continuity,
-    catalog::{self, Slots},
+    catalog::{self, Slot, Slots},
+    comment::{self, Consumer, Consumers},
     exists,
 };
 use crate::{
     Context,
     postgresql::{
         Postgresql, Result,
-        accounts::AGENT,
         layout::{Layout, PORT, SOCKET_DIR},
         session::{DEADLINE, Session},
     },
@@ -30,41 +25,39 @@ use crate::{
 /// Each attempt disconnects a consumer.
 const BETWEEN_MARKINGS: Duration = Duration::from_secs(30);
 
-type Names = BTreeSet<String>;
-
-/// A restored cluster has its source's comment, and is no continuation of its slots.
-fn heading(lineage: &Lineage) -> String {
-    format!("The logical slots of {lineage}: ")
-}
-
-fn names_in(comment: Option<&str>, lineage: &Lineage) -> Names {
-    let list = comment.and_then(|it| it.strip_prefix(&heading(lineage))).unwrap_or_default();
-    list.split_whitespace().map(String::from).collect()
-}
-
-async fn comment(session: &Session) -> Result<Option<String>> {
-    session.value("SELECT shobj_description(to_regrole($1), 'pg_authid')", &[AGENT]).await
-}
-
 /// For a slot that the server does not have: whether the group had it, and nobody dropped it.
 pub async fn was_lost(session: &Session, slot: &str, lineage: &Lineage) -> Result<bool> {
-    Ok(names_in(comment(session).await?.as_deref(), lineage).contains(slot))
+    Ok(comment::parse(comment::read(session).await?.as_deref(), lineage).contains_key(slot))
+}
+
+/// What has become of a consumer. Nothing, if it has come back with a position from a former primary's log that
+/// lies beyond commits of this one. The server would pass over those commits without a word.
+fn seen(consumer: Consumer, slot: &Slot) -> Option<Consumer> {
+    let Consumer::Away { since } = consumer else { return Some(consumer) };
+    match slot.requested {
+        Some(position) => (position <= since).then_some(Consumer::InStep),
+        None if slot.confirmed > since => Some(Consumer::InStep),
+        None => Some(consumer),
+    }
 }
 
 /// The slots that the group should have. One that this server had at the last look, and lacks now, was dropped on purpose.
-fn expected(mut noted: Names, had: impl Fn(&str) -> bool, found: &Slots) -> Names {
-    noted.retain(|name| !had(name));
-    noted.into_iter().chain(found.keys().cloned()).collect()
+fn expected(noted: &Consumers, had: impl Fn(&str) -> bool, found: &Slots) -> Consumers {
+    let missing = noted.keys().filter(|name| !had(name)).map(|name| (name.clone(), Consumer::InStep));
+    let present = found.iter().map(|(name, slot)| {
+        (name.clone(), noted.get(name).and_then(|it| seen(*it, slot)).unwrap_or(Consumer::InStep))
+    });
+    missing.chain(present).collect()
 }
 
-fn losses(expected: &Names, found: &Slots) -> BTreeMap<String, String> {
+fn losses(expected: &Consumers, found: &Slots) -> BTreeMap<String, String> {
     let cause = |name: &String| match found.get(name) {
-        None => Some("this primary had no whole copy of it when it took over"),
+        None => Some("this primary took over without a whole copy of it, or far behind its consumer"),
         Some(slot) => {
             slot.is_invalidated.then_some("the server has given it up, as its consumer fell too far behind")
         }
     };
-    expected.iter().filter_map(|name| Some((name.clone(), cause(name)?.to_owned()))).collect()
+    expected.keys().filter_map(|name| Some((name.clone(), cause(name)?.to_owned()))).collect()
 }
 
 impl Postgresql {
@@ -72,18 +65,21 @@ impl Postgresql {
         let Some(assignment) = context.assignment.as_ref().filter(|_| self.settings.open) else {
             return Ok(());
         };
-        let had = self.logical.memo.slots.clone();
         let session = self.session().await?;
-        let (found, before) = (catalog::read(session).await?, comment(session).await?);
-        let expected =
-            expected(names_in(before.as_deref(), &assignment.lineage), |it| had.contains_key(it), &found);
-        let list = Vec::from_iter(expected.iter().map(String::as_str)).join(" ");
-        let after = (!list.is_empty()).then(|| heading(&assignment.lineage) + &list);
-        if after != before {
-            let text = after.map_or("NULL".into(), |it| escape_literal(&it));
-            session.execute(&format!("COMMENT ON ROLE {AGENT} IS {text}")).await?;
+        let (mut found, before) = (catalog::read(session).await?, comment::read(session).await?);
+        let mut noted = comment::parse(before.as_deref(), &assignment.lineage);
+        if let Some(since) = self.logical.promoted_at {
+            let in_step = noted.values_mut().filter(|it| **it == Consumer::InStep);
+            in_step.for_each(|it| *it = Consumer::Away { since });
         }
-        self.logical.lost = losses(&expected, &found);
+        self.drop_slots_behind_their_consumers(&noted, &mut found).await?;
+
+        let expected = expected(&noted, |it| self.logical.memo.slots.contains_key(it), &found);
+        let after = comment::format(&expected, &assignment.lineage);
+        if after != before {
+            comment::write(self.session().await?, after.as_deref()).await?;
+        }
+        (self.logical.promoted_at, self.logical.lost) = (None, losses(&expected, &found));
         let unmarked = found.iter().find(|(_, it)| it.lacks_failover && !it.is_invalidated);
         if let Some((name, _)) =
             unmarked.filter(|_| self.logical.marking.as_ref().is_none_or(Task::has_ended))
@@ -95,6 +91,29 @@ impl Postgresql {
         Ok(self.note_slots(
             found.into_iter().map(|(name, it)| (name, continuity(it.is_invalidated))).collect(),
         )?)
+    }
+
+    async fn drop_slots_behind_their_consumers(
+        &mut self,
+        noted: &Consumers,
+        found: &mut Slots,
+    ) -> Result<()> {
+        let is_behind = |(name, slot): &(&String, &Slot)| {
+            noted.get(*name).is_some_and(|consumer| seen(*consumer, slot).is_none())
+        };
+        self.logical.to_drop.extend(found.iter().filter(is_behind).map(|(name, _)| name.clone()));
+        while let Some(name) = self.logical.to_drop.first().cloned() {
+            // A slot that leaves the memo first is not taken for one that a user has dropped.
+            let mut slots = self.logical.memo.slots.clone();
+            slots.remove(&name);
+            self.note_slots(slots)?;
+            let session = self.session().await?;
+            catalog::disconnect(session, &name).await?;
+            catalog::drop_slot(session, &name).await?;
+            found.remove(&name);
+            self.logical.to_drop.remove(&name);
+        }
+        Ok(())
     }
 
     /// Before a primary admits consumers.
@@ -115,7 +134,11 @@ impl Postgresql {
         }
         let skip =
             "SELECT pg_switch_wal(); SELECT pg_create_restore_point('promotion'); SELECT pg_switch_wal()";
-        self.session().await?.execute(skip).await
+        let session = self.session().await?;
+        session.execute(skip).await?;
+        let (_, position) = session.write_position().await?;
+        self.logical.promoted_at = Some(position);
+        Ok(())
     }
 }
 
@@ -123,9 +146,7 @@ impl Postgresql {
 /// while the slot is not in use, and only over a replication connection, which the client library cannot make.
 async fn mark(layout: Layout, slot: String) {
     let attempt = async {
-        let disconnect = "SELECT pg_terminate_backend(pid, 2000) FROM pg_replication_slots \
-            JOIN pg_stat_activity ON pid = active_pid WHERE slot_name = $1 AND backend_type = 'walsender'";
-        Session::local(layout.agent()).await?.rows(disconnect, &[&slot]).await?;
+        catalog::disconnect(&Session::local(layout.agent()).await?, &slot).await?;
         let target = format!(
             "host={SOCKET_DIR} port={PORT} user={} dbname=postgres replication=database",
             layout.agent()
@@ -143,16 +164,30 @@ async fn mark(layout: Layout, slot: String) {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::catalog::Slot, *};
+    use super::*;
 
     #[test]
     fn a_slot_is_lost_if_it_is_missing_or_invalid_and_nobody_dropped_it() {
-        let (lineage, invalid) = (Lineage::from("ours"), Slot { is_invalidated: true, ..Slot::default() });
-        let comment = heading(&lineage) + "dropped kept missing";
+        let noted = Consumers::from(["dropped", "kept", "missing"].map(|it| (it.into(), Consumer::InStep)));
+        let invalid = Slot { is_invalidated: true, ..Slot::default() };
         let found = Slots::from([("kept".into(), Slot::default()), ("new".into(), invalid)]);
-        let expected = expected(names_in(Some(&comment), &lineage), |it| it != "missing", &found);
-        assert_eq!(Vec::from_iter(&expected), ["kept", "missing", "new"]);
+        let expected = expected(&noted, |it| it != "missing", &found);
+        assert_eq!(Vec::from_iter(expected.keys()), ["kept", "missing", "new"]);
         assert_eq!(Vec::from_iter(losses(&expected, &found).into_keys()), ["missing", "new"]);
-        assert!(names_in(Some(&comment), &"restored".into()).is_empty());
+    }
+
+    #[test]
+    fn only_a_consumers_first_request_after_a_promotion_can_be_too_far_ahead() {
+        let away = Consumer::Away { since: 100 };
+        for (consumer, confirmed, requested, outcome) in [
+            (away, 50, None, Some(away)),
+            (away, 150, None, Some(Consumer::InStep)),
+            (away, 150, Some(100), Some(Consumer::InStep)),
+            (away, 50, Some(101), None),
+            (away, 101, Some(101), None),
+            (Consumer::InStep, 150, Some(200), Some(Consumer::InStep)),
+        ] {
+            assert_eq!(seen(consumer, &Slot { confirmed, requested, ..Slot::default() }), outcome);
+        }
     }
 }

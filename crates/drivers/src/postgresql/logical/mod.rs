@@ -2,12 +2,13 @@
 //! what the consumer needs next. A copy that cannot be proved to have that is dropped, and the slot counts as lost.
 
 mod catalog;
+mod comment;
 mod copying;
 mod following;
 mod leading;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io,
     path::{Path, PathBuf},
 };
@@ -42,6 +43,10 @@ pub struct Logical {
     memo: Memo,
     /// On a primary: each with the cause.
     lost: BTreeMap<String, String>,
+    /// Where commits began after its promotion, until the group's list has that.
+    promoted_at: Option<u64>,
+    /// Their consumers were found too far ahead, and may connect again before an attempt to drop them works.
+    to_drop: BTreeSet<String>,
     marking: Option<Task>,
     follower: Option<following::Follower>,
     /// When each slot was last copied, and what came of it.
@@ -68,6 +73,8 @@ impl Logical {
         Ok(Self {
             memo: files::read_json(&memo_file(layout))?.unwrap_or_default(),
             lost: BTreeMap::new(),
+            promoted_at: None,
+            to_drop: BTreeSet::new(),
             marking: None,
             follower: None,
             attempts: BTreeMap::new(),
@@ -78,7 +85,8 @@ impl Logical {
 
     /// Ends the work on a server that is stopped, or that is to follow its primary no longer.
     pub fn stop(&mut self) {
-        (self.follower, self.marking) = (None, None);
+        (self.follower, self.marking, self.promoted_at) = (None, None, None);
+        self.to_drop.clear();
         self.lost.clear();
     }
 
