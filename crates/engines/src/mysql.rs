@@ -123,6 +123,7 @@ pub fn definition() -> Definition {
         tls: TlsRules {
             by_default: Some(TlsScope::All),
             own_parameters: words("ssl skip_ssl ssl_cert"),
+            version_parameters: words("tls_version"),
             can_be_switched: true,
             ..TlsRules::default()
         },

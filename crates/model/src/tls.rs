@@ -77,6 +77,8 @@ pub struct TlsRules {
     pub by_default: Option<TlsScope>,
     /// The parameters with which a manifest sets TLS up itself, and so declines that default.
     pub own_parameters: Vec<String>,
+    /// The parameters that turn TLS off when they are empty, which declines the default too.
+    pub version_parameters: Vec<String>,
     /// Where members reach each other under [`TlsScope::Members`], if they would otherwise use the clients' port.
     pub members_port: Option<crate::Port>,
     /// Members with and without it can work together, so it can be rolled out and back.

@@ -68,7 +68,10 @@ pub fn settle(
         if entry.template.tls.is_none() {
             let offered = default_scope(spec, definition);
             let kept = |it: &Existing| it.tls_scope.filter(|had| definition.tls.by_default == Some(*had));
-            let is_by_hand = spec.parameters.keys().any(|it| is_among(it, &definition.tls.own_parameters));
+            let is_by_hand = spec.parameters.iter().any(|(name, value)| {
+                is_among(name, &definition.tls.own_parameters)
+                    || (value.is_empty() && is_among(name, &definition.tls.version_parameters))
+            });
             let scope = precedent.map_or(offered, kept).filter(|_| !is_by_hand);
             let names = Names { cluster, component: &spec.short_name };
             spec.set_tls(scope.map(|scope| issued(scope, lifetimes, &names)));

@@ -44,6 +44,15 @@ fn a_certificate_that_parameters_name_is_not_replaced() {
 }
 
 #[test]
+fn a_mysql_that_allows_no_version_of_it_goes_without() {
+    let with = |versions| {
+        let manifest = include_str!("../../../../examples/mysql.yaml");
+        scopes(created(manifest, &[("parameters", json!({"tls-version": versions}))]))
+    };
+    assert_eq!((with(""), with("TLSv1.3")), (vec![None], vec![Some(TlsScope::All)]));
+}
+
+#[test]
 fn what_an_etcd_was_created_with_cannot_change() {
     let running = components(created(ETCD, &[]));
     assert!(running.values().all(|it| it.tls_scope() == Some(TlsScope::Members) && it.parameters.is_empty()));
