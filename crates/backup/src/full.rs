@@ -28,6 +28,9 @@ pub struct Manifest {
     pub encrypted: bool,
     /// The SHA-256 of each, in order.
     pub parts: Vec<String>,
+    /// Likewise for a second stream, with the users of an engine that keeps them apart from its data.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub users: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,22 +43,43 @@ pub struct Subject {
     pub member: MemberName,
 }
 
-fn part_name(number: usize, is_encrypted: bool) -> String {
-    format!("{number:07}{}", suffix(is_encrypted))
+#[derive(Clone, Copy)]
+pub(crate) enum Stream {
+    Data,
+    Users,
+}
+
+impl Stream {
+    fn part_name(self, number: usize, is_encrypted: bool) -> String {
+        let prefix = match self {
+            Self::Data => "",
+            Self::Users => "users.",
+        };
+        format!("{prefix}{number:07}{}", suffix(is_encrypted))
+    }
 }
 
 impl Manifest {
-    pub(crate) async fn present_parts(&self, gateway: &Gateway, folder: &str) -> io::Result<Vec<Object>> {
+    pub(crate) async fn present_parts(
+        &self,
+        stream: Stream,
+        gateway: &Gateway,
+        folder: &str,
+    ) -> io::Result<Vec<Object>> {
+        let checksums = match stream {
+            Stream::Data => &self.parts,
+            Stream::Users => &self.users,
+        };
         let listed = gateway.list(folder).await?;
         let part = |(number, sha256): (usize, &String)| {
-            let name = part_name(number, self.encrypted);
+            let name = stream.part_name(number, self.encrypted);
             let key = format!("{folder}/{name}");
             match listed.binary_search_by(|it| it.name.cmp(&name)) {
                 Ok(_) => Ok(Object { key, sha256: sha256.clone() }),
                 Err(_) => Err(io::Error::other(format!("the object {} is missing", gateway.path(&key)))),
             }
         };
-        (1..).zip(&self.parts).map(part).collect()
+        (1..).zip(checksums).map(part).collect()
     }
 }
 
@@ -65,24 +89,36 @@ pub struct Upload {
     keys: Keys,
     folder: String,
     started: Timestamp,
-    stored: Stored,
+    data: Stored,
+    users: Stored,
 }
 
 impl Upload {
     pub fn new(gateway: Gateway, keys: Keys, folder: String) -> Self {
-        Self { gateway, keys, folder, started: Timestamp::now(), stored: Stored::default() }
+        Self {
+            gateway,
+            keys,
+            folder,
+            started: Timestamp::now(),
+            data: Stored::default(),
+            users: Stored::default(),
+        }
     }
 
     /// Call it once. `expected_bytes` is only for showing progress.
     pub async fn write<T: Send + 'static>(&mut self, expected_bytes: u64, write: Writer<T>) -> io::Result<T> {
         self.gateway.patience.transfer.send_modify(|it| it.progress.total_bytes = expected_bytes);
-        self.store(Form::Plain, write).await
+        self.store(Stream::Data, Form::Plain, write).await
     }
 
     /// Instead, for a stream that the engine has compressed. Only the engine knows how much that was, and says so
     /// through [`Upload::meter`].
     pub async fn write_zstd<T: Send + 'static>(&mut self, write: Writer<T>) -> io::Result<T> {
-        self.store(Form::Zstd, write).await
+        self.store(Stream::Data, Form::Zstd, write).await
+    }
+
+    pub async fn write_users(&mut self, users: Vec<u8>) -> io::Result<()> {
+        self.store(Stream::Users, Form::Plain, Box::new(move |output| output.write_all(&users))).await
     }
 
     pub fn meter(&self) -> impl Fn(Progress) + Send + use<> {
@@ -90,17 +126,26 @@ impl Upload {
         move |progress| transfer.send_modify(|it| it.progress = progress)
     }
 
-    async fn store<T: Send + 'static>(&mut self, form: Form, write: Writer<T>) -> io::Result<T> {
-        let name =
-            |part: &writing::Part| format!("{}/{}", self.folder, part_name(part.number, self.keys.encrypt()));
+    async fn store<T: Send + 'static>(
+        &mut self,
+        stream: Stream,
+        form: Form,
+        write: Writer<T>,
+    ) -> io::Result<T> {
+        let name = |part: &writing::Part| {
+            format!("{}/{}", self.folder, stream.part_name(part.number, self.keys.encrypt()))
+        };
         let (value, stored) = writing::store(&self.gateway, &self.keys, (form, write), name).await?;
-        self.stored = stored;
+        match stream {
+            Stream::Data => self.data = stored,
+            Stream::Users => self.users = stored,
+        }
         Ok(value)
     }
 
     pub async fn finish(self, subject: Subject, extent: Extent) -> io::Result<Taken> {
-        let (Stored { checksums, raw_bytes, stored_bytes }, finished) = (self.stored, Timestamp::now());
-        let raw_bytes = raw_bytes.max(self.gateway.patience.transfer.borrow().progress.done_bytes);
+        let (stored_bytes, finished) = (self.data.stored_bytes + self.users.stored_bytes, Timestamp::now());
+        let raw_bytes = self.data.raw_bytes.max(self.gateway.patience.transfer.borrow().progress.done_bytes);
         let manifest = Manifest {
             format: Format,
             subject,
@@ -110,7 +155,8 @@ impl Upload {
             raw_bytes,
             stored_bytes,
             encrypted: self.keys.encrypt(),
-            parts: checksums,
+            parts: self.data.checksums,
+            users: self.users.checksums,
         };
         // A store that was restarted on the way may have forgotten what it acknowledged.
         let found: u64 = self.gateway.list(&self.folder).await?.iter().map(|it| it.bytes).sum();

@@ -12,6 +12,7 @@ use tokio_util::bytes::{Buf, Bytes};
 
 use crate::{
     Gateway, Keys, Manifest, aside,
+    full::Stream,
     log::{self, Piece},
     suffix,
     writing::Counted,
@@ -61,6 +62,7 @@ pub struct Download {
     gateway: Gateway,
     keys: Keys,
     parts: Vec<Object>,
+    users: Vec<Object>,
     pub manifest: Manifest,
     /// The log to replay, in order.
     pub log: Vec<Piece>,
@@ -72,7 +74,8 @@ impl Download {
     /// Fails at once if an object is missing, and not after hours of work.
     pub async fn open(gateway: Gateway, restore: &Restore, passphrases: &[Password]) -> io::Result<Self> {
         let manifest: Manifest = serde_json::from_slice(&gateway.get_intact(&restore.manifest).await?)?;
-        let parts = manifest.present_parts(&gateway, restore.folder()).await?;
+        let parts = manifest.present_parts(Stream::Data, &gateway, restore.folder()).await?;
+        let users = manifest.present_parts(Stream::Users, &gateway, restore.folder()).await?;
         let (log, until) = match restore.replay {
             Replay::Nothing => (Vec::new(), None),
             Replay::Available => (log::after(&gateway, &restore.vault, &manifest.log, None).await?, None),
@@ -86,7 +89,7 @@ impl Download {
         }
         let keys = Keys::open(&gateway, &restore.vault, passphrases).await?;
         gateway.patience.transfer.send_modify(|it| it.progress.total_bytes = manifest.raw_bytes);
-        Ok(Self { gateway, keys, parts, manifest, log, until })
+        Ok(Self { gateway, keys, parts, users, manifest, log, until })
     }
 
     pub async fn read_full<T: Send + 'static>(
@@ -97,6 +100,18 @@ impl Download {
         let value = self.read(&self.parts, move |stream| read(&mut Counted::new(stream, transfer))).await?;
         self.gateway.patience.transfer.send_modify(|it| it.progress.done_bytes = self.manifest.raw_bytes);
         Ok(value)
+    }
+
+    /// It is empty if the backup has none.
+    pub async fn read_users(&self) -> io::Result<Vec<u8>> {
+        if self.users.is_empty() {
+            return Ok(Vec::new());
+        }
+        let whole = |stream: &mut dyn Read| {
+            let mut users = Vec::new();
+            stream.read_to_end(&mut users).map(|_| users)
+        };
+        self.read(&self.users, whole).await
     }
 
     pub async fn read<T: Send + 'static>(

@@ -11,7 +11,7 @@ use rustix::process::Pid;
 
 use super::{
     Mysql, Result, archive::Bookmark, config::MIB, contact::Login, gtid::Gtids, history::Markers,
-    layout::Layout, logs, server::Role, session::literal, table_names::TableNames, unexpected,
+    layout::Layout, logs, server::Role, session::literal, set_persist, table_names::TableNames, unexpected,
 };
 use crate::{Context, blocking, files};
 
@@ -88,6 +88,7 @@ impl Tap {
             .send(vec![format!("CLONE LOCAL DATA DIRECTORY = {}", literal(&folder.to_string_lossy()))])
             .await?;
         TableNames::of(&self.layout.data).note_in(&folder)?;
+        set_persist::copy_file(&self.layout.data, &folder)?;
         let after = super::primary::written(&session).await?;
         let write = move |output: &mut dyn io::Write| {
             let mut archive = tar::Builder::new(output);

@@ -1,5 +1,7 @@
 //! What `SET PERSIST` has set. A server keeps those values, but is told not to load them, since some would unfence it.
 
+use std::{fs, io, path::Path};
+
 use ballast_model::Parameters;
 
 use super::{
@@ -8,10 +10,11 @@ use super::{
     session::{Session, identifier},
     tuning::{self, Verdict},
 };
-use crate::Context;
+use crate::{Context, files};
 
 /// A closed server has its own value of this.
 const CONNECTIONS: &str = "max_connections";
+const FILE: &str = "mysqld-auto.cnf";
 
 pub struct Persisting {
     /// As last read, without those that Ballast or the manifest decides.
@@ -25,6 +28,14 @@ pub struct Persisting {
 impl Persisting {
     pub fn at_start() -> Self {
         Self { values: Parameters::new(), void: Vec::new(), is_due: true }
+    }
+}
+
+/// A clone of a data directory lacks it.
+pub fn copy_file(data: &Path, clone: &Path) -> io::Result<()> {
+    match fs::copy(data.join(FILE), clone.join(FILE)) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(files::naming(&data.join(FILE))(error)),
+        _ => Ok(()),
     }
 }
 

@@ -1,12 +1,12 @@
-//! Backups are snapshots, as `BGSAVE` writes them.
+//! Backups are snapshots, as `BGSAVE` writes them, and the users that people have made.
 
-use std::{fs::File, time::Duration};
+use std::{collections::BTreeSet, fs::File, time::Duration};
 
 use ballast_backup::{Download, Upload};
 use ballast_model::{Password, backup::Extent};
 use tokio::{process::Command, time::sleep};
 
-use super::{Error, Redis, Result, client::Client, layout::Layout};
+use super::{Error, Redis, Result, client::Client, layout::Layout, users::Acl};
 use crate::{Context, backup, blocking, files, process};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
@@ -16,6 +16,8 @@ const SNAPSHOT: &str = "dump.rdb";
 pub struct Tap {
     pub(super) layout: Layout,
     pub(super) password: Password,
+    /// The users that a restored cluster gets from its manifest and its Secrets.
+    pub(super) managed: BTreeSet<String>,
 }
 
 impl Tap {
@@ -44,6 +46,10 @@ impl Tap {
         }
         let file = File::open(self.layout.data.join(SNAPSHOT))?;
         upload.write(file.metadata()?.len(), Box::new(|output| backup::copy(file, output))).await?;
+        let users = Acl::parse(&client.ask::<Vec<Vec<u8>>>(&["ACL", "LIST"]).await?, &self.managed).file();
+        if !users.is_empty() {
+            upload.write_users(users).await?;
+        }
         Ok(Extent { words: format!("replication offset {offset} or later"), ..Extent::default() })
     }
 }
@@ -60,6 +66,7 @@ impl Redis {
         })
         .await?;
         self.check_data().await?;
+        files::write(&self.layout.users(), from.read_users().await?)?;
         let folder = self.layout.data.clone();
         blocking(move || backup::sync_volume(&folder)).await?;
         Ok(self.initialize(context)?)

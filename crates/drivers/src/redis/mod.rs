@@ -281,7 +281,8 @@ impl Driver for Redis {
     }
 
     fn tap(&self, _: &Context) -> Option<crate::Tap> {
-        Some(crate::Tap::Redis(Tap { layout: self.layout.clone(), password: self.password.clone() }))
+        let (layout, password) = (self.layout.clone(), self.password.clone());
+        Some(crate::Tap::Redis(Tap { layout, password, managed: self.managed_users() }))
     }
 
     async fn restore(&mut self, from: &Download, context: &Context) -> io::Result<()> {

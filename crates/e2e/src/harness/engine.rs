@@ -167,7 +167,16 @@ pub trait Engine: Sized + Send + Sync + 'static {
     fn outlook(&self) -> impl Future<Output = Result<Outlook>> + Send;
     async fn setting(&self, name: &str) -> Result<String>;
 
-    /// Makes with statements what the engine's replication does not carry by itself. The cluster may be a restored one.
+    /// Makes with a statement a setting or a user that the engine keeps on one server, apart from the data.
+    async fn persist(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn has_persisted(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes what else needs Ballast's help to outlive a primary. The cluster may be a restored one.
     async fn customize(&self) -> Result<()> {
         Ok(())
     }

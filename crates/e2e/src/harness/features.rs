@@ -135,13 +135,16 @@ impl<E: Engine> Database<E> {
 
     /// Does what its users do besides writing rows. Nobody may be writing yet.
     pub async fn customize(&self) -> Result<Option<Consumer>> {
-        self.connect().await?.customize().await?;
-        self.on_every_member(E::is_customized).await?;
+        let session = self.connect().await?;
+        session.persist().await?;
+        session.customize().await?;
+        self.is_customized(None).await?;
         self.running().await?;
         Consumer::start(self).await
     }
 
     pub async fn is_customized(&self, consumer: Option<&Consumer>) -> Result<()> {
+        self.on_every_member(E::has_persisted).await?;
         self.on_every_member(E::is_customized).await?;
         match consumer {
             Some(consumer) => consumer.verify(self).await,

@@ -119,11 +119,19 @@ impl Engine for MySql {
         self.value(&format!("SELECT @@global.{name}")).await
     }
 
+    async fn persist(&self) -> Result<()> {
+        self.run("SET PERSIST max_connect_errors = 150").await
+    }
+
+    async fn has_persisted(&self) -> Result<()> {
+        self.expect("SELECT @@max_connect_errors", "150").await
+    }
+
     async fn customize(&self) -> Result<()> {
         self.create_ledger().await?;
         self.run(&format!(
             "CREATE USER IF NOT EXISTS {CONSUMER} IDENTIFIED BY '{CONSUMER}'; GRANT REPLICATION SLAVE ON *.* TO {CONSUMER}; \
-             CREATE TABLE IF NOT EXISTS test.ticks (id serial); SET PERSIST max_connect_errors = 150; \
+             CREATE TABLE IF NOT EXISTS test.ticks (id serial); \
              CREATE EVENT IF NOT EXISTS test.tick ON SCHEDULE EVERY 1 SECOND DO INSERT INTO test.ticks VALUES ()"
         ))
         .await?;
@@ -132,7 +140,6 @@ impl Engine for MySql {
     }
 
     async fn is_customized(&self) -> Result<()> {
-        self.expect("SELECT @@max_connect_errors", "150").await?;
         let so_far = self.value("SELECT COUNT(*) FROM test.ticks").await?;
         let more = format!("SELECT COUNT(*) > {so_far} FROM test.ticks");
         eventually("the event to run", async || self.expect(&more, "1").await).await

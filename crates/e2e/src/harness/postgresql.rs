@@ -76,14 +76,21 @@ impl Engine for Sql {
         self.value(&format!("SHOW {name}")).await
     }
 
+    async fn persist(&self) -> Result<()> {
+        self.run("ALTER SYSTEM SET default_statistics_target = 150").await?;
+        self.run("SELECT pg_reload_conf()").await
+    }
+
+    async fn has_persisted(&self) -> Result<()> {
+        self.expect("SHOW default_statistics_target", "150").await
+    }
+
     async fn customize(&self) -> Result<()> {
         for statement in [
             format!(
                 "DROP ROLE IF EXISTS {CONSUMER}; CREATE USER {CONSUMER} REPLICATION PASSWORD '{CONSUMER}'"
             ),
             format!("SELECT pg_create_logical_replication_slot('{CONSUMER}', 'test_decoding')"),
-            "ALTER SYSTEM SET default_statistics_target = 150".into(),
-            "SELECT pg_reload_conf()".into(),
         ] {
             self.run(&statement).await?;
         }
@@ -91,12 +98,8 @@ impl Engine for Sql {
     }
 
     async fn is_customized(&self) -> Result<()> {
-        self.expect(
-            &format!("SELECT count(*) FROM pg_replication_slots WHERE slot_name = '{CONSUMER}'"),
-            "1",
-        )
-        .await?;
-        self.expect("SHOW default_statistics_target", "150").await
+        self.expect(&format!("SELECT count(*) FROM pg_replication_slots WHERE slot_name = '{CONSUMER}'"), "1")
+            .await
     }
 
     async fn is_primary(&self) -> Result<bool> {

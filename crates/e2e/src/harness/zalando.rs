@@ -66,6 +66,14 @@ impl Engine for Zalando {
         self.0.setting(name).await
     }
 
+    async fn persist(&self) -> Result<()> {
+        self.0.persist().await
+    }
+
+    async fn has_persisted(&self) -> Result<()> {
+        self.0.has_persisted().await
+    }
+
     async fn customize(&self) -> Result<()> {
         self.0.customize().await
     }

@@ -92,6 +92,14 @@ impl Acl {
         Self { marker, managed: managed.clone(), users }
     }
 
+    /// As `ACL SAVE` would write these users.
+    pub fn file(&self) -> Vec<u8> {
+        self.users
+            .values()
+            .flat_map(|user| [b"user ", &user.name[..], b" ", &user.rules, b"\n"].concat())
+            .collect()
+    }
+
     pub fn id(&self) -> Option<&String> {
         self.marker.as_ref().map(|it| &it.id)
     }
@@ -139,6 +147,7 @@ mod tests {
         let name = r#"\xff\"x"#;
         assert_eq!(acl.marker, Some(Marker { id: "0f".into(), generation: 3 }));
         assert_eq!(Vec::from_iter(acl.digests().into_keys()), [name]);
+        assert_eq!(acl.file(), [lines[0], b"\n"].concat());
         assert_eq!(
             words(acl.copy(name, &Acl::default())),
             format!(r"ACL|SETUSER|{name}|reset|on|#ab|~\xfe*|(%R~b*|+get)")

@@ -18,8 +18,9 @@ use tokio::{
     time::{Instant, sleep},
 };
 
+pub use self::acl::Acl;
 use self::{
-    acl::{Acl, Marker, escaped},
+    acl::{Marker, escaped},
     merge::Baseline,
 };
 use super::{
@@ -50,10 +51,13 @@ pub struct Sharing {
 }
 
 impl Redis {
+    pub(super) fn managed_users(&self) -> BTreeSet<String> {
+        self.memo.keyring.names().map(|name| escaped(name.as_bytes())).collect()
+    }
+
     /// Returns why this member's users differ from the others', if they do.
     pub(super) fn share_users(&mut self, info: &Info, context: &Context) -> Option<String> {
-        let managed = self.memo.keyring.names().map(|name| escaped(name.as_bytes())).collect();
-        let purpose = (!context.is_paused()).then(|| (self.place(info, context), managed));
+        let purpose = (!context.is_paused()).then(|| (self.place(info, context), self.managed_users()));
         self.life.sharing.take_if(|it| Some(&it.purpose) != purpose.as_ref());
         let (place, managed) = purpose?;
         let sharing = self.life.sharing.get_or_insert_with(|| {

@@ -6,6 +6,7 @@ mod example;
 mod faults;
 mod gaps;
 mod keeping;
+mod persisted;
 mod replicas;
 mod server_runs;
 mod tablespaces;
@@ -14,7 +15,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 pub use self::gaps::Churn;
-use crate::harness::{Database, Filling, Manifest, MySql, Site, Sql, Test};
+use crate::harness::{Database, Filling, Manifest, MySql, Site, Sql, Test, redis};
 
 pub fn all() -> Vec<Test> {
     macro_rules! test {
@@ -25,6 +26,7 @@ pub fn all() -> Vec<Test> {
         };
     }
     type Postgresql = Sql;
+    type Redis = redis::Redis<redis::Replicas>;
     vec![
         test!(archive::restores_to_a_time_across_failovers, Postgresql).extra(),
         test!(archive::restores_to_a_time_across_failovers, MySql).extra(),
@@ -46,6 +48,9 @@ pub fn all() -> Vec<Test> {
         test!(gaps::every_time_restores_after_two_changes_of_passphrase).extra(),
         test!(replicas::a_lagging_replica_backs_up_every_earlier_commit, Postgresql).extra(),
         test!(replicas::a_lagging_replica_backs_up_every_earlier_commit, MySql).extra(),
+        test!(persisted::what_is_persisted_outlives_a_switchover_and_a_restore, Postgresql).extra(),
+        test!(persisted::what_is_persisted_outlives_a_switchover_and_a_restore, MySql).extra(),
+        test!(persisted::what_is_persisted_outlives_a_switchover_and_a_restore, Redis).extra(),
         test!(access::a_pod_reads_only_its_own_clusters_backups).extra(),
         test!(access::a_namespace_that_reuses_a_name_needs_a_grant).extra(),
         test!(tablespaces::reach_replicas_backups_and_restores).extra(),

@@ -85,6 +85,7 @@ pub async fn restore<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
     let restored = BTreeSet::from_iter(life.db.connect().await?.ledger().await?);
     ensure!(restored.is_subset(&may_have), "it has rows that the backup cannot have had");
     ensure!(life.db.secret(E::ADMINISTRATOR, "password").await.ok() == password, "the password has changed");
+    life.db.on_every_member(E::has_persisted).await?;
     life.consumer = life.db.customize().await?;
     let writers = life.writers().await?;
     life.verify(writers).await?;
