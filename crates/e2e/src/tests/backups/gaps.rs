@@ -89,16 +89,26 @@ pub async fn a_copy_made_while_the_store_is_down_leaves_no_gap<E: Churn>(site: S
 pub async fn a_full_mysql_volume_keeps_what_is_not_archived(site: Site) -> Result<()> {
     let store = site.store().await?;
     let (db, archive) = archiving_on_small_volumes::<MySql>(&site, 1).await?;
-    store.kill().await?;
     let (session, member) = (db.connect().await?, db.member(0));
-    let time = add(&session, 0..20).await?;
+    add(&session, 0..1).await?;
+    session.churn(40).await?;
+    archive.reaches(add(&session, 1..5).await?).await?;
+    store.kill().await?;
+    // The archiver has read these rows, and has read none of the later ones.
+    add(&session, 5..10).await?;
+    db.lists(Code::ArchiveFailing, "").await?;
+    let time = add(&session, 10..20).await?;
     session.churn(80).await?;
+    let purged = async || session.value("SELECT @@gtid_purged").await;
+    let before = purged().await?;
     let fill =
         "cd /var/lib/mysql && fallocate -l $(($(df --output=avail -B1 . | tail -1) - 16000000)) filler";
     db.exec(&member, &["sh", "-c", fill]).await?;
-    db.lists(Code::DiskFull, "").await?;
-    eventually("writes to be refused", async || session.expect("SELECT @@super_read_only", "1").await)
-        .await?;
+    eventually("the log to be purged", async || {
+        ensure!(purged().await? != before, "none has been");
+        Ok(())
+    })
+    .await?;
     db.exec(&member, &["rm", "/var/lib/mysql/filler"]).await?;
     db.running().await?;
     store.restart().await?;
