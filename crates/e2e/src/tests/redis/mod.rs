@@ -7,6 +7,7 @@ mod memory;
 mod safety;
 mod sentinel;
 mod shards;
+mod stops;
 mod users;
 
 use anyhow::Result;
@@ -64,6 +65,9 @@ pub fn all() -> Vec<Test> {
         test!(safety::a_primarys_lost_volume_empties_no_replica<Cluster>),
         test!(safety::a_lone_server_keeps_what_it_synced).alone(),
         test!(safety::a_start_waits_for_the_primary),
+        test!(stops::a_snapshot_of_over_a_minute_is_finished),
+        test!(stops::the_replica_that_has_the_most_succeeds_a_lost_primary<Replicas>),
+        test!(stops::the_replica_that_has_the_most_succeeds_a_lost_primary<Sentinel>),
         test!(busy::a_long_script_loses_nothing<Replicas>),
         test!(busy::a_long_script_loses_nothing<Sentinel>),
         test!(busy::a_long_script_loses_nothing<Cluster>),
