@@ -11,7 +11,7 @@ const SLOTS: &str = "SELECT slot_name::text, database::text, plugin::text, coale
     confirmed_flush_lsn, wal_status = 'lost' IS TRUE OR restart_lsn IS NULL, \
     to_jsonb(slot) ->> 'synced' = 'true' IS TRUE, to_jsonb(slot) ->> 'failover' = 'false' IS TRUE, \
     (SELECT substring(query FROM '(?i)LOGICAL[[:space:]]+([0-9a-f]{1,8}/[0-9a-f]{1,8})')::pg_lsn \
-     FROM pg_stat_get_activity(active_pid) WHERE active_pid IS NOT NULL AND backend_type = 'walsender') \
+     FROM pg_stat_get_activity(active_pid) WHERE active_pid IS NOT NULL AND backend_type = 'walsender'), coalesce(restart_lsn, '0/0') \
     FROM pg_replication_slots slot WHERE slot_type = 'logical' AND NOT temporary \
     AND confirmed_flush_lsn IS NOT NULL AND slot_name !~ '^pg_[0-9]+_sync_[0-9]+_[0-9]+$'";
 
@@ -31,6 +31,7 @@ pub struct Slot {
     pub plugin: String,
     /// It needs the catalog rows that this transaction and later ones have deleted.
     pub catalog_xmin: Xid,
+    pub restart: u64,
     pub confirmed: u64,
     /// Where a consumer that is streaming asked to begin.
     pub requested: Option<u64>,
@@ -49,6 +50,7 @@ pub async fn read(session: &Session) -> Result<Slots> {
             database: row.try_get(1)?,
             plugin: row.try_get(2)?,
             catalog_xmin: Xid(row.try_get::<_, i64>(3)? as u32),
+            restart: row.try_get::<_, PgLsn>(9)?.into(),
             confirmed: row.try_get::<_, PgLsn>(4)?.into(),
             requested: row.try_get::<_, Option<PgLsn>>(8)?.map(u64::from),
             is_invalidated: row.try_get(5)?,

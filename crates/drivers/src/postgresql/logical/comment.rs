@@ -6,15 +6,8 @@ use std::collections::BTreeMap;
 use ballast_model::Lineage;
 use postgres_protocol::escape::escape_literal;
 
+use super::consumers::Consumer;
 use crate::postgresql::{Result, accounts::AGENT, session::Session};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Consumer {
-    /// Its position is one in the log that the group has now.
-    InStep,
-    /// It has not connected since a promotion, after which commits began at this position.
-    Away { since: u64 },
-}
 
 /// By the slot's name.
 pub type Consumers = BTreeMap<String, Consumer>;
@@ -27,7 +20,7 @@ fn heading(lineage: &Lineage) -> String {
 pub fn parse(comment: Option<&str>, lineage: &Lineage) -> Consumers {
     let entry = |word: &str| {
         let (name, position) = word.split_once('@').unwrap_or((word, ""));
-        let consumer = u64::from_str_radix(position, 16).map(|since| Consumer::Away { since });
+        let consumer = u64::from_str_radix(position, 16).map(|commits_from| Consumer::Away { commits_from });
         (name.to_owned(), consumer.unwrap_or(Consumer::InStep))
     };
     let list = comment.and_then(|it| it.strip_prefix(&heading(lineage))).unwrap_or_default();
@@ -37,7 +30,7 @@ pub fn parse(comment: Option<&str>, lineage: &Lineage) -> Consumers {
 pub fn format(consumers: &Consumers, lineage: &Lineage) -> Option<String> {
     let word = |(name, consumer): (&String, &Consumer)| match consumer {
         Consumer::InStep => name.clone(),
-        Consumer::Away { since } => format!("{name}@{since:X}"),
+        Consumer::Away { commits_from } => format!("{name}@{commits_from:X}"),
     };
     (!consumers.is_empty()).then(|| heading(lineage) + &Vec::from_iter(consumers.iter().map(word)).join(" "))
 }
@@ -53,8 +46,10 @@ pub async fn write(session: &Session, comment: Option<&str>) -> Result<()> {
 
 #[test]
 fn it_is_read_back_by_its_own_lineage_alone() {
-    let consumers =
-        Consumers::from([("a".into(), Consumer::InStep), ("b".into(), Consumer::Away { since: 0x3000000 })]);
+    let consumers = Consumers::from([
+        ("a".into(), Consumer::InStep),
+        ("b".into(), Consumer::Away { commits_from: 0x3000000 }),
+    ]);
     let comment = format(&consumers, &"ours".into());
     assert_eq!(comment.as_deref(), Some("The logical slots of ours: a b@3000000"));
     assert_eq!(parse(comment.as_deref(), &"ours".into()), consumers);

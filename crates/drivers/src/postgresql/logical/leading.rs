@@ -7,8 +7,9 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     Continuity,
-    catalog::{self, Slot, Slots},
-    comment::{self, Consumer, Consumers},
+    catalog::{self, Slots},
+    comment::{self, Consumers},
+    consumers::{Consumer, LastLook, TooFarAhead},
     exists,
 };
 use crate::{
@@ -30,29 +31,18 @@ pub async fn was_lost(session: &Session, slot: &str, lineage: &Lineage) -> Resul
     Ok(comment::parse(comment::read(session).await?.as_deref(), lineage).contains_key(slot))
 }
 
-/// What has become of a consumer. Nothing, if it has come back with a position from a former primary's log that
-/// lies beyond commits of this one. The server would pass over those commits without a word.
-fn seen(consumer: Consumer, slot: &Slot) -> Option<Consumer> {
-    let Consumer::Away { since } = consumer else { return Some(consumer) };
-    match slot.requested {
-        Some(position) => (position <= since).then_some(Consumer::InStep),
-        None if slot.confirmed > since => Some(Consumer::InStep),
-        None => Some(consumer),
-    }
-}
-
 /// The slots that the group should have. One that this server had at the last look, and lacks now, was dropped on purpose.
 fn expected(noted: &Consumers, had: impl Fn(&str) -> bool, found: &Slots) -> Consumers {
     let missing = noted.keys().filter(|name| !had(name)).map(|name| (name.clone(), Consumer::InStep));
-    let present = found.iter().map(|(name, slot)| {
-        (name.clone(), noted.get(name).and_then(|it| seen(*it, slot)).unwrap_or(Consumer::InStep))
-    });
+    let present = found.keys().map(|name| (name.clone(), *noted.get(name).unwrap_or(&Consumer::InStep)));
     missing.chain(present).collect()
 }
 
 fn losses(expected: &Consumers, found: &Slots) -> BTreeMap<String, String> {
     let cause = |name: &String| match found.get(name) {
-        None => Some("this primary took over without a whole copy of it, or far behind its consumer"),
+        None => Some(
+            "either this primary had no whole copy of it, or its consumer was far ahead in the former primary's log",
+        ),
         Some(slot) => {
             slot.is_invalidated.then_some("the server has given it up, as its consumer fell too far behind")
         }
@@ -68,18 +58,21 @@ impl Postgresql {
         let session = self.session().await?;
         let (mut found, before) = (catalog::read(session).await?, comment::read(session).await?);
         let mut noted = comment::parse(before.as_deref(), &assignment.lineage);
-        if let Some(since) = self.logical.promoted_at {
-            let in_step = noted.values_mut().filter(|it| **it == Consumer::InStep);
-            in_step.for_each(|it| *it = Consumer::Away { since });
+        for (name, consumer) in &mut noted {
+            match found.get(name).map(|slot| consumer.review(name, slot, &self.logical.last_look)) {
+                Some(Ok(now)) => *consumer = now,
+                Some(Err(TooFarAhead)) => _ = self.logical.to_drop.insert(name.clone()),
+                None => {}
+            }
         }
-        self.drop_slots_behind_their_consumers(&noted, &mut found).await?;
+        self.drop_slots_behind_their_consumers(&mut found).await?;
 
         let expected = expected(&noted, |it| self.logical.memo.slots.contains_key(it), &found);
         let after = comment::format(&expected, &assignment.lineage);
         if after != before {
             comment::write(self.session().await?, after.as_deref()).await?;
         }
-        (self.logical.promoted_at, self.logical.lost) = (None, losses(&expected, &found));
+        (self.logical.last_look, self.logical.lost) = (LastLook::Recent, losses(&expected, &found));
         let unmarked = found.iter().find(|(_, it)| it.lacks_failover && !it.is_invalidated);
         if let Some((name, _)) =
             unmarked.filter(|_| self.logical.marking.as_ref().is_none_or(Task::has_ended))
@@ -93,15 +86,7 @@ impl Postgresql {
         )?)
     }
 
-    async fn drop_slots_behind_their_consumers(
-        &mut self,
-        noted: &Consumers,
-        found: &mut Slots,
-    ) -> Result<()> {
-        let is_behind = |(name, slot): &(&String, &Slot)| {
-            noted.get(*name).is_some_and(|consumer| seen(*consumer, slot).is_none())
-        };
-        self.logical.to_drop.extend(found.iter().filter(is_behind).map(|(name, _)| name.clone()));
+    async fn drop_slots_behind_their_consumers(&mut self, found: &mut Slots) -> Result<()> {
         while let Some(name) = self.logical.to_drop.first().cloned() {
             // A slot that leaves the memo first is not taken for one that a user has dropped.
             let mut slots = self.logical.memo.slots.clone();
@@ -136,8 +121,8 @@ impl Postgresql {
             "SELECT pg_switch_wal(); SELECT pg_create_restore_point('promotion'); SELECT pg_switch_wal()";
         let session = self.session().await?;
         session.execute(skip).await?;
-        let (_, position) = session.write_position().await?;
-        self.logical.promoted_at = Some(position);
+        let ((_, commits_from), slots) = (session.write_position().await?, catalog::read(session).await?);
+        self.logical.last_look = LastLook::AtPromotion { commits_from, slots };
         Ok(())
     }
 }
@@ -164,7 +149,7 @@ async fn mark(layout: Layout, slot: String) {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{super::catalog::Slot, *};
 
     #[test]
     fn a_slot_is_lost_if_it_is_missing_or_invalid_and_nobody_dropped_it() {
@@ -174,20 +159,5 @@ mod tests {
         let expected = expected(&noted, |it| it != "missing", &found);
         assert_eq!(Vec::from_iter(expected.keys()), ["kept", "missing", "new"]);
         assert_eq!(Vec::from_iter(losses(&expected, &found).into_keys()), ["missing", "new"]);
-    }
-
-    #[test]
-    fn only_a_consumers_first_request_after_a_promotion_can_be_too_far_ahead() {
-        let away = Consumer::Away { since: 100 };
-        for (consumer, confirmed, requested, outcome) in [
-            (away, 50, None, Some(away)),
-            (away, 150, None, Some(Consumer::InStep)),
-            (away, 150, Some(100), Some(Consumer::InStep)),
-            (away, 50, Some(101), None),
-            (away, 101, Some(101), None),
-            (Consumer::InStep, 150, Some(200), Some(Consumer::InStep)),
-        ] {
-            assert_eq!(seen(consumer, &Slot { confirmed, requested, ..Slot::default() }), outcome);
-        }
     }
 }

@@ -3,6 +3,7 @@
 
 mod catalog;
 mod comment;
+mod consumers;
 mod copying;
 mod following;
 mod leading;
@@ -16,6 +17,7 @@ use std::{
 use ballast_model::{Format, LogicalSlots};
 use serde::{Deserialize, Serialize};
 
+use self::consumers::LastLook;
 pub use self::leading::was_lost;
 use super::{Postgresql, Result, config::slot_name, layout::Layout};
 use crate::{Context, files, task::Task};
@@ -43,9 +45,8 @@ pub struct Logical {
     memo: Memo,
     /// On a primary: each with the cause.
     lost: BTreeMap<String, String>,
-    /// Where commits began after its promotion, until the group's list has that.
-    promoted_at: Option<u64>,
-    /// Their consumers were found too far ahead, and may connect again before an attempt to drop them works.
+    last_look: LastLook,
+    /// The slots whose consumers were found too far ahead. One may connect again before its slot is dropped.
     to_drop: BTreeSet<String>,
     marking: Option<Task>,
     follower: Option<following::Follower>,
@@ -73,7 +74,7 @@ impl Logical {
         Ok(Self {
             memo: files::read_json(&memo_file(layout))?.unwrap_or_default(),
             lost: BTreeMap::new(),
-            promoted_at: None,
+            last_look: LastLook::Missed,
             to_drop: BTreeSet::new(),
             marking: None,
             follower: None,
@@ -85,7 +86,7 @@ impl Logical {
 
     /// Ends the work on a server that is stopped, or that is to follow its primary no longer.
     pub fn stop(&mut self) {
-        (self.follower, self.marking, self.promoted_at) = (None, None, None);
+        (self.follower, self.marking, self.last_look) = (None, None, LastLook::Missed);
         self.to_drop.clear();
         self.lost.clear();
     }
