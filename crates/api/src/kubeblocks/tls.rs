@@ -70,7 +70,8 @@ pub fn settle(
             let kept = |it: &Existing| it.tls_scope.filter(|had| definition.tls.by_default == Some(*had));
             let is_by_hand = spec.parameters.iter().any(|(name, value)| {
                 is_among(name, &definition.tls.own_parameters)
-                    || (value.is_empty() && is_among(name, &definition.tls.version_parameters))
+                    || (value.trim_matches(['\'', '"']).is_empty()
+                        && is_among(name, &definition.tls.version_parameters))
             });
             let scope = precedent.map_or(offered, kept).filter(|_| !is_by_hand);
             let names = Names { cluster, component: &spec.short_name };

@@ -49,7 +49,7 @@ fn a_mysql_that_allows_no_version_of_it_goes_without() {
         let manifest = include_str!("../../../../examples/mysql.yaml");
         scopes(created(manifest, &[("parameters", json!({"tls-version": versions}))]))
     };
-    assert_eq!((with(""), with("TLSv1.3")), (vec![None], vec![Some(TlsScope::All)]));
+    assert_eq!(["", "''", "TLSv1.3"].map(with), [[None], [None], [Some(TlsScope::All)]]);
 }
 
 #[test]
