@@ -42,6 +42,7 @@ impl Mysql {
             "SET GLOBAL replica_parallel_workers = 0, sync_binlog = 0, innodb_flush_log_at_trx_commit = 2",
         ])
         .await?;
+        self.note_restored_settings(&work).await?;
         let (base, found) = (&from.manifest.log, executed(&work).await?);
         if !(base.from.offset..=base.to.offset).contains(&found) {
             return Err(unexpected(format!(

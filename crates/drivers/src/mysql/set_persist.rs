@@ -31,7 +31,7 @@ impl Persisting {
     }
 }
 
-/// A clone of a data directory lacks it.
+/// MySQL leaves the file of persisted settings out of a clone.
 pub fn copy_file(data: &Path, clone: &Path) -> io::Result<()> {
     match fs::copy(data.join(FILE), clone.join(FILE)) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(files::naming(&data.join(FILE))(error)),
@@ -47,6 +47,11 @@ async fn read(session: &Session) -> Result<Parameters> {
 }
 
 impl Mysql {
+    /// A backup's settings were the primary's once, so a member that starts from it resets those that the primary has reset.
+    pub(super) async fn note_restored_settings(&mut self, work: &Session) -> Result<()> {
+        Ok(self.persisted.note(&read(work).await?)?)
+    }
+
     /// Makes the changes that the primary has made.
     pub(super) async fn follow_set_persist(&mut self, work: &Session, context: &Context) -> Result<()> {
         self.load_persisted(work).await?;

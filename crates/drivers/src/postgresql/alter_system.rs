@@ -8,6 +8,11 @@ use super::{Postgresql, Result, config};
 use crate::{Context, files, persisted::Change};
 
 impl Postgresql {
+    /// A backup's settings were the primary's once, so a member that starts from it resets those that the primary has reset.
+    pub(super) fn note_restored_settings(&mut self) -> Result<()> {
+        Ok(self.persisted.note(&parse(&fs::read_to_string(self.layout.altered()).unwrap_or_default()))?)
+    }
+
     /// Makes the changes that the primary has made, and returns the settings that the file then has.
     pub(super) async fn follow_alter_system(&mut self, context: &Context) -> Result<Parameters> {
         let path = self.layout.altered();

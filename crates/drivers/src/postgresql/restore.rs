@@ -29,6 +29,7 @@ impl Postgresql {
         self.kill().await?;
         outcome?;
         self.disown()?;
+        self.note_restored_settings()?;
         self.mark_whole().await
     }
 
