@@ -102,7 +102,7 @@ impl Download {
         Ok(value)
     }
 
-    /// It is empty if the backup has none.
+    /// Returns no bytes if the backup has no stream of users.
     pub async fn read_users(&self) -> io::Result<Vec<u8>> {
         if self.users.is_empty() {
             return Ok(Vec::new());

@@ -44,9 +44,10 @@ impl Tap {
         if !outcome.contains("rdb_last_bgsave_status:ok") || self.layout.saved_at() == before {
             return Err(Error::Unexpected("BGSAVE failed; the server's log says why".into()));
         }
+        // The server may close a connection that is idle during the upload.
+        let users = Acl::parse(&client.ask::<Vec<Vec<u8>>>(&["ACL", "LIST"]).await?, &self.managed).file();
         let file = File::open(self.layout.data.join(SNAPSHOT))?;
         upload.write(file.metadata()?.len(), Box::new(|output| backup::copy(file, output))).await?;
-        let users = Acl::parse(&client.ask::<Vec<Vec<u8>>>(&["ACL", "LIST"]).await?, &self.managed).file();
         if !users.is_empty() {
             upload.write_users(users).await?;
         }
