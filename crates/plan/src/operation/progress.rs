@@ -188,7 +188,9 @@ impl Gauge<'_> {
             let is_right = text(&entry.candidate_name)
                 .map_or(!self.goal.members.contains(successor), |it| it == successor.as_str());
             let why = match self.component.spec.decider {
-                Decider::Ballast => "it had the longest log at the election",
+                Decider::Ballast => {
+                    "at the election it had the longest log, or a logical slot that was too new to have been copied"
+                }
                 Decider::Engine => "the engine elected it",
             };
             return (!is_right).then(|| format!("{successor} is primary instead: {why}"));
