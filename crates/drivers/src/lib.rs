@@ -132,6 +132,11 @@ pub trait Driver {
         None
     }
 
+    /// Whether a client is writing what the log does not get, or was when the server stopped.
+    fn is_writing_unlogged(&self) -> bool {
+        false
+    }
+
     /// `None` if the engine has no such thing.
     fn logical_slots(&self) -> Option<LogicalSlots> {
         None

@@ -115,6 +115,7 @@ pub struct Member {
     replicated: Option<Replicated>,
     logical_slots: Option<LogicalSlots>,
     inspection: Option<Inspection>,
+    has_unlogged_writes: bool,
 }
 
 impl Member {
@@ -151,6 +152,7 @@ impl Member {
             replicated: None,
             logical_slots: None,
             inspection: None,
+            has_unlogged_writes: false,
             tuning: Tuning::new(Run(now.as_nanos() as u64)),
         }
     }
@@ -233,6 +235,21 @@ impl Member {
     /// Likewise.
     pub fn has_replicated(&mut self, replicated: Option<Replicated>) {
         self.replicated = replicated;
+    }
+
+    /// Whether the server is taking writes that it does not log. The report goes on saying that it has some, until every
+    /// replica of the quorum has been copied afresh or has left the quorum.
+    pub fn is_writing_unlogged(&mut self, is_writing: bool) {
+        let Some(assignment) = self.assignment.as_ref().filter(|it| it.primary == self.id) else {
+            return self.has_unlogged_writes = false;
+        };
+        let followers = self.server.as_primary().map(|primary| &primary.followers);
+        let has_them = |member: &MemberId| {
+            *member == self.id
+                || followers.and_then(|it| it.get(&member.incarnation)).is_some_and(|it| it.flushed > 0)
+        };
+        self.has_unlogged_writes =
+            is_writing || (self.has_unlogged_writes && !assignment.witnesses.members.iter().all(has_them));
     }
 
     pub fn data_discarded(&mut self) {

@@ -39,6 +39,7 @@ impl Member {
             blockers: if self.server.is_stopped() { BTreeMap::new() } else { self.blockers.clone() },
             persisted: self.persisted.clone().filter(|_| self.server.as_primary().is_some()),
             replicated: self.replicated.clone(),
+            has_unlogged_writes: self.has_unlogged_writes,
         }
     }
 

@@ -129,3 +129,19 @@ fn a_recovery_that_is_under_way_does_not_pass_for_the_last_failure() {
     assert_eq!(replica.begin(later), Some(Step::Locate));
     assert_eq!(replica.report(later).state, State::Starting);
 }
+
+#[test]
+fn unlogged_writes_are_reported_until_no_replica_in_the_quorum_lacks_them() {
+    let (mut primary, mut later) = (primary(), assignment());
+    let mut reports_them = |witness: &str, is_writing| {
+        later.stamp.revision += 1;
+        later.witnesses.members = [id(witness)].into();
+        primary.assign(later.clone(), NOW);
+        primary.is_writing_unlogged(is_writing);
+        primary.report(NOW).has_unlogged_writes
+    };
+    assert_eq!(
+        [reports_them("old", true), reports_them("old", false), reports_them("new", false)],
+        [true, true, false]
+    );
+}

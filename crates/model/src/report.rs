@@ -69,6 +69,9 @@ pub struct Report {
     /// While it neither leads nor follows, in an engine that forgets its position when it stops.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicated: Option<Replicated>,
+    /// As primary it took writes that are in no log, such as a dump's, and some replica that an election counts on lacks them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_unlogged_writes: bool,
 }
 
 /// How far a member had got when it last led or followed.

@@ -80,6 +80,7 @@ impl Supervisor {
             self.member.recall(driver.reign());
             self.member.keeps(driver.logical_slots());
             self.member.has_replicated(driver.replicated());
+            self.member.is_writing_unlogged(driver.is_writing_unlogged());
             let tap = driver.tap(&self.context());
             self.outputs.tap.send_replace(tap.clone());
             self.backups.converge(tap, &self.member.report(clock::now()), &self.addresses);

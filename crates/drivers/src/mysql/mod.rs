@@ -168,6 +168,10 @@ impl Driver for Mysql {
         Probe { provisioning: self.provisioning.as_ref().map(|it| it.0.clone()), ..self.look(context).await }
     }
 
+    fn is_writing_unlogged(&self) -> bool {
+        self.layout.loading.exists()
+    }
+
     fn tap(&self, context: &Context) -> Option<crate::Tap> {
         self.make_tap(context).map(crate::Tap::Mysql)
     }

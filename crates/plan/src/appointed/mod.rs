@@ -28,6 +28,7 @@ pub(crate) fn take_office(assignment: &mut Assignment, view: &View) {
 
 pub(crate) fn advance(record: &mut Record, view: &View, decision: &mut Decision) {
     election::release_leases(&mut record.assignment, view);
+    witnesses::keep_unlogged_writes(&mut record.assignment, view);
     match record.assignment.office {
         Office::Founding => {}
         Office::Held => hold(record, view, decision),

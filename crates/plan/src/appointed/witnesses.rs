@@ -32,7 +32,9 @@ pub fn adjust(assignment: &mut Assignment, view: &View) {
         .flat_map(|quorum| &quorum.members)
         .any(|it| needs_repair(it, assignment, view));
     match primary.witnesses {
-        WitnessChange::Complete => assignment.outgoing.clear(),
+        WitnessChange::Complete => {
+            assignment.outgoing.retain(|it| report.has_unlogged_writes && it.is_alone(&assignment.primary))
+        }
         // The primary holds whatever the outgoing quorums do, and no longer counts them.
         WitnessChange::InForce if holds_up_repair => {
             assignment.outgoing = vec![Quorum::alone(&assignment.primary)]
@@ -40,6 +42,18 @@ pub fn adjust(assignment: &mut Assignment, view: &View) {
         WitnessChange::InForce | WitnessChange::Pending => {}
     }
     aim_for(assignment, wanted(assignment, primary, view));
+}
+
+/// Writes that are in no log are on the primary alone, so no election may do without it. Its last report counts even if
+/// it has since fallen silent.
+pub fn keep_unlogged_writes(assignment: &mut Assignment, view: &View) {
+    let primary = &assignment.primary;
+    let report = view.heard.get(&primary.name).map(|heard| &heard.report);
+    if report.is_some_and(|it| it.has_unlogged_writes && it.incarnation == primary.incarnation)
+        && !assignment.is_witness(primary)
+    {
+        assignment.outgoing.push(Quorum::alone(primary));
+    }
 }
 
 pub fn aim_for(assignment: &mut Assignment, quorum: Quorum) {

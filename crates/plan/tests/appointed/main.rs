@@ -254,3 +254,22 @@ fn a_primary_that_has_lost_writes_never_goes_alone() {
     let view = view(&record, &[("a", serving(&[], &["b", "c"])), ("b", State::Ahead)]);
     assert_eq!(decide(Some(&record), &view).record, Some(record));
 }
+
+#[test]
+fn a_primary_that_has_unlogged_writes_is_not_replaced_until_the_replicas_have_them() {
+    let record = record(Office::Held);
+    let mut lost = view(&record, &[("a", State::Unresponsive), ("b", STANDBY), ("c", STANDBY)]);
+    heard(&mut lost, "a").report.has_unlogged_writes = true;
+    let kept = decide(Some(&record), &lost).record.unwrap();
+    assert_eq!(
+        (kept.assignment.office, &kept.assignment.outgoing[..]),
+        (Office::Held, &[Quorum::alone(&id("a"))][..])
+    );
+
+    let mut back = view(&kept, &[("a", serving(&["b", "c"], &[])), ("b", STANDBY), ("c", STANDBY)]);
+    let mut outgoing = |has_unlogged_writes| {
+        heard(&mut back, "a").report.has_unlogged_writes = has_unlogged_writes;
+        decide(Some(&kept), &back).record.unwrap().assignment.outgoing.len()
+    };
+    assert_eq!([outgoing(true), outgoing(false)], [1, 0]);
+}

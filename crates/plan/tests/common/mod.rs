@@ -12,6 +12,7 @@ pub fn report(incarnation: Incarnation, assignment: Option<&Assignment>, state: 
         blockers: Default::default(),
         persisted: Default::default(),
         replicated: None,
+        has_unlogged_writes: false,
         reign: None,
         primary_silent: false,
         is_stale: false,

@@ -56,6 +56,33 @@ pub async fn a_clusters_own_dump_is_loaded_after_a_reset(site: Site) -> Result<(
     before.is_in(&early).await
 }
 
+pub async fn a_load_outlives_the_primarys_pod(site: Site) -> Result<()> {
+    delete_the_primary_after_a_load(site, "Preferred").await
+}
+
+/// Here the replicas stay in the quorum for longer, since the primary may not commit without them.
+pub async fn a_load_outlives_the_primarys_pod_where_commits_must_wait(site: Site) -> Result<()> {
+    delete_the_primary_after_a_load(site, "Required").await
+}
+
+async fn delete_the_primary_after_a_load(site: Site, durability: &str) -> Result<()> {
+    let target = manifest(2).component("durability", durability);
+    let (dump, (db, writer)) =
+        tokio::try_join!(dump_of_another(&site, "--set-gtid-purged=AUTO"), started(&site, target, 1))?;
+    let (written, primary) = (writer.stop().await?, db.primary().await?);
+
+    // Every row is acknowledged. The session stays as it is, so that the load is sure to be seen.
+    let (rows, _) = dump.split_once("SET @@SESSION.SQL_LOG_BIN = @MYSQLDUMP").context("no end")?;
+    let loader = db.connect().await?;
+    loader.run(rows.trim_end()).await?;
+    db.lists(Code::LoadingDump, "").await?;
+    site.kubectl(&["delete", "pod", &primary]).await?;
+
+    db.can_lose_a_member().await?;
+    db.on_every_member(async |it| it.expect(ROWS, "100").await).await?;
+    written.is_in(&db.connect().await?).await
+}
+
 async fn load_slowly(site: Site, gtids: &str) -> Result<()> {
     site.store().await?;
     let archiving = manifest(2).backed_up(&site, json!({"pitrEnabled": true}));

@@ -26,6 +26,8 @@ pub fn all() -> Vec<Test> {
         test!(applications::an_owner_can_do_what_schemas_usually_need).extra(),
         test!(faults::what_is_done_by_hand_is_put_right).extra(),
         test!(dumps::a_slow_load_reaches_the_replica_and_the_archive).extra(),
+        test!(dumps::a_load_outlives_the_primarys_pod).extra(),
+        test!(dumps::a_load_outlives_the_primarys_pod_where_commits_must_wait).extra(),
         test!(dumps::so_does_a_load_that_sets_no_gtids).extra(),
         test!(dumps::a_clusters_own_dump_is_loaded_after_a_reset).extra(),
         test!(faults::a_foreign_replicas_acknowledgement_is_not_enough).extra(),
