@@ -16,7 +16,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::supervisor::Input;
+use crate::input::{Input, Space};
 
 const EVERY: Duration = Duration::from_secs(1);
 const LOOKS_PER_WRITE: u32 = 5;
@@ -24,12 +24,6 @@ const LOOKS_PER_WRITE: u32 = 5;
 const STALL: Duration = Duration::from_secs(20);
 /// Given up when the volume is too full for an assignment.
 const RESERVE_BYTES: u64 = 1 << 20;
-
-#[derive(Clone, Copy)]
-pub struct Space {
-    pub free_bytes: u64,
-    pub total_bytes: u64,
-}
 
 pub fn space(path: &Path) -> io::Result<Space> {
     let blocks = statvfs(path)?;

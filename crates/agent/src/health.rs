@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ballast_metrics::http;
-use ballast_model::protocol::VITALS_PATH;
+use ballast_protocol::messages::DIAGNOSTICS_PATH;
 use tokio::net::TcpListener;
 
 use crate::metrics::Gauges;
@@ -14,7 +14,7 @@ pub async fn serve(listener: TcpListener, gauges: Arc<Gauges>) {
         async move {
             match path.as_str() {
                 ballast_metrics::PATH => Some(gauges.text().await),
-                VITALS_PATH => serde_json::to_string(&*gauges.vitals.borrow()).ok(),
+                DIAGNOSTICS_PATH => serde_json::to_string(&*gauges.diagnostics.borrow()).ok(),
                 _ => gauges.is_ready.borrow().then(String::new),
             }
         }

@@ -5,6 +5,7 @@ mod clock;
 mod disk;
 mod engine;
 mod health;
+mod input;
 mod memory;
 mod metrics;
 mod moving_in;
@@ -66,11 +67,13 @@ async fn main() -> ExitCode {
         Command::HelpOut { container } => help_out(&container).await,
         Command::RedisCli { arguments } => Err(ballast_drivers::redis::become_client(&arguments).into()),
         Command::Run { command } => watchdog::run(&command).await,
-        Command::Supervise(options) => supervisor::run(*options).await.map(|()| ExitCode::SUCCESS),
-        Command::Verify(it) => verify::run(*it).await.map(|found| {
-            leave_words(&found);
-            ExitCode::SUCCESS
-        }),
+        Command::Supervise(options) => supervisor::wiring::run(*options).await.map(|()| ExitCode::SUCCESS),
+        Command::Verify(it) => {
+            verify::run(*it).await.map_err(|error| anyhow::anyhow!("{error}")).map(|found| {
+                leave_words(&found);
+                ExitCode::SUCCESS
+            })
+        }
     };
     result.unwrap_or_else(|error| {
         tracing::error!("{error:#}");

@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use ballast_drivers::Tap;
+use ballast_drivers::BackupSource;
 use ballast_metrics::Readings;
-use ballast_model::{Engine, Report, Role, State, protocol::Vitals};
+use ballast_model::{Engine, Role};
+use ballast_protocol::{MemberState, Report, messages::Diagnostics};
 use tokio::sync::{Mutex, watch::Receiver};
 
-use crate::disk::Space;
+use crate::input::Space;
 
 /// Anybody may ask, and must not be able to keep the server busy.
 const FRESH_FOR: Duration = Duration::from_secs(1);
@@ -15,9 +16,9 @@ const FRESH_FOR: Duration = Duration::from_secs(1);
 pub struct Gauges {
     pub engine: Engine,
     pub is_ready: Receiver<bool>,
-    pub vitals: Receiver<Vitals>,
+    pub diagnostics: Receiver<Diagnostics>,
     pub report: Receiver<Report>,
-    pub tap: Receiver<Option<Tap>>,
+    pub backup_source: Receiver<Option<BackupSource>>,
     pub space: Receiver<Option<Space>>,
     pub last: Mutex<Option<(Instant, String)>>,
 }
@@ -28,9 +29,9 @@ impl Gauges {
         if let Some((_, text)) = last.as_ref().filter(|it| it.0.elapsed() < FRESH_FOR) {
             return text.clone();
         }
-        let (mut readings, tap) = (Readings::default(), self.tap.borrow().clone());
-        let is_up = match tap {
-            Some(tap) => tap.measure(&mut readings).await,
+        let (mut readings, backup_source) = (Readings::default(), self.backup_source.borrow().clone());
+        let is_up = match backup_source {
+            Some(backup_source) => backup_source.measure(&mut readings).await,
             None => false,
         };
         let up = match self.engine {
@@ -46,9 +47,9 @@ impl Gauges {
 
     fn own(&self, readings: &mut Readings) {
         let role = match &self.report.borrow().state {
-            State::Primary(_) => Some(Role::Primary),
-            State::Standby { .. } => Some(Role::Secondary),
-            State::Peer(peer) => peer.role,
+            MemberState::Primary(_) => Some(Role::Primary),
+            MemberState::Standby { .. } => Some(Role::Secondary),
+            MemberState::Peer(peer) => peer.role,
             _ => None,
         };
         for (name, each) in [("primary", Role::Primary), ("secondary", Role::Secondary)] {
@@ -60,7 +61,7 @@ impl Gauges {
             true,
         );
         readings.flag("ballast_member_ready", &[], *self.is_ready.borrow());
-        for (replica, bytes) in &self.vitals.borrow().lag_bytes {
+        for (replica, bytes) in &self.diagnostics.borrow().lag_bytes {
             readings.gauge(
                 "ballast_member_replica_lag_bytes",
                 &[("replica", replica.as_str())],

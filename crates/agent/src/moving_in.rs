@@ -1,6 +1,6 @@
 //! A volume that another operator left: looking at it, and making it this member's.
 
-use ballast_drivers::Driver;
+use ballast_drivers::Server;
 use ballast_model::{Concern, Inspection};
 
 use crate::{
@@ -22,14 +22,20 @@ pub fn open(options: &Options) -> anyhow::Result<Volume> {
 pub async fn settle(
     options: &Options,
     volume: &mut Volume,
-    driver: &mut impl Driver,
+    driver: &mut dyn Server,
 ) -> anyhow::Result<Option<Inspection>> {
     if volume.is_foreign && (options.inspects || options.inherits.is_some()) {
-        let inspection = driver.inspect().await;
+        let inspection = match driver.as_importable() {
+            Some(driver) => driver.inspect().await,
+            None => {
+                let objections = vec![(Concern::Volume, "this engine's volumes cannot be taken over".into())];
+                Inspection { objections, ..Inspection::default() }
+            }
+        };
         let is_unfit = inspection.objections.iter().any(|(concern, _)| *concern == Concern::Volume);
         let Some(mark) = options.inherits.clone().filter(|_| !is_unfit) else { return Ok(Some(inspection)) };
-        if inspection.data.is_some() {
-            driver.inherit(&options.component)?;
+        if let Some(driver) = driver.as_importable().filter(|_| inspection.data.is_some()) {
+            driver.import(&options.component)?;
         }
         volume.inherit(Inheritance { mark, inspection })?;
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use ballast_link::Identity;
-use ballast_model::{Tls, pod, protocol};
+use ballast_model::{Tls, pod};
 use tokio::{
     net::{TcpListener, lookup_host},
     time::timeout,
@@ -24,7 +24,7 @@ pub fn server_certificate() -> io::Result<Tls> {
 }
 
 pub async fn resolve(host: &str) -> io::Result<Vec<SocketAddr>> {
-    Ok(timeout(LOOKUP, lookup_host((host, protocol::PORT))).await??.collect())
+    Ok(timeout(LOOKUP, lookup_host((host, pod::AGENT_PORT))).await??.collect())
 }
 
 /// On every address of the pod's own family.

@@ -3,10 +3,11 @@
 use std::{collections::BTreeSet, net::SocketAddr, sync::Arc, time::Duration};
 
 use ballast_link::{Error, Peer, Wire};
-use ballast_member::Plea;
-use ballast_model::{
-    Capability, Report,
-    protocol::{self, Hello, LinkFailure, ToAgent, ToOperator, Vitals},
+use ballast_model::Capability;
+use ballast_protocol::{
+    Report,
+    appointed::OperatorRequest,
+    messages::{self, Diagnostics, Hello, LinkFailure, ToAgent, ToOperator},
 };
 use tokio::{
     sync::{mpsc, watch},
@@ -14,7 +15,7 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 
-use crate::{network, options::Options, supervisor::Input};
+use crate::{input::Input, network, options::Options};
 
 /// The operator pings more often than this.
 const SILENCE: Duration = Duration::from_secs(15);
@@ -27,8 +28,8 @@ pub struct OperatorLink {
     pub options: Arc<Options>,
     pub inputs: mpsc::Sender<Input>,
     pub report: watch::Receiver<Report>,
-    pub plea: watch::Receiver<Option<Plea>>,
-    pub vitals: watch::Sender<Vitals>,
+    pub operator_request: watch::Receiver<Option<OperatorRequest>>,
+    pub diagnostics: watch::Sender<Diagnostics>,
 }
 
 impl OperatorLink {
@@ -74,14 +75,14 @@ impl OperatorLink {
     }
 
     fn note(&self, failure: Option<LinkFailure>) {
-        self.vitals.send_modify(|vitals| vitals.link_failure = failure);
+        self.diagnostics.send_modify(|diagnostics| diagnostics.link_failure = failure);
     }
 
     async fn introduce(&self, address: SocketAddr) -> Result<Wire<ToOperator, ToAgent>, Error> {
         let options = &self.options;
         let mut wire: Wire<Hello, ()> = network::identity()?.dial(address, Peer::Operator).await?;
         let hello = Hello {
-            protocol: protocol::VERSION,
+            protocol: messages::VERSION,
             agent_version: env!("CARGO_PKG_VERSION").into(),
             namespace: options.namespace.clone(),
             component: options.component.clone(),
@@ -105,9 +106,9 @@ impl OperatorLink {
                 // An answer to a ping vouches for the last report, so a newer one goes first.
                 biased;
                 Ok(()) = self.report.changed() => Some(ToOperator::Report(self.report.borrow_and_update().clone().into())),
-                Ok(()) = self.plea.changed() => self.plea.borrow_and_update().clone().map(|plea| match plea {
-                    Plea::Contact => ToOperator::Ping,
-                    Plea::Lease(claim) => ToOperator::Lease(claim),
+                Ok(()) = self.operator_request.changed() => self.operator_request.borrow_and_update().clone().map(|operator_request| match operator_request {
+                    OperatorRequest::Ping => ToOperator::Ping,
+                    OperatorRequest::Lease(lease_request) => ToOperator::Lease(lease_request),
                 }),
                 message = timeout_at(heard + SILENCE, wire.receive()) => {
                     let message = message??;

@@ -1,4 +1,4 @@
-//! Heartbeats between agents. Each replica dials the primary and echoes its beats, so a group
+//! Heartbeats between agents. Each replica dials the primary and acknowledges its heartbeats, so a group
 //! notices a failure with no help from the operator or the API server.
 
 use std::{
@@ -9,9 +9,10 @@ use std::{
 };
 
 use ballast_link::{Error, Purpose, Wire};
-use ballast_model::{
-    MemberId, Term,
-    protocol::{self, Beat, Echo},
+use ballast_model::{MemberId, pod};
+use ballast_protocol::{
+    RecordEpoch,
+    messages::{Heartbeat, HeartbeatAck},
 };
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -19,7 +20,7 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-use crate::{backups::Respondent, network, options::Options, supervisor::Input};
+use crate::{backups::Respondent, input::Input, network, options::Options};
 
 /// After this long a connection is made afresh, in case the other end has moved.
 const SILENCE: Duration = Duration::from_secs(5);
@@ -30,7 +31,7 @@ const LATEST_REDIAL: Duration = Duration::from_millis(500);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Watched {
     pub primary: MemberId,
-    pub term: Term,
+    pub record_epoch: RecordEpoch,
     pub hint: Option<IpAddr>,
 }
 
@@ -42,41 +43,45 @@ pub struct Peers {
 }
 
 impl Peers {
-    pub async fn serve(self, listener: TcpListener, beats: watch::Receiver<Option<Beat>>) {
+    pub async fn serve(self, listener: TcpListener, heartbeats: watch::Receiver<Option<Heartbeat>>) {
         loop {
-            tokio::spawn(self.clone().answer(ballast_link::next_caller(&listener).await, beats.clone()));
+            tokio::spawn(self.clone().answer(ballast_link::next_caller(&listener).await, heartbeats.clone()));
         }
     }
 
-    async fn answer(self, socket: TcpStream, beats: watch::Receiver<Option<Beat>>) -> Result<(), Error> {
+    async fn answer(
+        self,
+        socket: TcpStream,
+        heartbeats: watch::Receiver<Option<Heartbeat>>,
+    ) -> Result<(), Error> {
         let identity = network::identity()?;
         let wire: Wire<(), ()> = identity.accept(socket).await?;
         wire.check_peer(self.options.peer())?;
         wire.check_owner(identity.owner().as_deref())?;
         match wire.purpose() {
-            Purpose::Usual => self.send_beats(wire.then(), beats).await,
+            Purpose::Usual => self.send_heartbeats(wire.then(), heartbeats).await,
             Purpose::Log => self.respondent.serve(wire.then()).await,
         }
     }
 
-    async fn send_beats(
+    async fn send_heartbeats(
         self,
-        mut wire: Wire<Beat, Echo>,
-        mut beats: watch::Receiver<Option<Beat>>,
+        mut wire: Wire<Heartbeat, HeartbeatAck>,
+        mut heartbeats: watch::Receiver<Option<Heartbeat>>,
     ) -> Result<(), Error> {
-        beats.mark_changed();
+        heartbeats.mark_changed();
         let mut heard = Instant::now();
         loop {
             tokio::select! {
-                Ok(()) = beats.changed() => {
-                    let beat = beats.borrow_and_update().clone();
-                    if let Some(beat) = beat {
-                        wire.send(&beat).await?;
+                Ok(()) = heartbeats.changed() => {
+                    let heartbeat = heartbeats.borrow_and_update().clone();
+                    if let Some(heartbeat) = heartbeat {
+                        wire.send(&heartbeat).await?;
                     }
                 }
                 // Later than the replica's own limit, so that it never takes this for a dead primary.
-                echo = timeout_at(heard + SILENCE * 6, wire.receive()) => {
-                    self.tell(Input::Echo(echo??)).await?;
+                ack = timeout_at(heard + SILENCE * 6, wire.receive()) => {
+                    self.tell(Input::HeartbeatAck(ack??)).await?;
                     heard = Instant::now();
                 }
             }
@@ -100,36 +105,36 @@ impl Peers {
         loop {
             // The operator's hint is fresher than DNS, but it stops coming when the operator is down.
             if let Some(hint) = target.hint {
-                self.echo_beats((hint, protocol::PORT).into(), &mut pause).await;
+                self.acknowledge_heartbeats((hint, pod::AGENT_PORT).into(), &mut pause).await;
             }
             let named = network::resolve(&host).await.unwrap_or_default();
             for address in named.into_iter().filter(|address| Some(address.ip()) != target.hint) {
-                self.echo_beats(address, &mut pause).await;
+                self.acknowledge_heartbeats(address, &mut pause).await;
             }
             sleep(pause).await;
             pause = (pause * 2).min(LATEST_REDIAL);
         }
     }
 
-    async fn echo_beats(&self, address: SocketAddr, pause: &mut Duration) {
-        let mut had_beat = false;
+    async fn acknowledge_heartbeats(&self, address: SocketAddr, pause: &mut Duration) {
+        let mut had_heartbeat = false;
         let session = async {
             let identity = network::identity()?;
-            let mut wire: Wire<Echo, Beat> = identity.dial(address, self.options.peer()).await?;
+            let mut wire: Wire<HeartbeatAck, Heartbeat> = identity.dial(address, self.options.peer()).await?;
             wire.check_owner(identity.owner().as_deref())?;
             let mut upheld = Instant::now();
             loop {
-                let beat = timeout_at(upheld + SILENCE, wire.receive()).await??;
-                let (reply, echo) = oneshot::channel();
-                self.tell(Input::Beat { beat, from: address.ip(), reply }).await?;
-                if let Ok(echo) = echo.await {
-                    (upheld, had_beat) = (Instant::now(), true);
-                    wire.send(&echo).await?;
+                let heartbeat = timeout_at(upheld + SILENCE, wire.receive()).await??;
+                let (reply, ack) = oneshot::channel();
+                self.tell(Input::Heartbeat { heartbeat, from: address.ip(), reply }).await?;
+                if let Ok(ack) = ack.await {
+                    (upheld, had_heartbeat) = (Instant::now(), true);
+                    wire.send(&ack).await?;
                 }
             }
         };
         let Err::<Infallible, Error>(error) = session.await;
-        if had_beat {
+        if had_heartbeat {
             tracing::info!(%address, %error, "lost the primary's heartbeat");
             *pause = FIRST_REDIAL;
             let _ = self.tell(Input::PrimaryHungUp).await;

@@ -7,11 +7,12 @@ use std::{
 };
 
 use ballast_drivers::files;
-use ballast_model::{Assignment, Format, Incarnation, Inspection, Password};
+use ballast_model::{Format, Incarnation, Inspection, Password};
+use ballast_protocol::Assignment;
 use serde::{Deserialize, Serialize};
 
 const FOLDER: &str = "ballast";
-const TOUCHSTONE: &str = "touchstone";
+const DISK_PROBE: &str = "touchstone";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -86,8 +87,8 @@ impl Volume {
     }
 
     /// A file of the agent's that holds room and takes trial writes, unless the volume is not Ballast's to write to.
-    pub fn touchstone(&self) -> Option<PathBuf> {
-        (!self.is_foreign).then(|| self.file.with_file_name(TOUCHSTONE))
+    pub fn disk_probe(&self) -> Option<PathBuf> {
+        (!self.is_foreign).then(|| self.file.with_file_name(DISK_PROBE))
     }
 
     pub fn inherit(&mut self, inheritance: Inheritance) -> io::Result<()> {
@@ -115,7 +116,7 @@ fn write(file: &Path, stored: &Stored) -> io::Result<()> {
     match files::write(file, &text) {
         // A member that cannot store an epoch cannot answer an election.
         Err(error) if error.kind() == io::ErrorKind::StorageFull => {
-            File::create(file.with_file_name(TOUCHSTONE))?.sync_all()?;
+            File::create(file.with_file_name(DISK_PROBE))?.sync_all()?;
             files::write(file, text)
         }
         outcome => outcome,

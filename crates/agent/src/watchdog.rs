@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use ballast_member::Watchdog;
+use ballast_protocol::appointed::Watchdog;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ballast_model::{Blocker, Code, Decider, MemberName, Parameters, Requests, Takeover, TlsScope, Version};
+use ballast_model::{Blocker, Code, Decider, MemberName, Parameters, TlsScope, Version};
+use ballast_protocol::{Requests, Takeover};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -128,7 +129,7 @@ pub struct Lowered {
     /// Absent if anything was refused.
     pub blueprint: Option<Blueprint>,
     pub disposal: Disposal,
-    pub backups: crate::dataprotection::BackupWish,
+    pub backups: crate::dataprotection::DesiredBackups,
     /// These apply even while the spec is refused: they are what a person needs in an emergency.
     pub requests: Requests,
     /// Every field that is refused or ignored.

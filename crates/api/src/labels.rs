@@ -71,8 +71,7 @@ pub const FINALIZER: &str = "ballast.dev/finalizer";
 pub const OPERATOR_LEASE: &str = "ballast-operator";
 
 pub const PAUSED: &str = "ballast.dev/paused";
-pub const SWITCHOVER: &str = "ballast.dev/switchover";
-pub const FORCE_PROMOTION: &str = "ballast.dev/force-promotion";
+pub use ballast_model::{FORCE_PROMOTION, SWITCHOVER};
 pub const REBUILD_RECORD: &str = "ballast.dev/rebuild-record";
 pub const RESTART: &str = "ballast.dev/restart";
 pub const CERTIFICATE_LIFETIME: &str = "ballast.dev/certificate-lifetime";

@@ -1,7 +1,9 @@
-//! The resources that Ballast serves.
+//! The Kubernetes resources that Ballast serves, and what they mean.
 //!
-//! A front door, such as [`kubeblocks::Cluster`], is lowered to a [`Blueprint`] that knows no
-//! dialect. The cluster planner turns that into [`Component`]s, one for each replica group.
+//! A cluster is written in a [`Dialect`]: [`kubeblocks`] or [`zalando`]. Each is lowered, with the shared code in
+//! `lowering`, to a [`Blueprint`] that knows no dialect. The cluster planner turns that into [`Component`]s, one for
+//! each replica group. [`addons`] adds declared engines to the [`Catalogue`], [`operations`] and [`dataprotection`]
+//! hold the kinds for requests and backups, and [`crds`] generates the chart's CRDs from these types.
 
 pub mod addons;
 mod blueprint;
@@ -10,7 +12,7 @@ mod commands;
 mod component;
 pub mod crds;
 pub mod dataprotection;
-mod door;
+mod dialect;
 pub mod kubeblocks;
 pub mod labels;
 mod lowering;
@@ -22,14 +24,14 @@ pub mod zalando;
 
 pub use blueprint::{Blueprint, Disposal, Existing, Lowered, Retention};
 pub use catalogue::{Catalogue, catalogue};
-pub use commands::Commands;
+pub use commands::commands;
 pub use component::{
     AccountSpec, AddOn, Archive, ClaimTemplate, Component, ComponentSpec, ComponentStatus, Founding,
     InstanceTemplate, LetterCase, Lifetimes, Live, MemberStatus, Mount, MoveIn, Naming, PasswordRecipe,
     PodInputs, PoolerSpec, Precedence, Rollout, RunAs, Runtime, Scheduling, SecretKey, ServiceSpec,
     ServiceStatus, Shape, Shard, Statements, TlsSource, TlsSpec, Window,
 };
-pub use door::Door;
+pub use dialect::Dialect;
 pub use lowering::{
     limits::{excess, json_bytes},
     pooler::Pooler,

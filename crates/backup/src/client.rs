@@ -12,7 +12,7 @@ use ballast_model::{
         Object, Transfer,
         gateway::{self, Caller, Listed, MAX_OBJECT_BYTES, Reply, Request},
     },
-    protocol,
+    pod,
 };
 use tokio::{
     net::lookup_host,
@@ -184,7 +184,7 @@ impl Gateway {
     }
 
     async fn connect(&self) -> Result<Wire<Request, Reply>, Error> {
-        let address = timeout(LOOKUP, lookup_host((self.host(), protocol::PORT)))
+        let address = timeout(LOOKUP, lookup_host((self.host(), pod::AGENT_PORT)))
             .await??
             .next()
             .ok_or(Error::Closed)?;

@@ -4,7 +4,7 @@ use std::io;
 
 use ballast_model::{
     Format, Lineage, MemberName, Progress,
-    backup::{Extent, Object, Taken},
+    backup::{CompletedBackup, Extent, Object},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -143,7 +143,7 @@ impl Upload {
         Ok(value)
     }
 
-    pub async fn finish(self, subject: Subject, extent: Extent) -> io::Result<Taken> {
+    pub async fn finish(self, subject: Subject, extent: Extent) -> io::Result<CompletedBackup> {
         let (stored_bytes, finished) = (self.data.stored_bytes + self.users.stored_bytes, Timestamp::now());
         let raw_bytes = self.data.raw_bytes.max(self.gateway.patience.transfer.borrow().progress.done_bytes);
         let manifest = Manifest {
@@ -168,7 +168,7 @@ impl Upload {
         let text = serde_json::to_vec_pretty(&manifest)?;
         let manifest = Object { key: format!("{}/manifest.json", self.folder), sha256: sha256(&text) };
         self.gateway.put(&manifest.key, text).await?;
-        Ok(Taken { manifest, extent, finished, raw_bytes, stored_bytes })
+        Ok(CompletedBackup { manifest, extent, finished, raw_bytes, stored_bytes })
     }
 }
 

@@ -1,5 +1,5 @@
 //! Encryption with age. Streams are encrypted to a key, which is stored beside them under the passphrase. So the
-//! slow step that guards a passphrase is taken once, and not for each piece of a log.
+//! slow step that guards a passphrase is taken once, and not for each segment of a log.
 //!
 //! No error of age's is shown: their texts are files, which a build without optimisations looks for on disk.
 
@@ -11,7 +11,7 @@ use age::{
     stream::StreamWriter,
     x25519,
 };
-use ballast_model::{Password, backup::Vault};
+use ballast_model::{Password, backup::BackupLocation};
 
 use crate::{Gateway, aside};
 
@@ -23,30 +23,35 @@ const WORK_FACTOR: u8 = 15;
 pub struct Keys(Vec<x25519::Identity>);
 
 impl Keys {
-    /// Those of the vault that one of the passphrases opens.
-    pub async fn open(gateway: &Gateway, vault: &Vault, passphrases: &[Password]) -> io::Result<Self> {
+    /// The keys at `location` that one of the passphrases opens.
+    pub async fn open(
+        gateway: &Gateway,
+        location: &BackupLocation,
+        passphrases: &[Password],
+    ) -> io::Result<Self> {
         let mut keys = Vec::new();
-        for listed in if passphrases.is_empty() { Vec::new() } else { gateway.list(&vault.keys()).await? } {
+        for listed in if passphrases.is_empty() { Vec::new() } else { gateway.list(&location.keys()).await? }
+        {
             let (locked, passphrases) =
-                (gateway.get(&format!("{}/{}", vault.keys(), listed.name)).await?, passphrases.to_vec());
+                (gateway.get(&format!("{}/{}", location.keys(), listed.name)).await?, passphrases.to_vec());
             keys.extend(aside(move || Ok(passphrases.iter().find_map(|it| unlock(&locked, it)))).await?);
         }
         Ok(Self(keys))
     }
 
-    /// A passphrase that is new to the vault gets a key of its own.
+    /// A passphrase that is new to `location` gets a key of its own.
     pub async fn for_writing(
         gateway: &Gateway,
-        vault: &Vault,
+        location: &BackupLocation,
         passphrase: Option<&Password>,
     ) -> io::Result<Self> {
         let Some(passphrase) = passphrase.cloned() else { return Ok(Self::default()) };
-        let found = Self::open(gateway, vault, std::slice::from_ref(&passphrase)).await?;
+        let found = Self::open(gateway, location, std::slice::from_ref(&passphrase)).await?;
         if found.encrypt() {
             return Ok(found);
         }
         let key = x25519::Identity::generate();
-        let (name, own) = (format!("{}/{}.age", vault.keys(), key.to_public()), key.clone());
+        let (name, own) = (format!("{}/{}.age", location.keys(), key.to_public()), key.clone());
         gateway.put(&name, aside(move || lock(&own, &passphrase)).await?).await?;
         Ok(Self(vec![key]))
     }

@@ -2,6 +2,10 @@
 //!
 //! Everything is a stream that is compressed, perhaps encrypted, and cut into parts. A part is one object, which is
 //! sent whole, tried again by itself, and checked before any of it is used.
+//!
+//! `writing` and `reading` turn streams into parts and back, with the `keys` that encrypt them, and `client` moves
+//! parts through a repository's gateway. On these, `full` stores full backups and [`log`] the segments of a log.
+//! [`spool`] keeps segments on a member's volume until they are archived.
 
 mod client;
 mod full;
@@ -46,6 +50,6 @@ fn suffix(is_encrypted: bool) -> &'static str {
 }
 
 /// Tells one attempt's objects from another's.
-pub fn fresh_take() -> String {
+pub fn fresh_run_id() -> String {
     format!("{:08x}", rand::random::<u32>())
 }

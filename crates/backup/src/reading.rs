@@ -13,7 +13,7 @@ use tokio_util::bytes::{Buf, Bytes};
 use crate::{
     Gateway, Keys, Manifest, aside,
     full::Stream,
-    log::{self, Piece},
+    log::{self, Segment},
     suffix,
     writing::Counted,
 };
@@ -65,7 +65,7 @@ pub struct Download {
     users: Vec<Object>,
     pub manifest: Manifest,
     /// The log to replay, in order.
-    pub log: Vec<Piece>,
+    pub log: Vec<Segment>,
     /// No commit after this is to be replayed.
     pub until: Option<Timestamp>,
 }
@@ -78,16 +78,16 @@ impl Download {
         let users = manifest.present_parts(Stream::Users, &gateway, restore.folder()).await?;
         let (log, until) = match restore.replay {
             Replay::Nothing => (Vec::new(), None),
-            Replay::Available => (log::after(&gateway, &restore.vault, &manifest.log, None).await?, None),
+            Replay::Available => (log::after(&gateway, &restore.location, &manifest.log, None).await?, None),
             Replay::Until(time) => {
-                (log::after(&gateway, &restore.vault, &manifest.log, Some(time)).await?, Some(time))
+                (log::after(&gateway, &restore.location, &manifest.log, Some(time)).await?, Some(time))
             }
         };
-        let end = log.last().map_or(manifest.log.to, |it| it.stretch.to);
+        let end = log.last().map_or(manifest.log.to, |it| it.range.to);
         if restore.reach.is_some_and(|reach| end.offset < reach.offset) {
-            return Err(log::gap(&gateway, &restore.vault, end));
+            return Err(log::gap(&gateway, &restore.location, end));
         }
-        let keys = Keys::open(&gateway, &restore.vault, passphrases).await?;
+        let keys = Keys::open(&gateway, &restore.location, passphrases).await?;
         gateway.patience.transfer.send_modify(|it| it.progress.total_bytes = manifest.raw_bytes);
         Ok(Self { gateway, keys, parts, users, manifest, log, until })
     }

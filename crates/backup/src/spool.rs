@@ -1,4 +1,4 @@
-//! Pieces of a log that wait on a member's volume for the archive to have them.
+//! Segments of a log that wait on a member's volume for the archive to have them.
 //!
 //! A fresh copy has no log from before it was made. If the archive lacks that too, the copy gets it from the primary.
 
@@ -9,7 +9,7 @@ use std::{
 };
 
 use ballast_link::Wire;
-use ballast_model::backup::Stretch;
+use ballast_model::backup::LogRange;
 use tempfile::NamedTempFile;
 use tokio::sync::mpsc;
 use tokio_util::bytes::Bytes;
@@ -23,7 +23,7 @@ pub struct Spool(pub PathBuf);
 
 #[derive(Clone)]
 pub struct Spooled {
-    pub stretch: Stretch,
+    pub range: LogRange,
     path: PathBuf,
 }
 
@@ -40,27 +40,27 @@ impl Spooled {
 
 impl Spool {
     /// In the order of the log.
-    pub fn pieces(&self) -> io::Result<Vec<Spooled>> {
+    pub fn segments(&self) -> io::Result<Vec<Spooled>> {
         let paths = match fs::read_dir(&self.0) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             entries => entries?.map(|it| Ok(it?.path())).collect::<io::Result<_>>()?,
         };
         let spooled =
-            |path: PathBuf| Some(Spooled { stretch: log::stretch_of(path.file_name()?.to_str()?)?, path });
-        let mut pieces: Vec<_> = paths.into_iter().filter_map(spooled).collect();
-        pieces.sort_by_key(|it| it.stretch.to);
-        Ok(pieces)
+            |path: PathBuf| Some(Spooled { range: log::range_of(path.file_name()?.to_str()?)?, path });
+        let mut segments: Vec<_> = paths.into_iter().filter_map(spooled).collect();
+        segments.sort_by_key(|it| it.range.to);
+        Ok(segments)
     }
 
-    /// Takes what [`send`] sends. The piece is there whole and synced, or not at all.
-    pub async fn receive<Out, In>(&self, wire: &mut Wire<Out, In>, stretch: Stretch) -> io::Result<()> {
+    /// Takes what [`send`] sends. The segment is there whole and synced, or not at all.
+    pub async fn receive<Out, In>(&self, wire: &mut Wire<Out, In>, range: LogRange) -> io::Result<()> {
         let ((sender, mut chunks), folder) = (Chunks::channel(), self.0.clone());
         let save = aside(move || {
             fs::create_dir_all(&folder)?;
             let mut file = NamedTempFile::new_in(&folder)?;
             io::copy(&mut chunks, &mut file)?;
             file.as_file().sync_all()?;
-            file.persist(folder.join(log::stem(stretch)))?;
+            file.persist(folder.join(log::stem(range)))?;
             File::open(folder)?.sync_all()
         });
         let fetch = async {

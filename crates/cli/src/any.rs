@@ -1,7 +1,7 @@
 //! A cluster of either dialect.
 
 use anyhow::Result;
-use ballast_api::{Disposal, Door, Summary, kubeblocks::Cluster, labels, zalando::Postgresql};
+use ballast_api::{Dialect, Disposal, Summary, kubeblocks::Cluster, labels, zalando::Postgresql};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{
     Api, ResourceExt,
@@ -22,7 +22,7 @@ pub struct AnyCluster {
 }
 
 impl AnyCluster {
-    fn of<D: Door>(cluster: &D, engine: Option<String>, policy: String) -> Result<Self> {
+    fn of<D: Dialect>(cluster: &D, engine: Option<String>, policy: String) -> Result<Self> {
         Ok(Self {
             kind: ApiResource::erase::<D>(&()),
             object: serde_json::from_value(serde_json::to_value(cluster)?)?,

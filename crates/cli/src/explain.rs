@@ -91,7 +91,7 @@ fn member(member: &MemberStatus, has_roles: bool) -> String {
     let facts = [
         Some(member.role.map_or(instead.to_owned(), |role| format!("{role:?}").to_lowercase())),
         member.pod_uid.is_none().then(|| "no pod".to_owned()),
-        member.witness.then(|| "witness".to_owned()),
+        member.is_synchronous.then(|| "synchronous".to_owned()),
         member.running_version.as_ref().map(|version| format!("version {version}")),
         member.node.as_ref().map(|node| format!("on {node}")),
     ];
@@ -108,7 +108,7 @@ pub fn blocker(blocker: &Blocker, depth: usize, now: Timestamp) -> String {
 
 #[cfg(test)]
 mod tests {
-    use ballast_api::{ComponentStatus, Door, Phase, Summary, kubeblocks::Cluster};
+    use ballast_api::{ComponentStatus, Dialect, Phase, Summary, kubeblocks::Cluster};
     use ballast_model::Code;
 
     use super::*;

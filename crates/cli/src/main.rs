@@ -1,4 +1,7 @@
 //! The `ballast` command line. It shows what the operator has recorded, asks it for things, and decides nothing.
+//!
+//! `cluster`, `check`, `explain` and `fleet` hold the commands. They reach Kubernetes through `session`, see a cluster
+//! of either dialect through `any`, and print through `output`.
 
 mod any;
 mod check;

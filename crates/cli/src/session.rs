@@ -99,7 +99,7 @@ impl Session {
         Ok(all.into_iter().filter_map(|it| it.0.inspect_err(|it| warn(it)).ok()).collect())
     }
 
-    /// Of both doors. One that is off, or that this user may not look through, has none.
+    /// The clusters of both dialects. A dialect that is off, or that this user may not list, adds none.
     pub async fn clusters(&self, everywhere: bool, selector: &str) -> Result<Vec<AnyCluster>> {
         let (first, second) = tokio::join!(
             self.list::<Cluster>(everywhere, selector),

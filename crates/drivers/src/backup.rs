@@ -7,7 +7,7 @@ use std::{
 };
 
 use ballast_backup::{Upload, Writer};
-use ballast_model::backup::{Coverage, Extent, Stretch};
+use ballast_model::backup::{Coverage, Extent, LogRange};
 
 use crate::{etcd, files::naming, mysql, postgresql, redis, throttle, zookeeper};
 
@@ -16,29 +16,29 @@ const BUFFER: usize = 256 << 10;
 const WRITE_BEHIND: u64 = 16 << 20;
 
 #[derive(Clone)]
-pub enum Tap {
-    Postgresql(postgresql::Tap),
-    Mysql(mysql::Tap),
-    Redis(redis::Tap),
-    Etcd(etcd::Tap),
-    ZooKeeper(zookeeper::Tap),
+pub enum BackupSource {
+    Postgresql(postgresql::BackupSource),
+    Mysql(mysql::BackupSource),
+    Redis(redis::BackupSource),
+    Etcd(etcd::BackupSource),
+    ZooKeeper(zookeeper::BackupSource),
 }
 
-/// The next piece of a log. It is empty if the archive has all that there is.
+/// The next segment of a log to archive. It is empty if the archive already has the whole log.
 pub struct Cut {
-    pub stretch: Stretch,
+    pub range: LogRange,
     /// About how many bytes of log come after it.
     pub backlog: u64,
     pub write: Writer<()>,
 }
 
 impl Cut {
-    pub(crate) fn empty(stretch: Stretch) -> Self {
-        Self { stretch, backlog: 0, write: Box::new(|_| Ok(())) }
+    pub(crate) fn empty(range: LogRange) -> Self {
+        Self { range, backlog: 0, write: Box::new(|_| Ok(())) }
     }
 
     pub fn has_log_before(&self, offset: u64) -> bool {
-        self.stretch.from != self.stretch.to && self.stretch.from.offset < offset
+        self.range.from != self.range.to && self.range.from.offset < offset
     }
 }
 
@@ -50,21 +50,21 @@ pub struct Unstored {
     pub is_draining: bool,
 }
 
-impl Tap {
+impl BackupSource {
     pub async fn back_up(&self, upload: &mut Upload) -> io::Result<Extent> {
         match self {
-            Self::Postgresql(tap) => tap.back_up(upload).await.map_err(words),
-            Self::Mysql(tap) => tap.back_up(upload).await.map_err(words),
-            Self::Redis(tap) => tap.back_up(upload).await.map_err(words),
-            Self::Etcd(tap) => tap.back_up(upload).await.map_err(words),
-            Self::ZooKeeper(tap) => tap.back_up(upload).await,
+            Self::Postgresql(backup_source) => backup_source.back_up(upload).await.map_err(words),
+            Self::Mysql(backup_source) => backup_source.back_up(upload).await.map_err(words),
+            Self::Redis(backup_source) => backup_source.back_up(upload).await.map_err(words),
+            Self::Etcd(backup_source) => backup_source.back_up(upload).await.map_err(words),
+            Self::ZooKeeper(backup_source) => backup_source.back_up(upload).await,
         }
     }
 
     /// Keeps the log that the archive lacks. Without an archive, it keeps none.
     pub async fn hold(&self, archived: Option<&Coverage>) -> io::Result<()> {
         match self {
-            Self::Postgresql(tap) => tap.hold(archived).await.map_err(words),
+            Self::Postgresql(backup_source) => backup_source.hold(archived).await.map_err(words),
             // MySQL's driver purges the log itself, and goes by [`Unstored`].
             _ => Ok(()),
         }
@@ -73,19 +73,19 @@ impl Tap {
     /// How far in the group's log its server's data is.
     pub async fn applied(&self) -> io::Result<u64> {
         match self {
-            Self::Postgresql(tap) => tap.applied().await.map_err(words),
-            Self::Mysql(tap) => tap.applied().await.map_err(words),
-            Self::Redis(tap) => tap.applied().await.map_err(words),
-            Self::Etcd(tap) => tap.applied().await.map_err(words),
-            Self::ZooKeeper(tap) => tap.applied().await,
+            Self::Postgresql(backup_source) => backup_source.applied().await.map_err(words),
+            Self::Mysql(backup_source) => backup_source.applied().await.map_err(words),
+            Self::Redis(backup_source) => backup_source.applied().await.map_err(words),
+            Self::Etcd(backup_source) => backup_source.applied().await.map_err(words),
+            Self::ZooKeeper(backup_source) => backup_source.applied().await,
         }
     }
 
     /// A number that grows by about the bytes that are logged, as of the last look. It asks the server nothing.
     pub fn logged(&self) -> u64 {
         match self {
-            Self::Postgresql(tap) => tap.logged,
-            Self::Mysql(tap) => tap.logged,
+            Self::Postgresql(backup_source) => backup_source.logged,
+            Self::Mysql(backup_source) => backup_source.logged,
             _ => 0,
         }
     }
@@ -93,8 +93,8 @@ impl Tap {
     /// For as long as this is awaited.
     pub async fn slow_writers(&self) -> ! {
         let writers = match self {
-            Self::Postgresql(tap) => tap.writers().await.unwrap_or_default(),
-            Self::Mysql(tap) => Vec::from_iter(tap.server),
+            Self::Postgresql(backup_source) => backup_source.writers().await.unwrap_or_default(),
+            Self::Mysql(backup_source) => Vec::from_iter(backup_source.server),
             _ => Vec::new(),
         };
         throttle::slow(&writers).await
@@ -103,8 +103,8 @@ impl Tap {
     /// Only of a primary. Nothing, while the log does not say all that the server holds.
     pub async fn cut(&self, archived: &Coverage) -> io::Result<Option<Cut>> {
         match self {
-            Self::Postgresql(tap) => tap.cut(archived).await.map(Some).map_err(words),
-            Self::Mysql(tap) => tap.cut(archived).await.map_err(words),
+            Self::Postgresql(backup_source) => backup_source.cut(archived).await.map(Some).map_err(words),
+            Self::Mysql(backup_source) => backup_source.cut(archived).await.map_err(words),
             _ => Err(io::ErrorKind::Unsupported.into()),
         }
     }

@@ -5,20 +5,20 @@ use std::time::Duration;
 use ballast_metrics::Readings;
 use tokio::time::timeout;
 
-use crate::Tap;
+use crate::BackupSource;
 
 /// Half of what Prometheus usually waits.
 const DEADLINE: Duration = Duration::from_secs(5);
 
-impl Tap {
+impl BackupSource {
     /// Returns whether the server answered. etcd serves its own.
     pub async fn measure(&self, readings: &mut Readings) -> bool {
         let work = async {
             match self {
-                Self::Postgresql(tap) => tap.measure(readings).await.is_ok(),
-                Self::Mysql(tap) => tap.measure(readings).await.is_ok(),
-                Self::Redis(tap) => tap.measure(readings).await.is_ok(),
-                Self::ZooKeeper(tap) => tap.measure(readings).await.is_ok(),
+                Self::Postgresql(backup_source) => backup_source.measure(readings).await.is_ok(),
+                Self::Mysql(backup_source) => backup_source.measure(readings).await.is_ok(),
+                Self::Redis(backup_source) => backup_source.measure(readings).await.is_ok(),
+                Self::ZooKeeper(backup_source) => backup_source.measure(readings).await.is_ok(),
                 Self::Etcd(_) => true,
             }
         };

@@ -1,3 +1,5 @@
+//! A background task that ends with its owner.
+
 use tokio::task::AbortHandle;
 
 /// Ends its task when it is dropped.

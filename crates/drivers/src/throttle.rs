@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 /// A stopped process may hold a lock that readers need, so no stop is long.
 const STOPPED: Duration = Duration::from_millis(100);
 const RUNNING: Duration = Duration::from_millis(3);
-/// A store that takes longer over one piece has most likely failed, and the database must not wait for that.
+/// A store that takes longer over one segment has most likely failed, and the database must not wait for that.
 const LONGEST: Duration = Duration::from_secs(10);
 
 pub async fn slow(writers: &[Pid]) -> ! {

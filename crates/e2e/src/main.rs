@@ -1,4 +1,6 @@
-//! Runs on the lab's client host, where Services and cluster DNS work. `cargo xtask` starts it.
+//! The end-to-end `tests`, the `chaos` runs, the benchmarks (`bench`) and the `demo`, all written with `harness`.
+//!
+//! This program runs on the lab's client host, where Services and cluster DNS work. `cargo xtask` starts it.
 
 mod bench;
 mod chaos;

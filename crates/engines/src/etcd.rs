@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use ballast_model::{
-    AccountDefinition, ClientCertificates, Decider, Definition, Engine, OptionalService, Port, Privilege,
-    Release, Reserved, TlsRules, TlsScope, Topology, Version,
+    AccountDefinition, ClientCertificates, Definition, Engine, OptionalService, Port, Privilege, Release,
+    Replication, Reserved, TlsRules, TlsScope, Topology, Version,
 };
 
 use crate::{MIB, reserved, words};
@@ -83,16 +83,12 @@ pub fn definition() -> Definition {
         name: NAME.into(),
         engine: Engine::Etcd,
         releases: VERSIONS.map(release).into(),
-        decider: Decider::Engine,
-        is_ensemble: true,
-        can_hand_over: true,
+        replication: Replication::Ensemble { can_transfer_leadership: true },
         can_refuse_writes: true,
         role_names: ["leader".into(), "follower".into()],
-        watches: None,
-        can_be_synchronous: true,
+
         can_undo_upgrade: true,
-        shards: None,
-        is_stateless: false,
+
         is_internal: false,
         tls: TlsRules {
             by_default: Some(TlsScope::Members),

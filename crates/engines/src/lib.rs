@@ -1,4 +1,6 @@
 //! The built-in engines, as data. Their drivers are in `ballast-drivers`.
+//!
+//! Each module holds the Definitions of one engine: its releases, ports, accounts and reserved parameters.
 
 pub mod etcd;
 pub mod mysql;

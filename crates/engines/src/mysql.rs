@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use ballast_model::backup::Rules;
 use ballast_model::{
-    AccountDefinition, Decider, Definition, Engine, Port, Privilege, Release, Reserved, Role,
+    AccountDefinition, Definition, Engine, Port, Privilege, Release, Replication, Reserved, Role,
     ServiceDefinition, TlsRules, TlsScope, Topology, Unsupported, UserRules, Version,
 };
 
@@ -42,7 +42,7 @@ fn reserved_parameters() -> Vec<Reserved> {
     let (on, off) = ("on 1 true", "off 0 false");
     let replication = "replication and failover rest on it";
     vec![
-        reserved("rpl_semi_sync_*", "", "it follows the witnesses; set durability instead"),
+        reserved("rpl_semi_sync_*", "", "Ballast picks the synchronous replicas; set durability instead"),
         reserved(
             "sync_binlog sync_relay_log innodb_flush_log_at_trx_commit",
             "1",
@@ -109,16 +109,12 @@ pub fn definition() -> Definition {
         name: NAME.into(),
         engine: Engine::Mysql,
         releases: releases.collect(),
-        decider: Decider::Ballast,
-        is_ensemble: false,
-        can_hand_over: true,
+        replication: Replication::Appointed { can_be_synchronous: true },
         can_refuse_writes: true,
         role_names: ["primary".into(), "secondary".into()],
-        watches: None,
-        can_be_synchronous: true,
+
         can_undo_upgrade: false,
-        shards: None,
-        is_stateless: false,
+
         is_internal: false,
         tls: TlsRules {
             by_default: Some(TlsScope::All),

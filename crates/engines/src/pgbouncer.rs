@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::{Decider, Definition, Engine, Port, Release, ServiceDefinition, Version};
+use ballast_model::{Definition, Engine, Port, Release, Replication, ServiceDefinition, Version};
 
 use crate::{MIB, words};
 
@@ -22,10 +22,8 @@ pub fn definition() -> Definition {
         name: name.into(),
         engine: Engine::PgBouncer,
         releases: vec![release],
-        decider: Decider::Engine,
-        is_stateless: true,
+        replication: Replication::Stateless,
         is_internal: true,
-        can_hand_over: false,
         can_move_in: false,
         backup: None,
         users: None,

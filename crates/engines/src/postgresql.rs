@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use ballast_model::backup::Rules;
 use ballast_model::{
-    AccountDefinition, Decider, Definition, Engine, Flag, Port, Privilege, Release, Reserved, Role,
+    AccountDefinition, Definition, Engine, Flag, Port, Privilege, Release, Replication, Reserved, Role,
     ServiceDefinition, TlsRules, TlsScope, Topology, UserRules, Version,
 };
 
@@ -59,7 +59,11 @@ fn release(version @ [major, minor, _]: [u32; 3]) -> Release {
 
 fn reserved_parameters() -> Vec<Reserved> {
     vec![
-        reserved("synchronous_standby_names", "", "it follows the witnesses; set durability instead"),
+        reserved(
+            "synchronous_standby_names",
+            "",
+            "Ballast picks the synchronous replicas; set durability instead",
+        ),
         reserved(
             "synchronous_commit",
             "on true",
@@ -109,16 +113,12 @@ pub fn definition() -> Definition {
         name: NAME.into(),
         engine: Engine::Postgresql,
         releases: VERSIONS.map(release).into(),
-        decider: Decider::Ballast,
-        is_ensemble: false,
-        can_hand_over: true,
+        replication: Replication::Appointed { can_be_synchronous: true },
         can_refuse_writes: true,
         role_names: ["primary".into(), "secondary".into()],
-        watches: None,
-        can_be_synchronous: true,
+
         can_undo_upgrade: true,
-        shards: None,
-        is_stateless: false,
+
         is_internal: false,
         tls: TlsRules {
             by_default: Some(TlsScope::All),

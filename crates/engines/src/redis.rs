@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ballast_model::{
-    AccountDefinition, Decider, Definition, Engine, Port, Privilege, Release, Reserved, Role,
+    AccountDefinition, Definition, Engine, Port, Privilege, Release, Replication, Reserved, Role,
     ServiceDefinition, TlsRules, TlsScope, Topology, Unsupported, UserRules, Version, pod,
 };
 
@@ -75,16 +75,12 @@ pub fn server() -> Definition {
         name: NAME.into(),
         engine: Engine::Redis,
         releases: releases(Engine::Redis),
-        decider: Decider::Ballast,
-        is_ensemble: false,
-        can_hand_over: true,
+        replication: Replication::Appointed { can_be_synchronous: false },
         can_refuse_writes: true,
         role_names: ["primary".into(), "secondary".into()],
-        watches: None,
-        can_be_synchronous: false,
+
         can_undo_upgrade: false,
-        shards: None,
-        is_stateless: false,
+
         is_internal: false,
         tls: TlsRules {
             by_default: Some(TlsScope::Members),
@@ -144,7 +140,6 @@ fn variant(engine: Engine, number: u16) -> Definition {
         name: engine.name().into(),
         engine,
         releases: releases(engine),
-        decider: Decider::Engine,
         container: engine.name().into(),
         ports: vec![Port::new(engine.name(), number)],
         ..server()
@@ -159,7 +154,7 @@ pub fn sentinel() -> Definition {
         exporter: None,
         users: None,
         termination_grace_seconds: None,
-        watches: Some(NAME.into()),
+        replication: Replication::Watcher { watches: NAME.into() },
         min_storage_bytes: 64 * MIB,
         services: vec![ServiceDefinition { suffix: "redis-sentinel".into(), role: None }],
         announced_services: words("sentinel-advertised sentinel-lb-advertised"),
@@ -181,7 +176,12 @@ pub fn shard() -> Definition {
     let mut definition = variant(Engine::RedisCluster, 6379);
     definition.ports.push(Port::new("cluster-bus", 16379));
     definition.client.push("-c".into());
-    Definition { shards: Some(3..=64), services: Vec::new(), known_as_env: None, ..definition }
+    Definition {
+        replication: Replication::Sharded { shards: 3..=64 },
+        services: Vec::new(),
+        known_as_env: None,
+        ..definition
+    }
 }
 
 pub fn topologies() -> Vec<Topology> {

@@ -5,8 +5,8 @@ pub mod settings;
 use std::collections::BTreeMap;
 
 use ballast_model::{
-    AccountDefinition, Decider, Definition, Engine, ExtraVolume, Port, Privilege, Release, Reserved, Role,
-    ServiceDefinition, TlsRules, TlsScope, Topology, Version,
+    AccountDefinition, Definition, Engine, ExtraVolume, Port, Privilege, Release, Replication, Reserved,
+    Role, ServiceDefinition, TlsRules, TlsScope, Topology, Version,
 };
 
 use crate::{MIB, reserved, words};
@@ -78,16 +78,12 @@ pub fn definition() -> Definition {
         name: NAME.into(),
         engine: Engine::ZooKeeper,
         releases: VERSIONS.map(release).into(),
-        decider: Decider::Engine,
-        is_ensemble: true,
-        can_hand_over: false,
+        replication: Replication::Ensemble { can_transfer_leadership: false },
         can_refuse_writes: false,
         role_names: ["leader".into(), "follower".into()],
-        watches: None,
-        can_be_synchronous: true,
+
         can_undo_upgrade: true,
-        shards: None,
-        is_stateless: false,
+
         is_internal: false,
         tls: TlsRules {
             by_default: Some(TlsScope::Members),

@@ -1,4 +1,7 @@
 //! A repository's gateway. It alone has the store's keys or claim, and it needs no Kubernetes credential.
+//!
+//! `session` serves one connection, admitting its caller by the list in `access`. `objects` carries out each request
+//! on the store that `store` opens.
 
 mod access;
 mod objects;
@@ -10,8 +13,7 @@ use std::{fs, net::IpAddr, path::Path, sync::Arc};
 use anyhow::Context;
 use ballast_model::{
     backup::gateway::{ACCESS, CONFIG_DIR, STORE_FILE, Store},
-    pod::env,
-    protocol,
+    pod::{self, env},
 };
 use clap::Parser;
 use tokio::{
@@ -39,7 +41,7 @@ async fn main() -> anyhow::Result<()> {
         serde_json::from_slice(&fs::read(&file)?).ok().context("the store's settings cannot be read")?;
     let guard = Guard::new(format!("{ACCESS}/{}", config.access_list()));
     let gateway = Arc::new(Gateway::new(store::open(&config)?, guard));
-    let listener = TcpListener::bind((options.pod_ip, protocol::PORT)).await?;
+    let listener = TcpListener::bind((options.pod_ip, pod::AGENT_PORT)).await?;
     let mut terminate = signal(SignalKind::terminate())?;
     loop {
         tokio::select! {

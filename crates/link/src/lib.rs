@@ -1,4 +1,6 @@
 //! Typed messages over mutual TLS. Each message is JSON behind a four-byte length.
+//!
+//! `identity` opens connections and checks who is at the other end; `wire` carries the messages over them.
 
 mod identity;
 mod wire;

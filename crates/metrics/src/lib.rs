@@ -1,4 +1,6 @@
 //! Metrics that are read afresh for each scrape, so that none outlives what it is about.
+//!
+//! This file collects and formats the readings; [`http`](mod@http) serves them.
 
 pub mod http;
 

@@ -1,10 +1,10 @@
 //! An engine as plain data. The planners read nothing else about it.
 
-use std::{collections::BTreeMap, ops::RangeInclusive, str::FromStr};
+use std::{collections::BTreeMap, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Decider, TlsRules, UserRules, Version};
+use crate::{Replication, TlsRules, UserRules, Version};
 
 /// Which driver an agent runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -71,31 +71,15 @@ pub struct Definition {
     #[serde(skip)]
     pub engine: Engine,
     pub releases: Vec<Release>,
-    /// Who picks the primary, unless another group watches this one.
-    pub decider: Decider,
-    /// It commits by a majority of a member list, which Ballast has to keep.
-    #[serde(skip)]
-    pub is_ensemble: bool,
-    /// Whether a primary can pass its role to a member of Ballast's choice.
-    pub can_hand_over: bool,
+    #[serde(flatten)]
+    pub replication: Replication,
     /// Whether a server can refuse writes, and go on serving reads, when its volume is nearly full.
     #[serde(skip)]
     pub can_refuse_writes: bool,
     /// What labels call a primary and a secondary. They are empty if its members are equals.
     pub role_names: [String; 2],
-    /// The Definition of the group that this one picks a primary for. It has no roles of its own then.
-    #[serde(skip)]
-    pub watches: Option<String>,
-    /// Whether a commit can wait for a replica.
-    #[serde(skip)]
-    pub can_be_synchronous: bool,
     /// Whether a volume that a newer release has opened still opens under the one before.
     pub can_undo_upgrade: bool,
-    /// How many shards there may be, if its groups are shards.
-    #[serde(skip)]
-    pub shards: Option<RangeInclusive<u32>>,
-    /// Its members keep nothing, have no claims, and are equals.
-    pub is_stateless: bool,
     /// Only lowering picks it. A `componentDef` cannot.
     #[serde(skip)]
     pub is_internal: bool,
@@ -191,7 +175,9 @@ pub struct Reserved {
 
 impl Definition {
     pub fn has_roles(&self) -> bool {
-        self.watches.is_none() && !self.is_stateless && !self.role_names[0].is_empty()
+        self.replication.watches().is_none()
+            && !self.replication.is_stateless()
+            && !self.role_names[0].is_empty()
     }
 
     pub fn extra_volume(&self, name: &str) -> Option<&ExtraVolume> {

@@ -1,33 +1,32 @@
-//! The values that the operator and the agents share. Nothing here knows Kubernetes or a database.
+//! The values that every part of Ballast shares: ids, blockers, versions, engines' Definitions, and what a backup is.
+//!
+//! Nothing here knows Kubernetes or talks to a database. A group's record, and the messages about it, are in
+//! `ballast-protocol`.
 
 pub mod addon;
-mod assignment;
 pub mod backup;
 mod blocker;
 mod capability;
-mod circle;
+mod commands;
 mod definition;
 mod disk;
-pub mod ensemble;
 mod format;
 mod identity;
 pub mod limits;
 mod origin;
+mod parameters;
 mod password;
 pub mod pod;
-pub mod protocol;
+mod position;
 mod provisions;
-mod record;
-mod report;
-mod settings;
+mod replication;
 mod slots;
 mod tls;
 mod version;
 
-pub use assignment::{Assignment, Decider, Durability, Epoch, Heir, Office, Quorum, Stamp, Term};
 pub use blocker::{Blocker, Code, Severity};
 pub use capability::Capability;
-pub use circle::{Circle, Contact, Endpoint, Roster};
+pub use commands::{Commands, FORCE_PROMOTION, SWITCHOVER};
 pub use definition::{
     AccountDefinition, Definition, Engine, ExtraVolume, OptionalService, Port, Privilege, Release, Reserved,
     Role, ServiceDefinition, Stages, Topology, Unsupported,
@@ -35,18 +34,15 @@ pub use definition::{
 pub use disk::Fullness;
 pub use format::Format;
 pub use identity::{EngineId, Incarnation, Lineage, MemberId, MemberName};
-pub use origin::{Concern, Heritage, Inspection, Origin, Source, true_primary};
+pub use origin::{Concern, ImportedData, Inspection, Origin, Source, true_primary};
+pub use parameters::{Parameters, Sizes};
 pub use password::Password;
+pub use position::{Epoch, Position, Progress};
 pub use provisions::{
     Database, Decoding, DefaultPrivileges, Flag, Lookup, PermanentSlot, Provisioning, Provisions, Schema,
     User, UserRules,
 };
-pub use record::{Cause, Damage, Election, Rebuild, Record, Requests, Succession, Takeover};
-pub use report::{
-    Failure, Follower, LogicalSlots, Peer, Position, Primary, Progress, Reign, Replicated, Report, State,
-    Trouble, WitnessChange,
-};
-pub use settings::{Outstanding, Parameters, Refusal, Restart, Run, Settings, Sizes, Trial, Uptake};
+pub use replication::{Decider, Durability, Replication};
 pub use slots::{Move, ShardingRecord, Slots};
-pub use tls::{ClientCertificates, Tls, TlsRules, TlsScope, TlsStamp};
+pub use tls::{ClientCertificates, Tls, TlsDigests, TlsRules, TlsScope};
 pub use version::Version;

@@ -5,6 +5,11 @@ pub const AGENT: &str = "/ballast/bin/ballast-agent";
 pub const TLS_DIR: &str = "/ballast/tls";
 pub const SCRATCH_DIR: &str = "/tmp";
 
+/// Where agents reach the operator, and each other.
+pub const AGENT_PORT: u16 = 7470;
+/// Where the kubelet asks whether a pod is ready, and where metrics are, over plain HTTP.
+pub const HEALTH_PORT: u16 = 7471;
+
 pub const CA_FILE: &str = "ca.crt";
 pub const CERTIFICATE_FILE: &str = "tls.crt";
 pub const KEY_FILE: &str = "tls.key";

@@ -19,15 +19,15 @@ pub struct Tls {
 
 /// Digests of the authorities and of the certificate that a server has loaded.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct TlsStamp {
+pub struct TlsDigests {
     pub trusts: String,
     pub serves: String,
 }
 
 impl Tls {
-    pub fn stamp(&self) -> TlsStamp {
+    pub fn digests(&self) -> TlsDigests {
         let digest = |text: &str| format!("{:.16x}", Sha256::digest(text));
-        TlsStamp { trusts: digest(&self.authorities), serves: digest(&self.certificate) }
+        TlsDigests { trusts: digest(&self.authorities), serves: digest(&self.certificate) }
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use ballast_api::{Component, Disposal, Door, Lowered, Phase, Summary};
+use ballast_api::{Component, Dialect, Disposal, Lowered, Phase, Summary};
 use ballast_model::{Blocker, Code, Severity};
 use ballast_plan::{
     cluster::{self, Observed},
-    operation::wishes,
+    operation::asked_of_components,
 };
 use ballast_render::Owner;
 use futures::future::try_join_all;
@@ -18,10 +18,10 @@ use tracing::Instrument;
 use crate::{
     Operator, act,
     api::{self, Error},
-    backups::Stock,
+    backups::Inventory,
     cache::{Key, key_of},
-    doors::Served,
-    mint::Mint,
+    dialects::Served,
+    generator::SecretGenerator,
     operation::requests_for,
     turns::{Place, Rank},
 };
@@ -44,7 +44,7 @@ pub async fn pass<D: Served>(
         Some(Ok(cluster)) => {
             converge(operator, cluster).instrument(tracing::info_span!("cluster", namespace, name)).await
         }
-        Some(Err(unreadable)) if D::is_ours(&unreadable.metadata, operator.doors) => {
+        Some(Err(unreadable)) if D::is_ours(&unreadable.metadata, operator.dialects) => {
             report_unreadable::<D>(operator, unreadable).await
         }
         _ => Ok(None),
@@ -52,16 +52,16 @@ pub async fn pass<D: Served>(
 }
 
 async fn converge<D: Served>(operator: &Operator, cluster: &D) -> Result<Option<Duration>, Error> {
-    let (client, is_assigned) = (&operator.client, D::is_ours(cluster.meta(), operator.doors));
-    let stock = Stock::of(operator, &key_of(cluster).0);
-    let mut observed = observe(operator, cluster, &stock);
+    let (client, is_assigned) = (&operator.client, D::is_ours(cluster.meta(), operator.dialects));
+    let inventory = Inventory::of(operator, &key_of(cluster).0);
+    let mut observed = observe(operator, cluster, &inventory);
     if !cluster.finalizers().iter().any(|finalizer| finalizer == D::FINALIZER) {
         if is_assigned && !observed.deleting {
             api::set_finalizer::<D>(client, cluster.meta(), D::FINALIZER, true).await?;
         }
         return Ok(None);
     }
-    let mut lowered = cluster.lower(&stock.catalogue, &observed.existing());
+    let mut lowered = cluster.lower(&inventory.catalogue, &observed.existing());
     let refusal = cluster::handover_refusal(&observed).filter(|_| !is_assigned);
     let is_ours = is_assigned || refusal.is_some();
     lowered.findings.extend(refusal);
@@ -69,7 +69,7 @@ async fn converge<D: Served>(operator: &Operator, cluster: &D) -> Result<Option<
         (lowered.disposal, observed.deleting) = (Disposal::HandedOver, true);
     }
     let reads_sources = look_further(operator, &lowered, &mut observed).await?;
-    let plan = cluster::plan(&lowered, &observed, &mut Mint(&operator.authority.current()));
+    let plan = cluster::plan(&lowered, &observed, &mut SecretGenerator(&operator.authority.current()));
     if plan.finished {
         return api::set_finalizer::<D>(client, cluster.meta(), D::FINALIZER, false).await.map(|()| None);
     }
@@ -111,7 +111,8 @@ async fn look_further(
         )?;
         return Ok(false);
     }
-    observed.wishes = wishes(requests_for(&operator.caches.requests.starting_with(namespace, ""), name), uid);
+    observed.asked =
+        asked_of_components(requests_for(&operator.caches.requests.starting_with(namespace, ""), name), uid);
     let blueprint = observed.blueprint(lowered);
     let (mut sources, mut cached) = (BTreeSet::new(), Vec::new());
     for spec in blueprint.components.values() {
@@ -140,7 +141,7 @@ async fn look_further(
     Ok(!sources.is_empty())
 }
 
-pub fn observe<'a>(operator: &'a Operator, cluster: &impl Door, stock: &'a Stock) -> Observed<'a> {
+pub fn observe<'a>(operator: &'a Operator, cluster: &impl Dialect, inventory: &'a Inventory) -> Observed<'a> {
     let (namespace, name) = key_of(cluster);
     let (caches, prefix) = (&operator.caches, format!("{name}-"));
     let components = caches
@@ -150,7 +151,7 @@ pub fn observe<'a>(operator: &'a Operator, cluster: &impl Door, stock: &'a Stock
         .chain(caches.components.get(&namespace, &name));
     let components: Vec<Arc<Component>> =
         components.filter_map(|guarded| guarded.0.clone().ok()).map(Arc::new).collect();
-    let definitions = stock
+    let definitions = inventory
         .catalogue
         .definitions
         .iter()
@@ -165,7 +166,7 @@ pub fn observe<'a>(operator: &'a Operator, cluster: &impl Door, stock: &'a Stock
         deleting: cluster.meta().deletion_timestamp.is_some(),
         now: Timestamp::now(),
         cluster_domain: &operator.cluster_domain,
-        catalogue: &stock.catalogue,
+        catalogue: &inventory.catalogue,
         components,
         secrets: caches.secrets.starting_with(&namespace, &prefix),
         claims: claim_prefixes
@@ -173,8 +174,8 @@ pub fn observe<'a>(operator: &'a Operator, cluster: &impl Door, stock: &'a Stock
             .flat_map(|prefix| caches.claims.starting_with(&namespace, prefix))
             .collect(),
         sources: Vec::new(),
-        wishes: Default::default(),
-        shelf: stock.shelf(),
+        asked: Default::default(),
+        index: inventory.index(),
         owner: Owner { uid: cluster.uid().unwrap_or_default(), namespace, name },
     }
 }

@@ -5,8 +5,9 @@ use ballast_api::{
     dataprotection::BackupStatus,
     operations::{OpsPhase, OpsStatus},
 };
-use ballast_model::{Severity, Succession};
+use ballast_model::Severity;
 use ballast_plan::group::Note;
+use ballast_protocol::PrimaryChange;
 use k8s_openapi::api::core::v1::{self, ObjectReference};
 use kube::{
     Api, Client,
@@ -46,8 +47,8 @@ impl Events {
         }
     }
 
-    pub fn announce_succession(&self, object: ObjectReference, succession: &Succession) {
-        let Succession { from, to, epoch, cause, .. } = succession;
+    pub fn announce_primary_change(&self, object: ObjectReference, change: &PrimaryChange) {
+        let PrimaryChange { from, to, epoch, cause, .. } = change;
         let (kind, reason) = if cause.is_failure() {
             (EventType::Warning, "Failover")
         } else {

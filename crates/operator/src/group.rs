@@ -7,10 +7,11 @@ use std::{
 };
 
 use ballast_api::{
-    Commands, Component, ComponentStatus, Phase, Summary, kubeblocks::Cluster, labels, zalando::Postgresql,
+    Component, ComponentStatus, Phase, Summary, kubeblocks::Cluster, labels, zalando::Postgresql,
 };
-use ballast_model::{Blocker, Lineage, Stamp};
-use ballast_plan::group::{self, Inquiry, NodeState, Observed};
+use ballast_model::{Blocker, Commands, Lineage};
+use ballast_plan::group::{self, EvidenceRequest, NodeState, Observed};
+use ballast_protocol::AssignmentVersion;
 use ballast_render::Owner;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
@@ -21,7 +22,7 @@ use crate::{
     Operator, act,
     api::{self, Error},
     cache::{Key, key_of, lock},
-    inquiry::Evidence,
+    evidence_request::Evidence,
     turns::{Place, Rank},
     watches::{Guarded, readable},
 };
@@ -33,22 +34,23 @@ const EVIDENCE_FRESH_FOR: Duration = Duration::from_millis(1500);
 struct Memo {
     refusals: Vec<Blocker>,
     evidence: Evidence,
-    inquired: Option<Instant>,
+    evidence_asked_at: Option<Instant>,
     /// When this spec and this record were first seen together.
-    first_seen: Option<(Sight, Instant)>,
+    first_seen: Option<(Versions, Instant)>,
 }
 
-type Sight = (Option<String>, Option<i64>, Option<Stamp>);
+/// A Component's uid, its generation, and the version of its assignment.
+type Versions = (Option<String>, Option<i64>, Option<AssignmentVersion>);
 
 impl Memo {
     fn first_seen(&mut self, component: &Component) -> Instant {
-        let sight = (
+        let versions = (
             component.uid(),
             component.metadata.generation,
-            component.record().map(|it| it.assignment.stamp),
+            component.record().map(|it| it.assignment.version),
         );
-        self.first_seen.take_if(|(known, _)| *known != sight);
-        self.first_seen.get_or_insert((sight, Instant::now())).1
+        self.first_seen.take_if(|(known, _)| *known != versions);
+        self.first_seen.get_or_insert((versions, Instant::now())).1
     }
 }
 
@@ -85,7 +87,7 @@ async fn converge(
             .await
             .map(|()| None);
     }
-    let catalogue = operator.librarian.catalogue();
+    let catalogue = operator.addons.catalogue();
     let mut observed = observe(operator, &catalogue, component);
     if component.spec.founding.move_in.is_some() && component.record().is_none() {
         // Another operator's claims are not watched.
@@ -115,8 +117,10 @@ async fn converge(
         operator.hub.probe(&key, pod);
     }
     let send_orders = || plan.orders.iter().for_each(|it| operator.hub.send(&key, &plan.recipients, it));
-    let (has_actions, patience) =
-        (!plan.actions.is_empty() || !plan.inquiries.is_empty(), plan.recheck.filter(|_| rank != Rank::New));
+    let (has_actions, patience) = (
+        !plan.actions.is_empty() || !plan.evidence_requests.is_empty(),
+        plan.recheck.filter(|_| rank != Rank::New),
+    );
     if plan.is_urgent {
         operator.turns.hurry();
     } else if has_actions || !plan.routes.is_empty() || component.status.as_ref() != Some(&plan.status) {
@@ -140,7 +144,7 @@ async fn converge(
         .ok_or(Error::Stale)?;
     refusals
         .extend(act::carry_out::<Component>(&operator.client, &owner, stored.meta(), &plan.actions).await?);
-    remember(operator, key, refusals, plan.inquiries);
+    remember(operator, key, refusals, plan.evidence_requests);
     Ok(plan.recheck)
 }
 
@@ -165,13 +169,13 @@ async fn store(operator: &Operator, component: &Component, status: &ComponentSta
     }
     if let Some(record) = status.record.as_ref().filter(|record| Some(*record) != component.record()) {
         let assignment = &record.assignment;
-        let (epoch, revision) = (assignment.epoch().0, assignment.stamp.revision);
-        tracing::info!(epoch, revision, office = ?assignment.office, primary = %assignment.primary.name, "recorded");
+        let (epoch, revision) = (assignment.epoch().0, assignment.version.revision);
+        tracing::info!(epoch, revision, phase = ?assignment.phase(), primary = assignment.primary_name().map(|it| it.as_str()), "recorded");
         let is_new =
-            |succession: &&_| component.record().and_then(|old| old.successions.last()) != Some(*succession);
-        if let Some(succession) = record.successions.last().filter(is_new) {
-            operator.tally.succeeded(succession.cause.is_failure());
-            operator.events.announce_succession(component.object_ref(&()), succession);
+            |change: &&_| component.record().and_then(|old| old.primary_changes.last()) != Some(*change);
+        if let Some(change) = record.primary_changes.last().filter(is_new) {
+            operator.tally.succeeded(change.cause.is_failure());
+            operator.events.announce_primary_change(component.object_ref(&()), change);
         }
     }
     Ok(())
@@ -226,7 +230,7 @@ fn observe<'a>(
     let poolers = linked.iter().filter(|it| it.spec.pooler.as_ref().is_some_and(|it| it.through.is_none()));
     let poolers = poolers
         .flat_map(|it| operator.hub.agents(&key_of(&**it), first_seen).into_values())
-        .map(|it| it.heard)
+        .map(|it| it.last_report)
         .collect();
     Observed {
         component,
@@ -260,8 +264,8 @@ fn commands(operator: &Operator, component: &Component) -> Commands {
     let Owner { namespace, name, uid } = Owner::of_component(component);
     match operator.caches.postgresqls.get(&namespace, &name).filter(|it| it.meta().uid.as_ref() == Some(&uid))
     {
-        Some(_) => Commands::of::<Postgresql>(&namespace, &name),
-        None => Commands::of::<Cluster>(&namespace, &name),
+        Some(_) => ballast_api::commands::<Postgresql>(&namespace, &name),
+        None => ballast_api::commands::<Cluster>(&namespace, &name),
     }
 }
 
@@ -275,20 +279,27 @@ fn node_state(node: &Node) -> NodeState {
 }
 
 /// Evidence is fetched to one side, so that explaining never holds up a failover.
-fn remember(operator: &Arc<Operator>, key: Key, refusals: Vec<Blocker>, inquiries: Vec<Inquiry>) {
+fn remember(
+    operator: &Arc<Operator>,
+    key: Key,
+    refusals: Vec<Blocker>,
+    evidence_requests: Vec<EvidenceRequest>,
+) {
     let mut memos = lock(&operator.memos.0);
     let memo = memos.entry(key.clone()).or_default();
     if std::mem::replace(&mut memo.refusals, refusals) != memo.refusals {
         operator.triggers.group(&key.0, &key.1);
     }
-    memo.evidence.keep_only(&inquiries);
-    if inquiries.is_empty() || memo.inquired.is_some_and(|asked| asked.elapsed() < EVIDENCE_FRESH_FOR) {
+    memo.evidence.keep_only(&evidence_requests);
+    if evidence_requests.is_empty()
+        || memo.evidence_asked_at.is_some_and(|asked| asked.elapsed() < EVIDENCE_FRESH_FOR)
+    {
         return;
     }
-    memo.inquired = Some(Instant::now());
+    memo.evidence_asked_at = Some(Instant::now());
     let operator = operator.clone();
     tokio::spawn(async move {
-        let found = Evidence::gather(&operator.client, &key.0, inquiries).await;
+        let found = Evidence::gather(&operator.client, &key.0, evidence_requests).await;
         if let Some(memo) = lock(&operator.memos.0).get_mut(&key) {
             let before = memo.evidence.clone();
             memo.evidence.update(found);

@@ -25,7 +25,7 @@ use crate::{
 /// Templates are read, not watched, so that no other ConfigMap is ever cached.
 const READ_EVERY: Duration = Duration::from_secs(5);
 
-pub struct Librarian {
+pub struct AddOnRegistry {
     built_in: Catalogue,
     current: watch::Sender<Arc<Catalogue>>,
     pub changed: Notify,
@@ -35,7 +35,7 @@ pub struct Librarian {
 #[derive(Default)]
 pub struct Reading(Library, Verdicts);
 
-impl Librarian {
+impl AddOnRegistry {
     pub fn new(built_in: Catalogue) -> Self {
         Self { current: watch::Sender::new(built_in.clone().into()), built_in, changed: Notify::new() }
     }
@@ -75,7 +75,7 @@ impl Librarian {
         let listing = Listing::of(&self.built_in);
         loop {
             if operator.lease.is_held()
-                && operator.doors.kubeblocks
+                && operator.dialects.kubeblocks
                 && let Err(error) = publish(operator, &listing, &reading.1).await
                 && !error.is_stale()
             {

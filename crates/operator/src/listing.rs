@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use ballast_api::{
-    addons::{self, AddOnStatus, Listing, Verdict, Verdicts},
+    addons::{self, DefinitionStatus, Listing, Verdict, Verdicts},
     labels,
 };
 use ballast_model::{Blocker, Code};
@@ -35,7 +35,7 @@ async fn publish_kind<K>(
     cache: &Cache<Guarded<K>>,
     listed: &[K],
     verdicts: &Verdicts,
-    status: fn(&K) -> &Option<AddOnStatus>,
+    status: fn(&K) -> &Option<DefinitionStatus>,
 ) -> Result<(), Error>
 where
     K: Resource<DynamicType = (), Scope = ClusterResourceScope>

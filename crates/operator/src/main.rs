@@ -1,4 +1,9 @@
 //! Ballast's operator. It watches, asks the planners, and carries out what they say.
+//!
+//! `watches` fills the `cache`, and asks through `triggers` for a pass over each object that a change `concerns`.
+//! `passes` runs them on the replica that holds the `lease`, sharing the API server by `turns`. `cluster`, `group`,
+//! `operation` and `backups` each observe one kind, call its planner, and have `act` carry the plan out. `hub` holds
+//! the agents' connections, which bring reports and take orders.
 
 mod act;
 mod api;
@@ -7,16 +12,16 @@ mod backups;
 mod cache;
 mod cluster;
 mod concerns;
-mod doors;
+mod dialects;
 mod events;
+mod evidence_request;
+mod generator;
 mod group;
 mod hub;
-mod inquiry;
 mod lease;
 mod library;
 mod listing;
 mod metrics;
-mod mint;
 mod operation;
 mod options;
 mod passes;
@@ -28,7 +33,7 @@ use std::{sync::Arc, time::Instant};
 
 use anyhow::Context as _;
 
-use ballast_model::protocol::HEALTH_PORT;
+use ballast_model::pod::HEALTH_PORT;
 use ballast_render::Platform;
 use clap::Parser;
 use kube::{Client, Config};
@@ -40,11 +45,11 @@ use tracing_subscriber::EnvFilter;
 
 use crate::{
     authority::Keeper,
-    doors::Doors,
+    dialects::Dialects,
     events::Events,
     hub::Hub,
     lease::Lease,
-    library::Librarian,
+    library::AddOnRegistry,
     options::Options,
     triggers::Triggers,
     turns::Turns,
@@ -54,10 +59,10 @@ use crate::{
 /// What every pass works with.
 struct Operator {
     client: Client,
-    librarian: Librarian,
+    addons: AddOnRegistry,
     platform: Platform,
     authority: Keeper,
-    doors: Doors,
+    dialects: Dialects,
     cluster_domain: String,
     caches: Arc<Caches>,
     triggers: Triggers,
@@ -90,11 +95,11 @@ async fn main() -> anyhow::Result<()> {
     let (triggers, pulled) = Triggers::new();
     let caches = Arc::<Caches>::default();
     let operator = Arc::new(Operator {
-        librarian: Librarian::new(options.catalogue()),
+        addons: AddOnRegistry::new(options.catalogue()),
         platform: options.platform(),
         authority,
         turns: Arc::default(),
-        doors: options.doors,
+        dialects: options.dialects,
         cluster_domain: options::cluster_domain()?,
         hub: Hub::new(client.clone(), caches.clone(), triggers.clone()),
         lease: Lease::new(client.clone(), &options.namespace, &options.pod_name),
@@ -114,12 +119,12 @@ async fn main() -> anyhow::Result<()> {
     let scrapes = TcpListener::bind((options.pod_ip, HEALTH_PORT)).await.context("listening for scrapes")?;
     let work = async {
         let mut watches = Watches::start(operator.clone()).synced().await;
-        let reading = operator.librarian.read(&operator, Default::default()).await;
+        let reading = operator.addons.read(&operator, Default::default()).await;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "listening for agents");
         tokio::select! {
             result = operator.hub.serve(options.pod_ip, operator.authority.subscribe()) => result.context("listening for agents"),
             _ = watches.join_next() => anyhow::bail!("a watch ended"),
-            never = operator.librarian.keep(&operator, reading) => never,
+            never = operator.addons.keep(&operator, reading) => never,
             never = operator.lease.contend(|| operator.triggers.everything()) => never,
         }
     };

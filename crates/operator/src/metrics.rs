@@ -7,7 +7,7 @@ use std::{
 };
 
 use ballast_api::{
-    Door,
+    Dialect,
     dataprotection::{Backup, RepoPhase},
     labels,
 };
@@ -39,7 +39,7 @@ pub enum Outcome {
 pub struct Tally {
     passes: Mutex<BTreeMap<(Subject, Outcome), (u64, Duration)>>,
     /// Switchovers, and failovers.
-    successions: Mutex<[u64; 2]>,
+    primary_changes: Mutex<[u64; 2]>,
 }
 
 impl Tally {
@@ -50,7 +50,7 @@ impl Tally {
     }
 
     pub fn succeeded(&self, is_failover: bool) {
-        lock(&self.successions)[usize::from(is_failover)] += 1;
+        lock(&self.primary_changes)[usize::from(is_failover)] += 1;
     }
 
     fn read(&self, readings: &mut Readings) {
@@ -60,7 +60,7 @@ impl Tally {
             readings.counter("ballast_operator_passes_total", &labels, *count as f64);
             readings.counter("ballast_operator_pass_seconds_total", &labels, time.as_secs_f64());
         }
-        for (kind, count) in ["switchover", "failover"].into_iter().zip(*lock(&self.successions)) {
+        for (kind, count) in ["switchover", "failover"].into_iter().zip(*lock(&self.primary_changes)) {
             readings.counter("ballast_operator_successions_total", &[("kind", kind)], count as f64);
         }
     }
@@ -97,7 +97,7 @@ fn seconds(time: Timestamp) -> f64 {
     time.as_second() as f64
 }
 
-fn clusters<D: Door>(all: &[Arc<Guarded<D>>], readings: &mut Readings) {
+fn clusters<D: Dialect>(all: &[Arc<Guarded<D>>], readings: &mut Readings) {
     for cluster in readable(all).filter(|it| it.finalizers().iter().any(|it| it == D::FINALIZER)) {
         let ((namespace, name), summary, kind) =
             (key_of(cluster), cluster.summary().unwrap_or_default(), D::kind(&()));
@@ -134,7 +134,7 @@ fn components(operator: &Operator, readings: &mut Readings) {
         let own =
             [("namespace", namespace.as_str()), ("cluster", component.cluster_name()), ("component", &name)];
         let failover =
-            component.record().and_then(|it| it.successions.iter().rfind(|it| it.cause.is_failure()));
+            component.record().and_then(|it| it.primary_changes.iter().rfind(|it| it.cause.is_failure()));
         failover.inspect(|it| {
             readings.gauge("ballast_component_last_failover_timestamp_seconds", &own, seconds(it.at))
         });

@@ -20,7 +20,7 @@ use tracing::Instrument;
 use crate::{
     Operator,
     api::{self, Error, call},
-    backups::Stock,
+    backups::Inventory,
     cache::{Key, key_of},
     cluster,
     watches::{Guarded, readable},
@@ -57,8 +57,8 @@ async fn converge(operator: &Operator, request: &OpsRequest) -> Result<Option<Du
     let (client, (namespace, name)) = (&operator.client, key_of(request));
     let guarded = operator.caches.clusters.get(&namespace, &request.spec.cluster_name);
     let cluster = guarded.as_ref().and_then(|guarded| guarded.0.as_ref().ok());
-    let stock = Stock::of(operator, &namespace);
-    let of_cluster = cluster.map(|cluster| cluster::observe(operator, cluster, &stock));
+    let inventory = Inventory::of(operator, &namespace);
+    let of_cluster = cluster.map(|cluster| cluster::observe(operator, cluster, &inventory));
     let all = operator.caches.requests.starting_with(&namespace, "");
     let siblings = requests_for(&all, &request.spec.cluster_name)
         .filter(|it| it.metadata.name != request.metadata.name)
@@ -69,8 +69,8 @@ async fn converge(operator: &Operator, request: &OpsRequest) -> Result<Option<Du
         cluster,
         components: of_cluster.iter().flat_map(|it| it.own_components()).collect(),
         existing: of_cluster.as_ref().map(|it| it.existing()).unwrap_or_default(),
-        catalogue: &stock.catalogue,
-        shelf: stock.shelf(),
+        catalogue: &inventory.catalogue,
+        index: inventory.index(),
         now: Timestamp::now(),
     });
     let requests = Api::<OpsRequest>::namespaced(client.clone(), &namespace);

@@ -9,7 +9,7 @@ use ballast_render::Platform;
 use jiff::SignedDuration;
 use serde::Deserialize;
 
-use crate::doors::Doors;
+use crate::dialects::Dialects;
 
 /// The chart sets all of these.
 #[derive(clap::Parser)]
@@ -41,7 +41,7 @@ pub struct Options {
     #[arg(long, env = "BALLAST_WATCHED_NAMESPACES", value_delimiter = ',')]
     watched_namespaces: Vec<String>,
     #[command(flatten)]
-    pub doors: Doors,
+    pub dialects: Dialects,
     /// Of the certificates that agents and the operator know each other by, such as 8760h.
     #[arg(long, env = "BALLAST_CERTIFICATE_LIFETIME")]
     certificate_lifetime: Option<SignedDuration>,

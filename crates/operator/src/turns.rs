@@ -158,11 +158,11 @@ pub struct Place {
     changed: Arc<Notify>,
     /// Objects with the same owner take their turns one after the other.
     owner: Option<Key>,
-    standing: Standing,
+    queue_state: QueueState,
     lane: usize,
 }
 
-enum Standing {
+enum QueueState {
     Outside,
     Waiting(Rank, oneshot::Receiver<Turn>),
     Served { _turn: Option<Turn> },
@@ -174,7 +174,7 @@ pub struct Interrupted;
 
 impl Place {
     pub fn new(turns: Arc<Turns>, changed: Arc<Notify>, owner: Option<Key>) -> Self {
-        Self { turns, changed, owner, standing: Standing::Outside, lane: 0 }
+        Self { turns, changed, owner, queue_state: QueueState::Outside, lane: 0 }
     }
 
     /// A change or the end of `patience` interrupts it, since what the pass is to do may have become urgent.
@@ -182,17 +182,17 @@ impl Place {
         let started = Instant::now();
         self.lane = rank.lane();
         loop {
-            match &mut self.standing {
-                Standing::Served { .. } if started.elapsed() > FRESH_FOR => return Err(Interrupted),
-                Standing::Served { .. } => return Ok(()),
-                Standing::Waiting(known, ticket) if *known <= rank => tokio::select! {
+            match &mut self.queue_state {
+                QueueState::Served { .. } if started.elapsed() > FRESH_FOR => return Err(Interrupted),
+                QueueState::Served { .. } => return Ok(()),
+                QueueState::Waiting(known, granted) if *known <= rank => tokio::select! {
                     biased;
-                    turn = ticket => self.standing = Standing::Served { _turn: turn.ok() },
+                    turn = granted => self.queue_state = QueueState::Served { _turn: turn.ok() },
                     () = self.changed.notified() => return Err(Interrupted),
                     Some(()) = OptionFuture::from(patience.map(sleep)) => return Err(Interrupted),
                 },
-                Standing::Waiting(..) | Standing::Outside => {
-                    self.standing = Standing::Waiting(rank, self.turns.join(rank, self.owner.clone()))
+                QueueState::Waiting(..) | QueueState::Outside => {
+                    self.queue_state = QueueState::Waiting(rank, self.turns.join(rank, self.owner.clone()))
                 }
             }
         }
@@ -200,7 +200,7 @@ impl Place {
 
     /// Gives up the place, and lets changes gather if many are waiting in its lane.
     pub async fn linger(&mut self) {
-        self.standing = Standing::Outside;
+        self.queue_state = QueueState::Outside;
         if lock(&self.turns.state).lanes[self.lane].len() > CROWD {
             sleep(BETWEEN_PASSES).await;
         }
@@ -208,7 +208,7 @@ impl Place {
 
     /// Gives up the place, and waits for a change.
     pub async fn rest(&mut self, longest: Duration) {
-        self.standing = Standing::Outside;
+        self.queue_state = QueueState::Outside;
         let _ = timeout(longest, self.changed.notified()).await;
     }
 }

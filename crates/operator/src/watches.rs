@@ -31,7 +31,7 @@ use crate::{
     backups,
     cache::{Cache, Form, Holding, Packed, key_of},
     concerns::{component_changed, node_changed, nudge_requests, request_changed},
-    doors::Zalando,
+    dialects::Zalando,
     triggers::Subject,
 };
 
@@ -77,25 +77,25 @@ pub struct Watches {
 
 impl Watches {
     pub fn start(operator: Arc<Operator>) -> Self {
-        let (doors, mut watches) =
-            (operator.doors, Self { operator, tasks: JoinSet::new(), lists: JoinSet::new() });
-        // A door that is off may have no CRD to watch.
-        if doors.kubeblocks {
+        let (dialects, mut watches) =
+            (operator.dialects, Self { operator, tasks: JoinSet::new(), lists: JoinSet::new() });
+        // A dialect that is off may have no CRD to watch.
+        if dialects.kubeblocks {
             watches.tend(
                 Subject::Cluster,
                 |it| &it.clusters,
                 |it, cluster| nudge_requests(it, cluster, &cluster.name_any()),
             );
             watches.tend(Subject::OpsRequest, |it| &it.requests, request_changed);
-            watches.watch("", |it| &it.definitions, |_| {}, |it, _| it.librarian.changed.notify_one());
-            watches.watch("", |it| &it.versions, |_| {}, |it, _| it.librarian.changed.notify_one());
-            watches.watch("", |it| &it.shardings, |_| {}, |it, _| it.librarian.changed.notify_one());
-            watches.watch("", |it| &it.topologies, |_| {}, |it, _| it.librarian.changed.notify_one());
+            watches.watch("", |it| &it.definitions, |_| {}, |it, _| it.addons.changed.notify_one());
+            watches.watch("", |it| &it.versions, |_| {}, |it, _| it.addons.changed.notify_one());
+            watches.watch("", |it| &it.shardings, |_| {}, |it, _| it.addons.changed.notify_one());
+            watches.watch("", |it| &it.topologies, |_| {}, |it, _| it.addons.changed.notify_one());
         }
-        if doors.zalando != Zalando::Off {
+        if dialects.zalando != Zalando::Off {
             watches.tend(Subject::Postgresql, |it| &it.postgresqls, |_, _| {});
         }
-        if doors.backups {
+        if dialects.backups {
             watches.tend(Subject::Backup, |it| &it.backups, backups::backup_changed);
             watches.tend(Subject::BackupPolicy, |it| &it.policies, backups::policy_changed);
             watches.tend(

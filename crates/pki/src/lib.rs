@@ -1,4 +1,6 @@
 //! Reading, judging and issuing certificates. The time is always an argument.
+//!
+//! `key` holds private keys, `certificate` reads and checks certificates, and `authority` issues them.
 
 mod authority;
 mod certificate;

@@ -5,7 +5,8 @@
 //! the group planner orders `accountProvision` while they differ.
 
 use ballast_api::{AccountSpec, Component, ComponentSpec, labels};
-use ballast_model::{Blocker, Code, Password, addon::Deed};
+use ballast_model::{Blocker, Code, Password};
+use ballast_protocol::addon::ActionKind;
 use ballast_render::{
     digest,
     secret::{self, CURRENT_PASSWORD, Data, NEXT_PASSWORD},
@@ -58,16 +59,16 @@ impl Rotation {
     }
 }
 
-/// Whether the group's errand is to set this account's password.
+/// Whether the group's pending action is to set this account's password.
 pub fn is_being_set(component: &Component, account: &str) -> bool {
-    let errand = component.record().and_then(|it| it.assignment.agenda.as_ref()?.errand.as_ref());
-    errand.is_some_and(|it| matches!(&it.deed, Deed::Account { name, .. } if name == account))
+    let pending = component.record().and_then(|it| it.assignment.actions()?.pending.as_ref());
+    pending.is_some_and(|it| matches!(&it.kind, ActionKind::Account { name, .. } if name == account))
 }
 
 fn attempt(component: &Component, account: &str, rotation: &Rotation) -> Attempt {
-    let agenda = component.record().and_then(|it| it.assignment.agenda.as_ref());
+    let actions = component.record().and_then(|it| it.assignment.actions());
     let mut blockers = component.status.iter().flat_map(|it| &it.summary.blockers);
-    if agenda.and_then(|it| it.accounts.get(account)) == Some(&rotation.digest()) {
+    if actions.and_then(|it| it.accounts.get(account)) == Some(&rotation.digest()) {
         Attempt::Done
     } else if is_being_set(component, account) && blockers.any(|it| it.code == Code::ActionFailed) {
         Attempt::Failed

@@ -4,22 +4,18 @@
 //! - [`cluster`] makes and deletes a cluster's Components and Secrets.
 //! - [`group`] runs one Component: its pods, claims and Services.
 //! - [`operation`] carries out one OpsRequest.
-//! - [`protocol`] keeps a group's record. [`appointed`] picks its primary, or [`elected`] follows the engine's pick.
-//! - [`shards`] shares slots out among shards.
+//!
+//! They decide about Kubernetes objects only. Who is primary, and which shard owns which slots, is left to
+//! `ballast-protocol`. Each returns [`Action`]s, which the operator carries out.
 
 mod action;
-pub mod appointed;
 pub mod backup;
 pub mod cluster;
-pub mod elected;
-mod ensemble;
 pub mod group;
 mod init_accounts;
 pub mod operation;
 mod ownership;
 mod pod;
-pub mod protocol;
-pub mod shards;
 
 pub use action::{Action, Change, Edits, Kind, Object, Target, refusal};
 pub use ownership::obstacle;

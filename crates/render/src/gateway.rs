@@ -8,8 +8,7 @@ use ballast_api::{
 use ballast_model::{
     Tls,
     backup::gateway::{self, StoreKind},
-    pod::env,
-    protocol,
+    pod::{self, env},
 };
 use k8s_openapi::{
     api::{
@@ -71,7 +70,7 @@ impl Gateway<'_> {
     pub fn service(&self) -> Service {
         let ports = Some(vec![ServicePort {
             name: Some("tcp-gateway".into()),
-            port: protocol::PORT.into(),
+            port: pod::AGENT_PORT.into(),
             ..Default::default()
         }]);
         Service {
@@ -161,7 +160,7 @@ impl Gateway<'_> {
 
     fn container(&self, mounts: Vec<VolumeMount>) -> Container {
         let field_ref = Some(ObjectFieldSelector { field_path: "status.podIP".into(), api_version: None });
-        let tcp_socket = Some(TCPSocketAction { port: IntOrString::Int(protocol::PORT.into()), host: None });
+        let tcp_socket = Some(TCPSocketAction { port: IntOrString::Int(pod::AGENT_PORT.into()), host: None });
         let requests = [("cpu", "10m"), ("memory", "64Mi")].map(|(name, amount)| {
             (name.to_owned(), k8s_openapi::apimachinery::pkg::api::resource::Quantity(amount.into()))
         });

@@ -1,4 +1,8 @@
 //! Kubernetes objects for a Component, one module for each kind. Nothing here decides anything.
+//!
+//! `pod` builds a member's pod, with `volumes`, `guests` (the user's containers) and `addon`; `inputs` digests what
+//! it was made from. `claim`, `service` and `secret` build the group's other objects. `moving_in`, `verifier` and
+//! `gateway` build the pods that import volumes, verify backups and serve a repository.
 
 mod addon;
 mod claim;

@@ -4,7 +4,6 @@ use ballast_api::{PodInputs, RunAs, labels};
 use ballast_model::{
     MemberName, Port,
     pod::{self as layout, env},
-    protocol,
 };
 use k8s_openapi::{
     api::core::v1::*,
@@ -107,7 +106,7 @@ impl Renderer<'_> {
         let engine_ports =
             self.ports().chain(self.exporter(member)).map(|port| (port.name.as_str(), port.number));
         let ports =
-            engine_ports.chain([("ballast", protocol::PORT), ("ballast-health", protocol::HEALTH_PORT)]);
+            engine_ports.chain([("ballast", layout::AGENT_PORT), ("ballast-health", layout::HEALTH_PORT)]);
         let ports = ports.map(|(name, number)| ContainerPort {
             name: Some(name.into()),
             container_port: number.into(),
@@ -115,7 +114,7 @@ impl Renderer<'_> {
         });
         let ready = HTTPGetAction {
             path: Some("/ready".into()),
-            port: IntOrString::Int(protocol::HEALTH_PORT.into()),
+            port: IntOrString::Int(layout::HEALTH_PORT.into()),
             ..Default::default()
         };
 

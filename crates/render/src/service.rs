@@ -28,7 +28,7 @@ impl Renderer<'_> {
             Some(Role::Primary) => Some(by_name(primary)),
             Some(Role::Secondary) => Some((naming.role_label.clone(), naming.secondary_role.clone())),
             None if service.member.is_some() => Some(by_name(service.member.as_ref())),
-            None if self.definition.is_ensemble && !is_headless => {
+            None if self.definition.replication.is_ensemble() && !is_headless => {
                 Some((labels::SERVING.to_owned(), "true".to_owned()))
             }
             None => None,
@@ -41,7 +41,8 @@ impl Renderer<'_> {
             selector.extend(self.selector().into_iter().chain(narrowed));
         }
         // A sharding's members reach each other at the addresses that they announce.
-        let is_for_members = is_headless || (service.announced && self.definition.shards.is_some());
+        let is_for_members =
+            is_headless || (service.announced && self.definition.replication.shards().is_some());
         spec.ports =
             spec.ports.filter(|ports| !ports.is_empty()).or_else(|| Some(self.service_ports(is_for_members)));
         spec.publish_not_ready_addresses = spec

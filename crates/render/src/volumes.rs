@@ -62,7 +62,7 @@ impl Renderer<'_> {
             ),
             ..Default::default()
         };
-        let mut volumes: Vec<_> = match self.definition.is_stateless {
+        let mut volumes: Vec<_> = match self.definition.replication.is_stateless() {
             true => vec![empty("ballast-state", &self.definition.data_path, Some("Memory"))],
             false => self.shape(member).claims().map(claimed).collect(),
         };

@@ -2,8 +2,12 @@
 
 use std::{rc::Rc, time::Duration};
 
-use ballast_member::{Data, Member, Outcome, Plea, Probe, Reception, Step, Watchdog};
-use ballast_model::{Assignment, Incarnation, LogicalSlots, MemberId, Provisioning, Report};
+use ballast_model::{Incarnation, MemberId, Provisioning};
+use ballast_protocol::{
+    Assignment, LogicalSlots, Report,
+    appointed::{OperatorRequest, Watchdog},
+    member::{Data, Member, Outcome, Probe, Reception, Step},
+};
 
 use crate::{
     Sabotage, Violation,
@@ -17,7 +21,7 @@ pub struct Agent {
     step: Option<(Step, Stage)>,
     pub report: Rc<Report>,
     watchdog: Watchdog,
-    beat_at: Duration,
+    heartbeat_at: Duration,
     has_credentials: bool,
     has_applied_accounts: bool,
     /// The server and the watchdog go on meanwhile.
@@ -67,7 +71,7 @@ impl World {
                     member,
                     step: None,
                     watchdog: Watchdog::Disarmed,
-                    beat_at: Duration::ZERO,
+                    heartbeat_at: Duration::ZERO,
                     has_credentials: false,
                     has_applied_accounts: false,
                     frozen_until: Duration::ZERO,
@@ -185,22 +189,25 @@ impl World {
             agent.report = report.into();
         }
         let (report, is_new_round) =
-            (agent.report.clone(), std::mem::replace(&mut agent.beat_at, now) != now);
-        let (beat, plea) =
-            if is_new_round { (agent.member.beat(now), agent.member.plea(now)) } else { (None, None) };
+            (agent.report.clone(), std::mem::replace(&mut agent.heartbeat_at, now) != now);
+        let (heartbeat, operator_request) = if is_new_round {
+            (agent.member.heartbeat(now), agent.member.operator_request(now))
+        } else {
+            (None, None)
+        };
         for operator in 0..OPERATORS {
             // Sending again until it has arrived stands in for reconnecting.
             if !self.operators[operator].knows(index, &report) {
                 self.send(index, operator_host(operator), Message::Report(report.clone()));
             }
-            if let Some(Plea::Lease(claim)) = &plea {
-                self.send(index, operator_host(operator), Message::LeaseAsked(claim.clone()));
+            if let Some(OperatorRequest::Lease(lease_request)) = &operator_request {
+                self.send(index, operator_host(operator), Message::LeaseAsked(lease_request.clone()));
             }
         }
-        let Some(beat) = beat else { return };
+        let Some(heartbeat) = heartbeat else { return };
         for other in (0..NODES).filter(|other| *other != index) {
             if self.nodes[other].agent.is_some() {
-                self.send(index, other, Message::Beat(beat.clone()));
+                self.send(index, other, Message::Heartbeat(heartbeat.clone()));
             }
         }
     }
@@ -210,11 +217,11 @@ impl World {
         let Some(agent) = self.awake_agent(index) else { return };
         match message {
             Message::Orders(assignment) => self.obey(index, &assignment),
-            Message::LeaseGranted(claim) => agent.member.heard_lease(&claim),
-            Message::Echo(echo) => agent.member.heard_echo(&echo),
-            Message::Beat(beat) => {
-                if let Some(echo) = agent.member.heard_beat(&beat, address(from), now) {
-                    self.send(index, from, Message::Echo(echo));
+            Message::LeaseGranted(lease_request) => agent.member.heard_lease(&lease_request),
+            Message::HeartbeatAck(ack) => agent.member.heard_ack(&ack),
+            Message::Heartbeat(heartbeat) => {
+                if let Some(ack) = agent.member.heard_heartbeat(&heartbeat, address(from), now) {
+                    self.send(index, from, Message::HeartbeatAck(ack));
                 }
             }
             Message::Report(_) | Message::LeaseAsked(_) | Message::Flushed { .. } => {}
@@ -224,10 +231,9 @@ impl World {
     pub fn needs_orders(&self, index: usize, assignment: &Assignment) -> bool {
         self.nodes[index].agent.as_ref().is_some_and(|agent| {
             !agent.has_credentials
-                || agent
-                    .member
-                    .assignment()
-                    .is_none_or(|held| (held.stamp, &held.lineage) != (assignment.stamp, &assignment.lineage))
+                || agent.member.assignment().is_none_or(|held| {
+                    (held.version, &held.lineage) != (assignment.version, &assignment.lineage)
+                })
         })
     }
 
@@ -236,12 +242,12 @@ impl World {
         let node = &mut self.nodes[index];
         let (Some(agent), Some(volume)) = (&mut node.agent, &mut node.volume) else { return };
         agent.member.heard_operator(now);
-        let is_current = agent.member.assignment() == Some(assignment);
+        let is_current = agent.member.assignment().is_some_and(|held| held.is_same_as(assignment));
         match agent.member.consider(assignment) {
             Reception::Refuse if !is_current && !takes_any => return,
             Reception::Refuse | Reception::Persist => {}
             Reception::DiscardDataAndPersist => {
-                (volume.log, agent.step, self.seats[index].reign) = (None, None, None);
+                (volume.log, agent.step, self.peers[index].last_primacy) = (None, None, None);
                 agent.member.abandon(Data::None);
             }
         }
@@ -252,7 +258,7 @@ impl World {
             volume.assignment = Some(assignment.clone());
             agent.member.assign(assignment.clone(), now);
             agent.watchdog = agent.member.watchdog(now).unwrap_or(agent.watchdog);
-            self.trace(format_args!("m{index} persists {:?}", assignment.stamp));
+            self.trace(format_args!("m{index} persists {:?}", assignment.version));
         }
     }
 }

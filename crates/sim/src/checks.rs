@@ -1,8 +1,8 @@
 //! What must hold after every step, and what must hold in the end.
 
 use ballast_api::labels::FORCE_PROMOTION;
-use ballast_member::Step;
-use ballast_model::{Blocker, Code, Durability, Office, Quorum, State, Takeover};
+use ballast_model::{Blocker, Code, Durability};
+use ballast_protocol::{Assignment, GroupPhase, MemberState, Takeover, member::Step};
 
 use crate::{
     Violation,
@@ -35,7 +35,8 @@ impl World {
         let is_async = held
             .into_iter()
             .chain(recorded)
-            .any(|it| it.quorums().any(Quorum::is_async) || !it.leaseholders.is_empty());
+            .filter_map(Assignment::appointed)
+            .any(|it| it.is_async() || !it.leaseholders.is_empty());
         let Some(entry) = self.log(index).map(|log| log[offset - 1]) else { return };
         // A deposed primary may yet hear of a copy made before it was fenced. That write is then older.
         let is_latest = self
@@ -114,23 +115,26 @@ impl World {
         }
         let Some(record) = &self.stored.record else { return Some("there is no record") };
         let (assignment, replicas) = (&record.assignment, self.stored.spec.replicas);
+        let Some(state) = assignment.appointed() else { return Some("it is not bootstrapped") };
         let states =
             self.nodes[..replicas].iter().filter_map(|node| Some(&node.agent.as_ref()?.report.state));
         let working = states.filter(|state| {
-            matches!(state, State::Primary(_) | State::Standby { streaming: true, open: true })
+            matches!(state, MemberState::Primary(_) | MemberState::Standby { streaming: true, open: true })
         });
         let is_async = self.stored.spec.durability == Durability::Async && replicas > 1;
         match () {
-            () if assignment.office != Office::Held || !(0..replicas).any(|it| self.can_acknowledge(it)) => {
+            () if assignment.phase() != GroupPhase::Serving
+                || !(0..replicas).any(|it| self.can_acknowledge(it)) =>
+            {
                 Some("nobody takes writes")
             }
             () if working.count() != replicas => Some("a member does not follow"),
             () if assignment.members.len() != replicas => Some("a member is left over"),
-            () if !assignment.outgoing.is_empty() => Some("the witnesses are changing"),
-            () if assignment.witnesses.members.len() != (replicas - 1).max(1) => {
-                Some("a replica is no witness")
+            () if !state.outgoing.is_empty() => Some("the quorum is changing"),
+            () if state.quorum.members.len() != (replicas - 1).max(1) => {
+                Some("a replica is not in the quorum")
             }
-            () if assignment.witnesses.is_async() != is_async => Some("it has another durability"),
+            () if state.quorum.is_async() != is_async => Some("it has another durability"),
             () if !self.has_settled_settings() => Some("the settings are changing"),
             () => None,
         }

@@ -2,8 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use ballast_member::{Acks, Data, Follower, Health, History, Outcome, Step, Upstream};
-use ballast_model::{Assignment, Epoch, Incarnation, Position};
+use ballast_model::{Epoch, Incarnation, Position};
+use ballast_protocol::{
+    Assignment,
+    appointed::{Acks, AppointedStep, Follower, History, Upstream},
+    member::{Data, Health, Outcome, Restoring, Step},
+};
 
 use crate::{
     Sabotage,
@@ -218,15 +222,20 @@ impl World {
             node.booted = agent.member.configuration().parameters;
         }
         match step {
-            Step::Copy(upstream) | Step::Rewind(upstream) if self.reach(index, upstream).is_none() => {
+            Step::Appointed(AppointedStep::Copy(upstream))
+            | Step::Appointed(AppointedStep::Rewind(upstream))
+                if self.reach(index, upstream).is_none() =>
+            {
                 return false;
             }
-            Step::Initialize | Step::Copy(_) | Step::Rewind(_) => {
+            Step::Initialize
+            | Step::Restore(..)
+            | Step::Appointed(AppointedStep::Copy(_))
+            | Step::Appointed(AppointedStep::Rewind(_)) => {
                 self.nodes[index].server = Server::Stopped;
                 self.set_log(index, None);
                 if let Some(volume) = &mut self.nodes[index].volume {
-                    (volume.has_slot, volume.lacks_log) =
-                        (*step == Step::Initialize, *step != Step::Initialize);
+                    (volume.has_slot, volume.lacks_log) = (!step.replaces_log(), step.replaces_log());
                 }
             }
             _ => {}
@@ -251,26 +260,29 @@ impl World {
         let end = self.log(index).map(end_of);
         match (step, &mut self.nodes[index].server) {
             (Step::Stop(_), server) => *server = Server::Stopped,
-            (Step::Initialize, _) => {
+            (Step::Initialize | Step::Restore(_, Restoring::FirstData), _) => {
                 self.set_log(index, Some(vec![Entry { epoch: Epoch(1), id: self.tally.steps }]))
             }
-            (Step::Copy(upstream), _) => self.set_log(index, Some(self.reach(index, upstream)?.to_vec())),
-            (Step::Rewind(upstream), _) => {
+            (Step::Appointed(AppointedStep::Copy(upstream)), _) => {
+                self.set_log(index, Some(self.reach(index, upstream)?.to_vec()))
+            }
+            (Step::Appointed(AppointedStep::Rewind(upstream)), _) => {
                 self.set_log(index, Some(self.reach(index, upstream)?.to_vec()));
                 self.nodes[index].server = Server::Standby(Some(upstream.clone()));
                 self.tally.rewinds += 1;
             }
-            (Step::Start(acks), _) => {
+            (Step::Appointed(AppointedStep::Start(acks)), _) => {
                 let as_primary = end?.epoch == acks.epoch;
                 self.nodes[index].server =
                     if as_primary { primary(self, acks) } else { Server::Standby(None) };
                 self.boot(index);
                 return Some(Outcome::Started { as_primary });
             }
-            (Step::Detach, Server::Standby(_)) if self.options.sabotage == Some(Sabotage::Fencing) => {}
-            (Step::Detach, Server::Standby(upstream)) => *upstream = None,
-            (Step::Locate, _) => return end.map(Outcome::Located),
-            (Step::Compare(upstream, _), _) => {
+            (Step::Appointed(AppointedStep::Detach), Server::Standby(_))
+                if self.options.sabotage == Some(Sabotage::Fencing) => {}
+            (Step::Appointed(AppointedStep::Detach), Server::Standby(upstream)) => *upstream = None,
+            (Step::Appointed(AppointedStep::Locate), _) => return end.map(Outcome::Located),
+            (Step::Appointed(AppointedStep::Compare(upstream, _)), _) => {
                 let continues = is_prefix(self.log(index)?, self.reach(index, upstream)?);
                 let history = if continues { History::Continues } else { History::Diverged };
                 return Some(Outcome::Compared(if continues && self.mishap(30) {
@@ -279,25 +291,32 @@ impl World {
                     history
                 }));
             }
-            (Step::Follow(upstream), server @ (Server::Stopped | Server::Standby(_))) if end.is_some() => {
+            (
+                Step::Appointed(AppointedStep::Follow(upstream)),
+                server @ (Server::Stopped | Server::Standby(_)),
+            ) if end.is_some() => {
                 *server = Server::Standby(Some(upstream.clone()));
                 self.boot(index);
             }
             (Step::Configure(it), Server::Standby(_) | Server::Primary(_)) => {
-                return Some(Outcome::Configured(self.uptake(index, &it.parameters)));
+                return Some(Outcome::Configured(self.config_status(index, &it.parameters)));
             }
-            (Step::Promote(acks), Server::Standby(_)) => {
+            (Step::Appointed(AppointedStep::Promote(acks)), Server::Standby(_)) => {
                 self.nodes[index].server = primary(self, acks);
                 self.tally.promotions += 1;
                 return Some(Outcome::InForceFrom(self.append(index, acks.epoch) as u64));
             }
-            (Step::Await(acks), Server::Primary(primary)) => {
+            (Step::Appointed(AppointedStep::Await(acks)), Server::Primary(primary)) => {
                 primary.acks = acks.clone();
                 return Some(Outcome::InForceFrom(end?.offset));
             }
-            (Step::Open, Server::Primary(primary)) => primary.open = true,
-            (Step::Open | Step::Retain(_) | Step::ApplyAccounts, Server::Standby(_) | Server::Primary(_)) => {
-            }
+            (Step::Appointed(AppointedStep::Open), Server::Primary(primary)) => primary.open = true,
+            (
+                Step::Appointed(AppointedStep::Open)
+                | Step::Appointed(AppointedStep::Retain(_))
+                | Step::ApplyAccounts,
+                Server::Standby(_) | Server::Primary(_),
+            ) => {}
             _ => return None,
         }
         Some(Outcome::Done)

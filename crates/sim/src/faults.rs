@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use ballast_model::{Durability, Takeover};
+use ballast_model::Durability;
+use ballast_protocol::Takeover;
 
 use crate::{
     Violation,
@@ -73,10 +74,9 @@ impl World {
             Some(_) => (&OF_ELECTED, 20_000),
         };
         let fault = faults[self.rng.usize(..faults.len())];
-        let primary =
-            self.stored.record.as_ref().and_then(|record| {
-                self.nodes.iter().position(|it| it.name == record.assignment.primary.name)
-            });
+        let primary = self.stored.record.as_ref().and_then(|record| {
+            self.nodes.iter().position(|it| it.name == record.assignment.primary_or_founder().name)
+        });
         let any = self.rng.usize(..self.stored.spec.replicas);
         let node = primary.filter(|_| self.rng.bool()).unwrap_or(any);
         let until = self.now + Duration::from_millis(self.rng.u64(200..longest));
@@ -105,7 +105,7 @@ impl World {
             DeletePod => self.nodes[node].agent.iter_mut().for_each(|agent| agent.member.terminate(now)),
             Wipe => {
                 self.kill_container(node);
-                (self.nodes[node].volume, self.seats[node]) = (None, Default::default());
+                (self.nodes[node].volume, self.peers[node]) = (None, Default::default());
                 self.promise.volumes_wiped = true;
             }
             Cut => self.sever(until, |a, _| a == node),

@@ -1,6 +1,6 @@
 //! A deterministic simulation of one group, appointed or self-electing, or of one sharding.
 //!
-//! The planners ([`ballast_plan`]) and the agent's state machine ([`ballast_member`]) are the
+//! The planners and the agent's state machine ([`ballast_protocol`], [`ballast_plan`]) are the
 //! real ones. The database, the network, the API server and the kubelet are models. A seed fixes a
 //! whole schedule: a time of faults and requests, then a time of calm in which the group must recover.
 
@@ -29,20 +29,20 @@ use crate::world::World;
 pub enum Sabotage {
     /// A member says that it has stopped following, and goes on acknowledging.
     Fencing,
-    /// One witness's answer settles an election.
-    WitnessRule,
+    /// One synchronous replica's answer settles an election.
+    QuorumRule,
     /// Members take any assignment, however old, and primaries count any epoch's followers.
     EpochCheck,
     /// In a self-electing group: a primary that crashed says that it stopped cleanly.
     CrashMemory,
-    /// In a self-electing group: a handover does not wait for the heir.
+    /// In a self-electing group: a switchover does not wait for the candidate.
     CatchingUp,
     /// In a shard: a primary that crashed before the record named it starts again at once.
     AskingWhoLeads,
     /// In a sharding: a move that is no longer needed is forgotten.
     FinishingMoves,
-    /// In an ensemble: a member that has lost its data starts again under its seat.
-    SeatMemory,
+    /// In an ensemble: a member that has lost its data starts again under its join token.
+    JoinRecord,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -108,7 +108,7 @@ pub struct Tally {
     pub operations: u64,
     /// Times that wiped volumes left no safe choice, and the remedy in the blocker was followed.
     pub forced: u64,
-    pub handovers: u64,
+    pub switchovers: u64,
     /// Times that a self-electing group was told who should stand.
     pub nominations: u64,
     pub slots_moved: u64,
@@ -127,7 +127,7 @@ impl std::ops::AddAssign for Tally {
         self.rewinds += other.rewinds;
         self.operations += other.operations;
         self.forced += other.forced;
-        self.handovers += other.handovers;
+        self.switchovers += other.switchovers;
         self.slots_moved += other.slots_moved;
         self.shards_removed += other.shards_removed;
         self.nominations += other.nominations;

@@ -2,9 +2,10 @@
 
 use std::{net::IpAddr, rc::Rc, time::Duration};
 
-use ballast_model::{
-    Assignment, Epoch, Incarnation, Report,
-    protocol::{Beat, Claim, Echo},
+use ballast_model::{Epoch, Incarnation};
+use ballast_protocol::{
+    Assignment, Report,
+    messages::{Heartbeat, HeartbeatAck, LeaseRequest},
 };
 use fastrand::Rng;
 
@@ -30,11 +31,11 @@ pub fn node_at(address: IpAddr) -> usize {
 #[derive(Clone)]
 pub enum Message {
     Report(Rc<Report>),
-    LeaseAsked(Claim),
+    LeaseAsked(LeaseRequest),
     Orders(Rc<Assignment>),
-    LeaseGranted(Claim),
-    Beat(Beat),
-    Echo(Echo),
+    LeaseGranted(LeaseRequest),
+    Heartbeat(Heartbeat),
+    HeartbeatAck(HeartbeatAck),
     /// From a follower's server to the primary's.
     Flushed {
         follower: Incarnation,
@@ -101,7 +102,9 @@ impl World {
         for Packet { from, to, message, .. } in due {
             match message {
                 Message::Report(report) => self.operator_hears(to - NODES, from, report),
-                Message::LeaseAsked(claim) => self.operator_considers(to - NODES, from, claim),
+                Message::LeaseAsked(lease_request) => {
+                    self.operator_considers(to - NODES, from, lease_request)
+                }
                 Message::Flushed { follower, epoch, offset, primary_run } => {
                     self.primary_hears(to, follower, epoch, offset, primary_run)
                 }

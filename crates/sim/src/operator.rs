@@ -2,10 +2,12 @@
 
 use std::{collections::BTreeSet, rc::Rc, time::Duration};
 
-use ballast_model::{
-    Blocker, Cause, Durability, Lineage, Office, Parameters, Record, Report, Requests, protocol::Claim,
+use ballast_model::{Blocker, Durability, Lineage, Parameters};
+
+use ballast_protocol::{
+    Cause, DesiredSettings, GroupPhase, GroupState, LastReport, Link, Record, Report, Requests, View,
+    messages::LeaseRequest, planner,
 };
-use ballast_plan::protocol::{self, Heard, Link, View, Wish};
 use jiff::Timestamp;
 
 use crate::{
@@ -64,7 +66,7 @@ struct Line {
     silent_since: Option<Duration>,
     closed: bool,
     /// The version of the Component that the operator had when it sent the last answered ping.
-    vouched_at: Option<u64>,
+    fresh_at: Option<u64>,
 }
 
 pub struct Operator {
@@ -106,15 +108,15 @@ impl World {
     pub fn operator_hears(&mut self, index: usize, node: usize, report: Rc<Report>) {
         let operator = &mut self.operators[index];
         operator.lines[node] =
-            Line { report: Some(report), silent_since: None, closed: false, vouched_at: None };
+            Line { report: Some(report), silent_since: None, closed: false, fresh_at: None };
         operator.next_pass = Duration::ZERO;
     }
 
-    pub fn operator_considers(&mut self, index: usize, node: usize, claim: Claim) {
+    pub fn operator_considers(&mut self, index: usize, node: usize, lease_request: LeaseRequest) {
         let is_upheld =
-            self.stored.record.as_ref().is_some_and(|record| claim.is_upheld_by(&record.assignment));
+            self.stored.record.as_ref().is_some_and(|record| lease_request.is_upheld_by(&record.assignment));
         if is_upheld && self.now >= self.api_down_until {
-            self.send(operator_host(index), node, Message::LeaseGranted(claim));
+            self.send(operator_host(index), node, Message::LeaseGranted(lease_request));
         }
     }
 
@@ -163,26 +165,31 @@ impl World {
         let view = self.view(index);
         let mut cached = self.operators[index].cached.record.clone();
         if let Some(record) = cached.as_mut().filter(|it| {
-            self.options.sabotage == Some(Sabotage::WitnessRule) && it.assignment.office == Office::Vacant
-        }) {
-            let assignment = &mut Rc::make_mut(record).assignment;
-            assignment.witnesses.copies = assignment.witnesses.members.len();
-            assignment.outgoing.clear();
+            self.options.sabotage == Some(Sabotage::QuorumRule)
+                && it.assignment.phase() == GroupPhase::Electing
+        }) && let GroupState::Appointed(state) = &mut Rc::make_mut(record).assignment.state
+        {
+            state.quorum.copies = state.quorum.members.len();
+            state.outgoing.clear();
         }
-        let decision = protocol::decide(cached.as_deref(), &view);
+        let decision = planner::decide(cached.as_deref(), &view);
         let operator = &mut self.operators[index];
         operator.next_pass = self.now + decision.recheck.unwrap_or(Duration::from_secs(2));
         operator.blockers = decision.blockers;
         if let Some(record) = decision.record.as_ref().filter(|_| self.engine.is_some()) {
-            operator.blockers.extend(protocol::settings_blockers(record, &view));
+            operator.blockers.extend(planner::settings_blockers(
+                record,
+                &planner::health(&record.assignment, &view),
+                &view,
+            ));
         }
         if self.promise.record_lost || self.engine.is_some() {
             let assignment = decision.record.as_ref().map(|record| &record.assignment);
             let of_members = view
-                .heard
+                .reports
                 .iter()
                 .filter(|(name, _)| self.engine.is_none() || view.live(name).is_some())
-                .filter_map(|(name, it)| protocol::member_blocker(name, &it.report, assignment, &view));
+                .filter_map(|(name, it)| planner::member_blocker(name, &it.report, assignment, &view));
             operator.blockers.extend(of_members);
         }
         if decision.record.as_ref() == cached.as_deref() {
@@ -218,12 +225,12 @@ impl World {
             let operator = &mut self.operators[index];
             let is_abreast = self.nodes[node].agent.as_ref().is_some_and(|agent| {
                 operator.knows(node, &agent.report)
-                    && agent.report.assignment.as_ref().map(|it| it.stamp)
-                        == agent.member.assignment().map(|it| it.stamp)
+                    && agent.report.assignment.as_ref().map(|it| it.version)
+                        == agent.member.assignment().map(|it| it.version)
             });
             let line = &mut operator.lines[node];
             if answers && is_abreast {
-                line.vouched_at = Some(operator.cached.version);
+                line.fresh_at = Some(operator.cached.version);
             }
             // An agent that reconnects begins with its report.
             let is_back = line.closed || line.silent_since.is_some();
@@ -248,12 +255,12 @@ impl World {
             };
             Some((
                 node.name.clone(),
-                Heard {
+                LastReport {
                     report: Report::clone(line.report.as_ref()?),
                     link,
                     // The quickest that it could be: as if the probe had gone out with the first ping that was missed.
                     probed_for: line.silent_since.map_or(Duration::ZERO, |since| self.now - since),
-                    vouched: line.vouched_at == Some(operator.cached.version),
+                    is_fresh: line.fresh_at == Some(operator.cached.version),
                 },
             ))
         });
@@ -261,7 +268,10 @@ impl World {
             (0..NODES).filter(|it| test(*it)).map(|it| self.nodes[it].name.clone()).collect::<BTreeSet<_>>()
         };
         View {
-            family: self.family(),
+            kind: self.kind(),
+            origin: Default::default(),
+            first_parameters: Parameters::new(),
+            is_neighbour_switching_over: false,
             group: String::new(),
             commands: Default::default(),
             now: self.wall_clock(),
@@ -277,8 +287,8 @@ impl World {
             durability: spec.durability,
             suspect_after_ms: 2000,
             requests: spec.requests.clone(),
-            settings: Wish { parameters: spec.parameters.clone(), may_restart: true, ..Wish::default() },
-            heard: heard.collect(),
+            settings: DesiredSettings { parameters: spec.parameters.clone(), ..DesiredSettings::default() },
+            reports: heard.collect(),
         }
     }
 }

@@ -1,7 +1,8 @@
 //! An engine's parameters: one that reloads, one that needs a restart, one that is refused, and one that
 //! passes every check and then keeps the server from starting.
 
-use ballast_model::{Outstanding, Parameters, Uptake};
+use ballast_model::Parameters;
+use ballast_protocol::{ConfigStatus, Outstanding};
 
 use crate::{Violation, database::Server, world::World};
 
@@ -12,14 +13,14 @@ impl World {
         (NAMES[self.rng.usize(..NAMES.len())].into(), self.rng.u8(..3).to_string())
     }
 
-    pub fn uptake(&self, index: usize, parameters: &Parameters) -> Uptake {
+    pub fn config_status(&self, index: usize, parameters: &Parameters) -> ConfigStatus {
         let booted = &self.nodes[index].booted;
         let changed = ["cold", "fatal"].into_iter().filter(|name| parameters.get(*name) != booted.get(*name));
         let names: Vec<String> = changed.map(String::from).collect();
         match () {
-            () if parameters.contains_key("refused") => Uptake::Refused("no such parameter".into()),
-            () if names.is_empty() => Uptake::InForce,
-            () => Uptake::NeedsRestart(Outstanding {
+            () if parameters.contains_key("refused") => ConfigStatus::Refused("no such parameter".into()),
+            () if names.is_empty() => ConfigStatus::InForce,
+            () => ConfigStatus::NeedsRestart(Outstanding {
                 names,
                 in_place: parameters.get("cold").is_some_and(|it| it == "0"),
             }),
@@ -46,7 +47,7 @@ impl World {
     pub fn has_settled_settings(&self) -> bool {
         let Some(record) = &self.stored.record else { return false };
         let settings = &record.assignment.settings;
-        let has_them = |index| self.uptake(index, &settings.accepted) == Uptake::InForce;
+        let has_them = |index| self.config_status(index, &settings.accepted) == ConfigStatus::InForce;
         (settings.accepted == self.stored.spec.parameters || record.refusal.is_some())
             && settings.trial.is_none()
             && (0..self.stored.spec.replicas).all(has_them)

@@ -10,7 +10,7 @@ use crate::{
     agent::Agent,
     checks::Promise,
     database::{Server, Volume},
-    elected::{Engine, Ledger, Seat, Voters},
+    elected::{Engine, Ledger, PeerState, Voters},
     network::Network,
     operations::Store,
     operator::{Object, Operator},
@@ -56,7 +56,7 @@ pub struct World {
     pub tally: Tally,
     /// Absent in an appointed group, which has no use for the next three either.
     pub engine: Option<Engine>,
-    pub seats: [Seat; NODES],
+    pub peers: [PeerState; NODES],
     pub voters: Voters,
     pub ledger: Ledger,
 }
@@ -102,7 +102,7 @@ impl World {
             promise: Promise::default(),
             tally: Tally::default(),
             engine: None,
-            seats: Default::default(),
+            peers: Default::default(),
             voters: Voters::default(),
             ledger: Ledger::default(),
             rng,
@@ -148,7 +148,7 @@ impl World {
             let Some(why) = self.why_not_whole() else {
                 let (since, version, acknowledged) =
                     *whole_since.get_or_insert((self.now, self.stored.version, self.tally.acknowledged));
-                let has_written = self.tally.acknowledged > acknowledged || self.family().is_leaderless;
+                let has_written = self.tally.acknowledged > acknowledged || self.kind().is_leaderless();
                 if version != self.stored.version {
                     whole_since = None;
                 } else if self.now > since + STAYS_WHOLE_FOR && has_written {

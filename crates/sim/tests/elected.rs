@@ -17,7 +17,7 @@ fn self_electing_groups_keep_the_invariants_and_recover() {
         tally += run(seed, options(None))
             .unwrap_or_else(|violation| panic!("`cargo xtask sim --elected --seed {seed}`: {violation}"));
     }
-    assert!(tally.handovers > 300 && tally.nominations > 100 && tally.forced > 0, "too tame: {tally:?}");
+    assert!(tally.switchovers > 300 && tally.nominations > 100 && tally.forced > 0, "too tame: {tally:?}");
     assert_eq!(run(7, options(None)), run(7, options(None)));
 }
 

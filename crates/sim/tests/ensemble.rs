@@ -15,7 +15,7 @@ fn no_step_makes_two_quorums_or_loses_a_write() {
 }
 
 #[test]
-fn a_member_that_forgets_its_seat_loses_a_write() {
-    let options = Options { sabotage: Some(Sabotage::SeatMemory), ..OPTIONS };
+fn a_member_that_forgets_its_join_token_loses_a_write() {
+    let options = Options { sabotage: Some(Sabotage::JoinRecord), ..OPTIONS };
     assert!((0..300).any(|seed| matches!(run(seed, options), Err(Violation::LostWrite(_)))));
 }

@@ -54,8 +54,8 @@ fn without_fencing_a_write_is_lost() {
 }
 
 #[test]
-fn without_the_witness_rule_a_write_is_lost() {
-    assert!(finds_a_loss_without(Sabotage::WitnessRule));
+fn without_the_quorum_rule_a_write_is_lost() {
+    assert!(finds_a_loss_without(Sabotage::QuorumRule));
 }
 
 #[test]

@@ -1,4 +1,7 @@
 //! Ballast's developer commands: `cargo xtask help`.
+//!
+//! `bench`, `image`, `lab`, `lint` and `test` are the commands of those names. They build with `cargo` and `released`,
+//! and run `ballast-e2e` through `suite`.
 
 mod bench;
 mod cargo;

@@ -1,4 +1,4 @@
-//! Keeps the archive of the log up to date. A primary stores pieces; the others only keep what it has not stored.
+//! Keeps the archive of the log up to date. A primary stores log segments; the others only keep what it has not stored.
 
 use std::{
     io,
@@ -8,11 +8,11 @@ use std::{
 
 use ballast_backup::{Gateway, Keys, Writer, log};
 use ballast_drivers::Cut;
-use ballast_model::backup::{Coverage, Stretch};
+use ballast_model::backup::{Coverage, LogRange};
 use jiff::Timestamp;
 use tokio::{sync::watch, time::sleep};
 
-use super::{Destination, Source, unarchived::Unarchived};
+use super::{destination::Destination, destination::Source, unarchived::Unarchived};
 use crate::options::Options;
 
 /// At most about this much is lost together with every volume.
@@ -71,8 +71,8 @@ async fn let_go(source: &watch::Receiver<Option<Source>>, unarchived: &Unarchive
     let mut is_holding = true;
     loop {
         sleep(EVERY).await;
-        let Some(Source { tap, .. }) = source.borrow().clone() else { continue };
-        is_holding = is_holding && tap.hold(None).await.is_err();
+        let Some(Source { backup_source, .. }) = source.borrow().clone() else { continue };
+        is_holding = is_holding && backup_source.hold(None).await.is_err();
         if let Err(error) = unarchived.discard() {
             tracing::warn!(%error, "could not remove the spool");
         }
@@ -90,7 +90,7 @@ struct Archiver<'a> {
     /// Nobody else has added to the archive since it was read.
     is_current: bool,
     stored_at: Option<Instant>,
-    /// Of the last piece that it stored.
+    /// Of the last log segment that it stored.
     through: Option<Timestamp>,
     /// The smallest backlog since the last failure. A backlog that is left from an outage slows nobody while it shrinks.
     least_backlog: u64,
@@ -100,7 +100,12 @@ impl<'a> Archiver<'a> {
     fn new(options: &'a Options, destination: Destination, channels: Channels) -> Self {
         Self {
             options,
-            gateway: super::gateway(options, &destination.vault, PATIENCE, Default::default()),
+            gateway: super::destination::gateway(
+                options,
+                &destination.location,
+                PATIENCE,
+                Default::default(),
+            ),
             destination,
             channels,
             unarchived: Unarchived::on(&options.volume),
@@ -146,7 +151,7 @@ impl<'a> Archiver<'a> {
     /// Returns how long to rest.
     async fn round(&mut self, source: &Source) -> io::Result<Duration> {
         // First, so that the log is kept even if the repository has never been reached.
-        source.tap.hold(Some(&self.coverage)).await?;
+        source.backup_source.hold(Some(&self.coverage)).await?;
         match source.primary.filter(|_| self.unarchived.is_lacking()) {
             _ if source.is_primary => self.unarchived.do_without()?,
             // The primary is about to store the same log, so the spool is left for the next round.
@@ -154,14 +159,14 @@ impl<'a> Archiver<'a> {
             None => {}
         }
         if !self.is_current {
-            self.coverage = log::read_on(&self.gateway, &self.destination.vault, &self.coverage).await?;
-            source.tap.hold(Some(&self.coverage)).await?;
+            self.coverage = log::read_on(&self.gateway, &self.destination.location, &self.coverage).await?;
+            source.backup_source.hold(Some(&self.coverage)).await?;
         }
-        for piece in self.unarchived.spool.pieces()? {
-            if !self.coverage.has(&piece.stretch) {
-                self.store(piece.stretch, piece.writer()).await?;
+        for segment in self.unarchived.spool.segments()? {
+            if !self.coverage.has(&segment.range) {
+                self.store(segment.range, segment.writer()).await?;
             }
-            piece.remove()?;
+            segment.remove()?;
         }
         match source.is_primary {
             true => self.store_next(source).await,
@@ -171,45 +176,43 @@ impl<'a> Archiver<'a> {
     }
 
     async fn store_next(&mut self, source: &Source) -> io::Result<Duration> {
-        let Some(Cut { stretch, backlog, write }) = source.tap.cut(&self.coverage).await? else {
+        let Some(Cut { range, backlog, write }) = source.backup_source.cut(&self.coverage).await? else {
             return Ok(BETWEEN_LOOKS);
         };
         self.least_backlog = self.least_backlog.min(backlog);
         let is_awaited = *self.channels.flush.borrow() > self.through;
-        if stretch.from == stretch.to
-            && !is_awaited
-            && self.stored_at.is_some_and(|at| at.elapsed() < WHEN_IDLE)
+        if range.from == range.to && !is_awaited && self.stored_at.is_some_and(|at| at.elapsed() < WHEN_IDLE)
         {
             return Ok(EVERY);
         }
         let is_outrun = backlog > self.least_backlog.max(source.volume_bytes / SLOWING_SHARE);
         tokio::select! {
-            outcome = self.store(stretch, write) => outcome?,
-            never = source.tap.slow_writers(), if is_outrun => never,
+            outcome = self.store(range, write) => outcome?,
+            never = source.backup_source.slow_writers(), if is_outrun => never,
         }
-        (self.stored_at, self.through) = (Some(Instant::now()), stretch.through);
-        Ok(match stretch.through {
+        (self.stored_at, self.through) = (Some(Instant::now()), range.through);
+        Ok(match range.through {
             None => Duration::ZERO,
             through if through < *self.channels.flush.borrow() => BETWEEN_LOOKS,
             Some(_) => EVERY,
         })
     }
 
-    async fn store(&mut self, stretch: Stretch, write: Writer<()>) -> io::Result<()> {
-        let Destination { vault, passphrase } = &self.destination;
+    async fn store(&mut self, range: LogRange, write: Writer<()>) -> io::Result<()> {
+        let Destination { location, passphrase } = &self.destination;
         self.destination.obstacle().map_or(Ok(()), |words| Err(io::Error::other(words)))?;
         // A store that was emptied, or exchanged for another, no longer has the key.
         if self.keys.as_ref().is_some_and(Keys::encrypt)
-            && self.gateway.page(&vault.keys(), None).await?.is_empty()
+            && self.gateway.page(&location.keys(), None).await?.is_empty()
         {
             self.keys = None;
         }
         let keys = match &mut self.keys {
             Some(keys) => keys,
-            slot => slot.insert(Keys::for_writing(&self.gateway, vault, passphrase.as_ref()).await?),
+            slot => slot.insert(Keys::for_writing(&self.gateway, location, passphrase.as_ref()).await?),
         };
-        log::store(&self.gateway, vault, keys, stretch, write).await?;
-        self.coverage.add(stretch);
+        log::store(&self.gateway, location, keys, range, write).await?;
+        self.coverage.add(range);
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc, time::Duration};
 
-use ballast_backup::{Keys, Subject, Upload, fresh_take};
+use ballast_backup::{Keys, Subject, Upload, fresh_run_id};
 use ballast_drivers::task::Task;
 use ballast_model::backup::{JobReport, JobState, Transfer};
 use tokio::{
@@ -11,7 +11,8 @@ use tokio::{
 };
 
 use super::{
-    Destination, Source,
+    destination::Destination,
+    destination::Source,
     exchange::{Answer, Call, Question},
 };
 use crate::options::Options;
@@ -31,7 +32,7 @@ pub struct Work {
 
 impl Default for Work {
     fn default() -> Self {
-        Self { take: fresh_take(), transfer: Default::default(), ending: Default::default(), task: None }
+        Self { take: fresh_run_id(), transfer: Default::default(), ending: Default::default(), task: None }
     }
 }
 
@@ -51,21 +52,21 @@ impl Work {
     pub fn begin(
         &mut self,
         options: &Arc<Options>,
-        (Destination { vault, passphrase }, backup): (Destination, &str),
+        (Destination { location, passphrase }, backup): (Destination, &str),
         (source, subject): (Source, Subject),
         turn: Arc<Mutex<()>>,
     ) {
         self.transfer.send_replace(Transfer::default());
-        let gateway = super::gateway(options, &vault, PATIENCE, self.transfer.clone());
-        let (folder, ending) = (format!("{}/{}", vault.full(backup), self.take), self.ending.clone());
+        let gateway = super::destination::gateway(options, &location, PATIENCE, self.transfer.clone());
+        let (folder, ending) = (format!("{}/{}", location.full(backup), self.take), self.ending.clone());
         let options = options.clone();
         let work = async move {
             let _turn = turn.lock().await;
             let lagging = |_| io::Error::other("it has not caught up with its primary");
             timeout(CATCHING_UP, catch_up(&source, &options)).await.map_err(lagging)??;
-            let keys = Keys::for_writing(&gateway, &vault, passphrase.as_ref()).await?;
+            let keys = Keys::for_writing(&gateway, &location, passphrase.as_ref()).await?;
             let mut upload = Upload::new(gateway, keys, folder);
-            let extent = source.tap.back_up(&mut upload).await?;
+            let extent = source.backup_source.back_up(&mut upload).await?;
             upload.finish(subject, extent).await
         };
         self.task = Some(Task::spawn(async move {
@@ -90,7 +91,7 @@ async fn catch_up(source: &Source, options: &Options) -> io::Result<()> {
     let Some(primary) = source.primary else { return Ok(()) };
     let Some(mut call) = Call::to(primary, options, Question::Applied).await? else { return Ok(()) };
     if let Answer::Applied(end) = call.answer().await? {
-        while source.tap.applied().await? < end {
+        while source.backup_source.applied().await? < end {
             sleep(BETWEEN_LOOKS).await;
         }
     }

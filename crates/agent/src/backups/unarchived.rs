@@ -44,13 +44,12 @@ impl Unarchived {
 
     pub async fn fetch(&self, primary: IpAddr, options: &Options) -> io::Result<()> {
         if let Some(mut call) = Call::to(primary, options, Question::Unarchived).await? {
-            let earlier = self.spool.pieces()?;
-            while let Answer::Piece(stretch) = call.answer().await? {
-                self.spool.receive(&mut call.0, stretch).await?;
+            let earlier = self.spool.segments()?;
+            while let Answer::Segment(range) = call.answer().await? {
+                self.spool.receive(&mut call.0, range).await?;
                 // An attempt that was cut short may have fetched the same.
-                let twins = earlier
-                    .iter()
-                    .filter(|it| it.stretch.from == stretch.from && it.stretch.to <= stretch.to);
+                let twins =
+                    earlier.iter().filter(|it| it.range.from == range.from && it.range.to <= range.to);
                 twins.cloned().try_for_each(|it| it.remove())?;
             }
         }

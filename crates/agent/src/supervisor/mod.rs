@@ -1,7 +1,8 @@
 //! Joins the state machine to a driver, the volume and the network.
 
 mod outputs;
-mod wiring;
+mod steps;
+pub mod wiring;
 
 use std::{
     collections::BTreeMap,
@@ -11,35 +12,25 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ballast_drivers::{Context, Declared, Driver};
-use ballast_member::{Data, Health, Member, Outcome, Reception, Shutdown, Step};
-use ballast_model::{
-    Circle, Failure, MemberName, Office, Parameters, Privilege, Progress, State, Tls,
-    addon::Brief,
-    protocol::{Backend, Beat, Credentials, Echo, Orders, ToAgent},
+use ballast_drivers::{Context, Declared, Server};
+use ballast_model::{MemberName, Parameters, Privilege, Progress, Tls, addon::AddOnInputs};
+use ballast_protocol::{
+    AddressBook, Failure, GroupPhase, MemberState,
+    elected::{Launch, SelfElectingStep},
+    member::{Data, Health, Member, Outcome, Reception, Shutdown, Step},
+    messages::{Backend, Credentials, Orders, ToAgent},
 };
 use tokio::{
-    sync::{mpsc, oneshot, watch},
+    sync::{mpsc, watch},
     time::{Interval, sleep},
 };
-pub use wiring::run;
 
 use self::outputs::Outputs;
-use crate::{backups::Backups, clock, disk::Space, memory, volume::Volume};
+use crate::{backups::Backups, clock, input::Input, memory, volume::Volume};
 
 /// Probes come quickly after a change, when another is likely, and slow down at rest.
 const QUICKEST_PROBE: Duration = Duration::from_millis(3);
 const SLOWEST_PROBE: Duration = Duration::from_millis(500);
-
-pub enum Input {
-    Operator(ToAgent),
-    Echo(Echo),
-    Beat { beat: Beat, from: IpAddr, reply: oneshot::Sender<Echo> },
-    PrimaryHungUp,
-    VolumeStalled(bool),
-    Space(Space),
-    Terminate,
-}
 
 struct Supervisor {
     member: Member,
@@ -52,9 +43,9 @@ struct Supervisor {
     outputs: Outputs,
     ticks: Interval,
     addresses: BTreeMap<MemberName, IpAddr>,
-    circle: Option<Circle>,
+    address_book: Option<AddressBook>,
     backend: Option<Backend>,
-    brief: Option<Arc<Brief>>,
+    addon_inputs: Option<Arc<AddOnInputs>>,
     declared: Option<Arc<Declared>>,
     persisted: Option<Parameters>,
     /// What the files hold, in a pod that has them.
@@ -66,24 +57,21 @@ struct Supervisor {
 
     changed_at: Instant,
     /// Something has come that a look under way does not know of, and that cannot wait for its end.
-    is_stirred: bool,
+    is_probe_outdated: bool,
 }
 
 impl Supervisor {
-    async fn supervise(&mut self, driver: &mut impl Driver) -> anyhow::Result<()> {
+    async fn supervise(&mut self, driver: &mut dyn Server) -> anyhow::Result<()> {
         while !self.member.may_exit(clock::now()) {
             if let Some(orders) = self.deferred.take() {
                 driver.discard()?;
                 self.member.data_discarded();
                 self.persist(*orders).await;
             }
-            self.member.recall(driver.reign());
-            self.member.keeps(driver.logical_slots());
-            self.member.has_replicated(driver.replicated());
-            self.member.is_writing_unlogged(driver.is_writing_unlogged());
-            let tap = driver.tap(&self.context());
-            self.outputs.tap.send_replace(tap.clone());
-            self.backups.converge(tap, &self.member.report(clock::now()), &self.addresses);
+            self.member.set_volume_facts(driver.volume_facts());
+            let backup_source = driver.as_restorable().and_then(|it| it.backup_source(&self.context()));
+            self.outputs.backup_source.send_replace(backup_source.clone());
+            self.backups.converge(backup_source, &self.member.report(clock::now()), &self.addresses);
             match self.member.begin(clock::now()) {
                 Some(step) => self.perform(&step, driver).await?,
                 None => self.watch_over(driver).await?,
@@ -95,7 +83,7 @@ impl Supervisor {
     fn context(&self) -> Context {
         Context {
             assignment: self.member.assignment().cloned(),
-            circle: self.circle.clone(),
+            address_book: self.address_book.clone(),
             password_overlap: self.credentials.as_ref().map(|it| it.overlap).unwrap_or_default(),
             replication_password: self.volume.stored.replication_password.clone(),
             accounts: self
@@ -109,7 +97,7 @@ impl Supervisor {
             source_password: self.credentials.as_ref().and_then(|it| it.source_password.clone()),
             primary_has_tls: self.member.primary_has_tls(),
             backend: self.backend.clone(),
-            brief: self.brief.clone(),
+            addon_inputs: self.addon_inputs.clone(),
             disabled_accounts: self.credentials.iter().flat_map(|it| it.disabled.clone()).collect(),
             configuration: self.member.configuration(),
             progress: self.progress_sender.clone(),
@@ -118,39 +106,35 @@ impl Supervisor {
         }
     }
 
-    async fn perform(&mut self, step: &Step, driver: &mut impl Driver) -> anyhow::Result<()> {
+    async fn perform(&mut self, step: &Step, driver: &mut dyn Server) -> anyhow::Result<()> {
         let (context, started, earlier_kills) = (self.context(), Instant::now(), memory::kills());
-        self.backups.step_begins(step);
-        let restoration = self.backups.instead_of(step, &context);
+        let restorer = self.backups.step_begins(step);
         let flush = self.ends_log(step).then(|| self.backups.flush());
         let work = async {
             if let Some(flush) = flush {
                 flush.await;
             }
-            match restoration {
-                Some(restoration) => restoration.run(driver, &context).await,
-                None => driver.perform(step, &context).await,
-            }
+            steps::perform(step, driver, &restorer, &context)
+                .await
+                .unwrap_or_else(|error| Outcome::Failed(error.to_string()))
         };
-        let outcome = self
-            .alongside(work, |it, now| {
-                it.member.should_abandon(now) || it.backups.is_withdrawn(it.member.assignment())
-            })
-            .await?;
-        self.backups.step_ended(outcome.as_ref());
+        let outcome = self.alongside(work, |it, now| it.member.should_abandon(now)).await?;
+        self.backups.step_ended();
         let (what, took) = (step.describe(), started.elapsed());
         match &outcome {
             Some(Outcome::Failed(evidence)) => tracing::warn!(?took, "could not {what}: {evidence}"),
-            // The report says so, and the driver logs its own chores.
-            Some(Outcome::Waiting(_) | Outcome::Forfeited) => {}
-            Some(_) if *step == Step::Attend => {}
+            // The report says so, and the driver logs its own remediations.
+            Some(Outcome::Launched(Launch::Waiting(_) | Launch::DataLost)) => {}
+            Some(_) if *step == SelfElectingStep::Reconcile.into() => {}
             Some(outcome) => tracing::info!(?took, ?outcome, "done: {what}"),
             None => tracing::info!(?took, "overtaken: {what}"),
         }
         let data = if self.volume.is_foreign { Data::Foreign } else { driver.data() };
         match outcome {
-            Some(Outcome::Failed(evidence)) if memory::kills() > earlier_kills && self.has_starved() => {
-                self.member.finish(Outcome::Starved(evidence), data, clock::now())
+            Some(Outcome::Failed(evidence))
+                if memory::kills() > earlier_kills && self.was_out_of_memory() =>
+            {
+                self.member.finish(Outcome::OutOfMemory(evidence), data, clock::now())
             }
             Some(outcome) => self.member.finish(outcome, data, clock::now()),
             None => self.member.abandon(data),
@@ -164,14 +148,14 @@ impl Supervisor {
         let report = self.member.report(clock::now());
         *step == Step::Stop(Shutdown::Clean)
             && report.terminating
-            && matches!(report.state, State::Primary(_))
-            && report.assignment.is_some_and(|it| it.office == Office::Held)
+            && matches!(report.state, MemberState::Primary(_))
+            && report.assignment.is_some_and(|it| it.phase() == GroupPhase::Serving)
     }
 
-    async fn watch_over(&mut self, driver: &mut impl Driver) -> anyhow::Result<()> {
+    async fn watch_over(&mut self, driver: &mut dyn Server) -> anyhow::Result<()> {
         let pause = (self.changed_at.elapsed() / 10).clamp(QUICKEST_PROBE, SLOWEST_PROBE);
         let (wants_probes, context) = (self.member.wants_probes(), self.context());
-        self.is_stirred = false;
+        self.is_probe_outdated = false;
         let look = async {
             tokio::select! {
                 () = sleep(pause) => {}
@@ -180,10 +164,10 @@ impl Supervisor {
             if wants_probes { Some(driver.probe(&context).await) } else { None }
         };
         if let Some(Some(mut probe)) =
-            self.alongside(look, |it, now| it.is_stirred || it.member.has_work(now)).await?
+            self.alongside(look, |it, now| it.is_probe_outdated || it.member.has_work(now)).await?
         {
             if matches!(probe.health, Health::Exited(_)) {
-                probe.starved = self.has_starved();
+                probe.out_of_memory = self.was_out_of_memory();
             }
             self.member.probed(probe, clock::now());
         }
@@ -191,7 +175,7 @@ impl Supervisor {
     }
 
     /// Whether the kernel has killed something for want of memory, since this was last asked.
-    fn has_starved(&mut self) -> bool {
+    fn was_out_of_memory(&mut self) -> bool {
         std::mem::replace(&mut self.memory_kills, memory::kills()) < self.memory_kills
     }
 
@@ -233,18 +217,18 @@ impl Supervisor {
                 self.member.heard_operator(now);
                 match message {
                     ToAgent::Orders(orders) => self.obey(orders).await,
-                    ToAgent::Lease(claim) => self.member.heard_lease(&claim),
+                    ToAgent::Lease(lease_request) => self.member.heard_lease(&lease_request),
                     ToAgent::Ping | ToAgent::Pong => {}
                 }
             }
-            Input::Echo(echo) => self.member.heard_echo(&echo),
-            Input::Beat { beat, from, reply } => {
-                if let Some(echo) = self.member.heard_beat(&beat, from, now) {
-                    let _ = reply.send(echo);
+            Input::HeartbeatAck(ack) => self.member.heard_ack(&ack),
+            Input::Heartbeat { heartbeat, from, reply } => {
+                if let Some(ack) = self.member.heard_heartbeat(&heartbeat, from, now) {
+                    let _ = reply.send(ack);
                 }
             }
             Input::PrimaryHungUp => self.member.primary_hung_up(),
-            Input::VolumeStalled(stalled) => self.member.volume_stalled(stalled),
+            Input::VolumeStalled(stalled) => self.member.set_volume_stalled(stalled),
             Input::Space(space) => {
                 self.outputs.space.send_replace(Some(space));
                 self.member.measured_volume(space.free_bytes, space.total_bytes)
@@ -254,7 +238,7 @@ impl Supervisor {
     }
 
     async fn obey(&mut self, orders: Box<Orders>) {
-        let is_current = self.member.assignment() == Some(&orders.assignment);
+        let is_current = self.member.assignment().is_some_and(|held| held.is_same_as(&orders.assignment));
         match self.member.consider(&orders.assignment) {
             Reception::Refuse if !is_current => {}
             Reception::Refuse | Reception::Persist => self.persist(*orders).await,
@@ -269,47 +253,43 @@ impl Supervisor {
             credentials,
             addresses,
             sizes,
-            circle,
+            address_book,
             tls,
             backend,
-            duties,
-            brief,
+            backup_tasks,
+            addon_inputs,
             persisted,
         } = orders;
         sizes.get(&self.member.id().name).inspect(|sizes| self.member.resized(**sizes));
         let mut stored = self.volume.stored.clone();
         stored.assignment = Some(assignment.clone());
-        stored.archive = self.backups.assign(duties);
+        self.member.set_seed(backup_tasks.seeds.get(&self.member.id().name).cloned());
+        stored.archive = self.backups.assign(backup_tasks);
         stored.replication_password =
             credentials.as_ref().map(|it| it.replication.clone()).or(stored.replication_password);
         if let Err(error) = self.volume.store(stored).await {
-            self.volume_failure = Some(Failure {
-                action: "store its assignment".into(),
-                evidence: error.to_string(),
-                trouble: Default::default(),
-                attempts: 0,
-            });
+            self.volume_failure = Some(Failure::new("store its assignment", error));
             return self.member.could_not_persist(&assignment);
         }
         self.volume_failure = None;
         self.addresses = addresses;
         // A member that becomes primary may have yet to take on the last that it was sent.
-        if persisted.is_some() && assignment.primary != *self.member.id() {
+        if persisted.is_some() && assignment.primary() != Some(self.member.id()) {
             self.persisted = persisted;
         }
-        self.brief = brief.map(Arc::from);
-        if circle.is_some() && circle != self.circle {
-            (self.circle, self.changed_at) = (circle, Instant::now());
+        self.addon_inputs = addon_inputs.map(Arc::from);
+        if address_book.is_some() && address_book != self.address_book {
+            (self.address_book, self.changed_at) = (address_book, Instant::now());
         }
         if backend.is_some() && backend != self.backend {
-            (self.backend, self.changed_at, self.is_stirred) = (backend, Instant::now(), true);
+            (self.backend, self.changed_at, self.is_probe_outdated) = (backend, Instant::now(), true);
         }
         if let Some(tls) = tls.filter(|new| self.tls.as_ref().is_some_and(|held| held != new)) {
             self.certify(tls);
         }
         if self.member.assignment() != Some(&assignment) {
-            let (epoch, revision) = (assignment.epoch().0, assignment.stamp.revision);
-            tracing::info!(epoch, revision, office = ?assignment.office, primary = %assignment.primary.name, "assigned");
+            let (epoch, revision) = (assignment.epoch().0, assignment.version.revision);
+            tracing::info!(epoch, revision, phase = ?assignment.phase(), primary = assignment.primary_name().map(|it| it.as_str()), "assigned");
             self.member.assign(assignment, clock::now());
         }
         if credentials.is_some() && credentials != self.credentials {
@@ -322,17 +302,10 @@ impl Supervisor {
     fn certify(&mut self, tls: Tls) {
         match ballast_drivers::tls::write(&tls) {
             Ok(()) => {
-                self.member.certified(tls.stamp());
+                self.member.certified(tls.digests());
                 self.tls = Some(tls);
             }
-            Err(error) => {
-                self.volume_failure = Some(Failure {
-                    action: "store its certificate".into(),
-                    evidence: error.to_string(),
-                    trouble: Default::default(),
-                    attempts: 0,
-                })
-            }
+            Err(error) => self.volume_failure = Some(Failure::new("store its certificate", error)),
         }
     }
 }

@@ -1,26 +1,27 @@
 //! What the supervisor tells the tasks that hold connections, and the watchdog.
 
-use ballast_drivers::Tap;
 use std::{collections::BTreeMap, io, net::IpAddr};
 
-use ballast_member::{Member, Plea, Watchdog};
-use ballast_model::backup::Activity;
-use ballast_model::{
-    Failure, MemberName, Report,
-    protocol::{Beat, Vitals},
+use ballast_drivers::BackupSource;
+use ballast_model::{MemberName, backup::Activity};
+use ballast_protocol::{
+    Failure, Report,
+    appointed::{OperatorRequest, Watchdog},
+    member::Member,
+    messages::{Diagnostics, Heartbeat},
 };
 use tokio::sync::watch::Sender;
 
-use crate::{clock, disk::Space, peers::Watched, watchdog};
+use crate::{clock, input::Space, peers::Watched, watchdog};
 
 pub struct Outputs {
     pub report: Sender<Report>,
     pub ready: Sender<bool>,
-    pub beat: Sender<Option<Beat>>,
-    pub plea: Sender<Option<Plea>>,
+    pub heartbeat: Sender<Option<Heartbeat>>,
+    pub operator_request: Sender<Option<OperatorRequest>>,
     pub watched: Sender<Option<Watched>>,
-    pub vitals: Sender<Vitals>,
-    pub tap: Sender<Option<Tap>>,
+    pub diagnostics: Sender<Diagnostics>,
+    pub backup_source: Sender<Option<BackupSource>>,
     pub space: Sender<Option<Space>>,
     pub watchdog: Option<Watchdog>,
 }
@@ -51,16 +52,18 @@ impl Outputs {
         let watched =
             member.watched_primary().zip(member.assignment()).map(|(primary, assignment)| Watched {
                 primary: primary.clone(),
-                term: assignment.term(),
+                record_epoch: assignment.record_epoch(),
                 hint: addresses.get(&primary.name).copied(),
             });
         update(&self.watched, watched);
-        let beat = member.beat(now);
-        let gist = |beat: &Option<Beat>| beat.as_ref().map(|beat| (beat.claim.term, beat.promoted));
-        if is_tick || gist(&beat) != gist(&self.beat.borrow()) {
-            self.vitals.send_modify(|vitals| vitals.lag_bytes = member.lag());
-            self.beat.send_replace(beat);
-            self.plea.send_replace(member.plea(now));
+        let heartbeat = member.heartbeat(now);
+        let gist = |heartbeat: &Option<Heartbeat>| {
+            heartbeat.as_ref().map(|heartbeat| (heartbeat.lease_request.record_epoch, heartbeat.promoted))
+        };
+        if is_tick || gist(&heartbeat) != gist(&self.heartbeat.borrow()) {
+            self.diagnostics.send_modify(|diagnostics| diagnostics.lag_bytes = member.lag());
+            self.heartbeat.send_replace(heartbeat);
+            self.operator_request.send_replace(member.operator_request(now));
         }
         Ok(report_changed)
     }

@@ -7,19 +7,18 @@ use std::{
 };
 
 use anyhow::Context as _;
-use ballast_drivers::Driver;
-use ballast_member::{Data, Member};
-use ballast_model::{MemberId, Progress, Sizes, protocol};
+use ballast_model::{MemberId, Progress, Sizes, pod};
+use ballast_protocol::member::{Data, Member};
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::{mpsc, watch},
     time::{MissedTickBehavior, interval},
 };
 
-use super::{Input, Supervisor, outputs::Outputs};
+use super::{Supervisor, outputs::Outputs};
 use crate::{
-    backups::Backups, clock, disk, engine, health, metrics::Gauges, moving_in, network,
-    operator_link::OperatorLink, options::Options, peers::Peers, volume::Volume,
+    backups::Backups, clock, disk, engine, health, input::Input, metrics::Gauges, moving_in, network,
+    operator_link::OperatorLink, options::Options, peers::Peers,
 };
 
 /// The pace of heartbeats, and of noticing that a deadline has passed.
@@ -27,23 +26,9 @@ const TICK: Duration = Duration::from_millis(200);
 const QUEUED_INPUTS: usize = 256;
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let volume = moving_in::open(&options)?;
-    let (options, incarnation) = (Arc::new(options), volume.stored.incarnation.clone());
-    engine::run(&options, incarnation, Supervision(options.clone(), volume)).await
-}
-
-struct Supervision(Arc<Options>, Volume);
-
-impl engine::Task for Supervision {
-    type Output = ();
-
-    async fn run(self, driver: impl Driver) -> anyhow::Result<()> {
-        run_with(driver, self.0, self.1).await
-    }
-}
-
-async fn run_with(mut driver: impl Driver, options: Arc<Options>, mut volume: Volume) -> anyhow::Result<()> {
-    let inspection = moving_in::settle(&options, &mut volume, &mut driver).await?;
+    let (mut volume, options) = (moving_in::open(&options)?, Arc::new(options));
+    let mut driver = engine::driver(&options, volume.stored.incarnation.clone())?;
+    let inspection = moving_in::settle(&options, &mut volume, &mut *driver).await?;
     let id =
         MemberId { name: options.member.as_str().into(), incarnation: volume.stored.incarnation.clone() };
     tracing::info!(member = %id.name, incarnation = %id.incarnation, version = env!("CARGO_PKG_VERSION"), "starting");
@@ -54,7 +39,7 @@ async fn run_with(mut driver: impl Driver, options: Arc<Options>, mut volume: Vo
     if let Some((scope, tls)) = options.tls.zip(tls.as_ref()) {
         ballast_drivers::tls::note_scope(scope)?;
         ballast_drivers::tls::write(tls)?;
-        member.certified(tls.stamp());
+        member.certified(tls.digests());
     }
     member.resized(Sizes {
         memory_bytes: options.memory_bytes.filter(|bytes| *bytes > 0),
@@ -65,16 +50,16 @@ async fn run_with(mut driver: impl Driver, options: Arc<Options>, mut volume: Vo
     let outputs = Outputs {
         report: watch::Sender::new(member.report(clock::now())),
         ready: watch::Sender::default(),
-        beat: watch::Sender::default(),
-        plea: watch::Sender::default(),
+        heartbeat: watch::Sender::default(),
+        operator_request: watch::Sender::default(),
         watched: watch::Sender::default(),
-        vitals: watch::Sender::default(),
-        tap: watch::Sender::default(),
+        diagnostics: watch::Sender::default(),
+        backup_source: watch::Sender::default(),
         space: watch::Sender::default(),
         watchdog: None,
     };
     let (sender, inputs) = mpsc::channel(QUEUED_INPUTS);
-    if let Some(file) = volume.touchstone() {
+    if let Some(file) = volume.disk_probe() {
         let others =
             options.extra_volumes.0.iter().filter(|it| it.holds_data).map(|it| it.path.clone().into());
         tokio::spawn(disk::watch(file, others.collect(), sender.clone()));
@@ -96,9 +81,9 @@ async fn run_with(mut driver: impl Driver, options: Arc<Options>, mut volume: Vo
         outputs,
         ticks,
         addresses: BTreeMap::new(),
-        circle: None,
+        address_book: None,
         backend: None,
-        brief: None,
+        addon_inputs: None,
         declared: None,
         persisted: None,
         tls,
@@ -107,9 +92,9 @@ async fn run_with(mut driver: impl Driver, options: Arc<Options>, mut volume: Vo
         memory_kills: crate::memory::kills(),
 
         changed_at: Instant::now(),
-        is_stirred: false,
+        is_probe_outdated: false,
     };
-    supervisor.supervise(&mut driver).await
+    supervisor.supervise(&mut *driver).await
 }
 
 async fn start_tasks(
@@ -122,17 +107,17 @@ async fn start_tasks(
         network::listen(options.pod_ip, port).await.with_context(|| format!("listening on port {port}"))
     };
     let peers = Peers { options: options.clone(), inputs: inputs.clone(), respondent: backups.respondent() };
-    let (report, plea) = (outputs.report.subscribe(), outputs.plea.subscribe());
+    let (report, operator_request) = (outputs.report.subscribe(), outputs.operator_request.subscribe());
     let gauges = Arc::new(Gauges {
         engine: options.engine,
         is_ready: outputs.ready.subscribe(),
-        vitals: outputs.vitals.subscribe(),
+        diagnostics: outputs.diagnostics.subscribe(),
         report: report.clone(),
-        tap: outputs.tap.subscribe(),
+        backup_source: outputs.backup_source.subscribe(),
         space: outputs.space.subscribe(),
         last: Default::default(),
     });
-    tokio::spawn(health::serve(listen(protocol::HEALTH_PORT).await?, gauges.clone()));
+    tokio::spawn(health::serve(listen(pod::HEALTH_PORT).await?, gauges.clone()));
     if let Some(port) = options.exporter_port {
         // An injected exporter may have taken it, which is no reason to keep the database down.
         match listen(port).await {
@@ -140,15 +125,15 @@ async fn start_tasks(
             Err(error) => tracing::warn!("{error:#}"),
         }
     }
-    tokio::spawn(peers.clone().serve(listen(protocol::PORT).await?, outputs.beat.subscribe()));
+    tokio::spawn(peers.clone().serve(listen(pod::AGENT_PORT).await?, outputs.heartbeat.subscribe()));
     tokio::spawn(peers.watch(outputs.watched.subscribe()));
     tokio::spawn(
         OperatorLink {
             options: options.clone(),
             inputs: inputs.clone(),
             report,
-            plea,
-            vitals: outputs.vitals.clone(),
+            operator_request,
+            diagnostics: outputs.diagnostics.clone(),
         }
         .run(),
     );

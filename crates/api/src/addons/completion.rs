@@ -167,7 +167,10 @@ impl Group<'_> {
     ) -> Result<(), String> {
         let (recipe, mut hooks) = (self.recipe, self.recipe.spec.hooks());
         hooks.extend(self.sharding.into_iter().flat_map(|it| it.spec.hooks()));
-        if spec.is_leaving() && !definition.is_stateless && !hooks.contains_key(&Hook::ShardRemove) {
+        if spec.is_leaving()
+            && !definition.replication.is_stateless()
+            && !hooks.contains_key(&Hook::ShardRemove)
+        {
             return Err("no shardRemove action would save a shard's data; set shards back".into());
         }
         let (mut inputs, actions) =
@@ -220,7 +223,7 @@ impl Group<'_> {
             program,
             live: variables.live,
             statements: statements(recipe),
-            passage: None,
+            transition: None,
         }));
         Ok(())
     }

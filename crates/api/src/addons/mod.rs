@@ -143,10 +143,10 @@ impl Verdict {
         self.findings.iter().find(|it| it.code == Code::InvalidSpec)
     }
 
-    pub fn status(self, before: &AddOnStatus, now: Timestamp) -> AddOnStatus {
+    pub fn status(self, before: &DefinitionStatus, now: Timestamp) -> DefinitionStatus {
         let phase =
             if self.refusal().is_some() { Availability::Unavailable } else { Availability::Available };
-        AddOnStatus {
+        DefinitionStatus {
             outline: before.outline.next(self.generation, phase, self.findings, now),
             service_versions: self.service_versions,
             topologies: self.topologies,

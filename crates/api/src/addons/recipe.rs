@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ballast_model::{
-    AccountDefinition, Decider, Definition, Engine, ExtraVolume, Privilege, Release, Version,
+    AccountDefinition, Definition, Engine, ExtraVolume, Privilege, Release, Replication, Version,
     addon::{FileVolume, Hook},
 };
 use kube::ResourceExt;
@@ -96,11 +96,12 @@ pub(super) fn lower(
     let definition = Definition {
         engine: Engine::Declared,
         releases,
-        decider: Decider::Engine,
-        can_hand_over: hooks.contains_key(&Hook::Switchover),
+        replication: Replication::AddOn {
+            can_switch_over: hooks.contains_key(&Hook::Switchover),
+            is_stateless: volumes.is_empty(),
+        },
         role_names: [0, 1].map(|rank| roles.get(rank).cloned().unwrap_or_default()),
         can_undo_upgrade: true,
-        is_stateless: volumes.is_empty(),
         container: server.name.clone(),
         ports: runtime::ports(server),
         uri_scheme: text(&spec.service_kind).unwrap_or("tcp").to_lowercase(),

@@ -8,7 +8,7 @@ use super::{
     budget::{Budget, Excess},
     facts::{Fact, Subject, Value},
     kinds::*,
-    variables::{Declared, Origin, Piece, pieces},
+    variables::{Declared, Fragment, Origin, fragments},
 };
 use crate::{
     Live,
@@ -81,10 +81,10 @@ pub(super) fn resolve(
 
 fn expand(text: &str, earlier: &BTreeMap<String, String>, budget: &Budget) -> Result<String, Excess> {
     let mut expanded = String::new();
-    for piece in pieces(text) {
-        let more = match piece {
-            Piece::Text(text) => text,
-            Piece::Variable(name) => earlier.get(name).map_or("", String::as_str),
+    for fragment in fragments(text) {
+        let more = match fragment {
+            Fragment::Text(text) => text,
+            Fragment::Variable(name) => earlier.get(name).map_or("", String::as_str),
         };
         budget.append(&mut expanded, more)?;
     }

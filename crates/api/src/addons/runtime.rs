@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ballast_model::{
     Port, Version,
     addon::{Action, Hook},
-    protocol,
+    pod,
 };
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 
@@ -147,7 +147,7 @@ fn check_server(server: &Container, findings: &mut Findings) {
     }
     for (path, port) in indexed(&format!("{path}.ports"), each(&server.ports)) {
         if !u16::try_from(port.container_port)
-            .is_ok_and(|it| ![0, protocol::PORT, protocol::HEALTH_PORT].contains(&it))
+            .is_ok_and(|it| ![0, pod::AGENT_PORT, pod::HEALTH_PORT].contains(&it))
         {
             findings.refuse(format!("{path}.containerPort"), "it is no port, or it is the agent's");
         }

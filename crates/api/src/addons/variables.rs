@@ -49,23 +49,23 @@ impl Declared {
     }
 }
 
-pub(super) enum Piece<'a> {
+pub(super) enum Fragment<'a> {
     Text(&'a str),
     /// `$(NAME)`.
     Variable(&'a str),
 }
 
 /// As Kubernetes has it: `$$` is a dollar.
-pub(super) fn pieces(text: &str) -> Vec<Piece<'_>> {
+pub(super) fn fragments(text: &str) -> Vec<Fragment<'_>> {
     let Ok(reference) = Regex::new(r"\$\$|\$\(([A-Za-z_][A-Za-z0-9_]*)\)") else {
-        return vec![Piece::Text(text)];
+        return vec![Fragment::Text(text)];
     };
     let mut references = reference
         .captures_iter(text)
-        .map(|found| found.get(1).map_or(Piece::Text("$"), |name| Piece::Variable(name.as_str())));
+        .map(|found| found.get(1).map_or(Fragment::Text("$"), |name| Fragment::Variable(name.as_str())));
     reference
         .split(text)
-        .flat_map(|between| [Some(Piece::Text(between)), references.next()])
+        .flat_map(|between| [Some(Fragment::Text(between)), references.next()])
         .flatten()
         .collect()
 }
@@ -108,8 +108,8 @@ pub(super) fn declare(spec: &ComponentDefinitionSpec, findings: &mut Findings) -
 
 fn literal(field: &str, variable: &Variable, earlier: &[Declared], findings: &mut Findings) -> Origin {
     let (value, mut is_known_here) = (variable.value.clone().unwrap_or_default(), true);
-    for piece in pieces(&value) {
-        let Piece::Variable(name) = piece else { continue };
+    for fragment in fragments(&value) {
+        let Fragment::Variable(name) = fragment else { continue };
         match earlier.iter().find(|it| it.defines(name)) {
             Some(Declared { origin: Origin::Fact(Fact::OfRole(_), _), .. }) => {
                 findings.refuse(field, format!("{name} changes while a pod runs"))

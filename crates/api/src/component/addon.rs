@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ballast_model::{
     Definition, Format, Privilege,
-    addon::{Hook, Passage, Program},
+    addon::{Hook, Program},
 };
+use ballast_protocol::addon::ShardTransition;
 use k8s_openapi::api::core::v1::{Container, EnvVar, Volume};
 use serde::{Deserialize, Serialize};
 
@@ -21,8 +22,8 @@ pub struct AddOn {
     /// By account. An `initAccount` has only an update, and no entry if nothing can set its password.
     pub statements: BTreeMap<String, Statements>,
     /// Kept by the cluster planner.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub passage: Option<Passage>,
+    #[serde(rename = "passage", default, skip_serializing_if = "Option::is_none")]
+    pub transition: Option<ShardTransition>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,7 +54,7 @@ impl super::ComponentSpec {
     }
 
     /// The actions that come before its deletion. The first shard has its sharding's too.
-    pub fn farewells(&self) -> impl Iterator<Item = Hook> {
+    pub fn pre_terminate(&self) -> impl Iterator<Item = Hook> {
         let is_first_shard = self.shard.as_ref().is_some_and(|it| it.ordinal == 0);
         let hooks =
             is_first_shard.then_some(Hook::ShardingPreTerminate).into_iter().chain([Hook::PreTerminate]);

@@ -80,7 +80,7 @@ pub struct Founding {
     pub move_in: Option<MoveIn>,
     /// The cluster planner looks it up, and sets `origin`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub restore: Option<crate::dataprotection::RestoreWish>,
+    pub restore: Option<crate::dataprotection::DesiredRestore>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,27 +9,29 @@ mod window;
 
 use std::collections::BTreeSet;
 
-pub use addon::{AddOn, Live, Precedence, Runtime, Statements};
 use ballast_model::{
-    Decider, Definition, Durability, MemberName, Office, Parameters, Provisions, Record, Release, Requests,
-    TlsScope, Version, backup::Vault,
+    Decider, Definition, Durability, MemberName, Parameters, Provisions, Release, TlsScope, Version,
+    backup::BackupLocation,
 };
-pub use extras::{Archive, Founding, Lifetimes, MoveIn, PoolerSpec, TlsSource, TlsSpec};
+use ballast_protocol::{GroupPhase, Record, Requests};
 use kube::CustomResource;
-pub use members::{InstanceTemplate, Shape};
-pub use parts::{
-    AccountSpec, ClaimTemplate, LetterCase, Mount, Naming, PasswordRecipe, PodInputs, Rollout, RunAs,
-    Scheduling, SecretKey, ServiceSpec, Shard,
-};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use status::{ComponentStatus, MemberStatus, ServiceStatus};
-pub use window::Window;
 
 use crate::{
     Retention, Summary,
     schema::{whole_object, whole_objects},
 };
+
+pub use addon::{AddOn, Live, Precedence, Runtime, Statements};
+pub use extras::{Archive, Founding, Lifetimes, MoveIn, PoolerSpec, TlsSource, TlsSpec};
+pub use members::{InstanceTemplate, Shape};
+pub use parts::{
+    AccountSpec, ClaimTemplate, LetterCase, Mount, Naming, PasswordRecipe, PodInputs, Rollout, RunAs,
+    Scheduling, SecretKey, ServiceSpec, Shard,
+};
+pub use status::{ComponentStatus, MemberStatus, ServiceStatus};
+pub use window::Window;
 
 /// One replica group of a cluster. Ballast writes it; edit the cluster instead.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -150,7 +152,7 @@ impl ComponentSpec {
             offline: BTreeSet::new(),
             stopped: replicas == 0,
             durability: Durability::default(),
-            decider: definition.decider,
+            decider: definition.replication.decider(),
             links: Vec::new(),
             known_as: None,
             shard: None,
@@ -212,19 +214,21 @@ impl Component {
     }
 
     /// Where its log is archived now.
-    pub fn archive(&self) -> Option<Vault> {
+    pub fn archive(&self) -> Option<BackupLocation> {
         let (Archive { repo, passphrase }, record) =
             self.spec.archive.clone().zip(self.record()).filter(|_| self.is_independent())?;
-        Some(Vault {
+        Some(BackupLocation {
             repo,
-            folder: Vault::folder_of(self.metadata.name.as_ref()?, &record.assignment.lineage),
+            folder: BackupLocation::folder_of(self.metadata.name.as_ref()?, &record.assignment.lineage),
             passphrase,
         })
     }
 
     /// It has data of its own, and follows nobody outside.
     pub fn is_independent(&self) -> bool {
-        self.record().is_some_and(|it| !matches!(it.assignment.office, Office::Founding | Office::Mirroring))
+        self.record().is_some_and(|it| {
+            !matches!(it.assignment.phase(), GroupPhase::Bootstrapping | GroupPhase::Standby)
+        })
     }
 
     /// Its summary, if that is about the current spec.

@@ -1,6 +1,7 @@
 use std::{collections::BTreeMap, net::IpAddr};
 
-use ballast_model::{Endpoint, MemberName, Record, Role, Slots, TlsStamp};
+use ballast_model::{MemberName, Role, Slots, TlsDigests};
+use ballast_protocol::{Endpoint, Record};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -43,8 +44,8 @@ pub struct MemberStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<Role>,
     /// Commits may wait for it.
-    #[serde(default)]
-    pub witness: bool,
+    #[serde(rename = "witness", default)]
+    pub is_synchronous: bool,
     #[serde(default)]
     pub ready: bool,
     /// Its pod and its server's settings are as the spec says.
@@ -79,7 +80,7 @@ pub struct MemberStatus {
     pub has_tls: bool,
     /// What its server has loaded, while that runs and is heard of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tls: Option<TlsStamp>,
+    pub tls: Option<TlsDigests>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

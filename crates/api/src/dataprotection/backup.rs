@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ballast_model::{
     Blocker, Format, MemberName, Progress, Slots, Version,
-    backup::{Coverage, Passphrase, Taken, Vault},
+    backup::{BackupLocation, CompletedBackup, Coverage, Passphrase},
 };
 use k8s_openapi::jiff::Timestamp;
 use kube::CustomResource;
@@ -180,7 +180,8 @@ pub struct BackupRecord {
     pub method: String,
     pub scratch: Scratch,
     /// One for each shard, in order.
-    pub pieces: Vec<Piece>,
+    #[serde(rename = "pieces")]
+    pub group_backups: Vec<GroupBackup>,
     pub started: Timestamp,
     pub completed: Option<Timestamp>,
     /// When and why each attempt failed.
@@ -213,12 +214,13 @@ pub struct Scratch {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Piece {
+pub struct GroupBackup {
     pub component: String,
-    pub vault: Vault,
+    #[serde(rename = "vault")]
+    pub location: BackupLocation,
     pub slots: Option<Slots>,
     pub attempt: Option<Attempt>,
-    pub taken: Option<Taken>,
+    pub taken: Option<CompletedBackup>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -242,8 +244,8 @@ pub struct Entry {
 }
 
 impl BackupRecord {
-    pub fn vault(&self) -> Option<&Vault> {
-        self.pieces.first().map(|it| &it.vault)
+    pub fn location(&self) -> Option<&BackupLocation> {
+        self.group_backups.first().map(|it| &it.location)
     }
 }
 

@@ -4,7 +4,7 @@ use kube::{ResourceExt, core::DynamicObject};
 use serde_json::{Map, Value, json};
 
 use super::{Backup, RESTORE_ANNOTATION};
-use crate::{Door, Opaque, kubeblocks::text, labels, operations::tidy};
+use crate::{Dialect, Opaque, kubeblocks::text, labels, operations::tidy};
 
 pub const ANNOTATION: &str = "kubeblocks.io/cluster-snapshot";
 const CONTROLLER: &str = "acid.zalan.do/controller";
@@ -35,7 +35,7 @@ const OF_THE_SOURCE: [&str; 10] = [
 /// Labels whose value is the name of a pod's cluster.
 const CLUSTER_LABELS: [&str; 3] = [labels::INSTANCE, "cluster-name", labels::CLUSTER];
 
-pub fn of<D: Door>(cluster: &D) -> String {
+pub fn of<D: Dialect>(cluster: &D) -> String {
     let mut spec = tidy(cluster)["spec"].take();
     // They say where the first data came from, which is now the backup.
     spec.as_object_mut()
@@ -66,11 +66,11 @@ pub fn restored(backup: &Backup, name: &str, time: &Option<String>) -> Result<Dy
     let missing = || format!("the backup {} has no copy of its cluster's manifest yet", backup.name_any());
     let (manifest, record) = carried(backup).zip(backup.record()).ok_or_else(missing)?;
     let mut cluster: DynamicObject = serde_json::from_value(manifest).map_err(|_| missing())?;
-    let wish = tidy(&json!({&record.entry: {"name": backup.name_any(), "restoreTime": text(time)}}));
+    let restore = tidy(&json!({&record.entry: {"name": backup.name_any(), "restoreTime": text(time)}}));
     let source = cluster.name_any();
     cluster.data.get_mut("spec").into_iter().for_each(|spec| detach(spec, &source, name));
     (cluster.metadata.name, cluster.metadata.namespace) = (Some(name.into()), backup.namespace());
-    cluster.annotations_mut().insert(RESTORE_ANNOTATION.into(), wish.to_string());
+    cluster.annotations_mut().insert(RESTORE_ANNOTATION.into(), restore.to_string());
     // The default may have moved on, to a version that cannot open the data.
     let names_version = cluster.data.pointer("/spec/clusterVersionRef").is_some();
     for (list, template) in [("/spec/componentSpecs", ""), ("/spec/shardings", "/template")] {

@@ -19,7 +19,7 @@ impl Workload<'_> {
         let (definition, written) =
             (self.definition, self.written.volume_claim_templates.as_deref().unwrap_or_default());
         let path = |index| format!("{}.volumeClaimTemplates[{index}]", self.path);
-        if definition.is_stateless {
+        if definition.replication.is_stateless() {
             if !written.is_empty() {
                 findings.refuse(path(0), format!("{} has no volumes", definition.name));
             }

@@ -1,6 +1,6 @@
 //! From one entry of a `Cluster` to the spec of a replica group.
 
-use ballast_model::{Definition, Durability, Engine, Lookup, Release};
+use ballast_model::{Definition, Durability, Engine, Lookup, Release, Replication};
 use kube::ResourceExt;
 
 use super::{
@@ -129,32 +129,37 @@ impl Group<'_> {
     }
 
     fn durability(&self, findings: &mut Findings) -> Durability {
-        if self.definition.is_ensemble {
-            if self.written.durability.is_some() {
-                findings
-                    .ignore(format!("{}.durability", self.path), "every write waits for most of the members");
+        let (path, written) = (format!("{}.durability", self.path), self.written.durability);
+        match self.definition.replication {
+            Replication::Appointed { can_be_synchronous: true } | Replication::Stateless => {
+                written.unwrap_or_default()
             }
-            return Durability::Preferred;
+            Replication::Ensemble { .. } => {
+                findings.ignore_if_set(
+                    path,
+                    &Opaque::of(&written),
+                    "every write waits for most of the members",
+                );
+                Durability::Preferred
+            }
+            Replication::AddOn { .. } => {
+                findings.ignore_if_set(
+                    path,
+                    &Opaque::of(&written),
+                    "what a write waits for is the add-on's affair",
+                );
+                Durability::Async
+            }
+            Replication::Appointed { can_be_synchronous: false }
+            | Replication::Sharded { .. }
+            | Replication::Watcher { .. } => {
+                if written.is_some_and(|it| it != Durability::Async) {
+                    let name = &self.definition.name;
+                    findings.refuse(path, format!("{name} answers a write before a replica has it, and cannot be made to wait; choose from: Async"));
+                }
+                Durability::Async
+            }
         }
-        if self.definition.engine == Engine::Declared {
-            findings.ignore_if_set(
-                format!("{}.durability", self.path),
-                &Opaque::of(&self.written.durability),
-                "what a write waits for is the add-on's affair",
-            );
-            return Durability::Async;
-        }
-        if self.definition.can_be_synchronous {
-            return self.written.durability.unwrap_or_default();
-        }
-        if self.written.durability.is_some_and(|it| it != Durability::Async) {
-            let why = format!(
-                "{} answers a write before a replica has it, and cannot be made to wait; choose from: Async",
-                self.definition.name
-            );
-            findings.refuse(format!("{}.durability", self.path), why);
-        }
-        Durability::Async
     }
 }
 
@@ -171,7 +176,7 @@ pub(crate) fn check_replicas(
         1 if spec.durability == Durability::Required => {
             "durability Required needs at least 2, or no write would ever finish".to_owned()
         }
-        2 if definition.is_ensemble => {
+        2 if definition.replication.is_ensemble() => {
 let why = "both members must be up for any write, so two are less safe than one".to_owned();
 return findings.caution(format!("{path}.replicas"), why);
 }

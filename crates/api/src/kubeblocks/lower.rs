@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::{Requests, Topology, Version};
+use ballast_model::{Topology, Version};
+use ballast_protocol::Requests;
 use kube::ResourceExt;
 
 use super::{
@@ -19,9 +20,11 @@ use super::{
     tls,
     watchers::{self, Listed},
 };
-use crate::dataprotection::{BackupWish, wish};
-use crate::lowering::limits::{self, Part};
-use crate::{Blueprint, Catalogue, ComponentSpec, Disposal, Existing, Lowered, Precedence};
+use crate::{
+    Blueprint, Catalogue, ComponentSpec, Disposal, Existing, Lowered, Precedence,
+    dataprotection::{DesiredBackups, desired},
+    lowering::limits::{self, Part},
+};
 
 /// `existing` is by the name of the Component.
 pub fn lower(cluster: &Cluster, catalogue: &Catalogue, existing: &BTreeMap<String, Existing>) -> Lowered {
@@ -29,9 +32,9 @@ pub fn lower(cluster: &Cluster, catalogue: &Catalogue, existing: &BTreeMap<Strin
     let cluster = &legacy::modernize(cluster, &mut findings);
     let requests = requests::requests(cluster.annotations(), &mut findings);
     let blueprint = blueprint(cluster, catalogue, existing, &requests, &mut findings);
-    let settings = wish::settings(&cluster.spec.backup, blueprint.as_ref(), catalogue, &mut findings);
+    let settings = desired::settings(&cluster.spec.backup, blueprint.as_ref(), catalogue, &mut findings);
     Lowered {
-        backups: BackupWish {
+        backups: DesiredBackups {
             settings,
             wipes: cluster.spec.termination_policy == TerminationPolicy::WipeOut,
         },
@@ -90,7 +93,8 @@ fn check_entries(
                 .refuse(format!("{}.name", entry.path), "a shard may come to have this name; choose another");
         }
     }
-    let is_sharded = |name: &String| catalogue.definition(name).is_some_and(|it| it.shards.is_some());
+    let is_sharded =
+        |name: &String| catalogue.definition(name).is_some_and(|it| it.replication.shards().is_some());
     if let Some(topology) = topology.filter(|it| it.components.values().any(is_sharded) && shards.is_empty())
     {
         findings.refuse("spec.topology", format!("{} needs an entry in spec.shardings", topology.name));
@@ -161,7 +165,7 @@ fn blueprint(
         pooler::add(&cluster.name_any(), listed, catalogue, &mut blueprint, findings);
     }
     services::check_distinct(&blueprint, findings);
-    let asking = wish::Asking {
+    let asking = desired::Asking {
         namespace: cluster.metadata.namespace.as_deref(),
         annotations: cluster.annotations(),
         restore,
@@ -202,7 +206,7 @@ impl<'a> Context<'a> {
     fn offers(&self, entries: &[Entry], findings: &mut Findings) -> Vec<Option<Offer<'a>>> {
         let alone: Vec<_> = entries.iter().map(|entry| self.offer(entry, None, findings)).collect();
         let following = |(entry, own): (&Entry, &Option<Offer<'a>>)| {
-            let watches = own.and_then(|(definition, _)| definition.watches.as_ref());
+            let watches = own.and_then(|(definition, _)| definition.replication.watches());
             match alone.iter().flatten().find(|(other, _)| Some(&other.name) == watches) {
                 Some((_, watched)) => self.offer(entry, Some(&watched.version), findings),
                 None => *own,

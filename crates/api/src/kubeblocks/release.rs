@@ -106,9 +106,9 @@ impl Choice<'_> {
         findings: &mut Findings,
     ) -> Option<()> {
         let name = &chosen.name;
-        let why = match (&self.existing.definition, self.entry.sharding, &chosen.shards) {
+        let why = match (&self.existing.definition, self.entry.sharding, chosen.replication.shards()) {
             (_, Some(_), None) if chosen.engine != Engine::Declared => {
-                let sharded = catalogue.definitions.iter().filter(|it| it.shards.is_some());
+                let sharded = catalogue.definitions.iter().filter(|it| it.replication.shards().is_some());
                 let names = choices(sharded.map(|it| &it.name));
                 format!("{name} has no shards; list it under componentSpecs, or choose from: {names}")
             }

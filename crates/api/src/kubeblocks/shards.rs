@@ -20,7 +20,8 @@ pub fn lower(
 ) -> Option<Vec<(String, ComponentSpec)>> {
     let cluster = group.cluster.metadata.name.as_deref().unwrap_or_default();
     let names = Names { cluster, component: sharding.name.trim() };
-    let (least, most) = group.definition.shards.clone().unwrap_or(1..=MOST_SHARDS).into_inner();
+    let (least, most) =
+        group.definition.replication.shards().cloned().unwrap_or(1..=MOST_SHARDS).into_inner();
     if !(least..=most).contains(&sharding.shards) {
         findings.refuse(format!("{path}.shards"), format!("it must be from {least} to {most}"));
     }
@@ -71,8 +72,8 @@ fn sort_out_unsupported(path: &str, sharding: &Sharding, definition: &Definition
     if !offline.is_unset() {
         findings.refuse(format!("{path}.offline"), "the newest shards leave first; lower shards instead");
     }
-    if let Some(other) =
-        text(sharding_def).filter(|it| definition.shards.is_some() && !it.starts_with(&definition.name))
+    if let Some(other) = text(sharding_def)
+        .filter(|it| definition.replication.shards().is_some() && !it.starts_with(&definition.name))
     {
         let why = format!("{other:?} is not how this engine is sharded; choose from: {}", definition.name);
         findings.refuse(format!("{path}.shardingDef"), why);

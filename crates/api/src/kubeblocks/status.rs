@@ -9,7 +9,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Cluster;
-use crate::{Catalogue, Commands, Component, Conditions, Door, Existing, Lowered, Phase, Summary};
+use crate::{
+    Catalogue, Component, Conditions, Dialect, Existing, Lowered, Phase, Summary,
+    commands::{commands, complete},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -41,7 +44,7 @@ pub struct ComponentSummary {
     pub running_version: Option<String>,
 }
 
-impl Door for Cluster {
+impl Dialect for Cluster {
     type Status = ClusterStatus;
     const FINALIZER: &str = super::FINALIZER;
 
@@ -82,7 +85,7 @@ pub fn status(
     status_of(cluster, components, blockers, now)
 }
 
-pub(crate) fn status_of<D: Door>(
+pub(crate) fn status_of<D: Dialect>(
     cluster: &D,
     components: &[&Component],
     mut blockers: Vec<Blocker>,
@@ -126,8 +129,8 @@ pub(crate) fn status_of<D: Door>(
             (format!("{}/{}", D::kind(&()), cluster.name_any()), "its Components are being made or removed");
         blockers.push(Blocker::new(Code::Reconciling, object, evidence));
     }
-    let commands = Commands::of::<D>(&cluster.namespace().unwrap_or_default(), &cluster.name_any());
-    let blockers = blockers.into_iter().map(|blocker| commands.complete(blocker)).collect();
+    let commands = commands::<D>(&cluster.namespace().unwrap_or_default(), &cluster.name_any());
+    let blockers = blockers.into_iter().map(|blocker| complete(&commands, blocker)).collect();
     let available = !components.is_empty()
         && statuses().filter(|it| it.summary.is_true("Available")).count() == components.len();
     let mut summary = Summary::new(generation, phase, blockers, &previous, now);
@@ -142,7 +145,7 @@ fn takes_no_writes(components: &[&Component]) -> bool {
     static BUILT_IN: LazyLock<Catalogue> = LazyLock::new(crate::catalogue);
     let databases = components.iter().filter(|it| {
         it.spec.pooler.is_none()
-            && BUILT_IN.definition(&it.spec.definition).is_none_or(|it| it.watches.is_none())
+            && BUILT_IN.definition(&it.spec.definition).is_none_or(|it| it.replication.watches().is_none())
     });
     let phases: Vec<Phase> =
         databases.map(|it| it.status.as_ref().map(|it| it.summary.phase).unwrap_or_default()).collect();

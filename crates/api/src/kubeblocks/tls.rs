@@ -88,7 +88,7 @@ pub fn settle(
 
 fn default_scope(spec: &ComponentSpec, definition: &Definition) -> Option<TlsScope> {
     // Sentinel sends clients to the port that it uses itself, so members can have no port of their own.
-    let is_watched = spec.decider != definition.decider;
+    let is_watched = spec.decider != definition.replication.decider();
     let is_too_old = definition.tls.since.as_ref().is_some_and(|since| spec.version < *since);
     definition.tls.by_default.filter(|_| !is_watched && !is_too_old)
 }

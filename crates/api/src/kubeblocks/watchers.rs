@@ -30,8 +30,10 @@ pub fn link(
 ) {
     for (index, watcher) in all.iter().enumerate() {
         let Some(watched) = watched(watcher, all, findings) else { continue };
-        if let Some(rival) =
-            all.iter().take(index).find(|it| it.definition.watches == watcher.definition.watches)
+        if let Some(rival) = all
+            .iter()
+            .take(index)
+            .find(|it| it.definition.replication.watches() == watcher.definition.replication.watches())
         {
             let why = format!(
                 "{} is already watched by {}, and a group has one decider",
@@ -81,7 +83,7 @@ pub fn link(
 }
 
 fn watched<'a>(watcher: &Listed, all: &'a [Listed<'a>], findings: &mut Findings) -> Option<&'a Listed<'a>> {
-    let (own, kind) = (&watcher.definition.name, watcher.definition.watches.as_ref()?);
+    let (own, kind) = (&watcher.definition.name, watcher.definition.replication.watches()?);
     let found: Vec<&Listed> = all.iter().filter(|it| it.definition.name == *kind).collect();
     let there_are = match found[..] {
         [only] => return Some(only),

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use ballast_model::{Definition, Lookup, Parameters, Requests};
+use ballast_model::{Definition, Lookup, Parameters};
+use ballast_protocol::Requests;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, ops::RangeInclusive, str::FromStr};
 
-use ballast_model::Requests;
+use ballast_protocol::Requests;
 use k8s_openapi::jiff::SignedDuration;
 
 use super::findings::Findings;

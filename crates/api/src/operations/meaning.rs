@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// A cluster before a request.
-pub struct Standing<'a> {
+pub struct RequestTarget<'a> {
     pub cluster: &'a Cluster,
     pub lowered: &'a Lowered,
     /// What runs, even if the spec is refused.
@@ -31,7 +31,7 @@ pub struct Meaning<'a> {
     pub lowered: Lowered,
 }
 
-impl<'a> Standing<'a> {
+impl<'a> RequestTarget<'a> {
     /// Fails with what is wrong with the request, and with what it would make wrong with the cluster.
     pub fn meaning(&self, request: &OpsRequestSpec) -> Result<Meaning<'a>, Vec<Blocker>> {
         let subjects = Subject::all(request, self.blueprint).map_err(|refusal| vec![refusal])?;
@@ -95,7 +95,9 @@ fn edit_component(
             let why = format!("the members of {} have no roles, so there is none to hand over", subject.name);
             findings.refuse(&subject.path, why)
         }
-        OpsType::Switchover if catalogue.definition_of(subject.spec).is_some_and(|it| !it.can_hand_over) => {
+        OpsType::Switchover
+            if catalogue.definition_of(subject.spec).is_some_and(|it| !it.replication.can_switch_over()) =>
+        {
             let why = format!(
                 "{} cannot be told whom to elect; to have an election, delete the leader's pod",
                 subject.spec.definition

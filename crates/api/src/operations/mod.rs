@@ -11,7 +11,7 @@ mod translate;
 mod validation;
 
 pub use edit::{Edit, apply, diff, tidy};
-pub use meaning::{Meaning, Standing};
+pub use meaning::{Meaning, RequestTarget};
 pub use payload::*;
 pub use spec::{DEPENDS_ON, OpsRequest, OpsRequestSpec, OpsType};
 pub use status::{

@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use ballast_model::{Blocker, Format, MemberName, Requests};
+use ballast_model::{Blocker, Format, MemberName};
+use ballast_protocol::Requests;
 use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{Condition, Time},
     jiff::Timestamp,
@@ -61,8 +62,8 @@ pub struct OpsStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_generation: Option<i64>,
     /// Its resourceVersion when first seen, which orders requests that were made in the same second.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ticket: Option<String>,
+    #[serde(rename = "ticket", skip_serializing_if = "Option::is_none")]
+    pub queue_position: Option<String>,
     /// What it was found to mean when it started. Do not edit it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "whole_object")]

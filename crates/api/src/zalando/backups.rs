@@ -4,7 +4,7 @@ use k8s_openapi::jiff::SignedDuration;
 
 use super::spec::PostgresqlSpec;
 use crate::{
-    dataprotection::{ClusterBackup, Cron, Period, RestoreSource, RestoreWish, parse_time},
+    dataprotection::{ClusterBackup, Cron, DesiredRestore, Period, RestoreSource, parse_time},
     kubeblocks::{Findings, text},
 };
 
@@ -25,7 +25,7 @@ pub fn settings(written: &PostgresqlSpec, findings: &mut Findings) -> Option<Clu
     })
 }
 
-pub fn timed_clone(written: &PostgresqlSpec, findings: &mut Findings) -> Option<RestoreWish> {
+pub fn timed_clone(written: &PostgresqlSpec, findings: &mut Findings) -> Option<DesiredRestore> {
     let clone = written.clone.as_ref()?;
     let time = parse_time(text(&clone.timestamp)?)
         .inspect_err(|why| findings.refuse("spec.clone.timestamp", why))
@@ -35,7 +35,7 @@ pub fn timed_clone(written: &PostgresqlSpec, findings: &mut Findings) -> Option<
     }
     let name = text(&clone.cluster)
         .or_else(|| findings.give_up("spec.clone.cluster", "name a cluster of this namespace"))?;
-    Some(RestoreWish {
+    Some(DesiredRestore {
         source: RestoreSource::Cluster { name: name.into(), uid: text(&clone.uid).map(String::from) },
         // Spilo stops just before the time.
         time: Some(time.saturating_sub(SignedDuration::from_micros(1)).unwrap_or(time)),

@@ -20,7 +20,7 @@ use crate::{
 };
 use crate::{
     Opaque,
-    dataprotection::{BackupWish, wish::Asking},
+    dataprotection::{DesiredBackups, desired::Asking},
 };
 
 /// `existing` is by the name of the Component.
@@ -44,7 +44,7 @@ pub fn lower(cluster: &Postgresql, catalogue: &Catalogue, existing: &BTreeMap<St
     }
     let components = [names::pooler(&name, false), names::pooler(&name, true), name];
     Lowered {
-        backups: BackupWish {
+        backups: DesiredBackups {
             settings: super::backups::settings(&cluster.spec, &mut findings),
             wipes: false,
         },

@@ -9,7 +9,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Postgresql;
-use crate::{Catalogue, Component, Door, Existing, Lowered, Phase, Summary, kubeblocks::status_of, labels};
+use crate::{
+    Catalogue, Component, Dialect, Existing, Lowered, Phase, Summary, kubeblocks::status_of, labels,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -20,7 +22,7 @@ pub struct PostgresqlStatus {
     pub summary: Summary,
 }
 
-impl Door for Postgresql {
+impl Dialect for Postgresql {
     type Status = PostgresqlStatus;
     const FINALIZER: &str = labels::FINALIZER;
     const NAME_PREFIX: &str = "pg/";

@@ -4,7 +4,8 @@ use ballast_api::{
     Quantity, RunAs, Window,
     dataprotection::{Cron, Period, parse_time},
 };
-use ballast_model::{Slots, Takeover, Version};
+use ballast_model::{Slots, Version};
+use ballast_protocol::Takeover;
 use k8s_openapi::jiff::{self, Timestamp};
 use proptest::prelude::*;
 

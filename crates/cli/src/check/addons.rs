@@ -18,7 +18,7 @@ pub const VERSION: &str = "apps.kubeblocks.io/v1";
 pub const KINDS: [&str; 4] =
     ["ComponentDefinition", "ComponentVersion", "ClusterDefinition", "ShardingDefinition"];
 
-pub struct Shelf {
+pub struct AddOnLibrary {
     pub catalogue: Catalogue,
     verdicts: Verdicts,
 }
@@ -43,7 +43,7 @@ fn add(library: &mut Library, document: &Document, findings: &mut Vec<Blocker>) 
     .is_some()
 }
 
-impl Shelf {
+impl AddOnLibrary {
     pub fn of(documents: &[Document]) -> Self {
         let mut library = Library::default();
         documents.iter().for_each(|it| _ = add(&mut library, it, &mut Vec::new()));

@@ -1,10 +1,10 @@
 //! One object's verdicts.
 
 use ballast_api::{
-    Catalogue, Door, Lowered, Opaque,
+    Catalogue, Dialect, Lowered, Opaque,
     dataprotection::{Backup, BackupPolicy, BackupRepo, BackupSchedule},
     kubeblocks::{self, Cluster},
-    operations::{self, OpsRequest, Standing, each},
+    operations::{self, OpsRequest, RequestTarget, each},
     zalando::{self, Postgresql},
 };
 use ballast_model::{Blocker, Code};
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::{
     Field, Judgement, Verdict,
-    addons::{self, Shelf},
+    addons::{self, AddOnLibrary},
     document::Document,
     schema,
 };
@@ -32,8 +32,9 @@ fn refusal(field: &str, why: impl AsRef<str>) -> Blocker {
 }
 
 /// `None` for an object that is none of Ballast's business.
-pub fn judge(document: &Document, all: &[Document], shelf: &Shelf) -> Option<Judgement> {
-    let (version, kind, catalogue) = (document.text("/apiVersion"), document.text("/kind"), &shelf.catalogue);
+pub fn judge(document: &Document, all: &[Document], library: &AddOnLibrary) -> Option<Judgement> {
+    let (version, kind, catalogue) =
+        (document.text("/apiVersion"), document.text("/kind"), &library.catalogue);
     // Nothing is called honoured in an object that could not be read to its end.
     let (mut findings, mut replacement, mut is_read) = (Vec::new(), None, false);
     match kind {
@@ -79,7 +80,7 @@ pub fn judge(document: &Document, all: &[Document], shelf: &Shelf) -> Option<Jud
             findings.extend(found.into_iter().flatten());
         }
         _ if addons::KINDS.contains(&kind) && version == addons::VERSION => {
-            is_read = shelf.judge(document, &mut findings)
+            is_read = library.judge(document, &mut findings)
         }
         _ if addons::KINDS.contains(&kind) && version.contains("kubeblocks") => {
             findings.push(refusal("apiVersion", format!("choose from: {}", addons::VERSION)))
@@ -116,7 +117,7 @@ pub fn judge(document: &Document, all: &[Document], shelf: &Shelf) -> Option<Jud
     })
 }
 
-fn lower(cluster: &impl Door, catalogue: &Catalogue) -> Lowered {
+fn lower(cluster: &impl Dialect, catalogue: &Catalogue) -> Lowered {
     cluster.lower(catalogue, &Default::default())
 }
 
@@ -201,8 +202,8 @@ fn request_findings(request: &OpsRequest, all: &[Document], catalogue: &Catalogu
     if let (Some(cluster), Some(lowered), Some(blueprint), false) =
         (&cluster, &lowered, blueprint, is_refused)
     {
-        let standing = Standing { cluster, lowered, blueprint, catalogue, existing: &Default::default() };
-        findings.extend(standing.meaning(&request.spec).err().unwrap_or_default());
+        let target = RequestTarget { cluster, lowered, blueprint, catalogue, existing: &Default::default() };
+        findings.extend(target.meaning(&request.spec).err().unwrap_or_default());
     }
     findings
 }

@@ -72,8 +72,8 @@ pub fn run(options: &Options, namespace: Option<&str>) -> Result<ExitCode> {
     }
     let unplaced = documents.iter_mut().filter_map(|it| it.root.value.get_mut("metadata")?.as_object_mut());
     unplaced.for_each(|metadata| _ = metadata.entry("namespace").or_insert(namespace.into()));
-    let shelf = addons::Shelf::of(&documents);
-    judgements.extend(documents.iter().filter_map(|document| judge::judge(document, &documents, &shelf)));
+    let library = addons::AddOnLibrary::of(&documents);
+    judgements.extend(documents.iter().filter_map(|document| judge::judge(document, &documents, &library)));
     ensure!(
         !judgements.is_empty(),
         "there is no Cluster, OpsRequest, postgresql, definition or backup object among the {} objects read",

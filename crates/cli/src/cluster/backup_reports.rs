@@ -78,7 +78,7 @@ pub async fn describe(session: &Session, name: &str) -> Result<()> {
         let took = it.duration.map(|it| format!(" in {it}")).unwrap_or_default();
         format!("{:?}{took}, begun {}. {}", it.result, time(Some(it.start_timestamp)), it.message)
     });
-    let passphrase = record.and_then(|it| it.vault()?.passphrase.as_ref());
+    let passphrase = record.and_then(|it| it.location()?.passphrase.as_ref());
     let facts = [
         ("Name", Some(name.to_owned())),
         ("Status", Some(format!("{:?}", backup.phase()))),
@@ -97,8 +97,10 @@ pub async fn describe(session: &Session, name: &str) -> Result<()> {
     for (label, value) in facts.into_iter().filter_map(|(label, value)| Some((label, value?))) {
         writeln!(text, "{:<14}{value}", format!("{label}:"))?;
     }
-    let taken =
-        record.iter().flat_map(|it| &it.pieces).filter_map(|it| Some((&it.component, it.taken.as_ref()?)));
+    let taken = record
+        .iter()
+        .flat_map(|it| &it.group_backups)
+        .filter_map(|it| Some((&it.component, it.taken.as_ref()?)));
     let rows: Vec<_> = taken
         .map(|(component, it)| {
             let [raw, stored] = [it.raw_bytes, it.stored_bytes].map(|it| HumanBytes(it).to_string());

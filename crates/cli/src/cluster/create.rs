@@ -95,7 +95,7 @@ struct Size<'a> {
 impl Options {
     fn size(&self, definition: &Definition) -> Size<'_> {
         let Watchers { replicas, cpu, memory, storage } = &self.watchers;
-        match definition.watches {
+        match definition.replication.watches() {
             None => {
                 Size { replicas: self.replicas, cpu: &self.cpu, memory: &self.memory, storage: &self.storage }
             }
@@ -137,14 +137,14 @@ fn manifest(options: &Options) -> Result<Cluster> {
     let (mut components, mut shardings) = (Vec::new(), Vec::new());
     for (name, definition) in topology.into_iter().flat_map(|it| parts(it, &catalogue)) {
         let template = component(options, name, definition);
-        match &definition.shards {
+        match definition.replication.shards() {
             Some(counts) => shardings.push(Sharding {
                 name: name.clone(),
                 shards: options.shards.unwrap_or(*counts.start()),
                 template,
                 ..Sharding::default()
             }),
-            None if definition.watches.is_some() && template.replicas == Some(0) => {}
+            None if definition.replication.watches().is_some() && template.replicas == Some(0) => {}
             None => components.push(template),
         }
     }
@@ -165,7 +165,8 @@ fn manifest(options: &Options) -> Result<Cluster> {
 /// `None` is left to lowering, which refuses it in its own words.
 fn topology<'a>(options: &Options, catalogue: &'a Catalogue) -> Option<&'a Topology> {
     let mut offered = catalogue.topologies.iter().filter(|it| it.engine == options.engine);
-    let is_watched = |it: &&Topology| parts(it, catalogue).any(|(_, part)| part.watches.is_some());
+    let is_watched =
+        |it: &&Topology| parts(it, catalogue).any(|(_, part)| part.replication.watches().is_some());
     match &options.topology {
         Some(name) => offered.find(|it| it.name == *name),
         // kbcli's default, which is not that of a manifest.
@@ -186,8 +187,8 @@ fn parts<'a>(
 fn check_flags(options: &Options, topology: &Topology, catalogue: &Catalogue) -> Result<()> {
     let has = |holds: fn(&Definition) -> bool| parts(topology, catalogue).any(|(_, it)| holds(it));
     for (is_given, applies, what) in [
-        (options.shards.is_some(), has(|it| it.shards.is_some()), "shards"),
-        (options.watchers != Watchers::default(), has(|it| it.watches.is_some()), "Sentinels"),
+        (options.shards.is_some(), has(|it| it.replication.shards().is_some()), "shards"),
+        (options.watchers != Watchers::default(), has(|it| it.replication.watches().is_some()), "Sentinels"),
         (
             options.announced_type().is_some(),
             has(|it| !it.announced_services.is_empty()),

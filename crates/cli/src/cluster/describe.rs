@@ -2,10 +2,8 @@
 
 use anyhow::Result;
 use ballast_api::{Component, ServiceSpec};
-use ballast_model::{
-    Role,
-    protocol::{HEALTH_PORT, VITALS_PATH, Vitals},
-};
+use ballast_model::{Role, pod::HEALTH_PORT};
+use ballast_protocol::messages::{DIAGNOSTICS_PATH, Diagnostics};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
@@ -95,18 +93,19 @@ pub async fn run(session: &Session, name: &str) -> Result<()> {
             for_each(&|it| shard(it).into_iter().collect()),
         );
     }
-    let rows = async |component| members(component, &vitals(session, component).await.unwrap_or_default());
+    let rows =
+        async |component| members(component, &diagnostics(session, component).await.unwrap_or_default());
     let topology = futures::future::join_all(components.iter().map(rows)).await.concat();
     add(
         "Topology",
-        &["COMPONENT", "INSTANCE", "ROLE", "READY", "WITNESS", "LAG", "VERSION", "STORAGE", "NODE"],
+        &["COMPONENT", "INSTANCE", "ROLE", "READY", "SYNC", "LAG", "VERSION", "STORAGE", "NODE"],
         topology,
     );
     add("Parameters", &["COMPONENT", "NAME", "VALUE", "STATE"], for_each(&parameters));
     add(
         "Changes of primary",
         &["COMPONENT", "TIME", "EPOCH", "FROM", "TO", "REASON"],
-        for_each(&successions),
+        for_each(&primary_changes),
     );
     let blockers: String = summary.blockers.iter().map(|it| explain::blocker(it, 0, now) + "\n").collect();
     sections.push(format!("Blockers:\n{}", if blockers.is_empty() { "<none>\n" } else { &blockers }));
@@ -114,15 +113,17 @@ pub async fn run(session: &Session, name: &str) -> Result<()> {
 }
 
 /// Lag changes too often for a status, so the primary's agent is asked, through the API server.
-async fn vitals(session: &Session, component: &Component) -> Option<Vitals> {
+async fn diagnostics(session: &Session, component: &Component) -> Option<Diagnostics> {
     let primary = component.status.as_ref()?.primary.as_ref()?;
-    let path =
-        format!("/api/v1/namespaces/{}/pods/{primary}:{HEALTH_PORT}/proxy{VITALS_PATH}", session.namespace);
+    let path = format!(
+        "/api/v1/namespaces/{}/pods/{primary}:{HEALTH_PORT}/proxy{DIAGNOSTICS_PATH}",
+        session.namespace
+    );
     let request = call(session.client.request(http::Request::get(path).body(Vec::new()).ok()?));
     tokio::time::timeout(std::time::Duration::from_secs(3), request).await.ok()?.ok()
 }
 
-fn members(component: &Component, vitals: &Vitals) -> Vec<Vec<String>> {
+fn members(component: &Component, diagnostics: &Diagnostics) -> Vec<Vec<String>> {
     let yes_no = |holds| if holds { "yes" } else { "no" }.to_owned();
     let members = component.status.iter().flat_map(|status| &status.members);
     let row = |member: &ballast_api::MemberStatus| {
@@ -132,8 +133,8 @@ fn members(component: &Component, vitals: &Vitals) -> Vec<Vec<String>> {
             member.name.to_string(),
             cell(member.role.map(|role| component.spec.naming.role_value(role))),
             yes_no(member.ready),
-            yes_no(member.witness),
-            vitals
+            yes_no(member.is_synchronous),
+            diagnostics
                 .lag_bytes
                 .get(&member.name)
                 .map_or(unknown.into(), |bytes| format!("{} kB", bytes.div_ceil(1000))),
@@ -175,8 +176,8 @@ fn parameters(component: &Component) -> Vec<Vec<String>> {
         .collect()
 }
 
-fn successions(component: &Component) -> Vec<Vec<String>> {
-    let all = component.record().into_iter().flat_map(|record| &record.successions).rev();
+fn primary_changes(component: &Component) -> Vec<Vec<String>> {
+    let all = component.record().into_iter().flat_map(|record| &record.primary_changes).rev();
     all.map(|it| {
         vec![
             time(Some(it.at.into())),

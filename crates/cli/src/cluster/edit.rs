@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use ballast_api::{
-    Component, Door, Existing, labels,
+    Component, Dialect, Existing, labels,
     zalando::{Postgresql, STOPPED_INSTANCES},
 };
-use ballast_model::Takeover;
+use ballast_protocol::Takeover;
 use jiff::{SignedDuration, Timestamp};
 use kube::{
     ResourceExt,
@@ -53,7 +53,7 @@ pub async fn run(
     }
     // An annotation changes no generation, so only its effect shows that it was seen.
     let before = database.status.clone().unwrap_or_default();
-    let old_primary = database.record().map(|it| &it.assignment.primary.name);
+    let old_primary = database.record().and_then(|it| it.assignment.primary_name());
     let has_had_effect = |now: &[Component]| {
         let mut now = now.iter().filter(|it| it.spec.pooler.is_none()).flat_map(|it| &it.status);
         now.all(|now| match operation {
@@ -146,7 +146,7 @@ fn patch(operation: &Operation, cluster: &Postgresql, database: &Component) -> R
 fn takeover(database: &Component, candidate: Option<&str>) -> Result<Takeover> {
     let (status, record) =
         database.status.as_ref().zip(database.record()).context("it has no primary to move")?;
-    let replicas = status.members.iter().filter(|it| it.name != record.assignment.primary.name);
+    let replicas = status.members.iter().filter(|it| Some(&it.name) != record.assignment.primary_name());
     // One that is briefly not ready will do: the operator waits until it has caught up, and says so.
     let member = replicas
         .filter(|it| candidate.is_none_or(|name| name == it.name.as_str()))

@@ -25,7 +25,7 @@ const QUIET: Duration = Duration::from_secs(10);
 
 const BAR: &str = "       {wide_bar} {binary_bytes} of {binary_total_bytes}, {binary_bytes_per_sec}";
 
-enum Sight {
+enum Observation {
     Underway(String),
     /// With bytes to count.
     Moving(String, Progress),
@@ -36,15 +36,16 @@ enum Sight {
 pub async fn for_request(session: &Session, name: &str, limit: Option<SignedDuration>) -> Result<()> {
     follow(session, limit, async || {
         let Some(request) = call(session.api::<OpsRequest>().get_opt(name)).await? else {
-            return Ok(Sight::Failed(format!("{name} was deleted")));
+            return Ok(Observation::Failed(format!("{name} was deleted")));
         };
         let status = request.status.unwrap_or_default();
         Ok(match status.phase {
-            OpsPhase::Succeed => Sight::Done,
-            phase if phase.is_final() => {
-                Sight::Failed(format!("{name} ended as {phase:?}: {}", status.message.unwrap_or_default()))
-            }
-            phase => Sight::Underway(line(
+            OpsPhase::Succeed => Observation::Done,
+            phase if phase.is_final() => Observation::Failed(format!(
+                "{name} ended as {phase:?}: {}",
+                status.message.unwrap_or_default()
+            )),
+            phase => Observation::Underway(line(
                 &format!("{phase:?} {}", status.progress),
                 status.reason,
                 &status.blockers,
@@ -67,7 +68,7 @@ pub async fn for_cluster_and(
 ) -> Result<()> {
     follow(session, limit, async || {
         let Some(cluster) = session.find_cluster(name).await? else {
-            return Ok(Sight::Failed(format!("{name} was deleted")));
+            return Ok(Observation::Failed(format!("{name} was deleted")));
         };
         let summary = cluster.summary.clone().unwrap_or_default();
         let is_settled = matches!(summary.phase, Phase::Running | Phase::Stopped)
@@ -75,10 +76,10 @@ pub async fn for_cluster_and(
         let components = session.components(&cluster).await?;
         Ok(match components.iter().find_map(|it| refusal(it, cluster.meta().generation)) {
             _ if !holds(&components) => underway(summary),
-            Some(why) => Sight::Failed(format!(
+            Some(why) => Observation::Failed(format!(
                 "the manifest is changed, but the engine refused its parameters: {why}"
             )),
-            None if is_settled => Sight::Done,
+            None if is_settled => Observation::Done,
             None => underway(summary),
         })
     })
@@ -98,19 +99,19 @@ fn refusal(component: &Component, generation: Option<i64>) -> Option<&str> {
 pub async fn for_backup(session: &Session, name: &str, limit: Option<SignedDuration>) -> Result<()> {
     follow(session, limit, async || {
         let Some(backup) = call(session.api::<Backup>().get_opt(name)).await? else {
-            return Ok(Sight::Failed(format!("{name} was deleted")));
+            return Ok(Observation::Failed(format!("{name} was deleted")));
         };
         let (is_unfinished, status) = (backup.is_unfinished(), backup.status.unwrap_or_default());
         let text =
             line(&format!("{:?}", status.outline.phase), status.outline.reason, &status.outline.blockers);
         Ok(match (status.failure_reason, status.progress) {
-            (Some(why), _) => Sight::Failed(format!("{name} failed: {why}")),
+            (Some(why), _) => Observation::Failed(format!("{name} failed: {why}")),
             _ if status.outline.phase == BackupPhase::Deleting => {
-                Sight::Failed(format!("{name} was deleted"))
+                Observation::Failed(format!("{name} was deleted"))
             }
-            _ if !is_unfinished => Sight::Done,
-            (_, Some(progress)) => Sight::Moving(text, progress),
-            (_, None) => Sight::Underway(text),
+            _ if !is_unfinished => Observation::Done,
+            (_, Some(progress)) => Observation::Moving(text, progress),
+            (_, None) => Observation::Underway(text),
         })
     })
     .await
@@ -124,16 +125,18 @@ pub async fn for_verification(
 ) -> Result<()> {
     follow(session, limit, async || {
         let Some(backup) = call(session.api::<Backup>().get_opt(name)).await? else {
-            return Ok(Sight::Failed(format!("{name} was deleted")));
+            return Ok(Observation::Failed(format!("{name} was deleted")));
         };
         let status = backup.status.unwrap_or_default();
         let found = status.verification.filter(|it| it.request == request).unwrap_or_default();
         Ok(match found.result {
-            Verdict::Passed => Sight::Done,
-            Verdict::Failed => Sight::Failed(format!("{name} failed its verification: {}", found.message)),
+            Verdict::Passed => Observation::Done,
+            Verdict::Failed => {
+                Observation::Failed(format!("{name} failed its verification: {}", found.message))
+            }
             Verdict::Running => {
                 let waits = status.outline.blockers.into_iter().filter(|it| it.code == Code::BackupWaiting);
-                Sight::Underway(line("Verifying", None, &waits.collect::<Vec<_>>()))
+                Observation::Underway(line("Verifying", None, &waits.collect::<Vec<_>>()))
             }
         })
     })
@@ -143,7 +146,7 @@ pub async fn for_verification(
 pub async fn for_restore(session: &Session, name: &str, limit: Option<SignedDuration>) -> Result<()> {
     follow(session, limit, async || {
         let Some(cluster) = session.find_cluster(name).await? else {
-            return Ok(Sight::Failed(format!("{name} was deleted")));
+            return Ok(Observation::Failed(format!("{name} was deleted")));
         };
         let (summary, components) =
             (cluster.summary.clone().unwrap_or_default(), session.components(&cluster).await?);
@@ -155,10 +158,10 @@ pub async fn for_restore(session: &Session, name: &str, limit: Option<SignedDura
                 .iter()
                 .find(|it| matches!(it.code, Code::RestoreFailed | Code::InvalidSpec))
             {
-                Some(cause) => Sight::Failed(format!("{cause}\nRemedy: {}", cause.remedy)),
-                None if summary.phase == Phase::Running => Sight::Done,
+                Some(cause) => Observation::Failed(format!("{cause}\nRemedy: {}", cause.remedy)),
+                None if summary.phase == Phase::Running => Observation::Done,
                 None if first == Some(Code::Restoring) && !read.is_empty() => {
-                    Sight::Moving("Restoring".into(), read.into_iter().sum())
+                    Observation::Moving("Restoring".into(), read.into_iter().sum())
                 }
                 None => underway(summary),
             },
@@ -170,13 +173,13 @@ pub async fn for_restore(session: &Session, name: &str, limit: Option<SignedDura
 pub async fn for_deletion(session: &Session, name: &str, deleted: &AnyCluster) -> Result<()> {
     follow(session, None, async || {
         let found = session.find_cluster(name).await?.filter(|it| it.meta().uid == deleted.meta().uid);
-        Ok(found.map_or(Sight::Done, |cluster| underway(cluster.summary.unwrap_or_default())))
+        Ok(found.map_or(Observation::Done, |cluster| underway(cluster.summary.unwrap_or_default())))
     })
     .await
 }
 
-fn underway(summary: Summary) -> Sight {
-    Sight::Underway(line(&format!("{:?}", summary.phase), summary.reason, &summary.blockers))
+fn underway(summary: Summary) -> Observation {
+    Observation::Underway(line(&format!("{:?}", summary.phase), summary.reason, &summary.blockers))
 }
 
 fn line(state: &str, reason: Option<String>, blockers: &[Blocker]) -> String {
@@ -194,17 +197,18 @@ fn line(state: &str, reason: Option<String>, blockers: &[Blocker]) -> String {
 async fn follow(
     session: &Session,
     limit: Option<SignedDuration>,
-    look: impl AsyncFn() -> Result<Sight>,
+    look: impl AsyncFn() -> Result<Observation>,
 ) -> Result<()> {
     let limit = limit.map(Duration::try_from).transpose().context("--timeout is negative")?;
     let (started, mut changed, mut shown) = (Instant::now(), Instant::now(), String::new());
     let mut bar: Option<ProgressBar> = None;
     loop {
         // The work goes on through an outage of the API server, and so does the wait.
-        let sight = look().await.unwrap_or_else(|error| Sight::Underway(format!("no status: {error:#}")));
+        let observation =
+            look().await.unwrap_or_else(|error| Observation::Underway(format!("no status: {error:#}")));
         // It is drawn only on a terminal.
-        match &sight {
-            Sight::Moving(_, progress) if progress.total_bytes > 0 => {
+        match &observation {
+            Observation::Moving(_, progress) if progress.total_bytes > 0 => {
                 let style = ProgressStyle::with_template(BAR)?;
                 let bar = bar.get_or_insert_with(|| ProgressBar::no_length().with_style(style));
                 bar.set_length(progress.total_bytes.max(progress.done_bytes));
@@ -216,21 +220,21 @@ async fn follow(
             let print = || eprintln!("{:>4}s  {}", started.elapsed().as_secs(), text.trim_end());
             bar.as_ref().map_or_else(print, |bar| bar.suspend(print));
         };
-        match sight {
-            Sight::Done => {
+        match observation {
+            Observation::Done => {
                 show("Done");
                 return Ok(());
             }
-            Sight::Failed(why) => bail!("{why}"),
-            Sight::Underway(text) | Sight::Moving(text, _) if text != shown => {
+            Observation::Failed(why) => bail!("{why}"),
+            Observation::Underway(text) | Observation::Moving(text, _) if text != shown => {
                 show(&text);
                 (shown, changed) = (text, Instant::now());
             }
-            Sight::Underway(_) | Sight::Moving(..) if changed.elapsed() > QUIET => {
+            Observation::Underway(_) | Observation::Moving(..) if changed.elapsed() > QUIET => {
                 session.operator_trouble().await.inspect(|trouble| show(trouble));
                 changed = Instant::now();
             }
-            Sight::Underway(_) | Sight::Moving(..) => {}
+            Observation::Underway(_) | Observation::Moving(..) => {}
         }
         if limit.is_some_and(|limit| started.elapsed() > limit) {
             bail!("stopped waiting, though the work goes on: {shown}");

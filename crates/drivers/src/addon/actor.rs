@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, env, sync::Arc, time::Duration};
 
 use ballast_model::{
     Password,
-    addon::{Action, Brief, Hook, MASK},
+    addon::{Action, AddOnInputs, Hook, MASK},
 };
 use tokio::sync::watch;
 
@@ -17,7 +17,7 @@ const QUOTED_CHARS: usize = 1200;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Script {
-    pub brief: Arc<Brief>,
+    pub addon_inputs: Arc<AddOnInputs>,
     /// Every password that this agent has known.
     pub passwords: BTreeSet<String>,
 }
@@ -33,13 +33,17 @@ pub struct Mishap {
 
 impl Script {
     pub fn env(&self) -> impl Iterator<Item = (String, Password)> {
-        let texts =
-            self.brief.program.variables.iter().map(|(name, text)| (name.clone(), Password::new(text)));
-        texts.chain(self.brief.variables.clone())
+        let texts = self
+            .addon_inputs
+            .program
+            .variables
+            .iter()
+            .map(|(name, text)| (name.clone(), Password::new(text)));
+        texts.chain(self.addon_inputs.variables.clone())
     }
 
     pub fn masked(&self, text: &str) -> String {
-        let of_pod = self.brief.program.secrets.iter().filter_map(|name| env::var(name).ok());
+        let of_pod = self.addon_inputs.program.secrets.iter().filter_map(|name| env::var(name).ok());
         // Output is quoted by the line, and so may hold only a part of a secret that has several.
         let mut secrets: Vec<String> = of_pod
             .chain(self.passwords.clone())
@@ -72,7 +76,7 @@ fn shortened(text: &str, most: usize) -> String {
 
 impl Actor {
     pub fn action(&self, hook: Hook) -> Option<Action> {
-        self.0.borrow().brief.program.actions.get(&hook).cloned()
+        self.0.borrow().addon_inputs.program.actions.get(&hook).cloned()
     }
 
     /// `check` may still find fault with what it printed. A hook that has no action succeeds.
@@ -106,9 +110,9 @@ impl Actor {
 
     /// A mended definition ends the pause.
     pub async fn pause(&mut self, length: Duration) {
-        let program = self.0.borrow().brief.program.clone();
+        let program = self.0.borrow().addon_inputs.program.clone();
         let _ = tokio::time::timeout(length, async {
-            self.0.wait_for(|it| it.brief.program != program).await.is_ok()
+            self.0.wait_for(|it| it.addon_inputs.program != program).await.is_ok()
         })
         .await;
     }

@@ -1,29 +1,34 @@
 //! An add-on's engine. The driver starts its command, and runs the actions that it declares. It knows nothing else of it.
 
 mod actor;
-mod errand;
 mod folders;
-mod life;
+mod pending;
 mod probes;
 mod run;
+mod runtime;
 
 use std::{io, net::IpAddr, path::PathBuf, time::Duration};
 
-use ballast_member::{Data, Health, Outcome, Probe, Shutdown, Step};
+use async_trait::async_trait;
 use ballast_model::{
-    Office, Outstanding, Parameters, Peer, Role, Stamp, Uptake,
-    addon::{Brief, Hook},
+    Parameters, Role,
+    addon::{AddOnInputs, Hook},
 };
-pub use run::help_out;
+use ballast_protocol::{
+    AssignmentVersion, ConfigStatus, GroupPhase, Outstanding,
+    elected::{Launch, Peer},
+    member::{Configuration, Data, Health, Probe, Shutdown},
+};
 use tokio::{process::Command, sync::watch, time::sleep};
 
 use self::{
     actor::{Actor, Script},
-    errand::Receipt,
-    life::Life,
+    pending::Receipt,
+    runtime::Runtime,
 };
-use crate::{Context, Driver, Environment, files, process};
+use crate::{Context, Environment, SelfElecting, Server, StepResult, files, process};
 
+pub use run::help_out;
 /// Before new settings count as refused.
 const RECONFIGURE_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
 
@@ -32,11 +37,11 @@ pub struct AddOn {
     address: IpAddr,
     name: String,
     receipt: PathBuf,
-    done: Option<Stamp>,
+    done: Option<AssignmentVersion>,
     script: watch::Sender<Script>,
     /// Those that the files hold.
     settings: Parameters,
-    life: Option<Life>,
+    runtime: Option<Runtime>,
 }
 
 /// For the pod's other containers, which may start before the agent.
@@ -52,8 +57,10 @@ impl AddOn {
         name: String,
     ) -> io::Result<Self> {
         let (seed, receipt) = (folders::seed()?, environment.volume.join("ballast/errand.json"));
-        let script =
-            Script { brief: Brief { program: seed.program, ..Brief::default() }.into(), ..Script::default() };
+        let script = Script {
+            addon_inputs: AddOnInputs { program: seed.program, ..AddOnInputs::default() }.into(),
+            ..Script::default()
+        };
         let done = files::read_json::<Receipt>(&receipt)?.map(|it| it.done);
         Ok(Self {
             command,
@@ -63,7 +70,7 @@ impl AddOn {
             done,
             script: watch::Sender::new(script),
             settings: seed.settings,
-            life: None,
+            runtime: None,
         })
     }
 
@@ -75,27 +82,30 @@ impl AddOn {
     fn take_in(&mut self, context: &Context) -> io::Result<()> {
         let mut script = self.script.borrow().clone();
         script.passwords.extend(context.accounts.iter().map(|it| it.password.expose().to_owned()));
-        if let Some(brief) = &context.brief {
-            if brief.program != script.brief.program {
-                folders::write(&brief.program, &self.settings)?;
+        if let Some(addon_inputs) = &context.addon_inputs {
+            if addon_inputs.program != script.addon_inputs.program {
+                folders::write(&addon_inputs.program, &self.settings)?;
             }
             // While a password changes, these are not all in the accounts' Secrets.
-            let current = brief.variables.iter().filter(|(name, _)| brief.program.secrets.contains(*name));
-            let next = brief.errand_variables.get_key_value("KB_ACCOUNT_PASSWORD");
+            let current = addon_inputs
+                .variables
+                .iter()
+                .filter(|(name, _)| addon_inputs.program.secrets.contains(*name));
+            let next = addon_inputs.pending_variables.get_key_value("KB_ACCOUNT_PASSWORD");
             script.passwords.extend(current.chain(next).map(|(_, it)| it.expose().to_owned()));
-            script.brief = brief.clone();
+            script.addon_inputs = addon_inputs.clone();
         }
         self.script.send_if_modified(|known| std::mem::replace(known, script) != *known);
         Ok(())
     }
 
     fn write_settings(&mut self, settings: &Parameters) -> io::Result<Parameters> {
-        folders::write(&self.script.borrow().brief.program, settings)?;
+        folders::write(&self.script.borrow().addon_inputs.program, settings)?;
         Ok(std::mem::replace(&mut self.settings, settings.clone()))
     }
 
-    fn launch(&mut self, settings: &Parameters) -> io::Result<()> {
-        self.life = None;
+    fn start_server(&mut self, settings: &Parameters) -> io::Result<()> {
+        self.runtime = None;
         self.write_settings(settings)?;
         let (program, arguments) =
             self.command.split_first().ok_or(io::Error::other("the pod names no command"))?;
@@ -103,34 +113,29 @@ impl AddOn {
         command
             .args(arguments)
             .envs(self.script.borrow().env().map(|(name, value)| (name, value.expose().to_owned())));
-        let life = Life::begin(command, self.actor());
-        self.life = Some(life.map_err(|error| io::Error::other(run::why_not(program, &error)))?);
+        let runtime = Runtime::begin(command, self.actor());
+        self.runtime = Some(runtime.map_err(|error| io::Error::other(run::why_not(program, &error)))?);
         Ok(())
     }
 
-    async fn stop(&mut self, shutdown: Shutdown) {
-        if let Some(life) = self.life.as_mut().filter(|_| shutdown == Shutdown::Clean) {
-            life.stop().await;
-        }
-        self.life = None;
-    }
-
-    async fn configure(&mut self, wanted: &Parameters) -> io::Result<Uptake> {
-        let (changed, volumes) =
-            (crate::changed(wanted, &self.settings), self.script.borrow().brief.program.volumes.clone());
+    async fn reconfigure(&mut self, wanted: &Parameters) -> io::Result<ConfigStatus> {
+        let (changed, volumes) = (
+            crate::changed(wanted, &self.settings),
+            self.script.borrow().addon_inputs.program.volumes.clone(),
+        );
         let needs_restart = |key: &&String| {
             key.split_once('/').and_then(|it| volumes.get(it.0)).is_none_or(|it| it.needs_restart)
         };
         match Vec::from_iter(changed.iter().filter(needs_restart).cloned()) {
-            _ if changed.is_empty() => return Ok(Uptake::InForce),
+            _ if changed.is_empty() => return Ok(ConfigStatus::InForce),
             names if !names.is_empty() => {
-                return Ok(Uptake::NeedsRestart(Outstanding { names, in_place: false }));
+                return Ok(ConfigStatus::NeedsRestart(Outstanding { names, in_place: false }));
             }
             _ => {}
         }
         let (actor, before) = (self.actor(), self.settings.clone());
         // Until the action has worked the server counts as having the old ones, since this step may be cut short.
-        folders::write(&actor.0.borrow().brief.program, wanted)?;
+        folders::write(&actor.0.borrow().addon_inputs.program, wanted)?;
         let reconfigure =
             async |old, new| actor.perform(Hook::Reconfigure, folders::differences(old, new), |_| None).await;
         let mut outcome = reconfigure(&before, wanted).await;
@@ -140,35 +145,37 @@ impl AddOn {
                 outcome = reconfigure(&before, wanted).await;
             }
         }
-        let Err(mishap) = outcome else { return self.write_settings(wanted).map(|_| Uptake::InForce) };
+        let Err(mishap) = outcome else { return self.write_settings(wanted).map(|_| ConfigStatus::InForce) };
         // It may have taken some of them.
         self.write_settings(&before)?;
         let _ = reconfigure(wanted, &before).await;
-        Ok(Uptake::Refused(format!("{}: {}", Hook::Reconfigure.name(), mishap.evidence)))
+        Ok(ConfigStatus::Refused(format!("{}: {}", Hook::Reconfigure.name(), mishap.evidence)))
     }
 
     /// Starts what is due, and says how the server is once it counts as started.
     async fn tend(&mut self, context: &Context) -> Option<Peer> {
-        let life = self.life.as_mut()?;
-        if !life.has_started(self.address).await {
+        let runtime = self.runtime.as_mut()?;
+        if !runtime.has_started(self.address).await {
             return None;
         }
-        self.done = life.take_done().or(self.done);
+        self.done = runtime.take_done().or(self.done);
         let assignment = context.assignment.as_ref();
-        let ordered = assignment.and_then(|it| it.agenda.as_ref()?.errand.as_ref());
-        life.probe(ordered.is_some() || assignment.is_some_and(|it| it.office == Office::Yielding));
-        // The errand's variables are not on the volume, so after a restart it waits for the operator.
+        let ordered = assignment.and_then(|it| it.actions()?.pending.as_ref());
+        runtime
+            .probe(ordered.is_some() || assignment.is_some_and(|it| it.phase() == GroupPhase::SwitchingOver));
+        // A pending action's variables are not on the volume, so after a restart the action waits for the operator.
         let own = ordered.filter(|it| {
             it.runners.contains(&self.name.as_str().into())
-                && Some(it.stamp) != self.done
-                && context.brief.is_some()
+                && Some(it.id) != self.done
+                && context.addon_inputs.is_some()
         });
-        life.work_on(own, &self.receipt);
-        Some(life.peer(self.done))
+        runtime.work_on(own, &self.receipt);
+        Some(runtime.peer(self.done))
     }
 }
 
-impl Driver for AddOn {
+#[async_trait(?Send)]
+impl Server for AddOn {
     /// What the volume holds is the engine's affair.
     fn data(&self) -> Data {
         Data::Usable
@@ -178,46 +185,67 @@ impl Driver for AddOn {
         Ok(())
     }
 
-    async fn perform(&mut self, step: &Step, context: &Context) -> Outcome {
-        let outcome = match step {
-            Step::Stop(shutdown) => {
-                self.stop(*shutdown).await;
-                Ok(Outcome::Done)
-            }
-            _ if let Err(error) = self.take_in(context) => Err(error),
-            Step::Launch => self.launch(&context.configuration.parameters).map(|()| Outcome::Done),
-            Step::Configure(wanted) => self.configure(&wanted.parameters).await.map(Outcome::Configured),
-            _ => Err(io::Error::other("an add-on has no such step")),
-        };
-        outcome.unwrap_or_else(|error| Outcome::Failed(error.to_string()))
+    async fn initialize(&mut self, _: &Context) -> StepResult {
+        Ok(())
+    }
+
+    async fn stop(&mut self, shutdown: Shutdown, _: &Context) -> StepResult {
+        if let Some(runtime) = self.runtime.as_mut().filter(|_| shutdown == Shutdown::Clean) {
+            runtime.stop().await;
+        }
+        self.runtime = None;
+        Ok(())
+    }
+
+    async fn configure(&mut self, wanted: &Configuration, context: &Context) -> StepResult<ConfigStatus> {
+        self.take_in(context)?;
+        Ok(self.reconfigure(&wanted.parameters).await?)
     }
 
     async fn probe(&mut self, context: &Context) -> Probe {
         if let Err(error) = self.take_in(context) {
             tracing::warn!(%error, "could not write the scripts");
         }
-        if self.life.as_mut().is_none_or(|life| life.server.status().is_some()) {
-            let words = process::last_words(self.life.take().map(|life| life.server)).await;
+        if self.runtime.as_mut().is_none_or(|runtime| runtime.server.status().is_some()) {
+            let words = process::last_words(self.runtime.take().map(|runtime| runtime.server)).await;
             let script = self.script.borrow();
             let (status, lines) = words.split_once('\n').unwrap_or((&words, ""));
             return Health::Exited(format!("{status}\n{}", script.last_lines(lines))).into();
         }
         let Some(peer) = self.tend(context).await else { return Health::Starting.into() };
         let others = context
-            .circle
+            .address_book
             .iter()
             .flat_map(|it| it.own.members.values())
             .filter(|it| it.address.is_some_and(|it| it != self.address));
         let has_followers = peer.role == Some(Role::Primary)
             && self.actor().action(Hook::Switchover).is_some()
             && others.count() > 0;
-        Health::Peer { peer, has_followers, has_chores: false }.into()
+        Health::Peer { peer, has_followers, needs_reconcile: false }.into()
     }
 
     async fn exited(&mut self) {
-        match &mut self.life {
-            Some(life) => life.server.wait().await,
+        match &mut self.runtime {
+            Some(runtime) => runtime.server.wait().await,
             None => std::future::pending().await,
         }
+    }
+
+    fn as_self_electing(&mut self) -> Option<&mut dyn SelfElecting> {
+        Some(self)
+    }
+}
+
+#[async_trait(?Send)]
+impl SelfElecting for AddOn {
+    async fn launch(&mut self, context: &Context) -> StepResult<Launch> {
+        self.take_in(context)?;
+        self.start_server(&context.configuration.parameters)?;
+        Ok(Launch::Started)
+    }
+
+    async fn reconcile(&mut self, _: &Context) -> StepResult {
+        // Actions run beside the steps, and each probe starts the one that is due.
+        Ok(())
     }
 }

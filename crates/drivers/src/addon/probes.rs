@@ -99,7 +99,7 @@ impl Probe {
 
 async fn ask(hook: Hook, actor: &Actor) -> Result<Finding, Mishap> {
     let script = actor.0.borrow().clone();
-    let roles = &script.brief.program.roles;
+    let roles = &script.addon_inputs.program.roles;
     let named = |output: &str| roles.iter().find(|it| it.eq_ignore_ascii_case(output.trim())).cloned();
     let check = |output: &str| {
         let is_strange = hook == Hook::RoleProbe && !output.trim().is_empty() && named(output).is_none();

@@ -24,7 +24,7 @@ const SILENCE: Duration = Duration::from_secs(60);
 const REVISION_BUMP: &str = "--bump-revision=1000000000";
 
 #[derive(Clone)]
-pub struct Tap(pub(super) Option<SigningKey>);
+pub struct BackupSource(pub(super) Option<SigningKey>);
 
 #[derive(Deserialize)]
 struct Message {
@@ -42,7 +42,7 @@ struct Contents {
     total_key: u64,
 }
 
-impl Tap {
+impl BackupSource {
     pub(crate) async fn applied(&self) -> Result<u64> {
         Ok(Gateway::new(self.0.clone()).status().await?.raft_applied_index)
     }
@@ -93,7 +93,7 @@ impl Etcd {
     }
 
     pub(super) async fn restore_backup(&mut self, from: &Download, context: &Context) -> Result<()> {
-        self.seat.remove()?;
+        self.entry.remove()?;
         let (data, file) = (self.data.clone(), self.data.with_extension("snapshot"));
         let path = file.clone();
         from.read_full(move |stream| files::remove_tree(&data).and_then(|()| backup::save(stream, &path)))
@@ -102,8 +102,10 @@ impl Etcd {
         let mut restore =
             Self::tool(&["restore", &file.to_string_lossy(), "--data-dir", &self.data.to_string_lossy()])?;
         if let Some(assignment) = &context.assignment {
-            let (name, url) =
-                (&assignment.primary.name, flags::peer_url(&assignment.primary.name, &self.peer_domain));
+            let (name, url) = (
+                &assignment.primary_or_founder().name,
+                flags::peer_url(&assignment.primary_or_founder().name, &self.peer_domain),
+            );
             restore.args([
                 format!("--name={name}"),
                 format!("--initial-cluster={name}={url}"),
@@ -124,7 +126,7 @@ impl Etcd {
         process::verdict(restore).await?;
         let data = self.data.clone();
         blocking(move || files::remove(&file).and_then(|()| backup::sync_volume(&data))).await?;
-        Ok(self.seat.note(None, false)?)
+        Ok(self.entry.note(None, false)?)
     }
 
     pub(super) async fn check_data(&self) -> Result<String> {

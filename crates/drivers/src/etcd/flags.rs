@@ -1,10 +1,10 @@
 //! The server's command line. Unlike a configuration file, it has etcd refuse what it does not know.
 
 use ballast_engines::etcd::LOCAL_URL;
-use ballast_member::Configuration;
-use ballast_model::{
-    Lineage, MemberName, Parameters,
+use ballast_model::{Lineage, MemberName, Parameters};
+use ballast_protocol::{
     ensemble::{Ensemble, Start},
+    member::Configuration,
 };
 
 use crate::{tls, unquoted};
@@ -77,7 +77,7 @@ pub fn identity(
     start: Start,
 ) -> Vec<String> {
     let listed =
-        ensemble.seats.iter().filter(|it| it.holder.is_some() && (it.id.is_some() || it.name == *name));
+        ensemble.entries.iter().filter(|it| it.holder.is_some() && (it.id.is_some() || it.name == *name));
     let cluster: Vec<String> =
         listed.map(|it| format!("{}={}", it.name, peer_url(&it.name, domain))).collect();
     let [peers, clients] = [tls::is_on(), tls::is_for_clients()].map(scheme);

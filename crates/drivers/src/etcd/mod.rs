@@ -1,32 +1,36 @@
 //! etcd 3.5 and 3.6.
 
 mod backup;
-mod chores;
 mod flags;
 mod gateway;
 mod probe;
+mod remediations;
 mod root;
 mod server;
 mod token;
 
 use std::{io, path::PathBuf};
 
+use async_trait::async_trait;
 use ballast_backup::Download;
-use ballast_member::{Data, Outcome, Probe, Step};
-use ballast_model::{
-    Assignment, Incarnation, Parameters, Stamp,
-    ensemble::{Ensemble, Ticket},
+use ballast_model::{Incarnation, Parameters};
+use ballast_protocol::{
+    Assignment, AssignmentVersion, ConfigStatus,
+    elected::Launch,
+    ensemble::{Ensemble, JoinToken},
+    member::{Configuration, Data, Probe, Shutdown},
 };
 use tokio::time::Instant;
 
-pub use self::backup::Tap;
-use self::{chores::Chore, gateway::Gateway};
-use crate::backup::words;
+use self::{gateway::Gateway, remediations::Remediation};
 use crate::{
-    Context, Driver, Environment, files,
+    Context, Environment, Restorable, SelfElecting, Server, StepResult,
+    entry::JoinFile,
+    files,
     process::{self, Process},
-    seat::SeatFile,
 };
+
+pub use self::backup::BackupSource;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -45,34 +49,34 @@ pub struct Etcd {
     peer_domain: String,
     program: PathBuf,
     data: PathBuf,
-    seat: SeatFile,
+    entry: JoinFile,
     gateway: Gateway,
-    life: Option<Life>,
+    runtime: Option<Runtime>,
 }
 
 /// What ends with the server's process.
-struct Life {
+struct Runtime {
     server: Process,
-    ticket: Ticket,
+    join_token: JoinToken,
     settings: Parameters,
     /// It reads its own certificate at each handshake, and the authorities only when it starts.
     trusts: Option<String>,
     answered_at: Option<Instant>,
     /// What the last look found to do.
-    chore: Option<Chore>,
+    remediation: Option<Remediation>,
     rests_until: Instant,
     /// Why the engine puts a change off.
     obstacle: Option<String>,
     /// The assignment under which it last wrote to the log as leader.
-    wrote_under: Option<Stamp>,
+    wrote_under: Option<AssignmentVersion>,
     root: Option<root::Checked>,
-    /// The last [`Step::Configure`] has said that its signing key is a former one.
+    /// The last [`Server::configure`] has reported that the server's signing key is out of date.
     has_told_of_key: bool,
 }
 
 fn ensemble(context: &Context) -> Option<(&Assignment, &Ensemble)> {
     let assignment = context.assignment.as_ref()?;
-    Some((assignment, assignment.ensemble.as_ref()?))
+    Some((assignment, assignment.ensemble()?))
 }
 
 impl Etcd {
@@ -83,61 +87,79 @@ impl Etcd {
             peer_domain,
             program: process::program("etcd")?,
             data: environment.volume.join("default.etcd"),
-            seat: SeatFile::open(&environment.volume)?,
+            entry: JoinFile::open(&environment.volume)?,
             gateway: Gateway::new(None),
-            life: None,
+            runtime: None,
         })
-    }
-
-    async fn try_perform(&mut self, step: &Step, context: &Context) -> Result<Outcome> {
-        match step {
-            // The server makes its own data, once it has a seat.
-            Step::Initialize => self.seat.note(None, false)?,
-            Step::Launch => return self.launch(context),
-            Step::Stop(shutdown) => self.stop(*shutdown).await,
-            Step::Configure(wanted) => {
-                return Ok(Outcome::Configured(self.configure(wanted, context).await?));
-            }
-            Step::Attend => self.attend(context).await?,
-            _ => return Ok(Outcome::Failed("etcd has no such step".into())),
-        }
-        Ok(Outcome::Done)
     }
 }
 
-impl Driver for Etcd {
+#[async_trait(?Send)]
+impl Server for Etcd {
     fn data(&self) -> Data {
-        if self.seat.exists() { Data::Usable } else { Data::None }
+        if self.entry.exists() { Data::Usable } else { Data::None }
     }
 
     fn discard(&mut self) -> io::Result<()> {
-        self.seat.remove().and_then(|()| files::remove_tree(&self.data))
+        self.entry.remove().and_then(|()| files::remove_tree(&self.data))
     }
 
-    async fn perform(&mut self, step: &Step, context: &Context) -> Outcome {
-        self.try_perform(step, context).await.unwrap_or_else(|error| Outcome::Failed(error.to_string()))
+    async fn initialize(&mut self, _: &Context) -> StepResult {
+        // The server makes its own data, once it has an entry in the member list.
+        Ok(self.entry.note(None, false)?)
+    }
+
+    async fn stop(&mut self, shutdown: Shutdown, _: &Context) -> StepResult {
+        self.stop_server(shutdown).await;
+        Ok(())
+    }
+
+    async fn configure(&mut self, wanted: &Configuration, context: &Context) -> StepResult<ConfigStatus> {
+        Ok(self.check_settings(wanted, context).await?)
     }
 
     async fn probe(&mut self, context: &Context) -> Probe {
         self.look(context).await
     }
 
-    fn tap(&self, _: &Context) -> Option<crate::Tap> {
-        Some(crate::Tap::Etcd(Tap(self.gateway.key().cloned())))
-    }
-
-    async fn restore(&mut self, from: &Download, context: &Context) -> io::Result<()> {
-        self.restore_backup(from, context).await.map_err(words)
-    }
-
-    async fn examine(&mut self, _: &Context) -> io::Result<String> {
-        self.check_data().await.map_err(words)
-    }
-
     async fn exited(&mut self) {
-        match &mut self.life {
-            Some(life) => life.server.wait().await,
+        match &mut self.runtime {
+            Some(runtime) => runtime.server.wait().await,
             None => std::future::pending().await,
         }
+    }
+
+    fn as_self_electing(&mut self) -> Option<&mut dyn SelfElecting> {
+        Some(self)
+    }
+
+    fn as_restorable(&mut self) -> Option<&mut dyn Restorable> {
+        Some(self)
+    }
+}
+
+#[async_trait(?Send)]
+impl SelfElecting for Etcd {
+    async fn launch(&mut self, context: &Context) -> StepResult<Launch> {
+        Ok(self.start_server(context)?)
+    }
+
+    async fn reconcile(&mut self, context: &Context) -> StepResult {
+        Ok(self.remediate(context).await?)
+    }
+}
+
+#[async_trait(?Send)]
+impl Restorable for Etcd {
+    fn backup_source(&self, _: &Context) -> Option<crate::BackupSource> {
+        Some(crate::BackupSource::Etcd(BackupSource(self.gateway.key().cloned())))
+    }
+
+    async fn restore(&mut self, from: &Download, context: &Context) -> StepResult {
+        Ok(self.restore_backup(from, context).await?)
+    }
+
+    async fn verify(&mut self, _: &Context) -> StepResult<String> {
+        Ok(self.check_data().await?)
     }
 }

@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use ballast_member::{Health, Probe};
-use ballast_model::{
-    Code, Peer, Role,
-    ensemble::{Entry, Roll, Sitting, Ticket},
+use ballast_model::{Code, Role};
+use ballast_protocol::{
+    elected::{Peer, PeerDetails},
+    ensemble::{EnsembleStatus, JoinToken, ListedMember, MemberList},
+    member::{Health, Probe},
 };
 use tokio::time::Instant;
 
-use super::{Error, Etcd, Result, chores::Sight, ensemble, flags, gateway::Status, root::Checked};
+use super::{
+    Error, Etcd, Result, ensemble, flags, gateway::Status, remediations::Observation, root::Checked,
+};
 use crate::{Context, process::last_words};
 
 /// Peers elect another leader long before; this only decides when the server is killed.
@@ -23,23 +26,26 @@ pub fn gauge(metrics: &str, name: &str) -> Option<f64> {
 
 impl Etcd {
     pub(super) async fn look(&mut self, context: &Context) -> Probe {
-        let running =
-            self.life.as_mut().and_then(|life| life.server.status().is_none().then_some(life.ticket));
-        let Some(ticket) = running else {
-            return Health::Exited(last_words(self.life.take().map(|life| life.server)).await).into();
+        let running = self
+            .runtime
+            .as_mut()
+            .and_then(|runtime| runtime.server.status().is_none().then_some(runtime.join_token));
+        let Some(join_token) = running else {
+            return Health::Exited(last_words(self.runtime.take().map(|runtime| runtime.server)).await)
+                .into();
         };
         let seen = match self.gateway.status().await {
-            Ok(status) => self.serving(ticket, status, context).await,
-            Err(why) => self.not_serving(ticket, &why).await.map(Probe::from),
+            Ok(status) => self.serving(join_token, status, context).await,
+            Err(why) => self.not_serving(join_token, &why).await.map(Probe::from),
         };
-        let Some(life) = &mut self.life else { return Health::Starting.into() };
+        let Some(runtime) = &mut self.runtime else { return Health::Starting.into() };
         match seen {
             Ok(probe) => {
-                life.answered_at = Some(Instant::now());
+                runtime.answered_at = Some(Instant::now());
                 probe
             }
 
-            Err(error) if life.answered_at.is_some_and(|at| at.elapsed() > HUNG) => {
+            Err(error) if runtime.answered_at.is_some_and(|at| at.elapsed() > HUNG) => {
                 Health::Unresponsive(error.to_string()).into()
             }
             Err(_) => Health::Starting.into(),
@@ -47,7 +53,7 @@ impl Etcd {
     }
 
     /// Until it has first had a quorum, and while it defragments, only its metrics answer.
-    async fn not_serving(&self, ticket: Ticket, why: &Error) -> Result<Health> {
+    async fn not_serving(&self, join_token: JoinToken, why: &Error) -> Result<Health> {
         let metrics = self.gateway.metrics().await?;
         let has_leader = gauge(&metrics, "etcd_server_has_leader").is_some_and(|it| it > 0.0);
         let position = gauge(&metrics, "etcd_server_proposals_committed_total")
@@ -61,43 +67,48 @@ impl Etcd {
             } else {
                 "it has no leader".into()
             }),
-            sitting: Some(Sitting { position, ..Sitting::new(ticket) }.into()),
+            details: Some(PeerDetails::Ensemble(
+                EnsembleStatus { position, ..EnsembleStatus::new(join_token) }.into(),
+            )),
             ..Peer::default()
         };
-        Ok(Health::Peer { peer, has_followers: false, has_chores: false })
+        Ok(Health::Peer { peer, has_followers: false, needs_reconcile: false })
     }
 
-    pub(super) async fn entries(&self) -> Result<Vec<Entry>> {
-        let entries = self.gateway.members().await?.into_iter().map(|member| Entry {
+    pub(super) async fn listed(&self) -> Result<Vec<ListedMember>> {
+        let listed = self.gateway.members().await?.into_iter().map(|member| ListedMember {
             name: flags::name_in(&member.peer_urls.join(","), &self.peer_domain),
             id: member.id,
             votes: !member.is_learner,
         });
-        Ok(entries.collect())
+        Ok(listed.collect())
     }
 
-    async fn call_roll(&mut self, context: &Context) -> Result<Vec<Entry>> {
-        let stamp = context.assignment.as_ref().map(|it| it.stamp);
-        if let Some(life) = self.life.as_mut().filter(|it| it.wrote_under != stamp) {
+    async fn read_member_list(&mut self, context: &Context) -> Result<Vec<ListedMember>> {
+        let version = context.assignment.as_ref().map(|it| it.version);
+        if let Some(runtime) = self.runtime.as_mut().filter(|it| it.wrote_under != version) {
             // Asking for alarms goes through the log, behind any change that timed out and may yet be made.
             self.gateway.alarmed().await?;
-            life.wrote_under = stamp;
+            runtime.wrote_under = version;
         }
-        self.entries().await
+        self.listed().await
     }
 
-    async fn serving(&mut self, ticket: Ticket, status: Status, context: &Context) -> Result<Probe> {
+    async fn serving(&mut self, join_token: JoinToken, status: Status, context: &Context) -> Result<Probe> {
         // Tried again at each look. A full volume is no reason to end a server that answers.
-        let unnoted =
-            self.seat.note(Some(ticket), true).err().map(|why| format!("it cannot note its seat: {why}"));
-        let listing = if status.leads() { Some(self.call_roll(context).await) } else { None };
+        let unnoted = self
+            .entry
+            .note(Some(join_token), true)
+            .err()
+            .map(|why| format!("it cannot note its join token: {why}"));
+        let listing = if status.leads() { Some(self.read_member_list(context).await) } else { None };
         let is_root_in_doubt = status.leads() && self.is_root_in_doubt(context).await;
         let has_former_key = self.has_former_key(context);
-        let (Some(life), Some((assignment, ensemble))) = (&mut self.life, ensemble(context)) else {
+        let (Some(runtime), Some((assignment, ensemble))) = (&mut self.runtime, ensemble(context)) else {
             return Ok(Health::Starting.into());
         };
-        let quota = life.settings.get(flags::QUOTA).and_then(|it| it.parse().ok()).filter(|it| *it > 0);
-        let sight = Sight {
+        let quota = runtime.settings.get(flags::QUOTA).and_then(|it| it.parse().ok()).filter(|it| *it > 0);
+        let observation = Observation {
             status: &status,
             assignment,
             ensemble,
@@ -105,9 +116,10 @@ impl Etcd {
             is_volume_full: context.configuration.refuses_writes,
             is_root_in_doubt,
         };
-        let chore = sight.chore();
-        if chore != life.chore {
-            (life.chore, life.obstacle, life.rests_until) = (chore, None, Instant::now());
+        let remediation = observation.remediation();
+        if remediation != runtime.remediation {
+            (runtime.remediation, runtime.obstacle, runtime.rests_until) =
+                (remediation, None, Instant::now());
         }
 
         let is_voter = status.leader.is_some() && !status.is_learner;
@@ -117,40 +129,39 @@ impl Etcd {
             .and_then(|it| it.as_ref().err())
             .map(|why| format!("it cannot read the member list: {why}"));
         let learns = status.is_learner.then(|| "it is a learner, and votes once it has caught up".to_owned());
-        let sitting = Sitting {
-            roll: listing.and_then(Result::ok).map(|entries| Roll { stamp: assignment.stamp, entries }),
+        let ensemble_status = EnsembleStatus {
+            member_list: listing
+                .and_then(Result::ok)
+                .map(|listed| MemberList { version: assignment.version, listed }),
             position: status.leader.is_none().then_some(status.raft_index),
-            wants_tidying: sight.wants_tidying(),
-            alarm: sight.alarm(),
-            ticket,
+            needs_defragmenting: observation.needs_defragmenting(),
+            alarm: observation.alarm(),
+            join_token,
         };
         let peer = Peer {
-            conduct: None,
             role,
             term: if status.leads() { status.raft_term } else { 0 },
             is_working: is_voter,
             is_electable: unnoted.is_none()
                 && status.leader.is_some()
                 && status.raft_applied_index + LAG >= status.raft_index,
-            slots: None,
-            hushed: None,
             waits_for: status
                 .other_error()
                 .cloned()
                 .or(unnoted)
                 .or(learns)
                 .or(unlisted)
-                .or(life.obstacle.clone()),
-            sitting: Some(sitting.into()),
+                .or(runtime.obstacle.clone()),
+            details: Some(PeerDetails::Ensemble(ensemble_status.into())),
         };
         let health = Health::Peer {
             peer,
             has_followers: status.leads() && ensemble.voters().count() > 1,
-            has_chores: life.chore.is_some() && Instant::now() >= life.rests_until,
+            needs_reconcile: runtime.remediation.is_some() && Instant::now() >= runtime.rests_until,
         };
-        let notice = life.root.as_ref().filter(|_| status.leads()).and_then(Checked::notice);
+        let notice = runtime.root.as_ref().filter(|_| status.leads()).and_then(Checked::notice);
         let blockers = notice.map(|it| (Code::ForeignAccount, it)).into_iter().collect();
-        let drifted = has_former_key != life.has_told_of_key;
+        let drifted = has_former_key != runtime.has_told_of_key;
         Ok(Probe { version: Some(status.version), drifted, blockers, ..health.into() })
     }
 }

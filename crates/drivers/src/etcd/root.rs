@@ -84,19 +84,23 @@ async fn find(gateway: &Gateway, password: &Password, is_enabled: bool) -> Resul
 impl Etcd {
     /// Call it only on the leader.
     pub(super) async fn is_root_in_doubt(&mut self, context: &Context) -> bool {
-        let (Some(life), Some(password)) = (&mut self.life, wanted_password(context)) else { return false };
-        life.root.take_if(|it| it.password != *password);
-        if let Some(checked) = life.root.as_mut().filter(|it| it.looked_at.elapsed() >= BETWEEN_LOOKS) {
+        let (Some(runtime), Some(password)) = (&mut self.runtime, wanted_password(context)) else {
+            return false;
+        };
+        runtime.root.take_if(|it| it.password != *password);
+        if let Some(checked) = runtime.root.as_mut().filter(|it| it.looked_at.elapsed() >= BETWEEN_LOOKS) {
             checked.looked_at = Instant::now();
             let metrics = self.gateway.metrics().await.unwrap_or_default();
             let revision = gauge(&metrics, "etcd_debugging_auth_revision");
-            life.root.take_if(|it| revision.is_some_and(|revision| revision as u64 != it.revision));
+            runtime.root.take_if(|it| revision.is_some_and(|revision| revision as u64 != it.revision));
         }
-        life.root.is_none()
+        runtime.root.is_none()
     }
 
     pub(super) async fn keep_root(&mut self, context: &Context) -> Result<()> {
-        let (Some(life), Some(password)) = (&mut self.life, wanted_password(context)) else { return Ok(()) };
+        let (Some(runtime), Some(password)) = (&mut self.runtime, wanted_password(context)) else {
+            return Ok(());
+        };
         let (gateway, status) = (&self.gateway, self.gateway.auth_status().await?);
         let edits = find(gateway, password, status.enabled).await?.edits();
         // Each edit counts one. Reading the count afterwards would pass over what somebody else did meanwhile.
@@ -111,7 +115,7 @@ impl Etcd {
             revision += 1;
         }
         let (password, is_foreign) = (password.clone(), edits.is_none());
-        life.root = Some(Checked { password, revision, looked_at: Instant::now(), is_foreign });
+        runtime.root = Some(Checked { password, revision, looked_at: Instant::now(), is_foreign });
         Ok(())
     }
 }

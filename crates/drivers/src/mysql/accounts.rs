@@ -2,13 +2,13 @@
 
 use std::{path::Path, time::Duration};
 
-use ballast_model::{Privilege, protocol::Account};
+use ballast_model::Privilege;
+use ballast_protocol::messages::Account;
 use tokio::time::{Instant, timeout};
 
 use super::{
-    Mysql, Result, config,
+    Mysql, Result, client_gate, config,
     contact::Sessions,
-    door,
     grant_tables::{Found, GrantTables},
     layout::RUN_DIR,
     own_accounts::{self, AGENT},
@@ -112,7 +112,7 @@ fn has_rights(Account { name, privilege, .. }: &Account, tables: &GrantTables) -
 }
 
 impl Mysql {
-    pub(super) async fn apply_accounts(&mut self, context: &Context) -> Result<()> {
+    pub(super) async fn set_accounts(&mut self, context: &Context) -> Result<()> {
         let sessions = self.sessions().await?;
         self.change_peer_password(&sessions, context).await?;
         let mut was_reloaded = self.restore_own_accounts(&sessions, context).await?;
@@ -135,7 +135,7 @@ impl Mysql {
                 let oldest = managed.accounts.values().filter_map(Found::overlapping_for).max();
                 let left = oldest.map(|time| context.password_overlap.saturating_sub(time));
                 self.discard_at = left.and_then(|it| Instant::now().checked_add(it));
-                self.reign()?.verified = Some(managed);
+                self.primary_state()?.verified = Some(managed);
                 return Ok(());
             }
             before = after;
@@ -156,7 +156,8 @@ impl Mysql {
             return Ok(false);
         }
         let managed = tables.only(|name| is_managed(name, context));
-        let differs = self.reign().is_ok_and(|it| it.verified.as_ref().is_some_and(|it| *it != managed));
+        let differs =
+            self.primary_state().is_ok_and(|it| it.verified.as_ref().is_some_and(|it| *it != managed));
         Ok(differs || !self.are_own_accounts_whole(&tables, context)?)
     }
 
@@ -178,7 +179,7 @@ impl Mysql {
         }
         // While such a statement waits for a replica, nobody can log in, and no replica either.
         self.check_acknowledgers(sessions).await?;
-        door::unguarded(sessions, self.server()?.new_session().await?.run(statements)).await
+        client_gate::unguarded(sessions, self.server()?.new_session().await?.run(statements)).await
     }
 
     /// Lets `mysql` in the pod log in with no password among its arguments. `MYSQL_HOME` leads it here.

@@ -2,23 +2,24 @@
 
 use std::time::Duration;
 
-use ballast_member::Acks;
+use ballast_protocol::appointed::Acks;
 use tokio::time::{Instant, timeout};
 
 use super::{
     Mysql, Result, assignment,
+    client_gate::{self, Thread},
     config::ACK_TIMEOUT,
     contact::Sessions,
-    door::{self, Thread},
     history::Markers,
     primary,
-    seats::{self, Seat},
+    replication_accounts::{self, ReplicationAccount},
     session::{DEADLINE, Session, pause},
     unexpected,
 };
 use crate::Context;
 
-/// How long a primary that was alone lets its new witnesses log in again before commits wait for them.
+/// How long a primary that was alone lets its new synchronous replicas log in again before commits wait
+/// for them.
 const SEATING: Duration = Duration::from_secs(2);
 
 pub struct SemiSync {
@@ -64,25 +65,28 @@ impl SemiSync {
     /// How many replicas acknowledge that are no members, such as one that a user has set up. The server counts
     /// anybody's acknowledgement, so a commit has to wait for all of those too.
     pub fn foreign_replicas(&self, threads: &[Thread]) -> usize {
-        let senders = threads.iter().filter(|it| it.sends_log() && Seat::of(&it.user).is_none()).count();
+        let senders =
+            threads.iter().filter(|it| it.sends_log() && ReplicationAccount::of(&it.user).is_none()).count();
         let own = threads.iter().filter(|it| acknowledges(it) && (it.sends_log() || it.is_killed())).count();
         self.clients.saturating_sub(own).min(senders)
     }
 }
 
 fn acknowledges(thread: &Thread) -> bool {
-    Seat::of(&thread.user).is_some_and(|seat| seat.acknowledges)
+    ReplicationAccount::of(&thread.user).is_some_and(|replication_account| replication_account.acknowledges)
 }
 
-pub fn may_sit(seat: &Seat, acks: &Acks) -> bool {
-    seat.epoch == acks.epoch && (!seat.acknowledges || (acks.copies > 0 && acks.from.contains(&seat.member)))
+pub fn is_allowed(replication_account: &ReplicationAccount, acks: &Acks) -> bool {
+    replication_account.epoch == acks.epoch
+        && (!replication_account.acknowledges
+            || (acks.copies > 0 && acks.from.contains(&replication_account.member)))
 }
 
 /// Lets every waiting commit go. The statement waits up to a second for the thread that reads
 /// acknowledgements, unless a socket's closing wakes that.
 pub async fn stop_waiting(sessions: &Sessions) -> Result<()> {
     let switch_off = (&sessions.watch, "SET GLOBAL rpl_semi_sync_source_enabled = OFF");
-    door::hurry(switch_off, (&sessions.work, Duration::from_millis(10)), acknowledges).await
+    client_gate::hurry(switch_off, (&sessions.work, Duration::from_millis(10)), acknowledges).await
 }
 
 impl Mysql {
@@ -91,7 +95,7 @@ impl Mysql {
     pub(super) async fn await_acks(&mut self, acks: &Acks, context: &Context) -> Result<u64> {
         let (sessions, assignment) = (self.sessions().await?, assignment(context)?);
         let (markers, hash) = (Markers::of(&assignment.lineage), self.server()?.peer_hash.clone());
-        let was_alone = self.reign()?.acks.take().is_some_and(|before| before.copies == 0);
+        let was_alone = self.primary_state()?.acks.take().is_some_and(|before| before.copies == 0);
         let before = SemiSync::read(&sessions.watch).await?;
         if before.is_enabled && (acks.copies == 0 || !before.is_on) {
             stop_waiting(&sessions).await?;
@@ -99,15 +103,18 @@ impl Mysql {
         let foreign_replicas = if acks.copies == 0 {
             0
         } else {
-            before.foreign_replicas(&door::threads(&sessions.watch).await?)
+            before.foreign_replicas(&client_gate::threads(&sessions.watch).await?)
         };
-        seats::withdraw(&sessions, |seat| !may_sit(seat, acks)).await?;
-        // The server remembers a departed witness's last acknowledgement, and would count it with a newcomer's.
+        replication_accounts::withdraw(&sessions, |replication_account| {
+            !is_allowed(replication_account, acks)
+        })
+        .await?;
+        // The server remembers a departed replica's last acknowledgement, and would count it with a newcomer's.
         let has_enough = (1..=acks.from.len()).contains(&acks.copies);
         if before.is_on && before.copies > 1 && has_enough {
             timeout(DEADLINE, self.until_held(acks, context)).await??;
         }
-        // For the same reason the count must not fall while there is no witness to hold what waits.
+        // For the same reason the count must not fall while no synchronous replica holds the waiting commits.
         let copies = if has_enough {
             acks.copies
         } else {
@@ -120,9 +127,13 @@ impl Mysql {
              sync_binlog = 1, innodb_flush_log_at_trx_commit = 1"
         );
         sessions.watch.run([settings]).await?;
-        self.reign()?.foreign_replicas = foreign_replicas;
-        seats::provide(&sessions, &seats::wanted(assignment, &self.environment.incarnation, acks), &hash)
-            .await?;
+        self.primary_state()?.foreign_replicas = foreign_replicas;
+        replication_accounts::provide(
+            &sessions,
+            &replication_accounts::wanted(assignment, &self.environment.incarnation, acks),
+            &hash,
+        )
+        .await?;
         if acks.copies > 0 {
             let started = Instant::now();
             while was_alone
@@ -145,28 +156,33 @@ impl Mysql {
         if end.epoch != acks.epoch {
             return Err(unexpected(format!("its GTIDs have been reset: they lack epoch {}", acks.epoch)));
         }
-        self.reign()?.acks = Some(in_force);
+        self.primary_state()?.acks = Some(in_force);
         Ok(end.offset)
     }
 
     /// Fails if a commit would have to wait for a replica that is not there.
     pub(super) async fn check_acknowledgers(&mut self, sessions: &Sessions) -> Result<()> {
         let acknowledging = SemiSync::read(&sessions.watch).await?.clients;
-        let reign = self.reign()?;
-        match reign.acks.as_ref().is_some_and(|acks| acknowledging >= acks.copies + reign.foreign_replicas) {
+        let primary_state = self.primary_state()?;
+        match primary_state
+            .acks
+            .as_ref()
+            .is_some_and(|acks| acknowledging >= acks.copies + primary_state.foreign_replicas)
+        {
             true => Ok(()),
             false => Err(unexpected("the change waits for a replica that can acknowledge it")),
         }
     }
 
-    /// Waits until enough of these witnesses hold all that is written now.
+    /// Waits until enough of these synchronous replicas hold all that is written now.
     async fn until_held(&mut self, acks: &Acks, context: &Context) -> Result<()> {
         let (watch, started) = (self.sessions().await?.watch, Instant::now());
         let written = primary::written(&watch).await?;
         loop {
-            let sightings = self.sight_followers(&door::threads(&watch).await?, context).await?;
-            let holders =
-                sightings.iter().filter(|it| acks.from.contains(&it.seat.member) && it.keeps(&written));
+            let statuses = self.poll_followers(&client_gate::threads(&watch).await?, context).await?;
+            let holders = statuses
+                .iter()
+                .filter(|it| acks.from.contains(&it.replication_account.member) && it.keeps(&written));
             if holders.count() >= acks.copies {
                 return Ok(());
             }

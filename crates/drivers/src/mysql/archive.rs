@@ -1,5 +1,5 @@
 //! Archiving the binary log. Every member logs the same transactions in the same order, so a position is their count,
-//! and a new primary can store what the last one did not. Each piece is a binary log of its own.
+//! and a new primary can store what the last one did not. Each segment is a binary log of its own.
 
 use std::{
     fs::File,
@@ -12,12 +12,12 @@ use std::{
 use ballast_backup::aside;
 use ballast_model::{
     Position,
-    backup::{Coverage, Stretch},
+    backup::{Coverage, LogRange},
 };
 use jiff::Timestamp;
 
 use super::{
-    Result, Tap,
+    BackupSource, Result,
     binlog::Reader,
     gtid::Gtids,
     history::Markers,
@@ -27,9 +27,9 @@ use super::{
 };
 use crate::backup::{self, Cut};
 
-const PIECE_BYTES: u64 = 32 << 20;
+const SEGMENT_BYTES: u64 = 32 << 20;
 
-/// Where the last piece ended, so that its file need not be read again from the start.
+/// Where the last segment ended, so that its file need not be read again from the start.
 pub type Bookmark = Arc<Mutex<Option<(String, u64, Position)>>>;
 
 /// A part of one file, with the position at its start.
@@ -39,7 +39,7 @@ struct Span {
     position: Position,
 }
 
-impl Tap {
+impl BackupSource {
     pub(crate) async fn cut(&self, archived: &Coverage) -> Result<Option<Cut>> {
         let (session, now) = (self.login.session().await?, Timestamp::now());
         // What is only logged may yet be lost, and its number be used again.
@@ -74,7 +74,7 @@ impl Tap {
             spans.into_iter().rev().find_map(|it| it.after(done, limit, markers).transpose()).transpose()
         });
         let Some((Span { path, bytes, position: from }, to)) = found.await? else {
-            return Ok(Some(Cut::empty(Stretch { from: limit, to: limit, through: Some(now) })));
+            return Ok(Some(Cut::empty(LogRange { from: limit, to: limit, through: Some(now) })));
         };
         let backlog = waiting.saturating_sub(bytes.end - bytes.start);
         if let Ok(mut bookmark) = self.bookmark.lock() {
@@ -94,8 +94,8 @@ impl Tap {
         } else {
             from
         };
-        let stretch = Stretch { from, to, through: (to == limit).then_some(now) };
-        Ok(Some(Cut { stretch, backlog, write: Box::new(write) }))
+        let range = LogRange { from, to, through: (to == limit).then_some(now) };
+        Ok(Some(Cut { range, backlog, write: Box::new(write) }))
     }
 }
 
@@ -118,24 +118,24 @@ impl Span {
         markers: Markers,
     ) -> io::Result<Option<(Self, Position)>> {
         let (mut reader, mut position) = (Reader::new(File::open(&self.path)?, self.bytes)?, self.position);
-        let mut piece: Option<Self> = None;
+        let mut segment: Option<Self> = None;
         while let Some(transaction) = reader.transaction()?.filter(|_| position.offset < limit.offset) {
             let epoch = transaction.source.and_then(|it| markers.begun_by(it)).unwrap_or(position.epoch);
             let next = Position { epoch, offset: position.offset + 1 };
-            match &mut piece {
-                Some(piece)
-                    if epoch != position.epoch || piece.bytes.end - piece.bytes.start > PIECE_BYTES =>
+            match &mut segment {
+                Some(segment)
+                    if epoch != position.epoch || segment.bytes.end - segment.bytes.start > SEGMENT_BYTES =>
                 {
                     break;
                 }
-                Some(piece) => piece.bytes.end = transaction.bytes.end,
+                Some(segment) => segment.bytes.end = transaction.bytes.end,
                 None if next > done => {
-                    piece = Some(Self { path: self.path.clone(), bytes: transaction.bytes, position })
+                    segment = Some(Self { path: self.path.clone(), bytes: transaction.bytes, position })
                 }
                 None => {}
             }
             position = next;
         }
-        Ok(piece.map(|piece| (piece, position)))
+        Ok(segment.map(|segment| (segment, position)))
     }
 }

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ballast_backup::{Upload, fresh_take};
+use ballast_backup::{Upload, fresh_run_id};
 use ballast_model::backup::Extent;
 use rustix::process::Pid;
 
@@ -16,7 +16,7 @@ use super::{
 use crate::{Context, blocking, files};
 
 #[derive(Clone)]
-pub struct Tap {
+pub struct BackupSource {
     pub(super) layout: Layout,
     pub(super) login: Login,
     pub(super) markers: Markers,
@@ -28,14 +28,18 @@ pub struct Tap {
 }
 
 impl Mysql {
-    pub(super) fn make_tap(&self, context: &Context) -> Option<Tap> {
+    pub(super) fn make_backup_source(&self, context: &Context) -> Option<BackupSource> {
         let (server, markers) = (self.server.as_ref()?, Markers::of(&context.assignment.as_ref()?.lineage));
-        Some(Tap {
+        Some(BackupSource {
             layout: self.layout.clone(),
             login: server.login.clone(),
             markers,
             bookmark: server.bookmark.clone(),
-            known: if let Role::Primary(reign) = &server.role { reign.loads.logged() } else { None },
+            known: if let Role::Primary(primary_state) = &server.role {
+                primary_state.loads.logged()
+            } else {
+                None
+            },
             logged: context
                 .unstored
                 .as_ref()
@@ -65,7 +69,7 @@ impl Drop for Scratch {
     }
 }
 
-impl Tap {
+impl BackupSource {
     pub(crate) async fn applied(&self) -> Result<u64> {
         Ok(self.markers.archived(&self.login.session().await?.value("@@global.gtid_executed").await?).offset)
     }
@@ -76,7 +80,7 @@ impl Tap {
             .await?;
         self.check_room(size)?;
         files::create_dir(&self.layout.scratch)?;
-        let (session, folder) = (self.login.session().await?, self.layout.scratch.join(fresh_take()));
+        let (session, folder) = (self.login.session().await?, self.layout.scratch.join(fresh_run_id()));
         let _scratch = Scratch {
             folder: folder.clone(),
             login: self.login.clone(),

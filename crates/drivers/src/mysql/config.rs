@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use ballast_engines::mysql::LOWER_CASE_TABLE_NAMES;
-use ballast_member::Configuration;
 use ballast_model::{Definition, Engine, Parameters, Sizes};
+use ballast_protocol::member::Configuration;
 
 use super::query_log;
 use crate::unquoted;
@@ -64,7 +64,7 @@ const DEFAULTS: [(&str, &str); 4] = [
 const DEFAULTS_AT_START: [(&str, &str); 3] = [
     // Replicas of 8.0 then apply in parallel, as those of 8.4 always do.
     ("loose_binlog_transaction_dependency_tracking", "WRITESET"),
-    // A witness syncs after each event.
+    // A synchronous replica syncs after each event.
     ("binlog_row_event_max_size", "1M"),
     // A clone leaves MyISAM tables empty. A restarted server logs the emptying of a MEMORY table, which is errant.
     ("disabled_storage_engines", "MyISAM,MEMORY"),

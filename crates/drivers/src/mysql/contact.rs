@@ -10,13 +10,13 @@ use ballast_model::Password;
 use tokio::{sync::watch, time::sleep};
 
 use super::{
-    Result, door,
+    Result, client_gate,
     gtid::Uuid,
     own_accounts::AGENT,
     session::{ACCESS_DENIED, Session},
 };
 
-/// Far shorter than the time from a server's listening to its accepting. See [`door`].
+/// Far shorter than the time from a server's listening to its accepting. See [`client_gate`].
 const BETWEEN_DIALS: Duration = Duration::from_millis(10);
 
 #[derive(Clone)]
@@ -26,7 +26,7 @@ pub struct Sessions {
     /// Nothing that it does is logged or replicated.
     pub work: Session,
     pub uuid: Uuid,
-    /// See [`door::unguarded`].
+    /// See [`client_gate::unguarded`].
     pub owes_guard: Arc<AtomicBool>,
 }
 
@@ -70,7 +70,7 @@ impl Login {
             match self.sessions().await {
                 Ok(sessions) => {
                     let is_first = matches!(*contact.borrow(), Contact::Awaited);
-                    if is_first && door::evict_clients(&sessions).await.is_err() {
+                    if is_first && client_gate::evict_clients(&sessions).await.is_err() {
                         continue;
                     }
                     contact.send_replace(Contact::Made(sessions.clone()));

@@ -2,8 +2,11 @@
 
 use std::{fs, net::IpAddr, path::Path, process::Stdio, time::Duration};
 
-use ballast_member::{Configuration, History, Upstream};
 use ballast_model::{Origin, Progress};
+use ballast_protocol::{
+    appointed::{History, Upstream},
+    member::Configuration,
+};
 use tokio::{
     process::Command,
     time::{sleep, timeout},
@@ -22,7 +25,7 @@ use super::{
     table_names::TableNames,
     unexpected,
 };
-use crate::{Context, Driver, blocking, files, persisted::Persisted, process::Process};
+use crate::{Context, Server, blocking, files, persisted::Persisted, process::Process};
 
 const TOO_MANY_CLONES: u16 = 3634;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
@@ -41,7 +44,7 @@ const SEED_OPTIONS: [&str; 5] = [
 type Version = (u16, u16, u16);
 
 impl Mysql {
-    pub(super) async fn initialize(&mut self, context: &Context) -> Result<()> {
+    pub(super) async fn create_data(&mut self, context: &Context) -> Result<()> {
         self.clear_data().await?;
         let accounts = context.accounts.clone();
         let mut script = blocking(move || Ok(accounts::at_founding(&accounts))).await?.into_bytes();
@@ -158,15 +161,15 @@ impl Mysql {
             IpAddr::V4(address) => address.to_string(),
             IpAddr::V6(_) => format!("{}.{}", upstream.primary.name, self.network.peer_domain),
         };
-        let mut seat = self.visit(upstream, context).await?.seat;
-        seat.acknowledges = false;
+        let mut replication_account = self.visit(upstream, context).await?.replication_account;
+        replication_account.acknowledges = false;
         let statements = vec![
             "SET GLOBAL super_read_only = OFF".to_owned(),
             format!("SET GLOBAL clone_ssl_ca = {}", literal(&primarys_authorities(context))),
             format!("SET GLOBAL clone_valid_donor_list = {}", literal(&format!("{host}:{ADMIN_PORT}"))),
             format!(
                 "CLONE INSTANCE FROM {}@{}:{ADMIN_PORT} IDENTIFIED BY {} DATA DIRECTORY = {}{}",
-                identifier(&seat.account()),
+                identifier(&replication_account.account()),
                 literal(&host),
                 literal(self.peer_secret(context)?.password.expose()),
                 literal(&self.layout.data.to_string_lossy()),

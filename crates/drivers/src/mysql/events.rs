@@ -6,9 +6,8 @@ use std::collections::BTreeMap;
 use tokio::time::timeout;
 
 use super::{
-    Mysql, Result,
+    Mysql, Result, client_gate,
     contact::Sessions,
-    door,
     session::{BACKGROUND_PATIENCE, Row, Session, identifier, literal},
 };
 use crate::task::Task;
@@ -174,22 +173,22 @@ impl Mysql {
             }
             Ok(())
         };
-        door::unguarded(sessions, resume).await
+        client_gate::unguarded(sessions, resume).await
     }
 
     /// On an open primary. The commit waits for a replica, so it is made in the background.
     pub(super) async fn watch_events(&mut self, sessions: &Sessions) -> Result<()> {
         let second = jiff::Timestamp::now().as_second();
         let events = timeout(BACKGROUND_PATIENCE, Events::read(&sessions.work)).await??;
-        let reign = self.reign()?;
-        reign.undecided_events = events.undecided();
-        let is_noting = reign.noting.as_ref().is_some_and(|it| !it.has_ended());
+        let primary_state = self.primary_state()?;
+        primary_state.undecided_events = events.undecided();
+        let is_noting = primary_state.noting.as_ref().is_some_and(|it| !it.has_ended());
         let Some(statements) = events.to_note(second).filter(|_| !is_noting).map(noting) else {
             return Ok(());
         };
         self.check_acknowledgers(sessions).await?;
         let login = self.server()?.login.clone();
-        self.reign()?.noting = Some(Task::spawn(async move {
+        self.primary_state()?.noting = Some(Task::spawn(async move {
             if let Err(error) = async { login.session().await?.run(statements).await }.await {
                 tracing::warn!(%error, "could not note which events are enabled");
             }
@@ -197,14 +196,14 @@ impl Mysql {
         Ok(())
     }
 
-    /// On a primary that hands over, once no client is left to alter one.
+    /// Called on a primary during a switchover, once no client is left to alter an event.
     pub(super) async fn note_events(&mut self, sessions: &Sessions) -> Result<()> {
-        self.reign()?.noting = None;
+        self.primary_state()?.noting = None;
         let Some(statements) = Events::read(&sessions.work).await?.to_note(i64::MAX).map(noting) else {
             return Ok(());
         };
         self.check_acknowledgers(sessions).await?;
-        door::unguarded(sessions, self.server()?.new_session().await?.run(statements)).await
+        client_gate::unguarded(sessions, self.server()?.new_session().await?.run(statements)).await
     }
 }
 

@@ -9,8 +9,8 @@ use tokio::{
 };
 
 use super::{
-    Mysql, Result, assignment, door::Thread, gtid::Gtids, own_accounts::PEER, seats::Seat, session::Session,
-    standby::Replica, unexpected,
+    Mysql, Result, assignment, client_gate::Thread, gtid::Gtids, own_accounts::PEER,
+    replication_accounts::ReplicationAccount, session::Session, standby::Replica, unexpected,
 };
 use crate::{Context, task::Task};
 
@@ -20,17 +20,17 @@ const PROMPT: Duration = Duration::from_millis(30);
 const SILENT: Duration = Duration::from_secs(3);
 const BETWEEN_LOGINS: Duration = Duration::from_millis(200);
 
-pub struct Sighting {
-    pub seat: Seat,
+pub struct FollowerStatus {
+    pub replication_account: ReplicationAccount,
     /// Absent until it has answered.
     pub replica: Option<Replica>,
 }
 
-impl Sighting {
+impl FollowerStatus {
     /// The relay log of one that does not acknowledge may not outlive a power cut.
     pub fn keeps(&self, written: &Gtids) -> bool {
         let has_applied = self.replica.as_ref().is_some_and(|replica| replica.executed.contains(written));
-        has_applied || (self.seat.acknowledges && self.holds(written))
+        has_applied || (self.replication_account.acknowledges && self.holds(written))
     }
 
     pub fn holds(&self, written: &Gtids) -> bool {
@@ -39,7 +39,7 @@ impl Sighting {
 }
 
 /// Asks one follower in the background, so that a hung one holds nothing up.
-pub struct Lookout {
+pub struct Poller {
     question: Arc<Notify>,
     answer: watch::Receiver<Option<Replica>>,
     unanswered_since: Option<Instant>,
@@ -47,8 +47,8 @@ pub struct Lookout {
     _task: Task,
 }
 
-impl Lookout {
-    fn post(member: Incarnation, address: IpAddr, password: Password) -> Self {
+impl Poller {
+    fn spawn(member: Incarnation, address: IpAddr, password: Password) -> Self {
         let (question, (sender, answer)) = (Arc::new(Notify::new()), watch::channel(None));
         let (asked, login) = (Arc::clone(&question), password.clone());
         let task = Task::spawn(async move {
@@ -92,39 +92,46 @@ async fn keep_asking(
 
 impl Mysql {
     /// The members that are connected in this epoch. One that has reconnected may be there twice.
-    pub(super) async fn sight_followers(
+    pub(super) async fn poll_followers(
         &mut self,
         threads: &[Thread],
         context: &Context,
-    ) -> Result<Vec<Sighting>> {
+    ) -> Result<Vec<FollowerStatus>> {
         let (epoch, password) = (assignment(context)?.epoch(), self.peer_secret(context)?.password);
         let senders = threads.iter().filter(|thread| thread.sends_log());
-        let seated: Vec<(u64, Seat, IpAddr)> = senders
+        let connections: Vec<(u64, ReplicationAccount, IpAddr)> = senders
             .filter_map(|it| {
-                Some((it.id, Seat::of(&it.user).filter(|seat| seat.epoch == epoch)?, it.address?))
+                Some((
+                    it.id,
+                    ReplicationAccount::of(&it.user)
+                        .filter(|replication_account| replication_account.epoch == epoch)?,
+                    it.address?,
+                ))
             })
             .collect();
-        let lookouts = &mut self.reign()?.lookouts;
-        lookouts.retain(|id, lookout| lookout.password == password && seated.iter().any(|it| it.0 == *id));
-        for (id, seat, address) in &seated {
-            lookouts
+        let pollers = &mut self.primary_state()?.pollers;
+        pollers.retain(|id, poller| poller.password == password && connections.iter().any(|it| it.0 == *id));
+        for (id, replication_account, address) in &connections {
+            pollers
                 .entry(*id)
-                .or_insert_with(|| Lookout::post(seat.member.clone(), *address, password.clone()))
+                .or_insert_with(|| {
+                    Poller::spawn(replication_account.member.clone(), *address, password.clone())
+                })
                 .ask();
         }
-        let (end, mut sightings) = (Instant::now() + PROMPT, Vec::new());
-        for (id, seat, _) in seated {
-            let Some(lookout) = lookouts.get_mut(&id) else { continue };
-            if timeout_at(end, lookout.answer.changed()).await.is_ok() {
-                lookout.unanswered_since = None;
+        let (end, mut statuses) = (Instant::now() + PROMPT, Vec::new());
+        for (id, replication_account, _) in connections {
+            let Some(poller) = pollers.get_mut(&id) else { continue };
+            if timeout_at(end, poller.answer.changed()).await.is_ok() {
+                poller.unanswered_since = None;
             }
-            let replica = lookout.answer.borrow().clone();
+            let replica = poller.answer.borrow().clone();
             // The thread outlives a connection that the follower has given up on.
             let is_connected = replica.as_ref().is_none_or(|it| it.is_receiving);
-            if is_connected && lookout.unanswered_since.is_none_or(|since| since.elapsed() < SILENT) {
-                sightings.push(Sighting { seat, replica });
+            if is_connected && poller.unanswered_since.is_none_or(|since| since.elapsed() < SILENT) {
+                statuses.push(FollowerStatus { replication_account, replica });
             }
         }
-        Ok(sightings)
+        Ok(statuses)
     }
 }

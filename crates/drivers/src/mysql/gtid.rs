@@ -52,7 +52,7 @@ impl Gtids {
         for (key, ranges) in &other.0 {
             union.0.entry(key.clone()).or_default().extend(ranges.iter().cloned());
         }
-        union.tidied()
+        union.normalized()
     }
 
     pub fn without(&self, other: &Self) -> Self {
@@ -60,14 +60,14 @@ impl Gtids {
             let holes = other.0.get(key).map_or(&[][..], Vec::as_slice);
             (key.clone(), ranges.iter().flat_map(|range| around(range, holes)).collect())
         });
-        Self(rest.collect()).tidied()
+        Self(rest.collect()).normalized()
     }
 
     pub fn shared_with(&self, other: &Self) -> Self {
         self.without(&self.without(other))
     }
 
-    fn tidied(mut self) -> Self {
+    fn normalized(mut self) -> Self {
         for ranges in self.0.values_mut() {
             ranges.retain(|range| !range.is_empty());
             ranges.sort_by_key(|range| range.start);
@@ -84,7 +84,7 @@ impl Gtids {
     }
 }
 
-/// Some of the pieces may be empty.
+/// Some of the parts may be empty.
 fn around(range: &Range<u64>, holes: &[Range<u64>]) -> Vec<Range<u64>> {
     let starts = [0].into_iter().chain(holes.iter().map(|hole| hole.end));
     let ends = holes.iter().map(|hole| hole.start).chain([u64::MAX]);
@@ -113,7 +113,7 @@ impl FromStr for Gtids {
                 set.0.entry((source, tag.to_owned())).or_default().push(first..last.saturating_add(1));
             }
         }
-        Ok(set.tidied())
+        Ok(set.normalized())
     }
 }
 

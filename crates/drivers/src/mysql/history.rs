@@ -4,8 +4,8 @@
 //! epoch and server that is. Replicas receive the log in order, so whoever holds a marker holds all
 //! that came before it.
 
-use ballast_member::History;
 use ballast_model::{Epoch, Lineage, Position, backup::Coverage};
+use ballast_protocol::appointed::History;
 use sha2::{Digest, Sha256};
 
 use super::gtid::{Gtids, Uuid};
@@ -104,10 +104,10 @@ mod tests {
         Markers::of(&"ours".into())
     }
 
-    fn held(reigns: &[(u32, Uuid)], rest: &str) -> Gtids {
+    fn held(primaries: &[(u32, Uuid)], rest: &str) -> Gtids {
         let marker =
             |(epoch, by): &(u32, Uuid)| format!("{}:99,", markers().uuid(Marker::new(Epoch(*epoch), *by)));
-        (reigns.iter().map(marker).collect::<String>() + rest).parse().unwrap()
+        (primaries.iter().map(marker).collect::<String>() + rest).parse().unwrap()
     }
 
     #[test]
@@ -119,10 +119,10 @@ mod tests {
 
     #[test]
     fn errant_transactions_do_not_lengthen_a_log() {
-        let reigns = [(1, B), (2, A)];
-        let errant = markers().position(&held(&reigns, "a:1-5,b:1-900"), B);
-        assert_eq!(errant, markers().position(&held(&reigns, "a:1-5,b:1-3"), Uuid(0xc)));
-        assert!(errant < markers().position(&held(&reigns, "a:1-6,b:1-3"), A));
+        let primaries = [(1, B), (2, A)];
+        let errant = markers().position(&held(&primaries, "a:1-5,b:1-900"), B);
+        assert_eq!(errant, markers().position(&held(&primaries, "a:1-5,b:1-3"), Uuid(0xc)));
+        assert!(errant < markers().position(&held(&primaries, "a:1-6,b:1-3"), A));
     }
 
     #[test]

@@ -55,7 +55,7 @@ impl Mysql {
         // In this order, or a load that began in between would seem known.
         let executed: Gtids = sessions.watch.value("@@global.gtid_executed").await?;
         let purged: Gtids = sessions.watch.value("@@global.gtid_purged").await?;
-        let (marker, loads) = (self.layout.loading.clone(), &mut self.reign()?.loads);
+        let (marker, loads) = (self.layout.loading.clone(), &mut self.primary_state()?.loads);
         let has_begun = match &loads.known {
             Some(known) => has_begun(&executed, &purged, known, sessions.uuid),
             None => marker.exists(),
@@ -71,7 +71,7 @@ impl Mysql {
 
     pub(super) fn watch_load(&mut self, context: &Context) -> Result<()> {
         let (marker, login) = (self.layout.loading.clone(), self.server()?.login.clone());
-        let loads = &mut self.reign()?.loads;
+        let loads = &mut self.primary_state()?.loads;
         if loads.is_due && !context.is_paused() && loads.watcher.as_ref().is_none_or(Task::has_ended) {
             // The last watcher may have removed it.
             files::write(&marker, count_before(&marker)?.to_string())?;

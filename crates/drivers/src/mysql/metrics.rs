@@ -1,8 +1,8 @@
-//! As mysqld_exporter names them.
+//! MySQL's metrics, as mysqld_exporter names them.
 
 use ballast_metrics::Readings;
 
-use super::{Result, Tap};
+use super::{BackupSource, Result};
 
 const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('max_connections', 'read_only', 'super_read_only', \
                          'innodb_buffer_pool_size', 'open_files_limit', 'table_open_cache')";
@@ -21,7 +21,7 @@ fn number(text: &str) -> Option<f64> {
     }
 }
 
-impl Tap {
+impl BackupSource {
     pub(crate) async fn measure(&self, readings: &mut Readings) -> Result<()> {
         let session = self.login.session().await?;
         for (stem, query) in

@@ -8,10 +8,10 @@ mod acks;
 mod archive;
 mod backup;
 mod binlog;
+mod client_gate;
 mod config;
 mod contact;
 mod copy;
-mod door;
 mod events;
 mod followers;
 mod grant_tables;
@@ -29,8 +29,8 @@ mod provisions;
 mod purge;
 mod query_log;
 mod relay;
+mod replication_accounts;
 mod restore;
-mod seats;
 mod server;
 mod session;
 mod set_persist;
@@ -41,15 +41,20 @@ mod upstream;
 
 use std::{io, net::IpAddr};
 
+use async_trait::async_trait;
 use ballast_backup::Download;
-use ballast_member::{Data, Outcome, Probe, Step};
-use ballast_model::{Assignment, Password, Provisioning};
+use ballast_model::{Password, Provisioning};
+use ballast_protocol::{
+    Assignment, ConfigStatus,
+    appointed::AppointedStep,
+    member::{Configuration, Data, Outcome, Probe, Shutdown, VolumeFacts},
+};
 use tokio::time::Instant;
 
-pub use self::backup::Tap;
-use self::{layout::Layout, password::PeerSecret, server::Server};
-use crate::backup::words;
-use crate::{Context, Driver, Environment, files, persisted::Persisted};
+use self::{layout::Layout, password::PeerSecret, server::Mysqld};
+use crate::{Appointed, Context, Environment, Restorable, Server, StepResult, files, persisted::Persisted};
+
+pub use self::backup::BackupSource;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -77,7 +82,7 @@ pub struct Mysql {
     environment: Environment,
     network: Network,
     layout: Layout,
-    server: Option<Server>,
+    server: Option<Mysqld>,
     peer_secret: Option<PeerSecret>,
     /// When a replaced password is next to stop working.
     discard_at: Option<Instant>,
@@ -106,37 +111,7 @@ impl Mysql {
         })
     }
 
-    async fn try_perform(&mut self, step: &Step, context: &Context) -> Result<Outcome> {
-        match step {
-            Step::Configure(configuration) => {
-                self.change_seat(context).await?;
-                return Ok(Outcome::Configured(self.configure(configuration).await?));
-            }
-            Step::Start(acks) => {
-                return Ok(Outcome::Started { as_primary: self.start_to_lead(acks, context).await? });
-            }
-            Step::Locate => return Ok(Outcome::Located(self.locate(context).await?)),
-            Step::Compare(upstream, _) => {
-                return Ok(Outcome::Compared(self.compare(upstream, context).await?));
-            }
-            Step::Promote(acks) => return Ok(Outcome::InForceFrom(self.promote(acks, context).await?)),
-            Step::Await(acks) => return Ok(Outcome::InForceFrom(self.await_acks(acks, context).await?)),
-            Step::Initialize => self.initialize(context).await?,
-            Step::Copy(upstream) => self.copy(upstream, context).await?,
-            Step::Rewind(upstream) => self.rebuild(upstream, context).await?,
-            Step::Stop(shutdown) => self.stop(*shutdown, context).await?,
-            Step::Detach => self.detach(context).await?,
-            Step::Follow(upstream) => self.follow(upstream, context).await?,
-            Step::Retain(members) => self.retain(members, context).await?,
-            Step::Open => self.open().await?,
-            Step::ApplyAccounts => self.apply_accounts(context).await?,
-            Step::Mirror(_) => return Err(unexpected("it follows no server outside its group")),
-            Step::Launch | Step::Attend => return Err(unexpected("it elects nobody itself")),
-        }
-        Ok(Outcome::Done)
-    }
-
-    fn server(&mut self) -> Result<&mut Server> {
+    fn server(&mut self) -> Result<&mut Mysqld> {
         self.server.as_mut().ok_or_else(|| unexpected("the server is not running"))
     }
 
@@ -149,10 +124,15 @@ impl Mysql {
     }
 }
 
-impl Driver for Mysql {
+#[async_trait(?Send)]
+impl Server for Mysql {
     fn data(&self) -> Data {
         let is_whole = self.layout.data.join("mysql.ibd").exists() && !self.layout.incomplete.exists();
         if is_whole { Data::Usable } else { Data::None }
+    }
+
+    fn volume_facts(&self) -> VolumeFacts {
+        VolumeFacts { is_writing_unlogged: self.layout.loading.exists(), ..VolumeFacts::default() }
     }
 
     fn discard(&mut self) -> io::Result<()> {
@@ -160,28 +140,25 @@ impl Driver for Mysql {
         files::write(&self.layout.incomplete, "")
     }
 
-    async fn perform(&mut self, step: &Step, context: &Context) -> Outcome {
-        self.try_perform(step, context).await.unwrap_or_else(|error| Outcome::Failed(error.to_string()))
+    async fn initialize(&mut self, context: &Context) -> StepResult {
+        Ok(self.create_data(context).await?)
+    }
+
+    async fn stop(&mut self, shutdown: Shutdown, context: &Context) -> StepResult {
+        Ok(self.stop_server(shutdown, context).await?)
+    }
+
+    async fn configure(&mut self, wanted: &Configuration, context: &Context) -> StepResult<ConfigStatus> {
+        self.change_replication_account(context).await?;
+        Ok(self.apply_settings(wanted).await?)
+    }
+
+    async fn apply_accounts(&mut self, context: &Context) -> StepResult {
+        Ok(self.set_accounts(context).await?)
     }
 
     async fn probe(&mut self, context: &Context) -> Probe {
         Probe { provisioning: self.provisioning.as_ref().map(|it| it.0.clone()), ..self.look(context).await }
-    }
-
-    fn is_writing_unlogged(&self) -> bool {
-        self.layout.loading.exists()
-    }
-
-    fn tap(&self, context: &Context) -> Option<crate::Tap> {
-        self.make_tap(context).map(crate::Tap::Mysql)
-    }
-
-    async fn restore(&mut self, from: &Download, context: &Context) -> io::Result<()> {
-        self.restore_backup(from, context).await.map_err(words)
-    }
-
-    async fn examine(&mut self, context: &Context) -> io::Result<String> {
-        self.check_data(context).await.map_err(words)
     }
 
     async fn exited(&mut self) {
@@ -189,6 +166,57 @@ impl Driver for Mysql {
             Some(server) => server.process.wait().await,
             None => std::future::pending().await,
         }
+    }
+
+    fn as_appointed(&mut self) -> Option<&mut dyn Appointed> {
+        Some(self)
+    }
+
+    fn as_restorable(&mut self) -> Option<&mut dyn Restorable> {
+        Some(self)
+    }
+}
+
+#[async_trait(?Send)]
+impl Appointed for Mysql {
+    async fn perform(&mut self, step: &AppointedStep, context: &Context) -> StepResult<Outcome> {
+        match step {
+            AppointedStep::Start(acks) => {
+                return Ok(Outcome::Started { as_primary: self.start_to_lead(acks, context).await? });
+            }
+            AppointedStep::Locate => return Ok(Outcome::Located(self.locate(context).await?)),
+            AppointedStep::Compare(upstream, _) => {
+                return Ok(Outcome::Compared(self.compare(upstream, context).await?));
+            }
+            AppointedStep::Promote(acks) => {
+                return Ok(Outcome::InForceFrom(self.promote(acks, context).await?));
+            }
+            AppointedStep::Await(acks) => {
+                return Ok(Outcome::InForceFrom(self.await_acks(acks, context).await?));
+            }
+            AppointedStep::Copy(upstream) => self.copy(upstream, context).await?,
+            AppointedStep::Rewind(upstream) => self.rebuild(upstream, context).await?,
+            AppointedStep::Detach => self.detach(context).await?,
+            AppointedStep::Follow(upstream) => self.follow(upstream, context).await?,
+            AppointedStep::Retain(members) => self.retain(members, context).await?,
+            AppointedStep::Open => self.open().await?,
+        }
+        Ok(Outcome::Done)
+    }
+}
+
+#[async_trait(?Send)]
+impl Restorable for Mysql {
+    fn backup_source(&self, context: &Context) -> Option<crate::BackupSource> {
+        self.make_backup_source(context).map(crate::BackupSource::Mysql)
+    }
+
+    async fn restore(&mut self, from: &Download, context: &Context) -> StepResult {
+        Ok(self.restore_backup(from, context).await?)
+    }
+
+    async fn verify(&mut self, context: &Context) -> StepResult<String> {
+        Ok(self.check_data(context).await?)
     }
 }
 

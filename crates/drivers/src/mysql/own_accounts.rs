@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 use super::{
     Mysql, Result,
     accounts::script,
-    assignment,
+    assignment, client_gate,
     contact::Sessions,
-    door,
     grant_tables::{self, GRANT_OPTION, GrantTables},
     password::Hash,
-    seats::{self, ROLE, Seat},
+    replication_accounts::{self, ROLE, ReplicationAccount},
     server::Role,
     session::identifier,
     unexpected,
@@ -34,13 +33,13 @@ const AGENTS_RIGHTS: [&str; 6] =
     ["SUPER", "PROCESS", "RELOAD", "CREATE USER", "SERVICE_CONNECTION_ADMIN", GRANT_OPTION];
 
 pub fn is_own(name: &str) -> bool {
-    [AGENT, PEER, ROLE].contains(&name) || Seat::of(name).is_some()
+    [AGENT, PEER, ROLE].contains(&name) || ReplicationAccount::of(name).is_some()
 }
 
 /// What a server runs before it accepts connections.
 pub fn at_start(agent: &Hash, peer: &Hash) -> String {
     let unguard = [
-        door::SHUT,
+        client_gate::SHUT,
         "SET sql_log_bin = 0, sql_log_off = 1, autocommit = 1",
         "SET GLOBAL super_read_only = OFF",
     ];
@@ -83,19 +82,21 @@ impl Mysql {
         let hash = self.peer_secret(context)?.hash;
         if self.server()?.peer_hash != hash {
             let names = grant_tables::accounts(&sessions.work).await?.into_keys();
-            let own = names.filter(|name| name == PEER || Seat::of(name).is_some());
+            let own = names.filter(|name| name == PEER || ReplicationAccount::of(name).is_some());
             let changes: Vec<_> =
                 own.map(|it| format!("ALTER USER {} {}", identifier(&it), hash.clause())).collect();
-            door::unguarded(sessions, sessions.work.run(changes)).await?;
+            client_gate::unguarded(sessions, sessions.work.run(changes)).await?;
             self.server()?.peer_hash = hash;
         }
         Ok(())
     }
 
     pub(super) fn are_own_accounts_whole(&mut self, tables: &GrantTables, context: &Context) -> Result<bool> {
-        let (seats, server) = (self.seats_in_force(context)?, self.server()?);
+        let (replication_accounts, server) = (self.accounts_in_force(context)?, self.server()?);
         Ok(are_as_created(tables, &server.agent_hash, &server.peer_hash)
-            && seats.iter().all(|seat| logs_in(tables, &seat.account(), &server.peer_hash)))
+            && replication_accounts.iter().all(|replication_account| {
+                logs_in(tables, &replication_account.account(), &server.peer_hash)
+            }))
     }
 
     /// Returns whether the server had to load its grant tables again.
@@ -109,7 +110,7 @@ impl Mysql {
             return Ok(false);
         }
         tracing::warn!("a statement has changed Ballast's own accounts, which are made anew");
-        let (seats, server) = (self.seats_in_force(context)?, self.server()?);
+        let (replication_accounts, server) = (self.accounts_in_force(context)?, self.server()?);
         let (agent, peer) = (server.agent_hash.clone(), server.peer_hash.clone());
         let reloads = !are_as_created(&tables, &agent, &peer);
         let mut statements = Vec::new();
@@ -117,23 +118,28 @@ impl Mysql {
             statements.push("FLUSH LOCAL PRIVILEGES".to_owned());
             statements.extend(creation(&agent, &peer));
         }
-        statements
-            .extend(seats.iter().map(|it| format!("DROP USER IF EXISTS {}", identifier(&it.account()))));
-        door::unguarded(sessions, sessions.work.run(statements)).await?;
-        seats::provide(sessions, &seats, &peer).await?;
+        statements.extend(
+            replication_accounts
+                .iter()
+                .map(|it| format!("DROP USER IF EXISTS {}", identifier(&it.account()))),
+        );
+        client_gate::unguarded(sessions, sessions.work.run(statements)).await?;
+        replication_accounts::provide(sessions, &replication_accounts, &peer).await?;
         match self.are_own_accounts_whole(&GrantTables::read(&sessions.work).await?, context)? {
             true => Ok(reloads),
             false => Err(unexpected("another session keeps changing Ballast's own")),
         }
     }
 
-    /// None on a replica, and none while the witnesses are being changed.
-    fn seats_in_force(&mut self, context: &Context) -> Result<BTreeSet<Seat>> {
+    /// None on a replica, and none while the synchronous replicas are being changed.
+    fn accounts_in_force(&mut self, context: &Context) -> Result<BTreeSet<ReplicationAccount>> {
         let (me, assignment) = (self.environment.incarnation.clone(), assignment(context)?);
         Ok(match &self.server()?.role {
-            Role::Primary(reign) => {
-                reign.acks.iter().flat_map(|acks| seats::wanted(assignment, &me, acks)).collect()
-            }
+            Role::Primary(primary_state) => primary_state
+                .acks
+                .iter()
+                .flat_map(|acks| replication_accounts::wanted(assignment, &me, acks))
+                .collect(),
             Role::Standby | Role::Parked => BTreeSet::new(),
         })
     }

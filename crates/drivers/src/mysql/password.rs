@@ -71,15 +71,15 @@ fn hex(bytes: &[u8]) -> String {
 /// Drepper's SHA-crypt. Libraries cut the salt to 16 bytes, as its specification says and MySQL does not.
 fn sha256_crypt(password: &[u8], salt: &[u8], rounds: usize) -> [u8; 32] {
     let hash = |parts: &[&[u8]]| <[u8; 32]>::from(Sha256::digest(parts.concat()));
-    let stretch = |digest: [u8; 32], length| digest.into_iter().cycle().take(length).collect::<Vec<u8>>();
+    let range = |digest: [u8; 32], length| digest.into_iter().cycle().take(length).collect::<Vec<u8>>();
     let alternate = hash(&[password, salt, password]);
-    let mut first = [password, salt, &stretch(alternate, password.len())].concat();
+    let mut first = [password, salt, &range(alternate, password.len())].concat();
     for bit in 0..usize::BITS - password.len().leading_zeros() {
         first.extend(if password.len() >> bit & 1 == 1 { &alternate } else { password });
     }
     let first = hash(&[&first]);
-    let password = stretch(hash(&[&password.repeat(password.len())]), password.len());
-    let salt = stretch(hash(&[&salt.repeat(16 + usize::from(first[0]))]), salt.len());
+    let password = range(hash(&[&password.repeat(password.len())]), password.len());
+    let salt = range(hash(&[&salt.repeat(16 + usize::from(first[0]))]), salt.len());
     (0..rounds).fold(first, |last, round| {
         let (head, tail) =
             if round % 2 == 1 { (&password[..], &last[..]) } else { (&last[..], &password[..]) };

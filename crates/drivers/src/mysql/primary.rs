@@ -6,20 +6,19 @@ use std::{
     time::Duration,
 };
 
-use ballast_member::Acks;
 use ballast_model::{Epoch, Incarnation};
+use ballast_protocol::appointed::Acks;
 use tokio::time::{Instant, timeout};
 
 use super::{
-    Mysql, Result, acks, assignment,
+    Mysql, Result, acks, assignment, client_gate,
     contact::Contact,
-    door,
-    followers::Lookout,
+    followers::Poller,
     grant_tables::GrantTables,
     gtid::Gtids,
     history::{Marker, Markers},
     load::Loads,
-    seats,
+    replication_accounts,
     server::Role,
     session::{Session, pause},
     standby::{self, Replica},
@@ -27,17 +26,18 @@ use super::{
 };
 use crate::{Context, files, task::Task};
 
-/// A primary that hands over waits this long for followers, which may be dead, to have its whole log.
+/// In a switchover, the primary waits this long for followers, which may be dead, to have its whole log.
 const FOLLOWERS_GRACE: Duration = Duration::from_millis(500);
 /// An applier that holds the first half of a transaction would wait a minute for the rest.
 const APPLIER_PATIENCE: Duration = Duration::from_millis(50);
 
+/// What the agent keeps in memory while its server is primary.
 #[derive(Default)]
-pub struct Reign {
+pub struct PrimaryState {
     /// Absent while they are being changed.
     pub acks: Option<Acks>,
     /// By the thread that sends each follower the log.
-    pub lookouts: BTreeMap<u64, Lookout>,
+    pub pollers: BTreeMap<u64, Poller>,
     /// The members that have held the whole log at some time.
     pub caught_up: BTreeSet<Incarnation>,
     /// While a commit holds up the replica that it waits for: how many were executed, and since when.
@@ -48,7 +48,7 @@ pub struct Reign {
     pub undecided_events: Vec<String>,
     pub noting: Option<Task>,
     pub loads: Loads,
-    /// How many replicas that are no members it waits for besides its witnesses.
+    /// How many replicas outside the group each commit waits for, besides the synchronous replicas.
     pub foreign_replicas: usize,
 }
 
@@ -59,9 +59,9 @@ pub async fn written(session: &Session) -> Result<Gtids> {
 }
 
 impl Mysql {
-    pub(super) fn reign(&mut self) -> Result<&mut Reign> {
+    pub(super) fn primary_state(&mut self) -> Result<&mut PrimaryState> {
         match &mut self.server()?.role {
-            Role::Primary(reign) => Ok(reign),
+            Role::Primary(primary_state) => Ok(primary_state),
             Role::Parked | Role::Standby => Err(unexpected("the server is not primary")),
         }
     }
@@ -92,7 +92,10 @@ impl Mysql {
                 pause(started).await;
             }
             let stop = (&sessions.work, "STOP REPLICA FOR CHANNEL ''");
-            door::hurry(stop, (&sessions.watch, APPLIER_PATIENCE), |it| it.user == door::SYSTEM_USER).await?;
+            client_gate::hurry(stop, (&sessions.watch, APPLIER_PATIENCE), |it| {
+                it.user == client_gate::SYSTEM_USER
+            })
+            .await?;
             sessions.work.run(["RESET REPLICA ALL FOR CHANNEL ''"]).await?;
         }
         sessions.work.run(["SET GLOBAL super_read_only = OFF"]).await?;
@@ -119,14 +122,23 @@ impl Mysql {
         // Numbered by the time, so that one written again is not taken for the first.
         let number = jiff::Timestamp::now().as_second().max(1);
         let name = format!("SET gtid_next = '{}:{number}'", markers.uuid(marker));
-        door::unguarded(&sessions, self.server()?.new_session().await?.run([&name, "BEGIN", "COMMIT"])).await
+        client_gate::unguarded(&sessions, self.server()?.new_session().await?.run([&name, "BEGIN", "COMMIT"]))
+            .await
     }
 
     /// MySQL keeps its log for nobody in particular, so this only lets them log in.
     pub(super) async fn retain(&mut self, members: &BTreeSet<Incarnation>, context: &Context) -> Result<()> {
         let (sessions, epoch) = (self.sessions().await?, assignment(context)?.epoch());
-        seats::withdraw(&sessions, |seat| !seat.acknowledges && !members.contains(&seat.member)).await?;
-        seats::provide(&sessions, &seats::all(members, epoch, false), &self.server()?.peer_hash).await?;
+        replication_accounts::withdraw(&sessions, |replication_account| {
+            !replication_account.acknowledges && !members.contains(&replication_account.member)
+        })
+        .await?;
+        replication_accounts::provide(
+            &sessions,
+            &replication_accounts::all(members, epoch, false),
+            &self.server()?.peer_hash,
+        )
+        .await?;
         // Not a part of the promotion, where it would cost time: without it the server is promoted again.
         if !self.has_led(epoch) {
             files::write(&self.layout.led, epoch.to_string())?;
@@ -149,12 +161,13 @@ impl Mysql {
         }
         // A user may have made it the replica of another server, and the guard does not stop an applier.
         sessions.work.run(["STOP REPLICA", "SET GLOBAL super_read_only = ON"]).await?;
-        door::evict_clients(&sessions).await?;
+        client_gate::evict_clients(&sessions).await?;
         let (written, started) = (written(&sessions.watch).await?, Instant::now());
         let handed_over = async {
             loop {
-                let sightings = self.sight_followers(&door::threads(&sessions.watch).await?, context).await?;
-                if sightings.iter().all(|it| it.holds(&written)) {
+                let statuses =
+                    self.poll_followers(&client_gate::threads(&sessions.watch).await?, context).await?;
+                if statuses.iter().all(|it| it.holds(&written)) {
                     return Result::Ok(());
                 }
                 pause(started).await;

@@ -2,21 +2,24 @@
 
 use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed, time::Duration};
 
-use ballast_member::{Follower, Health, Probe};
 use ballast_model::{Code, Incarnation};
+use ballast_protocol::{
+    appointed::Follower,
+    member::{Health, Probe},
+};
 use tokio::time::{Instant, sleep};
 
 use super::{
     Mysql, Result,
     acks::{self, SemiSync},
     assignment,
+    client_gate::{self, Thread},
     contact::{Contact, Sessions},
-    door::{self, Thread},
-    followers::Sighting,
+    followers::FollowerStatus,
     gtid::Gtids,
     history::Markers,
-    primary::{self, Reign},
-    seats::Seat,
+    primary::{self, PrimaryState},
+    replication_accounts::ReplicationAccount,
     server::Role,
     standby::Replica,
     upstream::is_to_acknowledge,
@@ -98,7 +101,7 @@ impl Mysql {
         server.last_upkeep = Instant::now();
         let were_changed = self.were_accounts_changed(sessions, context).await;
         if self.server()?.is_open
-            && self.reign().is_ok()
+            && self.primary_state().is_ok()
             && !context.is_paused()
             && let Err(error) = self.watch_events(sessions).await
         {
@@ -125,8 +128,8 @@ impl Mysql {
         let (Some(replica), Some(link)) = (replica, &mut self.server()?.link) else {
             return Ok(Health::Standby { streaming: false, received: 0 }.into());
         };
-        link.vouched = link.vouched.with(&replica.received);
-        let errant = own.get::<Gtids>("executed")?.without(&link.vouched);
+        link.known_upstream = link.known_upstream.with(&replica.received);
+        let errant = own.get::<Gtids>("executed")?.without(&link.known_upstream);
         if !errant.is_empty() && !context.is_paused() {
             return self
                 .put_down(format!("it has transactions that the primary did not send: {errant}"), context)
@@ -137,9 +140,13 @@ impl Mysql {
         // One that is not as the agent left it counts as stalled, and so is compared and set up again.
         let is_sound = replica.is_applying
             && replica.source == link.upstream.address.to_string()
-            && replica.held().contains(&link.vouched)
-            && if link.seat.acknowledges { own.is("syncs", "1")? } else { own.is("acknowledges", "0")? };
-        let received = if is_sound { link.vouched.count(|_| true) } else { 0 };
+            && replica.held().contains(&link.known_upstream)
+            && if link.replication_account.acknowledges {
+                own.is("syncs", "1")?
+            } else {
+                own.is("acknowledges", "0")?
+            };
+        let received = if is_sound { link.known_upstream.count(|_| true) } else { 0 };
         let health = Health::Standby { streaming: is_sound && replica.is_receiving && !is_full, received };
         let evidence = "its relay log has taken a quarter of its volume, so it receives nothing until half of that is applied";
         let blockers = is_full.then(|| (Code::ReplicaLagging, evidence.to_owned())).into_iter().collect();
@@ -148,7 +155,7 @@ impl Mysql {
 
     async fn ask_primary(&mut self, sessions: &Sessions, context: &Context) -> Result<Probe> {
         let semi_sync = SemiSync::read(&sessions.watch).await?;
-        let threads = door::threads(&sessions.watch).await?;
+        let threads = client_gate::threads(&sessions.watch).await?;
         let (executed, purged) = self.notice_load(sessions).await?;
         self.watch_load(context)?;
         if self.is_jammed(&threads, executed.count(|_| true))? {
@@ -156,68 +163,72 @@ impl Mysql {
             return self.put_down(why.to_owned(), context).await;
         }
         let written = primary::written(&sessions.watch).await?;
-        let sightings = self.sight_followers(&threads, context).await?;
-        let is_loading = self.reign()?.loads.is_under_way();
-        let is_whole = |it: &Sighting| !is_loading && (it.replica.is_none() || it.holds(&purged));
-        let sightings = without_the_bypassed(sightings, is_whole, sessions).await?;
+        let statuses = self.poll_followers(&threads, context).await?;
+        let is_loading = self.primary_state()?.loads.is_under_way();
+        let is_whole = |it: &FollowerStatus| !is_loading && (it.replica.is_none() || it.holds(&purged));
+        let statuses = without_the_bypassed(statuses, is_whole, sessions).await?;
         let assignment = assignment(context)?;
-        let (markers, epoch, reign) = (Markers::of(&assignment.lineage), assignment.epoch(), self.reign()?);
-        let tampered = reign.acks.as_ref().is_some_and(|acks| {
-            let mut seated = threads.iter().filter(|it| it.sends_log()).filter_map(|it| Seat::of(&it.user));
-            !semi_sync.is_as(acks, reign.foreign_replicas)
-                || (acks.copies > 0 && semi_sync.foreign_replicas(&threads) != reign.foreign_replicas)
-                || seated.any(|seat| !acks::may_sit(&seat, acks))
+        let (markers, epoch, primary_state) =
+            (Markers::of(&assignment.lineage), assignment.epoch(), self.primary_state()?);
+        let tampered = primary_state.acks.as_ref().is_some_and(|acks| {
+            let mut accounts_in_use =
+                threads.iter().filter(|it| it.sends_log()).filter_map(|it| ReplicationAccount::of(&it.user));
+            !semi_sync.is_as(acks, primary_state.foreign_replicas)
+                || (acks.copies > 0 && semi_sync.foreign_replicas(&threads) != primary_state.foreign_replicas)
+                || accounts_in_use.any(|replication_account| !acks::is_allowed(&replication_account, acks))
                 || markers.position(&written, sessions.uuid).epoch != epoch
         });
         let mut followers = BTreeMap::<Incarnation, Follower>::new();
-        // A witness that does not acknowledge is of no use, and must not seem present.
-        for sighting in
-            sightings.iter().filter(|it| it.seat.acknowledges || !is_to_acknowledge(&it.seat, context))
-        {
-            let Sighting { seat, replica } = sighting;
+        // A synchronous replica that does not acknowledge is of no use, and must not seem present.
+        for status in statuses.iter().filter(|it| {
+            it.replication_account.acknowledges || !is_to_acknowledge(&it.replication_account, context)
+        }) {
+            let FollowerStatus { replication_account, replica } = status;
             let held = replica.as_ref().map(|it| it.held().shared_with(&written)).unwrap_or_default();
             let end = markers.position(&held, sessions.uuid);
             let is_marked = end.epoch == epoch;
             let behind = replica.as_ref().filter(|it| !it.executed.contains(&written));
             let lagging = behind.is_some_and(|it| it.seconds_behind > LAGGING_SECONDS || !it.is_applying);
             if is_marked && written.without(&held).count(|_| true) <= CAUGHT_UP {
-                reign.caught_up.insert(seat.member.clone());
+                primary_state.caught_up.insert(replication_account.member.clone());
             }
             let follower = Follower {
                 flushed: if is_marked { end.offset } else { 0 },
                 behind: behind.map_or(0, |it| it.unapplied_bytes),
-                streaming: reign.caught_up.contains(&seat.member),
+                streaming: primary_state.caught_up.contains(&replication_account.member),
                 lagging,
             };
-            let known = followers.entry(seat.member.clone()).or_insert(follower);
+            let known = followers.entry(replication_account.member.clone()).or_insert(follower);
             if follower.flushed > known.flushed {
                 *known = follower;
             }
         }
-        reign.caught_up.retain(|member| sightings.iter().any(|it| it.seat.member == *member));
+        primary_state
+            .caught_up
+            .retain(|member| statuses.iter().any(|it| it.replication_account.member == *member));
         Ok(Probe {
             drifted: sessions.owes_guard.load(Relaxed),
-            blockers: blockers(reign),
+            blockers: blockers(primary_state),
             ..Health::Primary { followers, tampered }.into()
         })
     }
 
     /// A change of accounts that waits for a replica blocks every login, and any commit that waits
     /// blocks the end of a clone. No statement frees it. After a restart it is committed, and
-    /// the server stays closed until the witnesses hold it.
+    /// the server stays closed until the synchronous replicas hold it.
     fn is_jammed(&mut self, threads: &[Thread], executed: u64) -> Result<bool> {
         let waits = threads.iter().any(|it| it.state.starts_with("Waiting for semi-sync ACK"));
         let is_held_up = |it: &Thread| it.state == "Waiting for acl cache lock" || it.command == "clone";
-        let reign = self.reign()?;
-        let is_in_the_way = waits && (reign.acks.is_none() || threads.iter().any(is_held_up));
-        let so_far = reign.jam.filter(|(count, _)| *count == executed);
-        reign.jam = is_in_the_way.then(|| so_far.unwrap_or((executed, Instant::now())));
-        Ok(reign.jam.is_some_and(|(_, since)| since.elapsed() >= JAM_PATIENCE))
+        let primary_state = self.primary_state()?;
+        let is_in_the_way = waits && (primary_state.acks.is_none() || threads.iter().any(is_held_up));
+        let so_far = primary_state.jam.filter(|(count, _)| *count == executed);
+        primary_state.jam = is_in_the_way.then(|| so_far.unwrap_or((executed, Instant::now())));
+        Ok(primary_state.jam.is_some_and(|(_, since)| since.elapsed() >= JAM_PATIENCE))
     }
 }
 
-fn blockers(reign: &Reign) -> BTreeMap<Code, String> {
-    let events = reign.undecided_events.join(", ");
+fn blockers(primary_state: &PrimaryState) -> BTreeMap<Code, String> {
+    let events = primary_state.undecided_events.join(", ");
     let all = [
         (
             !events.is_empty(),
@@ -225,14 +236,14 @@ fn blockers(reign: &Reign) -> BTreeMap<Code, String> {
             format!("it cannot tell whether these scheduled events are meant to be enabled: {events}"),
         ),
         (
-            reign.loads.is_under_way(),
+            primary_state.loads.is_under_way(),
             Code::LoadingDump,
             "a dump is being loaded with sql_log_bin off, so only this member has its rows".into(),
         ),
         (
-            reign.foreign_replicas > 0,
+            primary_state.foreign_replicas > 0,
             Code::ForeignReplica,
-            "a replica that is no member acknowledges commits, so each waits for it as well as for a witness"
+            "a replica that is no member acknowledges commits, so each waits for it as well as for a member"
                 .into(),
         ),
     ];
@@ -240,16 +251,17 @@ fn blockers(reign: &Reign) -> BTreeMap<Code, String> {
 }
 
 /// A dump that is being loaded adds its GTIDs and rows without logging them. Followers would stream on and
-/// seem to lack nothing. Cut off, they cease to be witnesses, find that they are too old, and are cloned.
+/// seem to lack nothing. Cut off, they leave the quorum, find that they are too old, and are cloned.
 async fn without_the_bypassed(
-    sightings: Vec<Sighting>,
-    is_whole: impl Fn(&Sighting) -> bool,
+    statuses: Vec<FollowerStatus>,
+    is_whole: impl Fn(&FollowerStatus) -> bool,
     sessions: &Sessions,
-) -> Result<Vec<Sighting>> {
-    let (sound, bypassed): (Vec<Sighting>, Vec<Sighting>) = sightings.into_iter().partition(is_whole);
-    for sighting in bypassed {
-        let account = sighting.seat.account();
-        door::evict(&sessions.watch, |thread| thread.sends_log() && thread.user == account).await?;
+) -> Result<Vec<FollowerStatus>> {
+    let (sound, bypassed): (Vec<FollowerStatus>, Vec<FollowerStatus>) =
+        statuses.into_iter().partition(is_whole);
+    for status in bypassed {
+        let account = status.replication_account.account();
+        client_gate::evict(&sessions.watch, |thread| thread.sends_log() && thread.user == account).await?;
     }
     Ok(sound)
 }

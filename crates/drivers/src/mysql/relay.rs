@@ -1,7 +1,7 @@
-//! Joining an archive's pieces into relay logs.
+//! Joining an archive's segments into relay logs.
 //!
 //! A server checks a relay log as it would its own binary log after a crash, and cuts it off at the first XID that
-//! comes twice. XIDs are unique only within one run of one server. So a relay log holds consecutive pieces of one of
+//! comes twice. XIDs are unique only within one run of one server. So a relay log holds consecutive segments of one of
 //! the source's files, and nothing else.
 
 use std::{
@@ -19,8 +19,8 @@ use crate::backup;
 /// About how much is applied at a time, so that a long replay does not fill the volume.
 const BATCH_BYTES: u64 = 64 << 20;
 
-/// A piece of the archive, as far as it is to be replayed.
-pub struct Piece {
+/// A segment of the archive, as far as it is to be replayed.
+pub struct Segment {
     file: File,
     /// It tells the source's files apart, since it names their server and every transaction before them.
     preamble: Vec<u8>,
@@ -36,7 +36,7 @@ pub struct Batch {
     pub end: u64,
 }
 
-impl Piece {
+impl Segment {
     /// It stops before the first commit that is later than `until`. The copy is made in `folder`.
     pub fn read(
         stream: &mut dyn Read,
@@ -52,7 +52,7 @@ impl Piece {
         while transactions.end < stored.end {
             let transaction = reader
                 .transaction()?
-                .ok_or(io::Error::other("a piece of the log is shorter than its name says"))?;
+                .ok_or(io::Error::other("a log segment is shorter than its name says"))?;
             if until.is_some_and(|until| transaction.committed > until) {
                 break;
             }
@@ -77,8 +77,10 @@ impl Piece {
 }
 
 impl Batch {
-    pub fn can_take(&self, piece: &Piece) -> bool {
-        self.preamble == piece.preamble && self.end == piece.transactions.start && self.bytes < BATCH_BYTES
+    pub fn can_take(&self, segment: &Segment) -> bool {
+        self.preamble == segment.preamble
+            && self.end == segment.transactions.start
+            && self.bytes < BATCH_BYTES
     }
 }
 
@@ -99,24 +101,24 @@ mod tests {
         MAGIC.iter().copied().chain(events.flatten()).collect()
     }
 
-    fn piece(source_file: u8, stored: Range<u64>, until: Option<Timestamp>) -> Piece {
+    fn segment(source_file: u8, stored: Range<u64>, until: Option<Timestamp>) -> Segment {
         let contents = log(source_file, stored.clone());
-        Piece::read(&mut &contents[..], stored, until, &std::env::temp_dir()).unwrap()
+        Segment::read(&mut &contents[..], stored, until, &std::env::temp_dir()).unwrap()
     }
 
     #[test]
-    fn a_relay_log_takes_only_the_next_piece_of_the_same_file() {
+    fn a_relay_log_takes_only_the_next_segment_of_the_same_file() {
         let relay = tempfile::NamedTempFile::new().unwrap();
-        let batch = piece(1, 0..3, None).append(None, relay.path()).unwrap();
-        let takes = |source_file, stored| batch.can_take(&piece(source_file, stored, None));
+        let batch = segment(1, 0..3, None).append(None, relay.path()).unwrap();
+        let takes = |source_file, stored| batch.can_take(&segment(source_file, stored, None));
         assert_eq!([takes(1, 3..5), takes(2, 3..5), takes(1, 2..5)], [true, false, false]);
     }
 
     #[test]
-    fn joined_pieces_are_the_sources_file_up_to_the_time() {
+    fn joined_segments_are_the_sources_file_up_to_the_time() {
         let relay = tempfile::NamedTempFile::new().unwrap();
-        let first = piece(1, 0..3, None).append(None, relay.path()).unwrap();
-        let late = piece(1, 3..9, Timestamp::from_microsecond(5).ok());
+        let first = segment(1, 0..3, None).append(None, relay.path()).unwrap();
+        let late = segment(1, 3..9, Timestamp::from_microsecond(5).ok());
         assert_eq!(late.append(Some(first), relay.path()).unwrap().end, 5);
         assert_eq!(std::fs::read(relay.path()).unwrap(), log(1, 0..5));
     }

@@ -9,7 +9,7 @@ use super::{
     Mysql, Result,
     gtid::Gtids,
     layout::RELAY_LOG,
-    relay::{Batch, Piece},
+    relay::{Batch, Segment},
     session::{Session, identifier, literal, pause},
     unexpected,
 };
@@ -36,7 +36,7 @@ impl Mysql {
         self.draw_uuid()?;
         self.boot(&context.configuration, context).await?;
         let work = self.sessions().await?.work;
-        // A replica's clone remembers its primary. The pieces' numbering for parallel replay starts afresh in each.
+        // A replica's clone remembers its primary. The numbering for parallel replay starts afresh in each segment.
         work.run([
             "RESET REPLICA ALL",
             "SET GLOBAL replica_parallel_workers = 0, sync_binlog = 0, innodb_flush_log_at_trx_commit = 2",
@@ -66,18 +66,18 @@ impl Mysql {
         let relay = self.layout.logs.join(format!("{RELAY_LOG}-{CHANNEL}.000001"));
         let mut batch: Option<Batch> = None;
         for stored in &from.log {
-            let (start, end) = (stored.start.offset, stored.stretch.to.offset);
+            let (start, end) = (stored.start.offset, stored.range.to.offset);
             let (until, folder) = (from.until, self.layout.logs.clone());
-            let piece = from
-                .read(&stored.parts, move |stream| Piece::read(stream, start..end, until, &folder))
+            let segment = from
+                .read(&stored.parts, move |stream| Segment::read(stream, start..end, until, &folder))
                 .await?;
-            let reached = piece.transactions.end;
+            let reached = segment.transactions.end;
             if reached > start {
-                if let Some(full) = batch.take_if(|it| !it.can_take(&piece)) {
+                if let Some(full) = batch.take_if(|it| !it.can_take(&segment)) {
                     apply(work, &relay, full.end.max(found)).await?;
                 }
                 let (so_far, path) = (batch.take(), relay.clone());
-                batch = Some(blocking(move || piece.append(so_far, &path)).await?);
+                batch = Some(blocking(move || segment.append(so_far, &path)).await?);
             }
             if reached < end {
                 break;

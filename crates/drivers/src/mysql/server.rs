@@ -2,8 +2,10 @@
 
 use std::{fs, path::Path, time::Duration};
 
-use ballast_member::{Configuration, Shutdown};
-use ballast_model::Office;
+use ballast_protocol::{
+    GroupPhase,
+    member::{Configuration, Shutdown},
+};
 use rustix::process::Signal;
 use tokio::{
     process::Command,
@@ -19,7 +21,7 @@ use super::{
     layout::{ADMIN_PORT, BINARY_LOG, PORT, RELAY_LOG, RUN_DIR, option},
     logs, own_accounts,
     password::{self, Hash},
-    primary::Reign,
+    primary::PrimaryState,
     query_log,
     session::{DEADLINE, Session},
     set_persist::Persisting,
@@ -39,10 +41,10 @@ pub enum Role {
     /// Its member counts it as stopped.
     Parked,
     Standby,
-    Primary(Box<Reign>),
+    Primary(Box<PrimaryState>),
 }
 
-pub struct Server {
+pub struct Mysqld {
     pub process: Process,
     pub role: Role,
     pub is_open: bool,
@@ -67,7 +69,7 @@ pub struct Server {
     _query_log: Task,
 }
 
-impl Server {
+impl Mysqld {
     pub fn contact(&self) -> Contact {
         self.contact.borrow().clone()
     }
@@ -172,7 +174,7 @@ impl Mysql {
             command.env("MALLOC_ARENA_MAX", "2");
         }
         let (sender, contact) = watch::channel(Contact::Awaited);
-        self.server = Some(Server {
+        self.server = Some(Mysqld {
             process: Process::spawn(adapt(&mut command), sort_log_line)?,
             role: Role::Parked,
             is_open: false,
@@ -204,9 +206,9 @@ impl Mysql {
     }
 
     /// Takes up a parked server, or starts one. One that the member knows of is left as it is.
-    pub(super) async fn take_up(&mut self, context: &Context) -> Result<&mut Server> {
+    pub(super) async fn take_up(&mut self, context: &Context) -> Result<&mut Mysqld> {
         let wanted = &context.configuration;
-        let will_do = |server: &mut Server| {
+        let will_do = |server: &mut Mysqld| {
             let has_others = server.is_stand_in && server.tuned.configuration.parameters != wanted.parameters;
             !matches!(server.role, Role::Parked) || (server.is_running() && !has_others)
         };
@@ -217,7 +219,7 @@ impl Mysql {
         self.server()
     }
 
-    pub(super) async fn stop(&mut self, shutdown: Shutdown, context: &Context) -> Result<()> {
+    pub(super) async fn stop_server(&mut self, shutdown: Shutdown, context: &Context) -> Result<()> {
         if shutdown == Shutdown::Immediate {
             return self.kill().await;
         }
@@ -227,7 +229,7 @@ impl Mysql {
                 tracing::warn!(%error, "the server could not be brought to rest, and is killed");
                 return self.kill().await;
             }
-            if context.assignment.as_ref().is_some_and(|it| it.office == Office::Yielding) {
+            if context.assignment.as_ref().is_some_and(|it| it.phase() == GroupPhase::SwitchingOver) {
                 return Ok(());
             }
         }

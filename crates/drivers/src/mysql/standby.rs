@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
-use ballast_member::{Configuration, History, Upstream};
-use ballast_model::{Office, Position};
+use ballast_model::Position;
+use ballast_protocol::{
+    GroupPhase,
+    appointed::{History, Upstream},
+    member::Configuration,
+};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
@@ -13,7 +17,7 @@ use super::{
     history::Markers,
     layout::ADMIN_PORT,
     logs,
-    seats::Seat,
+    replication_accounts::ReplicationAccount,
     server::Role,
     session::{DEADLINE, Session, literal},
     unexpected,
@@ -25,8 +29,8 @@ pub const APPLY: &str = "START REPLICA SQL_THREAD FOR CHANNEL ''";
 const STOP_RECEIVING: &str = "STOP REPLICA IO_THREAD FOR CHANNEL ''";
 /// A receiver that is connecting to a dead machine is slow to stop. An election is better served by a restart.
 const IN_AN_ELECTION: Duration = Duration::from_secs(2);
-/// The primary may hear of a change of witnesses a little later than this member.
-const SEAT_PATIENCE: Duration = Duration::from_secs(2);
+/// The primary may hear of a change of synchronous replicas a little later than this member.
+const ACCOUNT_PATIENCE: Duration = Duration::from_secs(2);
 /// For a replica that does not acknowledge. Syncing each event, it would never catch up with a busy primary.
 const EVENTS_BETWEEN_SYNCS: u32 = 10_000;
 const UNREADABLE_RELAY_LOG: u16 = 1872;
@@ -41,9 +45,9 @@ const NEEDS_COPY: [u16; 19] = [
 #[derive(Clone)]
 pub struct Link {
     pub upstream: Upstream,
-    pub seat: Seat,
+    pub replication_account: ReplicationAccount,
     /// What the primary is known to have had too. Whatever else is executed here is errant.
-    pub vouched: Gtids,
+    pub known_upstream: Gtids,
 }
 
 /// From `SHOW REPLICA STATUS`.
@@ -166,7 +170,8 @@ impl Mysql {
     /// Whether an election may count on what it holds.
     fn is_relied_on(&self, context: &Context) -> Result<bool> {
         let assignment = assignment(context)?;
-        let mut holders = assignment.quorums().flat_map(|it| &it.members).chain([&assignment.primary]);
+        let mut holders =
+            assignment.appointed().into_iter().flat_map(|it| it.quorum_members().chain([&it.primary]));
         Ok(holders.any(|it| it.incarnation == self.environment.incarnation))
     }
 
@@ -198,7 +203,11 @@ impl Mysql {
             work.run([APPLY]).await?;
             replica.check_applier()?;
         }
-        self.server()?.link = Some(Link { upstream: upstream.clone(), seat: visit.seat, vouched: ours });
+        self.server()?.link = Some(Link {
+            upstream: upstream.clone(),
+            replication_account: visit.replication_account,
+            known_upstream: ours,
+        });
         Ok(history)
     }
 
@@ -231,10 +240,10 @@ impl Mysql {
             None => vec![point + ", SOURCE_AUTO_POSITION = 1", APPLY.into()],
         };
         sessions.work.run(statements).await?;
-        self.receive(link.seat, context).await
+        self.receive(link.replication_account, context).await
     }
 
-    /// Returns whether it is full. The server's own limit would leave a witness connected, and commits waiting for it.
+    /// Returns whether it is full. The server's own limit would leave the replica connected, and commits waiting for it.
     pub(super) async fn bound_relay_log(&mut self, replica: &Replica, sessions: &Sessions) -> Result<bool> {
         let server = self.server()?;
         let room =
@@ -248,15 +257,15 @@ impl Mysql {
     }
 
     /// The password is not stored, so no receiver can log in that the agent did not start.
-    async fn receive(&mut self, seat: Seat, context: &Context) -> Result<()> {
+    async fn receive(&mut self, replication_account: ReplicationAccount, context: &Context) -> Result<()> {
         let (work, password) = (self.sessions().await?.work, self.peer_secret(context)?.password);
-        let (user, password) = (literal(&seat.account()), literal(password.expose()));
-        let syncs = if seat.acknowledges { 1 } else { EVENTS_BETWEEN_SYNCS };
+        let (user, password) = (literal(&replication_account.account()), literal(password.expose()));
+        let syncs = if replication_account.acknowledges { 1 } else { EVENTS_BETWEEN_SYNCS };
         work.run([STOP_RECEIVING]).await?;
         if self.server()?.is_relay_log_full {
             return Ok(());
         }
-        if seat.acknowledges {
+        if replication_account.acknowledges {
             // Logging in acknowledges all that it has.
             let folder = self.layout.logs.clone();
             blocking(move || logs::sync_relay_log(&folder)).await?;
@@ -264,23 +273,28 @@ impl Mysql {
         work.run([
             format!(
                 "SET GLOBAL rpl_semi_sync_replica_enabled = {}, sync_relay_log = {syncs}",
-                u8::from(seat.acknowledges)
+                u8::from(replication_account.acknowledges)
             ),
             format!("START REPLICA IO_THREAD USER = {user} PASSWORD = {password} FOR CHANNEL ''"),
         ])
         .await?;
-        self.server()?.link.iter_mut().for_each(|link| link.seat = seat.clone());
+        self.server()?
+            .link
+            .iter_mut()
+            .for_each(|link| link.replication_account = replication_account.clone());
         Ok(())
     }
 
-    /// Logs in again if this member has become a witness, or has ceased to be one.
-    pub(super) async fn change_seat(&mut self, context: &Context) -> Result<()> {
+    /// Logs in again if this member has become a synchronous replica, or has ceased to be one.
+    pub(super) async fn change_replication_account(&mut self, context: &Context) -> Result<()> {
         let server = self.server()?;
         let Some(link) = server.link.clone().filter(|it| it.is_misplaced(context)) else { return Ok(()) };
-        let end = Instant::now() + SEAT_PATIENCE;
+        let end = Instant::now() + ACCOUNT_PATIENCE;
         while let Ok(visit) = tokio::time::timeout_at(end, self.visit(&link.upstream, context)).await {
             match visit {
-                Ok(visit) if visit.seat != link.seat => return self.receive(visit.seat, context).await,
+                Ok(visit) if visit.replication_account != link.replication_account => {
+                    return self.receive(visit.replication_account, context).await;
+                }
                 _ => sleep(BETWEEN_VISITS).await,
             }
         }
@@ -291,7 +305,8 @@ impl Mysql {
     pub(super) async fn detach(&mut self, context: &Context) -> Result<()> {
         let sessions = self.sessions().await?;
         self.server()?.link = None;
-        let deadline = if assignment(context)?.office == Office::Vacant { IN_AN_ELECTION } else { DEADLINE };
+        let deadline =
+            if assignment(context)?.phase() == GroupPhase::Electing { IN_AN_ELECTION } else { DEADLINE };
         timeout(deadline, sessions.work.run(["STOP REPLICA IO_THREAD"])).await??;
         match Replica::read(&sessions.watch).await? {
             Some(replica) if replica.has_receiver => Err(unexpected("the receiver is still running")),
@@ -302,6 +317,6 @@ impl Mysql {
 
 impl Link {
     pub fn is_misplaced(&self, context: &Context) -> bool {
-        self.seat.acknowledges != is_to_acknowledge(&self.seat, context)
+        self.replication_account.acknowledges != is_to_acknowledge(&self.replication_account, context)
     }
 }

@@ -2,8 +2,7 @@
 
 use std::{collections::BTreeSet, ops::RangeInclusive};
 
-use ballast_member::Configuration;
-use ballast_model::{Outstanding, Uptake};
+use ballast_protocol::{ConfigStatus, Outstanding, member::Configuration};
 use tokio::time::timeout;
 
 use super::{
@@ -64,7 +63,7 @@ pub enum Verdict {
 }
 
 impl Mysql {
-    pub(super) async fn configure(&mut self, configuration: &Configuration) -> Result<Uptake> {
+    pub(super) async fn apply_settings(&mut self, configuration: &Configuration) -> Result<ConfigStatus> {
         self.guard_writes(configuration.refuses_writes).await?;
         if configuration.tls != self.server()?.tuned.configuration.tls {
             self.sessions().await?.work.run(["ALTER INSTANCE RELOAD TLS"]).await?;
@@ -72,18 +71,18 @@ impl Mysql {
         }
         let of_data = TableNames::of(&self.layout.data).objection(&configuration.parameters);
         if let Some(objection) = config::objection(configuration).or(of_data) {
-            return Ok(Uptake::Refused(objection));
+            return Ok(ConfigStatus::Refused(objection));
         }
         let (wanted, tuned) = (config::values(configuration), &mut self.server()?.tuned);
         tuned.unsure.extend(differences(&wanted, &tuned.values));
         let (names, last_good) = (tuned.unsure.clone(), tuned.values.clone());
         if !names.is_empty() {
             if let Some(objection) = self.validate(&wanted, configuration).await? {
-                return Ok(Uptake::Refused(objection));
+                return Ok(ConfigStatus::Refused(objection));
             }
             if let Some(objection) = self.set_all(&names, &wanted).await? {
                 self.set_all(&names, &last_good).await?;
-                return Ok(Uptake::Refused(objection));
+                return Ok(ConfigStatus::Refused(objection));
             }
         }
         self.server()?.persisting.is_due |= !names.is_empty();
@@ -93,9 +92,9 @@ impl Mysql {
         let names: Vec<String> =
             (&differences(&tuned.values, &tuned.booted) & &tuned.fixed).into_iter().collect();
         Ok(if names.is_empty() {
-            Uptake::InForce
+            ConfigStatus::InForce
         } else {
-            Uptake::NeedsRestart(Outstanding { names, in_place: false })
+            ConfigStatus::NeedsRestart(Outstanding { names, in_place: false })
         })
     }
 

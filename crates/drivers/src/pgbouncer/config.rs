@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use ballast_engines::pgbouncer::PORT;
-use ballast_model::{Parameters, protocol::Backend};
+use ballast_model::Parameters;
+use ballast_protocol::messages::Backend;
 use postgres_protocol::escape::escape_identifier;
 
 use crate::tls;

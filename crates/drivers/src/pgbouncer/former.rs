@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use ballast_model::protocol::Backend;
+use ballast_protocol::messages::Backend;
 use postgres_protocol::escape::escape_identifier;
 use tokio::time::{sleep, timeout};
 use tokio_postgres::SimpleQueryRow;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use ballast_model::{Flag, Password, Privilege, protocol::Account};
+use ballast_model::{Flag, Password, Privilege};
+use ballast_protocol::messages::Account;
 use postgres_protocol::escape::escape_identifier;
 use rustix::process::Signal;
 use tokio::time::Instant;
@@ -55,7 +56,7 @@ pub struct Verified {
 }
 
 impl Postgresql {
-    pub(super) async fn apply_accounts(&mut self, context: &Context) -> Result<()> {
+    pub(super) async fn set_accounts(&mut self, context: &Context) -> Result<()> {
         let wanted = Wanted::of(context)?;
         let names = wanted.names();
         for _ in 0..ROUNDS {

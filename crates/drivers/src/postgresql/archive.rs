@@ -8,14 +8,14 @@ use std::{
 
 use ballast_model::{
     Position,
-    backup::{Coverage, Stretch},
+    backup::{Coverage, LogRange},
 };
 use jiff::Timestamp;
 use rustix::process::Pid;
 use tokio_postgres::types::PgLsn;
 
 use super::{
-    Error, Result, Tap,
+    BackupSource, Error, Result,
     timelines::{self, Timelines},
     wal::{SEGMENT, segment_name},
 };
@@ -30,7 +30,7 @@ fn archived_end(history: &Timelines, archived: &Coverage) -> Option<u64> {
     history.ends(u64::MAX).find(|it| it.epoch == end.epoch).map(|it| it.offset.min(end.offset))
 }
 
-impl Tap {
+impl BackupSource {
     pub(crate) async fn hold(&self, archived: Option<&Coverage>) -> Result<()> {
         let session = self.session().await?;
         let drop = "SELECT pg_drop_replication_slot(slot_name)::text FROM pg_replication_slots \
@@ -66,10 +66,10 @@ impl Tap {
             .find(|it| it.offset > start)
             .unwrap_or(Position { epoch: timeline, offset: start });
         let to = Position { offset: end.offset.min((start / SEGMENT + 1) * SEGMENT), ..end };
-        let stretch =
-            Stretch { from: history.position(start), to, through: (to.offset >= flushed).then_some(now) };
+        let range =
+            LogRange { from: history.position(start), to, through: (to.offset >= flushed).then_some(now) };
         if to.offset == start {
-            return Ok(Cut::empty(stretch));
+            return Ok(Cut::empty(range));
         }
         let path = file(start)
             .ok_or_else(|| Error::Unexpected(format!("the log at {} is gone", PgLsn::from(start))))?;
@@ -88,7 +88,7 @@ impl Tap {
             // A segment is renamed before it is used again.
             path.metadata().and_then(|_| archive.finish())
         };
-        Ok(Cut { stretch, backlog: flushed.saturating_sub(to.offset), write: Box::new(write) })
+        Ok(Cut { range, backlog: flushed.saturating_sub(to.offset), write: Box::new(write) })
     }
 
     /// A session is between transactions for much of the time, so each that has worked just now counts.

@@ -18,12 +18,12 @@ use crate::{
 };
 
 #[derive(Clone)]
-pub struct Tap {
+pub struct BackupSource {
     pub(super) layout: Layout,
     pub(crate) logged: u64,
 }
 
-impl Tap {
+impl BackupSource {
     pub(super) async fn session(&self) -> Result<Session> {
         Session::local(self.layout.agent()).await
     }

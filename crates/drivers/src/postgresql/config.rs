@@ -3,15 +3,14 @@
 use std::{fmt::Write, net::IpAddr, path::Path};
 
 use ballast_engines::postgresql::ACCESS_PARAMETER;
-use ballast_member::{Acks, Upstream};
 use ballast_model::{Epoch, Incarnation, Parameters, Password, Source};
+use ballast_protocol::appointed::{Acks, Upstream};
 
 use super::{
     accounts::{AGENT, REPLICATOR},
     layout::{Layout, PORT, SOCKET_DIR},
     tuning::{CAPACITIES, Values},
 };
-
 use crate::tls;
 
 pub const SLOT_PREFIX: &str = "ballast_";
@@ -123,12 +122,12 @@ impl Settings {
         let own = format!(
             "local all,replication {AGENT},{agent} trust\nhost all,replication {REPLICATOR} all scram-sha-256\n"
         );
-        let door = if self.open {
+        let gate = if self.open {
             "local all all trust\n"
         } else {
             "local all,replication all reject\nhost all,replication all all reject\n"
         };
-        format!("{own}{door}{}\n", parameters.get(ACCESS_PARAMETER).map_or(USUAL_ACCESS, String::as_str))
+        format!("{own}{gate}{}\n", parameters.get(ACCESS_PARAMETER).map_or(USUAL_ACCESS, String::as_str))
     }
 }
 

@@ -11,12 +11,12 @@ use super::{
     tablespaces,
 };
 use crate::{
-    Context, Driver, blocking, files,
+    Context, Server, blocking, files,
     process::{Line, Process},
 };
 
 impl Postgresql {
-    pub(super) async fn initialize(&mut self, context: &Context) -> Result<()> {
+    pub(super) async fn create_data(&mut self, context: &Context) -> Result<()> {
         let options = match context.assignment.as_ref().map(|it| &it.origin) {
             Some(Origin::Clone(source) | Origin::Standby(source)) => {
                 return self.copy_source(source, context).await;

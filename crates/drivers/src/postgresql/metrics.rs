@@ -1,8 +1,8 @@
-//! As postgres_exporter names them.
+//! PostgreSQL's metrics, as postgres_exporter names them.
 
 use ballast_metrics::Readings;
 
-use super::{Result, Tap};
+use super::{BackupSource, Result};
 
 /// Each column that is a number becomes `<stem>_<column>`, and each that is text a label.
 struct Source {
@@ -72,7 +72,7 @@ const SOURCES: [Source; 10] = [
     },
 ];
 
-impl Tap {
+impl BackupSource {
     pub(crate) async fn measure(&self, readings: &mut Readings) -> Result<()> {
         let session = self.session().await?;
         for Source { stem, counts, query } in SOURCES {

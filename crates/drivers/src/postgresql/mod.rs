@@ -36,17 +36,26 @@ mod wal;
 
 use std::{collections::BTreeSet, io};
 
+use async_trait::async_trait;
 use ballast_backup::Download;
-use ballast_member::{Configuration, Data, Outcome, Probe, Shutdown, Step};
-use ballast_model::{Incarnation, Inspection, LogicalSlots};
+use ballast_model::{Incarnation, Inspection, Source};
+use ballast_protocol::{
+    ConfigStatus,
+    appointed::AppointedStep,
+    member::{Configuration, Data, Outcome, Probe, Shutdown, VolumeFacts},
+};
 use tokio::time::Instant;
 
-pub use self::backup::Tap;
 use self::{
-    config::Settings, layout::Layout, logical::Logical, provisions::Errand, session::Session, tuning::Values,
+    config::Settings, layout::Layout, logical::Logical, provisions::ProvisioningTask, session::Session,
+    tuning::Values,
 };
-use crate::backup::words;
-use crate::{Context, Driver, Environment, files, persisted::Persisted, process::Process};
+use crate::{
+    Appointed, Context, Environment, Importable, Restorable, Server, Standby, StepResult, files,
+    persisted::Persisted, process::Process,
+};
+
+pub use self::backup::BackupSource;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -88,7 +97,7 @@ pub struct Postgresql {
     logged: u64,
     verified: Option<accounts::Verified>,
     /// The work on what the manifest declares, beside the steps.
-    errand: Option<Errand>,
+    provisioning: Option<ProvisioningTask>,
 }
 
 impl Postgresql {
@@ -113,52 +122,20 @@ impl Postgresql {
             slots: BTreeSet::new(),
             has_new_tablespace: false,
             verified: None,
-            errand: None,
+            provisioning: None,
         })
     }
 
-    async fn try_perform(&mut self, step: &Step, context: &Context) -> Result<Outcome> {
-        // The election is to know of a slot that was made since the last look.
-        if *step == Step::Stop(Shutdown::Clean)
-            && self.settings.acks.is_some()
-            && let Err(error) = self.lead_slots(context).await
-        {
-            tracing::warn!(%error, "could not look at the logical slots");
-        }
-        if matches!(step, Step::Stop(_) | Step::Copy(_) | Step::Rewind(_)) {
-            self.settings.open = false;
-        }
+    /// A server that the step starts is to have the latest settings.
+    fn before_step(&mut self, context: &Context) {
         if !self.is_running() {
             self.configuration = context.configuration.clone();
         }
-        match step {
-            Step::Configure(configuration) => {
-                return Ok(Outcome::Configured(self.configure(configuration).await?));
-            }
-            Step::Start(acks) => return Ok(Outcome::Started { as_primary: self.start_to_lead(acks).await? }),
-            Step::Locate => return Ok(Outcome::Located(self.locate().await?)),
-            Step::Compare(upstream, end) => {
-                return Ok(Outcome::Compared(self.compare(upstream, *end, context).await?));
-            }
-            Step::Promote(acks) => return Ok(Outcome::InForceFrom(self.promote(acks).await?)),
-            Step::Await(acks) => return Ok(Outcome::InForceFrom(self.await_acks(acks).await?)),
-            Step::Initialize => self.initialize(context).await?,
-            Step::Copy(upstream) => self.copy(upstream, context).await?,
-            Step::Rewind(upstream) => self.rewind(upstream, context).await?,
-            Step::Stop(shutdown) => self.stop(*shutdown).await?,
-            Step::Detach => self.detach().await?,
-            Step::Follow(upstream) => self.follow(upstream, context).await?,
-            Step::Retain(members) => self.retain(members).await?,
-            Step::Open => self.open().await?,
-            Step::Mirror(source) => self.mirror(source, context).await?,
-            Step::ApplyAccounts => self.apply_accounts(context).await?,
-            Step::Launch | Step::Attend => return Err(Error::Unexpected("it elects nobody itself".into())),
-        }
-        Ok(Outcome::Done)
     }
 }
 
-impl Driver for Postgresql {
+#[async_trait(?Send)]
+impl Server for Postgresql {
     fn data(&self) -> Data {
         let is_whole = self.layout.data.join("PG_VERSION").exists() && !self.layout.incomplete.exists();
         if is_whole { Data::Usable } else { Data::None }
@@ -169,37 +146,41 @@ impl Driver for Postgresql {
         files::write(&self.layout.incomplete, "")
     }
 
-    async fn perform(&mut self, step: &Step, context: &Context) -> Outcome {
-        self.try_perform(step, context).await.unwrap_or_else(|error| Outcome::Failed(error.to_string()))
+    async fn initialize(&mut self, context: &Context) -> StepResult {
+        self.before_step(context);
+        Ok(self.create_data(context).await?)
+    }
+
+    async fn stop(&mut self, shutdown: Shutdown, context: &Context) -> StepResult {
+        // The election is to know of a slot that was made since the last probe.
+        if shutdown == Shutdown::Clean
+            && self.settings.acks.is_some()
+            && let Err(error) = self.lead_slots(context).await
+        {
+            tracing::warn!(%error, "could not look at the logical slots");
+        }
+        self.settings.open = false;
+        self.before_step(context);
+        Ok(self.stop_server(shutdown).await?)
+    }
+
+    async fn configure(&mut self, wanted: &Configuration, context: &Context) -> StepResult<ConfigStatus> {
+        self.before_step(context);
+        Ok(self.apply_settings(wanted).await?)
+    }
+
+    async fn apply_accounts(&mut self, context: &Context) -> StepResult {
+        self.before_step(context);
+        Ok(self.set_accounts(context).await?)
     }
 
     async fn probe(&mut self, context: &Context) -> Probe {
         let probe = self.look(context).await;
-        Probe { provisioning: self.run_errand(&probe.health, context), ..probe }
+        Probe { provisioning: self.run_provisioning(&probe.health, context), ..probe }
     }
 
-    fn logical_slots(&self) -> Option<LogicalSlots> {
-        Some(self.report_logical_slots())
-    }
-
-    async fn inspect(&self) -> Inspection {
-        inspection::inspect(&self.layout).await
-    }
-
-    fn inherit(&mut self, component: &str) -> io::Result<()> {
-        self.drop_member_slots(component).and_then(|()| self.disown())
-    }
-
-    fn tap(&self, _: &Context) -> Option<crate::Tap> {
-        Some(crate::Tap::Postgresql(Tap { layout: self.layout.clone(), logged: self.logged }))
-    }
-
-    async fn restore(&mut self, from: &Download, context: &Context) -> io::Result<()> {
-        self.restore_backup(from, context).await.map_err(words)
-    }
-
-    async fn examine(&mut self, _: &Context) -> io::Result<String> {
-        self.check_data().await.map_err(words)
+    fn volume_facts(&self) -> VolumeFacts {
+        VolumeFacts { logical_slots: Some(self.report_logical_slots()), ..VolumeFacts::default() }
     }
 
     async fn exited(&mut self) {
@@ -207,5 +188,86 @@ impl Driver for Postgresql {
             Some(server) => server.wait().await,
             None => std::future::pending().await,
         }
+    }
+
+    fn as_appointed(&mut self) -> Option<&mut dyn Appointed> {
+        Some(self)
+    }
+
+    fn as_standby(&mut self) -> Option<&mut dyn Standby> {
+        Some(self)
+    }
+
+    fn as_restorable(&mut self) -> Option<&mut dyn Restorable> {
+        Some(self)
+    }
+
+    fn as_importable(&mut self) -> Option<&mut dyn Importable> {
+        Some(self)
+    }
+}
+
+#[async_trait(?Send)]
+impl Appointed for Postgresql {
+    async fn perform(&mut self, step: &AppointedStep, context: &Context) -> StepResult<Outcome> {
+        if matches!(step, AppointedStep::Copy(_) | AppointedStep::Rewind(_)) {
+            self.settings.open = false;
+        }
+        self.before_step(context);
+        match step {
+            AppointedStep::Start(acks) => {
+                return Ok(Outcome::Started { as_primary: self.start_to_lead(acks).await? });
+            }
+            AppointedStep::Locate => return Ok(Outcome::Located(self.locate().await?)),
+            AppointedStep::Compare(upstream, end) => {
+                return Ok(Outcome::Compared(self.compare(upstream, *end, context).await?));
+            }
+            AppointedStep::Promote(acks) => return Ok(Outcome::InForceFrom(self.promote(acks).await?)),
+            AppointedStep::Await(acks) => return Ok(Outcome::InForceFrom(self.await_acks(acks).await?)),
+            AppointedStep::Copy(upstream) => self.copy(upstream, context).await?,
+            AppointedStep::Rewind(upstream) => self.rewind(upstream, context).await?,
+            AppointedStep::Detach => self.detach().await?,
+            AppointedStep::Follow(upstream) => self.follow(upstream, context).await?,
+            AppointedStep::Retain(members) => self.retain(members).await?,
+            AppointedStep::Open => self.open().await?,
+        }
+        Ok(Outcome::Done)
+    }
+}
+
+#[async_trait(?Send)]
+impl Standby for Postgresql {
+    async fn follow_source(&mut self, source: &Source, context: &Context) -> StepResult {
+        self.before_step(context);
+        Ok(self.stream_from(source, context).await?)
+    }
+}
+
+#[async_trait(?Send)]
+impl Restorable for Postgresql {
+    fn backup_source(&self, _: &Context) -> Option<crate::BackupSource> {
+        Some(crate::BackupSource::Postgresql(BackupSource {
+            layout: self.layout.clone(),
+            logged: self.logged,
+        }))
+    }
+
+    async fn restore(&mut self, from: &Download, context: &Context) -> StepResult {
+        Ok(self.restore_backup(from, context).await?)
+    }
+
+    async fn verify(&mut self, _: &Context) -> StepResult<String> {
+        Ok(self.check_data().await?)
+    }
+}
+
+#[async_trait(?Send)]
+impl Importable for Postgresql {
+    async fn inspect(&self) -> Inspection {
+        inspection::inspect(&self.layout).await
+    }
+
+    fn import(&mut self, component: &str) -> io::Result<()> {
+        self.drop_member_slots(component).and_then(|()| self.disown())
     }
 }

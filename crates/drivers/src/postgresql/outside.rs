@@ -31,7 +31,7 @@ impl Postgresql {
         self.mark_whole().await
     }
 
-    pub(super) async fn mirror(&mut self, source: &Source, context: &Context) -> Result<()> {
+    pub(super) async fn stream_from(&mut self, source: &Source, context: &Context) -> Result<()> {
         if let Some(password) = &context.source_password {
             files::create_dir(&self.layout.config)?;
             files::write(&self.layout.passfile(), config::passfile(password))?;

@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use ballast_member::Acks;
 use ballast_model::Incarnation;
+use ballast_protocol::appointed::Acks;
 use rustix::process::Signal;
 use tokio::time::{sleep, timeout};
 

@@ -2,8 +2,11 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use ballast_member::{Follower, Health, Probe};
 use ballast_model::{Code, Epoch, Incarnation};
+use ballast_protocol::{
+    appointed::Follower,
+    member::{Health, Probe},
+};
 use rustix::process::Signal;
 use tokio::time::{Instant, sleep};
 use tokio_postgres::{Row, error::SqlState, types::PgLsn};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use ballast_member::{History, Upstream};
 use ballast_model::{Password, Position, Progress};
+use ballast_protocol::appointed::{History, Upstream};
 
 use super::{
     Error, Postgresql, Result,
@@ -13,7 +13,7 @@ use super::{
     upstream::replication_password,
 };
 use crate::{
-    Context, Driver, files,
+    Context, Server, files,
     process::{Line, Process},
 };
 

@@ -52,10 +52,10 @@ impl Postgresql {
             )));
         }
         self.disown()?;
-        for piece in &from.log {
-            let stretch = piece.stretch;
+        for segment in &from.log {
+            let range = segment.range;
             staging =
-                from.read(&piece.parts, move |stream| staging.add(stretch, stream).map(|()| staging)).await?;
+                from.read(&segment.parts, move |stream| staging.add(range, stream).map(|()| staging)).await?;
             if staging.is_complete {
                 break;
             }

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use ballast_member::Shutdown;
+use ballast_protocol::member::Shutdown;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::error::SqlState;
@@ -147,7 +147,7 @@ impl Postgresql {
         Ok(true)
     }
 
-    pub(super) async fn stop(&mut self, shutdown: Shutdown) -> Result<()> {
+    pub(super) async fn stop_server(&mut self, shutdown: Shutdown) -> Result<()> {
         if shutdown == Shutdown::Clean && self.is_running() {
             // While clients are still served, so that the checkpoint of the shutdown has little to do.
             let consumers = self.foreign_senders().await.unwrap_or_default();
@@ -190,7 +190,7 @@ impl Postgresql {
 
     /// A killed backend tells its client nothing, whereas a cancelled one would report a commit.
     pub(super) async fn kill(&mut self) -> Result<()> {
-        (self.session, self.server, self.errand) = (None, None, None);
+        (self.session, self.server, self.provisioning) = (None, None, None);
         self.logical.stop();
         Ok(timeout(DEADLINE, process::kill_all(&self.layout.postgres)).await??)
     }

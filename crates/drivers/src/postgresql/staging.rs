@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use ballast_model::{Epoch, Position, backup::Stretch};
+use ballast_model::{Epoch, Position, backup::LogRange};
 use jiff::Timestamp;
 use tokio_postgres::types::PgLsn;
 
@@ -80,14 +80,14 @@ impl Staging {
         staging.expect_end(base.offset).map(|()| staging)
     }
 
-    /// `piece` is what [`super::Tap::cut`] made.
-    pub fn add(&mut self, stretch: Stretch, piece: &mut dyn Read) -> io::Result<()> {
-        let (from, to) = (stretch.from.offset, stretch.to.offset);
-        for entry in tar::Archive::new(piece).entries()? {
+    /// `archived` is what [`super::BackupSource::cut`] made: part of the log, which need not be a whole WAL segment.
+    pub fn add(&mut self, range: LogRange, archived: &mut dyn Read) -> io::Result<()> {
+        let (from, to) = (range.from.offset, range.to.offset);
+        for entry in tar::Archive::new(archived).entries()? {
             let mut entry = entry?;
             let name = entry.path()?.to_string_lossy().into_owned();
             let Some(offset) = name.split_once('.').and_then(|it| it.1.parse::<u64>().ok()) else {
-                self.history = Timelines::parse(stretch.to.epoch, &io::read_to_string(entry)?)?;
+                self.history = Timelines::parse(range.to.epoch, &io::read_to_string(entry)?)?;
                 continue;
             };
             io::copy(&mut entry.by_ref().take((from % SEGMENT).saturating_sub(offset)), &mut io::sink())?;
@@ -97,10 +97,10 @@ impl Staging {
             file.seek(SeekFrom::Start(from % SEGMENT))?;
             crate::backup::copy(entry.take(to - from), &mut file)?;
         }
-        // A piece's time is taken just before its end is.
-        let is_early = |until| stretch.through.is_some_and(|it| it + Duration::from_secs(1) < until);
+        // An archived range's time is taken just before its end is.
+        let is_early = |until| range.through.is_some_and(|it| it + Duration::from_secs(1) < until);
         self.advance(self.until.is_none_or(is_early))?;
-        // A piece may end within a record. One that should be whole by now is damaged.
+        // An archived range may end within a record. A record that should be whole by now is damaged.
         let is_damaged = !self.is_complete && wal::claimed_end(&self.folder, self.read)? < to;
         if is_damaged { self.expect_end(to) } else { Ok(()) }
     }
@@ -108,7 +108,7 @@ impl Staging {
     /// Hands the rest over.
     pub fn finish(mut self) -> io::Result<Position> {
         self.blank_from(self.end)?;
-        self.hand_over(self.end.div_ceil(SEGMENT))?;
+        self.deliver(self.end.div_ceil(SEGMENT))?;
         files::remove_tree(&self.folder).map(|()| self.history.position(self.end))
     }
 
@@ -134,10 +134,10 @@ impl Staging {
         if is_all_in_time && !is_complete {
             self.end = self.read;
         }
-        self.hand_over(self.end / SEGMENT)
+        self.deliver(self.end / SEGMENT)
     }
 
-    fn hand_over(&mut self, before: u64) -> io::Result<()> {
+    fn deliver(&mut self, before: u64) -> io::Result<()> {
         for segment in self.next..before {
             let timeline = self.history.position(self.end.min((segment + 1) * SEGMENT)).epoch;
             self.history.up_to(timeline).store(&self.wal, Epoch(1))?;

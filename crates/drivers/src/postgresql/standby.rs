@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use ballast_member::Upstream;
 use ballast_model::Position;
+use ballast_protocol::appointed::Upstream;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::{sleep, timeout};
 use tokio_postgres::types::PgLsn;
@@ -51,7 +51,7 @@ impl Postgresql {
 
     /// A reload is no fence. Without its password no new receiver can log in, and the old one is seen to end.
     pub(super) async fn detach(&mut self) -> Result<()> {
-        self.errand = None;
+        self.provisioning = None;
         self.logical.stop();
         files::remove(&self.layout.passfile())?;
         self.reload(Settings { upstream: None, ..self.settings.clone() }).await?;

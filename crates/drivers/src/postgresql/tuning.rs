@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use ballast_member::Configuration;
-use ballast_model::{Outstanding, Sizes, Uptake};
+use ballast_model::Sizes;
+use ballast_protocol::{ConfigStatus, Outstanding, member::Configuration};
 use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
 
@@ -125,13 +125,13 @@ impl Postgresql {
             || self.logical.needs_restart() != self.logical.has_asked_for_restart
     }
 
-    pub(super) async fn configure(&mut self, configuration: &Configuration) -> Result<Uptake> {
+    pub(super) async fn apply_settings(&mut self, configuration: &Configuration) -> Result<ConfigStatus> {
         let wanted = self.values(configuration);
         let mut suspects: Vec<String> = configuration.parameters.keys().map(|it| it.to_lowercase()).collect();
         suspects.retain(|name| !self.is_read_back || wanted.get(name) != self.judged.get(name));
         if wanted != self.judged || !suspects.is_empty() || configuration.tls != self.configuration.tls {
             if let Some(objection) = self.check(&wanted).await? {
-                return Ok(Uptake::Refused(objection));
+                return Ok(ConfigStatus::Refused(objection));
             }
             let last_good = std::mem::replace(&mut self.configuration, configuration.clone());
             self.reload(self.settings.clone()).await?;
@@ -140,11 +140,11 @@ impl Postgresql {
                 self.is_read_back = true;
                 self.configuration = last_good;
                 self.reload(self.settings.clone()).await?;
-                return Ok(Uptake::Refused(objection));
+                return Ok(ConfigStatus::Refused(objection));
             }
         }
         (self.configuration, self.judged, self.is_read_back) = (configuration.clone(), wanted, true);
-        self.uptake().await
+        self.config_status().await
     }
 
     /// The server's own program reads a draft of the file.
@@ -182,7 +182,7 @@ impl Postgresql {
         Ok((!errors.is_empty()).then(|| errors.join("\n")))
     }
 
-    async fn uptake(&mut self) -> Result<Uptake> {
+    async fn config_status(&mut self) -> Result<ConfigStatus> {
         let mut names = Vec::new();
         if self.judged != self.booted {
             names = self
@@ -198,9 +198,9 @@ impl Postgresql {
         let in_place =
             CAPACITIES.iter().any(|(name, _)| number(&self.judged, name) < number(&self.booted, name));
         Ok(match () {
-            () if !names.is_empty() => Uptake::NeedsRestart(Outstanding { names, in_place }),
-            () if self.judged != values(&self.configuration, None) => Uptake::AwaitsPrimary,
-            () => Uptake::InForce,
+            () if !names.is_empty() => ConfigStatus::NeedsRestart(Outstanding { names, in_place }),
+            () if self.judged != values(&self.configuration, None) => ConfigStatus::AwaitsPrimary,
+            () => ConfigStatus::InForce,
         })
     }
 }

@@ -2,8 +2,8 @@
 
 use std::process::Stdio;
 
-use ballast_member::Upstream;
 use ballast_model::{Epoch, Password};
+use ballast_protocol::appointed::Upstream;
 use tokio::time::timeout;
 use tokio_postgres::{error::SqlState, types::PgLsn};
 

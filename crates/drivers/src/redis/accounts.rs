@@ -125,30 +125,33 @@ impl Keyring {
 
 impl Redis {
     fn wanted_rules(&self, context: &Context) -> Vec<Vec<String>> {
-        self.memo.keyring.updated(context, Timestamp::now()).rules(&self.password, self.memo.has_data)
+        self.saved_state
+            .keyring
+            .updated(context, Timestamp::now())
+            .rules(&self.password, self.saved_state.has_data)
     }
 
     pub(super) async fn accounts_drifted(&mut self, context: &Context) -> Result<bool> {
         let were_changed = match self.client().await?.ask(&["ACL", "LIST"]).await {
             Ok(lines) => {
-                let listed = own_lines(lines, &self.life.rules);
-                *self.life.listed.get_or_insert_with(|| listed.clone()) != listed
+                let listed = own_lines(lines, &self.runtime.rules);
+                *self.runtime.listed.get_or_insert_with(|| listed.clone()) != listed
             }
             Err(error) if error.is_denial() => return Err(error),
             // Sentinel ends every connection when it changes a server's role, which says nothing against the server.
             Err(_) => false,
         };
-        Ok(were_changed || self.wanted_rules(context) != self.life.rules)
+        Ok(were_changed || self.wanted_rules(context) != self.runtime.rules)
     }
 
     /// Returns the rules.
     fn keep_passwords(&mut self, context: &Context) -> io::Result<Vec<Vec<String>>> {
-        let keyring = self.memo.keyring.updated(context, Timestamp::now());
-        self.note(|memo| memo.keyring = keyring)?;
+        let keyring = self.saved_state.keyring.updated(context, Timestamp::now());
+        self.note(|saved_state| saved_state.keyring = keyring)?;
         if let Some(account) = context.accounts.first() {
             files::write(&self.layout.run.join(CLIENT_PASSWORD), account.password.expose())?;
         }
-        Ok(self.memo.keyring.rules(&self.password, self.memo.has_data))
+        Ok(self.saved_state.keyring.rules(&self.password, self.saved_state.has_data))
     }
 
     /// Returns the rules. Users that people have added stay. Only for a server that is stopped: one that runs writes the file.
@@ -166,7 +169,7 @@ impl Redis {
     }
 
     /// Not with `ACL LOAD`, which would drop the users that were not saved.
-    pub(super) async fn apply_accounts(&mut self, context: &Context) -> Result<()> {
+    pub(super) async fn set_accounts(&mut self, context: &Context) -> Result<()> {
         let client = self.client().await?;
         self.set_users(&client, context).await
     }
@@ -193,7 +196,7 @@ impl Redis {
         rules.iter().for_each(|rule| _ = pipeline.cmd("ACL").arg("SETUSER").arg(rule).ignore());
         let (lines,) =
             client.ask_all(pipeline.cmd("ACL").arg("SAVE").ignore().cmd("ACL").arg("LIST")).await?;
-        (self.life.listed, self.life.rules) = (Some(own_lines(lines, &rules)), rules);
+        (self.runtime.listed, self.runtime.rules) = (Some(own_lines(lines, &rules)), rules);
         Ok(())
     }
 }
@@ -223,7 +226,8 @@ pub fn become_client(arguments: &[String]) -> io::Error {
 mod tests {
     use std::time::Duration;
 
-    use ballast_model::{Privilege, Provisions, protocol::Account};
+    use ballast_model::{Privilege, Provisions};
+    use ballast_protocol::messages::Account;
 
     use super::*;
 
@@ -234,11 +238,11 @@ mod tests {
             password: Password::new(password),
         };
         Context {
-            brief: None,
+            addon_inputs: None,
             persisted: Default::default(),
             unstored: None,
             assignment: None,
-            circle: None,
+            address_book: None,
             replication_password: None,
             accounts: vec![account],
             disabled_accounts: Vec::new(),

@@ -13,14 +13,14 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 const SNAPSHOT: &str = "dump.rdb";
 
 #[derive(Clone)]
-pub struct Tap {
+pub struct BackupSource {
     pub(super) layout: Layout,
     pub(super) password: Password,
     /// The users that a restored cluster gets from its manifest and its Secrets.
     pub(super) managed: BTreeSet<String>,
 }
 
-impl Tap {
+impl BackupSource {
     pub(crate) async fn applied(&self) -> Result<u64> {
         Ok(Client::local(&self.layout.socket(), &self.password).await?.info().await?.offset)
     }
@@ -58,7 +58,7 @@ impl Tap {
 impl Redis {
     pub(super) async fn restore_backup(&mut self, from: &Download, context: &Context) -> Result<()> {
         self.kill().await?;
-        self.note(|memo| (memo.has_data, memo.loads_log) = (false, false))?;
+        self.note(|saved_state| (saved_state.has_data, saved_state.loads_log) = (false, false))?;
         let folder = self.layout.data.clone();
         from.read_full(move |stream| {
             files::create_dir(&folder)?;
@@ -70,7 +70,7 @@ impl Redis {
         files::write(&self.layout.users(), from.read_users().await?)?;
         let folder = self.layout.data.clone();
         blocking(move || backup::sync_volume(&folder)).await?;
-        Ok(self.initialize(context)?)
+        Ok(self.create_data(context)?)
     }
 
     pub(super) async fn check_data(&self) -> Result<String> {

@@ -1,9 +1,10 @@
 //! Connections to this server and to the others. Every call has a deadline.
 
-use std::{collections::BTreeMap, fmt, net::IpAddr, path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use ballast_engines::redis::MEMBERS_PORT;
-use ballast_model::{Endpoint, Password, TlsScope};
+use ballast_model::{Password, TlsScope};
+use ballast_protocol::elected::redis::{Address, Info, nodes::PodPorts};
 use redis::{
     AsyncConnectionConfig, FromRedisValue, Pipeline, RedisConnectionInfo, aio::MultiplexedConnection,
 };
@@ -17,10 +18,8 @@ use tokio_rustls::TlsConnector;
 use super::{
     Result,
     accounts::{AGENT, PEER},
-    info::Info,
-    layout::PORT,
+    layout::{BUS_PORT, PORT},
 };
-
 use crate::{task::Task, tls};
 
 pub const DEADLINE: Duration = Duration::from_secs(5);
@@ -28,30 +27,9 @@ pub const DEADLINE: Duration = Duration::from_secs(5);
 const PEER_DEADLINE: Duration = Duration::from_millis(700);
 const IDLE: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Address {
-    pub host: String,
-    pub port: u16,
-}
-
-impl Address {
-    /// Where other members reach the server in this pod.
-    pub fn of_pod(address: IpAddr) -> Self {
-        let has_own_port = tls::scope() == Some(TlsScope::Members);
-        Self { host: address.to_string(), port: if has_own_port { MEMBERS_PORT } else { PORT } }
-    }
-}
-
-impl From<&Endpoint> for Address {
-    fn from(endpoint: &Endpoint) -> Self {
-        Self { host: endpoint.host.clone(), port: endpoint.port() }
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Endpoint { host: self.host.clone(), ports: vec![self.port] }.fmt(formatter)
-    }
+pub fn pod_ports() -> PodPorts {
+    let has_own_port = tls::scope() == Some(TlsScope::Members);
+    PodPorts { clients: PORT, members: if has_own_port { MEMBERS_PORT } else { PORT }, bus: BUS_PORT }
 }
 
 #[derive(Clone)]

@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, fmt::Write, net::IpAddr, path::Path};
 
 use ballast_engines::redis::MEMBERS_PORT;
-use ballast_member::Configuration;
 use ballast_model::{Sizes, TlsScope};
+use ballast_protocol::member::Configuration;
 
-use super::{Charter, Mode, Redis, accounts::PEER, layout};
+use super::{Mode, Redis, accounts::PEER, layout};
 use crate::{Context, tls, unquoted};
 
 const MIB: u64 = 1 << 20;
@@ -19,14 +19,6 @@ pub const NO_FAILOVER: &str = "cluster-replica-no-failover";
 
 /// By names in lower case.
 pub type Values = BTreeMap<String, String>;
-
-/// What the server is to do for now, whatever its parameters.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Stance {
-    pub is_fenced: bool,
-    /// Sentinel is to pick it.
-    pub is_favourite: bool,
-}
 
 fn values<'a>(entries: impl IntoIterator<Item = (&'a str, String)>) -> Values {
     entries.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
@@ -84,10 +76,10 @@ pub fn tuned(configuration: &Configuration, context: &Context, mode: Mode) -> Va
 }
 
 impl Redis {
-    /// What follows from the stance and from where the members are.
+    /// The settings that follow from the server's role and from the members' addresses.
     pub(super) fn aligned(&self, context: &Context) -> Values {
-        let (stance, parameters) = (self.life.stance, parameters(&self.configuration));
-        let is_fenced = stance.is_fenced || self.configuration.refuses_writes;
+        let (role_config, parameters) = (self.runtime.role_config, parameters(&self.configuration));
+        let is_fenced = role_config.is_fenced || self.configuration.refuses_writes;
         let fence =
             FENCE.into_iter().zip([(TOO_MANY_REPLICAS, "0"), ("10", "10")]).map(|(name, (up, down))| {
                 (
@@ -96,7 +88,7 @@ impl Redis {
                 )
             });
         // Sentinel would promote a replica that is still copying, and its emptiness would spread.
-        let priority = match (self.life.has_synced, stance.is_favourite) {
+        let priority = match (self.runtime.has_synced, role_config.is_preferred) {
             (false, _) => "0",
             (true, true) => "1",
             (true, false) => "100",
@@ -105,13 +97,19 @@ impl Redis {
         all.extend(
             context.replication_password.iter().map(|it| ("masterauth".to_owned(), it.expose().to_owned())),
         );
-        let charter = Charter::of(&self.incarnation, context);
-        let Some((charter, endpoint)) = charter.and_then(|it| Some((it, it.endpoint()?))) else { return all };
+        let membership = super::membership(&self.incarnation, context);
+        let Some((membership, endpoint)) = membership.and_then(|it| Some((it, it.address()?))) else {
+            return all;
+        };
         all.extend(values([
             ("replica-announce-ip", endpoint.host.clone()),
-            ("replica-announce-port", endpoint.port().to_string()),
+            ("replica-announce-port", endpoint.port.to_string()),
         ]));
-        let bus = charter.circle.own.contact(charter.me).and_then(super::cluster::bus_address);
+        let bus = membership
+            .address_book
+            .own
+            .contact(membership.me)
+            .and_then(|it| super::client::pod_ports().bus(it));
         if let Some(bus) = bus.filter(|_| self.mode(context) == Mode::Cluster) {
             let name = endpoint.host.parse::<IpAddr>().is_err().then_some(&endpoint.host);
             all.extend(values([
@@ -154,8 +152,8 @@ impl Redis {
     pub(super) fn server_file(&self, mode: Mode) -> File {
         let mut file = self.common_file(layout::PORT);
         file.modules(&self.layout.modules)
-            .values(&self.life.tuned)
-            .values(&self.life.aligned)
+            .values(&self.runtime.tuned)
+            .values(&self.runtime.aligned)
             .line(["masteruser", PEER]);
         if mode == Mode::Cluster {
             // A member stays with its own shard, also when that has given its last slot away.

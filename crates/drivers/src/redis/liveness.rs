@@ -10,7 +10,8 @@ use std::{
     time::Duration,
 };
 
-use ballast_model::{Contact, protocol::HEALTH_PORT};
+use ballast_model::pod::HEALTH_PORT;
+use ballast_protocol::Contact;
 use tokio::{
     net::TcpStream,
     time::{Instant, timeout},

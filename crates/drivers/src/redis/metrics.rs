@@ -1,8 +1,8 @@
-//! As redis_exporter names them.
+//! Redis's metrics, as redis_exporter names them.
 
 use ballast_metrics::Readings;
 
-use super::{Result, Tap, client::Client};
+use super::{BackupSource, Result, client::Client};
 
 /// Fields of `INFO`, each with its metric's name. One that ends in `_total` is a counter.
 const NAMES: [(&str, &str); 22] = [
@@ -30,7 +30,7 @@ const NAMES: [(&str, &str); 22] = [
     ("keyspace_misses", "keyspace_misses_total"),
 ];
 
-impl Tap {
+impl BackupSource {
     pub(crate) async fn measure(&self, readings: &mut Readings) -> Result<()> {
         let client = Client::local(&self.layout.socket(), &self.password).await?;
         read(&client.ask::<String>(&["INFO", "all"]).await?, readings);

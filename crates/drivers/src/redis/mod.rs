@@ -1,7 +1,7 @@
 //! Redis 7 and 8: appointed, watched by Sentinel, Sentinel itself, and as a shard of a cluster.
 //!
-//! All four run the same program the same way. In the last three the engine elects, and each has a
-//! pure function from what the server reports to the chores that would put it right.
+//! All four run the same program the same way. In the last three the engine elects, and
+//! `ballast_protocol::elected::redis` decides what the driver does about it.
 
 mod accounts;
 mod appointed;
@@ -9,42 +9,52 @@ mod backup;
 mod client;
 mod cluster;
 mod config;
-mod info;
+
 mod layout;
 mod liveness;
-mod memo;
 mod metrics;
 mod offset;
+mod saved_state;
 mod sentinel;
 mod server;
-#[cfg(test)]
-mod tests;
+
 mod tuning;
 mod users;
 mod watched;
 
 use std::io;
 
-pub use accounts::become_client;
+use async_trait::async_trait;
 use ballast_backup::Download;
-use ballast_member::{Configuration, Data, Health, Outcome, Probe, Shutdown, Step};
-use ballast_model::{
-    Assignment, Circle, Contact, Endpoint, Engine, Epoch, Incarnation, Password, Reign, Replicated,
+use ballast_model::{Engine, Epoch, Incarnation, Password};
+use ballast_protocol::{
+    ConfigStatus,
+    elected::{
+        Launch,
+        redis::{
+            Info, Membership,
+            watched::{RoleConfig, Watch},
+        },
+    },
+    member::{Configuration, Data, Health, Probe, Shutdown, VolumeFacts},
 };
 use tokio::time::Instant;
 
-pub use self::backup::Tap;
 use self::{
-    client::{Address, Client, Remotes},
-    config::{Stance, Values},
-    info::Info,
+    client::{Client, Remotes},
+    config::Values,
     layout::Layout,
     liveness::Heard,
-    memo::Memo,
     offset::Offset,
+    saved_state::SavedState,
 };
-use crate::backup::words;
-use crate::{Context, Driver, Environment, process::Process};
+use crate::{
+    Appointed, Context, Environment, Restorable, SelfElecting, Server, StepResult, process::Process,
+};
+
+pub use accounts::become_client;
+
+pub use self::backup::BackupSource;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -82,22 +92,22 @@ pub struct Redis {
     engine: Engine,
     incarnation: Incarnation,
     layout: Layout,
-    memo: Memo,
+    saved_state: SavedState,
     offset: Offset,
     /// The agent's own, drawn each time it starts.
     password: Password,
     configuration: Configuration,
     remotes: Remotes,
-    life: Life,
+    runtime: Runtime,
 }
 
 /// What ends with the server's process.
-struct Life {
+struct Runtime {
     server: Option<Process>,
     client: Option<Client>,
     heard: Heard,
-    stance: Stance,
-    /// What the server has of the values that follow from its stance and its circle.
+    role_config: RoleConfig,
+    /// What the server has of the settings that follow from its role and the address book.
     aligned: Values,
     /// What it has of the others, and those that only a restart would change.
     tuned: Values,
@@ -113,18 +123,20 @@ struct Life {
     /// In an appointed group: the epoch of the primary that it follows.
     following: Option<Epoch>,
     sharing: Option<users::Sharing>,
-    watch: watched::Watch,
-    post: sentinel::Post,
-    errands: cluster::Errands,
+    /// The origin of the times in `watch`.
+    began: Instant,
+    watch: Watch,
+    sentinel_state: sentinel::SentinelState,
+    node_state: cluster::NodeState,
 }
 
-impl Default for Life {
+impl Default for Runtime {
     fn default() -> Self {
         Self {
             server: None,
             client: None,
             heard: Heard::at(Instant::now()),
-            stance: Stance::default(),
+            role_config: RoleConfig::default(),
             aligned: Values::new(),
             tuned: Values::new(),
             outstanding: Vec::new(),
@@ -135,48 +147,21 @@ impl Default for Life {
             listed: None,
             following: None,
             sharing: None,
+            began: Instant::now(),
             watch: Default::default(),
-            post: Default::default(),
-            errands: Default::default(),
+            sentinel_state: Default::default(),
+            node_state: Default::default(),
         }
     }
 }
 
-/// What a member of a self-electing group has been told.
-#[derive(Clone, Copy)]
-struct Charter<'a> {
-    me: &'a Incarnation,
-    assignment: &'a Assignment,
-    circle: &'a Circle,
-}
-
-impl<'a> Charter<'a> {
-    fn of(me: &'a Incarnation, context: &'a Context) -> Option<Self> {
-        Some(Self { me, assignment: context.assignment.as_ref()?, circle: context.circle.as_ref()? })
-    }
-
-    fn endpoint(&self) -> Option<&'a Endpoint> {
-        self.circle.own.contact(self.me)?.endpoint.as_ref()
-    }
-
-    fn is_heir(&self) -> bool {
-        self.assignment.is_heir(self.me)
-    }
-
-    fn is_rightful(&self) -> bool {
-        self.assignment.rightful().incarnation == *self.me
-    }
-}
-
-/// Sentinels and cluster nodes go by this, so a wiped volume is a new one to the engine too.
-fn node_id(incarnation: &Incarnation) -> String {
-    format!("{incarnation:0>40}")
-}
-
-/// A member announces itself only as it connects, which may have been before it knew its Service.
-fn is_at(address: &Address, contact: &Contact) -> bool {
-    contact.endpoint.as_ref().is_some_and(|endpoint| *address == endpoint.into())
-        || contact.address.is_some_and(|pod| pod.to_string() == address.host)
+/// Nothing, until the agent has heard the operator.
+fn membership<'a>(me: &'a Incarnation, context: &'a Context) -> Option<Membership<'a>> {
+    Some(Membership {
+        me,
+        assignment: context.assignment.as_ref()?,
+        address_book: context.address_book.as_ref()?,
+    })
 }
 
 impl Redis {
@@ -186,13 +171,13 @@ impl Redis {
         Ok(Self {
             engine,
             incarnation: environment.incarnation,
-            memo: Memo::read(&layout)?,
+            saved_state: SavedState::read(&layout)?,
             offset: Offset::read(&layout)?,
             layout,
             password: Password::new(format!("{:032x}", rand::random::<u128>())),
             configuration: Configuration::default(),
             remotes: Remotes::default(),
-            life: Life::default(),
+            runtime: Runtime::default(),
         })
     }
 
@@ -200,103 +185,123 @@ impl Redis {
         match self.engine {
             Engine::RedisSentinel => Mode::Sentinel,
             Engine::RedisCluster => Mode::Cluster,
-            _ if context.assignment.as_ref().is_none_or(|it| it.decider.is_ballast()) => Mode::Appointed,
+            _ if context.assignment.as_ref().is_none_or(|it| it.decider().is_ballast()) => Mode::Appointed,
             _ => Mode::Watched,
         }
     }
 
-    async fn try_perform(&mut self, step: &Step, context: &Context) -> Result<Outcome> {
-        match step {
-            Step::Initialize => self.initialize(context)?,
-            Step::Stop(Shutdown::Clean) if matches!(self.mode(context), Mode::Watched | Mode::Cluster) => {
-                // It may have been elected since the last look, and must remember that.
-                self.look(context).await;
-                self.stop(Shutdown::Clean).await?
-            }
-            Step::Stop(shutdown) => self.stop(*shutdown).await?,
-            Step::ApplyAccounts => self.apply_accounts(context).await?,
-            Step::Configure(wanted) => {
-                return Ok(Outcome::Configured(self.configure(wanted, context).await?));
-            }
-            Step::Launch | Step::Attend => return self.perform_elected(step, context).await,
-            _ => return self.perform_appointed(step, context).await,
-        }
-        Ok(Outcome::Done)
-    }
-
-    async fn perform_elected(&mut self, step: &Step, context: &Context) -> Result<Outcome> {
-        let me = self.incarnation.clone();
-        let Some(charter) = Charter::of(&me, context) else {
-            return Ok(Outcome::Waiting("the operator has not told it where the others are".into()));
-        };
-        match (step, self.mode(context)) {
-            (Step::Launch, _) if charter.endpoint().is_none() => {
-                return Ok(Outcome::Waiting("its own Service has no address yet".into()));
-            }
-            (Step::Launch, Mode::Sentinel) => return self.launch_sentinel(charter, context).await,
-            (Step::Launch, Mode::Cluster) => return self.launch_node(charter, context).await,
-            (Step::Launch, _) => return self.launch_watched(charter, context).await,
-            (_, Mode::Sentinel) => self.attend_sentinel(charter, context).await?,
-            (_, Mode::Cluster) => self.attend_cluster(charter, context).await?,
-            _ => self.attend_watched(charter, context).await?,
-        }
-        Ok(Outcome::Done)
-    }
-
     async fn health(&mut self, info: &Info, context: &Context) -> Result<Health> {
         let me = self.incarnation.clone();
-        match (self.mode(context), Charter::of(&me, context)) {
+        match (self.mode(context), membership(&me, context)) {
             (Mode::Appointed, _) => Ok(self.appointed_health(info, context)),
             (_, None) => Ok(Health::Starting),
-            (Mode::Watched, Some(charter)) => Ok(self.watched_health(info, charter).await),
-            (Mode::Sentinel, Some(charter)) => self.sentinel_health(charter).await,
-            (Mode::Cluster, Some(charter)) => self.cluster_health(info, charter).await,
+            (Mode::Watched, Some(membership)) => Ok(self.watched_health(info, membership).await),
+            (Mode::Sentinel, Some(membership)) => self.sentinel_health(membership).await,
+            (Mode::Cluster, Some(membership)) => self.cluster_health(info, membership).await,
         }
     }
 }
 
-impl Driver for Redis {
+#[async_trait(?Send)]
+impl Server for Redis {
     fn data(&self) -> Data {
-        if self.memo.has_data { Data::Usable } else { Data::None }
+        if self.saved_state.has_data { Data::Usable } else { Data::None }
     }
 
     fn discard(&mut self) -> io::Result<()> {
-        self.note(|memo| (memo.has_data, memo.reign) = (false, None))
+        self.note(|saved_state| (saved_state.has_data, saved_state.last_primacy) = (false, None))
     }
 
-    async fn perform(&mut self, step: &Step, context: &Context) -> Outcome {
-        self.try_perform(step, context).await.unwrap_or_else(|error| Outcome::Failed(error.to_string()))
+    async fn initialize(&mut self, context: &Context) -> StepResult {
+        Ok(self.create_data(context)?)
+    }
+
+    async fn stop(&mut self, shutdown: Shutdown, context: &Context) -> StepResult {
+        if shutdown == Shutdown::Clean && matches!(self.mode(context), Mode::Watched | Mode::Cluster) {
+            // It may have been elected since the last probe, and must remember that.
+            self.look(context).await;
+        }
+        Ok(self.stop_server(shutdown).await?)
+    }
+
+    async fn configure(&mut self, wanted: &Configuration, context: &Context) -> StepResult<ConfigStatus> {
+        Ok(self.apply_settings(wanted, context).await?)
+    }
+
+    async fn apply_accounts(&mut self, context: &Context) -> StepResult {
+        Ok(self.set_accounts(context).await?)
     }
 
     async fn probe(&mut self, context: &Context) -> Probe {
         self.look(context).await
     }
 
-    fn reign(&self) -> Option<Reign> {
-        self.memo.reign
-    }
-
-    fn replicated(&self) -> Option<Replicated> {
-        self.offset.last().filter(|_| self.memo.has_data && !self.life.is_working).cloned()
-    }
-
-    fn tap(&self, _: &Context) -> Option<crate::Tap> {
-        let (layout, password) = (self.layout.clone(), self.password.clone());
-        Some(crate::Tap::Redis(Tap { layout, password, managed: self.managed_users() }))
-    }
-
-    async fn restore(&mut self, from: &Download, context: &Context) -> io::Result<()> {
-        self.restore_backup(from, context).await.map_err(words)
-    }
-
-    async fn examine(&mut self, _: &Context) -> io::Result<String> {
-        self.check_data().await.map_err(words)
+    fn volume_facts(&self) -> VolumeFacts {
+        let replicated =
+            self.offset.last().filter(|_| self.saved_state.has_data && !self.runtime.is_working).cloned();
+        VolumeFacts { last_primacy: self.saved_state.last_primacy, replicated, ..VolumeFacts::default() }
     }
 
     async fn exited(&mut self) {
-        match &mut self.life.server {
+        match &mut self.runtime.server {
             Some(server) => server.wait().await,
             None => std::future::pending().await,
         }
+    }
+
+    fn as_appointed(&mut self) -> Option<&mut dyn Appointed> {
+        Some(self)
+    }
+
+    fn as_self_electing(&mut self) -> Option<&mut dyn SelfElecting> {
+        Some(self)
+    }
+
+    fn as_restorable(&mut self) -> Option<&mut dyn Restorable> {
+        Some(self)
+    }
+}
+
+#[async_trait(?Send)]
+impl SelfElecting for Redis {
+    async fn launch(&mut self, context: &Context) -> StepResult<Launch> {
+        let me = self.incarnation.clone();
+        let Some(membership) = membership(&me, context) else {
+            return Ok(Launch::Waiting("the operator has not told it where the others are".into()));
+        };
+        Ok(match self.mode(context) {
+            _ if membership.address().is_none() => {
+                Launch::Waiting("its own Service has no address yet".into())
+            }
+            Mode::Sentinel => self.launch_sentinel(membership, context).await?,
+            Mode::Cluster => self.launch_node(membership, context).await?,
+            Mode::Watched | Mode::Appointed => self.launch_watched(membership, context).await?,
+        })
+    }
+
+    async fn reconcile(&mut self, context: &Context) -> StepResult {
+        let me = self.incarnation.clone();
+        let Some(membership) = membership(&me, context) else { return Ok(()) };
+        Ok(match self.mode(context) {
+            Mode::Sentinel => self.reconcile_sentinel(membership, context).await,
+            Mode::Cluster => self.reconcile_cluster(membership, context).await,
+            Mode::Watched | Mode::Appointed => self.reconcile_watched(membership, context).await,
+        }?)
+    }
+}
+
+#[async_trait(?Send)]
+impl Restorable for Redis {
+    fn backup_source(&self, _: &Context) -> Option<crate::BackupSource> {
+        let (layout, password) = (self.layout.clone(), self.password.clone());
+        Some(crate::BackupSource::Redis(BackupSource { layout, password, managed: self.managed_users() }))
+    }
+
+    async fn restore(&mut self, from: &Download, context: &Context) -> StepResult {
+        Ok(self.restore_backup(from, context).await?)
+    }
+
+    async fn verify(&mut self, _: &Context) -> StepResult<String> {
+        Ok(self.check_data().await?)
     }
 }

@@ -1,13 +1,15 @@
-//! How far the server had got. It forgets that when it stops, and it is how Ballast picks among members that all have.
+//! The server's last replication offset. Redis forgets it when it stops, and Ballast needs it to pick a primary when
+//! every member has stopped.
 
 use std::{io, path::PathBuf, time::Duration};
 
-use ballast_model::{Format, Replicated};
+use ballast_model::Format;
+use ballast_protocol::{Replicated, elected::redis::Info};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::{task::JoinHandle, time::Instant};
 
-use super::{info::Info, layout::Layout};
+use super::layout::Layout;
 use crate::files;
 
 const BETWEEN_WRITES: Duration = Duration::from_secs(2);
@@ -19,7 +21,7 @@ struct Stored {
     replicated: Replicated,
 }
 
-/// It is no part of the memo, because it changes under load, when a sync can be slow enough to hold up heartbeats.
+/// The offset is not in `SavedState`, because it changes under load, when a sync can be slow enough to hold up heartbeats.
 pub struct Offset {
     file: PathBuf,
     last: Option<Replicated>,

@@ -2,20 +2,23 @@
 
 use std::{io, path::Path, time::Duration};
 
-use ballast_member::{Health, Probe, Shutdown};
-use ballast_model::{Code, Engine, Epoch, Reign};
+use ballast_model::{Code, Engine, Epoch};
+use ballast_protocol::{
+    LastPrimacy,
+    elected::redis::{Address, Info, watched::RoleConfig},
+    member::{Health, Probe, Shutdown},
+};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    Error, Life, Mode, Redis, Result,
+    Error, Mode, Redis, Result, Runtime,
     accounts::provisioning,
-    client::{Address, Client, DEADLINE},
-    config::{self, Stance},
-    info::Info,
+    client::{Client, DEADLINE},
+    config,
     liveness::Heard,
 };
 use crate::{
-    Context, Driver, files,
+    Context, Server, files,
     process::{self, Line, Process},
 };
 
@@ -28,37 +31,40 @@ const BETWEEN_TRIES: Duration = Duration::from_millis(500);
 const GLANCE: Duration = Duration::from_millis(5);
 
 impl Redis {
-    pub(super) fn initialize(&mut self, context: &Context) -> io::Result<()> {
-        let reign = match self.mode(context) {
+    pub(super) fn create_data(&mut self, context: &Context) -> io::Result<()> {
+        let last_primacy = match self.mode(context) {
             Mode::Sentinel => None,
-            mode => Some(Reign { term: u64::from(mode == Mode::Appointed), is_whole: true }),
+            mode => Some(LastPrimacy { term: u64::from(mode == Mode::Appointed), stopped_cleanly: true }),
         };
-        self.note(|memo| (memo.has_data, memo.epoch, memo.reign) = (true, Epoch(1), reign))
+        self.note(|saved_state| {
+            (saved_state.has_data, saved_state.epoch, saved_state.last_primacy) =
+                (true, Epoch(1), last_primacy)
+        })
     }
 
     pub(super) async fn start(
         &mut self,
         primary: Option<&Address>,
-        stance: Stance,
+        role_config: RoleConfig,
         context: &Context,
     ) -> Result<()> {
         self.kill().await?;
         let mode = self.mode(context);
         self.configuration = context.configuration.clone();
-        self.life.stance = stance;
-        self.life.aligned = self.aligned(context);
-        self.life.tuned = config::tuned(&self.configuration, context, mode);
-        self.life.saved_at = self.layout.saved_at();
-        let has_files = self.life.saved_at.is_some() || self.layout.data.join("appendonlydir").exists();
+        self.runtime.role_config = role_config;
+        self.runtime.aligned = self.aligned(context);
+        self.runtime.tuned = config::tuned(&self.configuration, context, mode);
+        self.runtime.saved_at = self.layout.saved_at();
+        let has_files = self.runtime.saved_at.is_some() || self.layout.data.join("appendonlydir").exists();
         if has_files {
-            self.life
+            self.runtime
                 .tuned
-                .insert("appendonly".into(), if self.memo.loads_log { "yes" } else { "no" }.into());
+                .insert("appendonly".into(), if self.saved_state.loads_log { "yes" } else { "no" }.into());
         }
-        let loads_log = self.life.tuned.get("appendonly").is_some_and(|it| it.eq_ignore_ascii_case("yes"));
-        self.note(|memo| {
-            (memo.loads_log, memo.final_offset) = (loads_log, 0);
-            memo.reign = memo.reign.filter(|_| primary.is_none());
+        let loads_log = self.runtime.tuned.get("appendonly").is_some_and(|it| it.eq_ignore_ascii_case("yes"));
+        self.note(|saved_state| {
+            (saved_state.loads_log, saved_state.final_offset) = (loads_log, 0);
+            saved_state.last_primacy = saved_state.last_primacy.filter(|_| primary.is_none());
         })?;
         let mut file = self.server_file(mode);
         primary.inspect(|it| _ = file.line(["replicaof", &it.host, &it.port.to_string()]));
@@ -68,18 +74,22 @@ impl Redis {
     }
 
     pub(super) fn spawn(&mut self, config: &Path, arguments: &[&str], context: &Context) -> io::Result<()> {
-        (self.life.rules, self.life.listed) = (self.write_users(context)?, None);
-        self.life.server = Some(Process::spawn(self.layout.command(config).args(arguments), sort_log_line)?);
+        (self.runtime.rules, self.runtime.listed) = (self.write_users(context)?, None);
+        self.runtime.server =
+            Some(Process::spawn(self.layout.command(config).args(arguments), sort_log_line)?);
         Ok(())
     }
 
     /// Call it before the server can take a write.
-    pub(super) fn note_reign(&mut self, term: u64) -> io::Result<()> {
-        self.note(|memo| (memo.has_data, memo.reign) = (true, Some(Reign { term, is_whole: false })))
+    pub(super) fn note_primacy(&mut self, term: u64) -> io::Result<()> {
+        self.note(|saved_state| {
+            (saved_state.has_data, saved_state.last_primacy) =
+                (true, Some(LastPrimacy { term, stopped_cleanly: false }))
+        })
     }
 
     pub(super) async fn client(&mut self) -> Result<Client> {
-        Ok(match &mut self.life.client {
+        Ok(match &mut self.runtime.client {
             Some(client) => client.clone(),
             slot => slot.insert(Client::local(&self.layout.socket(), &self.password).await?).clone(),
         })
@@ -88,17 +98,17 @@ impl Redis {
     /// Sentinel ends every connection when it changes a server's role.
     pub(super) async fn info(&mut self) -> Result<Info> {
         let ask =
-            async |it: &mut Self| it.client().await?.info().await.inspect_err(|_| it.life.client = None);
+            async |it: &mut Self| it.client().await?.info().await.inspect_err(|_| it.runtime.client = None);
         let info = match ask(self).await {
             Err(Error::Redis(_) | Error::Io(_)) => ask(self).await,
             answer => answer,
         }?;
-        self.life.heard = Heard::at(Instant::now());
+        self.runtime.heard = Heard::at(Instant::now());
         Ok(info)
     }
 
     pub(super) fn is_running(&mut self) -> bool {
-        self.life.server.as_mut().is_some_and(|server| server.status().is_none())
+        self.runtime.server.as_mut().is_some_and(|server| server.status().is_none())
     }
 
     /// There is no deadline while it answers: the data may be of any size.
@@ -109,7 +119,7 @@ impl Redis {
             }
             match self.info().await {
                 Ok(info) if !info.is_loading => return Ok(info),
-                Err(error) if self.life.heard.is_overdue(Instant::now()) => return Err(error),
+                Err(error) if self.runtime.heard.is_overdue(Instant::now()) => return Err(error),
                 _ => sleep(GLANCE).await,
             }
         }
@@ -119,12 +129,12 @@ impl Redis {
         if !self.is_running() {
             return Health::Exited(self.bury().await).into();
         }
-        let heard = self.life.heard;
-        let probe = match self.examine(context).await {
+        let heard = self.runtime.heard;
+        let probe = match self.try_probe(context).await {
             Err(error)
                 if error.is_denial() && !context.is_paused() && self.regain_access(context).await.is_ok() =>
             {
-                self.examine(context).await
+                self.try_probe(context).await
             }
             probe => probe,
         };
@@ -133,8 +143,8 @@ impl Redis {
             Err(_) if !self.is_running() => Health::Exited(self.bury().await).into(),
             Err(error) => {
                 let now = Instant::now();
-                self.life.heard = if error.is_busy() { heard.busy_at(now) } else { heard };
-                match self.life.heard.is_overdue(now) {
+                self.runtime.heard = if error.is_busy() { heard.busy_at(now) } else { heard };
+                match self.runtime.heard.is_overdue(now) {
                     true => Health::Unresponsive(error.to_string()).into(),
                     false => Health::Starting.into(),
                 }
@@ -142,7 +152,7 @@ impl Redis {
         }
     }
 
-    async fn examine(&mut self, context: &Context) -> Result<Probe> {
+    async fn try_probe(&mut self, context: &Context) -> Result<Probe> {
         let info = self.info().await?;
         if info.is_loading {
             return Ok(Health::Starting.into());
@@ -150,8 +160,8 @@ impl Redis {
         self.note_progress(&info);
         let accounts_drifted = self.accounts_drifted(context).await?;
         let health = self.health(&info, context).await?;
-        self.life.is_working = is_working(&health);
-        self.offset.note(&info, self.life.is_working);
+        self.runtime.is_working = is_working(&health);
+        self.offset.note(&info, self.runtime.is_working);
         let difference = self.share_users(&info, context);
         Ok(Probe {
             blockers: difference.map(|evidence| (Code::SettingsDiffer, evidence)).into_iter().collect(),
@@ -163,7 +173,7 @@ impl Redis {
         })
     }
 
-    pub(super) async fn stop(&mut self, shutdown: Shutdown) -> Result<()> {
+    pub(super) async fn stop_server(&mut self, shutdown: Shutdown) -> Result<()> {
         if shutdown == Shutdown::Clean && self.is_running() {
             let layout = self.layout.clone();
             let outcome = tokio::select! {
@@ -191,10 +201,10 @@ impl Redis {
         if let Err(error) = client.tell(&["ACL", "SAVE"]).await {
             tracing::warn!(%error, "could not save the users");
         }
-        let has_log = self.memo.loads_log && info.keeps_log;
+        let has_log = self.saved_state.loads_log && info.keeps_log;
         let saves = !has_log && !info.is_loading && self.engine != Engine::RedisSentinel;
         let offset = loop {
-            if info.primary.is_none() && (!info.replicas.is_empty() || self.life.has_synced) {
+            if info.primary.is_none() && (!info.replicas.is_empty() || self.runtime.has_synced) {
                 client.tell(&["CLIENT", "PAUSE", &SHUTDOWN.as_millis().to_string(), "WRITE"]).await?;
                 let _ = timeout(REATTACH, until_followed(&client)).await;
             }
@@ -208,24 +218,26 @@ impl Redis {
             }
         };
         self.exited().await;
-        match self.life.server.as_mut().and_then(Process::status) {
-            Some(status) if status.success() => Ok(self.note(|memo| {
-                memo.loads_log &= !saves;
-                memo.reign = memo.reign.map(|reign| Reign { is_whole: true, ..reign });
-                memo.final_offset = memo.reign.map_or(0, |_| offset);
+        match self.runtime.server.as_mut().and_then(Process::status) {
+            Some(status) if status.success() => Ok(self.note(|saved_state| {
+                saved_state.loads_log &= !saves;
+                saved_state.last_primacy = saved_state
+                    .last_primacy
+                    .map(|last_primacy| LastPrimacy { stopped_cleanly: true, ..last_primacy });
+                saved_state.final_offset = saved_state.last_primacy.map_or(0, |_| offset);
             })?),
             _ => Err(Error::Unexpected(self.bury().await)),
         }
     }
 
     pub(super) async fn kill(&mut self) -> Result<()> {
-        self.life = Life::default();
+        self.runtime = Runtime::default();
         Ok(timeout(DEADLINE, process::kill_all(&self.layout.program)).await??)
     }
 
     /// Clears up after a server that ended by itself, and says how it did.
     async fn bury(&mut self) -> String {
-        let server = self.life.server.take();
+        let server = self.runtime.server.take();
         if let Err(error) = self.kill().await {
             tracing::warn!(%error, "the server's children have not all ended");
         }

@@ -5,8 +5,7 @@
 
 use std::time::Duration;
 
-use ballast_member::Configuration;
-use ballast_model::{Outstanding, Uptake};
+use ballast_protocol::{ConfigStatus, Outstanding, member::Configuration};
 use tokio::time::{sleep, timeout};
 
 use super::{
@@ -23,34 +22,34 @@ use crate::{
 impl Redis {
     pub(super) fn has_drifted(&self, context: &Context) -> bool {
         match self.mode(context) {
-            Mode::Sentinel => self.life.tuned != self.sentinel_values(&self.configuration, context),
+            Mode::Sentinel => self.runtime.tuned != self.sentinel_values(&self.configuration, context),
             mode => {
-                self.life.tuned != config::tuned(&self.configuration, context, mode)
-                    || self.life.aligned != self.aligned(context)
+                self.runtime.tuned != config::tuned(&self.configuration, context, mode)
+                    || self.runtime.aligned != self.aligned(context)
             }
         }
     }
 
     pub(super) async fn align(&mut self, context: &Context) -> Result<()> {
         let wanted = self.aligned(context);
-        let changed = wanted.iter().filter(|(name, value)| self.life.aligned.get(*name) != Some(*value));
+        let changed = wanted.iter().filter(|(name, value)| self.runtime.aligned.get(*name) != Some(*value));
         let words: Vec<&str> = changed.flat_map(|(name, value)| [name.as_str(), value]).collect();
         if !words.is_empty() {
             self.client().await?.tell(&[&["CONFIG", "SET"], &words[..]].concat()).await?;
         }
         // A replica gives its address only when it connects.
-        if words.iter().any(|it| it.starts_with("replica-announce-")) && !self.life.aligned.is_empty() {
+        if words.iter().any(|it| it.starts_with("replica-announce-")) && !self.runtime.aligned.is_empty() {
             self.client().await?.tell(&["CLIENT", "KILL", "TYPE", "master"]).await?;
         }
-        self.life.aligned = wanted;
+        self.runtime.aligned = wanted;
         Ok(())
     }
 
-    pub(super) async fn configure(
+    pub(super) async fn apply_settings(
         &mut self,
         configuration: &Configuration,
         context: &Context,
-    ) -> Result<Uptake> {
+    ) -> Result<ConfigStatus> {
         let mode = self.mode(context);
         if mode == Mode::Sentinel {
             return self.configure_sentinel(configuration, context).await;
@@ -66,20 +65,20 @@ impl Redis {
             self.configuration.tls.clone_from(&configuration.tls);
         }
         let wanted = config::tuned(configuration, context, mode);
-        if wanted != self.life.tuned {
+        if wanted != self.runtime.tuned {
             let objection = match self.rehearse(&wanted).await? {
                 Ok(target) => self.take_on(&target).await?,
                 Err(objection) => Some(objection),
             };
             if let Some(objection) = objection {
-                return Ok(Uptake::Refused(objection));
+                return Ok(ConfigStatus::Refused(objection));
             }
         }
-        (self.configuration, self.life.tuned) = (configuration.clone(), wanted);
+        (self.configuration, self.runtime.tuned) = (configuration.clone(), wanted);
         self.align(context).await?;
-        Ok(match self.life.outstanding.clone() {
-            names if names.is_empty() => Uptake::InForce,
-            names => Uptake::NeedsRestart(Outstanding { names, in_place: false }),
+        Ok(match self.runtime.outstanding.clone() {
+            names if names.is_empty() => ConfigStatus::InForce,
+            names => ConfigStatus::NeedsRestart(Outstanding { names, in_place: false }),
         })
     }
 
@@ -115,11 +114,11 @@ impl Redis {
             let words = understudy.epitaph().await;
             return Ok(Err(words.split_once('\n').map_or(words.as_str(), |(_, said)| said).to_owned()));
         };
-        let all = wanted.keys().chain(self.life.tuned.keys());
+        let all = wanted.keys().chain(self.runtime.tuned.keys());
         let changed = all.filter(|name| {
-            wanted.get(*name) != self.life.tuned.get(*name) && !FENCE.contains(&name.as_str())
+            wanted.get(*name) != self.runtime.tuned.get(*name) && !FENCE.contains(&name.as_str())
         });
-        Ok(Ok(read(&client, changed.chain(&self.life.outstanding)).await?))
+        Ok(Ok(read(&client, changed.chain(&self.runtime.outstanding)).await?))
     }
 
     /// Returns the server's objection, once it is back as it was.
@@ -148,7 +147,7 @@ impl Redis {
         if target.get("appendonly").is_some_and(|it| it == "no") {
             let _ = client.tell(&["BGSAVE", "SCHEDULE"]).await;
         }
-        self.life.outstanding = outstanding;
+        self.runtime.outstanding = outstanding;
         Ok(None)
     }
 }

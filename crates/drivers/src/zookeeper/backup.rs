@@ -27,7 +27,7 @@ const LOG_HEADER: u64 = 16;
 const END_OF_RECORD: u8 = b'B';
 
 #[derive(Clone)]
-pub struct Tap(pub(super) Layout);
+pub struct BackupSource(pub(super) Layout);
 
 /// It is open, so a purge cannot take it away.
 struct Chosen {
@@ -36,7 +36,7 @@ struct Chosen {
     bytes: u64,
 }
 
-impl Tap {
+impl BackupSource {
     pub(crate) async fn applied(&self) -> io::Result<u64> {
         Ok(client::status().await?.ok_or(io::Error::other("the server has no leader"))?.zxid)
     }
@@ -111,7 +111,7 @@ fn whole_records(file: &File) -> io::Result<(u64, u64)> {
 
 impl ZooKeeper {
     pub(super) async fn restore_backup(&mut self, from: &Download) -> io::Result<()> {
-        self.seat.remove()?;
+        self.entry.remove()?;
         let layout = self.layout.clone();
         from.read_full(move |stream| {
             layout.erase().and_then(|()| layout.create())?;
@@ -136,7 +136,7 @@ impl ZooKeeper {
                 from.manifest.log.words
             )));
         }
-        self.seat.note(None, false)
+        self.entry.note(None, false)
     }
 
     /// A server of its own loads it.

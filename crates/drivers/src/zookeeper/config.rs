@@ -3,8 +3,8 @@
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use ballast_engines::zookeeper::{ADMINISTRATOR, CLIENT_PORT, LOCAL_PORT};
-use ballast_member::Configuration;
 use ballast_model::{Parameters, Sizes};
+use ballast_protocol::member::Configuration;
 
 use super::purge;
 use crate::{tls, unquoted};
@@ -142,7 +142,7 @@ pub fn java_options(settings: &Parameters) -> impl Iterator<Item = String> {
 }
 
 /// As Java's properties files have it.
-pub fn spelled(entries: &Parameters) -> String {
+pub fn spelled(listed: &Parameters) -> String {
     let escape = |unit: u16| match u8::try_from(unit) {
         Ok(byte) if byte.is_ascii_graphic() && byte != b'\\' => char::from(byte).to_string(),
         _ => format!("\\u{unit:04x}"),
@@ -150,7 +150,7 @@ pub fn spelled(entries: &Parameters) -> String {
     let line = |(name, value): (&String, &String)| {
         format!("{name}={}\n", value.encode_utf16().map(escape).collect::<String>())
     };
-    entries.iter().filter(|(name, _)| *name != HEAP).map(line).collect()
+    listed.iter().filter(|(name, _)| *name != HEAP).map(line).collect()
 }
 
 #[cfg(test)]

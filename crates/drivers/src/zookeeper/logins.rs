@@ -1,6 +1,7 @@
 //! The JAAS file: who may sign in by SASL, as a client or as a member.
 
-use ballast_model::{Lineage, Password, ensemble::Ticket, protocol::Account};
+use ballast_model::{Lineage, Password};
+use ballast_protocol::{ensemble::JoinToken, messages::Account};
 
 /// Java replaces `${…}` in the file, and has no other way to leave one as it is.
 pub const DOLLAR: &str = "-Dballast.dollar=$";
@@ -30,8 +31,8 @@ pub fn clients_in(file: &str) -> Option<&str> {
 
 /// A server takes its member list from any peer that has a later one. This keeps out another ensemble's pod that
 /// got a member's old address, and members from before a recovery. It is no secret.
-pub fn of_members(lineage: &Lineage, Ticket(begun): Ticket) -> String {
-    let word = quoted(&format!("{lineage}-{}-{}", begun.term.made, begun.revision));
+pub fn of_members(lineage: &Lineage, JoinToken(begun): JoinToken) -> String {
+    let word = quoted(&format!("{lineage}-{}-{}", begun.record_epoch.created, begun.revision));
     format!(
         "QuorumServer {{ {MODULE} user_member={word}; }};\n\
          QuorumLearner {{ {MODULE} username=\"member\" password={word}; }};\n"

@@ -6,10 +6,11 @@ use std::{
 };
 
 use ballast_engines::zookeeper::{CLIENT_PORT, ELECTION_PORT, QUORUM_PORT};
-use ballast_model::{EngineId, MemberName, Parameters, ensemble::Entry};
+use ballast_model::{EngineId, MemberName, Parameters};
+use ballast_protocol::ensemble::ListedMember;
 
 use super::{config::plain_address, layout::numbered};
-use crate::{files, seat::Place};
+use crate::{entry::Place, files};
 
 const STEM: &str = "zoo.cfg.dynamic.";
 /// No fixed list has it, so no quorum counts the server that runs under it.
@@ -24,11 +25,11 @@ pub fn line(id: &EngineId, name: &MemberName, domain: &str) -> String {
 }
 
 /// An entry that is no pod of this group goes by its address.
-pub fn parse(list: &str, domain: &str) -> Vec<Entry> {
+pub fn parse(list: &str, domain: &str) -> Vec<ListedMember> {
     let entry = |line: &str| {
         let (id, server) = line.strip_prefix("server.")?.split_once('=')?;
         let name = server.split_once(&format!(".{domain}:")).map_or(server, |it| it.0);
-        Some(Entry { name: name.into(), id: id.into(), votes: !server.contains(":observer") })
+        Some(ListedMember { name: name.into(), id: id.into(), votes: !server.contains(":observer") })
     };
     list.lines().filter_map(entry).collect()
 }
@@ -53,9 +54,9 @@ pub fn dynamic_file(folder: &Path, own: &EngineId, place: Place, domain: &str) -
     {
         return Ok(file);
     }
-    let seats =
-        place.ensemble.seats.iter().filter(|it| it.holder.is_some() && (it.votes || *it == place.seat));
-    let lines = seats.filter_map(|seat| Some(line(&seat.number()?, &seat.name, domain) + "\n"));
+    let entries =
+        place.ensemble.entries.iter().filter(|it| it.holder.is_some() && (it.votes || *it == place.entry));
+    let lines = entries.filter_map(|entry| Some(line(&entry.number()?, &entry.name, domain) + "\n"));
     let file = folder.join(format!("{STEM}0"));
     files::write(&file, lines.collect::<String>()).map(|()| file)
 }
@@ -63,15 +64,15 @@ pub fn dynamic_file(folder: &Path, own: &EngineId, place: Place, domain: &str) -
 /// The number that this member runs under, and its part of `zoo.cfg`.
 pub fn fixed(place: Place, domain: &str) -> (usize, Parameters) {
     let servers = || (1..).zip(&place.ensemble.fixed);
-    let mut entries: Parameters =
+    let mut listed: Parameters =
         servers().map(|(id, name)| (format!("server.{id}"), address(name, domain))).collect();
-    entries.insert("clientPort".into(), CLIENT_PORT.to_string());
-    if let Some((id, _)) = servers().find(|(_, name)| place.seat.votes && **name == place.seat.name) {
-        return (id, entries);
+    listed.insert("clientPort".into(), CLIENT_PORT.to_string());
+    if let Some((id, _)) = servers().find(|(_, name)| place.entry.votes && **name == place.entry.name) {
+        return (id, listed);
     }
-    entries.insert(format!("server.{OBSERVER}"), address(&place.seat.name, domain) + ":observer");
-    entries.insert("peerType".into(), "observer".into());
-    (OBSERVER, entries)
+    listed.insert(format!("server.{OBSERVER}"), address(&place.entry.name, domain) + ":observer");
+    listed.insert("peerType".into(), "observer".into());
+    (OBSERVER, listed)
 }
 
 #[cfg(test)]
@@ -84,7 +85,7 @@ mod tests {
             "{}\nserver.9=b:1:2:observer;3\nversion=100000000",
             line(&"4".into(), &"a-0".into(), "a.svc")
         );
-        let entry = |name: &str, id: &str, votes| Entry { name: name.into(), id: id.into(), votes };
+        let entry = |name: &str, id: &str, votes| ListedMember { name: name.into(), id: id.into(), votes };
         assert_eq!(parse(&list, "a.svc"), [entry("a-0", "4", true), entry("b:1:2:observer;3", "9", false)]);
     }
 
@@ -93,7 +94,7 @@ mod tests {
         fn a_member_is_found_among_any_other_lines(name in "[a-z][a-z0-9-]{0,20}", id in "[0-9]{1,3}", noise in "(server\\.)?[ -~]{0,30}") {
             let (name, id) = (MemberName::from(name.as_str()), EngineId::from(id.as_str()));
             let list = format!("{noise}\n{}", line(&id, &name, "a.svc"));
-            assert_eq!(parse(&list, "a.svc").pop(), Some(Entry { name, id, votes: true }));
+            assert_eq!(parse(&list, "a.svc").pop(), Some(ListedMember { name, id, votes: true }));
         }
     }
 }

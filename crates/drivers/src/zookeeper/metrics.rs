@@ -1,12 +1,12 @@
-//! As ZooKeeper's own provider for Prometheus names them, which is as `mntr` does but for a prefix.
+//! ZooKeeper's metrics, named as its own Prometheus provider names them: as in `mntr`, except for a prefix.
 
 use std::{collections::BTreeMap, io};
 
 use ballast_metrics::Readings;
 
-use super::{Tap, client};
+use super::{BackupSource, client};
 
-impl Tap {
+impl BackupSource {
     pub(crate) async fn measure(&self, readings: &mut Readings) -> io::Result<()> {
         let answer = client::say("mntr").await?;
         let fields = answer.lines().filter_map(|line| line.strip_prefix("zk_")?.split_once('\t'));

@@ -15,23 +15,28 @@ mod server;
 
 use std::{io, path::PathBuf};
 
+use async_trait::async_trait;
 use ballast_backup::Download;
-use ballast_member::{Data, Outcome, Probe, Step};
-use ballast_model::{Incarnation, Parameters, ensemble::Ticket};
+use ballast_model::{Incarnation, Parameters};
+use ballast_protocol::{
+    ConfigStatus,
+    elected::Launch,
+    ensemble::JoinToken,
+    member::{Configuration, Data, Probe, Shutdown},
+};
 use tokio::{sync::watch, time::Instant};
 
-pub use self::backup::Tap;
 use self::{
     layout::Layout,
-    probe::{Chore, Reading},
+    probe::{Reading, Remediation},
 };
-
 use crate::{
-    Context, Driver, Environment,
+    Context, Environment, Restorable, SelfElecting, Server, StepResult,
+    entry::JoinFile,
     process::{self, Process},
-    seat::SeatFile,
 };
 
+pub use self::backup::BackupSource;
 pub struct ZooKeeper {
     incarnation: Incarnation,
     peer_domain: String,
@@ -39,23 +44,23 @@ pub struct ZooKeeper {
     /// Where the image has the jars.
     home: PathBuf,
     layout: Layout,
-    seat: SeatFile,
+    entry: JoinFile,
     /// The length of the longest record that a server has refused to read.
     refused: Option<u64>,
-    life: Option<Life>,
+    runtime: Option<Runtime>,
 }
 
 /// What ends with the server's process.
-struct Life {
+struct Runtime {
     server: Process,
-    ticket: Ticket,
+    join_token: JoinToken,
     /// With a fixed list: it runs under a spare number, to copy the leader without a vote.
     observes: bool,
-    /// Its data is on the disk, and the seat file says so.
+    /// Its data is on the disk, and the [`JoinFile`] says so.
     has_noted: bool,
     settings: Parameters,
     logins: String,
-    certified: Option<ballast_model::TlsStamp>,
+    certified: Option<ballast_model::TlsDigests>,
     /// As it has stated it.
     version: Option<String>,
     /// As of the last look.
@@ -65,7 +70,7 @@ struct Life {
     answered_at: Option<Instant>,
     purged_at: Instant,
     reading: Option<Reading>,
-    chore: Option<Chore>,
+    remediation: Option<Remediation>,
     rests_until: Instant,
     /// Why the engine puts a change off.
     obstacle: Option<String>,
@@ -80,60 +85,80 @@ impl ZooKeeper {
             // The script is never run. The folder's name holds the version, so only PATH leads to it.
             home: process::program("zkServer.sh")?.ancestors().nth(2).map(PathBuf::from).unwrap_or_default(),
             layout: Layout::new(&environment),
-            seat: SeatFile::open(&environment.volume)?,
+            entry: JoinFile::open(&environment.volume)?,
             incarnation: environment.incarnation,
             refused: None,
-            life: None,
+            runtime: None,
         })
-    }
-
-    async fn try_perform(&mut self, step: &Step, context: &Context) -> io::Result<Outcome> {
-        match step {
-            // The server makes its own data, once it has a seat.
-            Step::Initialize => self.seat.note(None, false)?,
-            Step::Launch => return self.launch(context).await,
-            Step::Stop(_) => self.stop().await,
-            Step::Configure(wanted) => return Ok(Outcome::Configured(self.configure(wanted, context))),
-            Step::Attend => self.attend(context).await?,
-            _ => return Ok(Outcome::Failed("ZooKeeper has no such step".into())),
-        }
-        Ok(Outcome::Done)
     }
 }
 
-impl Driver for ZooKeeper {
+#[async_trait(?Send)]
+impl Server for ZooKeeper {
     fn data(&self) -> Data {
-        if self.seat.exists() { Data::Usable } else { Data::None }
+        if self.entry.exists() { Data::Usable } else { Data::None }
     }
 
     fn discard(&mut self) -> io::Result<()> {
-        self.seat.remove().and_then(|()| self.layout.erase())
+        self.entry.remove().and_then(|()| self.layout.erase())
     }
 
-    async fn perform(&mut self, step: &Step, context: &Context) -> Outcome {
-        self.try_perform(step, context).await.unwrap_or_else(|error| Outcome::Failed(error.to_string()))
+    async fn initialize(&mut self, _: &Context) -> StepResult {
+        // The server makes its own data, once it has an entry in the member list.
+        Ok(self.entry.note(None, false)?)
+    }
+
+    async fn stop(&mut self, _: Shutdown, _: &Context) -> StepResult {
+        self.stop_server().await;
+        Ok(())
+    }
+
+    async fn configure(&mut self, wanted: &Configuration, context: &Context) -> StepResult<ConfigStatus> {
+        Ok(self.check_settings(wanted, context))
     }
 
     async fn probe(&mut self, context: &Context) -> Probe {
         self.look(context).await
     }
 
-    fn tap(&self, _: &Context) -> Option<crate::Tap> {
-        Some(crate::Tap::ZooKeeper(Tap(self.layout.clone())))
-    }
-
-    async fn restore(&mut self, from: &Download, _: &Context) -> io::Result<()> {
-        self.restore_backup(from).await
-    }
-
-    async fn examine(&mut self, _: &Context) -> io::Result<String> {
-        self.check_data().await
-    }
-
     async fn exited(&mut self) {
-        match &mut self.life {
-            Some(life) => life.server.wait().await,
+        match &mut self.runtime {
+            Some(runtime) => runtime.server.wait().await,
             None => std::future::pending().await,
         }
+    }
+
+    fn as_self_electing(&mut self) -> Option<&mut dyn SelfElecting> {
+        Some(self)
+    }
+
+    fn as_restorable(&mut self) -> Option<&mut dyn Restorable> {
+        Some(self)
+    }
+}
+
+#[async_trait(?Send)]
+impl SelfElecting for ZooKeeper {
+    async fn launch(&mut self, context: &Context) -> StepResult<Launch> {
+        Ok(self.start_server(context).await?)
+    }
+
+    async fn reconcile(&mut self, context: &Context) -> StepResult {
+        Ok(self.remediate(context).await?)
+    }
+}
+
+#[async_trait(?Send)]
+impl Restorable for ZooKeeper {
+    fn backup_source(&self, _: &Context) -> Option<crate::BackupSource> {
+        Some(crate::BackupSource::ZooKeeper(BackupSource(self.layout.clone())))
+    }
+
+    async fn restore(&mut self, from: &Download, _: &Context) -> StepResult {
+        Ok(self.restore_backup(from).await?)
+    }
+
+    async fn verify(&mut self, _: &Context) -> StepResult<String> {
+        Ok(self.check_data().await?)
     }
 }

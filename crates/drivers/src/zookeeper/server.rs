@@ -3,14 +3,19 @@
 use std::{env, fs, io};
 
 use ballast_engines::zookeeper::settings::requires_login;
-use ballast_member::{CERTIFICATES, Configuration, Outcome};
-use ballast_model::{Outstanding, Parameters, Password, Uptake, ensemble::Start};
+use ballast_model::{Parameters, Password};
+use ballast_protocol::{
+    ConfigStatus, Outstanding,
+    elected::Launch,
+    ensemble::Start,
+    member::{CERTIFICATES, Configuration},
+};
 use rand::distr::{Alphanumeric, SampleString};
 use rustix::process::Signal;
 use tokio::{process::Command, sync::watch, time::Instant};
 
-use super::{Life, ZooKeeper, client, config, logging, logins, long_records, members, purge};
-use crate::{Context, blocking, changed, files, process::Process, seat::Place};
+use super::{Runtime, ZooKeeper, client, config, logging, logins, long_records, members, purge};
+use crate::{Context, blocking, changed, entry::Place, files, process::Process};
 
 const MAIN: &str = "org.apache.zookeeper.server.quorum.QuorumPeerMain";
 
@@ -21,12 +26,12 @@ pub(super) fn wanted_logins(context: &Context) -> Option<String> {
 }
 
 impl ZooKeeper {
-    pub(super) async fn launch(&mut self, context: &Context) -> io::Result<Outcome> {
+    pub(super) async fn start_server(&mut self, context: &Context) -> io::Result<Launch> {
         let Some(place) = Place::of(&self.incarnation, context) else {
-            return Ok(Outcome::Waiting("it has no seat".into()));
+            return Ok(Launch::Waiting("it is not on the member list".into()));
         };
-        let Some(start) = self.seat.start(place, self.layout.has_data()?) else {
-            return Ok(Outcome::Forfeited);
+        let Some(start) = self.entry.start(place, self.layout.has_data()?) else {
+            return Ok(Launch::DataLost);
         };
         tracing::info!(?start, "launching");
         let is_fixed = !place.ensemble.fixed.is_empty();
@@ -35,7 +40,7 @@ impl ZooKeeper {
         match start {
             Start::Found | Start::Join => {
                 self.layout.erase()?;
-                self.seat.note(Some(place.holder.ticket), false)?;
+                self.entry.note(Some(place.holder.join_token), false)?;
             }
             Start::Recover => members::forget(&self.layout.config())?,
             // It may have stopped for want of room.
@@ -50,11 +55,11 @@ impl ZooKeeper {
             (self.layout.config(), Password::new(Alphanumeric.sample_string(&mut rand::rng(), 32)));
         let [zoo, jaas, security] = ["zoo.cfg", "jaas.conf", "java.security"].map(|name| folder.join(name));
         files::write(&security, config::SECURITY)?;
-        let mut entries = settings.clone();
-        entries.extend(config::essentials(&client::super_digest(&password), start == Start::Found));
-        entries.extend(config::certificates());
-        entries.extend(self.identity(place)?);
-        files::write(&zoo, config::spelled(&entries))?;
+        let mut listed = settings.clone();
+        listed.extend(config::essentials(&client::super_digest(&password), start == Start::Found));
+        listed.extend(config::certificates());
+        listed.extend(self.identity(place)?);
+        files::write(&zoo, config::spelled(&listed))?;
         // The last ones serve until the operator is heard.
         let stored = || Some(logins::clients_in(&fs::read_to_string(&jaas).ok()?)?.to_owned());
         let logins = wanted_logins(context).or_else(stored).unwrap_or_else(|| logins::of_clients(&[]));
@@ -76,10 +81,10 @@ impl ZooKeeper {
         command.args(env::var("JVMFLAGS").unwrap_or_default().split_whitespace());
         command.arg("-cp").arg(classes).arg(MAIN).arg(zoo);
         let (sender, logged) = watch::channel(logging::Logged::default());
-        self.life = Some(Life {
+        self.runtime = Some(Runtime {
             server: Process::spawn(&mut command, logging::sort_lines(sender, heap_bytes))?,
-            ticket: place.holder.ticket,
-            observes: is_fixed && !place.seat.votes,
+            join_token: place.holder.join_token,
+            observes: is_fixed && !place.entry.votes,
             login: client::Login { password, needs_sasl: requires_login(&settings) },
             settings,
             logins,
@@ -91,55 +96,56 @@ impl ZooKeeper {
             answered_at: None,
             purged_at: Instant::now(),
             reading: None,
-            chore: None,
+            remediation: None,
             rests_until: Instant::now(),
             obstacle: None,
         });
-        Ok(Outcome::Done)
+        Ok(Launch::Started)
     }
 
     /// Writes its number and its member list, and returns what `zoo.cfg` has to say of them.
     fn identity(&self, place: Place) -> io::Result<Parameters> {
-        let (number, mut entries) = if place.ensemble.fixed.is_empty() {
-            let id = place.seat.number().ok_or(io::Error::other("its seat has no number"))?;
+        let (number, mut listed) = if place.ensemble.fixed.is_empty() {
+            let id = place.entry.number().ok_or(io::Error::other("its entry has no number"))?;
             let file = members::dynamic_file(&self.layout.config(), &id, place, &self.peer_domain)?;
             (id.to_string(), Parameters::from([("dynamicConfigFile".into(), file.display().to_string())]))
         } else {
-            let (number, entries) = members::fixed(place, &self.peer_domain);
-            (number.to_string(), entries)
+            let (number, listed) = members::fixed(place, &self.peer_domain);
+            (number.to_string(), listed)
         };
         files::write(&self.layout.data().join("myid"), number)?;
         let folders = [("dataDir", self.layout.data()), ("dataLogDir", self.layout.transactions.clone())];
-        entries.extend(folders.map(|(name, path)| (name.to_owned(), path.display().to_string())));
-        Ok(entries)
+        listed.extend(folders.map(|(name, path)| (name.to_owned(), path.display().to_string())));
+        Ok(listed)
     }
 
     /// ZooKeeper has no clean stop, and every acknowledged write is in its log.
-    pub(super) async fn stop(&mut self) {
-        if let Some(Life { server, .. }) = &mut self.life {
+    pub(super) async fn stop_server(&mut self) {
+        if let Some(Runtime { server, .. }) = &mut self.runtime {
             server.signal(Signal::KILL);
             server.wait().await;
         }
-        self.life = None;
+        self.runtime = None;
     }
 
     /// It reads everything at its start only, which is also the only check that there is.
-    pub(super) fn configure(&self, wanted: &Configuration, context: &Context) -> Uptake {
-        let (Some(life), Some(place)) = (&self.life, Place::of(&self.incarnation, context)) else {
-            return Uptake::Pending;
+    pub(super) fn check_settings(&self, wanted: &Configuration, context: &Context) -> ConfigStatus {
+        let (Some(runtime), Some(place)) = (&self.runtime, Place::of(&self.incarnation, context)) else {
+            return ConfigStatus::Pending;
         };
-        let mut names = changed(&config::settings(wanted, !place.ensemble.fixed.is_empty()), &life.settings);
+        let mut names =
+            changed(&config::settings(wanted, !place.ensemble.fixed.is_empty()), &runtime.settings);
         names.extend(
-            wanted_logins(context).filter(|it| *it != life.logins).map(|_| "its accounts".to_owned()),
+            wanted_logins(context).filter(|it| *it != runtime.logins).map(|_| "its accounts".to_owned()),
         );
         // Later versions watch the files.
         let needs_restart =
-            life.version.as_ref().is_some_and(|it| it.starts_with("3.6.") || it.starts_with("3.7."));
-        names.extend((needs_restart && wanted.tls != life.certified).then(|| CERTIFICATES.to_owned()));
+            runtime.version.as_ref().is_some_and(|it| it.starts_with("3.6.") || it.starts_with("3.7."));
+        names.extend((needs_restart && wanted.tls != runtime.certified).then(|| CERTIFICATES.to_owned()));
         if names.is_empty() {
-            Uptake::InForce
+            ConfigStatus::InForce
         } else {
-            Uptake::NeedsRestart(Outstanding { names, in_place: false })
+            ConfigStatus::NeedsRestart(Outstanding { names, in_place: false })
         }
     }
 }

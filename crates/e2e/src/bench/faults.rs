@@ -89,16 +89,17 @@ async fn arrange(cluster: &impl System, fault: Fault) -> Result<Members> {
     if fits(&members.primary) {
         return whole(cluster).await;
     }
-    let heir = members.replicas.iter().find(|pod| fits(pod)).context("no member is on a fitting node")?;
-    cluster.switch_over(&members.primary, heir).await?;
-    whole_under(cluster, |primary| primary == heir.name_any()).await
+    let candidate =
+        members.replicas.iter().find(|pod| fits(pod)).context("no member is on a fitting node")?;
+    cluster.switch_over(&members.primary, candidate).await?;
+    whole_under(cluster, |primary| primary == candidate.name_any()).await
 }
 
 async fn inject<S: System>(site: &Site, cluster: &S, members: &Members, fault: Fault) -> Result<()> {
     match fault {
         Fault::Switchover => {
-            let heir = members.replicas.choose(&mut rand::rng()).context("no replica")?;
-            cluster.switch_over(&members.primary, heir).await
+            let candidate = members.replicas.choose(&mut rand::rng()).context("no replica")?;
+            cluster.switch_over(&members.primary, candidate).await
         }
         Fault::Crash => Process::server::<S::Engine>(&members.primary)?.signal(Signal::KILL),
         Fault::PowerCut { with_operator } => {

@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use super::history::{Acknowledged, History};
-use crate::harness::{Database, Engine, Layout, Reign, eventually};
+use crate::harness::{Database, Engine, Layout, Signer, eventually};
 
 const CONNECT: Duration = Duration::from_secs(1);
 const THROUGH_SERVICE: Duration = Duration::from_secs(1);
@@ -32,7 +32,7 @@ pub struct Clients {
 }
 
 enum Answer {
-    Acknowledged(Option<Reign>),
+    Acknowledged(Option<Signer>),
     /// A session with a replica stays open, to see it promoted.
     NoPrimary,
 }
@@ -91,9 +91,9 @@ async fn write<E: Engine>(client: u32, login: E::Login, deadline: Duration, hist
             None => Ok(Answer::NoPrimary),
         };
         match outcome {
-            Ok(Answer::Acknowledged(reign)) => {
+            Ok(Answer::Acknowledged(signer)) => {
                 history
-                    .send_modify(|it| it.push(Acknowledged { id, client, reign, sent, at: Instant::now() }));
+                    .send_modify(|it| it.push(Acknowledged { id, client, signer, sent, at: Instant::now() }));
             }
             Ok(Answer::NoPrimary) => {
                 // Kubernetes does not say when a Service has moved everywhere, so its client checks.

@@ -7,13 +7,13 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use crate::harness::{Database, Engine, Reign};
+use crate::harness::{Database, Engine, Signer};
 
 #[derive(Clone, Debug)]
 pub struct Acknowledged {
     pub id: u64,
     pub client: u32,
-    pub reign: Option<Reign>,
+    pub signer: Option<Signer>,
     pub sent: Instant,
     pub at: Instant,
 }
@@ -35,12 +35,12 @@ impl History {
         self.0.iter().rfind(|write| write.client == client).map(|write| write.sent)
     }
 
-    fn signed(&self) -> impl DoubleEndedIterator<Item = (&Reign, &Acknowledged)> {
-        self.0.iter().filter_map(|write| Some((write.reign.as_ref()?, write)))
+    fn signed(&self) -> impl DoubleEndedIterator<Item = (&Signer, &Acknowledged)> {
+        self.0.iter().filter_map(|write| Some((write.signer.as_ref()?, write)))
     }
 
     pub fn last_epoch(&self) -> Option<u32> {
-        self.signed().next_back().map(|(reign, _)| reign.epoch)
+        self.signed().next_back().map(|(signer, _)| signer.epoch)
     }
 
     /// Where servers do not sign, as the clients of single pods saw it.
@@ -83,13 +83,13 @@ impl History {
     /// was sent after a successor had acknowledged another.
     fn check_one_primary(&self) -> Result<()> {
         let mut firsts = BTreeMap::<u32, &Acknowledged>::new();
-        for (reign, write) in self.signed() {
-            let first = *firsts.entry(reign.epoch).or_insert(write);
+        for (signer, write) in self.signed() {
+            let first = *firsts.entry(signer.epoch).or_insert(write);
             ensure!(
-                first.reign.as_ref().is_some_and(|it| it.server == reign.server),
+                first.signer.as_ref().is_some_and(|it| it.server == signer.server),
                 "two members acknowledged in one epoch: {first:?} and {write:?}"
             );
-            let successor = firsts.range(reign.epoch + 1..).find(|(_, first)| first.at < write.sent);
+            let successor = firsts.range(signer.epoch + 1..).find(|(_, first)| first.at < write.sent);
             ensure!(successor.is_none(), "a deposed primary acknowledged {write:?} after {successor:?}");
         }
         Ok(())
@@ -112,7 +112,7 @@ mod tests {
         let write = |&(epoch, server, sent, at): &(u32, &str, u64, u64)| Acknowledged {
             id: 0,
             client: 0,
-            reign: Some(Reign { epoch, server: server.into() }),
+            signer: Some(Signer { epoch, server: server.into() }),
             sent: time(sent),
             at: time(at),
         };

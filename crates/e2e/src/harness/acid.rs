@@ -1,7 +1,7 @@
 //! One cluster of Zalando's dialect, as its user sees it.
 
 use anyhow::{Context, Result, ensure};
-use ballast_api::{Component, Door, Phase, Summary, zalando::Postgresql};
+use ballast_api::{Component, Dialect, Phase, Summary, zalando::Postgresql};
 use ballast_model::{Blocker, Code};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;

@@ -43,7 +43,7 @@ impl Kept {
     /// Returns the member that is taking it.
     pub async fn is_underway(&self) -> Result<String> {
         let member = |status: &BackupStatus| {
-            let attempt = status.record.as_ref()?.pieces.first()?.attempt.as_ref()?;
+            let attempt = status.record.as_ref()?.group_backups.first()?.attempt.as_ref()?;
             attempt.take.as_ref().map(|_| attempt.member.to_string())
         };
         member(&self.until("the start", |it| member(it).is_some()).await?).context("no attempt")

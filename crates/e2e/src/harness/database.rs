@@ -3,9 +3,7 @@
 use std::{collections::BTreeSet, marker::PhantomData};
 
 use anyhow::{Context, Result, ensure};
-use ballast_api::{
-    Component, ComponentStatus, Door, Phase, Summary, kubeblocks::Cluster, zalando::Postgresql,
-};
+use ballast_api::{Component, ComponentStatus, Phase, Summary, kubeblocks::Cluster, zalando::Postgresql};
 use ballast_lab::Node;
 use ballast_model::{Blocker, Code};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
@@ -72,7 +70,7 @@ impl<E: Engine> Database<E> {
         }
     }
 
-    async fn summary_of<D: Door>(&self) -> Result<Summary> {
+    async fn summary_of<D: ballast_api::Dialect>(&self) -> Result<Summary> {
         let cluster = self.site.api::<D>().get(&self.name).await?;
         let summary = cluster.summary().context("no status")?;
         ensure!(

@@ -62,7 +62,7 @@ pub enum OtherMajor {
 
 /// Who acknowledged a write, by the server's own account.
 #[derive(Clone, Debug)]
-pub struct Reign {
+pub struct Signer {
     pub epoch: u32,
     pub server: String,
 }
@@ -196,12 +196,12 @@ pub trait Engine: Sized + Send + Sync + 'static {
     }
 
     /// How many replicas this primary's commits may wait for.
-    async fn witnesses(&self) -> Result<usize> {
+    async fn synchronous_replicas(&self) -> Result<usize> {
         Ok(self.outlook().await?.followers)
     }
 
     /// For a server that can tell, in the very statement that writes, which epoch it is in.
-    fn append_and_sign(&self, id: u64) -> impl Future<Output = Result<Option<Reign>>> + Send {
+    fn append_and_sign(&self, id: u64) -> impl Future<Output = Result<Option<Signer>>> + Send {
         async move { self.append(id).await.map(|()| None) }
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use ballast_api::dataprotection::policy_name;
-use ballast_model::protocol::HEALTH_PORT;
+use ballast_model::pod::HEALTH_PORT;
 use kube::ResourceExt;
 use serde_json::json;
 

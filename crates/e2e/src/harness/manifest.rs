@@ -63,9 +63,9 @@ impl Manifest {
     }
 
     pub fn restoring<E: Engine>(mut self, backup: &str, time: Option<jiff::Timestamp>) -> Self {
-        let wish = json!({E::COMPONENT: {"name": backup, "restoreTime": time}});
+        let restore = json!({E::COMPONENT: {"name": backup, "restoreTime": time}});
         self.0["metadata"]["annotations"][ballast_api::dataprotection::RESTORE_ANNOTATION] =
-            wish.to_string().into();
+            restore.to_string().into();
         self
     }
 

@@ -38,7 +38,7 @@ pub use archived::Archived;
 pub use backups::Kept;
 pub use consumer::{Consumer, Stream};
 pub use database::Database;
-pub use engine::{Dialect, Engine, Layout, OrdinaryUse, OtherMajor, Outlook, Reign, Setting};
+pub use engine::{Dialect, Engine, Layout, OrdinaryUse, OtherMajor, Outlook, Setting, Signer};
 pub use etcd::Etcd;
 pub use features::{Feature, Profile};
 pub use filling::Filling;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use mysql_async::{Conn, Opts, OptsBuilder, Row, SslOpts, prelude::Queryable};
 use tokio::sync::Mutex;
 
-use super::{Engine, Feature, OtherMajor, Outlook, Reign, Setting, Stream, consumer::CONSUMER, eventually};
+use super::{Engine, Feature, OtherMajor, Outlook, Setting, Signer, Stream, consumer::CONSUMER, eventually};
 
 /// An epoch's marker is numbered by the time, so it is far above any other transaction.
 const FIRST_MARKER_NUMBER: u64 = 1 << 30;
@@ -34,8 +34,8 @@ impl MySql {
         Ok(())
     }
 
-    /// The members that are sent the log under an account whose name ends so.
-    async fn seated(&self, ending: &str) -> Result<usize> {
+    /// How many members are sent the log under an account whose name ends with `ending`.
+    async fn count_replicas(&self, ending: &str) -> Result<usize> {
         let senders = format!(
             "SELECT SUBSTRING_INDEX(user, '_', 2) FROM information_schema.processlist \
              WHERE command LIKE 'Binlog Dump%' AND user LIKE 'bl\\_%{ending}'"
@@ -106,7 +106,7 @@ impl Engine for MySql {
     async fn outlook(&self) -> Result<Outlook> {
         Ok(Outlook {
             is_primary: self.is_primary().await?,
-            followers: self.seated("").await?,
+            followers: self.count_replicas("").await?,
             version: self.value("SELECT @@version").await?,
             // The agent draws its password at each start. The uptime is too coarse to tell.
             started: self
@@ -149,13 +149,13 @@ impl Engine for MySql {
         Ok(self.value("SELECT @@read_only").await? == "0")
     }
 
-    async fn witnesses(&self) -> Result<usize> {
+    async fn synchronous_replicas(&self) -> Result<usize> {
         let waits = self.value("SHOW GLOBAL STATUS LIKE 'Rpl_semi_sync_source_status'").await? == "ON";
-        if waits { self.seated("ack").await } else { Ok(0) }
+        if waits { self.count_replicas("ack").await } else { Ok(0) }
     }
 
     /// A change of role ends every session, so both statements are of one epoch.
-    async fn append_and_sign(&self, id: u64) -> Result<Option<Reign>> {
+    async fn append_and_sign(&self, id: u64) -> Result<Option<Signer>> {
         self.append(id).await?;
         let who = self.value("SELECT CONCAT(@@report_user, ' ', @@global.gtid_executed)").await?;
         let (server, executed) = who.split_once(' ').context("no GTIDs")?;
@@ -164,6 +164,6 @@ impl Engine for MySql {
             number.parse::<u64>().ok().filter(|it| *it >= FIRST_MARKER_NUMBER)?;
             u32::from_str_radix(uuid.replace('-', "").get(8..16)?, 16).ok()
         });
-        Ok(Some(Reign { epoch: epochs.max().context("no marker")?, server: server.to_owned() }))
+        Ok(Some(Signer { epoch: epochs.max().context("no marker")?, server: server.to_owned() }))
     }
 }

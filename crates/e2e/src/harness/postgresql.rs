@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use tokio_postgres::{Config, config::SslMode};
 
 use super::{
-    Database, Engine, Feature, OtherMajor, Outlook, Reign, Setting, Sql, Stream, consumer::CONSUMER,
+    Database, Engine, Feature, OtherMajor, Outlook, Setting, Signer, Sql, Stream, consumer::CONSUMER,
     eventually,
 };
 
@@ -106,18 +106,18 @@ impl Engine for Sql {
         Ok(self.value("SELECT pg_is_in_recovery()").await? == "f")
     }
 
-    async fn witnesses(&self) -> Result<usize> {
+    async fn synchronous_replicas(&self) -> Result<usize> {
         let counted =
             "SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'quorum' AND state = 'streaming'";
         Ok(self.value(counted).await?.parse()?)
     }
 
     /// The server names its own timeline, which is its epoch, and its own volume.
-    async fn append_and_sign(&self, id: u64) -> Result<Option<Reign>> {
+    async fn append_and_sign(&self, id: u64) -> Result<Option<Signer>> {
         const WHO: &str = "('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int || ' ' || current_setting('primary_slot_name')";
         let who = self.value(&format!("INSERT INTO ledger VALUES ({id}) RETURNING {WHO}")).await?;
         let (epoch, server) = who.split_once(' ').context("no epoch")?;
-        Ok(Some(Reign { epoch: epoch.parse()?, server: server.to_owned() }))
+        Ok(Some(Signer { epoch: epoch.parse()?, server: server.to_owned() }))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use ballast_link::Identity;
-use ballast_model::{Assignment, Office, Password, Tls};
+use ballast_model::{Password, Tls};
+use ballast_protocol::{Assignment, appointed::AppointedPhase};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use rustix::process::Signal;
@@ -38,37 +39,45 @@ impl<E: Engine> Database<E> {
     /// moment, because a shard's primary moves back if its successor shares a node with another shard's.
     pub async fn has_replaced_primary(&self, before: &Assignment) -> Result<()> {
         eventually("a change of primary", async || {
-            let successions = self.component().await?.record.context("no record")?.successions;
-            let mut later = successions.iter().filter(|it| it.epoch > before.epoch());
-            ensure!(later.any(|it| it.to != before.primary.name), "{successions:?}");
+            let primary_changes = self.component().await?.record.context("no record")?.primary_changes;
+            let mut later = primary_changes.iter().filter(|it| it.epoch > before.epoch());
+            ensure!(later.any(|it| Some(&it.to) != before.primary_name()), "{primary_changes:?}");
             Ok(())
         })
         .await
     }
 
-    /// How many replicas are witnesses, with no change under way.
-    pub async fn witness_count(&self) -> Result<usize> {
+    /// How many replicas are synchronous, or 0 while the quorum or the primary is changing.
+    pub async fn synchronous_count(&self) -> Result<usize> {
         let assignment = self.assignment().await?;
-        let is_settled = assignment.office == Office::Held && assignment.outgoing.is_empty();
-        Ok(assignment.witnesses.members.iter().filter(|it| is_settled && **it != assignment.primary).count())
+        let Some(state) =
+            assignment.appointed().filter(|it| it.phase == AppointedPhase::Serving && it.outgoing.is_empty())
+        else {
+            return Ok(0);
+        };
+        Ok(state.quorum.members.iter().filter(|it| **it != state.primary).count())
     }
 
-    /// Waits until the record and the primary itself agree on it.
-    pub async fn has_witnesses(&self, count: usize) -> Result<()> {
-        eventually(&format!("{count} witnesses"), async || {
-            ensure!(self.witness_count().await? == count, "{:?}", self.component().await?.summary.message);
-            let counted = self.try_connect().await?.witnesses().await?;
+    /// Waits until both the record and the primary count this many synchronous replicas.
+    pub async fn has_synchronous_replicas(&self, count: usize) -> Result<()> {
+        eventually(&format!("{count} synchronous replicas"), async || {
+            ensure!(
+                self.synchronous_count().await? == count,
+                "{:?}",
+                self.component().await?.summary.message
+            );
+            let counted = self.try_connect().await?.synchronous_replicas().await?;
             ensure!(counted == count, "the primary counts {counted}");
             Ok(())
         })
         .await
     }
 
-    /// Waits until it is whole and, where Ballast picks the witnesses, until every replica is one.
+    /// Waits until the cluster is whole and, where Ballast picks the synchronous replicas, until every replica is one.
     pub async fn can_lose_a_member(&self) -> Result<()> {
         self.running().await?;
         if E::IS_SYNCHRONOUS && !E::ANY_MEMBER_WRITES && E::ADDON.is_none() {
-            self.has_witnesses(self.replicas().await?.len()).await?;
+            self.has_synchronous_replicas(self.replicas().await?.len()).await?;
         }
         Ok(())
     }

@@ -82,7 +82,7 @@ impl Engine for Zalando {
         self.0.is_customized().await
     }
 
-    async fn witnesses(&self) -> Result<usize> {
-        self.0.witnesses().await
+    async fn synchronous_replicas(&self) -> Result<usize> {
+        self.0.synchronous_replicas().await
     }
 }

@@ -107,7 +107,7 @@ async fn come_back_in_mysql(site: Site) -> Result<()> {
     eventually("the accounts after the dump", are_back).await?;
     // The dump replaces the tables that a replica keeps its place in, so that is cloned afresh.
     db.on_every_member(async |it| it.expect("SELECT id FROM shop.loaded", "7").await).await?;
-    db.has_witnesses(1).await?;
+    db.has_synchronous_replicas(1).await?;
     for statements in [
         "ALTER USER app ACCOUNT LOCK; REVOKE ALL, GRANT OPTION FROM kbadmin; DROP USER kbprobe; ALTER USER root PASSWORD EXPIRE",
         "DROP USER ballast_agent, ballast_peer",

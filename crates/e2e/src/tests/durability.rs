@@ -1,8 +1,9 @@
-//! Witnesses, and what happens when too few are left.
+//! Synchronous replicas, and what happens when too few are left.
 
 use anyhow::{Context, Result, ensure};
 use ballast_lab::NodeAction;
-use ballast_model::{Cause, Code};
+use ballast_model::Code;
+use ballast_protocol::Cause;
 use kube::ResourceExt;
 use rustix::process::Signal;
 
@@ -70,7 +71,7 @@ pub async fn a_lone_primary_is_replaced_only_by_force(site: Site) -> Result<()> 
 
 pub async fn five_members_wait_for_two(site: Site) -> Result<()> {
     let (db, writer) = started(&site, Manifest::postgresql(5)).await?;
-    db.has_witnesses(4).await?;
+    db.has_synchronous_replicas(4).await?;
     db.connect()
         .await?
         .expect("SELECT left(current_setting('synchronous_standby_names'), 5)", "ANY 2")
@@ -111,7 +112,7 @@ pub async fn an_absent_replica_cannot_fill_the_disk(site: Site) -> Result<()> {
     let stopped = [Process::watchdog(&replica)?, Process::agent(&replica)?];
     stopped.iter().try_for_each(|process| process.signal(Signal::STOP))?;
     Process::postmaster(&replica)?.signal(Signal::QUIT)?;
-    db.has_witnesses(0).await?;
+    db.has_synchronous_replicas(0).await?;
     let sql = db.connect().await?;
     for _ in 0..144 {
         sql.run("SELECT txid_current(); SELECT pg_switch_wal()").await?;
@@ -122,14 +123,14 @@ pub async fn an_absent_replica_cannot_fill_the_disk(site: Site) -> Result<()> {
     db.logs(&replica.name_any(), "done: copy").await
 }
 
-pub async fn alter_system_cannot_switch_the_witnesses_off(site: Site) -> Result<()> {
+pub async fn alter_system_cannot_switch_synchronous_replication_off(site: Site) -> Result<()> {
     let (db, writer) = started(&site, Manifest::postgresql(2)).await?;
     let sql = db.connect().await?;
     sql.run("ALTER SYSTEM SET synchronous_standby_names = ''").await?;
     sql.run("SELECT pg_reload_conf()").await?;
     let altered = "SELECT count(*) FROM pg_file_settings WHERE sourcefile LIKE '%auto.conf'";
     eventually("the setting to be struck", async || db.connect().await?.expect(altered, "0").await).await?;
-    db.has_witnesses(1).await?;
+    db.has_synchronous_replicas(1).await?;
     writer.verify(&db).await
 }
 
@@ -146,8 +147,8 @@ pub async fn ending_the_agents_session_is_no_failure(site: Site) -> Result<()> {
     }
     ensure!(ended > 0, "the agent had no session");
     writer.verify(&db).await?;
-    let successions = db.component().await?.record.context("no record")?.successions;
-    ensure!(successions.iter().all(|it| it.cause != Cause::ServerDown), "{successions:?}");
+    let primary_changes = db.component().await?.record.context("no record")?.primary_changes;
+    ensure!(primary_changes.iter().all(|it| it.cause != Cause::ServerDown), "{primary_changes:?}");
     Ok(())
 }
 

@@ -67,8 +67,8 @@ pub async fn stops_and_starts<E: Engine>(site: &Site, manifest: &str) -> Result<
 }
 
 pub async fn voters<E: Engine>(db: &Database<E>) -> Result<BTreeMap<MemberName, Option<EngineId>>> {
-    let ensemble = db.assignment().await?.ensemble.context("no member list")?;
-    Ok(ensemble.voters().map(|seat| (seat.name.clone(), seat.id.clone())).collect())
+    let ensemble = db.assignment().await?.ensemble().cloned().context("no member list")?;
+    Ok(ensemble.voters().map(|entry| (entry.name.clone(), entry.id.clone())).collect())
 }
 
 /// Waits until `member`, and no other, votes under a new id.
@@ -149,7 +149,7 @@ async fn grows_and_shrinks_while_operators_die<E: Engine>(site: Site) -> Result<
         let before = voters(&db).await?.len();
         let request = db.submit(Request::scale(json!({direction: {"replicaChanges": change.abs()}}))).await?;
         eventually("a change to be under way", async || {
-            let ensemble = db.assignment().await?.ensemble.context("no member list")?;
+            let ensemble = db.assignment().await?.ensemble().cloned().context("no member list")?;
             ensure!(ensemble.change.is_some() || ensemble.voters().count() != before, "none so far");
             Ok(())
         })

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use ballast_lab::{Host, Node, NodeAction, Power};
-use ballast_model::Cause;
+use ballast_protocol::Cause;
 use rustix::process::Signal;
 use tokio::time::timeout;
 
@@ -64,8 +64,8 @@ pub async fn a_server_crash(site: Site, durability: &str) -> Result<()> {
     Process::postmaster(&db.pod(&old).await?)?.signal(Signal::KILL)?;
     db.primary_other_than(&old).await?;
     writer.more(50).await?;
-    let successions = db.component().await?.record.context("no record")?.successions;
-    ensure!(successions.iter().any(|it| it.cause == Cause::ServerDown), "{successions:?}");
+    let primary_changes = db.component().await?.record.context("no record")?.primary_changes;
+    ensure!(primary_changes.iter().any(|it| it.cause == Cause::ServerDown), "{primary_changes:?}");
     if durability == "Async" {
         db.running().await?;
         db.connect().await?.expect("SHOW synchronous_standby_names", "").await?;

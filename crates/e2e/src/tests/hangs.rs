@@ -135,7 +135,7 @@ pub async fn a_primary_put_back_in_time_erases_nobody(site: Site) -> Result<()> 
 
     db.request("paused=true").await?;
     db.blocked(Code::Paused, "").await?;
-    db.logs(&primary, &format!(r#""revision":{},"#, db.assignment().await?.stamp.revision)).await?;
+    db.logs(&primary, &format!(r#""revision":{},"#, db.assignment().await?.version.revision)).await?;
     let pod = db.pod(&primary).await?;
     Process::postmaster(&pod)?.signal(Signal::QUIT)?;
     eventually("the data to go", async || db.exec(&primary, &["rm", "-r", &data]).await).await?;

@@ -28,7 +28,10 @@ pub async fn serves_applications(site: Site, major: &str) -> Result<()> {
     )
     .await?;
     let in_step = "SELECT count(*) FROM pg_stat_replication JOIN pg_replication_slots ON pid = active_pid WHERE sync_state = 'quorum'";
-    eventually("two witnesses with slots", async || db.connect().await?.expect(in_step, "2").await).await?;
+    eventually("two synchronous replicas with slots", async || {
+        db.connect().await?.expect(in_step, "2").await
+    })
+    .await?;
 
     check_accounts(&db).await?;
     check_routes(&db).await?;

@@ -54,7 +54,7 @@ async fn keep_their_place(site: Site, major: &str) -> Result<()> {
     target.run(&format!("CREATE SUBSCRIPTION follower CONNECTION '{uri}' PUBLICATION everything")).await?;
     let writer = Writer::start(&db).await?;
     let goes_on = async || {
-        db.has_witnesses(1).await?;
+        db.has_synchronous_replicas(1).await?;
         db.running().await?;
         writer.more(30).await
     };

@@ -1,7 +1,8 @@
 //! Planned moves of the primary, and holding Ballast still.
 
 use anyhow::{Context, Result, ensure};
-use ballast_model::{Cause, Code};
+use ballast_model::Code;
+use ballast_protocol::Cause;
 use rustix::process::Signal;
 
 use super::failover::started;
@@ -28,8 +29,8 @@ pub async fn a_drain_finishes_unaided(site: Site) -> Result<()> {
     let (old, node) = (db.primary().await?, db.primary_node().await?.to_string());
     site.kubectl(&["cordon", &node]).await?;
     let new = db.primary_other_than(&old).await?;
-    let successions = db.component().await?.record.context("no record")?.successions;
-    ensure!(successions.iter().any(|it| it.cause == Cause::NodeCordoned), "{successions:?}");
+    let primary_changes = db.component().await?.record.context("no record")?.primary_changes;
+    ensure!(primary_changes.iter().any(|it| it.cause == Cause::NodeCordoned), "{primary_changes:?}");
     site.kubectl(&["drain", &node, "--delete-emptydir-data", "--timeout=4m"]).await?;
     writer.more(50).await?;
 
@@ -52,7 +53,7 @@ pub async fn a_pause_leaves_the_servers_to_a_person(site: Site) -> Result<()> {
     db.request("paused=true").await?;
     db.blocked(Code::Paused, "no failover").await?;
     let (before, primary) = (db.assignment().await?, db.primary().await?);
-    db.logs(&primary, &format!(r#""revision":{},"#, before.stamp.revision)).await?;
+    db.logs(&primary, &format!(r#""revision":{},"#, before.version.revision)).await?;
     let pod = db.pod(&primary).await?;
     Process::postmaster(&pod)?.signal(Signal::INT)?;
     // The operator has then seen the server down, which is when it would fail over.

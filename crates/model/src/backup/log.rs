@@ -7,7 +7,7 @@ use crate::{Epoch, Position};
 
 /// A part of the log, all written in the epoch of `to`. If `from` has another, that epoch began here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stretch {
+pub struct LogRange {
     pub from: Position,
     pub to: Position,
     /// Whatever was committed before this time comes before `to`.
@@ -15,7 +15,7 @@ pub struct Stretch {
     pub through: Option<Timestamp>,
 }
 
-impl Stretch {
+impl LogRange {
     fn reaches(&self, position: Position) -> bool {
         self.to.epoch == position.epoch && (self.from.offset..=self.to.offset).contains(&position.offset)
     }
@@ -24,18 +24,19 @@ impl Stretch {
 /// In order, and no two of one epoch touch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Coverage(Vec<Stretch>);
+pub struct Coverage(Vec<LogRange>);
 
 /// One history without a gap, oldest first.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Run(pub Vec<Stretch>);
+pub struct Run(pub Vec<LogRange>);
 
 impl Coverage {
-    pub fn add(&mut self, mut new: Stretch) {
+    pub fn add(&mut self, mut new: LogRange) {
         let (epoch, from, to) = (new.to.epoch, new.from.offset, new.to.offset);
-        let touches = |it: &mut Stretch| it.to.epoch == epoch && it.from.offset <= to && from <= it.to.offset;
+        let touches =
+            |it: &mut LogRange| it.to.epoch == epoch && it.from.offset <= to && from <= it.to.offset;
         for old in self.0.extract_if(.., touches) {
-            new = Stretch {
+            new = LogRange {
                 from: old.from.min(new.from),
                 to: old.to.max(new.to),
                 through: old.through.max(new.through),
@@ -52,8 +53,8 @@ impl Coverage {
         *self != before
     }
 
-    pub fn has(&self, stretch: &Stretch) -> bool {
-        self.0.iter().any(|it| it.reaches(stretch.to) && it.from <= stretch.from)
+    pub fn has(&self, range: &LogRange) -> bool {
+        self.0.iter().any(|it| it.reaches(range.to) && it.from <= range.from)
     }
 
     pub fn end(&self) -> Option<Position> {
@@ -71,7 +72,7 @@ impl Coverage {
         while let Some(mut oldest) = rest.pop() {
             let mut run = vec![oldest];
             while let Some(index) = rest.iter().position(|it| it.reaches(oldest.from)) {
-                oldest = Stretch { to: oldest.from, ..rest[index] };
+                oldest = LogRange { to: oldest.from, ..rest[index] };
                 rest.truncate(index);
                 run.push(oldest);
             }
@@ -83,10 +84,10 @@ impl Coverage {
     }
 }
 
-impl FromIterator<Stretch> for Coverage {
-    fn from_iter<I: IntoIterator<Item = Stretch>>(stretches: I) -> Self {
+impl FromIterator<LogRange> for Coverage {
+    fn from_iter<I: IntoIterator<Item = LogRange>>(ranges: I) -> Self {
         let mut coverage = Self::default();
-        stretches.into_iter().for_each(|it| coverage.add(it));
+        ranges.into_iter().for_each(|it| coverage.add(it));
         coverage
     }
 }
@@ -112,35 +113,35 @@ mod tests {
     }
 
     /// Each run as its first and last position.
-    fn runs(pieces: &[[(u32, u64); 2]]) -> Vec<[Position; 2]> {
-        let stretches =
-            pieces.iter().map(|[from, to]| Stretch { from: at(*from), to: at(*to), through: None });
-        let runs = stretches.collect::<Coverage>().runs();
+    fn runs(segments: &[[(u32, u64); 2]]) -> Vec<[Position; 2]> {
+        let ranges =
+            segments.iter().map(|[from, to]| LogRange { from: at(*from), to: at(*to), through: None });
+        let runs = ranges.collect::<Coverage>().runs();
         runs.iter().map(|run| [run.0[0].from, run.0[run.0.len() - 1].to]).collect()
     }
 
     #[test]
-    fn pieces_join_in_any_order_and_across_a_failover() {
-        let pieces = [[(2, 20), (2, 30)], [(1, 0), (1, 10)], [(1, 15), (2, 20)], [(1, 8), (1, 18)]];
-        assert_eq!(runs(&pieces), [[at((1, 0)), at((2, 30))]]);
+    fn segments_join_in_any_order_and_across_a_failover() {
+        let segments = [[(2, 20), (2, 30)], [(1, 0), (1, 10)], [(1, 15), (2, 20)], [(1, 8), (1, 18)]];
+        assert_eq!(runs(&segments), [[at((1, 0)), at((2, 30))]]);
     }
 
     #[test]
-    fn a_missing_piece_ends_a_run() {
-        let pieces = [[(1, 0), (1, 10)], [(1, 12), (2, 20)]];
-        assert_eq!(runs(&pieces), [[at((1, 12)), at((2, 20))], [at((1, 0)), at((1, 10))]]);
+    fn a_missing_segment_ends_a_run() {
+        let segments = [[(1, 0), (1, 10)], [(1, 12), (2, 20)]];
+        assert_eq!(runs(&segments), [[at((1, 12)), at((2, 20))], [at((1, 0)), at((1, 10))]]);
     }
 
     #[test]
     fn an_epoch_that_led_nowhere_is_left_out() {
-        let pieces = [[(1, 0), (1, 15)], [(1, 10), (2, 40)], [(1, 15), (3, 20)]];
-        assert_eq!(runs(&pieces), [[at((1, 0)), at((3, 20))]]);
+        let segments = [[(1, 0), (1, 15)], [(1, 10), (2, 40)], [(1, 15), (3, 20)]];
+        assert_eq!(runs(&segments), [[at((1, 0)), at((3, 20))]]);
     }
 
     #[test]
     fn a_backup_from_past_the_fork_is_not_continued() {
-        let stretch = |from, to| Stretch { from: at(from), to: at(to), through: None };
-        let run = &Coverage::from_iter([stretch((1, 0), (1, 18)), stretch((1, 15), (2, 30))]).runs()[0];
+        let range = |from, to| LogRange { from: at(from), to: at(to), through: None };
+        let run = &Coverage::from_iter([range((1, 0), (1, 18)), range((1, 15), (2, 30))]).runs()[0];
         let extent = |end| crate::backup::Extent { from: at(end), to: at(end), words: String::new() };
         assert!(run.continues(&extent((1, 15))) && !run.continues(&extent((1, 16))));
     }

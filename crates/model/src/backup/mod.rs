@@ -7,7 +7,7 @@ mod log;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-pub use log::{Coverage, Run, Stretch};
+pub use log::{Coverage, LogRange, Run};
 use serde::{Deserialize, Serialize};
 
 use crate::{Lineage, MemberName, Password, Position, Progress, Slots};
@@ -61,7 +61,7 @@ impl Passphrase {
 
 /// Where everything of one lineage is kept.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Vault {
+pub struct BackupLocation {
     pub repo: String,
     /// Within its namespace's part of the repository.
     pub folder: String,
@@ -69,7 +69,7 @@ pub struct Vault {
     pub passphrase: Option<Passphrase>,
 }
 
-impl Vault {
+impl BackupLocation {
     pub fn folder_of(component: &str, lineage: &Lineage) -> String {
         format!("{component}.{lineage}")
     }
@@ -112,7 +112,7 @@ pub struct Extent {
 /// One group's full backup, once it is whole.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Taken {
+pub struct CompletedBackup {
     pub manifest: Object,
     pub extent: Extent,
     pub finished: Timestamp,
@@ -126,7 +126,8 @@ pub struct Taken {
 pub struct Restore {
     /// For people.
     pub backup: String,
-    pub vault: Vault,
+    #[serde(rename = "vault")]
+    pub location: BackupLocation,
     pub manifest: Object,
     pub replay: Replay,
     /// How far the log has to go at least.
@@ -135,7 +136,7 @@ pub struct Restore {
     /// Whatever was committed before this time comes before `reach`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub through: Option<Timestamp>,
-    /// The log may have another than the vault's.
+    /// The log's passphrase, which may differ from that of `location`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_passphrase: Option<Passphrase>,
     /// Those that parts of the log may have. Only some are needed, so a missing one is no error by itself.
@@ -155,7 +156,7 @@ impl Restore {
 
     /// Those that it cannot do without.
     pub fn passphrases(&self) -> impl Iterator<Item = &Passphrase> {
-        self.vault.passphrase.iter().chain(&self.log_passphrase)
+        self.location.passphrase.iter().chain(&self.log_passphrase)
     }
 }
 
@@ -172,8 +173,8 @@ pub enum Replay {
 /// What a group's agents are to do besides running the database.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Duties {
-    pub archive: Option<Vault>,
+pub struct BackupTasks {
+    pub archive: Option<BackupLocation>,
     /// A restore waits for the archive to reach this time, so the primary is not to wait for its next turn.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flush: Option<Timestamp>,
@@ -188,12 +189,13 @@ pub struct Duties {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Job {
     pub member: MemberName,
-    pub vault: Vault,
+    #[serde(rename = "vault")]
+    pub location: BackupLocation,
     /// The backup's id.
     pub backup: String,
 }
 
-/// An agent's report on its duties.
+/// An agent's report on its [`BackupTasks`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Activity {
@@ -215,7 +217,7 @@ pub struct JobReport {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JobState {
     Running(Transfer),
-    Done(Box<Taken>),
+    Done(Box<CompletedBackup>),
     Failed(String),
 }
 

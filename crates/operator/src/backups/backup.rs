@@ -9,19 +9,19 @@ use ballast_api::{
 use ballast_backup::log;
 use ballast_model::{Blocker, Code, backup::gateway::CATALOGUE};
 use ballast_plan::backup::{
-    self, Answer, Chore, Observed, Question, Shelf, VERIFIER_PREFIX,
+    self, Answer, BackupIndex, Observed, Question, RepositoryWrite, VERIFIER_PREFIX,
     repository::{entry_key, tombstone},
 };
 use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use tracing::Instrument;
 
-use super::{Stock, gateway, namespace_uid, owner};
+use super::{Inventory, gateway, namespace_uid, owner};
 use crate::{
     Operator, act,
     api::{self, Error},
     cache::{Key, key_of},
-    mint::Mint,
+    generator::SecretGenerator,
     watches::readable,
 };
 
@@ -57,10 +57,10 @@ async fn converge(operator: &Operator, backup: &Backup) -> Result<Option<Duratio
         true => namespace_uid(operator, namespace).await?,
         false => None,
     };
-    let (stock, components) =
-        (Stock::of(operator, namespace), caches.components.starting_with(namespace, ""));
-    let shelf = stock.shelf().unwrap_or_default();
-    let cluster = shelf.policy(&backup.spec.backup_policy_name).and_then(|it| it.metadata.labels.as_ref());
+    let (inventory, components) =
+        (Inventory::of(operator, namespace), caches.components.starting_with(namespace, ""));
+    let index = inventory.index().unwrap_or_default();
+    let cluster = index.policy(&backup.spec.backup_policy_name).and_then(|it| it.metadata.labels.as_ref());
     let observed = Observed {
         backup,
         components: readable(&components).collect(),
@@ -72,20 +72,20 @@ async fn converge(operator: &Operator, backup: &Backup) -> Result<Option<Duratio
         // Only a backup that begins reads any but its verifiers'.
         secrets: caches.secrets.starting_with(namespace, backup.record().map_or("", |_| VERIFIER_PREFIX)),
         verifiers: caches.pods.starting_with(namespace, VERIFIER_PREFIX),
-        catalogue: &stock.catalogue,
+        catalogue: &inventory.catalogue,
         platform: &operator.platform,
         now: Timestamp::now(),
-        shelf,
+        index,
         answer,
         is_namespace_going: is_deleted && namespace_uid.is_none(),
         namespace_uid,
     };
-    let plan = backup::plan(&observed, &mut Mint(&operator.authority.current()));
+    let plan = backup::plan(&observed, &mut SecretGenerator(&operator.authority.current()));
     let mut hindrance =
         act::carry_out::<Backup>(client, &owner(backup), backup.meta(), &plan.actions).await?.pop();
-    if hindrance.is_none() && !plan.chores.is_empty() {
+    if hindrance.is_none() && !plan.writes.is_empty() {
         api::confirm_current::<Backup>(client, backup.meta()).await?;
-        let outcome = do_chores(operator, &observed.shelf, backup, &plan.status, plan.chores).await;
+        let outcome = write_to_repository(operator, &observed.index, backup, &plan.status, plan.writes).await;
         let object = format!("Backup/{}", backup.name_any());
         hindrance = outcome.err().map(|error| Blocker::new(Code::BackupWaiting, object, error.to_string()));
     }
@@ -128,36 +128,38 @@ async fn ask(operator: &Operator, namespace: &str, question: Question) -> io::Re
             let text = gateway(operator, &repo, CATALOGUE).get(&entry_key(namespace, &id)).await?;
             Answer::Entry(serde_json::from_slice(&text)?)
         }
-        Question::Log { vault, known } => {
-            Answer::Log(log::read_on(&gateway(operator, &vault.repo, namespace), &vault, &known).await?)
+        Question::Log { location, known } => {
+            Answer::Log(log::read_on(&gateway(operator, &location.repo, namespace), &location, &known).await?)
         }
     })
 }
 
-async fn do_chores(
+async fn write_to_repository(
     operator: &Operator,
-    shelf: &Shelf<'_>,
+    index: &BackupIndex<'_>,
     backup: &Backup,
     status: &BackupStatus,
-    chores: Vec<Chore>,
+    writes: Vec<RepositoryWrite>,
 ) -> io::Result<()> {
     let (namespace, name) = (&key_of(backup).0, status.backup_repo_name.as_deref().unwrap_or_default());
-    let repo = shelf.repo(name).ok_or(io::Error::other(format!("there is no BackupRepo {name:?}")))?;
+    let repo = index.repo(name).ok_or(io::Error::other(format!("there is no BackupRepo {name:?}")))?;
     let (files, catalogue) = (gateway(operator, name, namespace), gateway(operator, name, CATALOGUE));
-    for chore in chores {
-        match chore {
-            Chore::List(entry) => {
+    for write in writes {
+        match write {
+            RepositoryWrite::List(entry) => {
                 catalogue
                     .put(&entry_key(namespace, &entry.record.id), serde_json::to_vec_pretty(&entry)?)
                     .await?
             }
-            Chore::Unlist { id } => catalogue.delete(&[entry_key(namespace, &id)]).await?,
-            Chore::Forget { id } => catalogue.put(&tombstone(repo, &entry_key(namespace, &id)), "\n").await?,
-            Chore::Clear { folder, except } => {
+            RepositoryWrite::Unlist { id } => catalogue.delete(&[entry_key(namespace, &id)]).await?,
+            RepositoryWrite::Forget { id } => {
+                catalogue.put(&tombstone(repo, &entry_key(namespace, &id)), "\n").await?
+            }
+            RepositoryWrite::Clear { folder, except } => {
                 files.clear(&folder, |name| except.as_ref().is_none_or(|it| !name.starts_with(it))).await?
             }
-            Chore::Prune { vault, before } => {
-                files.clear(&vault.log(), |name| *name < *log::name_before(before)).await?
+            RepositoryWrite::Prune { location, before } => {
+                files.clear(&location.log(), |name| *name < *log::name_before(before)).await?
             }
         }
     }

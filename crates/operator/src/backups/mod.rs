@@ -13,7 +13,7 @@ use ballast_api::{
 };
 use ballast_backup::{Gateway, Patience, Route};
 use ballast_model::backup::gateway::Caller;
-use ballast_plan::backup::{Shelf, access, pieces};
+use ballast_plan::backup::{BackupIndex, access, group_backups};
 use ballast_render::Owner;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
@@ -29,7 +29,7 @@ use crate::{
 };
 
 /// The catalogue, and what the caches hold for one namespace at one moment.
-pub struct Stock {
+pub struct Inventory {
     pub catalogue: Arc<ballast_api::Catalogue>,
     is_served: bool,
     repos: Vec<Arc<Guarded<BackupRepo>>>,
@@ -38,12 +38,12 @@ pub struct Stock {
     backups: Vec<Arc<Guarded<Backup>>>,
 }
 
-impl Stock {
+impl Inventory {
     pub fn of(operator: &Operator, namespace: &str) -> Self {
         let caches = &operator.caches;
         Self {
-            catalogue: operator.librarian.catalogue(),
-            is_served: operator.doors.backups,
+            catalogue: operator.addons.catalogue(),
+            is_served: operator.dialects.backups,
             repos: caches.repos.starting_with("", ""),
             policies: caches.policies.starting_with(namespace, ""),
             schedules: caches.schedules.starting_with(namespace, ""),
@@ -51,8 +51,8 @@ impl Stock {
         }
     }
 
-    pub fn shelf(&self) -> Option<Shelf<'_>> {
-        self.is_served.then(|| Shelf {
+    pub fn index(&self) -> Option<BackupIndex<'_>> {
+        self.is_served.then(|| BackupIndex {
             repos: readable(&self.repos).collect(),
             policies: readable(&self.policies).collect(),
             schedules: readable(&self.schedules).collect(),
@@ -90,7 +90,9 @@ pub fn backup_changed(operator: &Operator, backup: &Guarded<Backup>) {
     triggers.cluster_of(backup);
     repository::nudge(operator, |repo| access::of_verifier(repo, backup), &namespace);
     if !backup.is_archive() || ballast_plan::backup::awaited(backup).is_some() {
-        pieces(backup).iter().for_each(|piece| triggers.group(&namespace, &piece.component));
+        group_backups(backup)
+            .iter()
+            .for_each(|group_backup| triggers.group(&namespace, &group_backup.component));
     }
     if backup.is_archive() {
         return;

@@ -36,7 +36,7 @@ use crate::{
     api::{self, Error, call},
     cache::{Key, lock},
     events,
-    mint::Mint,
+    generator::SecretGenerator,
     triggers::Subject,
     watches::readable,
 };
@@ -160,7 +160,8 @@ async fn run_gateway(
     let found =
         call(Api::<Secret>::namespaced(client.clone(), namespace).get_opt(&names::name(&name))).await?;
     let held = found.and_then(|it| secret::tls(&it, secret::AGENT_FILES));
-    let identity = match Mint(&operator.authority.current()).certify(&[Peer::Gateway(&name).dns_name()], held)
+    let identity = match SecretGenerator(&operator.authority.current())
+        .certify(&[Peer::Gateway(&name).dns_name()], held)
     {
         Ok(identity) => identity,
         Err(why) => return Ok(Some(failure(repo, &why))),

@@ -10,7 +10,7 @@ use ballast_plan::backup::schedule::Observed;
 use jiff::Timestamp;
 use kube::Resource;
 
-use super::{Stock, owner};
+use super::{Inventory, owner};
 use crate::{
     Operator, act,
     api::{self, Error},
@@ -20,20 +20,20 @@ use crate::{
 
 const AFTER_REFUSAL: Duration = Duration::from_secs(5);
 
-fn observe<'a>(stock: &'a Stock, components: &'a [Arc<Guarded<Component>>]) -> Observed<'a> {
+fn observe<'a>(inventory: &'a Inventory, components: &'a [Arc<Guarded<Component>>]) -> Observed<'a> {
     Observed {
-        shelf: stock.shelf().unwrap_or_default(),
+        index: inventory.index().unwrap_or_default(),
         components: readable(components).collect(),
-        catalogue: &stock.catalogue,
+        catalogue: &inventory.catalogue,
         now: Timestamp::now(),
     }
 }
 
 pub async fn policy_pass(operator: &Operator, (namespace, name): &Key) -> Result<Option<Duration>, Error> {
-    let (stock, components) =
-        (Stock::of(operator, namespace), operator.caches.components.starting_with(namespace, ""));
-    let observed = observe(&stock, &components);
-    let Some(policy) = observed.shelf.policy(name) else { return Ok(None) };
+    let (inventory, components) =
+        (Inventory::of(operator, namespace), operator.caches.components.starting_with(namespace, ""));
+    let observed = observe(&inventory, &components);
+    let Some(policy) = observed.index.policy(name) else { return Ok(None) };
     let status = observed.policy_status(policy);
     if policy.status.as_ref() != Some(&status) {
         operator
@@ -46,10 +46,10 @@ pub async fn policy_pass(operator: &Operator, (namespace, name): &Key) -> Result
 
 pub async fn pass(operator: &Operator, (namespace, name): &Key) -> Result<Option<Duration>, Error> {
     let client = &operator.client;
-    let (stock, components) =
-        (Stock::of(operator, namespace), operator.caches.components.starting_with(namespace, ""));
-    let observed = observe(&stock, &components);
-    let Some(schedule) = observed.shelf.schedule(name) else { return Ok(None) };
+    let (inventory, components) =
+        (Inventory::of(operator, namespace), operator.caches.components.starting_with(namespace, ""));
+    let observed = observe(&inventory, &components);
+    let Some(schedule) = observed.index.schedule(name) else { return Ok(None) };
     let mut plan = observed.plan(schedule);
     let refusals =
         act::carry_out::<BackupSchedule>(client, &owner(schedule), schedule.meta(), &plan.actions).await?;

@@ -10,15 +10,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ballast_model::{
-    Capability, Report,
-    backup::Activity,
-    protocol::{self, Orders},
-};
-use ballast_plan::{
-    group::Agent,
-    protocol::{Heard, Link},
-};
+use ballast_model::{Capability, backup::Activity, pod};
+use ballast_plan::group::Agent;
+use ballast_protocol::{LastReport, Link, Report, messages::Orders};
 use kube::Client;
 use tokio::{
     net::TcpListener,
@@ -65,7 +59,7 @@ struct LineState {
     /// When the ping that is still unanswered was sent.
     asked_at: Option<Instant>,
     /// When the last answered ping was sent. An agent sends any new report before its answer.
-    vouched_for: Option<Instant>,
+    fresh_as_of: Option<Instant>,
     /// When a planner first asked for the answer that is still missing.
     probed_at: Option<Instant>,
     closed: bool,
@@ -81,7 +75,7 @@ impl Hub {
         address: IpAddr,
         trust: watch::Receiver<Arc<Trust>>,
     ) -> io::Result<()> {
-        let listener = TcpListener::bind((address, protocol::PORT)).await?;
+        let listener = TcpListener::bind((address, pod::AGENT_PORT)).await?;
 
         loop {
             let socket = ballast_link::next_caller(&listener).await;
@@ -97,11 +91,11 @@ impl Hub {
             Some(Agent {
                 address: line.address,
                 capabilities: line.capabilities.clone(),
-                heard: Heard {
+                last_report: LastReport {
                     report: state.report.clone()?,
                     link,
                     probed_for: state.probed_at.map_or(Duration::ZERO, |probed| probed.elapsed()),
-                    vouched: state.vouched_for > Some(record_seen),
+                    is_fresh: state.fresh_as_of > Some(record_seen),
                 },
             })
         };

@@ -8,7 +8,7 @@ use std::{
 
 use ballast_api::{Component, labels};
 use ballast_link::{Acceptor, Error, Peer, Wire};
-use ballast_model::protocol::{self, Claim, Hello, ToAgent, ToOperator};
+use ballast_protocol::messages::{self, Hello, LeaseRequest, ToAgent, ToOperator};
 use kube::{Api, ResourceExt};
 use tokio::{
     net::TcpStream,
@@ -67,7 +67,7 @@ fn admit(hub: &Hub, hello: &Hello) -> Result<Arc<Line>, &'static str> {
     if [&hello.namespace, &hello.component].iter().any(|it| it.contains(char::is_uppercase)) {
         return Err("its names are not in lower case");
     }
-    if hello.protocol > protocol::VERSION {
+    if hello.protocol > messages::VERSION {
         return Err("its protocol is newer than this operator's");
     }
     let mut lines = lock(&hub.lines);
@@ -118,8 +118,8 @@ impl Session<'_> {
                 biased;
                 message = wire.receive() => match self.heard(message?) {
                     ToOperator::Ping => Some(ToAgent::Pong),
-                    ToOperator::Lease(claim) if leases.is_empty() => {
-                        leases.spawn(uphold(self.hub.clone(), self.key.clone(), claim));
+                    ToOperator::Lease(lease_request) if leases.is_empty() => {
+                        leases.spawn(uphold(self.hub.clone(), self.key.clone(), lease_request));
                         None
                     }
                     _ => None,
@@ -154,7 +154,7 @@ impl Session<'_> {
         let answered = state.asked_at.take_if(|_| message == ToOperator::Pong);
         let was_silent = answered.is_some_and(|asked| asked.elapsed() > Duration::from_millis(500));
         if answered.is_some() {
-            (state.vouched_for, state.probed_at) = (answered, None);
+            (state.fresh_as_of, state.probed_at) = (answered, None);
         }
         if let ToOperator::Report(report) = &message {
             state.report = Some((**report).clone());
@@ -196,7 +196,11 @@ impl Session<'_> {
     fn lags_behind_orders(&self) -> bool {
         let state = lock(&self.line.state);
         let held = state.report.as_ref().and_then(|report| report.assignment.as_ref());
-        self.line.orders.borrow().as_ref().is_some_and(|orders| Some(&orders.assignment) != held)
+        self.line
+            .orders
+            .borrow()
+            .as_ref()
+            .is_some_and(|orders| held.is_none_or(|held| !held.is_same_as(&orders.assignment)))
     }
 
     fn changed(&self) {
@@ -205,8 +209,8 @@ impl Session<'_> {
 }
 
 /// Any replica may grant a lease, because the record is read afresh for each.
-async fn uphold(hub: Arc<Hub>, (namespace, name): Key, claim: Claim) -> Option<Claim> {
+async fn uphold(hub: Arc<Hub>, (namespace, name): Key, lease_request: LeaseRequest) -> Option<LeaseRequest> {
     let component =
         call(Api::<Component>::namespaced(hub.client.clone(), &namespace).get(&name)).await.ok()?;
-    claim.is_upheld_by(&component.record()?.assignment).then_some(claim)
+    lease_request.is_upheld_by(&component.record()?.assignment).then_some(lease_request)
 }

@@ -7,7 +7,7 @@ use ballast_model::backup::{
 };
 use kube::ResourceExt;
 
-use super::{folder, pieces, verification::verifier};
+use super::{folder, group_backups, verification::verifier};
 
 pub fn list<'a>(
     repo: &str,
@@ -26,7 +26,7 @@ pub fn list<'a>(
 /// A group has its own folder in every repository, so that no backup has to wait for the list.
 pub fn of_group(repo: &str, group: &Component) -> Option<Access> {
     let restore =
-        group.spec.founding.origin.restore().filter(|it| it.vault.repo == repo && !group.is_independent());
+        group.spec.founding.origin.restore().filter(|it| it.location.repo == repo && !group.is_independent());
     Some(Access {
         owner: group.labels().get(labels::OWNER)?.clone(),
         own: folder(group),
@@ -35,13 +35,13 @@ pub fn of_group(repo: &str, group: &Component) -> Option<Access> {
 }
 
 fn folders(restore: &Restore) -> impl Iterator<Item = String> {
-    let log = (restore.replay != Replay::Nothing).then(|| restore.vault.log());
-    [restore.folder().to_owned(), restore.vault.keys()].into_iter().chain(log)
+    let log = (restore.replay != Replay::Nothing).then(|| restore.location.log());
+    [restore.folder().to_owned(), restore.location.keys()].into_iter().chain(log)
 }
 
 /// Nothing, unless a verification is under way.
 pub fn of_verifier(repo: &str, backup: &Backup) -> Option<Access> {
-    let vaults = pieces(backup).iter().map(|it| &it.vault).filter(|it| it.repo == repo);
-    let read_only = vaults.map(|it| it.folder.clone()).collect();
+    let locations = group_backups(backup).iter().map(|it| &it.location).filter(|it| it.repo == repo);
+    let read_only = locations.map(|it| it.folder.clone()).collect();
     verifier(backup).and(Some(Access { owner: backup.uid()?, own: None, read_only }))
 }

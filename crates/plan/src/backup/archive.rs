@@ -10,13 +10,16 @@ use ballast_api::{
 };
 use ballast_model::{
     Blocker, Code,
-    backup::{Coverage, Vault},
+    backup::{BackupLocation, Coverage},
 };
 use ballast_render::digest;
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::{Answer, Chore, Observed, Work, is_good, is_of, pieces, request};
+use super::{
+    context::{Answer, Observed, RepositoryWrite, Work, request},
+    group_backups, is_good, is_of,
+};
 use crate::{Action, Object};
 
 const WHILE_GROWING: Duration = Duration::from_secs(4);
@@ -26,14 +29,14 @@ const BETWEEN_BASES: Duration = Duration::from_secs(60);
 const AFTER_FAILED_BASE: Duration = Duration::from_secs(600);
 const GAP_NOTICE: Duration = Duration::from_secs(24 * 3600);
 
-pub fn name(component: &str, method: &str, vault: &Vault) -> String {
-    format!("{component}-{method}-{:.6}", digest(&(&vault.repo, &vault.folder)))
+pub fn name(component: &str, method: &str, location: &BackupLocation) -> String {
+    format!("{component}-{method}-{:.6}", digest(&(&location.repo, &location.folder)))
 }
 
 /// The group that adds to it.
-pub fn writer<'a>(observed: &Observed<'a>, vault: &Vault) -> Option<&'a Component> {
+pub fn writer<'a>(observed: &Observed<'a>, location: &BackupLocation) -> Option<&'a Component> {
     let staying = observed.components.iter().copied().filter(|it| it.metadata.deletion_timestamp.is_none());
-    staying.into_iter().find(|it| it.archive().is_some_and(|own| own.is_at(vault)))
+    staying.into_iter().find(|it| it.archive().is_some_and(|own| own.is_at(location)))
 }
 
 /// The time that a restore waits for this archive to reach.
@@ -44,12 +47,15 @@ pub fn awaited(archive: &Backup) -> Option<Timestamp> {
 
 /// The same, for the archive that this group adds to.
 pub fn flush<'a>(backups: impl Iterator<Item = &'a Backup>, group: &Component) -> Option<Timestamp> {
-    backups.filter(|it| pieces(it).iter().any(|piece| is_of(piece, group))).filter_map(awaited).max()
+    backups
+        .filter(|it| group_backups(it).iter().any(|group_backup| is_of(group_backup, group)))
+        .filter_map(awaited)
+        .max()
 }
 
 pub fn follow(observed: &Observed, record: &mut BackupRecord, work: &mut Work) {
-    let Some(vault) = record.vault().cloned() else { return };
-    let (writer, mut coverage) = (writer(observed, &vault), record.log.clone().unwrap_or_default());
+    let Some(location) = record.location().cloned() else { return };
+    let (writer, mut coverage) = (writer(observed, &location), record.log.clone().unwrap_or_default());
     work.phase = if writer.is_some() { BackupPhase::Running } else { BackupPhase::Completed };
     let is_down = |phase| matches!(phase, Phase::Failed | Phase::Stopped);
     record.is_growing = writer.and_then(|it| it.status.as_ref()).is_some_and(|it| !is_down(it.summary.phase));
@@ -62,15 +68,15 @@ pub fn follow(observed: &Observed, record: &mut BackupRecord, work: &mut Work) {
     if let Some(group) = writer {
         let blockers = group.status.iter().flat_map(|it| &it.summary.blockers);
         work.blockers.extend(blockers.filter(|it| it.code == Code::ArchiveFailing).cloned());
-        let current = group.archive().unwrap_or(vault.clone());
+        let current = group.archive().unwrap_or(location.clone());
         keep_current(observed, record, group, &current, work);
         let base = first_base(observed, group, &current, &coverage);
         work.plan.actions.extend(base.map(|it| Action::Create(Object::Backup(it.into()))));
     }
-    if !record.is_imported && !observed.shelf.is_partial && work.blockers.is_empty() {
-        prune(observed, &vault, &mut coverage, work);
+    if !record.is_imported && !observed.index.is_partial && work.blockers.is_empty() {
+        prune(observed, &location, &mut coverage, work);
     }
-    let mut ranges = observed.shelf.ranges(&vault, &coverage).into_iter();
+    let mut ranges = observed.index.ranges(&location, &coverage).into_iter();
     (work.status.time_range, work.status.earlier_ranges) = (ranges.next(), ranges.collect());
     if writer.is_some() && work.status.time_range.is_none() {
         let awaited = if coverage.end().is_none() {
@@ -81,7 +87,7 @@ pub fn follow(observed: &Observed, record: &mut BackupRecord, work: &mut Work) {
         work.blockers
             .push(observed.backing_up(format!("no time can be restored until the repository has {awaited}")));
     }
-    work.blockers.extend(latest_gap(observed, &vault, &coverage).filter(|_| writer.is_some()));
+    work.blockers.extend(latest_gap(observed, &location, &coverage).filter(|_| writer.is_some()));
     record.log = Some(coverage);
 }
 
@@ -90,9 +96,9 @@ pub fn gap(archive: &Backup) -> Option<&Blocker> {
     archive.status.as_ref()?.outline.blockers.iter().find(|it| it.code == Code::ArchiveGap)
 }
 
-fn latest_gap(observed: &Observed, vault: &Vault, coverage: &Coverage) -> Option<Blocker> {
+fn latest_gap(observed: &Observed, location: &BackupLocation, coverage: &Coverage) -> Option<Blocker> {
     let runs = coverage.runs();
-    let mut ranges = runs.iter().map(|run| observed.shelf.range(vault, run));
+    let mut ranges = runs.iter().map(|run| observed.index.range(location, run));
     let (after, before) = (ranges.next()?, ranges.flatten().next()?);
     let end = after.map_or("the next full backup".to_owned(), |it| format!("{:.0}", it.start));
     let why = format!("the log has a gap, so no time between {:.0} and {end} can be restored", before.end);
@@ -105,7 +111,7 @@ fn keep_current(
     observed: &Observed,
     record: &mut BackupRecord,
     group: &Component,
-    vault: &Vault,
+    location: &BackupLocation,
     work: &mut Work,
 ) {
     let carried = observed.backup.annotations().get(snapshot::ANNOTATION);
@@ -118,36 +124,47 @@ fn keep_current(
     }
     record.version = group.spec.version.clone();
     let replaced = record
-        .vault()
+        .location()
         .and_then(|it| it.passphrase.clone())
-        .filter(|it| Some(it) != vault.passphrase.as_ref());
-    let bases = observed.shelf.bases(vault);
-    if !observed.shelf.is_partial && !bases.is_empty() && bases.iter().all(|it| it.piece.vault == *vault) {
+        .filter(|it| Some(it) != location.passphrase.as_ref());
+    let bases = observed.index.bases(location);
+    if !observed.index.is_partial
+        && !bases.is_empty()
+        && bases.iter().all(|it| it.group_backup.location == *location)
+    {
         record.former_passphrases.clear();
     }
     record.former_passphrases.extend(replaced);
-    record.pieces.iter_mut().for_each(|it| it.vault = vault.clone());
-    let facts = digest(&(carried, &record.version, vault));
+    record.group_backups.iter_mut().for_each(|it| it.location = location.clone());
+    let facts = digest(&(carried, &record.version, location));
     if std::mem::replace(&mut record.listed_as, facts) != record.listed_as {
-        work.plan.chores.push(observed.entry(record));
+        work.plan.writes.push(observed.entry(record));
     }
 }
 
 /// A log is of no use without a full backup to replay it on: when archiving begins, after a gap, and under a
 /// new passphrase, so that the old one can be retired with its backups.
-fn first_base(observed: &Observed, group: &Component, vault: &Vault, coverage: &Coverage) -> Option<Backup> {
+fn first_base(
+    observed: &Observed,
+    group: &Component,
+    location: &BackupLocation,
+    coverage: &Coverage,
+) -> Option<Backup> {
     let (run, end) = (coverage.runs().into_iter().next()?, coverage.end()?);
-    let mut bases =
-        observed.shelf.bases(vault).into_iter().filter(|it| is_good(it.backup) && it.piece.vault == *vault);
+    let mut bases = observed
+        .index
+        .bases(location)
+        .into_iter()
+        .filter(|it| is_good(it.backup) && it.group_backup.location == *location);
     let has_base = bases.any(|it| run.continues(&it.taken.extent) || it.taken.extent.to > end);
     let policy = group.policy_name();
-    let is_too_soon = observed.shelf.of_policy(&policy).filter(|it| !it.is_archive()).any(|it| {
+    let is_too_soon = observed.index.of_policy(&policy).filter(|it| !it.is_archive()).any(|it| {
         let rest = if it.phase() == BackupPhase::Failed { AFTER_FAILED_BASE } else { BETWEEN_BASES };
         let is_own = it.name_any().starts_with(&format!("{}-base-", group.name_any()));
         it.is_unfinished() || is_own && it.creation_timestamp().is_some_and(|at| observed.since(at.0) < rest)
     });
     let rules = observed.catalogue.definition(&group.spec.definition)?.backup.as_ref()?;
-    let schedules = observed.shelf.schedules.iter().filter(|it| it.spec.backup_policy_name == policy);
+    let schedules = observed.index.schedules.iter().filter(|it| it.spec.backup_policy_name == policy);
     let entry = schedules
         .flat_map(|it| &it.spec.schedules)
         .find(|it| rules.log.as_ref().is_some_and(|log| log.is_called(&it.backup_method)));
@@ -165,15 +182,16 @@ fn first_base(observed: &Observed, group: &Component, vault: &Vault, coverage: &
 }
 
 /// Only what lies before every full backup goes, and nothing while one is being taken.
-fn prune(observed: &Observed, vault: &Vault, coverage: &mut Coverage, work: &mut Work) {
-    let mut unfinished = observed.shelf.backups.iter().filter(|it| it.is_unfinished());
-    if unfinished.any(|it| pieces(it).iter().any(|piece| piece.vault.is_at(vault))) {
+fn prune(observed: &Observed, location: &BackupLocation, coverage: &mut Coverage, work: &mut Work) {
+    let mut unfinished = observed.index.backups.iter().filter(|it| it.is_unfinished());
+    if unfinished.any(|it| group_backups(it).iter().any(|group_backup| group_backup.location.is_at(location)))
+    {
         return;
     }
-    let oldest = observed.shelf.bases(vault).iter().map(|it| it.taken.extent.from).min();
+    let oldest = observed.index.bases(location).iter().map(|it| it.taken.extent.from).min();
     if let Some(before) =
         oldest.filter(|it| Some(*it) <= coverage.end()).filter(|it| coverage.drop_before(*it))
     {
-        work.plan.chores.push(Chore::Prune { vault: vault.clone(), before });
+        work.plan.writes.push(RepositoryWrite::Prune { location: location.clone(), before });
     }
 }

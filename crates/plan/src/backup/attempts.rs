@@ -1,4 +1,4 @@
-//! A full backup under way: who takes each piece, and what happens when that fails.
+//! A full backup under way: who backs up each group, and what happens when that fails.
 
 use std::time::Duration;
 
@@ -8,11 +8,15 @@ use ballast_api::{
 };
 use ballast_model::{
     Blocker, Progress, Role,
-    backup::{Activity, JobState, Taken},
+    backup::{Activity, CompletedBackup, JobState},
 };
 use kube::ResourceExt;
 
-use super::{Observed, Outcome, WHILE_RUNNING, Work, beginning, is_of};
+use super::{
+    beginning,
+    context::{Observed, Outcome, WHILE_RUNNING, Work},
+    is_of,
+};
 
 const USUAL_RETRIES: u32 = 2;
 /// Whatever ended one attempt would most likely end an immediate second one too.
@@ -23,55 +27,63 @@ pub(super) const WARM_UP: Duration = Duration::from_secs(15);
 pub fn advance(observed: &Observed, record: &mut BackupRecord, work: &mut Work) -> Outcome {
     work.recheck(WHILE_RUNNING);
     let (mut progress, mut groups, mut causes) = (Vec::new(), Vec::new(), Vec::new());
-    for piece in &mut record.pieces {
+    for group_backup in &mut record.group_backups {
         let group = observed
             .components
             .iter()
-            .find(|it| is_of(piece, it) && it.metadata.deletion_timestamp.is_none());
+            .find(|it| is_of(group_backup, it) && it.metadata.deletion_timestamp.is_none());
         groups.extend(group);
-        match (group, &mut piece.attempt) {
-            _ if piece.taken.is_some() => {}
+        match (group, &mut group_backup.attempt) {
+            _ if group_backup.taken.is_some() => {}
             (None, _) => {
-                return Outcome::Failed(format!("{} was deleted before it was backed up", piece.component));
+                return Outcome::Failed(format!(
+                    "{} was deleted before it was backed up",
+                    group_backup.component
+                ));
             }
             (Some(group), Some(attempt)) => match follow(observed, group, attempt, &mut progress) {
-                Outcome::Done(taken) => piece.taken = Some(taken),
+                Outcome::Done(taken) => group_backup.taken = Some(taken),
                 Outcome::Waiting(cause) => causes.push(cause),
                 Outcome::Failed(why) => {
                     let why = format!("{}: {why}", attempt.member);
                     causes.push(pause(observed, &why));
                     record.failures.push((observed.now, why));
-                    piece.attempt = None;
+                    group_backup.attempt = None;
                 }
             },
             (Some(group), None) => {
                 causes.push(match (source(observed, group, record.failures.len()), record.failures.last()) {
                     (_, Some((at, why))) if observed.since(*at) < BETWEEN_ATTEMPTS => pause(observed, why),
                     (None, _) if group.spec.stopped => observed
-                        .waiting(format!("{} is stopped", piece.component))
+                        .waiting(format!("{} is stopped", group_backup.component))
                         .with_remedy("Start the cluster, or delete the Backup."),
-                    (None, _) => observed.waiting(format!("no member of {} is ready", piece.component)),
+                    (None, _) => {
+                        observed.waiting(format!("no member of {} is ready", group_backup.component))
+                    }
                     (Some(member), _) => {
                         let name = format!("{}-{}", record.id, observed.now.as_millisecond());
                         let attempt =
                             Attempt { name, member: member.name.clone(), since: observed.now, take: None };
-                        sending(observed, piece.attempt.insert(attempt))
+                        sending(observed, group_backup.attempt.insert(attempt))
                     }
                 })
             }
         }
         progress.extend(
-            piece.taken.as_ref().map(|it| Progress { done_bytes: it.raw_bytes, total_bytes: it.raw_bytes }),
+            group_backup
+                .taken
+                .as_ref()
+                .map(|it| Progress { done_bytes: it.raw_bytes, total_bytes: it.raw_bytes }),
         );
     }
     work.status.progress = Some(progress.into_iter().sum());
 
-    let policy = observed.shelf.policy(&observed.backup.spec.backup_policy_name);
+    let policy = observed.index.policy(&observed.backup.spec.backup_policy_name);
     let retries = policy.and_then(|it| it.spec.backoff_limit).unwrap_or(USUAL_RETRIES) as usize;
     if let Some((_, why)) = record.failures.last().filter(|_| record.failures.len() > retries) {
         return Outcome::Failed(format!("the last of {} attempts failed on {why}", record.failures.len()));
     }
-    // Each piece that is not taken has given a cause.
+    // Each group that is not backed up has given a cause.
     match causes.into_iter().min_by_key(Blocker::severity) {
         Some(cause) => Outcome::Waiting(cause),
         None => complete(observed, record, &groups, work),
@@ -92,19 +104,22 @@ fn complete(
     groups: &[&Component],
     work: &mut Work,
 ) -> Outcome {
-    for piece in record.pieces.iter().filter(|it| it.slots.is_some()) {
-        match groups.iter().find(|it| is_of(piece, it)).map(|it| beginning::slots(it)) {
-            Some(Ok(slots)) if slots == piece.slots => {}
+    for group_backup in record.group_backups.iter().filter(|it| it.slots.is_some()) {
+        match groups.iter().find(|it| is_of(group_backup, it)).map(|it| beginning::slots(it)) {
+            Some(Ok(slots)) if slots == group_backup.slots => {}
             Some(Err(why)) => return Outcome::Waiting(observed.waiting(why)),
             _ => {
-                return Outcome::Failed(format!("slots of {} moved while it was backed up", piece.component));
+                return Outcome::Failed(format!(
+                    "slots of {} moved while it was backed up",
+                    group_backup.component
+                ));
             }
         }
     }
-    record.pieces.iter_mut().for_each(|it| it.attempt = None);
-    record.completed = record.pieces.iter().filter_map(|it| Some(it.taken.as_ref()?.finished)).max();
+    record.group_backups.iter_mut().for_each(|it| it.attempt = None);
+    record.completed = record.group_backups.iter().filter_map(|it| Some(it.taken.as_ref()?.finished)).max();
     record.is_tidy = record.failures.is_empty();
-    work.plan.chores.push(observed.entry(record));
+    work.plan.writes.push(observed.entry(record));
     Outcome::Done(())
 }
 
@@ -126,7 +141,7 @@ fn follow(
     group: &Component,
     attempt: &mut Attempt,
     progress: &mut Vec<Progress>,
-) -> Outcome<Taken> {
+) -> Outcome<CompletedBackup> {
     let Some(member) = group.member(&attempt.member) else {
         return Outcome::Failed(format!("it has left {}", group.name_any()));
     };

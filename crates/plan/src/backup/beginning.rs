@@ -3,17 +3,21 @@
 use ballast_api::{
     Component, Retention,
     dataprotection::{
-        Backup, BackupPhase, BackupRecord, BackupRepo, BackupSpec, Entry, Piece, Scratch, snapshot,
+        Backup, BackupPhase, BackupRecord, BackupRepo, BackupSpec, Entry, GroupBackup, Scratch, snapshot,
     },
     kubeblocks::choices,
     labels,
 };
-use ballast_model::{Blocker, Code, Format, Office, Slots, backup::Vault};
+use ballast_model::{Blocker, Code, Format, Slots, backup::BackupLocation};
+use ballast_protocol::GroupPhase;
 use ballast_render::{digest, secret};
 use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::{Resource, ResourceExt};
 
-use super::{Answer, Observed, Outcome, Question, Work, folder, repository};
+use super::{
+    context::{Answer, Observed, Outcome, Question, Work, request},
+    folder, repository,
+};
 use crate::{Action, Change, Edits, Kind, Object, Target};
 
 enum Hitch {
@@ -24,16 +28,6 @@ enum Hitch {
 /// The passwords that the cluster had, for those that are restored in the same Kubernetes.
 pub fn accounts_secret(id: &str) -> String {
     format!("backup-{id}-accounts")
-}
-
-/// A new Backup.
-pub fn request(namespace: Option<String>, name: String, spec: BackupSpec) -> Backup {
-    let finalizers = Some(vec![labels::FINALIZER.into()]);
-    Backup {
-        metadata: ObjectMeta { namespace, name: Some(name), finalizers, ..Default::default() },
-        spec,
-        status: None,
-    }
 }
 
 /// The Backup for an entry of a repository's catalogue.
@@ -77,7 +71,7 @@ pub fn begin(observed: &Observed, work: &mut Work) -> Outcome {
 /// Anybody can write the annotation that names an entry, so the namespace's right to it is checked here too.
 fn import(observed: &Observed, listed: &BackupRecord, work: &mut Work) -> Outcome {
     let repo = match super::question(observed.backup) {
-        Some(Question::Entry { repo, .. }) => observed.shelf.repo(&repo),
+        Some(Question::Entry { repo, .. }) => observed.index.repo(&repo),
         _ => None,
     };
     let Some((repo, uid)) = repo.zip(observed.namespace_uid.as_deref()) else {
@@ -89,7 +83,7 @@ fn import(observed: &Observed, listed: &BackupRecord, work: &mut Work) -> Outcom
     }
     let mut record = BackupRecord { is_imported: true, is_tidy: true, ..listed.clone() };
     // The repository may go by another name here.
-    record.pieces.iter_mut().for_each(|it| it.vault.repo = repo.name_any());
+    record.group_backups.iter_mut().for_each(|it| it.location.repo = repo.name_any());
     work.status.record = Some(record);
     Outcome::Done(())
 }
@@ -110,7 +104,7 @@ fn start(observed: &Observed, record: BackupRecord, group: &Component, work: &mu
         return observed.backing_up("the cluster's manifest is being saved with it");
     }
     if record.log.is_some() {
-        work.plan.chores.push(observed.entry(&record));
+        work.plan.writes.push(observed.entry(&record));
     } else {
         work.plan.actions.push(Action::Create(Object::Secret(accounts(observed, &record, group).into())));
     }
@@ -142,8 +136,8 @@ fn record<'a>(observed: &Observed<'a>) -> Result<(BackupRecord, &'a Component), 
     if let Some(refusal) = spec.findings("spec").iter().find(|it| it.code == Code::InvalidSpec) {
         return Err(Hitch::NotNow(refusal.to_string()));
     }
-    let policy = observed.shelf.policy(&spec.backup_policy_name).ok_or_else(|| {
-        let known = choices(observed.shelf.policies.iter().map(|it| it.name_any()));
+    let policy = observed.index.policy(&spec.backup_policy_name).ok_or_else(|| {
+        let known = choices(observed.index.policies.iter().map(|it| it.name_any()));
         Hitch::NotNow(format!(
             "there is no BackupPolicy {:?}; this namespace has: {known}",
             spec.backup_policy_name
@@ -162,30 +156,32 @@ fn record<'a>(observed: &Observed<'a>) -> Result<(BackupRecord, &'a Component), 
             choices(rules.full.names())
         )));
     }
-    let (id, pieces) = if log.is_some() {
-        let vault = first
+    let (id, group_backups) = if log.is_some() {
+        let location = first
             .archive()
             .ok_or(Hitch::NotNow("the log is not being archived; set spec.backup.pitrEnabled".into()))?;
-        (format!("log-{}", digest(&vault.folder)), vec![piece(first, vault, None)])
+        (format!("log-{}", digest(&location.folder)), vec![group_backup(first, location, None)])
     } else {
-        let repo = observed.shelf.destination(policy).map_err(Hitch::NotNow)?.name_any();
-        let vault = |folder| Vault { repo: repo.clone(), folder, passphrase: policy.spec.passphrase() };
+        let repo = observed.index.destination(policy).map_err(Hitch::NotNow)?.name_any();
+        let location =
+            |folder| BackupLocation { repo: repo.clone(), folder, passphrase: policy.spec.passphrase() };
         let of_group = |group: &&Component| {
-            let has_data = group.record().is_some_and(|it| it.assignment.office != Office::Founding);
+            let has_data =
+                group.record().is_some_and(|it| it.assignment.phase() != GroupPhase::Bootstrapping);
             let folder =
                 folder(group).filter(|_| has_data).ok_or(format!("{} has no data yet", group.name_any()))?;
-            Ok(piece(group, vault(folder), slots(group)?))
+            Ok(group_backup(group, location(folder), slots(group)?))
         };
-        let pieces: Vec<Piece> =
+        let group_backups: Vec<GroupBackup> =
             groups.iter().map(of_group).collect::<Result<_, String>>().map_err(Hitch::NotNow)?;
         if first.spec.shard.is_some()
-            && Slots::union(pieces.iter().flat_map(|it| &it.slots)).len() < Slots::COUNT
+            && Slots::union(group_backups.iter().flat_map(|it| &it.slots)).len() < Slots::COUNT
         {
             return Err(Hitch::NotNow("some slots have no owner".into()));
         }
-        (backup.uid().unwrap_or_default(), pieces)
+        (backup.uid().unwrap_or_default(), group_backups)
     };
-    if let Some(why) = pieces.first().and_then(|it| observed.obstacle(&it.vault.repo)) {
+    if let Some(why) = group_backups.first().and_then(|it| observed.obstacle(&it.location.repo)) {
         return Err(Hitch::NotNow(why));
     }
     let record = BackupRecord {
@@ -199,7 +195,7 @@ fn record<'a>(observed: &Observed<'a>) -> Result<(BackupRecord, &'a Component), 
         version: first.spec.version.clone(),
         method: log.unwrap_or(&rules.full).name.clone(),
         scratch: scratch(first),
-        pieces,
+        group_backups,
         started: observed.now,
         completed: None,
         failures: Vec::new(),
@@ -213,8 +209,8 @@ fn record<'a>(observed: &Observed<'a>) -> Result<(BackupRecord, &'a Component), 
     Ok((record, first))
 }
 
-fn piece(group: &Component, vault: Vault, slots: Option<Slots>) -> Piece {
-    Piece { component: group.name_any(), vault, slots, attempt: None, taken: None }
+fn group_backup(group: &Component, location: BackupLocation, slots: Option<Slots>) -> GroupBackup {
+    GroupBackup { component: group.name_any(), location, slots, attempt: None, taken: None }
 }
 
 /// What a shard owns. A key that moves while its two shards are read could be in neither's backup.

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use ballast_api::{
     Catalogue,
-    dataprotection::{Backup, BackupPhase, BackupRecord, Piece, RestoreSource, RestoreWish},
+    dataprotection::{Backup, BackupPhase, BackupRecord, DesiredRestore, GroupBackup, RestoreSource},
 };
-use ballast_model::backup::{Passphrase, Replay, Restore, Run, Vault};
+use ballast_model::backup::{BackupLocation, Passphrase, Replay, Restore, Run};
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
-use super::{Shelf, is_good, shelf::Base};
+use super::{BackupIndex, index::Base, is_good};
 
 /// An archive that works is never further behind than this.
 const ARCHIVE_LAG: SignedDuration = SignedDuration::from_mins(3);
@@ -30,19 +30,19 @@ pub struct Found<'a> {
 }
 
 pub struct Lookup<'a> {
-    pub shelf: &'a Shelf<'a>,
+    pub index: &'a BackupIndex<'a>,
     pub catalogue: &'a Catalogue,
     pub now: Timestamp,
 }
 
 impl<'a> Lookup<'a> {
-    pub fn find(&self, wish: &RestoreWish) -> Result<Found<'a>, Miss> {
-        match &wish.source {
+    pub fn find(&self, desired: &DesiredRestore) -> Result<Found<'a>, Miss> {
+        match &desired.source {
             RestoreSource::Backup(name) => {
-                let found = self.shelf.backup(name);
+                let found = self.index.backup(name);
                 self.in_backup(
                     found.ok_or(Miss::NotYet(format!("there is no Backup {name:?} in this namespace")))?,
-                    wish.time,
+                    desired.time,
                 )
             }
             RestoreSource::Cluster { name, uid } => {
@@ -50,13 +50,13 @@ impl<'a> Lookup<'a> {
                     it.cluster == *name && uid.as_ref().is_none_or(|uid| *uid == it.cluster_uid)
                 };
                 let mut archives: Vec<_> = self
-                    .shelf
+                    .index
                     .backups
                     .iter()
                     .filter(|it| it.is_archive() && it.record().is_some_and(is_its))
                     .collect();
                 archives.sort_by_key(|it| it.record().map(|it| it.started));
-                let outcomes = archives.into_iter().rev().map(|it| self.in_backup(it, wish.time));
+                let outcomes = archives.into_iter().rev().map(|it| self.in_backup(it, desired.time));
                 let best = outcomes
                     .reduce(|newer, older| if newer.is_err() && older.is_ok() { older } else { newer });
                 best.unwrap_or(Err(Miss::NotYet(format!(
@@ -85,7 +85,7 @@ impl<'a> Lookup<'a> {
         if record.log.is_none() && time.is_none() {
             return Ok(Found { record, restores: self.as_taken(backup), archive: None });
         }
-        let archive = record.vault().and_then(|vault| self.shelf.archive_at(vault));
+        let archive = record.location().and_then(|location| self.index.archive_at(location));
         let archive = archive.ok_or(Miss::Never(format!(
             "the log after {name} was not archived, so it cannot be restored to a time"
         )))?;
@@ -100,9 +100,9 @@ impl<'a> Lookup<'a> {
     ) -> Result<Found<'a>, Miss> {
         let unusable =
             || Miss::NotYet(format!("the archive {} has no full backup to start from", archive.name_any()));
-        let (vault, coverage) =
-            archive.record().and_then(|it| it.vault().zip(it.log.as_ref())).ok_or_else(unusable)?;
-        let (runs, mut bases) = (coverage.runs(), self.shelf.bases(vault));
+        let (location, coverage) =
+            archive.record().and_then(|it| it.location().zip(it.log.as_ref())).ok_or_else(unusable)?;
+        let (runs, mut bases) = (coverage.runs(), self.index.bases(location));
         bases.retain(|it| {
             it.backup.is_whole() && only.is_none_or(|only| only.name_any() == it.backup.name_any())
         });
@@ -141,61 +141,65 @@ impl<'a> Lookup<'a> {
         Some(Restore {
             reach: end.and_then(|it| Some(it.0.last()?.to)),
             through: end.and_then(Run::through),
-            log_passphrase: record.vault()?.passphrase.clone(),
-            former_passphrases: self.former_passphrases(&base.piece.vault),
-            ..self.restore(base.backup, base.piece, time.map_or(Replay::Available, Replay::Until))?
+            log_passphrase: record.location()?.passphrase.clone(),
+            former_passphrases: self.former_passphrases(&base.group_backup.location),
+            ..self.restore(base.backup, base.group_backup, time.map_or(Replay::Available, Replay::Until))?
         })
     }
 
     /// An archive of the first release has not noted its own, but a full backup was taken under each.
-    fn former_passphrases(&self, vault: &Vault) -> BTreeSet<Passphrase> {
-        let archive = self.shelf.archive_at(vault).and_then(Backup::record);
-        let of_bases = self.shelf.bases(vault).into_iter().filter_map(|it| it.piece.vault.passphrase.clone());
+    fn former_passphrases(&self, location: &BackupLocation) -> BTreeSet<Passphrase> {
+        let archive = self.index.archive_at(location).and_then(Backup::record);
+        let of_bases = self
+            .index
+            .bases(location)
+            .into_iter()
+            .filter_map(|it| it.group_backup.location.passphrase.clone());
         let mut all: BTreeSet<_> =
             archive.iter().flat_map(|it| it.former_passphrases.clone()).chain(of_bases).collect();
-        let current = archive.and_then(|it| it.vault()?.passphrase.as_ref());
-        all.retain(|it| Some(it) != current && Some(it) != vault.passphrase.as_ref());
+        let current = archive.and_then(|it| it.location()?.passphrase.as_ref());
+        all.retain(|it| Some(it) != current && Some(it) != location.passphrase.as_ref());
         all
     }
 
-    /// Each piece of a full backup, without any log after it.
+    /// Each group's part of a full backup, without any log after it.
     pub fn as_taken(&self, backup: &Backup) -> Vec<Restore> {
-        super::pieces(backup)
+        super::group_backups(backup)
             .iter()
-            .filter_map(|piece| self.restore(backup, piece, Replay::Nothing))
+            .filter_map(|group_backup| self.restore(backup, group_backup, Replay::Nothing))
             .collect()
     }
 
-    fn restore(&self, backup: &Backup, piece: &Piece, replay: Replay) -> Option<Restore> {
+    fn restore(&self, backup: &Backup, group_backup: &GroupBackup, replay: Replay) -> Option<Restore> {
         let rules = self.catalogue.definition(&backup.record()?.definition)?.backup.as_ref()?;
         Some(Restore {
             backup: backup.name_any(),
-            vault: piece.vault.clone(),
-            manifest: piece.taken.as_ref()?.manifest.clone(),
+            location: group_backup.location.clone(),
+            manifest: group_backup.taken.as_ref()?.manifest.clone(),
             replay,
             reach: None,
             through: None,
             log_passphrase: None,
             former_passphrases: BTreeSet::new(),
             continues_log: rules.continues_log,
-            slots: piece.slots.clone(),
+            slots: group_backup.slots.clone(),
         })
     }
 
     /// What a member that is rebuilt starts from. Without a log to catch up by, it copies the primary all the same.
     pub fn seed(&self, name: &str, group: &ballast_api::Component) -> Result<Option<Restore>, Miss> {
-        let found = self.find(&RestoreWish { source: RestoreSource::Backup(name.into()), time: None })?;
+        let found = self.find(&DesiredRestore { source: RestoreSource::Backup(name.into()), time: None })?;
         let own =
-            found.restores.into_iter().find(|it| Some(&it.vault.folder) == super::folder(group).as_ref());
+            found.restores.into_iter().find(|it| Some(&it.location.folder) == super::folder(group).as_ref());
         let own = own.ok_or(Miss::Never(format!("{name} is no backup of {}", group.name_any())))?;
         let has_log = self
             .catalogue
             .definition(&group.spec.definition)
             .and_then(|it| it.backup.as_ref())
             .is_some_and(|it| it.log.is_some());
-        let archive = self.shelf.archive_at(&own.vault).and_then(|it| it.record()?.vault());
+        let archive = self.index.archive_at(&own.location).and_then(|it| it.record()?.location());
         let log_passphrase = archive.and_then(|it| it.passphrase.clone());
-        let former_passphrases = self.former_passphrases(&own.vault);
+        let former_passphrases = self.former_passphrases(&own.location);
         Ok(has_log.then_some(Restore {
             replay: Replay::Available,
             log_passphrase,

@@ -9,14 +9,20 @@ use ballast_model::{
 };
 use kube::ResourceExt;
 
-use super::{Chore, Observed, Work, archive, attempts::WARM_UP, completed, is_good, verification};
+use super::{
+    archive,
+    attempts::WARM_UP,
+    completed,
+    context::{Observed, RepositoryWrite, WHILE_RUNNING, WHILE_WAITING, Work, expiration},
+    is_good, verification,
+};
 use crate::{Action, Kind};
 
 fn is_uploading(observed: &Observed, record: &BackupRecord) -> bool {
     let own = observed
         .activities
         .iter()
-        .filter(|((group, _), _)| record.pieces.iter().any(|it| it.component == *group));
+        .filter(|((group, _), _)| record.group_backups.iter().any(|it| it.component == *group));
     let mut jobs = own.flat_map(|it| it.1.jobs.keys());
     record.log.is_none()
         && !record.is_tidy
@@ -25,11 +31,11 @@ fn is_uploading(observed: &Observed, record: &BackupRecord) -> bool {
 
 pub fn tidy(observed: &Observed, record: &mut BackupRecord, work: &mut Work) {
     if is_uploading(observed, record) {
-        work.recheck(super::WHILE_WAITING);
+        work.recheck(WHILE_WAITING);
     } else if !std::mem::replace(&mut record.is_tidy, true) {
-        for piece in &record.pieces {
-            let folder = piece.vault.full(&record.id);
-            let kept = piece.taken.as_ref().filter(|_| record.completed.is_some());
+        for group_backup in &record.group_backups {
+            let folder = group_backup.location.full(&record.id);
+            let kept = group_backup.taken.as_ref().filter(|_| record.completed.is_some());
             let except = kept.map(|it| {
                 it.manifest
                     .key
@@ -37,18 +43,18 @@ pub fn tidy(observed: &Observed, record: &mut BackupRecord, work: &mut Work) {
                     .trim_end_matches("manifest.json")
                     .to_owned()
             });
-            work.plan.chores.push(Chore::Clear { folder, except });
+            work.plan.writes.push(RepositoryWrite::Clear { folder, except });
         }
     }
 }
 
 pub fn expire(observed: &Observed, work: &mut Work) {
     let backup = observed.backup;
-    let Some(expiration) = super::expiration(backup, &work.status) else { return };
+    let Some(expiration) = expiration(backup, &work.status) else { return };
     let cluster = |backup: &Backup| {
-        backup.record().map(|it| (it.cluster_uid.clone(), it.vault().map(|it| it.repo.clone())))
+        backup.record().map(|it| (it.cluster_uid.clone(), it.location().map(|it| it.repo.clone())))
     };
-    let mut siblings = observed.shelf.of_policy(&backup.spec.backup_policy_name);
+    let mut siblings = observed.index.of_policy(&backup.spec.backup_policy_name);
     // One whose verification failed may be all that there is, and the failure may have been the store's.
     let is_replaced = siblings.any(|it| {
         is_good(it)
@@ -57,7 +63,7 @@ pub fn expire(observed: &Observed, work: &mut Work) {
             && (completed(it) > completed(backup) || !is_good(backup))
     });
     match Duration::try_from(expiration.duration_since(observed.now)) {
-        Ok(left) => work.recheck(left.max(super::WHILE_RUNNING)),
+        Ok(left) => work.recheck(left.max(WHILE_RUNNING)),
         Err(_) if is_replaced || !backup.is_whole() => {
             work.plan.actions.extend(Action::delete(Kind::Backup, &backup.metadata))
         }
@@ -69,52 +75,54 @@ pub fn expire(observed: &Observed, work: &mut Work) {
 pub fn delete(observed: &Observed, record: Option<&BackupRecord>, work: &mut Work) -> Result<(), Blocker> {
     (work.phase, work.status.progress) = (BackupPhase::Deleting, None);
     let backup = observed.backup;
-    let Some((record, vault)) = record.and_then(|it| Some((it, it.vault()?))) else {
+    let Some((record, location)) = record.and_then(|it| Some((it, it.location()?))) else {
         return Ok(());
     };
     let is_twin = |other: &&Backup| {
         let is_same = other
             .record()
-            .is_some_and(|it| it.id == record.id && it.vault().is_some_and(|it| it.is_at(vault)));
+            .is_some_and(|it| it.id == record.id && it.location().is_some_and(|it| it.is_at(location)));
         is_same && other.metadata.deletion_timestamp.is_none()
     };
     // Deleting a namespace by mistake is what backups are for.
     if observed.is_namespace_going
-        || observed.shelf.backups.iter().any(is_twin)
-        || observed.shelf.repo(&vault.repo).is_none()
+        || observed.index.backups.iter().any(is_twin)
+        || observed.index.repo(&location.repo).is_none()
     {
         return Ok(());
     }
     let (id, is_listed) = (record.id.clone(), record.completed.is_some() || record.log.is_some());
-    if record.log.is_some() && archive::writer(observed, vault).is_some() {
+    if record.log.is_some() && archive::writer(observed, location).is_some() {
         // Its cluster still archives, and makes another Backup for the same files.
-        work.plan.chores.push(Chore::Unlist { id });
+        work.plan.writes.push(RepositoryWrite::Unlist { id });
     } else if let Some(reader) = reader(observed, record) {
         return Err(observed.waiting(format!("{reader} is being restored from it")));
     } else if let Some(archive) = verification::reader(observed) {
         return Err(observed.waiting(format!("the verification of {archive} is reading it")));
     } else if backup.spec.keeps_files() && is_listed {
-        work.plan.chores.push(Chore::Forget { id });
+        work.plan.writes.push(RepositoryWrite::Forget { id });
     } else if is_uploading(observed, record) {
         return Err(observed.waiting("its agent has yet to stop uploading"));
     } else {
         // First, so that the catalogue never lists what cannot be restored.
-        work.plan.chores.push(Chore::Unlist { id });
+        work.plan.writes.push(RepositoryWrite::Unlist { id });
         let folders = record
-            .pieces
+            .group_backups
             .iter()
-            .map(|it| if record.log.is_some() { it.vault.log() } else { it.vault.full(&record.id) });
-        work.plan.chores.extend(folders.map(|folder| Chore::Clear { folder, except: None }));
+            .map(|it| if record.log.is_some() { it.location.log() } else { it.location.full(&record.id) });
+        work.plan.writes.extend(folders.map(|folder| RepositoryWrite::Clear { folder, except: None }));
     }
     Ok(())
 }
 
 fn reader(observed: &Observed, record: &BackupRecord) -> Option<String> {
     let reads = |restore: &Restore| {
-        record.pieces.iter().any(|piece| match &piece.taken {
+        record.group_backups.iter().any(|group_backup| match &group_backup.taken {
             Some(taken) => taken.manifest == restore.manifest,
             None => {
-                record.log.is_some() && restore.replay != Replay::Nothing && restore.vault.is_at(&piece.vault)
+                record.log.is_some()
+                    && restore.replay != Replay::Nothing
+                    && restore.location.is_at(&group_backup.location)
             }
         })
     };

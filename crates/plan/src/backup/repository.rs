@@ -125,7 +125,7 @@ fn is_imported(backup: &Backup) -> bool {
 /// Its key in the repository's catalogue, if that is where it belongs.
 fn key_in(repo: &BackupRepo, backup: &Backup) -> Option<String> {
     let (at, id) = match backup.record() {
-        Some(record) => (record.vault()?.repo.as_str(), record.id.as_str()),
+        Some(record) => (record.location()?.repo.as_str(), record.id.as_str()),
         None => backup.annotations().get(labels::BACKUP_ID)?.split_once('/')?,
     };
     (at == repo.name_any()).then(|| entry_key(&backup.namespace().unwrap_or_default(), id))

@@ -15,11 +15,11 @@ use ballast_model::{Blocker, Code, Severity, backup::Rules};
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
-use super::{Shelf, annotate, completed, request};
+use super::{BackupIndex, annotate, completed, request};
 use crate::{Action, Object};
 
 pub struct Observed<'a> {
-    pub shelf: Shelf<'a>,
+    pub index: BackupIndex<'a>,
     pub components: Vec<&'a Component>,
     pub catalogue: &'a Catalogue,
     pub now: Timestamp,
@@ -65,7 +65,7 @@ impl Observed<'_> {
 
     pub fn policy_status(&self, policy: &BackupPolicy) -> Outline<Availability> {
         let (mut blockers, object) = (policy.spec.findings(), format!("BackupPolicy/{}", policy.name_any()));
-        let hitch = self.rules(policy).and(self.shelf.destination(policy)).err();
+        let hitch = self.rules(policy).and(self.index.destination(policy)).err();
         blockers.extend(hitch.map(|why| Blocker::new(Code::BackupWaiting, object, why)));
         policy.status.clone().unwrap_or_default().next(
             policy.metadata.generation,
@@ -79,7 +79,7 @@ impl Observed<'_> {
         let (spec, before) = (&schedule.spec, schedule.status.clone().unwrap_or_default());
         let (mut blockers, mut actions, mut schedules) = (spec.findings(), Vec::new(), BTreeMap::new());
         let object = format!("BackupSchedule/{}", schedule.name_any());
-        let policy = self.shelf.policy(&spec.backup_policy_name);
+        let policy = self.index.policy(&spec.backup_policy_name);
         let deadline = spec
             .starting_deadline_minutes
             .filter(|it| *it > 0)
@@ -107,7 +107,7 @@ impl Observed<'_> {
                         continue;
                     };
                     let made = || {
-                        self.shelf.of_policy(&spec.backup_policy_name).filter(|it| {
+                        self.index.of_policy(&spec.backup_policy_name).filter(|it| {
                             it.annotations().get(labels::SCHEDULE).is_some_and(|it| it == entry.title())
                         })
                     };
@@ -166,9 +166,9 @@ impl Observed<'_> {
 
     /// The newest full backup, and the archive that it belongs to.
     fn verify(&self, schedule: &BackupSchedule, due: Timestamp) -> Vec<Action> {
-        let whole = self.shelf.of_policy(&schedule.spec.backup_policy_name).filter(|it| it.is_whole());
+        let whole = self.index.of_policy(&schedule.spec.backup_policy_name).filter(|it| it.is_whole());
         let newest = whole.max_by_key(|it| completed(it));
-        let archive = newest.and_then(|it| self.shelf.archive_at(it.record()?.vault()?));
+        let archive = newest.and_then(|it| self.index.archive_at(it.record()?.location()?));
         let is_free = |it: &&Backup| it.can_be_verified() && it.verdict() != Some(Verdict::Running);
         newest
             .into_iter()

@@ -10,12 +10,21 @@ use ballast_render::{Owner, Renderer, digest, secret};
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::{Resource, ResourceExt};
 
-use super::{Observed, Outcome, Work, duration, is_good, lookup::Lookup};
-use crate::{Action, Kind, Object, cluster::Mint};
+use super::{
+    context::{Observed, Outcome, Work, duration},
+    is_good,
+    lookup::Lookup,
+};
+use crate::{Action, Kind, Object, cluster::SecretGenerator};
 
 pub const PREFIX: &str = "verify-";
 
-pub fn converge(observed: &Observed, record: &BackupRecord, mint: &mut dyn Mint, work: &mut Work) {
+pub fn converge(
+    observed: &Observed,
+    record: &BackupRecord,
+    generator: &mut dyn SecretGenerator,
+    work: &mut Work,
+) {
     let backup = observed.backup;
     let asked = backup.annotations().get(labels::VERIFY).filter(|_| backup.can_be_verified());
     let mut state = work.status.verification.take();
@@ -31,7 +40,8 @@ pub fn converge(observed: &Observed, record: &BackupRecord, mint: &mut dyn Mint,
     let running = stored.filter(|it| it.result == Verdict::Running && Some(*it) == state.as_ref());
     let name = running.and(verifier(backup));
     if let Some((name, state)) = name.as_ref().zip(state.as_mut()) {
-        let outcome = restores(observed, record, state).and_then(|it| run(observed, it, name, mint, work));
+        let outcome =
+            restores(observed, record, state).and_then(|it| run(observed, it, name, generator, work));
         match outcome.unwrap_or_else(Outcome::Failed) {
             Outcome::Waiting(cause) => work.wait(cause),
             Outcome::Done(found) => (state.result, state.message) = (Verdict::Passed, found),
@@ -69,7 +79,7 @@ pub fn verifier(backup: &Backup) -> Option<String> {
 /// For an archive: the full backup from which a replay covers all of the log that no verification has passed.
 fn base(observed: &Observed, record: &BackupRecord, last: Option<&Verification>) -> Option<String> {
     let run = record.log.as_ref()?.runs().into_iter().next()?;
-    let mut bases = observed.shelf.bases(record.vault()?);
+    let mut bases = observed.index.bases(record.location()?);
     bases.retain(|it| is_good(it.backup) && it.range(&run).is_some());
     let known = last.and_then(|last| match last.result {
         Verdict::Passed => bases.iter().rfind(|it| it.taken.finished <= last.start_timestamp),
@@ -84,11 +94,11 @@ fn restores<'a>(
     record: &'a BackupRecord,
     state: &Verification,
 ) -> Result<(&'a BackupRecord, Vec<Restore>), String> {
-    let lookup = Lookup { shelf: &observed.shelf, catalogue: observed.catalogue, now: observed.now };
+    let lookup = Lookup { index: &observed.index, catalogue: observed.catalogue, now: observed.now };
     if record.log.is_none() {
         return Ok((record, lookup.as_taken(observed.backup)));
     }
-    let bases = record.vault().map(|it| observed.shelf.bases(it)).unwrap_or_default();
+    let bases = record.location().map(|it| observed.index.bases(it)).unwrap_or_default();
     let base = bases.iter().find(|it| Some(it.backup.name_any()) == state.base);
     let restore = base.and_then(|it| lookup.replaying(observed.backup, it, None));
     // By the end of the log, the data is as large as in the newest backup.
@@ -99,7 +109,7 @@ fn restores<'a>(
 /// The archive whose verification is replaying its log on this backup.
 pub fn reader(observed: &Observed) -> Option<String> {
     let reads = |it: &Verification| it.result == Verdict::Running && it.base == observed.backup.metadata.name;
-    let mut staying = observed.shelf.backups.iter().filter(|it| it.metadata.deletion_timestamp.is_none());
+    let mut staying = observed.index.backups.iter().filter(|it| it.metadata.deletion_timestamp.is_none());
     staying.find(|it| it.status.iter().flat_map(|it| &it.verification).any(reads)).map(|it| it.name_any())
 }
 
@@ -107,12 +117,12 @@ fn verifying(observed: &Observed, step: impl AsRef<str>) -> Blocker {
     Blocker::new(Code::Verifying, observed.object(), step)
 }
 
-/// Returns what the engine found, once every piece has passed. They take turns, so one pod's room is enough.
+/// Returns what the engine found, once every group's data has passed. They take turns, so one pod's room is enough.
 fn run(
     observed: &Observed,
     (record, restores): (&BackupRecord, Vec<Restore>),
     name: &str,
-    mint: &mut dyn Mint,
+    generator: &mut dyn SecretGenerator,
     work: &mut Work,
 ) -> Result<Outcome<String>, String> {
     let (backup, catalogue) = (observed.backup, observed.catalogue);
@@ -142,7 +152,7 @@ fn run(
 
     let secret_name = secret::agent_secret_name(name);
     if observed.secrets.iter().all(|it| it.name_any() != secret_name) {
-        let data = Some(secret::tls_data(&mint.identity(&owner, name, None)?, secret::AGENT_FILES));
+        let data = Some(secret::tls_data(&generator.identity(&owner, name, None)?, secret::AGENT_FILES));
         let mut secret =
             Secret { metadata: owner.metadata(name, &spec, &secret_name), data, ..Secret::default() };
         secret.metadata.owner_references.clone_from(&owners);

@@ -6,7 +6,7 @@ use ballast_model::{Blocker, Code};
 use ballast_render::{Owner, secret};
 use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 
-use super::{Observed, Plan, component_of, order::is_next_to_go};
+use super::{Observed, Plan, context::component_of, order::is_next_to_go};
 use crate::{Action, Kind, ownership::is_ours};
 
 pub fn protected(owner: &Owner) -> Blocker {
@@ -78,15 +78,18 @@ pub fn plan(lowered: &Lowered, observed: &Observed) -> Option<Plan> {
         awaited.map(|it| Blocker::new(Code::Reconciling, format!("Cluster/{}", observed.owner.name), it));
     Some(Plan {
         finished: cause.is_none(),
-        blockers: cause.into_iter().chain(components.iter().filter_map(|it| skipped_farewell(it))).collect(),
+        blockers: cause
+            .into_iter()
+            .chain(components.iter().filter_map(|it| skipped_pre_terminate(it)))
+            .collect(),
         actions,
         ..Plan::default()
     })
 }
 
 /// A stopped group has no pod to say so.
-fn skipped_farewell(component: &Component) -> Option<Blocker> {
-    let hook = component.spec.farewells().next().filter(|_| component.spec.stopped)?;
+fn skipped_pre_terminate(component: &Component) -> Option<Blocker> {
+    let hook = component.spec.pre_terminate().next().filter(|_| component.spec.stopped)?;
     let object = format!("Component/{}", component.metadata.name.as_ref()?);
     Some(Blocker::new(
         Code::ActionSkipped,

@@ -2,10 +2,10 @@
 
 use ballast_api::{Blueprint, Component, ComponentSpec};
 use ballast_model::{Blocker, Code, Severity};
+use ballast_protocol::list;
 use kube::ResourceExt;
 
 use super::Observed;
-use crate::protocol::list;
 
 fn waiting(name: &str, what: &str, others: Vec<&String>) -> Option<Blocker> {
     (!others.is_empty()).then(|| {
@@ -50,7 +50,7 @@ pub fn obstacle(name: &str, blueprint: &Blueprint, observed: &Observed) -> Optio
 pub fn is_next_to_go(component: &Component, all: &[&Component]) -> bool {
     let goes_before = |other: &&Component| {
         let speaks_for_it = other.spec.entry_name() == component.spec.entry_name()
-            && other.spec.farewells().any(|it| it == ballast_model::addon::Hook::ShardingPreTerminate);
+            && other.spec.pre_terminate().any(|it| it == ballast_model::addon::Hook::ShardingPreTerminate);
         other.name_any() != component.name_any()
             && (speaks_for_it
                 || component.spec.after.terminate.iter().any(|it| it == other.spec.entry_name()))

@@ -3,8 +3,8 @@
 use ballast_api::{
     Archive, Blueprint, ComponentSpec, Opaque,
     dataprotection::{
-        Backup, BackupPhase, BackupPolicy, BackupSchedule, BackupSpec, BackupWish, ClusterBackup, Encryption,
-        Schedule, Verdict, policy_name, schedule_name,
+        Backup, BackupPhase, BackupPolicy, BackupSchedule, BackupSpec, ClusterBackup, DesiredBackups,
+        Encryption, Schedule, Verdict, policy_name, schedule_name,
     },
     kubeblocks::text,
     labels,
@@ -20,7 +20,7 @@ use kube::{Resource, ResourceExt};
 use super::{Observed, Plan};
 use crate::{
     Action, Kind, Object,
-    backup::{self, Shelf},
+    backup::{self, BackupIndex},
     ownership::is_ours,
 };
 
@@ -28,9 +28,14 @@ const USUAL_CRON: &str = "0 18 * * *";
 /// A backup that waits for less is not worth a word on its cluster.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(60);
 
-pub fn converge(blueprint: &mut Blueprint, wish: Option<&BackupWish>, observed: &Observed, plan: &mut Plan) {
-    let Some(shelf) = &observed.shelf else {
-        if wish.and_then(|it| it.settings.as_ref()).is_some_and(|it| it.enabled || it.pitr_enabled) {
+pub fn converge(
+    blueprint: &mut Blueprint,
+    desired: Option<&DesiredBackups>,
+    observed: &Observed,
+    plan: &mut Plan,
+) {
+    let Some(index) = &observed.index else {
+        if desired.and_then(|it| it.settings.as_ref()).is_some_and(|it| it.enabled || it.pitr_enabled) {
             plan.blockers.push(Blocker::new(
                 Code::BackupFailing,
                 "spec.backup",
@@ -47,9 +52,9 @@ pub fn converge(blueprint: &mut Blueprint, wish: Option<&BackupWish>, observed: 
         else {
             continue;
         };
-        let found = shelf.policy(&policy_name(cluster, spec.entry_name()));
-        let mut policy = found.cloned().unwrap_or_else(|| first_policy(observed, shelf, spec, rules));
-        let found_schedule = shelf.schedule(&schedule_name(cluster, spec.entry_name()));
+        let found = index.policy(&policy_name(cluster, spec.entry_name()));
+        let mut policy = found.cloned().unwrap_or_else(|| first_policy(observed, index, spec, rules));
+        let found_schedule = index.schedule(&schedule_name(cluster, spec.entry_name()));
         let mut schedule = found_schedule.cloned().unwrap_or_else(|| first_schedule(observed, spec, rules));
         if !adopt(policy.meta_mut(), observed) || !adopt(schedule.meta_mut(), observed) {
             let why = format!(
@@ -59,21 +64,21 @@ pub fn converge(blueprint: &mut Blueprint, wish: Option<&BackupWish>, observed: 
             plan.blockers.push(Blocker::new(Code::BackupFailing, format!("Component/{name}"), why));
             continue;
         }
-        wish.inspect(|wish| follow(wish.settings.as_ref(), rules, &mut policy, &mut schedule));
+        desired.inspect(|desired| follow(desired.settings.as_ref(), rules, &mut policy, &mut schedule));
 
         let archives = |log: &&Method| {
             schedule.spec.schedules.iter().any(|it| it.is_enabled() && log.is_called(&it.backup_method))
         };
         let (log, existing) = (rules.log.as_ref().filter(archives), observed.own_component(name));
-        spec.archive = log.and_then(|_| match shelf.destination(&policy) {
+        spec.archive = log.and_then(|_| match index.destination(&policy) {
             Ok(repo) => Some(Archive { repo: repo.name_any(), passphrase: policy.spec.passphrase() }),
             Err(why) => {
                 plan.blockers.push(Blocker::new(Code::ArchiveFailing, format!("Component/{name}"), why));
                 existing?.spec.archive.clone()
             }
         });
-        if let Some((log, vault)) =
-            log.zip(existing.and_then(|it| it.archive())).filter(|it| shelf.archive_at(&it.1).is_none())
+        if let Some((log, location)) =
+            log.zip(existing.and_then(|it| it.archive())).filter(|it| index.archive_at(&it.1).is_none())
         {
             let spec = BackupSpec {
                 backup_policy_name: policy.name_any(),
@@ -82,18 +87,18 @@ pub fn converge(blueprint: &mut Blueprint, wish: Option<&BackupWish>, observed: 
             };
             let wanted = backup::request(
                 policy.namespace(),
-                backup::archive_name(name, log.usual_name(), &vault),
+                backup::archive_name(name, log.usual_name(), &location),
                 spec,
             );
             plan.upkeep.extend(
-                shelf
+                index
                     .backup(&wanted.name_any())
                     .is_none()
                     .then(|| Action::Create(Object::Backup(wanted.into()))),
             );
         }
-        plan.blockers.extend(notice(observed, shelf, &policy, &schedule));
-        let archive = existing.and_then(|it| shelf.archive_at(&it.archive()?));
+        plan.blockers.extend(notice(observed, index, &policy, &schedule));
+        let archive = existing.and_then(|it| index.archive_at(&it.archive()?));
         plan.blockers.extend(archive.and_then(backup::gap).cloned());
         let write = |is_new, object| if is_new { Action::Create(object) } else { Action::Replace(object) };
         plan.upkeep
@@ -123,21 +128,26 @@ fn methods(rules: &Rules) -> impl Iterator<Item = &Method> {
 }
 
 /// What was encrypted stays so, in a policy that is made anew and in that of a restored copy.
-fn first_policy(observed: &Observed, shelf: &Shelf, spec: &ComponentSpec, rules: &Rules) -> BackupPolicy {
+fn first_policy(
+    observed: &Observed,
+    index: &BackupIndex,
+    spec: &ComponentSpec,
+    rules: &Rules,
+) -> BackupPolicy {
     let mut policy =
         BackupPolicy::new(&policy_name(&observed.owner.name, spec.entry_name()), Default::default());
     policy.metadata.namespace = Some(observed.owner.namespace.clone());
     let named = |name: &str| Opaque::of(&std::collections::BTreeMap::from([("name", name)]));
     policy.spec.backup_methods =
         Some(methods(rules).flat_map(|it| &it.aliases).map(|it| named(it)).collect());
-    let earlier = shelf
+    let earlier = index
         .of_policy(&policy.name_any())
         .filter_map(|it| it.record())
         .max_by_key(|it| it.started)
-        .and_then(|it| it.vault());
-    let restored = spec.founding.origin.restore().map(|it| (&it.vault.repo, it.passphrases().last()));
+        .and_then(|it| it.location());
+    let restored = spec.founding.origin.restore().map(|it| (&it.location.repo, it.passphrases().last()));
     if let Some((repo, passphrase)) = earlier.map(|it| (&it.repo, it.passphrase.as_ref())).or(restored) {
-        let is_default = shelf.repo(repo).is_none_or(|it| it.is_default());
+        let is_default = index.repo(repo).is_none_or(|it| it.is_default());
         policy.spec.backup_repo_name = (!is_default).then(|| repo.clone());
         let passphrase = passphrase.cloned();
         policy.spec.encryption_config =
@@ -199,7 +209,7 @@ fn follow(
 /// Nobody looks at backups until they are needed, so their troubles show on the cluster.
 fn notice(
     observed: &Observed,
-    shelf: &Shelf,
+    index: &BackupIndex,
     policy: &BackupPolicy,
     schedule: &BackupSchedule,
 ) -> Option<Blocker> {
@@ -207,7 +217,7 @@ fn notice(
     let is_ours =
         |it: &&Backup| !it.is_archive() && it.record().is_none_or(|it| it.cluster_uid == observed.owner.uid);
     let full =
-        || shelf.of_policy(&name).filter(is_ours).filter(|it| it.metadata.deletion_timestamp.is_none());
+        || index.of_policy(&name).filter(is_ours).filter(|it| it.metadata.deletion_timestamp.is_none());
     let last = full()
         .filter(|it| !it.is_unfinished())
         .max_by_key(|it| it.status.as_ref().map(|it| it.completion_timestamp));
@@ -216,7 +226,7 @@ fn notice(
         .filter(|it| it.is_unfinished())
         .chain(failed)
         .chain(
-            last.and_then(|it| shelf.archive_at(it.record()?.vault()?))
+            last.and_then(|it| index.archive_at(it.record()?.location()?))
                 .filter(|it| it.verdict() == Some(Verdict::Failed)),
         )
         .filter_map(|it| it.status.as_ref())
@@ -228,7 +238,7 @@ fn notice(
         |it: &&Blocker| it.code == Code::BackupFailing || it.severity() == Severity::Fault && is_old(it);
     match of_backups.chain(of_schedule).find(matters) {
         Some(cause) => Some(Blocker::new(Code::BackupFailing, &cause.object, &cause.evidence)),
-        None => shelf
+        None => index
             .destination(policy)
             .err()
             .filter(|_| is_asked)
@@ -238,11 +248,11 @@ fn notice(
 
 /// What goes with a deleted cluster. Its backups do only if it says so.
 pub fn disposal(wipes: bool, observed: &Observed) -> Vec<Action> {
-    let Some(shelf) = &observed.shelf else { return Vec::new() };
-    let policies = shelf.policies.iter().map(|it| (Kind::BackupPolicy, &it.metadata));
-    let schedules = shelf.schedules.iter().map(|it| (Kind::BackupSchedule, &it.metadata));
+    let Some(index) = &observed.index else { return Vec::new() };
+    let policies = index.policies.iter().map(|it| (Kind::BackupPolicy, &it.metadata));
+    let schedules = index.schedules.iter().map(|it| (Kind::BackupSchedule, &it.metadata));
     let own = schedules.chain(policies).filter(|it| is_ours(it.1, &observed.owner));
-    let backups = shelf
+    let backups = index
         .backups
         .iter()
         .filter(|it| wipes && it.record().is_some_and(|it| it.cluster_uid == observed.owner.uid));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ballast_api::{
     AccountSpec, Blueprint, ComponentSpec,
-    dataprotection::{RestoreWish, policy_name},
+    dataprotection::{DesiredRestore, policy_name},
     labels,
 };
 use ballast_model::{Blocker, Code, Move, Origin, Password, ShardingRecord, backup::Passphrase};
@@ -35,10 +35,10 @@ pub fn converge(blueprint: &mut Blueprint, observed: &Observed, plan: &mut Plan)
         // Even if the manifest no longer asks: a half-restored cluster must not turn into an empty one.
         let begun = component.filter(|it| it.spec.founding.origin.restore().is_some());
         begun.inspect(|it| spec.founding.origin = it.spec.founding.origin.clone());
-        let Some(wish) = spec.founding.restore.clone() else { continue };
-        let is_settled = begun.is_some_and(|it| it.spec.founding.restore.as_ref() == Some(&wish));
+        let Some(desired) = spec.founding.restore.clone() else { continue };
+        let is_settled = begun.is_some_and(|it| it.spec.founding.restore.as_ref() == Some(&desired));
         if component.is_some_and(|it| it.is_independent()) || is_settled {
-            let is_restored = component.is_some_and(|it| it.spec.founding.restore.as_ref() == Some(&wish));
+            let is_restored = component.is_some_and(|it| it.spec.founding.restore.as_ref() == Some(&desired));
             let why =
                 "it had its data before this was asked for, so it is not that; a restore makes a new cluster";
             plan.blockers.extend(
@@ -53,7 +53,7 @@ pub fn converge(blueprint: &mut Blueprint, observed: &Observed, plan: &mut Plan)
         if !is_awaited(name, names, observed) {
             continue;
         }
-        match find(&wish, spec, names.len(), observed) {
+        match find(&desired, spec, names.len(), observed) {
             Ok(found) => match flush(&found, observed, plan) {
                 Some(cause) => {
                     plan.blockers.push(cause);
@@ -93,13 +93,13 @@ fn is_awaited(name: &str, shards: &[String], observed: &Observed) -> bool {
 }
 
 fn find<'a>(
-    wish: &RestoreWish,
+    desired: &DesiredRestore,
     spec: &ComponentSpec,
     shards: usize,
     observed: &'a Observed,
 ) -> Result<Found<'a>, Miss> {
-    let shelf = observed.shelf.as_ref().ok_or(Miss::Never("the chart's value backups is off".into()))?;
-    let found = Lookup { shelf, catalogue: observed.catalogue, now: observed.now }.find(wish)?;
+    let index = observed.index.as_ref().ok_or(Miss::Never("the chart's value backups is off".into()))?;
+    let found = Lookup { index, catalogue: observed.catalogue, now: observed.now }.find(desired)?;
     let (record, name) = (found.record, found.restores.first().map_or("", |it| &it.backup));
     let releases = observed.catalogue.definition(&spec.definition).map_or(&[][..], |it| &it.releases);
     let format = |version: &ballast_model::Version| {
@@ -115,10 +115,10 @@ fn find<'a>(
         );
         return Err(Miss::Never(format!("the backup {name} is of {has}, which {asked} cannot open")));
     }
-    if shards < record.pieces.len() || found.restores.len() < record.pieces.len() {
+    if shards < record.group_backups.len() || found.restores.len() < record.group_backups.len() {
         return Err(Miss::Never(format!(
             "the backup {name} has {} shards; ask for at least as many",
-            record.pieces.len()
+            record.group_backups.len()
         )));
     }
     Ok(found)
@@ -160,7 +160,7 @@ fn take(found: Found, spec: &mut ComponentSpec, shards: &[String]) {
 }
 
 fn accounts_secret(spec: &ComponentSpec, observed: &Observed) -> Option<String> {
-    let backup = observed.shelf.as_ref()?.backup(&spec.founding.origin.restore()?.backup)?;
+    let backup = observed.index.as_ref()?.backup(&spec.founding.origin.restore()?.backup)?;
     Some(backup::accounts_secret(&backup.record()?.id))
 }
 
@@ -171,23 +171,23 @@ pub fn inherited(account: &AccountSpec, spec: &ComponentSpec, observed: &Observe
 
 /// Those that a Component's agents may need.
 pub fn passphrases(name: &str, spec: &ComponentSpec, observed: &Observed) -> BTreeSet<Passphrase> {
-    let Some(shelf) = observed.shelf.as_ref().filter(|_| spec.pooler.is_none()) else {
+    let Some(index) = observed.index.as_ref().filter(|_| spec.pooler.is_none()) else {
         return BTreeSet::new();
     };
     let policy = policy_name(&observed.owner.name, spec.entry_name());
-    let unfinished = shelf.of_policy(&policy).filter(|it| it.is_unfinished()).flat_map(backup::pieces);
+    let unfinished = index.of_policy(&policy).filter(|it| it.is_unfinished()).flat_map(backup::group_backups);
     let is_founded = observed.own_component(name).is_some_and(|it| it.is_independent());
     let seeds = observed
-        .wishes
+        .asked
         .get(name)
         .into_iter()
         .flat_map(|it| it.rebuild.values())
         .filter_map(|it| it.seed.as_ref());
     let restores = spec.founding.origin.restore().filter(|_| !is_founded).into_iter().chain(seeds);
     let of_backups = unfinished
-        .filter_map(|it| it.vault.passphrase.as_ref())
+        .filter_map(|it| it.location.passphrase.as_ref())
         .chain(restores.flat_map(|it| it.passphrases().chain(&it.former_passphrases)));
-    of_backups.cloned().chain(shelf.policy(&policy).and_then(|it| it.spec.passphrase())).collect()
+    of_backups.cloned().chain(index.policy(&policy).and_then(|it| it.spec.passphrase())).collect()
 }
 
 /// The Secrets that are not Ballast's, and that backups and restores take something from.

@@ -10,7 +10,7 @@ use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::ResourceExt;
 
 use super::restoring;
-use super::{Mint, Observed, Plan};
+use super::{Observed, Plan, SecretGenerator};
 use crate::{
     Action, Change, Kind, Object, Target, init_accounts,
     ownership::{Ownership, foreign, ownership},
@@ -25,7 +25,7 @@ pub fn converge(
     spec: &ComponentSpec,
     tls: Option<&Tls>,
     observed: &Observed,
-    mint: &mut dyn Mint,
+    generator: &mut dyn SecretGenerator,
     plan: &mut Plan,
 ) -> bool {
     let Some(definition) = observed.catalogue.definition_of(spec) else { return false };
@@ -47,7 +47,7 @@ pub fn converge(
                 secrets.miss(Blocker::new(Code::SecretMissing, format!("Secret/{}", account.secret), why));
                 return false;
             }
-            None => secrets.converge_account(account, definition, mint),
+            None => secrets.converge_account(account, definition, generator),
         }
     }
     for account in spec.init_accounts() {
@@ -73,7 +73,7 @@ pub fn converge(
     }
     for_agents.extend(tls.iter().flat_map(|tls| secret::tls_data(tls, pod::SERVER_FILES)));
     for_agents.extend(secret::seed(spec));
-    secrets.converge_agents(for_agents, mint);
+    secrets.converge_agents(for_agents, generator);
     // After the agents' Secret, since every pass issues another certificate until that holds one.
     secrets.publish_certificate(tls);
     secrets.all_exist
@@ -93,7 +93,12 @@ impl Secrets<'_> {
         }
     }
 
-    fn converge_account(&mut self, account: &AccountSpec, definition: &Definition, mint: &mut dyn Mint) {
+    fn converge_account(
+        &mut self,
+        account: &AccountSpec,
+        definition: &Definition,
+        generator: &mut dyn SecretGenerator,
+    ) {
         let (spec, observed) = (self.spec, self.observed);
         let supplied = match account.source.as_ref().map(|source| supplied(source, observed)).transpose() {
             Ok(supplied) => supplied,
@@ -111,7 +116,7 @@ impl Secrets<'_> {
                 (None, Some(_)) => Err("its key \"password\" is missing, empty or not text".into()),
                 (None, None) => {
                     let inherited = restoring::inherited(account, spec, observed);
-                    Ok(data(&inherited.unwrap_or_else(|| mint.password(account.recipe.as_ref()))))
+                    Ok(data(&inherited.unwrap_or_else(|| generator.password(account.recipe.as_ref()))))
                 }
             });
         }
@@ -145,14 +150,20 @@ impl Secrets<'_> {
         wanted.secrets.iter().for_each(|name| self.converge(name, |_| Ok(public.clone())));
     }
 
-    fn converge_agents(&mut self, mut data: Data, mint: &mut dyn Mint) {
+    fn converge_agents(&mut self, mut data: Data, generator: &mut dyn SecretGenerator) {
         let (owner, component) = (&self.observed.owner, self.component);
         self.converge(&secret::agent_secret_name(component), |found| {
             if found.and_then(|found| secret::password(found, secret::REPLICATION_PASSWORD)).is_none() {
-                data.extend(secret::data([(secret::REPLICATION_PASSWORD, mint.password(None).expose())]));
+                data.extend(secret::data([(
+                    secret::REPLICATION_PASSWORD,
+                    generator.password(None).expose(),
+                )]));
             }
-            let identity =
-                mint.identity(owner, component, found.and_then(|it| secret::tls(it, secret::AGENT_FILES)))?;
+            let identity = generator.identity(
+                owner,
+                component,
+                found.and_then(|it| secret::tls(it, secret::AGENT_FILES)),
+            )?;
             data.extend(secret::tls_data(&identity, secret::AGENT_FILES));
             Ok(data)
         });

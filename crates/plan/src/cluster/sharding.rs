@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use ballast_api::{Blueprint, ComponentSpec, Shard};
 use ballast_model::{Blocker, Code, ShardingRecord};
 
-use super::{Observed, Plan, component_of};
-use crate::{Action, Kind, ownership::is_ours, shards};
+use super::{Observed, Plan, context::component_of};
+use crate::{Action, Kind, ownership::is_ours};
+use ballast_protocol::shards;
 
 /// Takes retired shards out of the blueprint, and returns their names.
 pub fn converge(blueprint: &mut Blueprint, observed: &Observed, plan: &mut Plan) -> BTreeSet<String> {
@@ -26,7 +27,7 @@ pub fn converge(blueprint: &mut Blueprint, observed: &Observed, plan: &mut Plan)
         let mut remaining = stored.clone();
         remaining.retired.retain(|name| has_remains(name, observed));
         let record = match blueprint.components.get(&first).is_some_and(|it| it.addon.is_some()) {
-            true => super::passages::decide(&remaining, &sharding, blueprint, observed, plan),
+            true => super::transitions::decide(&remaining, &sharding, blueprint, observed, plan),
             false => decide(&remaining, &sharding, blueprint, observed, plan),
         };
         if let Some(shard) = blueprint.components.get_mut(&first).and_then(|spec| spec.shard.as_mut()) {

@@ -5,56 +5,59 @@ use std::{collections::BTreeMap, time::Duration};
 use ballast_api::{AddOn, Component, Live, MemberStatus};
 use ballast_model::{
     Blocker, Code, MemberName, Password,
-    addon::{Brief, Deed, Hook},
+    addon::{AddOnInputs, Hook},
 };
-use ballast_render::{digest, secret};
+use ballast_protocol::addon::{ActionKind, DesiredActions};
+use ballast_protocol::elected::Peer;
+use ballast_render::digest;
 use kube::ResourceExt;
 
-use super::{Group, orders};
-use crate::{
-    elected::errands,
-    init_accounts::{Rotation, is_being_set},
-    protocol::Calls,
+use super::{
+    Group, Observed,
+    credentials::{agents_secret, credentials, login},
 };
+use crate::init_accounts::{Rotation, is_being_set};
 
 /// Beyond the actions' own deadlines. Then a deletion goes on without them.
-const FAREWELL_PATIENCE: Duration = Duration::from_secs(45);
-const LONGEST_FAREWELL: Duration = Duration::from_secs(600);
+const PRE_TERMINATE_PATIENCE: Duration = Duration::from_secs(45);
+const LONGEST_PRE_TERMINATE: Duration = Duration::from_secs(600);
 
-fn addon<'a>(group: &'a Group) -> Option<&'a AddOn> {
-    group.observed.component.spec.addon.as_deref()
+fn addon<'a>(observed: &'a Observed) -> Option<&'a AddOn> {
+    observed.component.spec.addon.as_deref()
 }
 
-fn is_init_account(group: &Group, name: &str) -> bool {
-    group.observed.component.spec.init_accounts().any(|it| it.name == name)
+fn is_init_account(observed: &Observed, name: &str) -> bool {
+    observed.component.spec.init_accounts().any(|it| it.name == name)
 }
 
 /// Only an `initAccount` has one.
-fn rotation(group: &Group, name: &str) -> Option<Rotation> {
-    let component = group.observed.component;
+fn rotation(observed: &Observed, name: &str) -> Option<Rotation> {
+    let component = observed.component;
     let account = component.spec.init_accounts().find(|it| it.name == name)?;
-    Rotation::stored(orders::own_secret(group, &secret::agent_secret_name(&component.name_any()))?, account)
+    Rotation::stored(agents_secret(observed, &component.name_any())?, account)
 }
 
 /// Every password that its containers may have been given.
 pub fn passwords(group: &Group) -> Vec<Password> {
-    let accounts =
-        orders::credentials(group).filter(|_| addon(group).is_some()).into_iter().flat_map(|it| it.accounts);
+    let accounts = credentials(group.observed)
+        .filter(|_| addon(group.observed).is_some())
+        .into_iter()
+        .flat_map(|it| it.accounts);
     let of_each = accounts.flat_map(|account| {
-        let held = rotation(group, &account.name).into_iter().flat_map(|it| [it.current, it.next]);
+        let held = rotation(group.observed, &account.name).into_iter().flat_map(|it| [it.current, it.next]);
         held.chain([account.password])
     });
     of_each.collect()
 }
 
-pub fn calls(group: &Group) -> Option<Calls> {
-    let (addon, mut accounts) = (addon(group)?, BTreeMap::new());
-    if let Some(credentials) = orders::credentials(group) {
+pub fn desired_actions(observed: &Observed) -> Option<DesiredActions> {
+    let (addon, mut accounts) = (addon(observed)?, BTreeMap::new());
+    if let Some(credentials) = credentials(observed) {
         for account in credentials.accounts.iter().filter(|it| addon.statements.contains_key(&it.name)) {
-            let wanted = if is_init_account(group, &account.name) {
+            let wanted = if is_init_account(observed, &account.name) {
                 // A change that was given up may have reached some members, so the old password is set again.
-                let is_begun = is_being_set(group.observed.component, &account.name);
-                rotation(group, &account.name)
+                let is_begun = is_being_set(observed.component, &account.name);
+                rotation(observed, &account.name)
                     .filter(|it| it.is_under_way() || is_begun)
                     .map(|it| it.digest())
             } else {
@@ -65,57 +68,55 @@ pub fn calls(group: &Group) -> Option<Calls> {
         let can_delete = |name: &String| addon.statements.get(name).is_some_and(|it| !it.delete.is_empty());
         accounts.extend(credentials.disabled.into_iter().filter(can_delete).map(|name| (name, None)));
     }
-    let absent = group
-        .observed
+    let absent = observed
         .linked
         .iter()
         .filter(|it| !it.status.as_ref().is_some_and(|it| it.summary.is_true("Available")));
-    Some(Calls {
+    Some(DesiredActions {
         actions: addon.program.actions.clone(),
         accounts,
-        passage: addon.passage.clone(),
+        transition: addon.transition.clone(),
         absent_neighbours: absent.map(|it| it.name_any()).collect(),
     })
 }
 
-/// Changes with whatever a verdict on its settings may rest on.
-pub fn edition(group: &Group) -> String {
-    addon(group).map(|it| digest(&(&it.program.actions, &it.program.scripts))).unwrap_or_default()
+/// Changes with whatever the result of a trial of its settings may rest on.
+pub fn digest_of_program(observed: &Observed) -> String {
+    addon(observed).map(|it| digest(&(&it.program.actions, &it.program.scripts))).unwrap_or_default()
 }
 
 /// Those that a deleted group has yet to do.
-fn farewells(group: &Group) -> Vec<Hook> {
+fn pre_terminate(group: &Group) -> Vec<Hook> {
     let component = group.observed.component;
-    let agenda = component
+    let actions = component
         .record()
-        .and_then(|it| it.assignment.agenda.as_ref())
+        .and_then(|it| it.assignment.actions())
         .filter(|it| it.is_provisioned && group.is_deleting());
-    let is_due = |hook: &Hook| agenda.is_some_and(|it| !it.farewells.contains(hook));
-    component.spec.farewells().filter(is_due).collect()
+    let is_due = |hook: &Hook| actions.is_some_and(|it| !it.pre_terminate.contains(hook));
+    component.spec.pre_terminate().filter(is_due).collect()
 }
 
 /// The actions for which a deleted group's pods stay, if there is a member to run them and time left.
-pub fn awaited_farewells(group: &Group) -> Option<Vec<Hook>> {
-    let (hooks, actions) = (farewells(group), &addon(group)?.program.actions);
+pub fn awaited_pre_terminate(group: &Group) -> Option<Vec<Hook>> {
+    let (hooks, actions) = (pre_terminate(group), &addon(group.observed)?.program.actions);
     let deadlines = group
         .observed
         .component
         .spec
-        .farewells()
+        .pre_terminate()
         .filter_map(|it| actions.get(&it))
         .map(|it| Duration::from_secs(it.timeout_seconds.into()));
-    let patience = (FAREWELL_PATIENCE + deadlines.sum::<Duration>()).min(LONGEST_FAREWELL);
+    let patience = (PRE_TERMINATE_PATIENCE + deadlines.sum::<Duration>()).min(LONGEST_PRE_TERMINATE);
     let has_time =
         group.view.since(group.observed.component.metadata.deletion_timestamp.as_ref()?.0) < patience;
-    let can_run = group
-        .seats
-        .iter()
-        .any(|seat| seat.staying_pod().is_some() && seat.is_running(&group.render.definition.container));
+    let can_run = group.instances.iter().any(|instance| {
+        instance.staying_pod().is_some() && instance.is_running(&group.render.definition.container)
+    });
     (!hooks.is_empty() && has_time && can_run).then_some(hooks)
 }
 
-pub fn skipped_farewell(group: &Group) -> Option<Blocker> {
-    let hook = farewells(group).first().copied().filter(|_| awaited_farewells(group).is_none())?;
+pub fn skipped_pre_terminate(group: &Group) -> Option<Blocker> {
+    let hook = pre_terminate(group).first().copied().filter(|_| awaited_pre_terminate(group).is_none())?;
     let stored = group.observed.component.status.iter().flat_map(|it| &it.summary.blockers);
     // Its last failure is no longer heard of once the pods go.
     match stored.into_iter().find(|it| matches!(it.code, Code::ActionSkipped | Code::ActionFailed)) {
@@ -131,15 +132,19 @@ pub fn skipped_farewell(group: &Group) -> Option<Blocker> {
     }
 }
 
-pub fn brief(group: &Group) -> Option<Brief> {
-    let (addon, assignment) = (addon(group)?, group.assignment()?);
+pub fn addon_inputs(group: &Group) -> Option<AddOnInputs> {
+    let (addon, assignment) = (addon(group.observed)?, group.assignment()?);
     let having = |role: &String| {
         // Of two that claim to be primary, only one is believed.
-        let may_have_it =
-            |name: &MemberName| addon.program.roles.first() != Some(role) || *name == assignment.primary.name;
+        let may_have_it = |name: &MemberName| {
+            addon.program.roles.first() != Some(role) || assignment.primary_name() == Some(name)
+        };
         let has_it = |name: &&MemberName| {
             may_have_it(name)
-                && errands::conduct(assignment, &group.view, name)
+                && group
+                    .view
+                    .peer(name, assignment)
+                    .and_then(Peer::addon)
                     .is_some_and(|it| it.role.as_ref() == Some(role))
         };
         Vec::from_iter(assignment.members.keys().filter(has_it))
@@ -152,12 +157,15 @@ pub fn brief(group: &Group) -> Option<Brief> {
         };
         Some((name.clone(), Password::new(value)))
     });
-    let of_errand =
-        assignment.agenda.iter().flat_map(|it| &it.errand).flat_map(|it| variables(group, addon, &it.deed));
-    Some(Brief {
+    let of_pending = assignment
+        .actions()
+        .into_iter()
+        .flat_map(|it| &it.pending)
+        .flat_map(|it| variables(group, addon, &it.kind));
+    Some(AddOnInputs {
         program: addon.program.clone(),
         variables: live.collect(),
-        errand_variables: of_errand
+        pending_variables: of_pending
             .map(|(name, value)| (format!("KB_{name}"), Password::new(value)))
             .collect(),
     })
@@ -165,12 +173,12 @@ pub fn brief(group: &Group) -> Option<Brief> {
 
 /// `pick` chooses between the two that an `initAccount` has.
 fn password(group: &Group, account: &str, pick: fn(Rotation) -> Password) -> Option<String> {
-    if let Some(rotation) = rotation(group, account) {
+    if let Some(rotation) = rotation(group.observed, account) {
         return Some(pick(rotation).expose().into());
     }
     let component = group.observed.component;
     let account = component.spec.accounts.iter().find(|it| it.name == account)?;
-    Some(orders::login(group, &component.name_any(), account)?.1.expose().into())
+    Some(login(group.observed, &component.name_any(), account)?.1.expose().into())
 }
 
 fn joined(all: impl IntoIterator<Item = impl ToString>) -> String {
@@ -185,25 +193,25 @@ fn host(group: &Group, member: &MemberName) -> String {
 }
 
 /// Without the `KB_` that each name begins with.
-fn variables(group: &Group, addon: &AddOn, deed: &Deed) -> Vec<(String, String)> {
+fn variables(group: &Group, addon: &AddOn, kind: &ActionKind) -> Vec<(String, String)> {
     let component = group.observed.component;
     let pod = |stem: &str, member: &MemberName| {
         vec![(format!("{stem}_NAME"), member.to_string()), (format!("{stem}_FQDN"), host(group, member))]
     };
-    match deed {
-        Deed::Provision(_) | Deed::Farewell(_) => census(group),
-        Deed::Join(member) => pod("JOIN_MEMBER_POD", &member.name),
-        Deed::Leave(name) => pod("LEAVE_MEMBER_POD", name),
-        Deed::Switchover { from, to } => {
+    match kind {
+        ActionKind::Provision(_) | ActionKind::PreTerminate(_) => cluster_variables(group),
+        ActionKind::Join(member) => pod("JOIN_MEMBER_POD", &member.name),
+        ActionKind::Leave(name) => pod("LEAVE_MEMBER_POD", name),
+        ActionKind::Switchover { from, to } => {
             let role = vec![("SWITCHOVER_ROLE".into(), component.spec.naming.primary_role.clone())];
             [pod("SWITCHOVER_CURRENT", from), pod("SWITCHOVER_CANDIDATE", to), role].concat()
         }
-        Deed::Account { name, digest } => {
+        ActionKind::Account { name, digest } => {
             let statements = addon.statements.get(name).cloned().unwrap_or_default();
-            let exists = is_init_account(group, name)
+            let exists = is_init_account(group.observed, name)
                 || group
                     .assignment()
-                    .and_then(|it| it.agenda.as_ref())
+                    .and_then(|it| it.actions())
                     .is_some_and(|it| it.accounts.contains_key(name));
             let statement = match digest {
                 None => statements.delete,
@@ -217,18 +225,18 @@ fn variables(group: &Group, addon: &AddOn, deed: &Deed) -> Vec<(String, String)>
             ];
             values.map(|(name, value)| (format!("ACCOUNT_{name}"), value)).into()
         }
-        Deed::Pass(_) if deed.hook() == Hook::ShardAdd => {
+        ActionKind::Shard(_) if kind.hook() == Hook::ShardAdd => {
             vec![("ADD_SHARD_NAME".into(), component.name_any())]
         }
-        Deed::Pass(_) if deed.hook() == Hook::ShardRemove => {
+        ActionKind::Shard(_) if kind.hook() == Hook::ShardRemove => {
             vec![("REMOVE_SHARD_NAME".into(), component.name_any())]
         }
-        Deed::Pass(_) => census(group),
+        ActionKind::Shard(_) => cluster_variables(group),
     }
 }
 
 /// The pods and the components of the whole cluster.
-fn census(group: &Group) -> Vec<(String, String)> {
+fn cluster_variables(group: &Group) -> Vec<(String, String)> {
     let own = group.observed.component;
     let mut all: Vec<&Component> = group.observed.linked.iter().map(AsRef::as_ref).chain([own]).collect();
     all.sort_by_key(|it| it.name_any());

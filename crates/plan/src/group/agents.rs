@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use ballast_model::{Blocker, Capability, Code};
+use ballast_protocol::list;
 
 use super::Group;
-use crate::protocol::list;
 
 pub fn outdated(group: &Group) -> Option<Blocker> {
     let (mut pods, mut lacking) = (BTreeSet::new(), BTreeSet::new());
-    for (pod, agent) in group.wanted().filter_map(|seat| Some((&seat.name, seat.agent?))) {
+    for (pod, agent) in group.wanted().filter_map(|instance| Some((&instance.name, instance.agent?))) {
         let missing = Capability::ALL.iter().filter(|it| !agent.capabilities.contains(it));
         for purpose in missing.filter_map(|it| it.purpose(group.render.definition.engine)) {
             pods.insert(pod);

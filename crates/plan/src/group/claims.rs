@@ -7,35 +7,38 @@ use kube::ResourceExt;
 
 use super::{
     Group, Work,
-    seat::{Seat, Volume, is_bound, may_hold_data},
+    instance::{Instance, Volume, is_bound, may_hold_data},
 };
 use crate::{
     Action, Change, Kind, Object, Target,
     ownership::{Ownership, foreign, ownership},
 };
 
-pub fn provide(group: &Group, seat: &Seat, work: &mut Work) {
-    if group.render.definition.is_stateless {
+pub fn provide(group: &Group, instance: &Instance, work: &mut Work) {
+    if group.is_stateless() {
         return;
     }
-    provide_one(group, seat, &seat.data, work);
-    // A seat is found by its data's claim, so no other is made without that.
-    for volume in seat.extra.iter().filter(|_| seat.data.is_mountable()) {
-        provide_one(group, seat, volume, work);
+    provide_one(group, instance, &instance.data, work);
+    // An instance is found by its data's claim, so no other is made without that.
+    for volume in instance.extra.iter().filter(|_| instance.data.is_mountable()) {
+        provide_one(group, instance, volume, work);
     }
 }
 
 /// As late as is safe, so that an upgrade that fails can be reverted.
-fn is_committed_to_version(group: &Group, seat: &Seat) -> bool {
+fn is_committed_to_version(group: &Group, instance: &Instance) -> bool {
     let has_run_it =
-        !seat.outdated && group.view.live(&seat.name).is_some_and(|it| it.server_version.is_some());
-    let all_run_it = group.seats.iter().all(|seat| !seat.outdated && seat.pod.is_some() == seat.is_ready());
-    (group.standing.is_serving && all_run_it) || (has_run_it && !group.render.definition.can_undo_upgrade)
+        !instance.outdated && group.view.live(&instance.name).is_some_and(|it| it.server_version.is_some());
+    let all_run_it = group
+        .instances
+        .iter()
+        .all(|instance| !instance.outdated && instance.pod.is_some() == instance.is_ready());
+    (group.health.is_serving && all_run_it) || (has_run_it && !group.render.definition.can_undo_upgrade)
 }
 
-fn provide_one(group: &Group, seat: &Seat, volume: &Volume, work: &mut Work) {
-    let mut wanted_claim = group.render.claim(&seat.name, volume.template);
-    if is_committed_to_version(group, seat) {
+fn provide_one(group: &Group, instance: &Instance, volume: &Volume, work: &mut Work) {
+    let mut wanted_claim = group.render.claim(&instance.name, volume.template);
+    if is_committed_to_version(group, instance) {
         let spec = &group.observed.component.spec;
         let annotations = wanted_claim.annotations_mut();
         annotations.insert(labels::DATA_VERSION.into(), spec.version.to_string());
@@ -66,9 +69,9 @@ fn provide_one(group: &Group, seat: &Seat, volume: &Volume, work: &mut Work) {
     }
 }
 
-pub fn align_all(group: &Group, seat: &Seat, work: &mut Work) {
-    for Volume { template, claim, .. } in seat.volumes() {
-        claim.inspect(|claim| align(template, claim, &group.render.claim(&seat.name, template), work));
+pub fn align_all(group: &Group, instance: &Instance, work: &mut Work) {
+    for Volume { template, claim, .. } in instance.volumes() {
+        claim.inspect(|claim| align(template, claim, &group.render.claim(&instance.name, template), work));
     }
 }
 
@@ -110,14 +113,13 @@ fn align(
     );
 }
 
-pub fn remove(group: &Group, seat: &Seat, work: &mut Work) {
-    let is_spare =
-        group.observed.component.spec.when_scaled == Retention::Delete && group.standing.is_serving;
-    if is_spare || !seat.claims().any(may_hold_data) {
-        work.actions.extend(delete_next(seat));
+pub fn remove(group: &Group, instance: &Instance, work: &mut Work) {
+    let is_spare = group.observed.component.spec.when_scaled == Retention::Delete && group.health.is_serving;
+    if is_spare || !instance.claims().any(may_hold_data) {
+        work.actions.extend(delete_next(instance));
     }
 }
 
-pub fn delete_next(seat: &Seat) -> Option<Action> {
-    seat.claims().find_map(|claim| Action::delete(Kind::PersistentVolumeClaim, &claim.metadata))
+pub fn delete_next(instance: &Instance) -> Option<Action> {
+    instance.claims().find_map(|claim| Action::delete(Kind::PersistentVolumeClaim, &claim.metadata))
 }

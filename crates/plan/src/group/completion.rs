@@ -1,20 +1,18 @@
 //! Whether a group is as its spec asks. The only other answer is a blocker, so no wait can go unexplained.
 
 use ballast_api::Phase;
-use ballast_model::{Blocker, Code, MemberName, Office, State};
+use ballast_model::{Blocker, Code, MemberName};
+use ballast_protocol::{GroupPhase, MemberState, describe, list};
 
-use super::{Group, orders, seat::Seat, services, workload};
-use crate::{
-    Action,
-    protocol::{self, list},
-};
+use super::{Group, instance::Instance, orders, services, workload};
+use crate::Action;
 
 /// `actions` are those of this pass.
 pub fn check(group: &Group, actions: &[Action]) -> Result<(), Blocker> {
     if group.is_winding_down() {
         return check_gone(group);
     }
-    group.seats.iter().try_for_each(|seat| check_member(group, seat))?;
+    group.instances.iter().try_for_each(|instance| check_member(group, instance))?;
     write_target(group)?;
     // Moving a label is no reason to leave Running, but Running is not reached before it is done.
     let was_running = group.observed.component.current_summary().is_some_and(|it| it.phase == Phase::Running);
@@ -25,8 +23,8 @@ pub fn check(group: &Group, actions: &[Action]) -> Result<(), Blocker> {
 }
 
 fn check_gone(group: &Group) -> Result<(), Blocker> {
-    match group.seats.iter().find(|seat| seat.pod.is_some()) {
-        Some(seat) => Err(Blocker::on_pod(Code::PodTerminating, &seat.name, "it is shutting down")),
+    match group.instances.iter().find(|instance| instance.pod.is_some()) {
+        Some(instance) => Err(Blocker::on_pod(Code::PodTerminating, &instance.name, "it is shutting down")),
         None if group.is_deleting() => {
             Err(Blocker::new(Code::Reconciling, &group.view.group, "its pods have gone, and it goes next"))
         }
@@ -34,24 +32,26 @@ fn check_gone(group: &Group) -> Result<(), Blocker> {
     }
 }
 
-fn check_member(group: &Group, seat: &Seat) -> Result<(), Blocker> {
-    let (code, evidence) = match seat.pod {
-        _ if !workload::is_needed(group, seat) => return Ok(()),
-        _ if !seat.wanted => (Code::ChangingMembers, "it is removed once the others can do without it"),
-        Some(_) if has_old_sizes(group, seat) => (Code::Reconfiguring, "it has yet to take its new size on"),
+fn check_member(group: &Group, instance: &Instance) -> Result<(), Blocker> {
+    let (code, evidence) = match instance.pod {
+        _ if !workload::is_needed(group, instance) => return Ok(()),
+        _ if !instance.wanted => (Code::ChangingMembers, "it is removed once the others can do without it"),
+        Some(_) if has_old_sizes(group, instance) => {
+            (Code::Reconfiguring, "it has yet to take its new size on")
+        }
         Some(_) => return Ok(()),
-        None if seat.data.claim.is_none() && !group.render.definition.is_stateless => {
+        None if instance.data.claim.is_none() && !group.is_stateless() => {
             (Code::ClaimPending, "its claim is being made")
         }
         None => (Code::PodStarting, "its pod is being made"),
     };
-    Err(Blocker::on_pod(code, &seat.name, evidence))
+    Err(Blocker::on_pod(code, &instance.name, evidence))
 }
 
 /// Until its agent has heard of a resize, it cannot say whether the server must restart for it.
-fn has_old_sizes(group: &Group, seat: &Seat) -> bool {
-    let reported = group.view.live(&seat.name).and_then(|report| report.sizes);
-    reported.zip(orders::sizes(group, seat)).is_some_and(|(reported, ordered)| reported != ordered)
+fn has_old_sizes(group: &Group, instance: &Instance) -> bool {
+    let reported = group.view.live(&instance.name).and_then(|report| report.sizes);
+    reported.zip(orders::sizes(group, instance)).is_some_and(|(reported, ordered)| reported != ordered)
 }
 
 /// The primary that the write Service leads to. A group without roles has none.
@@ -60,29 +60,31 @@ pub fn write_target<'a>(group: &'a Group) -> Result<Option<&'a MemberName>, Bloc
     let Some(assignment) = group.assignment() else {
         return Err(blocker(Code::AwaitingMembers, "it has not been founded".into()));
     };
-    let primary = &assignment.primary.name;
+    let primary = &assignment.primary_or_founder().name;
     match group.serving_primary() {
         Some(primary) if services::lead_to(group, primary) => Ok(Some(primary)),
         Some(primary) => {
             Err(blocker(Code::Reconciling, format!("the write Service is being moved to {primary}")))
         }
-        None if group.view.family.is_leaderless && group.standing.is_serving => Ok(None),
-        None if group.view.family.is_leaderless => {
-            let idle = list(group.view.wanted.difference(&group.standing.current));
+        None if group.view.kind.is_leaderless() && group.health.is_serving => Ok(None),
+        None if group.view.kind.is_leaderless() => {
+            let idle = list(group.view.wanted.difference(&group.health.current));
             Err(blocker(Code::AwaitingMembers, format!("too few members work; these do not: {idle}")))
         }
         None => {
-            let (code, title) = match assignment.office {
-                Office::Founding => (Code::Initializing, "the founder"),
-                Office::Held | Office::Mirroring => (Code::Electing, "the primary"),
-                Office::Yielding | Office::Vacant | Office::Parting => (Code::Electing, "the last primary"),
+            let (code, title) = match assignment.phase() {
+                GroupPhase::Bootstrapping => (Code::Initializing, "the founder"),
+                GroupPhase::Serving | GroupPhase::Standby => (Code::Electing, "the primary"),
+                GroupPhase::SwitchingOver | GroupPhase::Electing | GroupPhase::Promoting => {
+                    (Code::Electing, "the last primary")
+                }
             };
             let state = match group.view.live(primary).map(|it| &it.state) {
                 None => "nothing is heard of it",
-                Some(State::Primary(_)) if assignment.office == Office::Yielding => {
+                Some(MemberState::Primary(_)) if assignment.phase() == GroupPhase::SwitchingOver => {
                     "it is handing its role over"
                 }
-                Some(state) => protocol::describe(state),
+                Some(state) => describe(state),
             };
             Err(blocker(code, format!("{title}, {primary}, serves nobody: {state}")))
         }

@@ -4,11 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use ballast_api::Component;
-use ballast_model::{Cause, MemberName, Role};
+use ballast_model::{MemberName, Role};
+use ballast_protocol::Cause;
 use kube::ResourceExt;
 
-use super::{Group, circle};
-use crate::cluster::passages;
+use super::{Group, address_book};
+use crate::cluster::transitions;
 
 /// The nodes of one shard.
 struct Placement<'a> {
@@ -22,9 +23,9 @@ struct Placement<'a> {
 pub fn unsuited(group: &Group) -> Vec<MemberName> {
     let own = group.observed.component;
     let sharding = |component: &Component| component.spec.shard.as_ref().map(|it| it.sharding.clone());
-    let shards = Vec::from_iter(circle::shards(group).filter(|it| sharding(it) == sharding(own)));
+    let shards = Vec::from_iter(address_book::shards(group).filter(|it| sharding(it) == sharding(own)));
     let is_settled = match own.spec.addon {
-        Some(_) => passages::are_settled(&shards),
+        Some(_) => transitions::are_settled(&shards),
         None => shards.iter().all(|it| keeps_its_slots(it)),
     };
     let placements: Option<Vec<Placement>> = shards.into_iter().map(placement).collect();
@@ -33,8 +34,9 @@ pub fn unsuited(group: &Group) -> Vec<MemberName> {
     let is_current = own.status.as_ref().is_some_and(|it| it.primary.as_ref() == group.serving_primary());
     match next_move(&placements) {
         Some((shard, node)) if shard == own.name_any() && is_current => {
-            let elsewhere = group.seats.iter().filter(|seat| seat.node.is_none_or(|(name, _)| name != node));
-            elsewhere.map(|seat| seat.name.clone()).collect()
+            let elsewhere =
+                group.instances.iter().filter(|instance| instance.node.is_none_or(|(name, _)| name != node));
+            elsewhere.map(|instance| instance.name.clone()).collect()
         }
         _ => Vec::new(),
     }
@@ -54,7 +56,7 @@ fn placement(shard: &Component) -> Option<Placement<'_>> {
         members.filter_map(|member| member.node.as_deref())
     };
     // A person's choice stands.
-    let was_chosen = shard.record()?.successions.last().is_some_and(|it| it.cause == Cause::Requested);
+    let was_chosen = shard.record()?.primary_changes.last().is_some_and(|it| it.cause == Cause::Requested);
     Some(Placement {
         shard: shard.name_any(),
         primary: nodes(Role::Primary).next()?,

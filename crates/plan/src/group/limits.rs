@@ -3,12 +3,8 @@
 //! Only the assignment is needed for a failover. An agent that is not sent another part keeps the one that it has.
 
 use ballast_api::{Component, excess, json_bytes};
-use ballast_model::{
-    Blocker, Code, Parameters,
-    backup::Passphrase,
-    limits::MAX_MESSAGE_BYTES,
-    protocol::{Credentials, Orders},
-};
+use ballast_model::{Blocker, Code, Parameters, backup::Passphrase, limits::MAX_MESSAGE_BYTES};
+use ballast_protocol::messages::{Credentials, Orders};
 use ballast_render::secret;
 use kube::ResourceExt;
 
@@ -31,8 +27,8 @@ enum Part {
     Certificate,
     Passphrase,
     Backend,
-    Brief,
-    Circle,
+    AddOnInputs,
+    AddressBook,
 }
 
 /// The parameters that may go on trial: the spec's, unless they would not fit beside the accepted ones.
@@ -58,7 +54,7 @@ pub fn fit(group: &Group, orders: &mut Orders) -> Vec<Blocker> {
     while let Some(bytes) = Some(json_bytes(orders)).filter(|bytes| *bytes > MOST_ORDERS_BYTES) {
         let part = largest_part(orders);
         let source = match part {
-            Some(Part::Credentials | Part::Brief) => {
+            Some(Part::Credentials | Part::AddOnInputs) => {
                 orders.credentials.as_ref().or(withheld.as_ref()).and_then(|it| longest_password(group, it))
             }
             Some(Part::Certificate) => {
@@ -68,7 +64,7 @@ pub fn fit(group: &Group, orders: &mut Orders) -> Vec<Blocker> {
             Some(Part::Passphrase) => longest_passphrase(orders).and_then(|label| {
                 Some((label.strip_prefix(Passphrase::PREFIX)?.split_once('_')?.0.to_owned(), "passphrase"))
             }),
-            Some(Part::Backend | Part::Circle) | None => None,
+            Some(Part::Backend | Part::AddressBook) | None => None,
         };
         let excess = excess(bytes, MAX_MESSAGE_BYTES);
         blockers.push(match source {
@@ -85,27 +81,28 @@ pub fn fit(group: &Group, orders: &mut Orders) -> Vec<Blocker> {
             Some(Part::Credentials) => withheld = orders.credentials.take(),
             Some(Part::Certificate) => orders.tls = None,
             Some(Part::Passphrase) => {
-                longest_passphrase(orders).and_then(|label| orders.duties.passphrases.remove(&label));
+                longest_passphrase(orders).and_then(|label| orders.backup_tasks.passphrases.remove(&label));
             }
             Some(Part::Backend) => orders.backend = None,
-            Some(Part::Brief) => orders.brief = None,
-            Some(Part::Circle) => orders.circle = None,
+            Some(Part::AddOnInputs) => orders.addon_inputs = None,
+            Some(Part::AddressBook) => orders.address_book = None,
             None => break,
         }
     }
     blockers
 }
 
-/// The part with the most bytes that no spec was checked for. Engines that elect need their circle, so it goes last.
+/// The part with the most bytes that no spec was checked for. Engines that elect need their address book, so it goes last.
 fn largest_part(orders: &Orders) -> Option<Part> {
-    let Orders { credentials, tls, duties, backend, brief, circle, .. } = orders;
+    let Orders { credentials, tls, backup_tasks, backend, addon_inputs, address_book, .. } = orders;
     let parts = [
         credentials.as_ref().map(|it| (json_bytes(it) - json_bytes(&it.provisions), Part::Credentials)),
         tls.as_ref().map(|it| (json_bytes(it), Part::Certificate)),
-        (!duties.passphrases.is_empty()).then(|| (json_bytes(&duties.passphrases), Part::Passphrase)),
+        (!backup_tasks.passphrases.is_empty())
+            .then(|| (json_bytes(&backup_tasks.passphrases), Part::Passphrase)),
         backend.as_ref().map(|it| (json_bytes(it), Part::Backend)),
-        brief.as_ref().map(|it| (json_bytes(it) - json_bytes(&it.program), Part::Brief)),
-        circle.as_ref().map(|_| (0, Part::Circle)),
+        addon_inputs.as_ref().map(|it| (json_bytes(it) - json_bytes(&it.program), Part::AddOnInputs)),
+        address_book.as_ref().map(|_| (0, Part::AddressBook)),
     ];
     let declares_too_much = |it: &Credentials| json_bytes(&it.provisions) > MOST_SETTINGS_BYTES;
     let largest = parts.into_iter().flatten().max_by_key(|(bytes, _)| *bytes).map(|(_, part)| part);
@@ -113,7 +110,12 @@ fn largest_part(orders: &Orders) -> Option<Part> {
 }
 
 fn longest_passphrase(orders: &Orders) -> Option<String> {
-    orders.duties.passphrases.iter().max_by_key(|(_, it)| it.expose().len()).map(|(label, _)| label.clone())
+    orders
+        .backup_tasks
+        .passphrases
+        .iter()
+        .max_by_key(|(_, it)| it.expose().len())
+        .map(|(label, _)| label.clone())
 }
 
 /// Its Secret, unless it is no longer than a password may well be.
@@ -121,7 +123,7 @@ fn longest_password(group: &Group, credentials: &Credentials) -> Option<(String,
     const ORDINARY_BYTES: usize = 256;
     let component = group.observed.component;
     let of_accounts = component.spec.accounts.iter().filter_map(|account| {
-        let (_, password) = super::orders::login(group, &component.name_any(), account)?;
+        let (_, password) = super::credentials::login(group.observed, &component.name_any(), account)?;
         let secret = account.source.as_ref().map(|it| &it.name).or(account.shared_secret.as_ref());
         Some((password, secret.unwrap_or(&account.secret).clone()))
     });

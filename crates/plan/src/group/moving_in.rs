@@ -5,39 +5,43 @@ use std::collections::BTreeMap;
 
 use ballast_api::labels;
 use ballast_model::{Blocker, Code, Concern, Inspection, MemberName};
+use ballast_protocol::{list, planner};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 
-use super::{Group, Work, seat::Seat, workload};
-use crate::{Action, Change, Kind, Object, Target, ownership::foreign, protocol};
+use super::{Group, Work, instance::Instance, workload};
+use crate::{Action, Change, Kind, Object, Target, ownership::foreign};
 
-fn strangers_claim<'a>(seat: &Seat<'a>) -> Option<&'a PersistentVolumeClaim> {
-    seat.data.other_claim.filter(|claim| !claim.labels().contains_key(labels::OWNER))
+fn strangers_claim<'a>(instance: &Instance<'a>) -> Option<&'a PersistentVolumeClaim> {
+    instance.data.other_claim.filter(|claim| !claim.labels().contains_key(labels::OWNER))
 }
 
 /// Also while there is no volume at all, so that a mistyped name does not end in an empty database.
 pub fn is_pending(group: &Group) -> bool {
-    let has_strangers = group.seats.iter().any(|seat| strangers_claim(seat).is_some());
+    let has_strangers = group.instances.iter().any(|instance| strangers_claim(instance).is_some());
     group.observed.component.spec.founding.move_in.is_some()
         && group.assignment().is_none()
-        && (has_strangers || !group.seats.iter().any(Seat::has_volume))
+        && (has_strangers || !group.instances.iter().any(Instance::has_volume))
 }
 
 pub fn converge(group: &Group, work: &mut Work) {
-    let Some(wish) = &group.observed.component.spec.founding.move_in else { return };
-    let seats: Vec<&Seat> = group.seats.iter().filter(|seat| seat.has_volume()).collect();
-    if seats.is_empty() {
-        let names = group.wanted().map(|seat| seat.data.template.name_for(&seat.name));
-        let evidence = format!(
-            "there is no volume to take over: {} do not exist, or are not bound",
-            protocol::list(names)
-        );
+    let Some(desired) = &group.observed.component.spec.founding.move_in else { return };
+    let instances: Vec<&Instance> = group.instances.iter().filter(|instance| instance.has_volume()).collect();
+    if instances.is_empty() {
+        let names = group.wanted().map(|instance| instance.data.template.name_for(&instance.name));
+        let evidence =
+            format!("there is no volume to take over: {} do not exist, or are not bound", list(names));
         return work.blockers.push(Blocker::new(Code::MoveInRefused, &group.view.group, evidence));
     }
-    let found: BTreeMap<&MemberName, &Inspection> =
-        seats.iter().filter_map(|seat| Some((&seat.name, inspect(group, seat, work)?))).collect();
-    let mut objections: Vec<Blocker> =
-        group.seats.iter().filter_map(|seat| claim_objection(seat, strangers_claim(seat)?)).collect();
+    let found: BTreeMap<&MemberName, &Inspection> = instances
+        .iter()
+        .filter_map(|instance| Some((&instance.name, inspect(group, instance, work)?)))
+        .collect();
+    let mut objections: Vec<Blocker> = group
+        .instances
+        .iter()
+        .filter_map(|instance| claim_objection(instance, strangers_claim(instance)?))
+        .collect();
     let mut object = |name: &MemberName, is_meant: &dyn Fn(Concern) -> bool| {
         let words = found[name]
             .objections
@@ -49,58 +53,58 @@ pub fn converge(group: &Group, work: &mut Work) {
         !objections.is_empty()
     };
     let is_unfit = found.keys().fold(false, |_, name| object(name, &|concern| concern == Concern::Volume));
-    if is_unfit || found.len() < seats.len() {
+    if is_unfit || found.len() < instances.len() {
         return work.blockers.extend(objections);
     }
     let inherited = found.iter().filter_map(|(name, it)| Some((*name, it.data.as_ref()?))).collect();
-    let heir = match protocol::heir(&inherited, &group.view) {
-        Ok(heir) => heir.name,
+    let primary = match planner::imported_primary(&inherited, &group.view) {
+        Ok(primary) => primary.name,
         Err(evidence) => {
             return work.blockers.push(Blocker::new(Code::MoveInRefused, &group.view.group, evidence));
         }
     };
     // The others are its copies, or will be made so.
-    if object(&heir, &|concern| !wish.despite.contains(&concern)) {
+    if object(&primary, &|concern| !desired.despite.contains(&concern)) {
         return work.blockers.extend(objections);
     }
-    if wish.is_dry_run {
-        let remarks: String = found[&heir].remarks.iter().map(|remark| format!("\n{remark}")).collect();
-        let evidence = format!("every check has passed, and {heir} would be primary{remarks}");
+    if desired.is_dry_run {
+        let remarks: String = found[&primary].remarks.iter().map(|remark| format!("\n{remark}")).collect();
+        let evidence = format!("every check has passed, and {primary} would be primary{remarks}");
         return work.blockers.push(Blocker::new(Code::MoveInChecked, &group.view.group, evidence));
     }
-    work.actions.extend(seats.iter().filter_map(|seat| Some(take_over(group, seat, strangers_claim(seat)?))));
+    work.actions.extend(
+        instances.iter().filter_map(|instance| Some(take_over(group, instance, strangers_claim(instance)?))),
+    );
 }
 
 /// What its pod has found, once there is one.
-fn inspect<'a>(group: &'a Group, seat: &Seat, work: &mut Work) -> Option<&'a Inspection> {
-    let wanted = group.render.inspector(&seat.name);
-    match (seat.pod, seat.other_pod) {
+fn inspect<'a>(group: &'a Group, instance: &Instance, work: &mut Work) -> Option<&'a Inspection> {
+    let wanted = group.render.inspector(&instance.name);
+    match (instance.pod, instance.other_pod) {
         (_, Some(other)) => work.blockers.push(foreign(Kind::Pod, &other.metadata)),
         (None, None) => work.actions.push(Action::Create(Object::Pod(wanted.into()))),
-        (Some(pod), _) if seat.outdated || workload::has_ended(pod) => {
+        (Some(pod), _) if instance.outdated || workload::has_ended(pod) => {
             work.actions.extend(Action::delete(Kind::Pod, &pod.metadata))
         }
         (Some(_), _) => {
-            let found = seat.staying_pod().and_then(|_| group.view.live(&seat.name)?.inspection.as_ref());
+            let found =
+                instance.staying_pod().and_then(|_| group.view.live(&instance.name)?.inspection.as_ref());
             if found.is_some() {
                 return found;
             }
         }
     }
-    work.blockers.push(Blocker::on_pod(Code::Inspecting, &seat.name, "its volume is being looked at"));
+    work.blockers.push(Blocker::on_pod(Code::Inspecting, &instance.name, "its volume is being looked at"));
     None
 }
 
-fn claim_objection(seat: &Seat, claim: &PersistentVolumeClaim) -> Option<Blocker> {
+fn claim_objection(instance: &Instance, claim: &PersistentVolumeClaim) -> Option<Blocker> {
     let owners = claim.owner_references().iter().map(|it| format!("{}/{}", it.kind, it.name));
     let evidence = match claim.owner_references() {
         _ if claim.metadata.deletion_timestamp.is_some() => "it is being deleted".to_owned(),
-        _ if !seat.has_volume() => "it was never bound, and so holds nothing; delete it".to_owned(),
+        _ if !instance.has_volume() => "it was never bound, and so holds nothing; delete it".to_owned(),
         [] => return None,
-        _ => format!(
-            "Kubernetes would delete it along with {}; remove its ownerReferences",
-            protocol::list(owners)
-        ),
+        _ => format!("Kubernetes would delete it along with {}; remove its ownerReferences", list(owners)),
     };
     Some(Blocker::new(
         Code::MoveInRefused,
@@ -109,8 +113,8 @@ fn claim_objection(seat: &Seat, claim: &PersistentVolumeClaim) -> Option<Blocker
     ))
 }
 
-fn take_over(group: &Group, seat: &Seat, claim: &PersistentVolumeClaim) -> Action {
-    let own = group.render.claim(&seat.name, seat.data.template).labels().clone();
+fn take_over(group: &Group, instance: &Instance, claim: &PersistentVolumeClaim) -> Action {
+    let own = group.render.claim(&instance.name, instance.data.template).labels().clone();
     let change = Change::Metadata {
         labels: own.into_iter().map(|(key, value)| (key, Some(value))).collect(),
         annotations: [(labels::INHERITED.to_owned(), group.observed.component.uid())].into(),

@@ -1,3 +1,5 @@
+//! What the operator has observed about one Component.
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::IpAddr,
@@ -5,8 +7,9 @@ use std::{
     time::Duration,
 };
 
-use ballast_api::{Catalogue, Commands, Component};
-use ballast_model::{Blocker, Capability, Lineage, protocol::LinkFailure};
+use ballast_api::{Catalogue, Component};
+use ballast_model::{Blocker, Capability, Commands, Lineage};
+use ballast_protocol::{LastReport, messages::LinkFailure};
 use ballast_render::Platform;
 use jiff::Timestamp;
 use k8s_openapi::api::{
@@ -16,7 +19,6 @@ use k8s_openapi::api::{
 };
 
 use super::RestorePoint;
-use crate::protocol::Heard;
 
 /// One look at a Component. The lists hold every object whose name could be its, whoever owns it.
 pub struct Observed<'a> {
@@ -36,7 +38,7 @@ pub struct Observed<'a> {
     pub secrets: Vec<Arc<Secret>>,
     pub slice: Option<Arc<EndpointSlice>>,
     /// The agents of the poolers that lead to its primary.
-    pub poolers: Vec<Heard>,
+    pub poolers: Vec<LastReport>,
     pub nodes: BTreeMap<String, NodeState>,
     /// By the UID of their pod, so that a namesake from an earlier pod is never heard.
     pub agents: BTreeMap<String, Agent>,
@@ -57,6 +59,16 @@ pub struct Observed<'a> {
     pub commands: Commands,
 }
 
+impl Observed<'_> {
+    pub(super) fn is_deleting(&self) -> bool {
+        self.component.metadata.deletion_timestamp.is_some()
+    }
+
+    pub(super) fn is_winding_down(&self) -> bool {
+        self.is_deleting() || self.component.spec.stopped
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeState {
     pub cordoned: bool,
@@ -68,7 +80,7 @@ pub struct NodeState {
 pub struct Agent {
     pub address: IpAddr,
     pub capabilities: BTreeSet<Capability>,
-    pub heard: Heard,
+    pub last_report: LastReport,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

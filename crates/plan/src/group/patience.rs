@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use ballast_api::Phase;
-use ballast_model::{Blocker, Code, Decider, Failure, Office, Severity, Trouble};
+use ballast_model::{Blocker, Code, Severity};
+use ballast_protocol::{Failure, GroupPhase, MemberState, Trouble};
 
-use super::{Group, seat::Seat};
-use crate::appointed;
+use super::{Group, instance::Instance};
 
 /// Several of an agent's attempts.
 const TO_RECONNECT: Duration = Duration::from_secs(20);
@@ -41,15 +41,16 @@ fn shown_for(group: &Group, code: Code, object: &str) -> Option<Duration> {
 }
 
 /// A replica loses its primary in every failover, and is turned away by one that is not yet set up.
-pub fn excuse_reconnection(group: &Group, seat: &Seat, blocker: Blocker) -> Blocker {
+pub fn excuse_reconnection(group: &Group, instance: &Instance, blocker: Blocker) -> Blocker {
     let Blocker { code: Code::ReplicationBroken, object, evidence, .. } = &blocker else { return blocker };
     let awaits_primary = group.assignment().is_some_and(|assignment| {
-        assignment.decider == Decider::Ballast
-            && assignment.office != Office::Mirroring
-            && appointed::promoted_primary(assignment, &group.view).is_none_or(|it| !it.accounts_applied)
+        let promoted = group.health.promoted.as_ref().and_then(|primary| group.view.live(primary));
+        let is_set_up =
+            promoted.is_some_and(|it| matches!(&it.state, MemberState::Primary(it) if it.accounts_applied));
+        assignment.decider().is_ballast() && assignment.phase() != GroupPhase::Standby && !is_set_up
     });
     // A copy that fails part-way shows its progress in between, so no blocker of it lasts.
-    let failure = group.view.live(&seat.name).and_then(|it| it.failure.as_ref());
+    let failure = group.view.live(&instance.name).and_then(|it| it.failure.as_ref());
     let keeps_failing = failure.is_some_and(|it| it.attempts == Failure::MOST_ATTEMPTS);
     let has_lasted = keeps_failing
         || shown_for(group, Code::ReplicationBroken, object).is_some()
@@ -67,7 +68,7 @@ pub fn excuse_reconnection(group: &Group, seat: &Seat, blocker: Blocker) -> Bloc
 pub fn is_failing_over(group: &Group, blockers: &[Blocker]) -> bool {
     let Some(stored) = group.observed.component.status.as_ref().map(|it| &it.summary) else { return false };
     let outage = stored.conditions.iter().find(|it| it.type_ == "Available" && it.status == "False");
-    let mut reports = group.wanted().filter_map(|seat| group.view.live(&seat.name));
+    let mut reports = group.wanted().filter_map(|instance| group.view.live(&instance.name));
     stored.phase != Phase::Failed
         && outage.is_none_or(|it| group.view.since(it.last_transition_time.0) < TO_FAIL_OVER)
         && blockers.iter().all(|it| !STALLS.contains(&it.code))

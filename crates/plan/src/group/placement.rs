@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use ballast_model::{Blocker, Code};
+use ballast_protocol::list;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 
 use super::{
     Group,
-    seat::{Seat, is_bound},
+    instance::{Instance, is_bound},
 };
-use crate::protocol::list;
 
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 /// How the schedulers of several releases say that a pod's volume rules a node out.
@@ -28,21 +28,21 @@ pub fn volume_node(claim: &PersistentVolumeClaim) -> Option<&str> {
 }
 
 /// The node that its volume was made for, if that is gone or not ready.
-pub fn lost_node<'a>(group: &Group, seat: &Seat<'a>) -> Option<&'a str> {
+pub fn lost_node<'a>(group: &Group, instance: &Instance<'a>) -> Option<&'a str> {
     let is_lost = |name: &&str| group.observed.nodes.get(*name).is_none_or(|node| node.trouble.is_some());
-    volume_node(seat.data.claim.filter(|it| is_bound(it))?).filter(is_lost)
+    volume_node(instance.data.claim.filter(|it| is_bound(it))?).filter(is_lost)
 }
 
 /// Why a member's volume is out of reach, if that is all that the scheduler's `words` come to.
-pub fn stranded(group: &Group, seat: &Seat, words: &str) -> Option<String> {
-    let claim = seat.data.claim.filter(|it| is_bound(it))?;
+pub fn stranded(group: &Group, instance: &Instance, words: &str) -> Option<String> {
+    let claim = instance.data.claim.filter(|it| is_bound(it))?;
     // A node that is only full or cordoned may well reach it: a network volume outlives the node that it was made for.
     let has_other_cause = words.contains("Insufficient") || words.contains("unschedulable");
     VOLUME_CONFLICTS.iter().find(|conflict| words.contains(**conflict) && !has_other_cause)?;
     Some(match volume_node(claim) {
         Some(_) => format!(
             "its volume was made for {}, and no working node reaches it. {words}",
-            lost_node(group, seat)?
+            lost_node(group, instance)?
         ),
         None => format!("no working node reaches its volume. {words}"),
     })
@@ -50,19 +50,24 @@ pub fn stranded(group: &Group, seat: &Seat, words: &str) -> Option<String> {
 
 /// A notice on each member that runs beside another. The primary is the one that stays.
 pub fn shared_nodes(group: &Group) -> Vec<Blocker> {
-    let mut by_node = BTreeMap::<&str, Vec<&Seat>>::new();
-    for seat in group.wanted().filter(|_| !group.render.definition.is_stateless) {
-        if let Some((node, _)) = seat.node.filter(|_| seat.staying_pod().is_some()) {
-            by_node.entry(node).or_default().push(seat);
+    let mut by_node = BTreeMap::<&str, Vec<&Instance>>::new();
+    for instance in group.wanted().filter(|_| !group.is_stateless()) {
+        if let Some((node, _)) = instance.node.filter(|_| instance.staying_pod().is_some()) {
+            by_node.entry(node).or_default().push(instance);
         }
     }
     let mut notices = Vec::new();
-    for (node, mut seats) in by_node {
-        seats.sort_by_key(|seat| Some(&seat.name) != group.serving_primary());
-        let evidence =
-            format!("{} run on {node}, so its loss takes them all", list(seats.iter().map(|it| &it.name)));
+    for (node, mut instances) in by_node {
+        instances.sort_by_key(|instance| Some(&instance.name) != group.serving_primary());
+        let evidence = format!(
+            "{} run on {node}, so its loss takes them all",
+            list(instances.iter().map(|it| &it.name))
+        );
         notices.extend(
-            seats.iter().skip(1).map(|seat| Blocker::on_pod(Code::NodeShared, &seat.name, &evidence)),
+            instances
+                .iter()
+                .skip(1)
+                .map(|instance| Blocker::on_pod(Code::NodeShared, &instance.name, &evidence)),
         );
     }
     notices

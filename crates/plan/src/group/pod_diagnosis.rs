@@ -2,18 +2,17 @@
 
 use std::time::Duration;
 
-use ballast_model::{Blocker, Code, addon::MASK, protocol::LinkFailure};
+use ballast_model::{Blocker, Code, addon::MASK};
+use ballast_protocol::{describe, messages::LinkFailure, planner};
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod};
 use kube::ResourceExt;
 
 use super::{
     Group, Note, addon,
-    diagnosis::{is_overdue, note},
+    instance::{Instance, is_bound},
     placement::stranded,
-    seat::{Seat, is_bound},
     workload,
 };
-use crate::protocol;
 
 /// An agent that has not connected by then is asked why.
 const AGENT_PATIENCE: Duration = Duration::from_secs(6);
@@ -21,11 +20,13 @@ const AGENT_PATIENCE: Duration = Duration::from_secs(6);
 const RECOVERED_AFTER: Duration = Duration::from_secs(10);
 const LAST_LINES: usize = 6;
 
-pub fn blocker(group: &Group, seat: &Seat, pod: &Pod, in_use: bool) -> Option<Blocker> {
-    let blocker = |(code, evidence): (Code, String)| Blocker::on_pod(code, &seat.name, evidence);
-    let report = group.view.live(&seat.name);
-    if let Some((name, why)) =
-        seat.node.and_then(|(name, node)| Some((name, node.trouble.as_ref()?))).filter(|_| report.is_none())
+pub fn blocker(group: &Group, instance: &Instance, pod: &Pod, in_use: bool) -> Option<Blocker> {
+    let blocker = |(code, evidence): (Code, String)| Blocker::on_pod(code, &instance.name, evidence);
+    let report = group.view.live(&instance.name);
+    if let Some((name, why)) = instance
+        .node
+        .and_then(|(name, node)| Some((name, node.trouble.as_ref()?)))
+        .filter(|_| report.is_none())
     {
         let code =
             if why.contains("NetworkReady=false") { Code::PodNetworkDown } else { Code::NodeUnreachable };
@@ -42,27 +43,26 @@ pub fn blocker(group: &Group, seat: &Seat, pod: &Pod, in_use: bool) -> Option<Bl
         });
     }
     let Some(report) = report else {
-        let cause = placement(group, seat, pod).or_else(|| container_trouble(group, pod, ""));
-        return Some(blocker(cause.unwrap_or_else(|| silence(group, seat, pod))));
+        let cause = placement(group, instance, pod).or_else(|| container_trouble(group, pod, ""));
+        return Some(blocker(cause.unwrap_or_else(|| silence(group, instance, pod))));
     };
     if pod.annotations().contains_key(ballast_api::labels::INSPECTS) {
         return None;
     }
     // A pod's status can be long out of date, so of its own container the agent has the last word.
     let sidecar =
-        container_trouble(group, pod, &group.render.definition.container).filter(|_| !seat.is_ready());
-    let unready = (!seat.is_ready() && group.standing.is_serving).then(|| {
-        (Code::PodStarting, format!("it is not marked ready; {}", protocol::describe(&report.state)))
-    });
-    let of_member = || protocol::member_blocker(&seat.name, report, group.assignment(), &group.view);
+        container_trouble(group, pod, &group.render.definition.container).filter(|_| !instance.is_ready());
+    let unready = (!instance.is_ready() && group.health.is_serving)
+        .then(|| (Code::PodStarting, format!("it is not marked ready; {}", describe(&report.state))));
+    let of_member = || planner::member_blocker(&instance.name, report, group.assignment(), &group.view);
     sidecar.map(blocker).or_else(of_member).or(unready.map(blocker))
 }
 
-fn placement(group: &Group, seat: &Seat, pod: &Pod) -> Option<(Code, String)> {
+fn placement(group: &Group, instance: &Instance, pod: &Pod) -> Option<(Code, String)> {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     if let Some(condition) = conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False") {
         let words = condition.message.as_deref().unwrap_or("the scheduler gave no reason");
-        return Some(match stranded(group, seat, words) {
+        return Some(match stranded(group, instance, words) {
             Some(evidence) => (Code::VolumeUnreachable, evidence),
             None => (Code::Unschedulable, words.to_owned()),
         });
@@ -71,12 +71,12 @@ fn placement(group: &Group, seat: &Seat, pod: &Pod) -> Option<(Code, String)> {
         let words = [&status.phase, &status.reason, &status.message].into_iter().flatten();
         return Some((Code::PodFailed, words.cloned().collect::<Vec<_>>().join(": ")));
     }
-    let awaits_only_scheduler = seat.node.is_none()
-        && seat.data.claim.is_some()
-        && seat
+    let awaits_only_scheduler = instance.node.is_none()
+        && instance.data.claim.is_some()
+        && instance
             .claims()
-            .all(|claim| is_bound(claim) || note(group, claim).is_some_and(Note::awaits_scheduler));
-    let spec = pod.spec.as_ref().filter(|_| awaits_only_scheduler && is_overdue(group, pod))?;
+            .all(|claim| is_bound(claim) || group.note(claim).is_some_and(Note::awaits_scheduler));
+    let spec = pod.spec.as_ref().filter(|_| awaits_only_scheduler && group.is_overdue(pod))?;
     let evidence = match &spec.node_name {
         Some(node) => format!("there is no node {node}"),
         None => {
@@ -132,17 +132,17 @@ fn setup_code(reason: &str, message: &str) -> Code {
 }
 
 /// Its container has run for a while, and its agent is not heard.
-pub fn is_mute(group: &Group, seat: &Seat) -> bool {
-    let started = seat
+pub fn is_mute(group: &Group, instance: &Instance) -> bool {
+    let started = instance
         .container(&group.render.definition.container)
         .and_then(|it| it.state.as_ref()?.running.as_ref()?.started_at.as_ref());
-    group.view.live(&seat.name).is_none()
+    group.view.live(&instance.name).is_none()
         && started.is_some_and(|started| group.view.since(started.0) > AGENT_PATIENCE)
 }
 
-fn silence(group: &Group, seat: &Seat, pod: &Pod) -> (Code, String) {
+fn silence(group: &Group, instance: &Instance, pod: &Pod) -> (Code, String) {
     let host = &group.observed.platform.operator_host;
-    if is_mute(group, seat) {
+    if is_mute(group, instance) {
         return match pod.uid().and_then(|uid| group.observed.link_failures.get(&uid)) {
             Some(LinkFailure::Lookup(why)) => {
                 (Code::DnsFailure, format!("its agent cannot resolve {host}: {why}"))
@@ -150,7 +150,7 @@ fn silence(group: &Group, seat: &Seat, pod: &Pod) -> (Code, String) {
             Some(LinkFailure::Connection(why)) => {
                 (Code::AgentUnreachable, format!("its agent is not connected to {host}: {why}"))
             }
-            None if seat.agent.is_some() => {
+            None if instance.agent.is_some() => {
                 (Code::AgentUnreachable, "its agent has stopped answering".into())
             }
             None => (
@@ -159,15 +159,15 @@ fn silence(group: &Group, seat: &Seat, pod: &Pod) -> (Code, String) {
             ),
         };
     }
-    match note(group, pod) {
-        _ if seat.is_running(&group.render.definition.container) => {
+    match group.note(pod) {
+        _ if instance.is_running(&group.render.definition.container) => {
             (Code::PodStarting, "its agent is starting".into())
         }
         Some(note) if note.warning && note.reason != "FailedScheduling" => {
             (setup_code(&note.reason, &note.message), note.message.clone())
         }
         Some(note) => (Code::PodStarting, note.message.clone()),
-        None if seat.node.is_none() => (Code::PodStarting, "it has not been given a node yet".into()),
+        None if instance.node.is_none() => (Code::PodStarting, "it has not been given a node yet".into()),
         None => (Code::PodStarting, "its containers are being created".into()),
     }
 }

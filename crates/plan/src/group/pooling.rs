@@ -3,22 +3,24 @@
 use std::{net::IpAddr, time::Duration};
 
 use ballast_api::Component;
-use ballast_model::{Cause, Lookup, Role, State, protocol::Backend};
+use ballast_model::{Lookup, Role};
+use ballast_protocol::Link;
+use ballast_protocol::{Cause, MemberState, messages::Backend};
 use jiff::Timestamp;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
 
-use super::{Group, Observed, Work, circle, orders, seat::Seat};
-use crate::{Action, Kind, Object, protocol::Link};
+use super::{Group, Observed, Work, credentials::login, instance::Instance};
+use crate::{Action, Kind, Object};
 
 /// After a failover, the operator's own pings need this long to show whether a pooler on the same node is gone too.
 const UNTIL_PINGED: Duration = Duration::from_secs(10);
 
 /// For a database.
-pub fn hushes(observed: &Observed) -> Vec<Option<Timestamp>> {
-    let open = observed.poolers.iter().filter(|heard| heard.link != Link::Closed);
-    open.filter_map(|heard| match &heard.report.state {
-        State::Peer(peer) => Some(peer.hushed),
+pub fn pauses(observed: &Observed) -> Vec<Option<Timestamp>> {
+    let open = observed.poolers.iter().filter(|last| last.link != Link::Closed);
+    open.filter_map(|last| match &last.report.state {
+        MemberState::Peer(peer) => Some(peer.pooler_pause()),
         _ => None,
     })
     .collect()
@@ -37,10 +39,10 @@ pub fn backend(group: &Group) -> Option<Backend> {
             (format!("{service}.{}.svc", group.owner.namespace), all_have_tls && database.spec.tls.is_some())
         }
         None => database
-            .member(&record.assignment.primary.name)
+            .member(record.assignment.primary_name()?)
             .and_then(|it| Some((it.address?.to_string(), it.has_tls)))?,
     };
-    let (user, password) = orders::login(group, &role.of, account)?;
+    let (user, password) = login(group.observed, &role.of, account)?;
     let members = database.status.iter().flat_map(|it| &it.members);
     let replicas =
         members.filter(|it| role.through.is_some() && it.ready && it.role == Some(Role::Secondary));
@@ -49,7 +51,7 @@ pub fn backend(group: &Group) -> Option<Backend> {
         port: group.observed.catalogue.definition_of(&database.spec)?.ports.first()?.number,
         is_primary: role.through.is_none(),
         password,
-        hush: record.hush.filter(|_| role.through.is_none()),
+        pooler_pause: record.pooler_pause.filter(|_| role.through.is_none()),
         host,
         has_tls,
         lookup: Lookup { user, ..lookup },
@@ -66,9 +68,9 @@ fn silent_node<'a>(group: &'a Group) -> Option<&'a str> {
     let database = database(group)?;
     let record = database.record()?;
     let (cause, primary) = match &record.election {
-        Some(election) => (election.cause, &record.assignment.primary.name),
+        Some(election) => (election.cause, record.assignment.primary_name()?),
         None => record
-            .successions
+            .primary_changes
             .last()
             .filter(|it| group.view.since(it.at) < UNTIL_PINGED)
             .map(|it| (it.cause, &it.from))?,
@@ -78,14 +80,14 @@ fn silent_node<'a>(group: &'a Group) -> Option<&'a str> {
 
 /// The poolers that answer, if others seem lost. Kubernetes calls a lost node's pods ready for most of a minute, and a
 /// client that connects to one of them hangs for two.
-pub fn survivors<'a>(group: &'a Group) -> Option<Vec<&'a Seat<'a>>> {
+pub fn survivors<'a>(group: &'a Group) -> Option<Vec<&'a Instance<'a>>> {
     group.observed.component.spec.pooler.as_ref()?;
     let silent = silent_node(group);
     let (answering, lost): (Vec<_>, Vec<_>) =
-        group.seats.iter().filter(|seat| seat.is_ready()).partition(|seat| {
+        group.instances.iter().filter(|instance| instance.is_ready()).partition(|instance| {
             // An agent that was never heard may only have yet to find a new operator.
-            let is_silent = seat.agent.is_some() && group.view.live(&seat.name).is_none();
-            !is_silent && seat.node.is_none_or(|(node, _)| Some(node) != silent)
+            let is_silent = instance.agent.is_some() && group.view.live(&instance.name).is_none();
+            !is_silent && instance.node.is_none_or(|(node, _)| Some(node) != silent)
         });
     (!answering.is_empty() && !lost.is_empty()).then_some(answering)
 }
@@ -95,9 +97,9 @@ pub fn converge(group: &Group, work: &mut Work) {
     else {
         return;
     };
-    let seats =
-        survivors(group).unwrap_or_else(|| group.seats.iter().filter(|seat| seat.is_ready()).collect());
-    let addresses: Vec<IpAddr> = seats.into_iter().filter_map(circle::attested_address).collect();
+    let instances = survivors(group)
+        .unwrap_or_else(|| group.instances.iter().filter(|instance| instance.is_ready()).collect());
+    let addresses: Vec<IpAddr> = instances.into_iter().filter_map(Instance::attested_address).collect();
     let wanted = group.render.slice(service, &addresses);
     let listed = |slice: &EndpointSlice| {
         slice.endpoints.iter().flat_map(|it| it.addresses.clone()).collect::<Vec<_>>()

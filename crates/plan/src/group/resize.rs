@@ -2,27 +2,28 @@
 
 use ballast_api::{Quantity, Resources, labels};
 use ballast_model::{Blocker, Code};
+use ballast_render::Renderer;
 use k8s_openapi::api::core::v1::{Container, Pod, ResourceRequirements};
 use kube::ResourceExt;
 
-use super::{Group, Work, seat::Seat};
+use super::{Group, Work, instance::Instance};
 use crate::{Action, Change, Edits, Kind, Target};
 
 /// Whether new resources are all that the pod lacks, and Kubernetes can give it those.
-pub fn is_possible(group: &Group, seat: &Seat, pod: &Pod) -> bool {
-    let Some(had) = group.render.resources_of(pod) else { return false };
-    let wanted = &group.render.shape(&seat.name).pod.resources;
+pub fn is_possible(render: &Renderer, instance: &Instance, pod: &Pod) -> bool {
+    let Some(had) = render.resources_of(pod) else { return false };
+    let wanted = &render.shape(&instance.name).pod.resources;
     let installer = pod
         .spec
         .iter()
         .flat_map(|spec| spec.init_containers.iter().flatten())
         .find(|it| it.name == ballast_render::INSTALLER);
     let reserved = installer.and_then(|it| it.resources.as_ref()).map(Resources::from).unwrap_or_default();
-    let running = in_force(group, seat).unwrap_or_default();
+    let running = in_force(render, instance).unwrap_or_default();
     let amount = |of: Option<&Quantity>| of.and_then(Quantity::amount);
     let is_fixed = |name: &String| name != "cpu" && name != "memory";
-    !group.observed.component.spec.rollout.never_resize
-        && pod.labels().get(labels::INPUTS) == Some(&group.render.inputs_digest_with(&seat.name, &had))
+    !render.component.spec.rollout.never_resize
+        && pod.labels().get(labels::INPUTS) == Some(&render.inputs_digest_with(&instance.name, &had))
         && had.limits.keys().eq(wanted.limits.keys())
         && had.requests.keys().eq(wanted.requests.keys())
         && had.limits.iter().zip(&wanted.limits).all(|(old, new)| old == new || !is_fixed(old.0))
@@ -32,7 +33,7 @@ pub fn is_possible(group: &Group, seat: &Seat, pod: &Pod) -> bool {
         && amount(wanted.limits.get("memory")) >= amount(running.limits.get("memory")).filter(|_| wanted.limits.contains_key("memory"))
         // An init container cannot be resized, and would keep its larger request reserved.
         && ["cpu", "memory"].into_iter().all(|name| request(wanted, name).is_none_or(|it| Some(it) >= request(&reserved, name)))
-        && (refusal(pod).is_none() || !has(&asked(group, pod), wanted))
+        && (refusal(pod).is_none() || !has(&asked(render, pod), wanted))
 }
 
 fn request(resources: &Resources, name: &str) -> Option<f64> {
@@ -55,17 +56,14 @@ pub fn refusal(pod: &Pod) -> Option<&str> {
     Some(refused?.message.as_deref().unwrap_or_default())
 }
 
-fn asked(group: &Group, pod: &Pod) -> Resources {
-    let database = pod
-        .spec
-        .iter()
-        .flat_map(|spec| &spec.containers)
-        .find(|it| it.name == group.render.definition.container);
+fn asked(render: &Renderer, pod: &Pod) -> Resources {
+    let database =
+        pod.spec.iter().flat_map(|spec| &spec.containers).find(|it| it.name == render.definition.container);
     database.and_then(|it| it.resources.as_ref()).map(Resources::from).unwrap_or_default()
 }
 
-fn in_force(group: &Group, seat: &Seat) -> Option<Resources> {
-    Some(seat.container(&group.render.definition.container)?.resources.as_ref()?.into())
+fn in_force(render: &Renderer, instance: &Instance) -> Option<Resources> {
+    Some(instance.container(&render.definition.container)?.resources.as_ref()?.into())
 }
 
 /// Kubernetes respells amounts, and fills in others.
@@ -80,8 +78,8 @@ fn has(found: &Resources, wanted: &Resources) -> bool {
 }
 
 /// The pod is marked first, so that it does not pass for up to date if the spec is reverted halfway.
-pub fn advance(group: &Group, seat: &Seat, pod: &Pod, work: &mut Work) {
-    let mut wanted = group.render.shape(&seat.name).pod.resources.clone();
+pub fn advance(group: &Group, instance: &Instance, pod: &Pod, work: &mut Work) {
+    let mut wanted = group.render.shape(&instance.name).pod.resources.clone();
     // Kubernetes copies a limit to a missing request only when a pod is made.
     wanted
         .limits
@@ -90,21 +88,28 @@ pub fn advance(group: &Group, seat: &Seat, pod: &Pod, work: &mut Work) {
     let mark = |value: Option<&str>| Edits::from([(labels::RESIZING.to_owned(), value.map(str::to_owned))]);
     let change = if !pod.annotations().contains_key(labels::RESIZING) {
         Some(Change::Metadata { labels: Edits::new(), annotations: mark(Some("true")) })
-    } else if !has(&asked(group, pod), &wanted) {
+    } else if !has(&asked(group.render, pod), &wanted) {
         let resources = Some(ResourceRequirements::from(&wanted));
         Some(Change::Resize(
             Container { name: group.render.definition.container.clone(), resources, ..Container::default() }
                 .into(),
         ))
     } else {
-        in_force(group, seat).is_some_and(|running| has(&running, &wanted)).then(|| {
-            let sizes =
-                group.render.size_annotations(&seat.name).into_iter().map(|(key, value)| (key, Some(value)));
+        in_force(group.render, instance).is_some_and(|running| has(&running, &wanted)).then(|| {
+            let sizes = group
+                .render
+                .size_annotations(&instance.name)
+                .into_iter()
+                .map(|(key, value)| (key, Some(value)));
             let labels =
-                Edits::from([(labels::INPUTS.to_owned(), Some(group.render.inputs_digest(&seat.name)))]);
+                Edits::from([(labels::INPUTS.to_owned(), Some(group.render.inputs_digest(&instance.name)))]);
             Change::Metadata { labels, annotations: sizes.chain(mark(None)).collect() }
         })
     };
     work.actions.extend(change.map(|change| Action::Patch(Target::new(Kind::Pod, &pod.metadata), change)));
-    work.blockers.push(Blocker::on_pod(Code::Resizing, &seat.name, "its CPU and memory are being changed"));
+    work.blockers.push(Blocker::on_pod(
+        Code::Resizing,
+        &instance.name,
+        "its CPU and memory are being changed",
+    ));
 }

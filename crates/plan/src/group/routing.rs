@@ -1,33 +1,39 @@
 //! Role labels and the disruption budget.
 
 use ballast_api::labels;
-use ballast_model::{Role, State};
+use ballast_model::Role;
+use ballast_protocol::{GroupState, MemberState};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 
-use super::{Group, Work, seat::Seat};
+use super::{Group, Work, instance::Instance};
 use crate::{
     Action, Change, Edits, Kind, Object, Target,
-    elected::errands,
     ownership::{Ownership, foreign, ownership},
 };
 
 pub fn converge(group: &Group, work: &mut Work) {
     let spec = &group.observed.component.spec;
-    let mut seats = Vec::from_iter(&group.seats);
+    let mut instances = Vec::from_iter(group.instances);
     // The primary gets its label last, so that no two pods have it at once.
-    seats.sort_by_key(|seat| group.serving_primary() == Some(&seat.name));
-    for seat in seats {
+    instances.sort_by_key(|instance| group.serving_primary() == Some(&instance.name));
+    for instance in instances {
         // An add-on may have more roles than two.
         let own_word = |role| {
-            errands::conduct(group.assignment()?, &group.view, &seat.name)?
+            group
+                .view
+                .peer(&instance.name, group.assignment()?)?
+                .addon()?
                 .role
                 .as_deref()
                 .filter(|it| role == Role::Secondary && *it != spec.naming.primary_role)
         };
-        let wanted = role(group, seat).map(|role| own_word(role).unwrap_or(spec.naming.role_value(role)));
-        let serving = (labels::SERVING, wanted.filter(|_| group.view.family.is_ensemble).map(|_| "true"));
-        let Some(pod) = seat.pod else { continue };
+        let wanted = role(group, instance).map(|role| own_word(role).unwrap_or(spec.naming.role_value(role)));
+        let serving = (
+            labels::SERVING,
+            wanted.filter(|_| group.render.definition.replication.is_ensemble()).map(|_| "true"),
+        );
+        let Some(pod) = instance.pod else { continue };
         let edits = [(spec.naming.role_label.as_str(), wanted), serving]
             .into_iter()
             .filter(|(key, value)| pod.labels().get(*key).map(String::as_str) != *value);
@@ -41,33 +47,36 @@ pub fn converge(group: &Group, work: &mut Work) {
 }
 
 /// Only a serving primary knows who has its history and keeps up. Without one, labels stay as they are.
-pub fn role(group: &Group, seat: &Seat) -> Option<Role> {
+pub fn role(group: &Group, instance: &Instance) -> Option<Role> {
     group.assignment()?;
     let naming = &group.observed.component.spec.naming;
     let Some(primary) = group.serving_primary() else {
-        let label = seat.pod?.labels().get(&naming.role_label)?;
+        let label = instance.pod?.labels().get(&naming.role_label)?;
         return [Role::Primary, Role::Secondary].into_iter().find(|role| naming.role_value(*role) == label);
     };
-    if seat.name == *primary {
+    if instance.name == *primary {
         return Some(Role::Primary);
     }
     // The pod of a former primary may still be marked ready.
-    let is_open = group
-        .view
-        .live(&seat.name)
-        .is_none_or(|report| matches!(report.state, State::Standby { open: true, .. } | State::Peer(_)));
-    (is_open && group.standing.current.contains(&seat.name)).then_some(Role::Secondary)
+    let is_open = group.view.live(&instance.name).is_none_or(|report| {
+        matches!(report.state, MemberState::Standby { open: true, .. } | MemberState::Peer(_))
+    });
+    (is_open && group.health.current.contains(&instance.name)).then_some(Role::Secondary)
 }
 
 /// All but one. A replica can be ready long before it holds what a primary acknowledged alone, so
-/// once a primary has gone alone it is all of them, until it has witnesses again.
+/// once a primary has gone alone it is all of them, until it has synchronous replicas again.
 fn min_available(group: &Group) -> u32 {
     let replicas = group.observed.component.spec.replicas;
     let all = i32::try_from(replicas).ok().map(IntOrString::Int);
     let was_all = group.observed.budgets.iter().flat_map(|it| &it.spec).any(|spec| spec.min_available == all);
-    let is_only_copy = group.assignment().is_some_and(|it| {
-        it.witnesses.is_alone(&it.primary)
-            || (was_all && it.outgoing.iter().any(|quorum| quorum.is_alone(&it.primary)))
+    let is_only_copy = group.assignment().is_some_and(|it| match &it.state {
+        GroupState::Bootstrapping(_) => true,
+        GroupState::Appointed(state) => {
+            state.quorum.is_alone(&state.primary)
+                || (was_all && state.quorums().any(|it| it.is_alone(&state.primary)))
+        }
+        _ => false,
     });
     if is_only_copy && replicas > 1 { replicas } else { replicas.saturating_sub(1) }
 }

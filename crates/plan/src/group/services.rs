@@ -1,7 +1,8 @@
 //! A Component's Services, and where each leads.
 
 use ballast_api::{ServiceStatus, labels};
-use ballast_model::{Blocker, Code, Endpoint, MemberName, Role};
+use ballast_model::{Blocker, Code, MemberName, Role};
+use ballast_protocol::Endpoint;
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::ResourceExt;
 
@@ -13,9 +14,9 @@ use crate::{
 };
 
 fn wanted(group: &Group) -> Vec<Service> {
-    // The Service moves while the new primary waits for a witness, so that the two waits overlap.
+    // The Service moves while the new primary waits for a synchronous replica, so that the two waits overlap.
     // Any sooner, and the clients that it turns away would slow its promotion.
-    let primary = group.standing.promoted.clone().or_else(|| routed_to(group));
+    let primary = group.health.promoted.clone().or_else(|| routed_to(group));
     let services = group.observed.component.spec.services.iter();
     let mut wanted: Vec<Service> = services.map(|it| group.render.service(it, primary.as_ref())).collect();
     // A selector cannot leave one pod out, so it names one of the others.
@@ -39,8 +40,8 @@ fn own<'a>(group: &'a Group) -> impl Iterator<Item = &'a Service> {
 pub fn converge(group: &Group, work: &mut Work) {
     let wanted = wanted(group);
     // A member that is scaled away is reached at the address that it announced until it has gone.
-    let with_pods = group.seats.iter().filter(|seat| seat.pod.is_some());
-    let in_use: Vec<String> = with_pods.filter_map(|seat| announced(group, &seat.name)).collect();
+    let with_pods = group.instances.iter().filter(|instance| instance.pod.is_some());
+    let in_use: Vec<String> = with_pods.filter_map(|instance| announced(group, &instance.name)).collect();
     let unwanted = own(group).filter(|found| {
         wanted.iter().all(|it| it.metadata.name != found.metadata.name) && !in_use.contains(&found.name_any())
     });

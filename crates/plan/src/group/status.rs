@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use ballast_api::{ComponentStatus, Conditions, MemberStatus, Phase, Summary, labels};
-use ballast_model::Office;
 use ballast_model::{Blocker, Code, MemberName, Severity};
-
+use ballast_protocol::{GroupPhase, planner};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 
-use super::{Group, Work, circle, completion, diagnosis, patience, remedies, routing, seat::Seat, services};
-use crate::{elected, protocol};
+use super::{
+    Group, Work, address_book, completion,
+    instance::{Instance, asked_size, capacity},
+    patience, remedies, routing, services,
+};
 
 /// Agents need this long to find a new operator. Until then their silence says nothing.
 const WARM_UP: Duration = Duration::from_secs(10);
@@ -29,13 +31,13 @@ fn is_handing_over(group: &Group) -> bool {
     else {
         return false;
     };
-    let began = record.election.as_ref().map(|it| it.since).or(record.successions.last().map(|it| it.at));
-    !group.standing.is_serving && began.is_some_and(|began| group.view.since(began) < HANDOVER)
+    let began = record.election.as_ref().map(|it| it.since).or(record.primary_changes.last().map(|it| it.at));
+    !group.health.is_serving && began.is_some_and(|began| group.view.since(began) < HANDOVER)
 }
 
 fn is_warming_up(group: &Group) -> bool {
     group.view.listening_for < WARM_UP
-        && group.seats.iter().any(|seat| seat.is_ready() && seat.agent.is_none())
+        && group.instances.iter().any(|instance| instance.is_ready() && instance.agent.is_none())
 }
 
 pub fn status(group: &Group, work: &Work) -> ComponentStatus {
@@ -61,7 +63,7 @@ pub fn status(group: &Group, work: &Work) -> ComponentStatus {
     let is_restoring = !group.is_winding_down()
         && group
             .assignment()
-            .is_some_and(|it| it.office == Office::Founding && it.origin.restore().is_some());
+            .is_some_and(|it| it.phase() == GroupPhase::Bootstrapping && it.origin.restore().is_some());
     let phase = match is_restoring {
         true if blockers.iter().any(|it| it.code == Code::RestoreFailed) => Phase::Failed,
         true => Phase::Creating,
@@ -73,24 +75,27 @@ pub fn status(group: &Group, work: &Work) -> ComponentStatus {
         conditions.explained("Ready", phase == Phase::Running, &summary),
         conditions.explained("Available", is_available, &summary),
     ];
-    let members =
-        group.seats.iter().filter(|seat| seat.wanted || seat.pod.is_some()).map(|seat| member(group, seat));
+    let members = group
+        .instances
+        .iter()
+        .filter(|instance| instance.wanted || instance.pod.is_some())
+        .map(|instance| member(group, instance));
     ComponentStatus {
         summary,
         primary: primary.cloned(),
         running_version: primary
-            .or(group.standing.current.first())
+            .or(group.health.current.first())
             .and_then(|name| server_version(group, name))
             .or(previous.running_version),
         slots: group
             .assignment()
             .filter(|_| !group.is_winding_down())
-            .and_then(|it| elected::slots(it, &group.view)),
+            .and_then(|it| group.view.peer(it.primary_name()?, it)?.slots().cloned()),
         members: members.collect(),
         restored: group
-            .seats
+            .instances
             .iter()
-            .find_map(|seat| Some(group.view.live(&seat.name)?.backups.restore.as_ref()?.progress)),
+            .find_map(|instance| Some(group.view.live(&instance.name)?.backups.restore.as_ref()?.progress)),
         services: services::status(group),
         record: group.record.clone(),
     }
@@ -104,7 +109,7 @@ enum Service {
 
 /// Only the lack of any blocker but notices makes it `Running`.
 fn phase(group: &Group, previous: Phase, worst: Option<Severity>, service: Service) -> Phase {
-    let has_pods = group.seats.iter().any(|seat| seat.pod.is_some());
+    let has_pods = group.instances.iter().any(|instance| instance.pod.is_some());
     match (previous, worst) {
         _ if group.is_deleting() => Phase::Deleting,
         _ if group.is_winding_down() && has_pods => Phase::Stopping,
@@ -122,39 +127,38 @@ fn phase(group: &Group, previous: Phase, worst: Option<Severity>, service: Servi
 }
 
 fn server_version(group: &Group, name: &MemberName) -> Option<String> {
-    group.view.heard.get(name)?.report.server_version.clone()
+    group.view.reports.get(name)?.report.server_version.clone()
 }
 
-fn member(group: &Group, seat: &Seat) -> MemberStatus {
-    let (assignment, role) = (group.assignment(), routing::role(group, seat));
+fn member(group: &Group, instance: &Instance) -> MemberStatus {
+    let (assignment, role) = (group.assignment(), routing::role(group, instance));
     let awaits_pod = |claim: &PersistentVolumeClaim| {
         let mut conditions = claim.status.iter().flat_map(|status| status.conditions.iter().flatten());
-        seat.pod.is_none() && conditions.any(|it| it.type_ == "FileSystemResizePending")
+        instance.pod.is_none() && conditions.any(|it| it.type_ == "FileSystemResizePending")
     };
-    let size =
-        |claim| if awaits_pod(claim) { diagnosis::asked_size(claim) } else { diagnosis::capacity(claim) };
+    let size = |claim| if awaits_pod(claim) { asked_size(claim) } else { capacity(claim) };
     MemberStatus {
-        name: seat.name.clone(),
+        name: instance.name.clone(),
         role,
-        witness: assignment.is_some_and(|it| it.has_witness_named(&seat.name)),
-        ready: seat.is_ready()
+        is_synchronous: assignment.is_some_and(|it| it.counts_on(&instance.name)),
+        ready: instance.is_ready()
             && (role.is_some()
-                || group.standing.current.contains(&seat.name) && group.view.family.is_leaderless)
-            && group.view.live(&seat.name).is_some(),
-        up_to_date: seat.pod.is_some()
-            && !seat.outdated
-            && group.record.as_ref().is_some_and(|it| protocol::has_settings(&seat.name, it, &group.view)),
-        node: seat.node.map(|(name, _)| name.to_owned()),
-        address: circle::address(seat),
-        node_address: seat.pod.and_then(|pod| pod.status.as_ref()?.host_ip.clone()),
-        endpoint: circle::endpoint(group, seat),
-        running_version: server_version(group, &seat.name),
-        pod_uid: seat.pod.and_then(ResourceExt::uid),
-        claim_uid: seat.data.claim.and_then(ResourceExt::uid),
-        has_tls: seat.pod.is_some_and(|pod| pod.annotations().contains_key(labels::TLS)),
-        tls: group.view.live(&seat.name).and_then(|report| report.tls.clone()),
-        storage: seat.data.claim.and_then(size),
-        extra_storage: seat
+                || group.health.current.contains(&instance.name) && group.view.kind.is_leaderless())
+            && group.view.live(&instance.name).is_some(),
+        up_to_date: instance.pod.is_some()
+            && !instance.outdated
+            && group.record.as_ref().is_some_and(|it| planner::has_settings(&instance.name, it, &group.view)),
+        node: instance.node.map(|(name, _)| name.to_owned()),
+        address: instance.address(),
+        node_address: instance.pod.and_then(|pod| pod.status.as_ref()?.host_ip.clone()),
+        endpoint: address_book::endpoint(group, instance),
+        running_version: server_version(group, &instance.name),
+        pod_uid: instance.pod.and_then(ResourceExt::uid),
+        claim_uid: instance.data.claim.and_then(ResourceExt::uid),
+        has_tls: instance.pod.is_some_and(|pod| pod.annotations().contains_key(labels::TLS)),
+        tls: group.view.live(&instance.name).and_then(|report| report.tls.clone()),
+        storage: instance.data.claim.and_then(size),
+        extra_storage: instance
             .extra
             .iter()
             .filter_map(|it| Some((it.template.name.clone(), size(it.claim?)?)))

@@ -12,13 +12,13 @@ use ballast_api::{
 use ballast_model::{Blocker, Code, Severity};
 use kube::{Resource, ResourceExt, core::DynamicObject};
 
-use super::{CLUSTER_PATIENCE, Observed, Plan, Write, seconds};
-use crate::backup::{self, Shelf};
+use super::context::{CLUSTER_PATIENCE, Observed, Plan, Write, seconds};
+use crate::backup::{self, BackupIndex};
 
 /// A Backup's changes do not run a pass for its request.
 const MEANWHILE: Duration = Duration::from_secs(1);
 
-enum Standing {
+enum RequestTarget {
     Make(Write),
     Missing(String),
     Underway(Blocker),
@@ -28,12 +28,12 @@ enum Standing {
 
 pub fn carry_out(observed: &Observed, status: &OpsStatus) -> Plan {
     let (spec, is_running) = (&observed.request.spec, status.phase == OpsPhase::Running);
-    let Some(shelf) = &observed.shelf else {
+    let Some(index) = &observed.index else {
         return observed.end(status, OpsPhase::Failed, "the chart's value backups is off");
     };
-    let standing = match &spec.restore {
-        Some(request) => restore(observed, shelf, request),
-        None => back_up(observed, shelf, &spec.backup.clone().unwrap_or_default()),
+    let target = match &spec.restore {
+        Some(request) => restore(observed, index, request),
+        None => back_up(observed, index, &spec.backup.clone().unwrap_or_default()),
     };
     let started = status.start_timestamp.as_ref().map_or(observed.now, |it| it.0);
     let patience = seconds(spec.pre_condition_deadline_seconds).unwrap_or_default().max(CLUSTER_PATIENCE);
@@ -41,21 +41,21 @@ pub fn carry_out(observed: &Observed, status: &OpsStatus) -> Plan {
     let status = |phase, progress: &str| OpsStatus { phase, progress: progress.into(), ..status.clone() };
     let (pending, running) =
         (status(OpsPhase::Pending, OpsStatus::UNCOUNTED), status(OpsPhase::Running, "0/1"));
-    let plan = match standing {
-        Standing::Done => observed.end(&status(OpsPhase::Succeed, "1/1"), OpsPhase::Succeed, ""),
-        Standing::Failed(why) => observed.end(&running, OpsPhase::Failed, &why),
-        Standing::Make(_) | Standing::Missing(_) if is_running => {
+    let plan = match target {
+        RequestTarget::Done => observed.end(&status(OpsPhase::Succeed, "1/1"), OpsPhase::Succeed, ""),
+        RequestTarget::Failed(why) => observed.end(&running, OpsPhase::Failed, &why),
+        RequestTarget::Make(_) | RequestTarget::Missing(_) if is_running => {
             observed.end(&running, OpsPhase::Aborted, "what it made was deleted")
         }
-        Standing::Make(write) => Plan { write: Some(write), recheck: None },
-        Standing::Missing(why) if observed.left(started, patience).is_none() => {
+        RequestTarget::Make(write) => Plan { write: Some(write), recheck: None },
+        RequestTarget::Missing(why) if observed.left(started, patience).is_none() => {
             observed.end(&pending, OpsPhase::Failed, &why)
         }
-        Standing::Missing(why) => observed.wait(pending, observed.cause(Code::PreconditionUnmet, why)),
-        Standing::Underway(_) if is_late => {
+        RequestTarget::Missing(why) => observed.wait(pending, observed.cause(Code::PreconditionUnmet, why)),
+        RequestTarget::Underway(_) if is_late => {
             observed.end(&running, OpsPhase::Aborted, "it was not done in time; what it made goes on")
         }
-        Standing::Underway(cause) => observed.wait(running, cause),
+        RequestTarget::Underway(cause) => observed.wait(running, cause),
     };
     Plan { recheck: Some(MEANWHILE), ..plan }
 }
@@ -68,12 +68,12 @@ fn mark(observed: &Observed, object: &mut impl ResourceExt) {
     object.annotations_mut().insert(labels::REQUEST.into(), observed.request.uid().unwrap_or_default());
 }
 
-fn back_up(observed: &Observed, shelf: &Shelf, request: &BackupRequest) -> Standing {
+fn back_up(observed: &Observed, index: &BackupIndex, request: &BackupRequest) -> RequestTarget {
     let (cluster, uid) = (&observed.request.spec.cluster_name, observed.request.uid().unwrap_or_default());
     let name = text(&request.backup_name).map_or(format!("backup-{cluster}-{uid:.8}"), String::from);
-    match shelf.backup(&name) {
+    match index.backup(&name) {
         Some(found) if is_own(observed, found) => return follow_backup(observed, found),
-        Some(_) => return Standing::Failed(format!("there is a Backup {name} already")),
+        Some(_) => return RequestTarget::Failed(format!("there is a Backup {name} already")),
         None => {}
     }
     let (policy, rules) = match choose_policy(
@@ -83,48 +83,48 @@ fn back_up(observed: &Observed, shelf: &Shelf, request: &BackupRequest) -> Stand
     ) {
         Ok(chosen) => chosen,
         Err(_) if observed.cluster.is_none() => {
-            return Standing::Missing(format!("there is no cluster {cluster:?}"));
+            return RequestTarget::Missing(format!("there is no cluster {cluster:?}"));
         }
-        Err(why) => return Standing::Missing(why),
+        Err(why) => return RequestTarget::Missing(why),
     };
     let mut spec = request.spec();
     spec.backup_policy_name = policy;
     spec.backup_method = text(&request.backup_method).unwrap_or(rules.full.usual_name()).into();
     let mut backup = backup::request(observed.request.namespace(), name, spec);
     mark(observed, &mut backup);
-    Standing::Make(Write::Backup(backup.into()))
+    RequestTarget::Make(Write::Backup(backup.into()))
 }
 
-fn follow_backup(observed: &Observed, backup: &Backup) -> Standing {
+fn follow_backup(observed: &Observed, backup: &Backup) -> RequestTarget {
     let (name, status) = (backup.name_any(), backup.status.clone().unwrap_or_default());
     match backup.phase() {
-        BackupPhase::Completed => Standing::Done,
-        BackupPhase::Running if backup.is_archive() => Standing::Done,
-        BackupPhase::Failed => Standing::Failed(format!(
+        BackupPhase::Completed => RequestTarget::Done,
+        BackupPhase::Running if backup.is_archive() => RequestTarget::Done,
+        BackupPhase::Failed => RequestTarget::Failed(format!(
             "the backup {name} failed: {}",
             status.failure_reason.unwrap_or_default()
         )),
         _ => {
             let cause = status.outline.blockers.into_iter().find(|it| it.severity() != Severity::Notice);
-            Standing::Underway(
+            RequestTarget::Underway(
                 cause.unwrap_or(observed.cause(Code::InProgress, format!("the backup {name} has not begun"))),
             )
         }
     }
 }
 
-fn restore(observed: &Observed, shelf: &Shelf, request: &RestoreRequest) -> Standing {
+fn restore(observed: &Observed, index: &BackupIndex, request: &RestoreRequest) -> RequestTarget {
     let name = &observed.request.spec.cluster_name;
     if let Some(cluster) = observed.cluster {
         let summary = cluster.status.as_ref().map(|it| &it.summary);
         let mut blockers = summary.iter().flat_map(|it| &it.blockers);
         return match blockers.find(|it| matches!(it.code, Code::RestoreFailed | Code::InvalidSpec)) {
             _ if !is_own(observed, cluster) => {
-                Standing::Failed(format!("there is a cluster {name} already; a restore makes a new one"))
+                RequestTarget::Failed(format!("there is a cluster {name} already; a restore makes a new one"))
             }
-            Some(cause) => Standing::Failed(cause.to_string()),
-            None if summary.is_some_and(|it| it.phase == Phase::Running) => Standing::Done,
-            None => Standing::Underway(
+            Some(cause) => RequestTarget::Failed(cause.to_string()),
+            None if summary.is_some_and(|it| it.phase == Phase::Running) => RequestTarget::Done,
+            None => RequestTarget::Underway(
                 observed.cause(Code::InProgress, format!("the cluster {name} is not Running yet")),
             ),
         };
@@ -132,19 +132,21 @@ fn restore(observed: &Observed, shelf: &Shelf, request: &RestoreRequest) -> Stan
     if let Some(other) = text(&request.backup_namespace)
         .filter(|it| Some(*it) != observed.request.metadata.namespace.as_deref())
     {
-        return Standing::Failed(format!("a backup of the namespace {other} can be restored only there"));
+        return RequestTarget::Failed(format!(
+            "a backup of the namespace {other} can be restored only there"
+        ));
     }
     let backup =
-        shelf.backup(&request.backup_name).ok_or(format!("there is no Backup {:?}", request.backup_name));
+        index.backup(&request.backup_name).ok_or(format!("there is no Backup {:?}", request.backup_name));
     let is_cluster = |it: &DynamicObject| it.types.as_ref().is_some_and(|it| it.kind == Cluster::kind(&()));
     match backup.and_then(|it| snapshot::restored(it, name, &request.restore_point_in_time)) {
         Ok(mut cluster) if is_cluster(&cluster) => {
             mark(observed, &mut cluster);
-            Standing::Make(Write::Restored(cluster.into()))
+            RequestTarget::Make(Write::Restored(cluster.into()))
         }
-        Ok(_) => {
-            Standing::Failed("the backup is of a postgresql; use `ballast cluster restore`, or clone".into())
-        }
-        Err(why) => Standing::Missing(why),
+        Ok(_) => RequestTarget::Failed(
+            "the backup is of a postgresql; use `ballast cluster restore`, or clone".into(),
+        ),
+        Err(why) => RequestTarget::Missing(why),
     }
 }

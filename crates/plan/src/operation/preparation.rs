@@ -7,12 +7,12 @@ use ballast_api::{
     Blueprint, Component, ComponentSpec,
     kubeblocks::{Cluster, text},
     operations::{
-        self, Goal, Meaning, OpsRequestSpec, OpsType, RebuildFrom, Script, Standing, Subject, Switchover,
-        each,
+        self, Goal, Meaning, OpsRequestSpec, OpsType, RebuildFrom, RequestTarget, Script, Subject,
+        Switchover, each,
     },
 };
-use ballast_model::backup::Restore;
-use ballast_model::{Blocker, Epoch, Format, MemberName, Rebuild, Role, Takeover};
+use ballast_model::{Blocker, Epoch, Format, MemberName, Role, backup::Restore};
+use ballast_protocol::{Rebuild, Takeover};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
@@ -40,8 +40,8 @@ pub fn script(observed: &Observed, cluster: &Cluster) -> Result<Script, Obstacle
         return Err(Obstacle::NotNow(format!("the cluster has never had a valid spec: {refusal}")));
     }
     let (catalogue, existing) = (observed.catalogue, &observed.existing);
-    let standing = Standing { cluster, lowered, blueprint: before, catalogue, existing };
-    let Meaning { subjects, edited, lowered } = standing.meaning(request).map_err(|it| invalid(&it))?;
+    let target = RequestTarget { cluster, lowered, blueprint: before, catalogue, existing };
+    let Meaning { subjects, edited, lowered } = target.meaning(request).map_err(|it| invalid(&it))?;
     if let Some(refusal) = lowered.refusals().next().filter(|_| needs_spec(request)) {
         return Err(Obstacle::NotNow(format!("no edit takes effect while the spec is refused: {refusal}")));
     }
@@ -172,7 +172,8 @@ fn takeover(observed: &Observed, entry: &Switchover, component: &Component) -> R
         let asked = observed.request.creation_timestamp();
         let is_later =
             |at: Timestamp| asked.as_ref().is_some_and(|asked| at.as_second() > asked.0.as_second());
-        let Some(change) = record.successions.iter().rfind(|it| it.from.as_str() == old && is_later(it.at))
+        let Some(change) =
+            record.primary_changes.iter().rfind(|it| it.from.as_str() == old && is_later(it.at))
         else {
             return Err(Obstacle::NotNow(format!(
                 "instanceName names the pod that gives up its role, and the primary is {primary}, not {old}"
@@ -231,9 +232,9 @@ fn rebuilds(
 }
 
 fn seed(observed: &Observed, backup: &str, component: &Component) -> Result<Option<Restore>, Obstacle> {
-    let shelf =
-        observed.shelf.as_ref().ok_or(Obstacle::Invalid("the chart's value backups is off".into()))?;
-    Lookup { shelf, catalogue: observed.catalogue, now: observed.now }.seed(backup, component).map_err(
+    let index =
+        observed.index.as_ref().ok_or(Obstacle::Invalid("the chart's value backups is off".into()))?;
+    Lookup { index, catalogue: observed.catalogue, now: observed.now }.seed(backup, component).map_err(
         |miss| match miss {
             Miss::NotYet(why) => Obstacle::NotNow(why),
             Miss::Never(why) => Obstacle::Invalid(why),

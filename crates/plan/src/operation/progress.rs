@@ -9,7 +9,8 @@ use ballast_api::{
         ComponentProgress, Goal, OpsRequestSpec, OpsStatus, OpsType, ProgressDetail, Script, StepStatus, each,
     },
 };
-use ballast_model::{Code, Decider, MemberName, Requests, Severity};
+use ballast_model::{Code, Decider, MemberName, Severity};
+use ballast_protocol::Requests;
 use kube::ResourceExt;
 
 use super::{
@@ -176,7 +177,7 @@ impl Gauge<'_> {
         serving.filter(|it| {
             record.assignment.epoch() > ended
                 && record.election.is_none()
-                && **it == record.assignment.primary.name
+                && Some(*it) == record.assignment.primary_name()
         })
     }
 

@@ -6,7 +6,7 @@ use ballast_api::operations::{DEPENDS_ON, OpsPhase, OpsRequest, OpsType, Script}
 use ballast_model::{Blocker, Code};
 use kube::ResourceExt;
 
-use super::{Observed, report::object};
+use super::context::{Observed, object};
 
 /// Only this many requests at the front of a queue repeat their cluster's blockers. The status of the rest
 /// is constant, so that a change of the cluster costs a few writes however long the queue is.
@@ -133,9 +133,12 @@ fn queue(request: &OpsRequest) -> Queue {
 
 fn place(request: &OpsRequest) -> impl Ord + use<'_> {
     let metadata = &request.metadata;
-    let ticket =
-        request.status.as_ref().and_then(|it| it.ticket.as_ref()).or(metadata.resource_version.as_ref());
-    (&metadata.creation_timestamp, ticket.and_then(|it| it.parse::<u128>().ok()), &metadata.name)
+    let queue_position = request
+        .status
+        .as_ref()
+        .and_then(|it| it.queue_position.as_ref())
+        .or(metadata.resource_version.as_ref());
+    (&metadata.creation_timestamp, queue_position.and_then(|it| it.parse::<u128>().ok()), &metadata.name)
 }
 
 /// Says so if a request that began later has made this one pointless.

@@ -13,14 +13,7 @@ use ballast_model::{Blocker, Code, Severity};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use kube::ResourceExt;
-
-use super::{Observed, Plan, Write};
-
-/// What a request's own blockers are about.
-pub fn object(request: &OpsRequest) -> String {
-    format!("OpsRequest/{}", request.name_any())
-}
+use super::context::{Observed, Plan, Write, object};
 
 impl Observed<'_> {
     pub(super) fn moment(&self) -> Time {
@@ -53,12 +46,12 @@ impl Observed<'_> {
         // Of work under way, the cluster's blocker says more than the request's own.
         let own = Some(&cause).filter(|it| it.code != Code::InProgress || root.is_none());
         let shown: Vec<&Blocker> = remark.iter().chain(own).chain(root).collect();
-        let brief = Vec::from_iter(shown.iter().map(|it| format!("{}: {}", it.code, it.evidence)));
+        let addon_inputs = Vec::from_iter(shown.iter().map(|it| format!("{}: {}", it.code, it.evidence)));
         let full = Vec::from_iter(shown.iter().map(|it| format!("{it}\nRemedy: {}", it.remedy)));
         let all = of_cluster.into_iter().chain([cause]).chain(remark).collect();
         let earlier = Summary { blockers: status.blockers.clone(), ..Summary::default() };
         self.store(OpsStatus {
-            reason: Some(one_line(&brief.join("; "))),
+            reason: Some(one_line(&addon_inputs.join("; "))),
             message: Some(full.join("\n")),
             blockers: Summary::new(None, Phase::default(), all, &earlier, self.now).blockers,
             ..status

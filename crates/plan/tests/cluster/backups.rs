@@ -3,15 +3,15 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use ballast_api::dataprotection::{
-    Backup, BackupPhase, BackupRepo, BackupSchedule, RestoreSource, RestoreWish, TimeRange, Verdict,
+    Backup, BackupPhase, BackupRepo, BackupSchedule, DesiredRestore, RestoreSource, TimeRange, Verdict,
     Verification,
 };
 use ballast_model::{
     Epoch, Position,
-    backup::{Coverage, Replay, Stretch},
+    backup::{Coverage, LogRange, Replay},
 };
 use ballast_plan::backup::{
-    self, Chore, Shelf,
+    self, BackupIndex, RepositoryWrite,
     lookup::{Lookup, Miss},
     repository, schedule,
 };
@@ -64,20 +64,20 @@ fn full(name: &str, taken_at: u32) -> Backup {
     )
 }
 
-fn archive(stretches: &[(u32, u32)]) -> Backup {
-    let stretch = |(from, to): &(u32, u32)| Stretch {
+fn archive(ranges: &[(u32, u32)]) -> Backup {
+    let range = |(from, to): &(u32, u32)| LogRange {
         from: at((*from).into()),
         to: at((*to).into()),
         through: Some(hour((*to).into())),
     };
-    stored("log", Value::Null, json!(stretches.iter().map(stretch).collect::<Coverage>()))
+    stored("log", Value::Null, json!(ranges.iter().map(range).collect::<Coverage>()))
 }
 
 fn pass(backups: &[&Backup], adjust: impl FnOnce(&mut backup::Observed)) -> backup::Plan {
     let (catalogue, platform, repo) = (ballast_api::catalogue(), Default::default(), repo());
     let mut observed = backup::Observed {
         backup: backups[0],
-        shelf: Shelf { repos: vec![&repo], backups: backups.to_vec(), ..Shelf::default() },
+        index: BackupIndex { repos: vec![&repo], backups: backups.to_vec(), ..BackupIndex::default() },
         components: vec![],
         activities: Default::default(),
         listening_for: Duration::from_secs(60),
@@ -120,36 +120,38 @@ fn a_backup_expires_only_once_a_good_one_is_newer() {
 #[test]
 fn files_go_after_their_entry_and_stay_if_retained_or_if_the_namespace_goes() {
     let mut backup = deleted(full("b", 1));
-    let cleared = Chore::Clear { folder: "f/full/b".into(), except: None };
-    assert_eq!(pass(&[&backup], |_| ()).chores, [Chore::Unlist { id: "b".into() }, cleared]);
+    let cleared = RepositoryWrite::Clear { folder: "f/full/b".into(), except: None };
+    assert_eq!(pass(&[&backup], |_| ()).writes, [RepositoryWrite::Unlist { id: "b".into() }, cleared]);
     let with_namespace = pass(&[&backup], |it| it.is_namespace_going = true);
-    assert!(with_namespace.finished && with_namespace.chores.is_empty());
+    assert!(with_namespace.finished && with_namespace.writes.is_empty());
     backup.spec.deletion_policy = Some(Retention::Retain);
-    assert_eq!(pass(&[&backup], |_| ()).chores, [Chore::Forget { id: "b".into() }]);
+    assert_eq!(pass(&[&backup], |_| ()).writes, [RepositoryWrite::Forget { id: "b".into() }]);
 }
 
 #[test]
 fn the_log_is_kept_from_the_oldest_backup_and_whole_while_one_is_unreadable() {
     let (log, old, new) = (archive(&[(0, 9)]), deleted(full("old", 3)), full("new", 6));
     let pruned = |plan: backup::Plan| {
-        plan.chores
-            .iter()
-            .find_map(|it| if let Chore::Prune { before, .. } = it { Some(before.offset) } else { None })
+        plan.writes.iter().find_map(|it| {
+            if let RepositoryWrite::Prune { before, .. } = it { Some(before.offset) } else { None }
+        })
     };
     assert_eq!(pruned(pass(&[&log, &old, &new], |_| ())), Some(3));
     assert_eq!(pruned(pass(&[&log, &new], |_| ())), Some(6));
     assert_eq!(pruned(pass(&[&log], |_| ())), None);
-    assert_eq!(pruned(pass(&[&log, &new], |it| it.shelf.is_partial = true)), None);
+    assert_eq!(pruned(pass(&[&log, &new], |it| it.index.is_partial = true)), None);
 }
 
 #[test]
 fn a_time_is_restored_from_the_newest_backup_before_it_and_never_across_a_gap() {
     let backups = [archive(&[(0, 5), (7, 9)]), full("a", 1), full("b", 3), full("c", 8)];
-    let (shelf, catalogue) =
-        (Shelf { backups: backups.iter().collect(), ..Shelf::default() }, ballast_api::catalogue());
+    let (index, catalogue) = (
+        BackupIndex { backups: backups.iter().collect(), ..BackupIndex::default() },
+        ballast_api::catalogue(),
+    );
     let find = |time| {
-        let wish = RestoreWish { source: RestoreSource::Backup("log".into()), time: Some(hour(time)) };
-        let found = Lookup { shelf: &shelf, catalogue: &catalogue, now: hour(10) }.find(&wish)?;
+        let desired = DesiredRestore { source: RestoreSource::Backup("log".into()), time: Some(hour(time)) };
+        let found = Lookup { index: &index, catalogue: &catalogue, now: hour(10) }.find(&desired)?;
         assert_eq!(found.restores[0].replay, Replay::Until(hour(time)));
         Ok(found.restores[0].backup.clone())
     };
@@ -189,8 +191,8 @@ fn an_archives_verification_replays_the_log_that_none_has_passed_and_keeps_its_b
 fn nothing_is_made_of_a_cluster_whose_backup_is_not_there() {
     let catalogue = ballast_api::catalogue();
     let manifest = format!("{EXAMPLE}  restore: {{source: {{kind: Backup, name: absent}}}}\n");
-    for (shelf, code) in [(Some(Shelf::default()), Code::RestoreWaiting), (None, Code::RestoreFailed)] {
-        let plan = plan(&manifest, &Observed { shelf, ..nothing("pg", &catalogue) });
+    for (index, code) in [(Some(BackupIndex::default()), Code::RestoreWaiting), (None, Code::RestoreFailed)] {
+        let plan = plan(&manifest, &Observed { index, ..nothing("pg", &catalogue) });
         assert_eq!((verbs(&plan), plan.blockers[0].code), (vec![], code));
     }
 }
@@ -204,8 +206,8 @@ fn a_restore_to_the_end_waits_for_a_source_that_is_up_to_store_its_log() {
     let step = |archived_to, is_growing, now| {
         let mut log = archive(&[(0, archived_to)]);
         log.status.as_mut().unwrap().record.as_mut().unwrap().is_growing = is_growing;
-        let shelf = Some(Shelf { backups: vec![&log, &base], ..Shelf::default() });
-        let plan = plan(&manifest, &Observed { shelf, created: hour(5), now, ..nothing("pg", &catalogue) });
+        let index = Some(BackupIndex { backups: vec![&log, &base], ..BackupIndex::default() });
+        let plan = plan(&manifest, &Observed { index, created: hour(5), now, ..nothing("pg", &catalogue) });
         let asks =
             plan.actions.iter().any(|it| matches!(it, Action::Patch(target, _) if target.name == "log"));
         let begins = plan.actions.iter().any(|it| matches!(it, Action::Create(_)));
@@ -224,9 +226,13 @@ fn a_schedule_makes_up_for_one_missed_time_unless_its_deadline_has_passed() {
     let written = json!({"metadata": {"name": "pg-backup-schedule"}, "spec": {"backupPolicyName": POLICY, "schedules": [entry]}});
     let mut timetable: BackupSchedule = serde_json::from_value(written).unwrap();
     let step = |timetable: &mut BackupSchedule, now| {
-        let plan =
-            schedule::Observed { shelf: Shelf::default(), components: vec![], catalogue: &catalogue, now }
-                .plan(timetable);
+        let plan = schedule::Observed {
+            index: BackupIndex::default(),
+            components: vec![],
+            catalogue: &catalogue,
+            now,
+        }
+        .plan(timetable);
         timetable.status = Some(plan.status);
         plan.actions.iter().map(Action::to_string).collect::<Vec<_>>()
     };

@@ -87,7 +87,7 @@ impl<'a> World<'a> {
     }
 
     fn load(&mut self, component: usize) {
-        self.member(component).tls = Some(self.held(component).stamp());
+        self.member(component).tls = Some(self.held(component).digests());
     }
 
     fn accepts(&self, truster: &Tls, served: &Tls) -> bool {

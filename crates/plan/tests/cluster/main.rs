@@ -9,7 +9,7 @@ use ballast_api::{Catalogue, Disposal, Lowered, Retention, kubeblocks, labels};
 use ballast_model::{Code, Password, Tls};
 use ballast_plan::{
     Action, Change, Object,
-    cluster::{self, Mint, Observed, Plan},
+    cluster::{self, Observed, Plan, SecretGenerator},
 };
 use ballast_render::{Owner, secret};
 use k8s_openapi::{
@@ -22,7 +22,7 @@ const EXAMPLE: &str = include_str!("../../../../examples/postgresql.yaml");
 
 struct Fixed(&'static str);
 
-impl Mint for Fixed {
+impl SecretGenerator for Fixed {
     fn password(&mut self, _: Option<&ballast_api::PasswordRecipe>) -> Password {
         Password::new("drawn")
     }
@@ -59,7 +59,7 @@ fn verbs(plan: &Plan) -> Vec<String> {
 
 fn nothing<'a>(cluster: &str, catalogue: &'a Catalogue) -> Observed<'a> {
     Observed {
-        shelf: None,
+        index: None,
         owner: Owner { namespace: "shop".into(), name: cluster.into(), uid: "uid-1".into() },
         generation: Some(1),
         created: jiff::Timestamp::UNIX_EPOCH,
@@ -69,7 +69,7 @@ fn nothing<'a>(cluster: &str, catalogue: &'a Catalogue) -> Observed<'a> {
         secrets: vec![],
         claims: vec![],
         sources: vec![],
-        wishes: Default::default(),
+        asked: Default::default(),
         cluster_domain: "cluster.local",
         now: "2030-01-01T00:00:00Z".parse().unwrap(),
     }

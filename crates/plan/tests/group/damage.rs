@@ -1,6 +1,9 @@
 //! A member whose files will not open.
 
-use ballast_model::{Failure, Trouble};
+use ballast_protocol::{
+    Failure, GroupState, Trouble,
+    appointed::{ReplicaStatus, StandbyPhase, StandbyState},
+};
 
 use super::{world::*, *};
 
@@ -12,9 +15,9 @@ fn crash_loop(world: &mut World, ordinal: usize, words: &str) {
         trouble: Trouble::Engine,
         attempts: 3,
     };
-    (report.state, report.failure) = (State::Stopped, Some(failure));
+    (report.state, report.failure) = (MemberState::Stopped, Some(failure));
     let incarnation = report.incarnation.clone();
-    if let State::Primary(primary) = &mut world.report(0).state {
+    if let MemberState::Primary(primary) = &mut world.report(0).state {
         primary.followers.remove(&incarnation);
         primary.absent.insert(incarnation);
     }
@@ -37,7 +40,7 @@ fn given_up(world: &mut World) -> Vec<String> {
 }
 
 #[test]
-fn its_volume_goes_once_it_has_kept_failing_and_is_no_witness() {
+fn its_volume_goes_once_it_has_kept_failing_and_is_not_in_the_quorum() {
     let mut world = damaged();
     assert!(world.shows(Code::EngineError).remedy.contains("copies the member afresh"));
     assert!(world.pass().actions.iter().all(|it| !matches!(it, Action::Delete(_))));
@@ -47,7 +50,7 @@ fn its_volume_goes_once_it_has_kept_failing_and_is_no_witness() {
 #[test]
 fn it_stays_while_commits_may_rest_on_it() {
     let mut world = damaged();
-    world.primary().witnesses = ballast_model::WitnessChange::Pending;
+    world.primary().quorum = ballast_protocol::appointed::QuorumChange::Pending;
     assert!(given_up(&mut world).is_empty());
     assert!(world.shows(Code::Rebuilding).evidence.contains("is kept"));
 }
@@ -62,9 +65,9 @@ fn nothing_goes_for_a_cause_that_a_copy_would_not_mend() {
         |world| world.report(2).primary_silent = true,
         |world| world.agents.get_mut(&name(2)).unwrap().capabilities.clear(),
         |world| world.report(2).failure.as_mut().unwrap().attempts = 1,
-        |world| world.report(2).state = State::Starting,
+        |world| world.report(2).state = MemberState::Starting,
         |world| world.fixture.component.spec.requests.paused = true,
-        |world| world.agents.get_mut(&name(0)).unwrap().heard.link = Link::Closed,
+        |world| world.agents.get_mut(&name(0)).unwrap().last_report.link = Link::Closed,
         |world| Arc::make_mut(&mut world.claims[2]).metadata.annotations = None,
     ];
     for (number, cause) in causes.into_iter().enumerate() {
@@ -105,7 +108,7 @@ fn a_new_volume_that_fails_too_is_left_to_a_person() {
     assert_eq!(commands(&blocker), ["kubectl -n shop delete pvc/data-pg-postgresql-2 pod/pg-postgresql-2"]);
 }
 
-fn record(world: &mut World) -> &mut ballast_model::Record {
+fn record(world: &mut World) -> &mut ballast_protocol::Record {
     world.fixture.component.status.as_mut().unwrap().record.as_mut().unwrap()
 }
 
@@ -124,16 +127,16 @@ fn an_asynchronous_primary_that_failed_is_kept_until_it_has_followed_its_success
     let (primary, standby) = (world.report(0).state.clone(), world.report(1).state.clone());
     crash_loop(&mut world, 0, "Bad file format reading the append only file");
     world.pass();
-    (1..3).for_each(|it| world.report(it).state = State::Fenced(Default::default()));
+    (1..3).for_each(|it| world.report(it).state = MemberState::Fenced(Default::default()));
     world.after(1);
-    assert_eq!(record(&mut world).assignment.primary.name.to_string(), name(1));
+    assert_eq!(record(&mut world).assignment.primary_name().unwrap().to_string(), name(1));
     (world.report(1).state, world.report(2).state) = (primary, standby.clone());
     is_left_to_a_person(&mut world, 0);
 
     let returned = world.report(0).incarnation.clone();
     (world.report(0).state, world.report(0).failure) = (standby, None);
-    let State::Primary(successor) = &mut world.report(1).state else { unreachable!() };
-    successor.followers.insert(returned, ballast_model::Follower::Current);
+    let MemberState::Primary(successor) = &mut world.report(1).state else { unreachable!() };
+    successor.followers.insert(returned, ReplicaStatus::Current);
     world.after(1);
     assert!(record(&mut world).deposed.is_empty());
 }
@@ -143,13 +146,15 @@ fn a_member_of_a_standby_cluster_is_kept_while_the_source_is_away() {
     let mut world = damaged();
     let source = json!({"kind": "standby", "host": "far", "port": 5432, "user": "standby"});
     world.fixture.component.spec.founding.origin = serde_json::from_value(source).unwrap();
-    record(&mut world).assignment.office = ballast_model::Office::Mirroring;
-    (0..2).for_each(|it| world.report(it).state = State::Standby { streaming: false, open: true });
+    let assignment = &mut record(&mut world).assignment;
+    let leader = assignment.primary().unwrap().clone();
+    assignment.state = GroupState::Standby(StandbyState { leader, phase: StandbyPhase::Following });
+    (0..2).for_each(|it| world.report(it).state = MemberState::Standby { streaming: false, open: true });
     is_left_to_a_person(&mut world, 2);
 }
 
 #[test]
-fn the_only_witness_of_a_primary_that_waits_for_it_can_be_given_up() {
+fn the_only_synchronous_replica_of_a_primary_that_waits_for_it_can_be_given_up() {
     let mut world = World::running(2);
     world.fixture.component.spec.durability = ballast_model::Durability::Required;
     crash_loop(&mut world, 1, "PANIC: could not locate a valid checkpoint record");

@@ -1,6 +1,7 @@
 //! Orders and reports fit into a message, whatever a user has written.
 
-use ballast_model::{Provisioning, Uptake, limits::MAX_MESSAGE_BYTES, pod, protocol::ToAgent};
+use ballast_model::{Provisioning, limits::MAX_MESSAGE_BYTES, pod};
+use ballast_protocol::{ConfigStatus, messages::ToAgent};
 use ballast_render::secret;
 use k8s_openapi::api::core::v1::Secret;
 
@@ -21,10 +22,10 @@ fn add_secret(world: &mut World, name: &str, entries: &[(&str, &str)]) {
 /// Loses the primary, and checks that the others can be told so.
 #[track_caller]
 fn fails_over(mut world: World) {
-    world.agents.get_mut(&name(0)).unwrap().heard.link = Link::Closed;
+    world.agents.get_mut(&name(0)).unwrap().last_report.link = Link::Closed;
     [1, 2].into_iter().for_each(|replica| world.report(replica).primary_silent = true);
     let orders = world.pass().orders.unwrap();
-    assert_eq!(orders.assignment.office, ballast_model::Office::Vacant);
+    assert_eq!(orders.assignment.phase(), ballast_protocol::GroupPhase::Electing);
     assert!(serde_json::to_vec(&ToAgent::Orders(orders.into())).unwrap().len() <= MAX_MESSAGE_BYTES);
 }
 
@@ -48,7 +49,7 @@ fn a_huge_certificate_or_passphrase_withholds_nothing_else() {
         add_secret(&mut world, "pg-postgresql-ballast", &entries);
         world.shows(Code::TooLarge);
         let orders = world.pass().orders.unwrap();
-        assert!(orders.credentials.is_some() && orders.duties.passphrases.len() == 1);
+        assert!(orders.credentials.is_some() && orders.backup_tasks.passphrases.len() == 1);
         fails_over(world);
     }
 }
@@ -70,7 +71,7 @@ fn a_report_quotes_only_so_much() {
     let mut world = World::running(1);
     world.fail_to_copy(0, &"é".repeat(200 << 10));
     let report = world.report(0);
-    (report.uptake, report.backups.archive_failure) = (Uptake::Refused(huge()), Some(huge()));
+    (report.config_status, report.backups.archive_failure) = (ConfigStatus::Refused(huge()), Some(huge()));
     report.provisioning =
         Some(Provisioning { edition: String::new(), errors: vec!["refused".repeat(500); 500] });
     report.abridge();

@@ -1,7 +1,5 @@
 #![cfg(test)]
 
-#[path = "../common/mod.rs"]
-mod common;
 mod damage;
 mod limits;
 mod pooler;
@@ -12,12 +10,13 @@ mod world;
 use std::{sync::Arc, time::Duration};
 
 use ballast_api::{Catalogue, Component, MoveIn, Phase, kubeblocks};
-use ballast_model::{Code, Lineage, State};
+use ballast_model::{Code, Lineage, MemberId};
 use ballast_plan::{
     Action, Object,
     group::{self, Agent, Observed, Plan},
-    protocol::{Heard, Link},
 };
+use ballast_protocol::member::{Data, Member};
+use ballast_protocol::{LastReport, Link, MemberState, Report};
 use ballast_render::{Owner, Platform};
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -111,11 +110,20 @@ fn container(state: Value, last_state: Value) -> Value {
 }
 
 fn empty_agent(ordinal: u64) -> Agent {
-    let report = common::report(ballast_model::Incarnation::from_random(ordinal), None, State::Empty);
+    let id = MemberId { name: "".into(), incarnation: ballast_model::Incarnation::from_random(ordinal) };
+    let report = Report {
+        is_stale: false,
+        ..Member::new(id, None, Data::None, Duration::ZERO).report(Duration::ZERO)
+    };
     Agent {
         address: [127, 0, 0, 1].into(),
         capabilities: ballast_model::Capability::ALL.iter().copied().collect(),
-        heard: Heard { report, link: Link::Open(Duration::ZERO), probed_for: Duration::ZERO, vouched: true },
+        last_report: LastReport {
+            report,
+            link: Link::Open(Duration::ZERO),
+            probed_for: Duration::ZERO,
+            is_fresh: true,
+        },
     }
 }
 

@@ -1,7 +1,7 @@
 //! Clients are not led to a pooler whose node is lost.
 
-use ballast_model::{Cause, Election};
 use ballast_plan::Change;
+use ballast_protocol::{Cause, Election};
 
 use super::{world::*, *};
 
@@ -32,7 +32,7 @@ fn routes(database: &Component, silent: Option<usize>) -> (Vec<String>, Option<S
         observed.nodes.insert(format!("node{ordinal}"), Default::default());
         let mut agent = empty_agent(ordinal as u64);
         if silent == Some(ordinal) {
-            agent.heard.link = Link::Open(Duration::from_secs(8));
+            agent.last_report.link = Link::Open(Duration::from_secs(8));
         }
         observed.agents.insert(pod.name_any(), agent);
     }
@@ -59,7 +59,7 @@ fn a_pooler_that_is_silent_or_beside_a_silent_primary_gets_no_clients() {
     assert_eq!(routes(&database, Some(0)), only_the_second);
 
     let mut elect = |cause| {
-        let election = Election { cause, since: Timestamp::UNIX_EPOCH, favourite: None };
+        let election = Election { cause, since: Timestamp::UNIX_EPOCH, preferred_candidate: None };
         database.status.as_mut().unwrap().record.as_mut().unwrap().election = Some(election);
         database.clone()
     };

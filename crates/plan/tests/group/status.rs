@@ -1,6 +1,6 @@
 //! Status is true, and whatever waits says for what.
 
-use ballast_model::{Follower, Outstanding, Uptake};
+use ballast_protocol::{ConfigStatus, Outstanding, appointed::ReplicaStatus};
 
 use super::{world::*, *};
 
@@ -9,7 +9,7 @@ fn a_failover_is_no_failure_unless_it_does_not_end() {
     let mut world = World::running(3);
     [1, 2].into_iter().for_each(|replica| world.report(replica).primary_silent = true);
     assert!(!has_fault(&world.after(1)), "the replicas are blamed for their primary's silence");
-    world.agents.get_mut(&name(0)).unwrap().heard.link = Link::Closed;
+    world.agents.get_mut(&name(0)).unwrap().last_report.link = Link::Closed;
     for seconds in [1, 3, 3] {
         let summary = world.after(seconds);
         assert_eq!(summary.phase, Phase::Updating, "{summary:?}");
@@ -21,7 +21,7 @@ fn a_failover_is_no_failure_unless_it_does_not_end() {
 #[test]
 fn an_outage_that_no_member_can_end_is_a_failure_at_once() {
     let mut world = World::running(1);
-    world.agents.get_mut(&name(0)).unwrap().heard.link = Link::Closed;
+    world.agents.get_mut(&name(0)).unwrap().last_report.link = Link::Closed;
     assert_eq!(world.after(1).phase, Phase::Failed);
 }
 
@@ -73,7 +73,7 @@ fn a_rollout_and_a_restart_name_the_member_that_holds_them_up() {
     let lagging = || {
         let mut world = World::running(3);
         let slow = world.report(1).incarnation.clone();
-        world.primary().followers.insert(slow, Follower::Lagging);
+        world.primary().followers.insert(slow, ReplicaStatus::Lagging);
         world
     };
     let mut world = lagging();
@@ -84,8 +84,8 @@ fn a_rollout_and_a_restart_name_the_member_that_holds_them_up() {
     assert!(waits[2].evidence.ends_with("it waits for pg-postgresql-1 to catch up"), "{waits:?}");
 
     let mut world = lagging();
-    world.report(2).uptake =
-        Uptake::NeedsRestart(Outstanding { names: vec!["port".into()], in_place: false });
+    world.report(2).config_status =
+        ConfigStatus::NeedsRestart(Outstanding { names: vec!["port".into()], in_place: false });
     assert!(world.shows(Code::Reconfiguring).evidence.ends_with("waits for pg-postgresql-1 to catch up"));
 }
 
@@ -112,7 +112,7 @@ fn a_deletion_has_a_blocker_to_its_end() {
 #[test]
 fn work_that_does_not_end_stops_saying_that_nothing_is_needed() {
     let mut world = World::running(1);
-    world.report(0).state = State::Starting;
+    world.report(0).state = MemberState::Starting;
     assert!(world.shows(Code::EngineStarting).needs_nothing());
     let blocker = &world.after(300).blockers[0];
     assert_eq!(commands(blocker), ["kubectl -n shop logs pg-postgresql-0 -c postgresql"]);
@@ -132,8 +132,8 @@ fn a_resize_is_not_over_until_the_agent_has_heard_of_it() {
 #[test]
 fn settings_that_wait_for_a_primary_say_so() {
     let mut world = World::running(2);
-    world.report(1).uptake = Uptake::Pending;
-    assert_eq!(world.shows(Code::Reconfiguring).evidence, "it is taking its settings on");
-    world.report(0).state = State::Starting;
+    world.report(1).config_status = ConfigStatus::Pending;
+    assert_eq!(world.shows(Code::Reconfiguring).evidence, "it is applying its settings");
+    world.report(0).state = MemberState::Starting;
     assert!(world.shows(Code::Reconfiguring).evidence.ends_with("once a primary serves"));
 }

@@ -22,7 +22,7 @@ fn backup(world: &World, name: &str, hour: i64, is_taken: bool) -> Backup {
         "manifest": {"key": name, "sha256": ""}, "extent": {"from": position, "to": position, "words": ""},
         "finished": at, "rawBytes": 1, "storedBytes": 1,
     });
-    let piece = json!({
+    let group_backup = json!({
         "component": "pg-postgresql", "vault": {"repo": "r", "folder": ballast_plan::backup::folder(component)},
         "attempt": {"name": name, "member": "pg-postgresql-0", "since": at}, "taken": is_taken.then_some(taken),
     });
@@ -30,7 +30,7 @@ fn backup(world: &World, name: &str, hour: i64, is_taken: bool) -> Backup {
         "format": 1, "id": name, "cluster": "pg", "clusterUid": "uid-1", "entry": "postgresql",
         "definition": "postgresql", "version": "18.6", "method": "m", "started": at,
         "scratch": {"resources": {}, "scheduling": {}, "claim": component.spec.data_claim},
-        "completed": is_taken.then_some(at), "pieces": [piece], "failures": [], "isTidy": true, "isImported": false,
+        "completed": is_taken.then_some(at), "pieces": [group_backup], "failures": [], "isTidy": true, "isImported": false,
     });
     let status = json!({"phase": if is_taken { "Completed" } else { "Running" }, "record": record});
     let spec = json!({"backupPolicyName": "p", "backupMethod": "m"});

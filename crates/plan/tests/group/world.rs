@@ -1,15 +1,18 @@
 //! A group that serves, to be disturbed.
 
-use ballast_api::{Commands, Summary, kubeblocks::Cluster};
-use ballast_model::{
-    Blocker, Failure, Follower, Office, Primary, Quorum, Report, Severity, Trouble, Uptake, WitnessChange,
-};
+use std::collections::BTreeMap;
+
+use ballast_api::{Summary, kubeblocks::Cluster};
+use ballast_model::{Blocker, Severity};
 use ballast_plan::{Change, group::NodeState};
+use ballast_protocol::{
+    ConfigStatus, Failure, GroupState, Report, Trouble,
+    appointed::{AppointedState, PrimaryStatus, Quorum, QuorumChange, ReplicaStatus},
+};
 use k8s_openapi::api::{
     core::v1::{PersistentVolumeClaim, Pod, Secret, Service},
     policy::v1::PodDisruptionBudget,
 };
-use std::collections::BTreeMap;
 
 use super::*;
 
@@ -57,33 +60,36 @@ impl World {
             annotations.insert("volume.kubernetes.io/storage-provisioner".into(), "local".into());
         }
         world.pass();
-        world.take_office();
+        world.finish_bootstrap();
         world.pass();
         let summary = world.pass().status.summary;
         assert_eq!(summary.phase, Phase::Running, "{summary:?}");
         world
     }
 
-    fn take_office(&mut self) {
+    fn finish_bootstrap(&mut self) {
         let component = &mut self.fixture.component;
         let status = component.status.as_mut().unwrap();
         status.summary.phase = Phase::Updating;
         let assignment = &mut status.record.as_mut().unwrap().assignment;
-        (assignment.office, assignment.settings.accepted) = (Office::Held, component.spec.parameters.clone());
+        assignment.settings.accepted = component.spec.parameters.clone();
+        let mut state = AppointedState::serving(assignment.primary().unwrap().clone());
         let replicas: Vec<_> = assignment.member_ids().skip(1).collect();
-        let followers = replicas.iter().map(|it| (it.incarnation.clone(), Follower::Current)).collect();
+        let followers = replicas.iter().map(|it| (it.incarnation.clone(), ReplicaStatus::Current)).collect();
         if !replicas.is_empty() {
-            assignment.witnesses = Quorum { members: replicas.into_iter().collect(), copies: 1 };
+            state.quorum = Quorum { members: replicas.into_iter().collect(), copies: 1 };
         }
+        assignment.state = GroupState::Appointed(state);
         for agent in self.agents.values_mut() {
-            let report = &mut agent.heard.report;
-            (report.state, report.uptake) = (State::Standby { streaming: true, open: true }, Uptake::InForce);
+            let report = &mut agent.last_report.report;
+            (report.state, report.config_status) =
+                (MemberState::Standby { streaming: true, open: true }, ConfigStatus::InForce);
             report.assignment = Some(assignment.clone());
         }
-        self.report(0).state = State::Primary(Primary {
+        self.report(0).state = MemberState::Primary(PrimaryStatus {
             open: true,
             accounts_applied: true,
-            witnesses: WitnessChange::Complete,
+            quorum: QuorumChange::Complete,
             followers,
             absent: Default::default(),
         });
@@ -101,12 +107,12 @@ impl World {
             nodes: self.nodes.clone(),
             agents: self.agents.clone(),
             backups: self.backups.clone(),
-            commands: Commands::of::<Cluster>("shop", "pg"),
+            commands: ballast_api::commands::<Cluster>("shop", "pg"),
             ..self.fixture.nothing()
         });
         plan.routes.iter().chain(&plan.actions).for_each(|action| self.execute(action));
-        for agent in self.agents.values_mut().filter(|it| it.heard.report.state.holds_data()) {
-            agent.heard.report.assignment = plan.status.record.as_ref().map(|it| it.assignment.clone());
+        for agent in self.agents.values_mut().filter(|it| it.last_report.report.state.holds_data()) {
+            agent.last_report.report.assignment = plan.status.record.as_ref().map(|it| it.assignment.clone());
         }
         self.fixture.component.status = Some(plan.status.clone());
         plan
@@ -150,11 +156,11 @@ impl World {
     }
 
     pub fn report(&mut self, ordinal: usize) -> &mut Report {
-        &mut self.agents.get_mut(&name(ordinal)).unwrap().heard.report
+        &mut self.agents.get_mut(&name(ordinal)).unwrap().last_report.report
     }
 
-    pub fn primary(&mut self) -> &mut Primary {
-        let State::Primary(primary) = &mut self.report(0).state else { panic!("it is not primary") };
+    pub fn primary(&mut self) -> &mut PrimaryStatus {
+        let MemberState::Primary(primary) = &mut self.report(0).state else { panic!("it is not primary") };
         primary
     }
 

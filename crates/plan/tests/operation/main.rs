@@ -11,12 +11,12 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
-fn request(name: &str, ticket: u32, phase: OpsPhase) -> OpsRequest {
+fn request(name: &str, queue_position: u32, phase: OpsPhase) -> OpsRequest {
     let ended = phase.is_final().then_some(Timestamp::UNIX_EPOCH);
     let request = json!({
         "metadata": {"name": name},
         "spec": {"clusterName": "pg", "type": "Stop", "ttlSecondsAfterSucceed": 1},
-        "status": {"phase": phase, "ticket": ticket.to_string(), "completionTimestamp": ended},
+        "status": {"phase": phase, "ticket": queue_position.to_string(), "completionTimestamp": ended},
     });
     serde_json::from_value(request).unwrap()
 }
@@ -37,7 +37,7 @@ fn outcome(request: &OpsRequest, sibling: &OpsRequest) -> String {
 
 fn write(request: &OpsRequest, siblings: Vec<&OpsRequest>) -> Option<Write> {
     let observed = Observed {
-        shelf: None,
+        index: None,
         request,
         siblings,
         cluster: None,

@@ -90,7 +90,7 @@ impl World {
         self.cluster.status = Some(status);
         for _ in 0..20 {
             let observed = Observed {
-                shelf: None,
+                index: None,
                 request: &self.request,
                 siblings: Vec::new(),
                 cluster: Some(&self.cluster),

@@ -3,8 +3,11 @@
 
 use std::time::Duration;
 
-use ballast_model::{Cause, Office, Record, Role, Severity, State};
-use ballast_plan::protocol::{Standing, View};
+use ballast_model::{Role, Severity};
+use ballast_protocol::{
+    Cause, GroupPhase, MemberState, Record, View,
+    elected::{ElectedPhase, ElectedState},
+};
 
 use super::Engine;
 use crate::{
@@ -39,27 +42,28 @@ pub struct Comeback {
 
 impl World {
     fn is_in_sync(&self, index: usize) -> bool {
-        self.seats[index].life.synced_at.is_some_and(|at| self.now > at + NEWS_TRAVELS)
+        self.peers[index].runtime.synced_at.is_some_and(|at| self.now > at + NEWS_TRAVELS)
     }
 
     pub(super) fn note_comeback(&mut self, index: usize) {
-        let (Some(orders), Some(me)) = (self.orders(index), self.id(index)) else { return };
+        let (Some(assignment), Some(me)) = (self.assignment(index), self.id(index)) else { return };
         let owed = std::array::from_fn(|it| {
-            let is_overlooked = orders.is_heir(&me.incarnation) && self.ledger.overlooked[it];
+            let is_overlooked = assignment.elected().is_some_and(|it| it.is_candidate(&me.incarnation))
+                && self.ledger.overlooked[it];
             // What a deposed primary wrote is forfeit by the engine's own rules.
-            let is_replica = self.seats[it].follows.is_some();
+            let is_replica = self.peers[it].follows.is_some();
             is_replica
                 && self.is_in_sync(it)
-                && self.id(it).is_some_and(|it| orders.is_member(&it))
+                && self.id(it).is_some_and(|it| assignment.is_member(&it))
                 && !is_overlooked
         });
-        let (length, seat) = (self.log(index).map_or(0, <[_]>::len), &mut self.seats[index]);
-        seat.life.comeback = seat.follows.is_none().then_some(Comeback { length, owed });
+        let (length, state) = (self.log(index).map_or(0, <[_]>::len), &mut self.peers[index]);
+        state.runtime.comeback = state.follows.is_none().then_some(Comeback { length, owed });
     }
 
     /// Called when a replica is about to give up writes that its primary lacks.
     pub(super) fn check_erasure(&self, index: usize, source: usize) -> Result<(), Violation> {
-        let Some(Comeback { length, owed }) = &self.seats[source].life.comeback else { return Ok(()) };
+        let Some(Comeback { length, owed }) = &self.peers[source].runtime.comeback else { return Ok(()) };
         let (ours, theirs) = (self.log(index).unwrap_or_default(), self.log(source).unwrap_or_default());
         let holds_more = ours.len() > *length && theirs.get(..*length).is_some_and(|it| is_prefix(it, ours));
         if owed[index] && self.is_in_sync(index) && holds_more {
@@ -87,54 +91,59 @@ impl World {
         let Some(record) = self.stored.record.clone().filter(|_| self.engine.is_some()) else {
             return Ok(());
         };
-        let is_same_record =
-            before.is_some_and(|it| it.assignment.term().made == record.assignment.term().made);
+        let is_same_record = before.is_some_and(|it| {
+            it.assignment.record_epoch().created == record.assignment.record_epoch().created
+        });
         self.ledger.followed_term =
             self.ledger.followed_term.filter(|_| is_same_record).max(record.engine_term);
-        let earlier = before.and_then(|it| it.assignment.heir.as_ref());
-        if is_same_record && record.assignment.heir.as_ref() != earlier {
+        let earlier = before
+            .and_then(|it| Some(&it.assignment.elected()?.phase).filter(|it| **it != ElectedPhase::Serving));
+        if is_same_record && record.assignment.elected().map(|it| &it.phase) != earlier {
             self.check_nomination(&record, view)?;
         }
         if is_same_record && !record.assignment.paused { self.check_route(&record, view) } else { Ok(()) }
     }
 
     fn check_nomination(&mut self, record: &Record, view: &View) -> Result<(), Violation> {
-        let Some(heir) = record.assignment.heir.as_ref().filter(|heir| heir.forced) else { return Ok(()) };
+        let Some(candidate) = record.assignment.elected().and_then(ElectedState::nominee) else {
+            return Ok(());
+        };
         let is_ordered = record.election.as_ref().is_some_and(|it| it.cause == Cause::Forced);
         self.tally.nominations += 1;
         self.ledger.overlooked = std::array::from_fn(|it| {
             is_ordered || view.live(&self.nodes[it].name).is_none() || !self.is_in_sync(it)
         });
         let serving = (0..NODES).find(|&it| {
-            let is_settled = self.seats[it].life.serving_since.is_some_and(|at| self.now > at + NEWS_TRAVELS);
-            is_settled && self.takes_writes(it) && self.is_named(it) && !self.is(it, &heir.member)
+            let is_settled =
+                self.peers[it].runtime.serving_since.is_some_and(|at| self.now > at + NEWS_TRAVELS);
+            is_settled && self.takes_writes(it) && self.is_named(it) && !self.is(it, candidate)
         });
         // A former primary resumes in its own old term, which the engine does not let outbid a later one.
-        let only_resumes = view.live(&heir.member.name).is_some_and(|it| it.reign.is_some());
+        let only_resumes = view.live(&candidate.name).is_some_and(|it| it.last_primacy.is_some());
         match serving.filter(|_| !is_ordered && !only_resumes) {
-            Some(it) => {
-                Err(Violation::Misled(format!("{} is nominated while m{it} serves", heir.member.name)))
-            }
+            Some(it) => Err(Violation::Misled(format!("{} is nominated while m{it} serves", candidate.name))),
             None => Ok(()),
         }
     }
 
     fn check_route(&self, record: &Record, view: &View) -> Result<(), Violation> {
         let claim = |index: usize| match &view.live_member(&self.id(index)?, &record.assignment)?.state {
-            State::Peer(peer) if peer.role == Some(Role::Primary) => {
+            MemberState::Peer(peer) if peer.role == Some(Role::Primary) => {
                 Some(peer.term).filter(|_| record.assignment.members.contains_key(&self.nodes[index].name))
             }
             _ => None,
         };
-        let routed = Standing::of(&record.assignment, view).primary;
+        let routed = ballast_protocol::planner::health(&record.assignment, view).primary;
         let Some(index) = (0..NODES).find(|&it| Some(&self.nodes[it].name) == routed.as_ref()) else {
             return Ok(());
         };
         let newest = (0..NODES).map(claim).max().flatten().max(self.ledger.followed_term);
         let was_elected = self.engine == Some(Engine::Watched) || claim(index) > Some(0);
         // The later term's data is gone, or a person has given it up, and the voters are about to be told.
-        let is_survivor =
-            record.successions.last().is_some_and(|it| matches!(it.cause, Cause::VolumeLost | Cause::Forced));
+        let is_survivor = record
+            .primary_changes
+            .last()
+            .is_some_and(|it| matches!(it.cause, Cause::VolumeLost | Cause::Forced));
         if was_elected && !is_survivor && !self.is_named(index) && claim(index) < newest {
             let detail = format!("it routes to m{index} of {:?}, having heard of {newest:?}", claim(index));
             return Err(Violation::Misled(detail));
@@ -143,12 +152,16 @@ impl World {
     }
 
     fn is_served(&self) -> bool {
-        let primary =
-            self.stored.record.as_ref().map(|it| &it.assignment).filter(|it| it.office == Office::Held);
+        let primary = self
+            .stored
+            .record
+            .as_ref()
+            .map(|it| &it.assignment)
+            .filter(|it| it.phase() == GroupPhase::Serving);
         (0..NODES).any(|it| {
             self.takes_writes(it)
                 && self.is_named(it)
-                && primary.is_some_and(|held| self.is(it, &held.primary))
+                && primary.is_some_and(|held| self.is(it, held.primary_or_founder()))
         })
     }
 
@@ -159,7 +172,7 @@ impl World {
             let is_placed = !has_roles || self.is_linked(index) || (self.is_named(index) && self.runs(index));
             let state = self.nodes[index].agent.as_ref().map(|agent| &agent.report.state);
             is_placed
-                && matches!(state, Some(State::Peer(peer)) if peer.is_working && peer.waits_for.is_none())
+                && matches!(state, Some(MemberState::Peer(peer)) if peer.is_working && peer.waits_for.is_none())
         };
         match () {
             () if has_roles && !self.is_served() => Some("the record names nobody who takes writes"),

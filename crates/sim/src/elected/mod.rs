@@ -2,59 +2,66 @@
 //! the engine replicates without waiting, and has voters of its own.
 
 mod checks;
+mod redis;
 mod shard;
 mod voters;
 mod watched;
 
 use std::time::Duration;
 
-use ballast_member::{Health, Outcome, Shutdown, Step};
-use ballast_model::{Assignment, Decider, Epoch, MemberId, Peer, Reign};
-use ballast_plan::protocol::Family;
-pub use checks::Ledger;
-pub use voters::Voters;
+use ballast_model::{Epoch, MemberId};
+use ballast_protocol::{
+    Assignment, GroupKind, LastPrimacy,
+    elected::{
+        Launch, Peer, SelfElectingStep,
+        redis::watched::{RoleConfig, Watch},
+    },
+    leaderless::Availability,
+    member::{Health, Outcome, Shutdown, Step, VolumeFacts},
+};
 
-use self::{checks::Comeback, voters::Verdict};
+use self::{checks::Comeback, redis::Orders, voters::Verdict};
 use crate::{
     Sabotage, Violation,
     database::{Entry, Server, is_prefix},
     world::{NODES, World},
 };
 
+pub use checks::Ledger;
+pub use voters::Voters;
 pub const SUSPICION: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
     /// A server is primary only on the voters' word, and they know it by its address.
     Watched,
-    /// A server comes back in the role that it had, and yields when it hears of a later term.
+    /// A server comes back in the role that it had, and steps down when it hears of a later term.
     Shard,
     Leaderless,
 }
 
 /// What a member's volume holds beside its log, and what its server has in mind.
 #[derive(Default)]
-pub struct Seat {
-    pub reign: Option<Reign>,
+pub struct PeerState {
+    pub last_primacy: Option<LastPrimacy>,
     follows: Option<MemberId>,
     /// In a shard: the latest owner of the slots that it has heard of.
     known: Verdict,
-    life: Life,
+    runtime: Runtime,
 }
 
 /// What ends with the server's process.
 #[derive(Default)]
-struct Life {
+struct Runtime {
     started: Duration,
     /// How much of the log was on the volume then.
     loaded: usize,
     /// When it first had a primary's whole data.
     synced_at: Option<Duration>,
     is_linked: bool,
-    is_fenced: bool,
-    /// The term in which the voters last named it.
-    confirmed: Option<u64>,
-    /// When it last had reason to think that it is not cut off.
+    role_config: RoleConfig,
+    watch: Watch,
+    /// In a shard: when it last had reason to think that it is not cut off.
     accompanied_at: Option<Duration>,
     serving_since: Option<Duration>,
     comeback: Option<Comeback>,
@@ -81,11 +88,11 @@ impl World {
         Ok(self.tally)
     }
 
-    pub fn family(&self) -> Family {
-        Family {
-            decider: if self.engine.is_some() { Decider::Engine } else { Decider::Ballast },
-            is_leaderless: self.engine == Some(Engine::Leaderless),
-            ..Family::default()
+    pub fn kind(&self) -> GroupKind {
+        match self.engine {
+            None => GroupKind::Appointed { pooler_pauses: Vec::new() },
+            Some(Engine::Watched | Engine::Shard) => GroupKind::Elected,
+            Some(Engine::Leaderless) => GroupKind::Leaderless(Availability::Majority),
         }
     }
 
@@ -111,37 +118,43 @@ impl World {
     }
 
     fn find_primary(&self, host: usize, member: &MemberId) -> Option<usize> {
-        self.find(host, member).filter(|&it| self.seats[it].follows.is_none())
+        self.find(host, member).filter(|&it| self.peers[it].follows.is_none())
     }
 
     fn upstream(&self, index: usize) -> Option<usize> {
-        self.find_primary(index, self.seats[index].follows.as_ref().filter(|_| self.runs(index))?)
+        self.find_primary(index, self.peers[index].follows.as_ref().filter(|_| self.runs(index))?)
     }
 
     fn is_linked(&self, index: usize) -> bool {
-        self.seats[index].life.is_linked && self.upstream(index).is_some()
+        self.peers[index].runtime.is_linked && self.upstream(index).is_some()
     }
 
     fn followers(&self, index: usize) -> Vec<usize> {
-        (0..NODES).filter(|&it| self.seats[it].life.is_linked && self.upstream(it) == Some(index)).collect()
+        (0..NODES)
+            .filter(|&it| self.peers[it].runtime.is_linked && self.upstream(it) == Some(index))
+            .collect()
     }
 
-    fn orders(&self, index: usize) -> Option<&Assignment> {
+    fn assignment(&self, index: usize) -> Option<&Assignment> {
         self.nodes[index].agent.as_ref()?.member.assignment()
+    }
+
+    fn orders(&self, index: usize) -> Option<Orders> {
+        Some(Orders::new(self.id(index)?, self.assignment(index)?.clone(), self.is_given_slots(index)))
     }
 
     fn follow(&mut self, index: usize, primary: Option<MemberId>) {
         self.trace(format_args!("m{index} follows {primary:?}"));
-        let seat = &mut self.seats[index];
-        (seat.follows, seat.life.is_linked, seat.life.comeback) = (primary, false, None);
+        let state = &mut self.peers[index];
+        (state.follows, state.runtime.is_linked, state.runtime.comeback) = (primary, false, None);
     }
 
     fn takes_writes(&self, index: usize) -> bool {
-        let seat = &self.seats[index];
+        let state = &self.peers[index];
         self.runs(index)
-            && seat.follows.is_none()
+            && state.follows.is_none()
             && match self.engine {
-                Some(Engine::Watched) => !seat.life.is_fenced,
+                Some(Engine::Watched) => !state.runtime.role_config.is_fenced,
                 Some(Engine::Shard) => self.owns_slots(index) && self.is_in_majority(index),
                 _ => false,
             }
@@ -154,11 +167,11 @@ impl World {
         match self.upstream(index) {
             Some(_) if self.mishap(index as u32 + 2) => {}
             Some(source) => self.replicate(index, source)?,
-            None => self.seats[index].life.is_linked = false,
+            None => self.peers[index].runtime.is_linked = false,
         }
         let (now, takes_writes) = (self.now, self.takes_writes(index));
-        let life = &mut self.seats[index].life;
-        life.serving_since = takes_writes.then(|| life.serving_since.unwrap_or(now));
+        let runtime = &mut self.peers[index].runtime;
+        runtime.serving_since = takes_writes.then(|| runtime.serving_since.unwrap_or(now));
         if takes_writes {
             self.check_writer(index)?;
             let entry = Entry { epoch: Epoch(0), id: self.tally.steps };
@@ -179,8 +192,8 @@ impl World {
             self.tally.rewinds += 1;
         }
         self.set_log(index, Some(theirs));
-        let life = &mut self.seats[index].life;
-        (life.is_linked, life.synced_at) = (true, life.synced_at.or(Some(self.now)));
+        let runtime = &mut self.peers[index].runtime;
+        (runtime.is_linked, runtime.synced_at) = (true, runtime.synced_at.or(Some(self.now)));
         Ok(())
     }
 
@@ -188,10 +201,10 @@ impl World {
     pub fn kill_server(&mut self, index: usize) {
         if let Server::Peer = std::mem::replace(&mut self.nodes[index].server, Server::Stopped) {
             let lost = if self.rng.u8(..4) == 0 { usize::MAX } else { self.rng.usize(..6) };
-            let loaded = self.seats[index].life.loaded;
+            let loaded = self.peers[index].runtime.loaded;
             let logs = self.nodes[index].volume.iter_mut().flat_map(|volume| &mut volume.log);
             logs.for_each(|log| log.truncate(log.len().saturating_sub(lost).max(loaded)));
-            self.seats[index].life = Life::default();
+            self.peers[index].runtime = Runtime::default();
         }
     }
 
@@ -201,62 +214,76 @@ impl World {
             let mut followers = self.followers(index);
             // One that was elected in this run waits for a replica to attach.
             if followers.is_empty()
-                && self.seats[index].life.synced_at.is_some()
-                && self.seats[index].follows.is_none()
+                && self.peers[index].runtime.synced_at.is_some()
+                && self.peers[index].follows.is_none()
             {
                 let is_coming = |it: &usize| {
-                    self.runs(*it) && self.reaches(*it, index) && self.seats[*it].follows == self.id(index)
+                    self.runs(*it) && self.reaches(*it, index) && self.peers[*it].follows == self.id(index)
                 };
                 followers.extend((0..NODES).find(is_coming));
             }
             for follower in followers {
                 self.set_log(follower, self.log(index).map(<[_]>::to_vec));
-                self.seats[follower].life.synced_at.get_or_insert(self.now);
+                self.peers[follower].runtime.synced_at.get_or_insert(self.now);
             }
-            let seat = &mut self.seats[index];
-            seat.reign.iter_mut().for_each(|reign| reign.is_whole = true);
-            (seat.life, self.nodes[index].server) = (Life::default(), Server::Stopped);
+            let state = &mut self.peers[index];
+            state.last_primacy.iter_mut().for_each(|last_primacy| last_primacy.stopped_cleanly = true);
+            (state.runtime, self.nodes[index].server) = (Runtime::default(), Server::Stopped);
         }
     }
 
-    fn start(&mut self, index: usize) -> Outcome {
+    fn start(&mut self, index: usize) -> Launch {
         self.nodes[index].server = Server::Peer;
         let loaded = self.log(index).map_or(0, <[_]>::len);
-        self.seats[index].life = Life { started: self.now, loaded, ..Life::default() };
+        self.peers[index].runtime = Runtime { started: self.now, loaded, ..Runtime::default() };
         self.note_comeback(index);
         self.boot(index);
-        Outcome::Done
+        Launch::Started
     }
 
     /// What the driver tells the agent of how the server last stopped.
     pub fn recall(&mut self, index: usize) {
         let forgets = self.options.sabotage == Some(Sabotage::CrashMemory);
-        let reign = self.seats[index].reign.map(|it| Reign { is_whole: it.is_whole || forgets, ..it });
-        self.seats[index].reign = reign;
-        self.nodes[index].agent.iter_mut().for_each(|agent| agent.member.recall(reign));
+        let last_primacy = self.peers[index]
+            .last_primacy
+            .map(|it| LastPrimacy { stopped_cleanly: it.stopped_cleanly || forgets, ..it });
+        self.peers[index].last_primacy = last_primacy;
+        self.nodes[index].agent.iter_mut().for_each(|agent| {
+            agent.member.set_volume_facts(VolumeFacts { last_primacy, ..VolumeFacts::default() })
+        });
     }
 
     /// `None` is a failure.
     pub fn complete_elected_step(&mut self, index: usize, step: &Step) -> Option<Outcome> {
-        let orders = self.orders(index)?.clone();
+        let orders = self.orders(index)?;
         match (step, self.engine?) {
             (Step::Stop(Shutdown::Clean), _) => self.shut_down(index),
             (Step::Stop(Shutdown::Immediate), _) => self.kill_server(index),
             (Step::Initialize, engine) => {
                 self.set_log(index, Some(Vec::new()));
-                self.seats[index].reign =
-                    (engine != Engine::Leaderless).then_some(Reign { term: 0, is_whole: true });
+                self.peers[index].last_primacy =
+                    (engine != Engine::Leaderless).then_some(LastPrimacy { term: 0, stopped_cleanly: true });
             }
-            (Step::Launch, Engine::Watched) => return Some(self.launch_watched(index, &orders)),
-            (Step::Launch, Engine::Shard) => return Some(self.launch_shard(index, &orders)),
-            (Step::Launch, Engine::Leaderless) => {
+            (Step::SelfElecting(SelfElectingStep::Launch), Engine::Watched) => {
+                return Some(Outcome::Launched(self.launch_watched(index, &orders)));
+            }
+            (Step::SelfElecting(SelfElectingStep::Launch), Engine::Shard) => {
+                return Some(Outcome::Launched(self.launch_shard(index, &orders)));
+            }
+            (Step::SelfElecting(SelfElectingStep::Launch), Engine::Leaderless) => {
                 self.set_log(index, Some(Vec::new()));
-                self.start(index);
+                return Some(Outcome::Launched(self.start(index)));
             }
             _ if !self.runs(index) => return None,
-            (Step::Configure(it), _) => return Some(Outcome::Configured(self.uptake(index, &it.parameters))),
-            (Step::Attend, Engine::Watched) => self.attend_watched(index, &orders),
-            (Step::Attend, Engine::Shard) => self.attend_shard(index, &orders),
+            (Step::Configure(it), _) => {
+                return Some(Outcome::Configured(self.config_status(index, &it.parameters)));
+            }
+            (Step::SelfElecting(SelfElectingStep::Reconcile), Engine::Watched) => {
+                self.reconcile_watched(index, &orders)
+            }
+            (Step::SelfElecting(SelfElectingStep::Reconcile), Engine::Shard) => {
+                self.reconcile_shard(index, &orders)
+            }
             (Step::ApplyAccounts, _) => {}
             _ => return None,
         }
@@ -264,17 +291,17 @@ impl World {
     }
 
     pub fn look(&mut self, index: usize) -> Health {
-        let Some(orders) = self.orders(index).filter(|_| self.runs(index)).cloned() else {
+        let Some(orders) = self.orders(index).filter(|_| self.runs(index)) else {
             return Health::Exited("killed".into());
         };
-        let seat = &mut self.seats[index];
-        seat.reign.take_if(|_| seat.follows.is_some());
-        let (peer, has_chores) = match self.engine {
+        let state = &mut self.peers[index];
+        state.last_primacy.take_if(|_| state.follows.is_some());
+        let (peer, needs_reconcile) = match self.engine {
             Some(Engine::Watched) => self.look_at_watched(index, &orders),
             Some(Engine::Shard) => self.look_at_shard(index, &orders),
             _ => (Peer { is_working: true, ..Peer::default() }, false),
         };
-        let is_needed = peer.slots.as_ref().is_none_or(|slots| !slots.is_empty());
-        Health::Peer { has_followers: is_needed && !self.followers(index).is_empty(), peer, has_chores }
+        let is_needed = peer.slots().is_none_or(|slots| !slots.is_empty());
+        Health::Peer { has_followers: is_needed && !self.followers(index).is_empty(), peer, needs_reconcile }
     }
 }

@@ -1,153 +1,173 @@
-//! The driver of one shard's server, as in Redis Cluster. The shard owns all of its slots or none.
+//! One shard's node in Redis Cluster. The decisions are the shipped ones, and this is their I/O and the cluster bus.
+//! The shard owns all of its slots or none.
 
-use ballast_member::Outcome;
-use ballast_model::{Assignment, MemberId, Office, Peer, Reign, Role, Slots};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{SUSPICION, voters::Verdict};
+use ballast_model::{MemberId, Slots};
+use ballast_protocol::elected::{
+    Launch, Peer,
+    redis::{
+        cluster::{Observation, Remediation, awaited_epoch, is_successor},
+        node_id,
+        nodes::{Node, Nodes, PodPorts},
+    },
+};
+
+use super::{
+    SUSPICION,
+    redis::{Orders, PORT},
+    voters::Verdict,
+};
 use crate::{
     Sabotage,
     world::{NODES, World},
 };
 
-enum Chore {
-    Replicate(MemberId),
-    /// From the primary on this node.
-    Failover(usize),
-    /// Outbid the last owner that it knows of, with no vote.
-    Seize,
-    BecomeEmptyPrimary,
-}
+const PORTS: PodPorts = PodPorts { clients: PORT, members: PORT, bus: PORT + 10_000 };
 
 impl World {
     pub(super) fn owns_slots(&self, index: usize) -> bool {
-        self.seats[index].known.named.as_ref().is_some_and(|owner| self.is(index, owner))
+        self.peers[index].known.named.as_ref().is_some_and(|owner| self.is(index, owner))
     }
 
     /// A server that has just started gives the others time to tell it that it is deposed.
     pub(super) fn is_in_majority(&self, index: usize) -> bool {
-        let life = &self.seats[index].life;
-        self.now >= life.started + SUSPICION
-            && life.accompanied_at.is_some_and(|at| self.now < at + SUSPICION)
+        let runtime = &self.peers[index].runtime;
+        self.now >= runtime.started + SUSPICION
+            && runtime.accompanied_at.is_some_and(|at| self.now < at + SUSPICION)
     }
 
     pub(super) fn gossip(&mut self, index: usize) {
         let hears_voters = self.hears_voters(index);
         if hears_voters {
-            self.seats[index].life.accompanied_at = Some(self.now);
-            if self.seats[index].known > self.voters.verdict {
-                self.name(self.seats[index].known.clone());
+            self.peers[index].runtime.accompanied_at = Some(self.now);
+            if self.peers[index].known > self.voters.verdict {
+                self.name(self.peers[index].known.clone());
             }
         }
         // The replica of a replica moves up to that one's primary.
-        let followed = self.seats[index].follows.as_ref().and_then(|it| self.find(index, it));
+        let followed = self.peers[index].follows.as_ref().and_then(|it| self.find(index, it));
         if let Some(top) =
-            followed.and_then(|it| self.seats[it].follows.clone()).filter(|it| !self.is(index, it))
+            followed.and_then(|it| self.peers[it].follows.clone()).filter(|it| !self.is(index, it))
         {
             self.follow(index, Some(top));
         }
         let others = (0..NODES).filter(|&it| self.runs(it) && self.connects(index, it));
         let heard =
-            others.map(|it| &self.seats[it].known).chain(hears_voters.then_some(&self.voters.verdict));
-        let Some(latest) = heard.max().filter(|it| **it > self.seats[index].known).cloned() else { return };
-        if self.owns_slots(index) || self.seats[index].follows.is_some() {
+            others.map(|it| &self.peers[it].known).chain(hears_voters.then_some(&self.voters.verdict));
+        let Some(latest) = heard.max().filter(|it| **it > self.peers[index].known).cloned() else { return };
+        if self.owns_slots(index) || self.peers[index].follows.is_some() {
             self.follow(index, latest.named.clone());
         }
-        self.seats[index].known = latest;
+        self.peers[index].known = latest;
     }
 
-    pub(super) fn launch_shard(&mut self, index: usize, orders: &Assignment) -> Outcome {
-        let has_crashed = self.owns_slots(index) && self.seats[index].reign.is_none_or(|it| !it.is_whole);
-        let is_nominated = orders.office == Office::Vacant && self.is(index, orders.rightful());
-        let term = self.seats[index].known.term;
-        let mut others = orders.member_ids().filter_map(|it| self.find(index, &it));
-        let is_led = others.any(|it| self.owns_slots(it) && self.seats[it].known.term >= term);
-        let asks = self.options.sabotage != Some(Sabotage::AskingWhoLeads) && orders.members.len() > 1;
-        if asks && has_crashed && !is_nominated && !is_led {
-            return Outcome::Waiting("it did not stop cleanly, and no other member leads yet".into());
+    /// The cluster planner gives a shard's primary the slots that no other shard knows a living owner of.
+    pub(super) fn is_given_slots(&self, index: usize) -> bool {
+        let primary = self.stored.record.as_ref().and_then(|it| it.assignment.primary());
+        self.now >= self.voters.slots_from
+            && primary.is_some_and(|it| self.is(index, it))
+            && self.hears_voters(index)
+            && self.peers[index].known == self.voters.verdict
+    }
+
+    /// The members, and whoever else the node follows or takes for the owner.
+    fn acquaintances(&self, index: usize, orders: &Orders) -> BTreeSet<MemberId> {
+        let peer = &self.peers[index];
+        orders.assignment.member_ids().chain(peer.follows.clone()).chain(peer.known.named.clone()).collect()
+    }
+
+    /// A line of `CLUSTER NODES` on the node `index`.
+    fn cluster_node(&self, index: usize, member: &MemberId) -> Node {
+        let (known, is_myself) = (&self.peers[index].known, self.is(index, member));
+        let is_owner = known.named.as_ref() == Some(member);
+        let found = if is_myself { Some(index) } else { self.find(index, member) };
+        let follows = found.and_then(|it| self.peers[it].follows.as_ref());
+        Node {
+            id: node_id(&member.incarnation),
+            bus: None,
+            is_myself,
+            is_primary: if found.is_some() { follows.is_none() } else { is_owner },
+            is_failing: found.is_none(),
+            is_silent: found.is_none(),
+            may_fail_over: true,
+            follows: follows.map(|it| node_id(&it.incarnation)),
+            epoch: if is_owner { known.term } else { 0 },
+            slots: if is_owner { Slots::all() } else { Slots::default() },
+            sending: BTreeMap::new(),
+            receiving: BTreeMap::new(),
         }
-        self.seats[index].reign.iter_mut().for_each(|reign| reign.is_whole = false);
+    }
+
+    fn cluster_nodes(&self, index: usize, orders: &Orders) -> Nodes {
+        let others = self.acquaintances(index, orders).into_iter().filter(|it| *it != orders.me);
+        Nodes {
+            me: self.cluster_node(index, &orders.me),
+            others: others.map(|it| self.cluster_node(index, &it)).collect(),
+        }
+    }
+
+    pub(super) fn launch_shard(&mut self, index: usize, orders: &Orders) -> Launch {
+        let saved = self.cluster_nodes(index, orders);
+        let has_successor = |epoch| {
+            let succeeds = |member| {
+                self.find(index, &member)
+                    .is_some_and(|it| is_successor(&self.cluster_node(it, &member), epoch))
+            };
+            orders.assignment.member_ids().any(succeeds)
+        };
+        if self.options.sabotage != Some(Sabotage::AskingWhoLeads)
+            && let Some(epoch) = awaited_epoch(&saved, self.peers[index].last_primacy, orders.membership())
+            && !has_successor(epoch)
+        {
+            return Launch::Waiting("it did not stop cleanly, and no other member leads yet".into());
+        }
+        self.peers[index].last_primacy.iter_mut().for_each(|it| it.stopped_cleanly = false);
         self.start(index)
     }
 
-    fn is_leader(&self, index: usize, orders: &Assignment) -> bool {
-        let seat = &self.seats[index];
-        let is_unrivalled = seat.known.named.as_ref().is_none_or(|owner| !orders.is_member(owner));
-        let is_meant =
-            self.id(index).is_some_and(|me| me == *orders.rightful() || orders.is_heir(&me.incarnation));
-        seat.follows.is_none() && (self.owns_slots(index) || (is_unrivalled && is_meant))
-    }
-
-    fn shard_chore(&self, index: usize, orders: &Assignment) -> Option<Chore> {
-        let (seat, me) = (&self.seats[index], self.id(index)?);
-        let is_failing = |member: &MemberId| self.find(index, member).is_none();
-        if self.is_leader(index, orders) {
-            let is_given = self.now >= self.voters.slots_from
-                && self.stored.record.as_ref().is_some_and(|it| it.assignment.primary == me);
-            let is_gone = |it: &MemberId| is_failing(it) && !orders.is_member(it) && it != orders.rightful();
-            let is_abreast = self.hears_voters(index) && seat.known == self.voters.verdict;
-            return (is_given && is_abreast && seat.known.named.as_ref().is_none_or(is_gone))
-                .then_some(Chore::Seize);
-        }
-        let is_empty =
-            |it: &MemberId| orders.office == Office::Vacant && seat.known.named.as_ref() != Some(it);
-        let former =
-            seat.follows.as_ref().filter(|it| **it == orders.primary || is_failing(it) || is_empty(it));
-        match (former.filter(|_| orders.is_heir(&me.incarnation)), orders.office) {
-            (Some(former), _) if seat.known.named.as_ref() != Some(former) => {
-                return Some(Chore::BecomeEmptyPrimary);
-            }
-            (Some(_), Office::Yielding) if self.is_linked(index) => {
-                return self.upstream(index).map(Chore::Failover);
-            }
-            (Some(_), Office::Vacant) if !self.is_linked(index) => return Some(Chore::Seize),
-            _ => {}
-        }
-        let rightful = Some(orders.rightful()).filter(|it| self.find_primary(index, it).is_some());
-        let leader = seat.known.named.as_ref().filter(|it| orders.is_member(it)).or(rightful)?;
-        let is_astray = *leader != me && seat.follows.as_ref() != Some(leader);
-        (is_astray && (!is_failing(leader) || seat.follows.is_none()))
-            .then(|| Chore::Replicate(leader.clone()))
-    }
-
-    pub(super) fn attend_shard(&mut self, index: usize, orders: &Assignment) {
-        match self.shard_chore(index, orders) {
-            Some(Chore::Replicate(primary)) => self.follow(index, Some(primary)),
-            Some(Chore::BecomeEmptyPrimary) => self.follow(index, None),
-            Some(Chore::Failover(primary)) => {
-                let gets_votes = self.hears_voters(index) && self.is_named(primary) && !self.mishap(4);
-                if gets_votes {
-                    self.hand_over(primary, index);
+    pub(super) fn reconcile_shard(&mut self, index: usize, orders: &Orders) {
+        let (nodes, info) = (&self.cluster_nodes(index, orders), &self.info(index));
+        for remediation in
+            (Observation { membership: orders.membership(), nodes, info, ports: PORTS }).remediations()
+        {
+            match remediation {
+                Remediation::Replicate(id) => {
+                    let mut known = self.acquaintances(index, orders).into_iter();
+                    self.follow(index, known.find(|it| node_id(&it.incarnation) == id));
+                }
+                Remediation::BecomeEmptyPrimary => self.follow(index, None),
+                Remediation::SwitchOver(name) => {
+                    let candidate = self.followers(index).into_iter().find(|&it| self.nodes[it].name == name);
+                    if let Some(candidate) =
+                        candidate.filter(|&it| self.hears_voters(it) && self.is_named(index))
+                        && !self.mishap(4)
+                    {
+                        self.switch_over(index, candidate);
+                    }
+                }
+                // Either outbids the last owner that the node knows of, with no vote.
+                Remediation::Takeover | Remediation::AddSlots => {
+                    self.follow(index, None);
+                    let known = &mut self.peers[index].known;
+                    *known = Verdict { term: known.term + 1, named: Some(orders.me.clone()) };
+                }
+                Remediation::Meet(_) | Remediation::Forget(_) | Remediation::Send(_) => {
+                    unreachable!("the model's nodes know all members, and no other shard: {remediation:?}")
                 }
             }
-            Some(Chore::Seize) => {
-                self.follow(index, None);
-                self.seats[index].known =
-                    Verdict { term: self.seats[index].known.term + 1, named: self.id(index) };
-            }
-            None => {}
         }
     }
 
-    pub(super) fn look_at_shard(&mut self, index: usize, orders: &Assignment) -> (Peer, bool) {
-        let (is_leader, owns, seat) =
-            (self.is_leader(index, orders), self.owns_slots(index), &self.seats[index]);
-        let (is_replica, is_up) = (seat.follows.is_some(), self.is_in_majority(index));
-        let is_served = seat.known.named.as_ref().is_some_and(|owner| self.find(index, owner).is_some());
-        let peer = Peer {
-            conduct: None,
-            role: if is_leader { Some(Role::Primary) } else { is_replica.then_some(Role::Secondary) },
-            term: if owns { seat.known.term } else { 0 },
-            is_working: if is_leader { is_up || !owns } else { self.is_linked(index) },
-            is_electable: is_replica && seat.life.synced_at.is_some(),
-            slots: is_leader.then(|| if owns { Slots::all() } else { Slots::default() }),
-            waits_for: (!is_up || !is_served).then(|| "some slots are not served".into()),
-            sitting: None,
-            hushed: None,
-        };
-        self.seats[index].reign = is_leader.then_some(Reign { term: peer.term, is_whole: !owns });
-        if is_leader && self.log(index).is_none() {
+    pub(super) fn look_at_shard(&mut self, index: usize, orders: &Orders) -> (Peer, bool) {
+        let (nodes, info) = (&self.cluster_nodes(index, orders), &self.info(index));
+        let observation = Observation { membership: orders.membership(), nodes, info, ports: PORTS };
+        let peer =
+            observation.peer(self.is_in_majority(index), self.peers[index].runtime.synced_at.is_some());
+        self.peers[index].last_primacy = observation.primacy();
+        if peer.is_primary() && self.log(index).is_none() {
             self.set_log(index, Some(Vec::new()));
         }
-        (peer, self.shard_chore(index, orders).is_some())
+        (peer, !observation.remediations().is_empty())
     }
 }

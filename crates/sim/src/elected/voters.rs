@@ -53,7 +53,7 @@ impl World {
         let answers = named.as_ref().is_some_and(|it| self.find_primary(VOTERS, it).is_some());
         self.voters.silent_since = (!answers).then(|| self.voters.silent_since.unwrap_or(self.now));
         let assignment = self.stored.record.as_ref().map(|record| &record.assignment);
-        let rightful = assignment.filter(|it| it.is_bootstrapped()).map(|it| it.rightful().clone());
+        let rightful = assignment.filter(|it| it.is_bootstrapped()).map(|it| it.expected_primary().clone());
         // Watchers whose primary is gone are pointed at the rightful one, in the same term.
         if self.engine == Some(Engine::Watched)
             && let Some(rightful) = rightful.filter(|it| Some(&it.name) != named.as_ref().map(|it| &it.name))
@@ -66,9 +66,9 @@ impl World {
             return;
         }
         let candidates = (0..NODES).filter(|&it| {
-            let seat = &self.seats[it];
-            let is_of_named = self.engine == Some(Engine::Watched) || seat.follows == named;
-            let is_replica = seat.follows.is_some() && seat.life.synced_at.is_some();
+            let state = &self.peers[it];
+            let is_of_named = self.engine == Some(Engine::Watched) || state.follows == named;
+            let is_replica = state.follows.is_some() && state.runtime.synced_at.is_some();
             self.runs(it) && self.hears_voters(it) && is_replica && is_of_named
         });
         if let Some(winner) = candidates.max_by_key(|&it| self.log(it).map(<[_]>::len)) {
@@ -79,26 +79,26 @@ impl World {
     fn elect(&mut self, winner: usize) {
         let verdict = Verdict { term: self.voters.verdict.term + 1, named: self.id(winner) };
         self.follow(winner, None);
-        self.seats[winner].known = verdict.clone();
+        self.peers[winner].known = verdict.clone();
         self.name(verdict);
         self.tally.promotions += 1;
         if self.engine == Some(Engine::Watched) {
             for other in 0..NODES {
-                if self.runs(other) && self.hears_voters(other) && self.seats[other].follows.is_some() {
+                if self.runs(other) && self.hears_voters(other) && self.peers[other].follows.is_some() {
                     self.follow(other, self.id(winner));
                 }
             }
         }
     }
 
-    /// The primary pauses, the heir catches up, and the voters elect it.
-    pub(super) fn hand_over(&mut self, primary: usize, heir: usize) {
+    /// The primary pauses, the candidate catches up, and the voters elect it.
+    pub(super) fn switch_over(&mut self, primary: usize, candidate: usize) {
         if self.options.sabotage != Some(Sabotage::CatchingUp) {
-            self.set_log(heir, self.log(primary).map(<[_]>::to_vec));
+            self.set_log(candidate, self.log(primary).map(<[_]>::to_vec));
         }
-        self.elect(heir);
-        self.follow(primary, self.id(heir));
-        self.seats[primary].known = self.voters.verdict.clone();
-        self.tally.handovers += 1;
+        self.elect(candidate);
+        self.follow(primary, self.id(candidate));
+        self.peers[primary].known = self.voters.verdict.clone();
+        self.tally.switchovers += 1;
     }
 }

@@ -1,125 +1,131 @@
-//! The driver of a server that watchers pick the primary for, as Sentinels do.
+//! A Redis server whose primary the Sentinels pick. The decisions are the shipped ones, and this is their I/O.
 
-use ballast_member::Outcome;
-use ballast_model::{Assignment, MemberId, Office, Peer, Reign, Role};
+use ballast_model::MemberId;
+use ballast_protocol::{
+    LastPrimacy,
+    elected::{
+        Launch, Peer,
+        redis::{
+            Address, Known, Reply, SentinelView,
+            watched::{Observation, Remediation, RoleConfig, SentinelQuorum},
+        },
+    },
+};
 
-use super::SUSPICION;
-use crate::world::World;
-
-enum Chore {
-    Follow(MemberId),
-    /// Become a primary that takes no writes, for the voters to be pointed at.
-    Stand,
-    Fence(bool),
-    HandOver(usize),
-}
+use super::{
+    Runtime, SUSPICION,
+    redis::{Orders, PORT, address},
+};
+use crate::world::{NODES, World};
 
 impl World {
-    /// Another member that the voters name, and that answers as a primary.
-    fn other_named(&self, index: usize, orders: &Assignment) -> Option<MemberId> {
-        let named = self.voters.verdict.named.as_ref().filter(|it| orders.members.contains_key(&it.name))?;
-        let is_sound = self.hears_voters(index) && !self.is_named_down() && !self.is_named(index);
-        (is_sound && self.find_primary(index, named).is_some()).then(|| named.clone())
+    /// The voters answer as one Sentinel.
+    fn ask_sentinels(&self, index: usize) -> SentinelQuorum {
+        let is_replica = |it: &usize| self.runs(*it) && self.peers[*it].follows.is_some();
+        let known = |it: usize| Known {
+            id: String::new(),
+            address: address(&self.nodes[it].name),
+            is_up: self.hears_voters(it),
+            is_linked: self.is_linked(it),
+            priority: match &self.peers[it].runtime {
+                Runtime { synced_at: None, .. } => 0,
+                runtime if runtime.role_config.is_preferred => 1,
+                _ => 100,
+            },
+        };
+        let view = |named: &MemberId| SentinelView {
+            epoch: self.voters.verdict.term,
+            primary: address(&named.name),
+            is_down: self.is_named_down(),
+            reply: Reply::AsPrimary,
+            down_after_ms: SUSPICION.as_millis() as u64,
+            is_undecided: false,
+            is_failing_over: false,
+            quorum: 1,
+            replicas: (0..NODES).filter(is_replica).map(known).collect(),
+            sentinels: Vec::new(),
+        };
+        let named = self.voters.verdict.named.iter().filter(|_| self.hears_voters(index));
+        let views = named.map(|it| (Address { host: "sentinel".into(), port: PORT }, view(it)));
+        SentinelQuorum { views: views.collect(), size: 1, silence: None }
     }
 
-    pub(super) fn launch_watched(&mut self, index: usize, orders: &Assignment) -> Outcome {
-        let is_unsurpassed = |it: Reign| !self.hears_voters(index) || self.voters.verdict.term <= it.term;
-        let may_resume = |it: Reign| orders.members.len() == 1 || (it.is_whole && is_unsurpassed(it));
-        let me = self.id(index).filter(|me| me == orders.rightful());
-        let resumes = me.is_some_and(|me| {
-            orders.is_heir(&me.incarnation) || self.seats[index].reign.is_some_and(may_resume)
-        });
-        let other = self.other_named(index, orders);
-        if other.is_none() && !resumes {
-            return Outcome::Waiting("the voters have yet to name a primary for it to follow".into());
-        }
+    fn member_at(&self, at: &Address) -> Option<MemberId> {
+        self.id((0..NODES).find(|&it| address(&self.nodes[it].name) == *at)?)
+    }
+
+    fn primary_at(&self, index: usize, at: &Address) -> Option<MemberId> {
+        self.member_at(at).filter(|it| self.find_primary(index, it).is_some())
+    }
+
+    pub(super) fn launch_watched(&mut self, index: usize, orders: &Orders) -> Launch {
+        let (sentinels, membership) = (self.ask_sentinels(index), orders.membership());
+        let other = sentinels.other_primary(membership).and_then(|it| self.primary_at(index, &it));
         let is_primary = other.is_none();
-        self.seats[index].reign.take_if(|_| !is_primary);
+        if is_primary && !sentinels.lets_resume(self.peers[index].last_primacy, membership) {
+            return Launch::Waiting(sentinels.why_unnamed("a primary for it to follow"));
+        }
+        self.peers[index].last_primacy.take_if(|_| !is_primary);
         self.follow(index, other);
         self.start(index);
-        self.seats[index].life.is_fenced = is_primary;
-        Outcome::Done
+        self.peers[index].runtime.role_config.is_fenced = is_primary;
+        Launch::Started
     }
 
-    fn judge(&mut self, index: usize, orders: &Assignment) -> Option<Chore> {
-        let (now, is_quorate) = (self.now, self.hears_voters(index));
-        let is_confirmed = is_quorate && self.is_named(index);
-        let is_alone = !is_quorate && self.followers(index).len() + 1 < orders.members.len();
-        let seat = &mut self.seats[index];
-        let (life, is_primary) = (&mut seat.life, seat.follows.is_none());
-        life.confirmed =
-            is_confirmed.then_some(self.voters.verdict.term).or(life.confirmed).filter(|_| is_primary);
-        life.accompanied_at = life.accompanied_at.filter(|_| is_alone).or(Some(now));
-        let is_isolated = life.accompanied_at.is_some_and(|at| now > at + SUSPICION);
-        let (is_fenced, is_heir) = (life.is_fenced, orders.is_heir(&self.id(index)?.incarnation));
-        let followed = self.seats[index].follows.as_ref().map(|it| &it.name);
-        if let Some(other) = self.other_named(index, orders).filter(|it| Some(&it.name) != followed) {
-            return Some(Chore::Follow(other));
+    fn observe(&mut self, index: usize, orders: &Orders) -> (Peer, Option<Remediation>) {
+        let (info, sentinels) = (&self.info(index), &self.ask_sentinels(index));
+        let runtime = &mut self.peers[index].runtime;
+        let observation = Observation {
+            membership: orders.membership(),
+            info,
+            sentinels,
+            role_config: runtime.role_config,
+            now: self.now,
+        };
+        let remediation = runtime.watch.observe(observation);
+        let peer = runtime.watch.peer(observation, runtime.synced_at.is_some());
+        match remediation {
+            Some(Remediation::Follow(other)) if self.primary_at(index, &other).is_none() => (peer, None),
+            remediation => (peer, remediation),
         }
-        if !is_primary && !self.is_linked(index) && orders.office == Office::Vacant && is_heir {
-            return Some(Chore::Stand);
-        }
-        let needs_fence = is_primary && (is_isolated || (is_fenced && !is_confirmed));
-        if needs_fence != is_fenced {
-            return Some(Chore::Fence(needs_fence));
-        }
-        let heir = self.find(index, &orders.heir.as_ref()?.member)?;
-        let is_ready = self.followers(index).contains(&heir) && self.hears_voters(heir);
-        (is_confirmed && is_ready && orders.office == Office::Yielding).then_some(Chore::HandOver(heir))
     }
 
-    fn note_reign(&mut self, index: usize) {
-        let seat = &mut self.seats[index];
-        let Some(term) = seat.life.confirmed else { return };
-        seat.reign = Some(Reign { term, is_whole: false });
+    fn note_primacy(&mut self, index: usize) {
+        let peer = &mut self.peers[index];
+        let Some(term) = peer.runtime.watch.confirmed else { return };
+        peer.last_primacy = Some(LastPrimacy { term, stopped_cleanly: false });
         self.nodes[index].volume.iter_mut().for_each(|volume| _ = volume.log.get_or_insert_default());
     }
 
-    pub(super) fn attend_watched(&mut self, index: usize, orders: &Assignment) {
-        match self.judge(index, orders) {
-            Some(Chore::Follow(primary)) => self.follow(index, Some(primary)),
-            Some(Chore::Stand) => {
+    pub(super) fn reconcile_watched(&mut self, index: usize, orders: &Orders) {
+        match self.observe(index, orders).1 {
+            Some(Remediation::Follow(primary)) => self.follow(index, self.member_at(&primary)),
+            Some(Remediation::PromoteFenced) => {
                 self.follow(index, None);
-                self.seats[index].life.is_fenced = true;
+                self.peers[index].runtime.role_config = RoleConfig::FENCED;
             }
-            Some(Chore::Fence(is_fenced)) => {
-                self.note_reign(index);
-                self.seats[index].life.is_fenced = is_fenced;
+            Some(Remediation::Apply(role_config)) => {
+                self.note_primacy(index);
+                self.peers[index].runtime.role_config = role_config;
             }
-            Some(Chore::HandOver(heir)) => {
-                self.seats[index].life.is_fenced = true;
-                if !self.mishap(4) {
-                    self.hand_over(index, heir);
+            Some(Remediation::SwitchOver { candidate, .. }) => {
+                self.peers[index].runtime.role_config = RoleConfig::FENCED;
+                let is_candidate = |it: &usize| address(&self.nodes[*it].name) == candidate;
+                if let Some(candidate) = self.followers(index).into_iter().find(is_candidate)
+                    && !self.mishap(4)
+                {
+                    self.switch_over(index, candidate);
                 }
             }
             None => {}
         }
     }
 
-    pub(super) fn look_at_watched(&mut self, index: usize, orders: &Assignment) -> (Peer, bool) {
-        let has_chores = self.judge(index, orders).is_some();
-        if !self.seats[index].life.is_fenced {
-            self.note_reign(index);
+    pub(super) fn look_at_watched(&mut self, index: usize, orders: &Orders) -> (Peer, bool) {
+        let (peer, remediation) = self.observe(index, orders);
+        if peer.is_primary() && peer.is_working {
+            self.note_primacy(index);
         }
-        let (seat, life) = (&self.seats[index], &self.seats[index].life);
-        let peer = match seat.follows {
-            None => Peer {
-                role: life.confirmed.map(|_| Role::Primary),
-                term: life.confirmed.unwrap_or(0),
-                is_working: life.confirmed.is_some() && !life.is_fenced,
-                ..Peer::default()
-            },
-            Some(_) => Peer {
-                role: life.synced_at.map(|_| Role::Secondary),
-                is_working: self.is_linked(index),
-                is_electable: life.synced_at.is_some(),
-                ..Peer::default()
-            },
-        };
-        let is_placed = peer.is_working && self.hears_voters(index);
-        (
-            Peer { waits_for: (!is_placed).then(|| "the voters have yet to name it".into()), ..peer },
-            has_chores,
-        )
+        (peer, remediation.is_some())
     }
 }

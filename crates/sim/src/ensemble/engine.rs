@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ballast_model::{
-    EngineId, MemberName,
-    ensemble::{Change, Entry, Ticket, majority},
-};
+use ballast_model::{EngineId, MemberName};
+use ballast_protocol::ensemble::{Change, JoinToken, ListedMember, majority};
 
 use crate::Violation;
 
@@ -31,14 +29,14 @@ pub struct Node {
 }
 
 /// For each committed entry, the member list from then on.
-type History = Vec<Vec<Entry>>;
+type History = Vec<Vec<ListedMember>>;
 
 #[derive(Default)]
 pub struct Engine {
     pub kind: Kind,
     histories: Vec<History>,
     /// For each history, what its members know each other by.
-    begun: Vec<Ticket>,
+    begun: Vec<JoinToken>,
     pub nodes: BTreeMap<MemberName, Node>,
     pub running: BTreeSet<MemberName>,
     pub cut: BTreeSet<MemberName>,
@@ -60,13 +58,13 @@ impl Engine {
         Self { kind, ..Self::default() }
     }
 
-    fn list(&self, node: &Node) -> &[Entry] {
+    fn list(&self, node: &Node) -> &[ListedMember] {
         // A fixed list is in the configuration, and not in the log.
         let known = if self.kind == Kind::Fixed { 1 } else { node.length };
         self.histories[node.history][..known].last().map_or(&[], Vec::as_slice)
     }
 
-    fn latest(&self, history: usize) -> &[Entry] {
+    fn latest(&self, history: usize) -> &[ListedMember] {
         self.histories[history].last().map_or(&[], Vec::as_slice)
     }
 
@@ -76,23 +74,26 @@ impl Engine {
     }
 
     /// Starts alone, with a new history.
-    pub fn begin(&mut self, begun: Ticket, name: &MemberName, id: EngineId) {
-        self.histories.push(vec![vec![Entry { name: name.clone(), id: id.clone(), votes: true }]]);
+    pub fn begin(&mut self, begun: JoinToken, name: &MemberName, id: EngineId) {
+        self.histories.push(vec![vec![ListedMember { name: name.clone(), id: id.clone(), votes: true }]]);
         self.begun.push(begun);
         self.nodes.insert(name.clone(), Node { id, history: self.histories.len() - 1, length: 1 });
     }
 
     /// Makes sure of the history that a fixed list begins with, whichever member comes first.
-    pub fn fix(&mut self, begun: Ticket, names: &[MemberName]) {
+    pub fn fix(&mut self, begun: JoinToken, names: &[MemberName]) {
         if !self.begun.contains(&begun) {
-            let entry =
-                |name: &MemberName| Entry { name: name.clone(), id: name.as_str().into(), votes: true };
+            let entry = |name: &MemberName| ListedMember {
+                name: name.clone(),
+                id: name.as_str().into(),
+                votes: true,
+            };
             self.histories.push(vec![names.iter().map(entry).collect()]);
             self.begun.push(begun);
         }
     }
 
-    pub fn join(&mut self, begun: Ticket, name: &MemberName, id: EngineId, length: usize) {
+    pub fn join(&mut self, begun: JoinToken, name: &MemberName, id: EngineId, length: usize) {
         let history = self.begun.iter().rposition(|it| *it == begun);
         self.nodes.extend(history.map(|history| (name.clone(), Node { id, history, length })));
     }
@@ -101,7 +102,7 @@ impl Engine {
     fn quorum(
         &self,
         node: &Node,
-        list: &[Entry],
+        list: &[ListedMember],
         test: impl Fn(&MemberName, &Node) -> bool,
     ) -> Option<BTreeSet<&MemberName>> {
         let voters = || list.iter().filter(|it| it.votes);
@@ -127,7 +128,7 @@ impl Engine {
         self.quorum(node, self.list(node), |other, _| self.talk(name, other)).map(|_| (name, node))
     }
 
-    pub fn roll(&self) -> Option<Vec<Entry>> {
+    pub fn member_list(&self) -> Option<Vec<ListedMember>> {
         self.serving().map(|(_, node)| self.list(node).to_vec())
     }
 
@@ -187,12 +188,12 @@ impl Engine {
         let holders: Vec<MemberName> =
             others.into_iter().cycle().skip(skipped).take(needed).chain([leader]).cloned().collect();
         match self.proposal.take_if(|_| with_proposal) {
-            Some((Change::Enrol(_), name)) if list.iter().all(|it| it.name != name) => {
-                list.push(Entry { name, id: self.fresh_id(), votes: false })
+            Some((Change::AddLearner(_), name)) if list.iter().all(|it| it.name != name) => {
+                list.push(ListedMember { name, id: self.fresh_id(), votes: false })
             }
             Some((Change::Promote(id), name)) if self.kind == Kind::Numbered => {
                 list.retain(|it| it.id != id);
-                list.push(Entry { name, id, votes: true });
+                list.push(ListedMember { name, id, votes: true });
             }
             Some((Change::Promote(id), _)) => list.iter_mut().for_each(|it| it.votes |= it.id == id),
             Some((Change::Remove(id), _)) => {

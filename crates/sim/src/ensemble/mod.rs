@@ -8,8 +8,10 @@ use std::{
     time::Duration,
 };
 
-use ballast_model::{Assignment, Blocker, Code, Decider, Incarnation, Lineage, MemberName, Record, Requests};
-use ballast_plan::protocol::{Family, Heard, Link, View, decide};
+use ballast_model::{Blocker, Code, Incarnation, Lineage, MemberName};
+use ballast_protocol::{
+    Assignment, GroupKind, LastReport, Link, Record, Requests, View, ensemble::EnsembleRules, planner::decide,
+};
 use jiff::Timestamp;
 
 use self::{
@@ -40,7 +42,7 @@ pub struct Group {
     has_lost_data: bool,
     record: Option<Record>,
     sent: Vec<Assignment>,
-    heard: BTreeMap<MemberName, Heard>,
+    heard: BTreeMap<MemberName, LastReport>,
     requests: Requests,
     blockers: Vec<Blocker>,
     tally: Tally,
@@ -87,11 +89,11 @@ impl Group {
     }
 
     fn is_whole(&self) -> bool {
-        let roll = self.engine.roll().unwrap_or_default();
+        let member_list = self.engine.member_list().unwrap_or_default();
         let voters: BTreeSet<MemberName> =
-            roll.iter().filter(|it| it.votes).map(|it| it.name.clone()).collect();
+            member_list.iter().filter(|it| it.votes).map(|it| it.name.clone()).collect();
         let members = self.record.iter().flat_map(|it| it.assignment.members.keys());
-        (roll.len() == voters.len()
+        (member_list.len() == voters.len()
             && voters == self.wanted
             && members.eq(&self.wanted)
             && self.blockers.is_empty())
@@ -111,15 +113,15 @@ impl Group {
         self.now += TICK;
         self.tally.steps += 1;
         let (name, now) = (name(self.random.u32(0..NAMES)), self.now);
-        let is_forgetful = self.options.sabotage == Some(Sabotage::SeatMemory);
+        let is_forgetful = self.options.sabotage == Some(Sabotage::JoinRecord);
         match (self.random.u32(0..12), self.pods.get_mut(&name)) {
             (0..=3, Some(pod)) => pod.turn(&mut self.engine, is_forgetful, now),
             (4 | 5, Some(Pod { agent: Some(agent), .. })) => {
-                let heard = Heard {
+                let heard = LastReport {
                     report: agent.report(now),
                     link: Link::Open(Duration::ZERO),
                     probed_for: Duration::ZERO,
-                    vouched: true,
+                    is_fresh: true,
                 };
                 self.heard.insert(name, heard);
             }
@@ -168,13 +170,13 @@ impl Group {
     fn pass(&mut self) {
         let view = View {
             commands: Default::default(),
-            family: Family {
-                decider: Decider::Engine,
-                is_ensemble: true,
-                never_hands_over: self.engine.kind != Kind::Listing,
+            kind: GroupKind::Ensemble(EnsembleRules {
                 has_fixed_members: self.engine.kind == Kind::Fixed,
-                ..Family::default()
-            },
+                can_transfer_leadership: self.engine.kind == Kind::Listing,
+            }),
+            origin: Default::default(),
+            first_parameters: Default::default(),
+            is_neighbour_switching_over: false,
             group: "group".into(),
             now: Timestamp::UNIX_EPOCH + self.now,
             listening_for: self.now,
@@ -186,11 +188,11 @@ impl Group {
             suspect_after_ms: 2000,
             requests: self.requests.clone(),
             settings: Default::default(),
-            heard: self.heard.clone(),
+            reports: self.heard.clone(),
         };
         let decision = decide(self.record.as_ref(), &view);
         if let Some(record) = decision.record.as_ref().filter(|it| self.sent.last() != Some(&it.assignment)) {
-            self.trace(format_args!("{:?} {:?}", record.assignment.stamp, record.assignment.ensemble));
+            self.trace(format_args!("{:?} {:?}", record.assignment.version, record.assignment.ensemble()));
             self.sent.push(record.assignment.clone());
         }
         (self.record, self.blockers) = (decision.record, decision.blockers);

@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use ballast_api::dataprotection::{Backup, BackupRepo};
 use ballast_model::{
     Epoch, Position,
-    backup::{Activity, Extent, JobReport, JobState, Object, Taken, Transfer},
+    backup::{Activity, CompletedBackup, Extent, JobReport, JobState, Object, Transfer},
 };
-use ballast_plan::backup::{self, Answer, Shelf};
+use ballast_plan::backup::{self, Answer, BackupIndex};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
@@ -29,14 +29,14 @@ pub fn repository() -> BackupRepo {
 }
 
 pub fn source() -> Backup {
-    let (then, vault) = (Timestamp::UNIX_EPOCH, json!({"repo": REPOSITORY, "folder": "earlier"}));
+    let (then, location) = (Timestamp::UNIX_EPOCH, json!({"repo": REPOSITORY, "folder": "earlier"}));
     let claim = json!({"name": "data", "labels": {}, "annotations": {}, "accessModes": [], "size": "1Gi"});
     let record = json!({
         "format": 1, "id": SOURCE, "cluster": "earlier", "clusterUid": "earlier", "entry": "postgresql",
         "definition": "postgresql", "version": "16.4.0", "method": "pg_basebackup",
         "scratch": {"resources": {}, "scheduling": {}, "claim": claim},
         "started": then, "completed": then, "failures": [], "isTidy": true, "isImported": false,
-        "pieces": [{"component": "earlier-postgresql", "vault": vault, "taken": taken(then)}],
+        "pieces": [{"component": "earlier-postgresql", "vault": location, "taken": taken(then)}],
     });
     object(json!({
         "metadata": {"namespace": "shop", "name": SOURCE, "uid": SOURCE},
@@ -45,9 +45,9 @@ pub fn source() -> Backup {
     }))
 }
 
-fn taken(finished: Timestamp) -> Taken {
+fn taken(finished: Timestamp) -> CompletedBackup {
     let at = Position { epoch: Epoch(1), offset: 1 };
-    Taken {
+    CompletedBackup {
         manifest: Object { key: "manifest.json".into(), sha256: String::new() },
         extent: Extent { from: at, to: at, words: String::new() },
         finished,
@@ -57,11 +57,11 @@ fn taken(finished: Timestamp) -> Taken {
 }
 
 impl Store {
-    pub fn shelf(&self) -> Shelf<'_> {
+    pub fn index(&self) -> BackupIndex<'_> {
         fn each<K>(all: &[Arc<K>]) -> Vec<&K> {
             all.iter().map(AsRef::as_ref).collect()
         }
-        Shelf {
+        BackupIndex {
             repos: vec![&self.repository],
             policies: each(&self.policies),
             schedules: each(&self.schedules),
@@ -81,7 +81,7 @@ impl World {
         };
         let observed = backup::Observed {
             backup: &backup,
-            shelf: store.shelf(),
+            index: store.index(),
             components: store.components.iter().map(AsRef::as_ref).collect(),
             activities,
             listening_for,
@@ -108,7 +108,7 @@ impl World {
             _ => JobState::Running(Transfer::default()),
         };
         let Some(store) = &self.kubernetes else { return BTreeMap::new() };
-        let jobs = || store.orders.get(DATABASE).into_iter().flat_map(|it| &it.duties.jobs);
+        let jobs = || store.orders.get(DATABASE).into_iter().flat_map(|it| &it.backup_tasks.jobs);
         let activity = |node: &crate::world::Node| {
             let pod = store.pods.iter().find(|pod| pod.name_any() == node.name.as_str())?.uid()?;
             let report = JobReport { take: pod.clone(), state: state.clone() };

@@ -1,6 +1,5 @@
 //! The operator's passes over requests, the cluster and its Components, each cut short after its first write.
 
-use k8s_openapi::api::core::v1::Pod;
 use std::{collections::BTreeMap, rc::Rc, sync::Arc, time::Duration};
 
 use ballast_api::{
@@ -10,12 +9,13 @@ use ballast_api::{
 use ballast_model::{Capability, Password, Tls};
 use ballast_plan::{
     Action, Object, backup,
-    cluster::{self, Mint},
+    cluster::{self, SecretGenerator},
     group::{self, Agent},
     operation::{self, Write},
-    protocol::View,
 };
+use ballast_protocol::View;
 use ballast_render::Owner;
+use k8s_openapi::api::core::v1::Pod;
 use kube::{Resource, ResourceExt};
 
 use super::{
@@ -28,7 +28,7 @@ const PASSES_PER_ROUND: usize = 8;
 
 pub struct AnySecrets;
 
-impl Mint for AnySecrets {
+impl SecretGenerator for AnySecrets {
     fn password(&mut self, _: Option<&PasswordRecipe>) -> Password {
         Password::new("password")
     }
@@ -64,7 +64,7 @@ impl Store {
 
     fn observe(&self, now: jiff::Timestamp) -> cluster::Observed<'_> {
         cluster::Observed {
-            shelf: Some(self.shelf()),
+            index: Some(self.index()),
             owner: Owner { namespace: "shop".into(), name: "pg".into(), uid: "pg".into() },
             generation: self.cluster.metadata.generation,
             created: jiff::Timestamp::UNIX_EPOCH,
@@ -74,7 +74,7 @@ impl Store {
             secrets: self.secrets.clone(),
             claims: self.claims.clone(),
             sources: Vec::new(),
-            wishes: operation::wishes(self.requests.iter().map(AsRef::as_ref), "pg"),
+            asked: operation::asked_of_components(self.requests.iter().map(AsRef::as_ref), "pg"),
             cluster_domain: "cluster.local",
             now,
         }
@@ -115,7 +115,7 @@ impl World {
         };
         let of_cluster = store.observe(now);
         let observed = operation::Observed {
-            shelf: Some(store.shelf()),
+            index: Some(store.index()),
             request: &request,
             siblings: requests.iter().map(AsRef::as_ref).collect(),
             cluster: Some(&cluster),
@@ -209,8 +209,8 @@ impl World {
         let agents = self.nodes.iter().enumerate().filter_map(|(index, node)| {
             let pod = store.pods.iter().find(|pod| pod.name_any() == node.name.as_str())?;
             let (capabilities, heard) =
-                (Capability::ALL.iter().copied().collect(), view.heard.get(&node.name)?.clone());
-            Some((pod.uid()?, Agent { address: address(index), capabilities, heard }))
+                (Capability::ALL.iter().copied().collect(), view.reports.get(&node.name)?.clone());
+            Some((pod.uid()?, Agent { address: address(index), capabilities, last_report: heard }))
         });
         self.group_pass(&component, agents.collect(), &view);
         let store = self.store();
@@ -232,8 +232,12 @@ impl World {
             (node.name.to_string(), group::NodeState { cordoned: false, trouble })
         });
         let (nodes, name) = (nodes.collect(), component.name_any());
-        let poolers =
-            self.pooler_agents().into_values().map(|it| it.heard).filter(|_| name == DATABASE).collect();
+        let poolers = self
+            .pooler_agents()
+            .into_values()
+            .map(|it| it.last_report)
+            .filter(|_| name == DATABASE)
+            .collect();
         let store = self.store();
         let named = |prefix: String| move |object: &String| object.starts_with(&prefix);
         let (is_its_pod, is_its_claim) = (named(format!("{name}-")), named(format!("data-{name}-")));

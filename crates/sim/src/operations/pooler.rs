@@ -3,11 +3,13 @@
 use std::{collections::BTreeMap, net::Ipv4Addr, time::Duration};
 
 use ballast_api::labels;
-use ballast_member::{Data, Health, Member, Outcome, Reception, Step};
-use ballast_model::{Capability, Incarnation, MemberId, Peer, Uptake, protocol::Orders};
-use ballast_plan::{
-    group::Agent,
-    protocol::{Heard, Link},
+use ballast_model::{Capability, Incarnation, MemberId};
+use ballast_plan::group::Agent;
+use ballast_protocol::{
+    ConfigStatus, LastReport, Link,
+    elected::{Launch, Peer, PeerDetails, SelfElectingStep},
+    member::{Data, Health, Member, Outcome, Reception, Step},
+    messages::Orders,
 };
 use kube::ResourceExt;
 
@@ -48,11 +50,11 @@ impl World {
         let agent = |member: &Member| Agent {
             address: Ipv4Addr::LOCALHOST.into(),
             capabilities: Capability::ALL.iter().copied().collect(),
-            heard: Heard {
+            last_report: LastReport {
                 report: member.report(now),
                 link: Link::Open(Duration::ZERO),
                 probed_for: Duration::ZERO,
-                vouched: true,
+                is_fresh: true,
             },
         };
         self.store().poolers.iter().map(|(uid, member)| (uid.clone(), agent(member))).collect()
@@ -68,17 +70,18 @@ fn obey(member: &mut Member, orders: &Orders, now: Duration) {
     }
     if let Some(step) = member.begin(now) {
         let outcome = match step {
-            Step::Launch if orders.backend.is_none() => {
-                Outcome::Waiting("the database has no primary yet".into())
+            Step::SelfElecting(SelfElectingStep::Launch) if orders.backend.is_none() => {
+                Outcome::Launched(Launch::Waiting("the database has no primary yet".into()))
             }
-            Step::Configure(_) => Outcome::Configured(Uptake::InForce),
+            Step::SelfElecting(SelfElectingStep::Launch) => Outcome::Launched(Launch::Started),
+            Step::Configure(_) => Outcome::Configured(ConfigStatus::InForce),
             _ => Outcome::Done,
         };
         member.finish(outcome, Data::Usable, now);
     }
     if member.wants_probes() {
-        let hushed = orders.backend.as_ref().and_then(|it| it.hush);
-        let peer = Peer { is_working: true, is_electable: true, hushed, ..Peer::default() };
-        member.probed(Health::Peer { peer, has_followers: false, has_chores: false }.into(), now);
+        let details = orders.backend.as_ref().and_then(|it| it.pooler_pause).map(PeerDetails::PausedPooler);
+        let peer = Peer { is_working: true, is_electable: true, details, ..Peer::default() };
+        member.probed(Health::Peer { peer, has_followers: false, needs_reconcile: false }.into(), now);
     }
 }

@@ -8,9 +8,8 @@ use ballast_api::{
     kubeblocks::Cluster,
     operations::OpsRequest,
 };
-use ballast_member::Member;
-use ballast_model::protocol::Orders;
 use ballast_plan::{Action, Change, Edits, Kind, Object, Target};
+use ballast_protocol::{member::Member, messages::Orders};
 use ballast_render::Platform;
 use jiff::Timestamp;
 use k8s_openapi::api::{

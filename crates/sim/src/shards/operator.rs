@@ -42,7 +42,7 @@ impl Api {
         self.components.iter().find_map(|it| it.spec.shard.as_ref()?.record.clone()).unwrap_or_default()
     }
 
-    fn stamp<K: Resource>(&mut self, mut object: K) -> Arc<K> {
+    fn with_new_version<K: Resource>(&mut self, mut object: K) -> Arc<K> {
         self.version += 1;
         object.meta_mut().resource_version = Some(self.version.to_string());
         Arc::new(object)
@@ -52,7 +52,7 @@ impl Api {
         let Some(index) = self.names().iter().position(|it| it == name) else { return };
         let mut component = Component::clone(&self.components[index]);
         change(&mut component);
-        self.components[index] = self.stamp(component);
+        self.components[index] = self.with_new_version(component);
     }
 
     /// The version of the object of that name.
@@ -137,7 +137,7 @@ impl Planner {
     fn plan(&mut self, cached: Api) -> cluster::Plan {
         let observed = cluster::Observed {
             generation: None,
-            shelf: None,
+            index: None,
             owner: owner(),
             created: jiff::Timestamp::UNIX_EPOCH,
             deleting: false,
@@ -146,7 +146,7 @@ impl Planner {
             secrets: cached.secrets,
             claims: cached.claims,
             sources: Vec::new(),
-            wishes: BTreeMap::new(),
+            asked: BTreeMap::new(),
             cluster_domain: "cluster.local",
             now: Default::default(),
         };
@@ -192,11 +192,11 @@ impl Sharding {
         let (api, name) = (&mut self.api, target.name.as_str());
         match (action, target.kind) {
             (Action::Create(Object::Component(component)), _) => {
-                let component = api.stamp(*component);
+                let component = api.with_new_version(*component);
                 api.components.push(component);
             }
             (Action::Create(Object::Secret(secret)), _) => {
-                let secret = api.stamp(*secret);
+                let secret = api.with_new_version(*secret);
                 api.secrets.push(secret);
             }
             (Action::Replace(Object::Component(component)), _) => {
@@ -235,7 +235,7 @@ impl Sharding {
         }
         if !self.servers.contains_key(name) {
             let metadata = owner().metadata(name, &component.spec, name);
-            let claim = self.api.stamp(PersistentVolumeClaim { metadata, ..Default::default() });
+            let claim = self.api.with_new_version(PersistentVolumeClaim { metadata, ..Default::default() });
             self.api.claims.push(claim);
             self.servers.insert(name.to_owned(), Server::default());
             let (never_starts, down_until) = (self.mishap(8), self.round + self.rng.u64(..5));

@@ -3,7 +3,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AddOnStatus, LifecycleActions, Variable};
+use super::{DefinitionStatus, LifecycleActions, Variable};
 use crate::{Opaque, Statements, kubeblocks::PasswordConfig, labels::Labels};
 
 /// An engine: its pod, and the actions that run it.
@@ -14,7 +14,7 @@ use crate::{Opaque, Statements, kubeblocks::PasswordConfig, labels::Labels};
     kind = "ComponentDefinition",
     shortname = "cmpd",
     category = "kubeblocks",
-    status = "AddOnStatus",
+    status = "DefinitionStatus",
     derive = "PartialEq",
     doc = "An engine: its pod, and the actions that run it.",
     printcolumn = r#"{"name": "SERVICE", "type": "string", "jsonPath": ".spec.serviceKind"}"#,

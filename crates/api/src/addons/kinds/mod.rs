@@ -16,7 +16,7 @@ use crate::{Outline, dataprotection::Availability};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
-pub struct AddOnStatus {
+pub struct DefinitionStatus {
     #[serde(flatten)]
     pub outline: Outline<Availability>,
     /// Those that clusters can choose from.

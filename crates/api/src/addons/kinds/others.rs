@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AddOnStatus, ShardingActions};
+use super::{DefinitionStatus, ShardingActions};
 use crate::Opaque;
 
 /// The images of the versions of some engines.
@@ -15,7 +15,7 @@ use crate::Opaque;
     kind = "ComponentVersion",
     shortname = "cmpv",
     category = "kubeblocks",
-    status = "AddOnStatus",
+    status = "DefinitionStatus",
     derive = "PartialEq",
     doc = "The images of the versions of some engines.",
     printcolumn = r#"{"name": "VERSIONS", "type": "string", "jsonPath": ".status.serviceVersions"}"#,
@@ -55,7 +55,7 @@ pub struct CompatibilityRule {
     kind = "ClusterDefinition",
     shortname = "cd",
     category = "kubeblocks",
-    status = "AddOnStatus",
+    status = "DefinitionStatus",
     derive = "PartialEq",
     doc = "The sets of components that clusters of an engine can have.",
     printcolumn = r#"{"name": "TOPOLOGIES", "type": "string", "jsonPath": ".status.topologies"}"#,
@@ -110,7 +110,7 @@ pub struct TopologyOrders {
     kind = "ShardingDefinition",
     shortname = "sdd",
     category = "kubeblocks",
-    status = "AddOnStatus",
+    status = "DefinitionStatus",
     derive = "PartialEq",
     doc = "How an engine runs as shards.",
     printcolumn = r#"{"name": "TEMPLATE", "type": "string", "jsonPath": ".spec.template.compDef"}"#,

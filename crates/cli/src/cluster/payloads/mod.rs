@@ -13,17 +13,17 @@ use super::{
 /// A comma begins another parameter only if a name and `=` follow it, so lists need no quoting.
 pub fn parameters(settings: &[String]) -> Result<Vec<Parameter>> {
     let mut all: Vec<(String, String)> = Vec::new();
-    for (position, piece) in settings.iter().flat_map(|setting| setting.split(',').enumerate()) {
+    for (position, part) in settings.iter().flat_map(|setting| setting.split(',').enumerate()) {
         let is_name = |(name, _): (&str, &str)| {
             name.trim().chars().all(|it| it.is_alphanumeric() || "_.-".contains(it))
         };
         match all.last_mut().filter(|_| position > 0) {
             Some((_, value))
-                if !piece.split_once('=').is_some_and(is_name) || value.matches('\'').count() % 2 == 1 =>
+                if !part.split_once('=').is_some_and(is_name) || value.matches('\'').count() % 2 == 1 =>
             {
-                value.extend([",", piece])
+                value.extend([",", part])
             }
-            _ => all.push(pair(piece)?),
+            _ => all.push(pair(part)?),
         }
     }
     Ok(all.into_iter().map(|(key, value)| Parameter { key, value: Opaque(value.into()) }).collect())
@@ -188,7 +188,7 @@ fn primary(chosen: &Chosen, candidate: Option<&str>) -> Result<String> {
     ensure!(component.spec.has_roles(&ballast_api::catalogue()), "the members of {name} have no roles");
     let serving = component.status.as_ref().and_then(|status| status.primary.as_ref());
     // A primary that is briefly not serving is still the recorded one, and the request waits for it.
-    let primary = serving.or(component.record().map(|it| &it.assignment.primary.name));
+    let primary = serving.or(component.record().and_then(|it| it.assignment.primary_name()));
     primary
         .map(ToString::to_string)
         .with_context(|| format!("{name} has no primary to move; `ballast explain` says why"))

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::Path};
 
-use ballast_member::Upstream;
+use ballast_protocol::appointed::Upstream;
 use tokio::time::Instant;
 
 use super::{Continuity, catalog, folder};
@@ -63,7 +63,7 @@ impl Postgresql {
         let password = replication_password(context)?;
         let primary = Session::remote(upstream.address, password, context.primary_has_tls).await?;
         let (theirs, data) = (catalog::read_valid(&primary).await?, self.layout.data.clone());
-        for name in self.logical.memo.slots.keys().filter(|it| !theirs.contains_key(*it)) {
+        for name in self.logical.saved.slots.keys().filter(|it| !theirs.contains_key(*it)) {
             files::remove_tree(&folder(&data, name))?;
         }
         let (kept, lacking): (Vec<_>, Vec<_>) =

@@ -98,7 +98,7 @@ impl Postgresql {
             let (sender, copies) = watch::channel(None);
             let keeper = Keeper {
                 own_slot: slot_name(&self.environment.incarnation),
-                known: logical.memo.slots.keys().cloned().collect(),
+                known: logical.saved.slots.keys().cloned().collect(),
                 copies: sender,
             };
             Follower { primary: primary.clone(), copies, _task: Task::spawn(keeper.run(primary)) }

@@ -67,7 +67,7 @@ impl Postgresql {
         }
         self.drop_slots_behind_their_consumers(&mut found).await?;
 
-        let expected = expected(&noted, |it| self.logical.memo.slots.contains_key(it), &found);
+        let expected = expected(&noted, |it| self.logical.saved.slots.contains_key(it), &found);
         let after = comment::format(&expected, &assignment.lineage);
         if after != before {
             comment::write(self.session().await?, after.as_deref()).await?;
@@ -88,8 +88,8 @@ impl Postgresql {
 
     async fn drop_slots_behind_their_consumers(&mut self, found: &mut Slots) -> Result<()> {
         while let Some(name) = self.logical.to_drop.first().cloned() {
-            // A slot that leaves the memo first is not taken for one that a user has dropped.
-            let mut slots = self.logical.memo.slots.clone();
+            // A slot that is removed from `SavedSlots` first is not taken for one that a user has dropped.
+            let mut slots = self.logical.saved.slots.clone();
             slots.remove(&name);
             self.note_slots(slots)?;
             let session = self.session().await?;
@@ -103,7 +103,7 @@ impl Postgresql {
 
     /// Before a primary admits consumers.
     pub(in crate::postgresql) async fn drop_unproven_slots(&mut self) -> Result<()> {
-        let mut slots = self.logical.memo.slots.clone();
+        let mut slots = self.logical.saved.slots.clone();
         for (name, _) in slots.iter().filter(|(_, it)| **it == Continuity::Unproven) {
             catalog::drop_slot(self.session().await?, name).await?;
         }
@@ -114,7 +114,7 @@ impl Postgresql {
     /// After a promotion. A consumer that was ahead of this member asks to go on from its own position, and
     /// would be sent nothing that is written before that. So the next segment is left unused.
     pub(in crate::postgresql) async fn skip_past_consumers(&mut self) -> Result<()> {
-        if self.logical.memo.slots.is_empty() {
+        if self.logical.saved.slots.is_empty() {
             return Ok(());
         }
         let skip =

@@ -14,13 +14,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ballast_model::{Format, LogicalSlots};
+use ballast_model::Format;
+use ballast_protocol::LogicalSlots;
 use serde::{Deserialize, Serialize};
 
 use self::consumers::LastLook;
-pub use self::leading::was_lost;
 use super::{Postgresql, Result, config::slot_name, layout::Layout};
 use crate::{Context, files, task::Task};
+
+pub use self::leading::was_lost;
 
 /// Among the settings that need a restart, this stands for slots that a standby has yet to copy.
 pub const COPIES: &str = "its copies of logical slots";
@@ -29,7 +31,7 @@ const HOLDS_CONSUMERS_BACK: u32 = 17;
 
 /// The group's slots, as this member last knew them.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Memo {
+struct SavedSlots {
     format: Format<1>,
     slots: BTreeMap<String, Continuity>,
 }
@@ -42,7 +44,7 @@ enum Continuity {
 }
 
 pub struct Logical {
-    memo: Memo,
+    saved: SavedSlots,
     /// On a primary: each with the cause.
     lost: BTreeMap<String, String>,
     last_look: LastLook,
@@ -57,7 +59,7 @@ pub struct Logical {
     pub has_asked_for_restart: bool,
 }
 
-fn memo_file(layout: &Layout) -> PathBuf {
+fn saved_file(layout: &Layout) -> PathBuf {
     layout.root.join("slots.json")
 }
 
@@ -72,7 +74,7 @@ fn exists(data: &Path, slot: &str) -> bool {
 impl Logical {
     pub fn read(layout: &Layout) -> io::Result<Self> {
         Ok(Self {
-            memo: files::read_json(&memo_file(layout))?.unwrap_or_default(),
+            saved: files::read_json(&saved_file(layout))?.unwrap_or_default(),
             lost: BTreeMap::new(),
             last_look: LastLook::Missed,
             to_drop: BTreeSet::new(),
@@ -92,7 +94,7 @@ impl Logical {
     }
 
     fn has_proven(&self, data: &Path, slot: &str) -> bool {
-        self.memo.slots.get(slot) == Some(&Continuity::Proven) && exists(data, slot)
+        self.saved.slots.get(slot) == Some(&Continuity::Proven) && exists(data, slot)
     }
 }
 
@@ -103,7 +105,7 @@ impl Postgresql {
             self.logical.stop();
             return Ok(());
         }
-        if !are_there && self.logical.memo.slots.is_empty() {
+        if !are_there && self.logical.saved.slots.is_empty() {
             self.logical.stop();
         } else if self.settings.acks.is_some() {
             self.lead_slots(context).await?;
@@ -117,7 +119,7 @@ impl Postgresql {
     }
 
     pub(super) fn logical_settings(&self) -> Vec<(&'static str, String)> {
-        if self.logical.memo.slots.is_empty() {
+        if self.logical.saved.slots.is_empty() {
             return Vec::new();
         }
         // The feedback keeps the primary from removing the catalog rows that a copy needs.
@@ -143,16 +145,16 @@ impl Postgresql {
     }
 
     pub(super) fn report_logical_slots(&self) -> LogicalSlots {
-        let Logical { memo, lost, .. } = &self.logical;
-        let held = memo.slots.keys().filter(|it| self.logical.has_proven(&self.layout.data, it));
+        let Logical { saved, lost, .. } = &self.logical;
+        let held = saved.slots.keys().filter(|it| self.logical.has_proven(&self.layout.data, it));
         LogicalSlots { held: held.cloned().collect(), copying: self.logical.copying(), lost: lost.clone() }
     }
 
     fn note_slots(&mut self, slots: BTreeMap<String, Continuity>) -> io::Result<()> {
-        let memo = Memo { format: Format, slots };
-        if memo != self.logical.memo {
-            files::write(&memo_file(&self.layout), serde_json::to_vec_pretty(&memo)?)?;
-            self.logical.memo = memo;
+        let saved = SavedSlots { format: Format, slots };
+        if saved != self.logical.saved {
+            files::write(&saved_file(&self.layout), serde_json::to_vec_pretty(&saved)?)?;
+            self.logical.saved = saved;
         }
         Ok(())
     }

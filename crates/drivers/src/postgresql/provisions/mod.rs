@@ -5,8 +5,8 @@ mod statements;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use ballast_member::Health;
 use ballast_model::{Database, Lineage, Provisioning};
+use ballast_protocol::member::Health;
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
@@ -28,7 +28,7 @@ const AFTER_ERRORS: Duration = Duration::from_secs(5);
 /// A database, schema or grant that somebody has dropped or changed by hand is put back after this long.
 const AT_REST: Duration = Duration::from_secs(30 * 60);
 
-pub struct Errand {
+pub struct ProvisioningTask {
     /// With the primary to keep slots in step with, on a standby.
     purpose: (Arc<Declared>, Option<slots::Primary>),
     outcome: watch::Receiver<Option<Provisioning>>,
@@ -36,7 +36,7 @@ pub struct Errand {
 }
 
 impl Postgresql {
-    pub(super) fn run_errand(&mut self, health: &Health, context: &Context) -> Option<Provisioning> {
+    pub(super) fn run_provisioning(&mut self, health: &Health, context: &Context) -> Option<Provisioning> {
         let declared =
             context.declared.clone().filter(|it| !it.provisions.is_empty() && !self.layout.borrowed.exists());
         let purpose = declared.and_then(|declared| match health {
@@ -46,18 +46,18 @@ impl Postgresql {
             }
             _ => None,
         });
-        self.errand.take_if(|errand| Some(&errand.purpose) != purpose.as_ref());
+        self.provisioning.take_if(|provisioning| Some(&provisioning.purpose) != purpose.as_ref());
         let ((declared, primary), lineage) =
             purpose.zip(context.assignment.as_ref().map(|it| &it.lineage))?;
-        let errand = self.errand.get_or_insert_with(|| {
+        let provisioning = self.provisioning.get_or_insert_with(|| {
             let (sender, outcome) = watch::channel(None);
             let task = match primary.clone() {
                 Some(primary) => Task::spawn(slots::keep_in_step(declared.provisions.slots.clone(), primary)),
                 None => Task::spawn(keep_providing(declared.clone(), lineage.clone(), sender)),
             };
-            Errand { purpose: (declared, primary), outcome, _task: task }
+            ProvisioningTask { purpose: (declared, primary), outcome, _task: task }
         });
-        errand.outcome.borrow().clone()
+        provisioning.outcome.borrow().clone()
     }
 }
 

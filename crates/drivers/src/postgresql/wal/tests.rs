@@ -1,3 +1,5 @@
+//! Finding the end of logs that are written here as the server would write them.
+
 use super::*;
 
 /// The second segment of a log, written as the server would.

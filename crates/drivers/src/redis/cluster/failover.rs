@@ -9,12 +9,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use ballast_model::Roster;
+use ballast_protocol::{GroupMembers, elected::redis::cluster::Observation};
 use futures::future::join_all;
 use redis::{Pipeline, Value};
 use tokio::time::Instant;
 
-use super::{chores::Sight, nodes::Nodes};
+use super::ask_nodes;
 use crate::redis::{
     Redis, Result,
     client::Client,
@@ -24,7 +24,7 @@ use crate::redis::{
 
 const PAUSE_MS: u32 = 50;
 const PAUSES: usize = 10;
-/// After this long the agent looks at the server, and at its orders, before it goes on.
+/// After this long the agent looks at the server, and at its assignment, before it goes on.
 const CANDIDACY: Duration = Duration::from_secs(5);
 
 /// Each with the id of the node that imports it.
@@ -55,17 +55,21 @@ fn candidacy(slots: &HalfMoved) -> Pipeline {
 }
 
 impl Redis {
-    /// This is part of a probe and not a chore, so that a cluster fails over while it is paused too.
-    pub(super) async fn gate_failover(&mut self, client: &Client, sight: &Sight<'_>) -> Result<()> {
+    /// This is part of a probe and not a remediation, so that a cluster fails over while it is paused too.
+    pub(super) async fn gate_failover(
+        &mut self,
+        client: &Client,
+        observation: &Observation<'_>,
+    ) -> Result<()> {
         let mut may_stand = false;
-        if self.is_failover_due(sight).await {
-            match self.half_moved(sight).await {
+        if self.is_failover_due(observation).await {
+            match self.half_moved(observation).await {
                 Ok(slots) if slots.is_empty() => may_stand = true,
                 Ok(slots) => return stand_with(&slots, client).await,
                 Err(error) => tracing::warn!(%error, "it waits to hear which slots are half moved"),
             }
         }
-        if may_stand != sight.nodes.me.may_fail_over {
+        if may_stand != observation.nodes.me.may_fail_over {
             tracing::info!(may_stand, "changing whether it may stand for election");
             client.tell(&["CONFIG", "SET", NO_FAILOVER, if may_stand { "no" } else { "yes" }]).await?;
         }
@@ -73,32 +77,34 @@ impl Redis {
     }
 
     /// The engine has had its turn by now, so a shard that does not answer is waited for no longer.
-    pub(super) async fn take_over(&self, client: &Client, sight: &Sight<'_>) -> Result<()> {
-        let slots = self.half_moved(sight).await.unwrap_or_default();
+    pub(super) async fn take_over(&self, client: &Client, observation: &Observation<'_>) -> Result<()> {
+        let slots = self.half_moved(observation).await.unwrap_or_default();
         let mut pipeline = redis::pipe();
         client.ask_all(mark(pause(&mut pipeline).cmd("CLUSTER").arg(("FAILOVER", "TAKEOVER")), &slots)).await
     }
 
     /// Those of its primary's slots that other shards are importing. It fails if one that is meant to does not answer.
-    async fn half_moved(&self, sight: &Sight<'_>) -> Result<HalfMoved> {
-        let Some(primary) = sight.nodes.my_primary() else { return Ok(HalfMoved::new()) };
-        let circle = sight.charter.circle;
-        let ask = async |shard: &Roster| {
-            let is_taker = circle
+    async fn half_moved(&self, observation: &Observation<'_>) -> Result<HalfMoved> {
+        let Some(primary) = observation.nodes.my_primary() else { return Ok(HalfMoved::new()) };
+        let address_book = observation.membership.address_book;
+        let ask = async |shard: &GroupMembers| {
+            let is_taker = address_book
                 .moves
                 .iter()
-                .any(|it| it.from.as_ref() == Some(&circle.own.component) && it.to == shard.component);
+                .any(|it| it.from.as_ref() == Some(&address_book.own.component) && it.to == shard.component);
             // Waiting for another that was on the same node would hold up every failover.
             let may_answer =
-                sight.leader(shard).is_some_and(|it| !it.is_failing && (is_taker || !it.is_silent));
-            let Some((_, address)) = sight.primary_of(shard).filter(|_| may_answer) else { return Ok(None) };
-            match self.remotes.with(&address, &shard.password, async |it| Nodes::ask(it).await).await {
+                observation.leader(shard).is_some_and(|it| !it.is_failing && (is_taker || !it.is_silent));
+            let Some((_, address)) = observation.primary_of(shard).filter(|_| may_answer) else {
+                return Ok(None);
+            };
+            match self.remotes.with(&address, &shard.password, async |it| ask_nodes(it).await).await {
                 Err(error) if is_taker => Err(error),
                 nodes => Ok(nodes.ok().map(|it| it.me)),
             }
         };
         let mut slots = HalfMoved::new();
-        for answer in join_all(circle.linked.iter().map(ask)).await {
+        for answer in join_all(address_book.linked.iter().map(ask)).await {
             if let Some(taker) = answer? {
                 let inherited = taker.receiving.keys().filter(|slot| primary.slots.contains(**slot));
                 slots.extend(inherited.map(|slot| (*slot, taker.id.clone())));
@@ -107,13 +113,13 @@ impl Redis {
         Ok(slots)
     }
 
-    async fn is_failover_due(&mut self, sight: &Sight<'_>) -> bool {
-        let primary = sight.nodes.my_primary().filter(|_| self.life.has_synced);
-        let since = &mut self.life.errands.primary_failing_since;
+    async fn is_failover_due(&mut self, observation: &Observation<'_>) -> bool {
+        let primary = observation.nodes.my_primary().filter(|_| self.runtime.has_synced);
+        let since = &mut self.runtime.node_state.primary_failing_since;
         *since = primary.filter(|it| it.is_failing).map(|_| since.unwrap_or_else(Instant::now));
         match primary {
             _ if since.is_some_and(|since| since.elapsed() > PATIENCE) => true,
-            Some(primary) if primary.is_silent => liveness::is_gone(sight.contact_of(primary)).await,
+            Some(primary) if primary.is_silent => liveness::is_gone(observation.contact_of(primary)).await,
             _ => false,
         }
     }
@@ -124,7 +130,7 @@ async fn stand_with(slots: &HalfMoved, client: &Client) -> Result<()> {
     let (pipeline, began) = (candidacy(slots), Instant::now());
     loop {
         client.ask_all::<Value>(&pipeline).await?;
-        if began.elapsed() > CANDIDACY || Nodes::ask(client).await?.me.is_primary {
+        if began.elapsed() > CANDIDACY || ask_nodes(client).await?.me.is_primary {
             return Ok(());
         }
     }

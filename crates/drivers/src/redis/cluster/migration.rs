@@ -3,17 +3,19 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
-use ballast_model::Roster;
+use ballast_protocol::{
+    GroupMembers,
+    elected::redis::{Address, cluster::Observation, node_id},
+};
 use futures::future::join_all;
 use redis::{InfoDict, Pipeline};
 use tokio::time::Instant;
 
-use super::{chores::Sight, nodes::Nodes};
+use super::ask_nodes;
 use crate::redis::{
     Error, Redis, Result,
     accounts::PEER,
-    client::{Address, Client, DEADLINE},
-    node_id,
+    client::{Client, DEADLINE},
 };
 
 const SLOTS_A_BATCH: usize = 256;
@@ -23,7 +25,7 @@ const KEYS_A_CALL: RangeInclusive<usize> = 16..=1024;
 const QUICK_CALL: Duration = Duration::from_millis(50);
 /// Of the taker's `maxmemory`. Beyond it a batch may not fit, and could be neither finished nor undone.
 const FULL_PERCENT: u64 = 90;
-/// After this long the agent looks at the server, and at its orders, before it goes on.
+/// After this long the agent looks at the server, and at its assignment, before it goes on.
 const TURN: Duration = Duration::from_secs(1);
 /// One key may be very large.
 const TRANSFER: Duration = Duration::from_secs(60);
@@ -53,15 +55,15 @@ fn within(counts: &[(u16, usize)], most: usize) -> Vec<u16> {
 }
 
 impl Redis {
-    pub(super) async fn send_slots(&self, client: &Client, sight: &Sight<'_>) -> Result<()> {
-        let Some((shard, slots)) = sight.outbound() else { return Ok(()) };
-        let Some((contact, address)) = sight.primary_of(shard) else { return Ok(()) };
-        let (me, id) = (&sight.nodes.me, node_id(&contact.incarnation));
+    pub(super) async fn send_slots(&self, client: &Client, observation: &Observation<'_>) -> Result<()> {
+        let Some((shard, slots)) = observation.outbound() else { return Ok(()) };
+        let Some((contact, address)) = observation.primary_of(shard) else { return Ok(()) };
+        let (me, id) = (&observation.nodes.me, node_id(&contact.incarnation));
         let first: Vec<u16> = slots.iter().take(SLOTS_A_BATCH).collect();
         let batch = within(&count_keys(client, &first).await?, KEYS_A_BATCH);
         let transfer = async |taker: &Client| {
             let taker = taker.within(DEADLINE);
-            let theirs = Nodes::ask(&taker).await?;
+            let theirs = ask_nodes(&taker).await?;
             if theirs.me.id != id {
                 return Err(Error::Unexpected(format!("another node answers at {address}")));
             }
@@ -92,19 +94,20 @@ impl Redis {
             client.ask_all::<()>(&set_slots(&batch, "NODE", &id)).await.map(|()| true)
         };
         if self.remotes.with(&address, &shard.password, transfer).await? {
-            self.spread_word(&set_slots(&batch, "NODE", &id), shard, sight).await;
+            self.spread_word(&set_slots(&batch, "NODE", &id), shard, observation).await;
         }
         Ok(())
     }
 
     /// Gossip would tell the other primaries too, only later.
-    async fn spread_word(&self, word: &Pipeline, taker: &Roster, sight: &Sight<'_>) {
-        let others = sight.charter.circle.linked.iter().filter(|it| it.component != taker.component);
-        let healthy = others.filter(|it| sight.leader(it).is_some_and(|node| !node.is_failing));
-        let calls = healthy.filter_map(|roster| {
-            let (_, address) = sight.primary_of(roster)?;
+    async fn spread_word(&self, word: &Pipeline, taker: &GroupMembers, observation: &Observation<'_>) {
+        let others =
+            observation.membership.address_book.linked.iter().filter(|it| it.component != taker.component);
+        let healthy = others.filter(|it| observation.leader(it).is_some_and(|node| !node.is_failing));
+        let calls = healthy.filter_map(|group| {
+            let (_, address) = observation.primary_of(group)?;
             Some(async move {
-                self.remotes.with(&address, &roster.password, async |it| it.ask_all::<()>(word).await).await
+                self.remotes.with(&address, &group.password, async |it| it.ask_all::<()>(word).await).await
             })
         });
         join_all(calls).await;
@@ -112,7 +115,7 @@ impl Redis {
 }
 
 /// A cache that may evict any key is meant to be full.
-async fn check_room(taker: &Client, shard: &Roster) -> Result<()> {
+async fn check_room(taker: &Client, shard: &GroupMembers) -> Result<()> {
     let memory: InfoDict = taker.ask(&["INFO", "memory"]).await?;
     let bytes = |name| memory.get::<u64>(name).unwrap_or(0);
     let (used, most) =
@@ -134,7 +137,7 @@ async fn copy_functions(giver: &Client, taker: &Client) -> Result<()> {
 }
 
 /// Returns whether no key is left. No new one can appear in a slot that is being sent.
-async fn send_keys(client: &Client, slots: &[u16], to: &Address, shard: &Roster) -> Result<bool> {
+async fn send_keys(client: &Client, slots: &[u16], to: &Address, shard: &GroupMembers) -> Result<bool> {
     let end = Instant::now() + TURN;
     let mut counts = count_keys(client, slots).await?;
     let mut at_once = *KEYS_A_CALL.start();

@@ -1,15 +1,13 @@
 //! `nodes.conf`. Redis mostly replaces it without a sync, so a power cut can leave it empty. The node would then
-//! take a new id, and claim every slot that it has a key of. So the memo keeps the last whole one.
+//! take a new id, and claim every slot that it has a key of. So `SavedState` keeps the last whole copy.
 
 use std::{fs, io};
 
-use super::nodes::Nodes;
-use crate::{
-    files,
-    redis::{Redis, node_id},
-};
+use ballast_protocol::elected::redis::{node_id, nodes::Nodes};
 
-/// The variables come last.
+use crate::{files, redis::Redis};
+
+/// Redis writes the `vars` line last, so a file that ends with it is complete.
 fn is_whole(file: &str) -> bool {
     Nodes::parse(file).is_some()
         && file.ends_with('\n')
@@ -19,7 +17,7 @@ fn is_whole(file: &str) -> bool {
 impl Redis {
     pub(super) fn keep_nodes(&mut self) {
         if let Some(file) = fs::read_to_string(self.layout.nodes()).ok().filter(|it| is_whole(it)) {
-            self.note_if_possible(|memo| memo.nodes = Some(file));
+            self.note_if_possible(|saved_state| saved_state.nodes = Some(file));
         }
     }
 
@@ -32,7 +30,7 @@ impl Redis {
             Err(error) if error.kind() == io::ErrorKind::NotFound => files::create_dir(&self.layout.data)?,
             Err(error) => return Err(files::naming(&path)(error)),
         }
-        let file = self.memo.nodes.clone().unwrap_or_else(|| {
+        let file = self.saved_state.nodes.clone().unwrap_or_else(|| {
             let id = node_id(&self.incarnation);
             format!("{id} :0@0 myself,master - 0 0 0 connected\nvars currentEpoch 0 lastVoteEpoch 0\n")
         });

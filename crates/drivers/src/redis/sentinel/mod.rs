@@ -1,28 +1,30 @@
 //! A Sentinel. It knows members only by address and never forgets one, so the agent keeps it up to
 //! date as pods come and go. It never touches the epochs: a real failover outranks whatever it does.
 
-pub mod chores;
-pub mod verdict;
+pub mod view;
 
 use std::{fs, io, time::Duration};
 
-use ballast_member::{CERTIFICATES, Configuration, Health, Outcome};
-use ballast_model::{Contact, Outstanding, Peer, TlsStamp, Uptake};
+use ballast_model::TlsDigests;
+use ballast_protocol::{
+    ConfigStatus, Contact, Outstanding,
+    elected::{
+        Launch, Peer,
+        redis::{
+            Address, Membership, Reply, SentinelView, node_id,
+            sentinel::{Remediation, addresses, expected_primary, quorum, remediation},
+        },
+    },
+    member::{CERTIFICATES, Configuration, Health},
+};
 use tokio::time::Instant;
 
-use self::{
-    chores::{Chore, addresses, chore, quorum, rightful},
-    verdict::{Reply, Verdict},
-};
 use super::{
-    Charter, Error, Redis, Result,
+    Error, Redis, Result,
     accounts::PEER,
-    client::Address,
     config::{self, File, Values},
-    is_at,
     layout::SENTINEL_PORT,
     liveness::{self, PATIENCE},
-    node_id,
 };
 use crate::{Context, files};
 
@@ -44,11 +46,11 @@ const PACE: [&str; 10] = [
 ];
 
 #[derive(Default)]
-pub struct Post {
+pub struct SentinelState {
     /// What only a restart changes.
     started_as: Option<Identity>,
     reset_at: Option<Instant>,
-    certified: Option<TlsStamp>,
+    certified: Option<TlsDigests>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -58,14 +60,14 @@ struct Identity {
     passwords: [ballast_model::Password; 2],
 }
 
-fn identity(charter: Charter) -> Option<Identity> {
-    let (own, watched) = (&charter.circle.own, charter.circle.linked.first()?);
+fn identity(membership: Membership) -> Option<Identity> {
+    let (own, watched) = (&membership.address_book.own, membership.address_book.linked.first()?);
     let passwords = [own.password.clone(), watched.password.clone()];
-    Some(Identity { name: watched.known_as.clone(), address: charter.endpoint()?.into(), passwords })
+    Some(Identity { name: watched.known_as.clone(), address: membership.address()?, passwords })
 }
 
-fn watched_at<'a>(address: &Address, charter: Charter<'a>) -> Option<&'a Contact> {
-    charter.circle.linked.first()?.members.values().find(|contact| is_at(address, contact))
+fn watched_at<'a>(address: &Address, membership: Membership<'a>) -> Option<&'a Contact> {
+    membership.address_book.linked.first()?.members.values().find(|contact| address.is_of(contact))
 }
 
 /// What Sentinel has saved that must outlive it.
@@ -97,10 +99,10 @@ impl Saved {
     }
 }
 
-fn describe(file: &mut File, charter: Charter, identity: &Identity, saved: &Saved, primary: &Address) {
-    let (name, own) = (identity.name.as_str(), &charter.circle.own);
+fn describe(file: &mut File, membership: Membership, identity: &Identity, saved: &Saved, primary: &Address) {
+    let (name, own) = (identity.name.as_str(), &membership.address_book.own);
     let mut line = |words: &[&str]| _ = file.line(["sentinel"].into_iter().chain(words.iter().copied()));
-    line(&["myid", &node_id(charter.me)]);
+    line(&["myid", &node_id(membership.me)]);
     line(&["resolve-hostnames", "yes"]);
     line(&["announce-hostnames", "yes"]);
     line(&["announce-ip", &identity.address.host]);
@@ -113,10 +115,10 @@ fn describe(file: &mut File, charter: Charter, identity: &Identity, saved: &Save
     line(&["current-epoch", &saved.current_epoch.to_string()]);
     line(&["config-epoch", name, &saved.config_epoch.to_string()]);
     line(&["leader-epoch", name, &saved.leader_epoch.to_string()]);
-    for replica in charter.circle.linked.iter().flat_map(addresses).filter(|it| it != primary) {
+    for replica in membership.address_book.linked.iter().flat_map(addresses).filter(|it| it != primary) {
         line(&["known-replica", name, &replica.host, &replica.port.to_string()]);
     }
-    for other in own.members.values().filter(|it| it.incarnation != *charter.me) {
+    for other in own.members.values().filter(|it| it.incarnation != *membership.me) {
         if let Some(at) = &other.endpoint {
             line(&["known-sentinel", name, &at.host, &at.port().to_string(), &node_id(&other.incarnation)]);
         }
@@ -126,11 +128,12 @@ fn describe(file: &mut File, charter: Charter, identity: &Identity, saved: &Save
 impl Redis {
     pub(super) async fn launch_sentinel(
         &mut self,
-        charter: Charter<'_>,
+        membership: Membership<'_>,
         context: &Context,
-    ) -> Result<Outcome> {
-        let waiting = || Ok(Outcome::Waiting("the group that it is to watch has no primary yet".into()));
-        let Some((identity, watched)) = identity(charter).zip(charter.circle.linked.first()) else {
+    ) -> Result<Launch> {
+        let waiting = || Ok(Launch::Waiting("the group that it is to watch has no primary yet".into()));
+        let Some((identity, watched)) = identity(membership).zip(membership.address_book.linked.first())
+        else {
             return waiting();
         };
         self.kill().await?;
@@ -140,58 +143,58 @@ impl Redis {
             bytes => Saved::parse(&String::from_utf8_lossy(&bytes.map_err(files::naming(&path))?)),
         };
         let (remotes, password) = (&self.remotes, &watched.password);
-        let primary = match (saved.primary.clone(), rightful(watched)) {
+        let primary = match (saved.primary.clone(), expected_primary(watched)) {
             (Some(known), Some(now)) if remotes.is_same_primary(&known, &now, password).await => Some(now),
             (Some(known), _) if remotes.is_primary(&known, password).await => Some(known),
             (known, now) => now.or(known),
         };
         let Some(primary) = primary else { return waiting() };
         let mut file = self.common_file(SENTINEL_PORT);
-        describe(&mut file, charter, &identity, &saved, &primary);
-        self.note(|memo| memo.has_data = true)?;
+        describe(&mut file, membership, &identity, &saved, &primary);
+        self.note(|saved_state| saved_state.has_data = true)?;
         files::write(&path, file.0)?;
         self.spawn(&path, &["--sentinel"], context)?;
-        self.life.post.started_as = Some(identity);
-        self.life.post.certified.clone_from(&context.configuration.tls);
-        Ok(Outcome::Done)
+        self.runtime.sentinel_state.started_as = Some(identity);
+        self.runtime.sentinel_state.certified.clone_from(&context.configuration.tls);
+        Ok(Launch::Started)
     }
 
-    async fn review(&mut self, charter: Charter<'_>) -> Result<(Verdict, Option<Chore>)> {
-        let started_as = self.life.post.started_as.clone();
-        let verdict = Verdict::ask(&self.client().await?, &self.watched_name()).await?;
-        let Some(watched) = charter.circle.linked.first() else { return Ok((verdict, None)) };
-        let may_reset = self.life.post.reset_at.is_none_or(|at| at.elapsed() > BETWEEN_RESETS);
-        let chore = match chore(&verdict, charter, watched, may_reset) {
-            _ if identity(charter).is_some_and(|it| Some(it) != started_as) => Some(Chore::Restart),
-            Some(Chore::Repoint(to)) if !self.remotes.is_primary(&to, &watched.password).await => None,
-            Some(Chore::Rename(to))
-                if !self.remotes.is_same_primary(&verdict.primary, &to, &watched.password).await =>
+    async fn review(&mut self, membership: Membership<'_>) -> Result<(SentinelView, Option<Remediation>)> {
+        let started_as = self.runtime.sentinel_state.started_as.clone();
+        let view = view::ask(&self.client().await?, &self.watched_name()).await?;
+        let Some(watched) = membership.address_book.linked.first() else { return Ok((view, None)) };
+        let may_reset = self.runtime.sentinel_state.reset_at.is_none_or(|at| at.elapsed() > BETWEEN_RESETS);
+        let remediation = match remediation(&view, membership, watched, may_reset) {
+            _ if identity(membership).is_some_and(|it| Some(it) != started_as) => Some(Remediation::Restart),
+            Some(Remediation::Repoint(to)) if !self.remotes.is_primary(&to, &watched.password).await => None,
+            Some(Remediation::Rename(to))
+                if !self.remotes.is_same_primary(&view.primary, &to, &watched.password).await =>
             {
                 None
             }
-            chore => chore,
+            remediation => remediation,
         };
-        Ok((verdict, chore))
+        Ok((view, remediation))
     }
 
     fn watched_name(&self) -> String {
-        self.life.post.started_as.as_ref().map(|it| it.name.clone()).unwrap_or_default()
+        self.runtime.sentinel_state.started_as.as_ref().map(|it| it.name.clone()).unwrap_or_default()
     }
 
     /// Sentinel cannot tell a busy primary from a dead one, so it is quick to give up only on one that the agent finds gone.
-    /// This is part of a probe and not a chore, so that a group fails over while it is paused too.
-    async fn set_down_after(&mut self, verdict: &Verdict, charter: Charter<'_>) -> Result<()> {
-        if verdict.is_failing_over || config::parameters(&self.configuration).contains_key(DOWN_AFTER) {
+    /// This is part of a probe and not a remediation, so that a group fails over while it is paused too.
+    async fn set_down_after(&mut self, view: &SentinelView, membership: Membership<'_>) -> Result<()> {
+        if view.is_failing_over || config::parameters(&self.configuration).contains_key(DOWN_AFTER) {
             return Ok(());
         }
-        let is_gone = match verdict.reply {
+        let is_gone = match view.reply {
             Reply::AsPrimary => false,
             Reply::AsReplica => true,
-            Reply::Pending => liveness::is_gone(watched_at(&verdict.primary, charter)).await,
+            Reply::Pending => liveness::is_gone(watched_at(&view.primary, membership)).await,
         };
-        let quick = charter.assignment.suspect_after();
+        let quick = membership.assignment.suspect_after();
         let wanted = if is_gone { quick } else { quick.max(PATIENCE) }.as_millis();
-        if wanted != u128::from(verdict.down_after_ms) {
+        if wanted != u128::from(view.down_after_ms) {
             tracing::info!(is_gone, "setting {DOWN_AFTER} to {wanted}");
             let name = self.watched_name();
             self.client().await?.tell(&["SENTINEL", "SET", &name, DOWN_AFTER, &wanted.to_string()]).await?;
@@ -199,36 +202,41 @@ impl Redis {
         Ok(())
     }
 
-    pub(super) async fn sentinel_health(&mut self, charter: Charter<'_>) -> Result<Health> {
-        let (verdict, chore) = self.review(charter).await?;
-        self.set_down_after(&verdict, charter).await?;
-        let is_known = |id: String| verdict.sentinels.iter().any(|it| it.id == id && it.is_up);
-        let mut others = charter.circle.own.members.iter().filter(|(_, it)| it.incarnation != *charter.me);
+    pub(super) async fn sentinel_health(&mut self, membership: Membership<'_>) -> Result<Health> {
+        let (view, remediation) = self.review(membership).await?;
+        self.set_down_after(&view, membership).await?;
+        let is_known = |id: String| view.sentinels.iter().any(|it| it.id == id && it.is_up);
+        let mut others =
+            membership.address_book.own.members.iter().filter(|(_, it)| it.incarnation != *membership.me);
         let unheard = others.find(|(_, it)| !is_known(node_id(&it.incarnation))).map(|(name, _)| name);
-        let has_ghost = verdict.sentinels.len() >= charter.circle.own.members.len() && !verdict.is_down;
+        let has_ghost = view.sentinels.len() >= membership.address_book.own.members.len() && !view.is_down;
         let waits_for = match unheard {
             Some(name) => Some(format!("it does not hear the Sentinel {name}")),
             None => has_ghost.then(|| "it has yet to forget a Sentinel that has left".to_owned()),
         };
-        let peer = Peer { is_working: !self.life.tuned.is_empty(), waits_for, ..Peer::default() };
-        Ok(Health::Peer { peer, has_followers: false, has_chores: chore.is_some() })
+        let peer = Peer { is_working: !self.runtime.tuned.is_empty(), waits_for, ..Peer::default() };
+        Ok(Health::Peer { peer, has_followers: false, needs_reconcile: remediation.is_some() })
     }
 
-    pub(super) async fn attend_sentinel(&mut self, charter: Charter<'_>, context: &Context) -> Result<()> {
-        let Some(chore) = self.review(charter).await?.1 else { return Ok(()) };
-        tracing::info!(?chore, "attending");
+    pub(super) async fn reconcile_sentinel(
+        &mut self,
+        membership: Membership<'_>,
+        context: &Context,
+    ) -> Result<()> {
+        let Some(remediation) = self.review(membership).await?.1 else { return Ok(()) };
+        tracing::info!(?remediation, "reconciling");
         let (client, name) = (self.client().await?, self.watched_name());
-        match chore {
+        match remediation {
             // Any command for this would set the epoch back to zero.
-            Chore::Repoint(_) | Chore::Rename(_) | Chore::Restart => {
-                self.launch_sentinel(charter, context).await?;
+            Remediation::Repoint(_) | Remediation::Rename(_) | Remediation::Restart => {
+                self.launch_sentinel(membership, context).await?;
                 self.loaded().await.map(drop)
             }
-            Chore::Forget => {
-                self.life.post.reset_at = Some(Instant::now());
+            Remediation::Forget => {
+                self.runtime.sentinel_state.reset_at = Some(Instant::now());
                 client.tell(&["SENTINEL", "RESET", "*"]).await
             }
-            Chore::SetQuorum(quorum) => {
+            Remediation::SetQuorum(quorum) => {
                 client.tell(&["SENTINEL", "SET", &name, "quorum", &quorum.to_string()]).await
             }
         }
@@ -250,7 +258,7 @@ impl Redis {
         &mut self,
         configuration: &Configuration,
         context: &Context,
-    ) -> Result<Uptake> {
+    ) -> Result<ConfigStatus> {
         let (client, name) = (self.client().await?, self.watched_name());
         let set = async |values: &Values| {
             let pairs = values.iter().flat_map(|(name, value)| [name.as_str(), value]);
@@ -261,15 +269,17 @@ impl Redis {
         match set(&wanted).await {
             Err(Error::Redis(refusal)) if refusal.code().is_some() => {
                 set(&self.sentinel_values(&self.configuration, context)).await?;
-                return Ok(Uptake::Refused(refusal.detail().unwrap_or_default().to_owned()));
+                return Ok(ConfigStatus::Refused(refusal.detail().unwrap_or_default().to_owned()));
             }
             outcome => outcome?,
         }
-        (self.configuration, self.life.tuned) = (configuration.clone(), wanted);
+        (self.configuration, self.runtime.tuned) = (configuration.clone(), wanted);
         // It has no command that would read them again.
-        Ok(match configuration.tls == self.life.post.certified {
-            true => Uptake::InForce,
-            false => Uptake::NeedsRestart(Outstanding { names: vec![CERTIFICATES.into()], in_place: false }),
+        Ok(match configuration.tls == self.runtime.sentinel_state.certified {
+            true => ConfigStatus::InForce,
+            false => {
+                ConfigStatus::NeedsRestart(Outstanding { names: vec![CERTIFICATES.into()], in_place: false })
+            }
         })
     }
 }

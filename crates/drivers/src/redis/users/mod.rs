@@ -12,24 +12,25 @@ use std::{
 };
 
 use ballast_model::Password;
+use ballast_protocol::elected::redis::{Address, Info};
 use redis::{Cmd, RedisResult, Value};
 use tokio::{
     sync::watch,
     time::{Instant, sleep},
 };
 
-pub use self::acl::Acl;
 use self::{
     acl::{Marker, escaped},
     merge::Baseline,
 };
 use super::{
     Error, Mode, Redis, Result,
-    client::{Address, Client, DEADLINE},
-    info::Info,
+    client::{Client, DEADLINE},
     layout::Layout,
 };
 use crate::{Context, blocking, files, task::Task};
+
+pub use self::acl::Acl;
 
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(500);
 /// By this long after a change, the other members have it. Until then a root that is deposed passes it to its successor.
@@ -52,15 +53,15 @@ pub struct Sharing {
 
 impl Redis {
     pub(super) fn managed_users(&self) -> BTreeSet<String> {
-        self.memo.keyring.names().map(|name| escaped(name.as_bytes())).collect()
+        self.saved_state.keyring.names().map(|name| escaped(name.as_bytes())).collect()
     }
 
     /// Returns why this member's users differ from the others', if they do.
     pub(super) fn share_users(&mut self, info: &Info, context: &Context) -> Option<String> {
         let purpose = (!context.is_paused()).then(|| (self.place(info, context), self.managed_users()));
-        self.life.sharing.take_if(|it| Some(&it.purpose) != purpose.as_ref());
+        self.runtime.sharing.take_if(|it| Some(&it.purpose) != purpose.as_ref());
         let (place, managed) = purpose?;
-        let sharing = self.life.sharing.get_or_insert_with(|| {
+        let sharing = self.runtime.sharing.get_or_insert_with(|| {
             let (sender, difference) = watch::channel(None);
             let keeper = Keeper {
                 layout: self.layout.clone(),
@@ -77,10 +78,11 @@ impl Redis {
     }
 
     fn place(&self, info: &Info, context: &Context) -> Place {
-        let Some(password) = context.replication_password.clone().filter(|_| self.life.is_working) else {
+        let Some(password) = context.replication_password.clone().filter(|_| self.runtime.is_working) else {
             return Place::Unknown;
         };
-        let first = context.circle.as_ref().and_then(|circle| circle.own.members.values().next());
+        let first =
+            context.address_book.as_ref().and_then(|address_book| address_book.own.members.values().next());
         match (self.mode(context), &info.primary) {
             (Mode::Sentinel, _) if first.is_some_and(|it| it.incarnation == self.incarnation) => Place::Root,
             (Mode::Sentinel, _) => match first.and_then(|it| it.endpoint.as_ref()) {
@@ -88,7 +90,7 @@ impl Redis {
                 None => Place::Unknown,
             },
             (_, Some(primary)) => Place::Under(primary.clone(), password),
-            (Mode::Cluster, None) => self.life.errands.place.clone(),
+            (Mode::Cluster, None) => self.runtime.node_state.place.clone(),
             (Mode::Appointed | Mode::Watched, None) => Place::Root,
         }
     }

@@ -8,10 +8,11 @@ use std::{
 };
 
 use ballast_link::{Error, Identity, Peer, Wire};
-use ballast_member::{Data, Member, Reception};
-use ballast_model::{
-    Incarnation, MemberId, Report, State,
-    protocol::{Hello, Orders, ToAgent, ToOperator},
+use ballast_model::{Incarnation, MemberId};
+use ballast_protocol::{
+    MemberState, Report,
+    member::{Data, Member, Reception},
+    messages::{Hello, Orders, ToAgent, ToOperator},
 };
 use tokio::{
     sync::{mpsc, oneshot, watch},
@@ -89,7 +90,7 @@ impl Agent {
         self.report
             .borrow()
             .as_ref()
-            .is_some_and(|it| matches!(&it.state, State::Primary(primary) if primary.open))
+            .is_some_and(|it| matches!(&it.state, MemberState::Primary(primary) if primary.open))
     }
 
     fn obey(&mut self, orders: Orders, now: Duration) {
@@ -131,11 +132,11 @@ impl Group {
     fn advance(&mut self, now: Duration) {
         let mut living: Vec<&mut Agent> = self.agents.iter_mut().filter(|it| !it.is_lost()).collect();
         for from in 0..living.len() {
-            let Some(beat) = living[from].member.beat(now) else { continue };
+            let Some(heartbeat) = living[from].member.heartbeat(now) else { continue };
             let address = living[from].hello.address;
             for to in (0..living.len()).filter(|to| *to != from) {
-                let echo = living[to].member.heard_beat(&beat, address, now);
-                echo.inspect(|echo| living[from].member.heard_echo(echo));
+                let ack = living[to].member.heard_heartbeat(&heartbeat, address, now);
+                ack.inspect(|ack| living[from].member.heard_ack(ack));
             }
         }
         for Agent { member, .. } in living {

@@ -2,8 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use ballast_member::{Data, Follower, Health, History, Outcome, Step};
-use ballast_model::{Epoch, Incarnation, Position, Uptake};
+use ballast_model::{Epoch, Incarnation, Position};
+use ballast_protocol::{
+    ConfigStatus,
+    appointed::{AppointedStep, Follower, History},
+    member::{Data, Health, Outcome, Step},
+};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Server {
@@ -37,30 +41,39 @@ impl Databases {
         let Volume { server, written } = self.0.entry(member.clone()).or_default();
         match step {
             Step::Initialize => *written = Some(Epoch(1)),
-            Step::Copy(upstream) => (*server, *written) = (Server::Stopped, Some(upstream.epoch)),
-            Step::Follow(upstream) | Step::Rewind(upstream) => {
+            Step::Stop(_) => *server = Server::Stopped,
+            Step::Configure(_) => return Outcome::Configured(ConfigStatus::InForce),
+            Step::ApplyAccounts => {}
+            Step::Appointed(step) => return self.perform_appointed(member, step),
+            Step::Restore(..) | Step::FollowSource(_) | Step::SelfElecting(_) => {
+                return Outcome::Failed(format!("a stand-in cannot {}", step.describe()));
+            }
+        }
+        Outcome::Done
+    }
+
+    fn perform_appointed(&mut self, member: &Incarnation, step: &AppointedStep) -> Outcome {
+        let Volume { server, written } = self.0.entry(member.clone()).or_default();
+        match step {
+            AppointedStep::Copy(upstream) => (*server, *written) = (Server::Stopped, Some(upstream.epoch)),
+            AppointedStep::Follow(upstream) | AppointedStep::Rewind(upstream) => {
                 (*server, *written) = (Server::Standby(Some(upstream.epoch)), Some(upstream.epoch));
             }
-            Step::Start(acks) => {
+            AppointedStep::Start(acks) => {
                 let as_primary = *written == Some(acks.epoch);
                 *server = if as_primary { Server::Primary(acks.epoch) } else { Server::Standby(None) };
                 return Outcome::Started { as_primary };
             }
-            Step::Stop(_) => *server = Server::Stopped,
-            Step::Detach => *server = Server::Standby(None),
-            Step::Locate => {
+            AppointedStep::Detach => *server = Server::Standby(None),
+            AppointedStep::Locate => {
                 return Outcome::Located(Position { epoch: written.unwrap_or_default(), offset: 0 });
             }
-            Step::Compare(..) => return Outcome::Compared(History::Continues),
-            Step::Promote(acks) | Step::Await(acks) => {
+            AppointedStep::Compare(..) => return Outcome::Compared(History::Continues),
+            AppointedStep::Promote(acks) | AppointedStep::Await(acks) => {
                 (*server, *written) = (Server::Primary(acks.epoch), Some(acks.epoch));
                 return Outcome::InForceFrom(0);
             }
-            Step::Configure(_) => return Outcome::Configured(Uptake::InForce),
-            Step::Retain(_) | Step::Open | Step::ApplyAccounts => {}
-            Step::Launch | Step::Attend | Step::Mirror(_) => {
-                return Outcome::Failed(format!("a stand-in cannot {}", step.describe()));
-            }
+            AppointedStep::Retain(_) | AppointedStep::Open => {}
         }
         Outcome::Done
     }

@@ -10,13 +10,12 @@ use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result};
 use ballast_lab::{NAMESPACE, shell::progress};
-use ballast_model::protocol;
+use ballast_model::pod;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::api::{DeleteParams, ListParams, PostParams};
 use serde_json::json;
 use tokio::{net::lookup_host, sync::watch, time::sleep};
 
-pub use self::nodes::LABEL;
 use self::nodes::{Nodes, STAND_IN};
 use super::{
     ballast::Ballast,
@@ -25,6 +24,8 @@ use super::{
     stand::Stand,
 };
 use crate::harness::{Site, eventually};
+
+pub use self::nodes::LABEL;
 
 const FAULTS: [(&str, Fault); 2] =
     [("server crash", Fault::Crash), ("power cut", Fault::PowerCut { with_operator: false })];
@@ -68,7 +69,7 @@ pub async fn run(options: &Options) -> Result<()> {
 
 async fn find_operators(known: watch::Sender<Vec<SocketAddr>>) -> ! {
     loop {
-        if let Ok(found) = lookup_host((format!("ballast-operator.{NAMESPACE}.svc"), protocol::PORT)).await {
+        if let Ok(found) = lookup_host((format!("ballast-operator.{NAMESPACE}.svc"), pod::AGENT_PORT)).await {
             let mut found = Vec::from_iter(found);
             found.sort();
             known.send_if_modified(|known| std::mem::replace(known, found) != *known);

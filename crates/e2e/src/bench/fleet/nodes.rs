@@ -12,10 +12,8 @@ use anyhow::{Context, Result};
 use ballast_api::labels;
 use ballast_lab::Network;
 use ballast_link::Identity;
-use ballast_model::{
-    pod,
-    protocol::{self, Hello},
-};
+use ballast_model::pod;
+use ballast_protocol::messages::{self, Hello};
 use futures::{StreamExt, TryStreamExt, future::ready};
 use jiff::Timestamp;
 use k8s_openapi::api::{
@@ -150,7 +148,7 @@ impl Nodes {
         let identity =
             Identity(ballast_render::secret::tls(&secret, pod::AGENT_FILES).context("no certificate")?);
         let hello = Hello {
-            protocol: protocol::VERSION,
+            protocol: messages::VERSION,
             agent_version: STAND_IN.into(),
             member: name.as_str().into(),
             pod_uid: pod.uid().unwrap_or_default(),

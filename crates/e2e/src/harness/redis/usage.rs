@@ -65,8 +65,8 @@ impl<T: Topology> Database<Redis<T>> {
         );
         writer.more(100).await?;
         writer.verify(self).await?;
-        let successions = group.component().await?.record.context("no record")?.successions;
-        let failover = successions.iter().find(|it| it.epoch > epoch && it.cause.is_failure());
+        let primary_changes = group.component().await?.record.context("no record")?.primary_changes;
+        let failover = primary_changes.iter().find(|it| it.epoch > epoch && it.cause.is_failure());
         ensure!(failover.is_none(), "a busy primary was replaced: {failover:?}");
         Ok(())
     }

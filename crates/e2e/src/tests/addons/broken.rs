@@ -125,8 +125,8 @@ pub async fn each_broken_action_is_named_and_recovers(site: Site) -> Result<()> 
 
 pub async fn a_deletion_outlasts_its_action(site: Site) -> Result<()> {
     let addon = Copy::install(&site).await?;
-    let farewell = json!({"timeoutSeconds": 2, "exec": {"command": ["sh", "-c", "echo \"leaving $KB_CLUSTER_COMPONENT_POD_NAME_LIST\"; sleep 600"]}});
-    addon.set("lifecycleActions/preTerminate", farewell).await?;
+    let pre_terminate = json!({"timeoutSeconds": 2, "exec": {"command": ["sh", "-c", "echo \"leaving $KB_CLUSTER_COMPONENT_POD_NAME_LIST\"; sleep 600"]}});
+    addon.set("lifecycleActions/preTerminate", pre_terminate).await?;
     let db = addon.create().await?;
     db.running().await?;
     site.kubectl(&["delete", "cluster", &db.name, "--wait=false"]).await?;
@@ -158,7 +158,7 @@ pub async fn an_unusable_definition_says_why_and_stops_nothing(site: Site) -> Re
             .record
             .context("no record")?
             .assignment
-            .agenda
+            .actions()
             .is_some_and(|it| it.is_provisioned),
         "its record is gone"
     );

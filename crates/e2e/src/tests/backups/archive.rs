@@ -60,11 +60,11 @@ pub async fn restores_to_a_time_across_failovers<E: Engine>(site: Site) -> Resul
     db.delete().await?;
 
     let too_early = early - SignedDuration::from_hours(1);
-    let wish = |time| Manifest::of::<E>(1).named("early").restoring::<E>(&archive.name, Some(time));
-    let first: Database<E> = site.create_of(&wish(too_early)).await?;
+    let restoring_to = |time| Manifest::of::<E>(1).named("early").restoring::<E>(&archive.name, Some(time));
+    let first: Database<E> = site.create_of(&restoring_to(too_early)).await?;
     first.blocked(Code::RestoreFailed, &format!("{too_early} is outside")).await?;
     first.is_closed().await?;
-    site.apply(&wish(early).to_string()).await?;
+    site.apply(&restoring_to(early).to_string()).await?;
     let second: Database<E> = site.database("late");
     second.operate(Request::restore(&archive.name, late)).await?;
     first.running().await?;
@@ -110,16 +110,16 @@ pub async fn a_scheduled_verification_finds_a_damaged_log<E: Engine>(site: Site)
     let archive = site.archive_of(&db.name).await?;
     let earlier = store.keys_with("/log/").await?;
     archive.reaches(add(&db.connect().await?, 0..20).await?).await?;
-    let mut pieces = Vec::new();
+    let mut segments = Vec::new();
     for key in store.keys_with("/log/").await?.into_iter().filter(|it| !earlier.contains(it)) {
-        pieces.push((store.get(&key).await?, key.clone()));
+        segments.push((store.get(&key).await?, key.clone()));
         store.put(&key, b"rotten".into()).await?;
     }
     db.edit_spec("backup/verifyCronExpression", "* * * * *").await?;
     db.lists(Code::BackupFailing, &format!("{}: its verification failed", archive.name)).await?;
 
     db.edit_spec("backup/verifyCronExpression", "").await?;
-    for (contents, key) in pieces {
+    for (contents, key) in segments {
         store.put(&key, contents).await?;
     }
     db.running().await?;

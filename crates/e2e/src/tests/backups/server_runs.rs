@@ -46,7 +46,7 @@ pub async fn a_mysql_archive_spans_restarts_and_a_failover(site: Site) -> Result
     write_run(&db, 0).await?;
     db.operate(Request::restart()).await?;
     let after_restart = write_run(&db, 1).await?;
-    db.has_witnesses(1).await?;
+    db.has_synchronous_replicas(1).await?;
     db.crash(&db.primary().await?).await?;
     db.running().await?;
     let after_failover = write_run(&db, 2).await?;

@@ -19,7 +19,7 @@ pub async fn primaries_that_keep_crashing(site: Site) -> Result<()> {
         ensure!(crashes < 12, "nothing holds the failovers back");
         db.crash(&db.primary().await?).await?;
         db.running().await?;
-        db.has_witnesses(1).await?;
+        db.has_synchronous_replicas(1).await?;
     }
     is_rid_of(&db, Code::FailoverDamped).await?;
     writer.verify(&db).await

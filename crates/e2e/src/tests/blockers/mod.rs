@@ -132,13 +132,13 @@ pub async fn missing_secrets(site: Site) -> Result<()> {
 }
 
 /// The primary has gone on alone, and then it is away too.
-pub async fn missing_witness(site: Site) -> Result<()> {
+pub async fn missing_synchronous_replica(site: Site) -> Result<()> {
     let db = site.create(&Manifest::postgresql(2)).await?;
     db.running().await?;
     let (primary_node, replica_node) =
         (db.primary_node().await?, db.node_of(&db.replicas().await?[0]).await?);
     site.lab.node(replica_node, NodeAction::Cut).await?;
-    db.has_witnesses(0).await?;
+    db.has_synchronous_replicas(0).await?;
     db.seed().await?;
     site.kubectl(&["wait", "pdb", "--all", "--for=jsonpath={.spec.minAvailable}=2", "--timeout=4m"]).await?;
     site.lab.node(primary_node, NodeAction::Cut).await?;

@@ -107,7 +107,7 @@ pub async fn a_full_disk_causes_no_failover_loop(site: Site) -> Result<()> {
     db.lists(Code::DiskFull, "").await?;
     db.edit("volumeClaimTemplates/0/spec/resources/requests/storage", "2Gi").await?;
     has_room(&db, writer).await?;
-    let successions = db.component().await?.record.context("no record")?.successions;
-    ensure!(successions.len() <= 3, "{successions:?}");
+    let primary_changes = db.component().await?.record.context("no record")?.primary_changes;
+    ensure!(primary_changes.len() <= 3, "{primary_changes:?}");
     Ok(())
 }

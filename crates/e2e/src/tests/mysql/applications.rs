@@ -23,7 +23,7 @@ pub async fn enabled_events_run_on_every_primary(site: Site) -> Result<()> {
         CREATE EVENT off ON SCHEDULE EVERY 1 SECOND DISABLE DO INSERT INTO ticks VALUES (NULL, 'off', CURRENT_USER())";
     as_owner(&db).await?.run(events).await?;
     let goes_on = async || {
-        db.has_witnesses(1).await?;
+        db.has_synchronous_replicas(1).await?;
         db.running().await?;
         let session = db.connect().await?;
         let so_far = session.value("SELECT COUNT(*) FROM shop.ticks").await?;

@@ -93,7 +93,7 @@ async fn load_slowly(site: Site, gtids: &str) -> Result<()> {
     let loader = db.connect().await?;
     loader.run(start.trim_end()).await?;
     db.lists(Code::LoadingDump, "").await?;
-    db.has_witnesses(0).await?;
+    db.has_synchronous_replicas(0).await?;
     db.request(&format!("switchover={replica}@{}", db.assignment().await?.epoch())).await?;
     db.lists(Code::SwitchoverWaiting, "").await?;
     writer.more(20).await?;

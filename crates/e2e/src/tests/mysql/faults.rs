@@ -53,12 +53,12 @@ pub async fn what_is_done_by_hand_is_put_right(site: Site) -> Result<()> {
     meddle("INSERT INTO test.few VALUES (1)").await?;
     db.logs(&replica, "transactions that the primary did not send").await?;
     db.on_every_member(async |it| it.expect(few, "0").await).await?;
-    db.has_witnesses(1).await?;
+    db.has_synchronous_replicas(1).await?;
 
     meddle("SET sql_log_bin = 0; INSERT INTO test.few VALUES (2)").await?;
     db.connect().await?.run("INSERT INTO test.few VALUES (2), (3)").await?;
     db.on_every_member(async |it| it.expect(few, "5").await).await?;
-    db.has_witnesses(1).await?;
+    db.has_synchronous_replicas(1).await?;
     writer.verify(&db).await
 }
 
@@ -183,7 +183,7 @@ pub async fn replicas_that_missed_too_much_are_cloned_however_slowly(site: Site)
         later.find(|it| it.evidence != first.evidence).map(drop).with_context(|| format!("{blockers:?}"))
     })
     .await?;
-    db.has_witnesses(2).await?;
+    db.has_synchronous_replicas(2).await?;
     db.on_every_member(async |it| it.expect("SELECT COUNT(*) DIV 256 FROM test.bulk", "30").await).await?;
     writer.verify(&db).await?;
     no_container_restarted(&db).await
@@ -198,7 +198,7 @@ pub async fn a_waiting_commit_cannot_lock_its_replica_out(site: Site) -> Result<
     let _unanswered = leave_waiting(&db, "CREATE USER app").await?;
     blockade.lift()?;
     db.logs(&primary, "keeps that replica from logging in").await?;
-    db.has_witnesses(1).await?;
+    db.has_synchronous_replicas(1).await?;
     db.connect().await?.append(1).await?;
     db.running().await?;
     ledger.verify(&db).await
@@ -208,7 +208,7 @@ pub async fn a_waiting_commit_cannot_lock_its_replica_out(site: Site) -> Result<
 pub async fn what_is_only_in_a_relay_log_survives_a_crash(site: Site) -> Result<()> {
     let (db, writer) = started(&site, manifest(2).component("durability", "Required"), 1).await?;
     let (primary, replica) = (db.pod(&db.primary().await?).await?, db.replicas().await?.remove(0));
-    eventually("a witness that syncs", async || {
+    eventually("a synchronous replica that syncs", async || {
         db.connect_member(&replica).await?.expect("SELECT @@sync_relay_log", "1").await
     })
     .await?;

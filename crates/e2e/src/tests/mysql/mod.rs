@@ -44,9 +44,9 @@ fn manifest(replicas: u32) -> Manifest {
     Manifest::of::<MySql>(replicas).component("serviceVersion", "8.0.33")
 }
 
-async fn started(site: &Site, manifest: Manifest, witnesses: usize) -> Result<(Db, Writer)> {
+async fn started(site: &Site, manifest: Manifest, synchronous_replicas: usize) -> Result<(Db, Writer)> {
     let (db, writer) = suite::started::<MySql>(site, manifest).await?;
-    db.has_witnesses(witnesses).await?;
+    db.has_synchronous_replicas(synchronous_replicas).await?;
     Ok((db, writer))
 }
 

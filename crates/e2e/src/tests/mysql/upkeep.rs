@@ -91,7 +91,7 @@ pub async fn a_switchover_restarts_no_server(site: Site) -> Result<()> {
     for _ in 0..3 {
         db.switch_over_to(&db.replicas().await?[0]).await?;
         writer.more(50).await?;
-        db.has_witnesses(1).await?;
+        db.has_synchronous_replicas(1).await?;
         db.running().await?;
     }
     ensure!(starts().await?.eq(before), "a server restarted");

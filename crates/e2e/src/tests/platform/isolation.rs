@@ -6,7 +6,8 @@ use anyhow::{Context, Result, ensure};
 use ballast_api::{Component, kubeblocks::Cluster};
 use ballast_lab::NAMESPACE;
 use ballast_link::{Identity, Peer, Wire};
-use ballast_model::protocol::{self, Beat, Hello, ToAgent};
+use ballast_model::pod;
+use ballast_protocol::messages::{self, Heartbeat, Hello, ToAgent};
 use tokio::{io::AsyncReadExt, net::TcpStream};
 use tokio_rustls::TlsConnector;
 
@@ -24,16 +25,20 @@ pub async fn a_certificate_opens_only_its_own_cluster(site: Site) -> Result<()> 
     let (own, foreign, component) = (db.identity().await?, other.identity().await?, db.component_name());
     let agent: IpAddr = db.address_of(&db.member(0)).await?.parse()?;
     let peer = Peer::Agent { namespace: &site.namespace, component: &component };
-    let beat_of = async |agent: IpAddr, identity: &Identity| {
-        identity.dial::<(), Beat>((agent, protocol::PORT).into(), peer).await?.receive_within(PATIENCE).await
+    let heartbeat_of = async |agent: IpAddr, identity: &Identity| {
+        identity
+            .dial::<(), Heartbeat>((agent, pod::AGENT_PORT).into(), peer)
+            .await?
+            .receive_within(PATIENCE)
+            .await
     };
-    beat_of(agent, &own).await?;
-    ensure!(beat_of(agent, &foreign).await.is_err(), "the agent talks to another cluster");
+    heartbeat_of(agent, &own).await?;
+    ensure!(heartbeat_of(agent, &foreign).await.is_err(), "the agent talks to another cluster");
 
     let without = TlsConnector::from(std::sync::Arc::new(ballast_drivers::tls::client()?));
     let answer = async {
         without
-            .connect(agent.into(), TcpStream::connect((agent, protocol::PORT)).await?)
+            .connect(agent.into(), TcpStream::connect((agent, pod::AGENT_PORT)).await?)
             .await?
             .read_u8()
             .await
@@ -54,7 +59,7 @@ pub async fn a_certificate_opens_only_its_own_cluster(site: Site) -> Result<()> 
         .await?;
     let greet = async |identity: &Identity, version| {
         let mut wire: Wire<Hello, ToAgent> =
-            identity.dial((operator.parse::<IpAddr>()?, protocol::PORT).into(), Peer::Operator).await?;
+            identity.dial((operator.parse::<IpAddr>()?, pod::AGENT_PORT).into(), Peer::Operator).await?;
         let (namespace, member) = (site.namespace.clone(), db.member(0).as_str().into());
         let hello = Hello {
             protocol: version,
@@ -71,15 +76,15 @@ pub async fn a_certificate_opens_only_its_own_cluster(site: Site) -> Result<()> 
     };
     // It is no pod of the cluster, and so is sent no orders, which hold passwords.
     ensure!(
-        greet(&own, protocol::VERSION).await? == Some(ToAgent::Ping),
+        greet(&own, messages::VERSION).await? == Some(ToAgent::Ping),
         "its own certificate was not simply pinged"
     );
     ensure!(
-        greet(&foreign, protocol::VERSION).await?.is_none(),
+        greet(&foreign, messages::VERSION).await?.is_none(),
         "the operator hears one cluster about another"
     );
     ensure!(
-        greet(&own, protocol::VERSION + 1).await?.is_none(),
+        greet(&own, messages::VERSION + 1).await?.is_none(),
         "the operator hears a protocol that it does not know"
     );
     db.check_seed().await?;
@@ -88,11 +93,11 @@ pub async fn a_certificate_opens_only_its_own_cluster(site: Site) -> Result<()> 
     site.create(&Manifest::postgresql(1)).await?.running().await?;
     let agent: IpAddr = db.address_of(&db.member(0)).await?.parse()?;
     let later = db.identity().await?;
-    beat_of(agent, &later).await?;
-    ensure!(beat_of(agent, &own).await.is_err(), "the agent talks to an earlier cluster of its name");
-    ensure!(greet(&later, protocol::VERSION).await? == Some(ToAgent::Ping), "it was not pinged");
+    heartbeat_of(agent, &later).await?;
+    ensure!(heartbeat_of(agent, &own).await.is_err(), "the agent talks to an earlier cluster of its name");
+    ensure!(greet(&later, messages::VERSION).await? == Some(ToAgent::Ping), "it was not pinged");
     ensure!(
-        greet(&own, protocol::VERSION).await?.is_none(),
+        greet(&own, messages::VERSION).await?.is_none(),
         "the operator hears a deleted cluster about a later one of its name"
     );
     Ok(())

@@ -90,7 +90,7 @@ pub async fn a_primary_that_starts_last_is_not_voted_out<E: Engine + Deref<Targe
     let (db, writer) = started::<E>(&site, manifest).await?;
     let shard = db.first_group().await?;
     db.operate(Request::stop()).await?;
-    let primary = shard.assignment().await?.primary.name.to_string();
+    let primary = shard.assignment().await?.primary_name().context("no primary")?.to_string();
     let replica = shard.member(u32::from(primary == shard.member(0)));
     site.take_pod_name(&primary).await?;
     let start = db.submit(Request::start()).await?;
@@ -127,7 +127,7 @@ pub async fn hide_no_moved_key_when_a_giver_crashes(site: Site) -> Result<()> {
         let revision = eventually("the pause", async || {
             Some(shard.assignment().await?)
                 .filter(|it| it.paused)
-                .map(|it| it.stamp.revision)
+                .map(|it| it.version.revision)
                 .context("not yet")
         })
         .await?;
@@ -141,14 +141,14 @@ pub async fn hide_no_moved_key_when_a_giver_crashes(site: Site) -> Result<()> {
         |is_it: &dyn Fn(&ClusterNode) -> bool| nodes.iter().find(|(_, it)| is_it(it)).context("no such node");
     let (crashing, from) = find(&|it| it.slots.contains(slot))?;
     let (taking, to) = find(&|it| it.follows.is_none() && it.id != from.id)?;
-    let heir = db.connect_member(find(&|it| it.follows.as_ref() == Some(&from.id))?.0).await?;
+    let givers_replica = db.connect_member(find(&|it| it.follows.as_ref() == Some(&from.id))?.0).await?;
     let (giver, taker) = (db.connect_member(crashing).await?, db.connect_member(taking).await?);
     let (number, password) = (&slot.to_string(), &db.secret("default", "password").await?);
     taker.run(&["CLUSTER", "SETSLOT", number, "IMPORTING", &from.id]).await?;
     giver.run(&["CLUSTER", "SETSLOT", number, "MIGRATING", &to.id]).await?;
     giver.run(&["MIGRATE", &to.address.host, &PORT.to_string(), KEY, "0", "5000", "AUTH", password]).await?;
     eventually("the key to leave the replica", async || {
-        ensure!(heir.ask::<Vec<String>>(&["KEYS", KEY]).await?.is_empty(), "it is there");
+        ensure!(givers_replica.ask::<Vec<String>>(&["KEYS", KEY]).await?.is_empty(), "it is there");
         Ok(())
     })
     .await?;
@@ -157,7 +157,7 @@ pub async fn hide_no_moved_key_when_a_giver_crashes(site: Site) -> Result<()> {
     let answer = eventually("the replica to take over", async || {
         // With no rest in between, so that a moment in which it takes the write is not missed.
         loop {
-            match heir.run(&["SET", KEY, "replaced", "NX"]).await {
+            match givers_replica.run(&["SET", KEY, "replaced", "NX"]).await {
                 Err(refusal) if matches!(code(&refusal), Some("MOVED" | "CLUSTERDOWN")) => {}
                 answer => return Ok(answer),
             }

@@ -14,7 +14,7 @@ use crate::harness::{Engine, Feature, Kept, Ledger, Site, eventually};
 const LATE_ROW: u64 = 1 << 20;
 
 /// A full backup, and what is known of its contents.
-pub struct Taken {
+pub struct CompletedBackup {
     backup: Kept,
     /// It is in the name of each of its objects.
     id: String,
@@ -49,7 +49,7 @@ pub async fn backup<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
     session.append(LATE_ROW).await?;
     holds_no_password(&db.site, &id).await?;
     let password = db.secret(E::ADMINISTRATOR, "password").await.ok();
-    life.backup = Some(Taken { backup, id, must_have, may_have, password });
+    life.backup = Some(CompletedBackup { backup, id, must_have, may_have, password });
     Ok(())
 }
 
@@ -71,7 +71,8 @@ async fn holds_no_password(site: &Site, backup: &str) -> Result<()> {
 }
 
 pub async fn restore<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
-    let Taken { backup, id, must_have, may_have, password } = life.backup.take().context("no backup")?;
+    let CompletedBackup { backup, id, must_have, may_have, password } =
+        life.backup.take().context("no backup")?;
     let site = &backup.site;
     if E::has(Feature::Archive) {
         life.archive = Some((life.db.archived().await?, life.ledger.clone()));

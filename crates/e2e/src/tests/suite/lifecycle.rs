@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use super::{Step, backups::Taken, test_name};
+use super::{Step, backups::CompletedBackup, test_name};
 use crate::harness::{
     Archived, Consumer, Database, Engine, Feature, Filling, Ledger, Profile, Site, Writer, runner::Turn,
 };
@@ -25,7 +25,7 @@ pub struct Lifecycle<E> {
     /// Every write of the earlier steps that this cluster must have.
     pub ledger: Ledger,
     pub consumer: Option<Consumer>,
-    pub backup: Option<Taken>,
+    pub backup: Option<CompletedBackup>,
     /// The first cluster's archive, with every write that it must have.
     pub archive: Option<(Archived, Ledger)>,
     pub turn: Rc<Turn>,

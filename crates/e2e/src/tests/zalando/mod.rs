@@ -1,6 +1,6 @@
 //! Zalando's dialect.
 
-mod door;
+mod dialect;
 mod founding;
 mod lost_servers;
 mod moving_in;
@@ -14,11 +14,11 @@ pub fn all() -> Vec<Test> {
     vec![
         test!(founding::waits_for_a_late_class_and_then_has_its_roles),
         test!(founding::survives_a_power_cut_at_each_stage).alone().extra(),
-        test!(door::has_zalandos_names_and_takes_commands).extra(),
-        test!(door::pods_are_as_the_manifest_says).extra(),
-        test!(door::a_window_holds_the_primary_back).extra(),
-        test!(door::a_bad_access_rule_is_refused_and_a_good_one_applies).extra(),
-        test!(door::beside_zalandos_operator_only_assigned_clusters_are_taken).alone().extra(),
+        test!(dialect::has_zalandos_names_and_takes_commands).extra(),
+        test!(dialect::pods_are_as_the_manifest_says).extra(),
+        test!(dialect::a_window_holds_the_primary_back).extra(),
+        test!(dialect::a_bad_access_rule_is_refused_and_a_good_one_applies).extra(),
+        test!(dialect::beside_zalandos_operator_only_assigned_clusters_are_taken).alone().extra(),
         test!(origins::a_clone_has_the_data_and_its_own_passwords).extra(),
         test!(origins::a_standby_follows_and_is_promoted).extra(),
         test!(origins::permanent_slots_outlive_switchovers).extra(),

@@ -9,16 +9,16 @@ mod sources;
 use std::collections::{BTreeMap, BTreeSet};
 
 use ballast_api::{Blueprint, ComponentSpec, MemberStatus};
-use ballast_model::{Blocker, Code, Tls, TlsStamp, pod};
+use ballast_model::{Blocker, Code, Tls, TlsDigests, pod};
 use ballast_pki::{Authority, Certificate, anchor, bundle};
+use ballast_protocol::list;
 use ballast_render::secret;
 use kube::ResourceExt;
 
-use super::{Mint, Observed, Plan};
-use crate::protocol::list;
+use super::{Observed, Plan, SecretGenerator};
 
 /// One Component's certificate on its way from `held` to `target`.
-struct Passage<'a> {
+struct CaRotation<'a> {
     component: &'a str,
     members: &'a [MemberStatus],
     held: Option<Tls>,
@@ -30,14 +30,14 @@ fn parsed(text: &str) -> Vec<Certificate> {
     Certificate::parse_all(text).unwrap_or_default()
 }
 
-impl Passage<'_> {
+impl CaRotation<'_> {
     /// The members for which `is_behind` holds, given what each has loaded and what it should have.
-    fn stragglers(&self, is_behind: impl Fn(&MemberStatus, &TlsStamp) -> bool) -> Vec<String> {
-        let stamp = self.held.as_ref().map(Tls::stamp);
+    fn stragglers(&self, is_behind: impl Fn(&MemberStatus, &TlsDigests) -> bool) -> Vec<String> {
+        let digests = self.held.as_ref().map(Tls::digests);
         let behind = self
             .members
             .iter()
-            .filter(|it| it.has_tls && stamp.as_ref().is_some_and(|stamp| is_behind(it, stamp)));
+            .filter(|it| it.has_tls && digests.as_ref().is_some_and(|digests| is_behind(it, digests)));
         behind.map(|member| member.name.to_string()).collect()
     }
 
@@ -57,10 +57,10 @@ impl Passage<'_> {
 pub fn converge(
     blueprint: &Blueprint,
     observed: &Observed,
-    mint: &mut dyn Mint,
+    generator: &mut dyn SecretGenerator,
     plan: &mut Plan,
 ) -> BTreeMap<String, Tls> {
-    let all = passages(blueprint, observed, mint, plan);
+    let all = transitions(blueprint, observed, generator, plan);
     let wanted: BTreeSet<Certificate> = all.iter().flat_map(|it| parsed(&it.target.authorities)).collect();
     let held = || {
         all.iter().filter_map(|it| it.held.as_ref()).map(|it| BTreeSet::from_iter(parsed(&it.authorities)))
@@ -70,17 +70,17 @@ pub fn converge(
     let untrusting: Vec<String> = all
         .iter()
         .flat_map(|it| {
-            it.stragglers(|member, stamp| member.tls.as_ref().is_some_and(|it| it.trusts != stamp.trusts))
+            it.stragglers(|member, digests| member.tls.as_ref().is_some_and(|it| it.trusts != digests.trusts))
         })
         .collect();
     let unseen: Vec<String> = all
         .iter()
         .flat_map(|it| {
-            it.stragglers(|member, stamp| member.tls.as_ref().is_none_or(|it| it.serves != stamp.serves))
+            it.stragglers(|member, digests| member.tls.as_ref().is_none_or(|it| it.serves != digests.serves))
         })
         .collect();
 
-    let has_arrived = all.iter().all(Passage::has_arrived);
+    let has_arrived = all.iter().all(CaRotation::has_arrived);
     let is_over = has_arrived && unseen.is_empty();
     // With no authority, members check nothing. They stop checking before certificates change, and begin only after.
     let checks = !wanted.is_empty() && (is_over || held().all(|it| !it.is_empty()));
@@ -105,36 +105,36 @@ pub fn converge(
     }
     let authorities =
         bundle(wanted.iter().chain(retiring.iter().filter(|_| keeps_old)).collect::<BTreeSet<_>>());
-    let next = |passage: &Passage| {
+    let next = |rotation: &CaRotation| {
         let still_works = |held: &&Tls| {
             let (chain, trusted) = (parsed(&held.certificate), parsed(&authorities));
             chain.first().is_some_and(|it| it.is_valid_at(observed.now))
                 && (!checks || anchor(&chain, &trusted).is_some())
         };
-        let kept = passage
+        let kept = rotation
             .held
             .as_ref()
-            .filter(|held| !is_trusted && (!checks || passage.changes_authority(held)))
+            .filter(|held| !is_trusted && (!checks || rotation.changes_authority(held)))
             .filter(still_works);
         (
-            passage.component.to_owned(),
-            Tls { authorities: authorities.clone(), ..kept.unwrap_or(&passage.target).clone() },
+            rotation.component.to_owned(),
+            Tls { authorities: authorities.clone(), ..kept.unwrap_or(&rotation.target).clone() },
         )
     };
     all.iter().map(next).collect()
 }
 
-fn passages<'a>(
+fn transitions<'a>(
     blueprint: &'a Blueprint,
     observed: &'a Observed,
-    mint: &mut dyn Mint,
+    generator: &mut dyn SecretGenerator,
     plan: &mut Plan,
-) -> Vec<Passage<'a>> {
+) -> Vec<CaRotation<'a>> {
     let with_tls =
         || blueprint.components.iter().filter_map(|(name, spec)| Some((name, spec, spec.tls.as_ref()?)));
     let keeper = with_tls().find(|(.., tls)| tls.source.is_none());
     let authority = keeper.and_then(|(name, spec, tls)| {
-        sources::authority(name, spec, tls.lifetimes.authority, observed, mint, plan)
+        sources::authority(name, spec, tls.lifetimes.authority, observed, generator, plan)
     });
     let mut all = Vec::new();
     for (component, spec, tls) in with_tls() {
@@ -143,7 +143,7 @@ fn passages<'a>(
             .and_then(|it| secret::tls(it, pod::SERVER_FILES));
         let target = match (&tls.source, &authority) {
             (Some(source), _) => sources::supplied(component, spec, source, observed, plan).map(Some),
-            (None, Some(authority)) => issued(spec, authority, held.as_ref(), observed, mint, plan)
+            (None, Some(authority)) => issued(spec, authority, held.as_ref(), observed, generator, plan)
                 .map_err(|why| Blocker::new(Code::CertificateInvalid, format!("Component/{component}"), why)),
             (None, None) => Ok(None),
         };
@@ -156,7 +156,7 @@ fn passages<'a>(
             .find(|it| it.name_any() == *component)
             .and_then(|it| it.status.as_ref());
         let members = status.map_or(&[][..], |it| &it.members);
-        all.extend(target.or(held.clone()).map(|target| Passage { component, members, held, target }));
+        all.extend(target.or(held.clone()).map(|target| CaRotation { component, members, held, target }));
     }
     all
 }
@@ -166,7 +166,7 @@ fn issued(
     authority: &Authority,
     held: Option<&Tls>,
     observed: &Observed,
-    mint: &mut dyn Mint,
+    generator: &mut dyn SecretGenerator,
     plan: &mut Plan,
 ) -> Result<Option<Tls>, String> {
     let Some(lifetime) = spec.tls.as_ref().map(|it| it.lifetimes.certificate) else { return Ok(None) };
@@ -177,9 +177,9 @@ fn issued(
             sources::note_due(plan, due);
             held.clone()
         }
-        None => {
-            authority.issue(&names, mint.key()?, observed.now, lifetime).map_err(|error| error.to_string())?
-        }
+        None => authority
+            .issue(&names, generator.key()?, observed.now, lifetime)
+            .map_err(|error| error.to_string())?,
     };
     Ok(Some(Tls { authorities: bundle([&authority.certificate]), ..tls }))
 }

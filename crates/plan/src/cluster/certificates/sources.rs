@@ -9,7 +9,8 @@ use k8s_openapi::api::core::v1::Secret;
 
 use crate::{
     cluster::{
-        Mint, Observed, Plan, component_of,
+        Observed, Plan, SecretGenerator,
+        context::component_of,
         secrets::{self, Secrets},
     },
     ownership::{Ownership, is_ours, ownership},
@@ -34,7 +35,7 @@ pub fn authority(
     spec: &ComponentSpec,
     lifetime: SignedDuration,
     observed: &Observed,
-    mint: &mut dyn Mint,
+    generator: &mut dyn SecretGenerator,
     plan: &mut Plan,
 ) -> Option<Authority> {
     let (name, now) = (authority_secret(component, observed), observed.now);
@@ -45,8 +46,8 @@ pub fn authority(
     Secrets::new(component, spec, observed, plan).converge(&name, |_| {
         let next = match observed.secret(&name).map(restore).transpose()? {
             Some(stored) if now < stored.certificate.due_at(lifetime) => return Ok(Default::default()),
-            Some(stored) => stored.successor(mint.key()?, now, lifetime),
-            None => Authority::found(mint.key()?, now, lifetime),
+            Some(stored) => stored.successor(generator.key()?, now, lifetime),
+            None => Authority::found(generator.key()?, now, lifetime),
         };
         Ok(secret::tls_data(&next.map_err(|error| error.to_string())?.stored(), secret::AGENT_FILES))
     });

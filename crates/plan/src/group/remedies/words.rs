@@ -1,7 +1,8 @@
 //! Finds the cause of an agent's failure in the words that it quotes. The step that failed does not tell: a copy
 //! can fail on a password as well as on the network.
 
-use ballast_model::{Blocker, Code, Office};
+use ballast_model::{Blocker, Code};
+use ballast_protocol::GroupPhase;
 
 use crate::group::Group;
 
@@ -54,7 +55,8 @@ const SIGNS: [(Cause, &[&str]); 5] = [
 pub fn tailor(group: &Group, blocker: Blocker) -> Blocker {
     let words = blocker.evidence.to_lowercase();
     let cause = SIGNS.iter().find(|(_, signs)| signs.iter().any(|it| words.contains(it))).map(|it| it.0);
-    let outside = group.assignment().filter(|it| matches!(it.office, Office::Founding | Office::Mirroring));
+    let outside =
+        group.assignment().filter(|it| matches!(it.phase(), GroupPhase::Bootstrapping | GroupPhase::Standby));
     let source = outside.and_then(|it| it.origin.source());
     let secret = group.observed.component.spec.founding.source_password.as_ref();
     match (cause, blocker.code, source.zip(secret)) {
@@ -68,7 +70,7 @@ pub fn tailor(group: &Group, blocker: Blocker) -> Blocker {
             "Put the password that {} has on {} into the key {:?} of the Secret {}.",
             source.user, source.host, secret.key, secret.name
         )),
-        (Some(Cause::Login), Code::ReplicationBroken, None) => match group.standing.promoted.as_ref() {
+        (Some(Cause::Login), Code::ReplicationBroken, None) => match group.health.promoted.as_ref() {
             Some(primary) => blocker
                 .with_remedy("The password of Ballast's own account was changed. The primary sets it again when it restarts:")
                 .with_command(group.view.commands.kubectl(format_args!("delete pod {primary}"))),

@@ -1,0 +1,203 @@
+//! Which of an add-on's actions is due. Only one runs at a time.
+
+use std::time::Duration;
+
+use ballast_model::{
+    Blocker, Code, MemberName,
+    addon::{Action, Hook},
+};
+
+use super::{
+    health::{has_failed, health, status_of},
+    runners::runners,
+};
+use crate::{
+    Assignment, AssignmentVersion, Decision, GroupHealth, GroupKind, View,
+    addon::{ActionKind, ActionState, AddOnState, AddOnStatus, DesiredActions, Leadership, PendingAction},
+    elected::ElectedState,
+};
+
+/// A switchover action that has succeeded, and changed nothing, is run again after this long.
+const SWITCHOVER_AGAIN: Duration = Duration::from_secs(10);
+
+struct Group<'a> {
+    assignment: &'a Assignment<AddOnState>,
+    desired: &'a DesiredActions,
+    health: GroupHealth,
+    view: &'a View,
+}
+
+/// `pre_terminate` has the actions that are left to a group that is being deleted.
+pub fn advance(
+    assignment: &Assignment<AddOnState>,
+    view: &View,
+    pre_terminate: Option<&[Hook]>,
+    decision: &mut Decision,
+) -> ActionState {
+    let mut state = ActionState::clone(&assignment.state.actions);
+    let GroupKind::AddOn { desired, .. } = &view.kind else { return state };
+    let group =
+        Group { assignment, desired, health: health(assignment, &assignment.state.leadership, view), view };
+    if pre_terminate.is_none() {
+        state.pre_terminate.clear();
+    }
+    if let Some(pending) = state.pending.take_if(|pending| group.is_done(pending)) {
+        state.note_done(pending.kind);
+    }
+    state.pending = loop {
+        let due = match pre_terminate {
+            Some(hooks) => hooks
+                .iter()
+                .copied()
+                .find(|it| !state.pre_terminate.contains(it))
+                .map(ActionKind::PreTerminate),
+            None => group.due(&state),
+        };
+        let Some(kind) = due else { break None };
+        match desired.actions.get(&kind.hook()) {
+            Some(action) => break group.order(kind, action, state.pending.as_ref(), decision),
+            None => state.note_done(kind),
+        }
+    };
+    if let Some(primary) =
+        group.primary().filter(|it| state.joined.contains_key(it) && pre_terminate.is_none())
+        && !view.kind.can_switch_over()
+        && !view.should_stay(primary)
+        && !group.may_leave(primary)
+    {
+        let evidence = "it is to be removed, and no member that stays has caught up";
+        decision.blockers.push(Blocker::on_pod(Code::SwitchoverWaiting, primary, evidence));
+    }
+    state
+}
+
+impl Group<'_> {
+    fn leadership(&self) -> Option<&ElectedState> {
+        if let Leadership::Elected(state) = &self.assignment.state.leadership { Some(state) } else { None }
+    }
+
+    fn primary(&self) -> Option<&MemberName> {
+        self.leadership().map(|state| &state.primary.name)
+    }
+
+    fn status_of(&self, name: &MemberName) -> Option<&AddOnStatus> {
+        status_of(name, self.assignment, self.view)
+    }
+
+    fn is_done(&self, pending: &PendingAction) -> bool {
+        let is_awaited = matches!(pending.kind, ActionKind::Switchover { .. })
+            && self.view.since(pending.since) <= SWITCHOVER_AGAIN;
+        !is_awaited
+            && pending
+                .runners
+                .iter()
+                .all(|name| self.status_of(name).is_some_and(|it| it.done == Some(pending.id)))
+    }
+
+    /// A primary switches over first. One that cannot may simply go, once a member that stays has caught up.
+    fn may_leave(&self, name: &MemberName) -> bool {
+        let has_candidate = self.health.current.iter().any(|name| self.view.should_stay(name));
+        self.primary() != Some(name) || (!self.view.kind.can_switch_over() && has_candidate)
+    }
+
+    fn due(&self, state: &ActionState) -> Option<ActionKind> {
+        let Self { assignment, desired, view, .. } = *self;
+        if !state.is_provisioned {
+            let staying = assignment.member_ids().filter(|it| view.should_stay(&it.name));
+            return Some(ActionKind::Provision(staying.map(|it| (it.name, it.incarnation)).collect()));
+        }
+        if let Some(leadership) = self.leadership()
+            && let Some(candidate) = leadership.switchover_target()
+        {
+            let kind =
+                ActionKind::Switchover { from: leadership.primary.name.clone(), to: candidate.name.clone() };
+            return view.kind.can_switch_over().then_some(kind);
+        }
+        // The pending action may have changed a password already, and other actions get the new one only once it has ended.
+        if let Some(pending @ PendingAction { kind: ActionKind::Account { name, digest }, .. }) =
+            &state.pending
+            && desired.accounts.get(name) == Some(digest)
+            && desired.actions.contains_key(&Hook::AccountProvision)
+            && pending.runners.iter().all(|name| self.status_of(name).is_some())
+            && !has_failed(pending, assignment, view)
+        {
+            return Some(pending.kind.clone());
+        }
+        let account = || {
+            let (name, digest) = desired
+                .accounts
+                .iter()
+                .find(|(name, digest)| state.accounts.get(*name) != digest.as_ref())?;
+            Some(ActionKind::Account { name: name.clone(), digest: digest.clone() })
+        };
+        let transition = || {
+            desired
+                .transition
+                .clone()
+                .filter(|_| desired.transition != state.transition)
+                .map(ActionKind::Shard)
+        };
+        // An action that fails for good must not keep the members from being mended, so those go first.
+        self.change_of_members(state).or_else(account).or_else(transition)
+    }
+
+    fn change_of_members(&self, state: &ActionState) -> Option<ActionKind> {
+        let Self { assignment, view, .. } = *self;
+        // A join that was begun may have worked unseen, so it is undone like any other.
+        let abandoned = state.pending.iter().filter_map(|it| match &it.kind {
+            ActionKind::Join(member) => Some(&member.name).filter(|name| !view.should_stay(name)),
+            ActionKind::Leave(name) => Some(name),
+            _ => None,
+        });
+        let replaced =
+            state.joined.iter().filter(|(name, id)| assignment.members.get(name) != Some(id)).map(|it| it.0);
+        // A member whose server does not run holds up no other work.
+        let joining = || {
+            view.peers(assignment)
+                .map(|it| it.0)
+                .find(|it| view.should_stay(&it.name) && !state.joined.contains_key(&it.name))
+        };
+        let leaving = || state.joined.keys().rfind(|name| !view.should_stay(name) && self.may_leave(name));
+        (abandoned.chain(replaced).next().cloned().map(ActionKind::Leave))
+            .or_else(|| joining().map(ActionKind::Join))
+            .or_else(|| leaving().cloned().map(ActionKind::Leave))
+    }
+
+    /// The pending action stays as it is for as long as it is due and its members can run it.
+    fn order(
+        &self,
+        kind: ActionKind,
+        action: &Action,
+        pending: Option<&PendingAction>,
+        decision: &mut Decision,
+    ) -> Option<PendingAction> {
+        let Self { assignment, desired, view, .. } = *self;
+        let (hook, title, earlier) = (kind.hook(), kind.describe(), pending.filter(|it| it.kind == kind));
+        let runners = match runners(&kind, action, earlier, assignment, desired, &self.health, view) {
+            Ok(runners) => runners,
+            Err(why) => {
+                decision.blockers.push(Blocker::new(
+                    Code::ActionRunning,
+                    &view.group,
+                    format!("{title} waits for {why}"),
+                ));
+                return pending
+                    .filter(|it| it.kind == kind || matches!(it.kind, ActionKind::Join(_)))
+                    .cloned();
+            }
+        };
+        decision.blockers.extend(runners.iter().map(|name| {
+            match self.status_of(name).and_then(|it| it.failures.get(&hook)) {
+                Some(evidence) => Blocker::on_pod(Code::ActionFailed, name, format!("{title}: {evidence}")),
+                None => Blocker::on_pod(Code::ActionRunning, name, format!("{title} is running")),
+            }
+        }));
+        let id = AssignmentVersion { revision: assignment.version.revision + 1, ..assignment.version };
+        Some(earlier.filter(|it| it.runners == runners).cloned().unwrap_or(PendingAction {
+            kind,
+            runners,
+            id,
+            since: view.now,
+        }))
+    }
+}

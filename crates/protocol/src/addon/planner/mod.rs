@@ -1,0 +1,11 @@
+//! Following an add-on's engine, and ordering its lifecycle actions.
+//!
+//! `actions` picks the one action that is due, and `runners` the members that are to run it.
+
+mod actions;
+mod advance;
+mod health;
+mod runners;
+
+pub use advance::{advance, pre_terminate};
+pub use health::{change_of_members, failed_probe, health};

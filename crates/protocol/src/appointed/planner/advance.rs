@@ -1,0 +1,68 @@
+//! One pass over an appointed group.
+
+use ballast_model::MemberId;
+
+use super::{
+    election, failure,
+    health::{health, serving_primary},
+    quorum, switchover,
+};
+use crate::{
+    Assignment, Decision, GroupState, MemberState, Record, View,
+    appointed::{AppointedPhase, AppointedState},
+    common::restart,
+};
+
+pub fn advance(mut record: Record<AppointedState>, view: &View, decision: &mut Decision) -> Record {
+    release_leases(&mut record.assignment, view);
+    quorum::keep_unlogged_writes(&mut record.assignment.state, view);
+    match record.assignment.state.phase {
+        AppointedPhase::Serving => match failure::judge(&record, view, decision) {
+            Some(election) => election::open(&mut record, election),
+            None => serve(&mut record, view, decision),
+        },
+        AppointedPhase::SwitchingOver => switchover::complete(&mut record, view, decision),
+        AppointedPhase::Electing => election::advance(&mut record, view, decision),
+    }
+    record.map_state(GroupState::Appointed)
+}
+
+fn serve(record: &mut Record<AppointedState>, view: &View, decision: &mut Decision) {
+    quorum::adjust(&mut record.assignment, view);
+    dismiss(&mut record.assignment, view);
+    let health = health(&record.assignment, &record.assignment.state, view);
+    let for_settings = restart::advance(&mut record.assignment, &health, view);
+    switchover::consider(record, &health, view, for_settings, decision);
+}
+
+/// A member that is no longer wanted may go once it holds nothing that the others lack.
+fn dismiss(assignment: &mut Assignment<AppointedState>, view: &View) {
+    let state = &assignment.state;
+    if serving_primary(assignment, state, view).is_some() {
+        let stays = |member: &MemberId| {
+            view.wanted.contains(&member.name) || *member == state.primary || state.is_in_quorum(member)
+        };
+        assignment.members =
+            assignment.member_ids().filter(stays).map(|it| (it.name, it.incarnation)).collect();
+    }
+}
+
+/// A deposed primary's lease ends when it reports that it has stopped, or once a successor has waited the lease out.
+fn release_leases(assignment: &mut Assignment<AppointedState>, view: &View) {
+    let state_of = |member| view.current(member, assignment).map(|report| &report.state);
+    let is_waited_out = matches!(state_of(&assignment.state.primary), Some(MemberState::Primary(_)));
+    let has_stopped = |member| {
+        matches!(
+            state_of(member),
+            Some(
+                MemberState::Fenced(_)
+                    | MemberState::Stopped
+                    | MemberState::Diverged
+                    | MemberState::Standby { .. }
+            )
+        )
+    };
+    let holders =
+        assignment.state.leaseholders.iter().filter(|holder| !is_waited_out && !has_stopped(holder));
+    assignment.state.leaseholders = holders.cloned().collect();
+}

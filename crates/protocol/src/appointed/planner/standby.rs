@@ -1,0 +1,97 @@
+//! A standby cluster: which member the write Service leads to, and its promotion to an ordinary group.
+
+use std::collections::BTreeSet;
+
+use ballast_model::{Blocker, Code, Epoch, MemberId, MemberName, Origin};
+
+use super::quorum;
+use crate::{
+    Assignment, Decision, GroupHealth, GroupState, MemberState, Record, Report, View,
+    appointed::{StandbyPhase, StandbyState},
+    common::restart,
+    list,
+};
+
+/// A member that is away may have followed the source through this many more promotions. The group skips them, so that
+/// none of the source's timelines is taken for one of its own.
+const EPOCHS_SKIPPED: u32 = 100;
+
+pub fn advance(mut record: Record<StandbyState>, view: &View, decision: &mut Decision) -> Record {
+    let assignment = &mut record.assignment;
+    match assignment.state.phase {
+        StandbyPhase::Following if matches!(view.origin, Origin::Standby(_)) => follow(assignment, view),
+        StandbyPhase::Following => assignment.state.phase = StandbyPhase::Promoting,
+        StandbyPhase::Promoting => match elect(assignment, view) {
+            Ok((primary, epoch)) => {
+                assignment.set_epoch(epoch);
+                assignment.origin = Origin::Empty;
+                return record.with_state(GroupState::Appointed(quorum::first_state(primary, view)));
+            }
+            Err(evidence) => {
+                decision.blockers.push(Blocker::new(Code::AwaitingMembers, &view.group, evidence))
+            }
+        },
+    }
+    record.map_state(GroupState::Standby)
+}
+
+fn admitting_readers<'a, S>(assignment: &'a Assignment<S>, view: &'a View) -> impl Iterator<Item = MemberId> {
+    let is_open = |it: &MemberId| {
+        view.current(it, assignment)
+            .is_some_and(|it| matches!(it.state, MemberState::Standby { open: true, .. }))
+    };
+    assignment.member_ids().filter(is_open)
+}
+
+fn follow(assignment: &mut Assignment<StandbyState>, view: &View) {
+    assignment.origin = view.origin.clone();
+    let health = health(assignment, &assignment.state, view);
+    let must_restart = restart::advance(assignment, &health, view).is_some();
+    let rank = |member: &MemberId| {
+        let is_current = *member == assignment.state.leader;
+        let is_asked_for = view.requests.switchover.as_ref().is_some_and(|it| it.member == member.name);
+        (view.departure(&member.name).is_none() && !(is_current && must_restart), is_asked_for, is_current)
+    };
+    if let Some(leader) = admitting_readers(assignment, view).max_by_key(rank) {
+        assignment.members.retain(|name, _| view.wanted.contains(name) || *name == leader.name);
+        assignment.state.leader = leader;
+    }
+}
+
+/// The longest log among the members that answer, and its first epoch as primary. Fails with what it waits for.
+fn elect(assignment: &Assignment<StandbyState>, view: &View) -> Result<(MemberId, Epoch), String> {
+    let (mut ends, mut awaited, mut is_anyone_away) = (Vec::new(), Vec::new(), false);
+    for member in assignment.member_ids() {
+        match view.live_member(&member, assignment).map(|report| &report.state) {
+            Some(MemberState::Fenced(end)) => ends.push((*end, member == assignment.state.leader, member)),
+            Some(state) if state.holds_data() => awaited.push(member.name),
+            Some(_) => {}
+            None if view.silence(&member.name) < view.suspect_after() => awaited.push(member.name),
+            None => is_anyone_away = true,
+        }
+    }
+    if !awaited.is_empty() {
+        return Err(format!("it is promoted once {} have stopped following", list(awaited)));
+    }
+    let (end, _, winner) =
+        ends.into_iter().max().ok_or("it is to be promoted, and no member with data is there")?;
+    Ok((winner, Epoch(end.epoch.0.saturating_add(if is_anyone_away { EPOCHS_SKIPPED } else { 1 }))))
+}
+
+pub fn health<S>(assignment: &Assignment<S>, state: &StandbyState, view: &View) -> GroupHealth {
+    let open = admitting_readers(assignment, view).filter(|_| state.phase == StandbyPhase::Following);
+    let mut current: BTreeSet<MemberName> = open.map(|member| member.name).collect();
+    GroupHealth::under(current.take(&state.leader.name), current)
+}
+
+pub fn member_blocker(
+    name: &MemberName,
+    report: &Report,
+    origin: &Origin,
+    state: &StandbyState,
+) -> Option<Blocker> {
+    let source = origin.source().filter(|_| state.phase == StandbyPhase::Following)?;
+    (report.state != MemberState::Standby { streaming: true, open: true }).then(|| {
+        Blocker::on_pod(Code::EngineStarting, name, format!("it is starting to follow {}", source.host))
+    })
+}

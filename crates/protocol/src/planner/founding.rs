@@ -1,0 +1,147 @@
+//! Creating a group's record and its first data, once.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use ballast_model::{
+    Blocker, Code, Decider, Epoch, ImportedData, MemberId, MemberName, Origin, true_primary,
+};
+
+use crate::{
+    Assignment, AssignmentVersion, Bootstrap, Decision, GroupKind, GroupState, MemberState, Record,
+    RecordEpoch, Report, Settings, View,
+    addon::Leadership,
+    appointed::{self, StandbyPhase, StandbyState},
+    common::membership,
+    elected::ElectedState,
+    ensemble, list,
+    planner::kind,
+};
+
+/// How long a new operator gives a founder to connect before it picks another.
+const FOUNDER_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Founds the group only when every volume has reported that it is empty.
+pub fn attempt(view: &View, decision: &mut Decision) -> Result<Record, Blocker> {
+    let is_unknown = |name: &&MemberName| {
+        !view.is_fresh(name) || view.live(name).is_some_and(|it| it.state == MemberState::Foreign)
+    };
+    let unknown: Vec<_> = view.wanted.union(&view.with_volumes).filter(is_unknown).collect();
+    if !unknown.is_empty() {
+        decision.refresh_reports(view);
+        let evidence =
+            format!("nothing is created until the volumes of {} are known to be empty", list(unknown));
+        return Err(Blocker::new(Code::AwaitingMembers, &view.group, evidence));
+    }
+    let (founder, origin) = first_data(view)?;
+    let earlier = view
+        .reports
+        .values()
+        .filter_map(|last| Some(last.report.assignment.as_ref()?.record_epoch().created + 1));
+    let created = earlier.fold(view.now.as_second(), i64::max);
+    let mut assignment = Assignment {
+        lineage: view.fresh_lineage.clone(),
+        version: AssignmentVersion { record_epoch: RecordEpoch { created, epoch: Epoch(1) }, revision: 1 },
+        members: BTreeMap::new(),
+        settings: Settings { accepted: view.first_parameters.clone(), ..Settings::default() },
+        origin,
+        paused: view.requests.paused,
+        suspect_after_ms: view.suspect_after_ms,
+        state: GroupState::Bootstrapping(Bootstrap { founder, decider: view.kind.decider() }),
+    };
+    membership::admit(&mut assignment, view);
+    Ok(Record::new(assignment))
+}
+
+/// Which member gets the first data, and from where.
+fn first_data(view: &View) -> Result<(MemberId, Origin), Blocker> {
+    let imported: BTreeMap<_, _> = view
+        .reports
+        .iter()
+        .filter_map(|(name, it)| Some((name, it.report.inspection.as_ref()?.data.as_ref()?)))
+        .collect();
+    if imported.is_empty() {
+        let nobody = || Blocker::new(Code::AwaitingMembers, &view.group, "it has no member to be founded on");
+        return Ok((founder(view, |_| true).ok_or_else(nobody)?, view.origin.clone()));
+    }
+    let refusal = |evidence| Blocker::new(Code::MoveInRefused, &view.group, evidence);
+    Ok((imported_primary(&imported, view).map_err(refusal)?, Origin::Inherited))
+}
+
+/// The one of another operator's volumes that the group is founded on.
+pub fn imported_primary(
+    imported: &BTreeMap<&MemberName, &ImportedData>,
+    view: &View,
+) -> Result<MemberId, String> {
+    let name = true_primary(imported)?;
+    let report = view.live(name).filter(|_| view.wanted.contains(name));
+    let report =
+        report.ok_or(format!("{name} was primary, and the spec has too few replicas to include it"))?;
+    Ok(MemberId { name: name.clone(), incarnation: report.incarnation.clone() })
+}
+
+/// Whether a member would refuse this founding, because a record that has since been lost gave it a later one.
+pub fn is_outranked(assignment: &Assignment, view: &View) -> bool {
+    let mut held = view.reports.values().filter_map(|last| last.report.assignment.as_ref());
+    !assignment.is_bootstrapped()
+        && held.any(|held| held.lineage != assignment.lineage && held.version >= assignment.version)
+}
+
+pub fn advance(mut record: Record<Bootstrap>, view: &View) -> Record {
+    let assignment = &mut record.assignment;
+    assignment.members.retain(|name, _| view.wanted.contains(name));
+    let is_member = assignment.is_member(&assignment.state.founder);
+    let is_lost =
+        view.live(&assignment.state.founder.name).is_none() && view.listening_for > FOUNDER_PATIENCE;
+    let report = view.current(&assignment.state.founder, assignment);
+
+    if let Some(epoch) = report.filter(|_| is_member).and_then(|report| first_epoch(report, assignment)) {
+        assignment.set_epoch(epoch);
+        let state = first_state(assignment, view);
+        return record.map_state(|bootstrap| state.unwrap_or(GroupState::Bootstrapping(bootstrap)));
+    } else if assignment.origin == Origin::Inherited {
+        // No other volume can stand in for the one that was primary.
+    } else if assignment.origin != view.origin && report.is_none_or(|it| !it.state.holds_data()) {
+        assignment.origin = view.origin.clone();
+    } else if let Some(founder) =
+        founder(view, |it| assignment.is_member(it)).filter(|_| is_lost || !is_member)
+    {
+        assignment.state.founder = founder;
+    }
+    record.map_state(GroupState::Bootstrapping)
+}
+
+/// The epoch that the group begins in, once the founder has its data.
+fn first_epoch(founder: &Report, assignment: &Assignment<Bootstrap>) -> Option<Epoch> {
+    founder
+        .assignment
+        .as_ref()
+        .filter(|held| held.version == assignment.version && founder.state.holds_data())?;
+    match founder.state {
+        MemberState::Fenced(end) => Some(end.epoch),
+        _ => (!assignment.origin.continues_a_log()).then_some(assignment.epoch()),
+    }
+}
+
+/// Nothing, while an ensemble has too few members to begin.
+fn first_state(assignment: &Assignment<Bootstrap>, view: &View) -> Option<GroupState> {
+    let founder = assignment.state.founder.clone();
+    Some(match (assignment.state.decider, &view.kind) {
+        (Decider::Ballast, _) if matches!(assignment.origin, Origin::Standby(_)) => {
+            GroupState::Standby(StandbyState { leader: founder, phase: StandbyPhase::Following })
+        }
+        (Decider::Ballast, _) => GroupState::Appointed(appointed::planner::first_state(founder, view)),
+        (Decider::Engine, GroupKind::Ensemble(rules)) => {
+            GroupState::Ensemble(ensemble::planner::first_state(assignment, *rules, view)?)
+        }
+        (Decider::Engine, kind) => {
+            kind::of_kind(Leadership::Elected(ElectedState::serving(founder)), Box::default(), kind)
+        }
+    })
+}
+
+fn founder(view: &View, is_eligible: impl Fn(&MemberId) -> bool) -> Option<MemberId> {
+    let live = view.wanted.iter().filter_map(|name| {
+        Some(MemberId { name: name.clone(), incarnation: view.live(name)?.incarnation.clone() })
+    });
+    live.filter(is_eligible).min_by_key(|member| view.departure(&member.name).is_some())
+}

@@ -1,0 +1,165 @@
+//! The order of an add-on's actions.
+
+use std::collections::BTreeMap;
+
+use ballast_model::addon::{Action, Hook};
+use ballast_protocol::addon::{
+    ActionKind, ActionState, AddOnState, AddOnStatus, DesiredActions, Leadership, PendingAction,
+};
+
+use super::*;
+
+/// `a` leads. Each member says the same of its actions.
+fn seen(record: &Record, status: &AddOnStatus, wanted: &[&str]) -> View {
+    let peer = |role| {
+        let details = Some(PeerDetails::AddOn(status.clone().into()));
+        (
+            MemberState::Peer(Peer {
+                role: Some(role),
+                term: 5,
+                is_working: true,
+                is_electable: true,
+                details,
+                ..Peer::default()
+            }),
+            None,
+        )
+    };
+    let mut view = view(record, &[Role::Primary, Role::Secondary, Role::Secondary].map(peer));
+    let actions = [Hook::PostProvision, Hook::MemberJoin, Hook::MemberLeave, Hook::Switchover]
+        .map(|it| (it, Action::default()));
+    view.kind = GroupKind::AddOn {
+        desired: DesiredActions { actions: actions.into(), ..DesiredActions::default() },
+        leaderless: None,
+    };
+    view.wanted.retain(|name| wanted.contains(&name.as_str()));
+    view
+}
+
+fn pass(record: &Record, status: &AddOnStatus, wanted: &[&str]) -> Decision {
+    decide(Some(record), &seen(record, status, wanted))
+}
+
+fn pending(record: &Record) -> Option<&PendingAction> {
+    record.assignment.actions()?.pending.as_ref()
+}
+
+/// The actions that are ordered, if each works.
+fn ordered(record: &mut Record, wanted: &[&str]) -> Vec<ActionKind> {
+    let (mut ordered, mut status) = (Vec::new(), AddOnStatus::default());
+    loop {
+        *record = pass(record, &status, wanted).record.unwrap();
+        let Some(pending) = pending(record) else { return ordered };
+        assert!(status.done.replace(pending.id) != Some(pending.id), "it stays: {pending:?}");
+        ordered.push(pending.kind.clone());
+    }
+}
+
+fn provisioned() -> Record {
+    let mut record = record();
+    let actions = ActionState {
+        is_provisioned: true,
+        joined: record.assignment.members.clone(),
+        ..ActionState::default()
+    }
+    .into();
+    record.assignment.state = GroupState::AddOn(AddOnState {
+        leadership: Leadership::Elected(ElectedState::serving(id("a"))),
+        actions,
+    });
+    record
+}
+
+fn joined(record: &mut Record) -> &mut BTreeMap<MemberName, Incarnation> {
+    let GroupState::AddOn(state) = &mut record.assignment.state else { panic!("it is no add-on's") };
+    &mut state.actions.joined
+}
+
+fn desired(view: &mut View) -> &mut DesiredActions {
+    let GroupKind::AddOn { desired, .. } = &mut view.kind else { panic!("it is no add-on's") };
+    desired
+}
+
+#[test]
+fn a_failing_action_is_quoted_and_one_that_has_worked_is_not_ordered_again() {
+    let all = ["a", "b", "c"];
+    let mut record = pass(&record(), &AddOnStatus::default(), &all).record.unwrap();
+    let failures = [(Hook::PostProvision, "`init` exited with code 1".into())].into();
+    let decision = pass(&record, &AddOnStatus { failures, ..AddOnStatus::default() }, &all);
+    let blocker = decision.blockers.iter().find(|it| it.code == Code::ActionFailed).unwrap();
+    assert_eq!(blocker.evidence, "postProvision: `init` exited with code 1");
+    assert_eq!(pending(&decision.record.unwrap()), pending(&record));
+    assert_eq!(ordered(&mut record, &all), [ActionKind::Provision(self::record().assignment.members)]);
+    assert_eq!(ordered(&mut record, &all), []);
+}
+
+#[test]
+fn a_member_stays_in_the_record_until_it_has_left_the_engine() {
+    let (mut record, staying, leaver) = (provisioned(), ["a", "b"], id("c").name);
+    for _ in 0..2 {
+        record = pass(&record, &AddOnStatus::default(), &staying).record.unwrap();
+        assert!(record.assignment.members.contains_key(&leaver));
+    }
+    assert_eq!(ordered(&mut record, &staying), [ActionKind::Leave(leaver.clone())]);
+    let record = pass(&record, &AddOnStatus::default(), &staying).record.unwrap();
+    assert!(!record.assignment.members.contains_key(&leaver));
+}
+
+#[test]
+fn a_member_with_a_new_volume_leaves_and_joins_again() {
+    let mut record = provisioned();
+    joined(&mut record).insert(id("c").name, "lost".into());
+    assert_eq!(
+        ordered(&mut record, &["a", "b", "c"]),
+        [ActionKind::Leave(id("c").name), ActionKind::Join(id("c"))]
+    );
+}
+
+fn break_down(view: &mut View, name: &str) {
+    let report = &mut view.reports.get_mut(&id(name).name).unwrap().report;
+    report.state = MemberState::Peer(Peer::default());
+    report.config_status =
+        ConfigStatus::NeedsRestart(Outstanding { names: vec!["file".into()], in_place: false });
+}
+
+#[test]
+fn a_primary_that_cannot_hand_over_goes_only_when_another_has_caught_up() {
+    let mut record = provisioned();
+    joined(&mut record).remove(&id("c").name);
+    let mut view = seen(&record, &AddOnStatus::default(), &["b"]);
+    desired(&mut view).actions.remove(&Hook::Switchover);
+    assert_eq!(
+        pending(&decide(Some(&record), &view).record.unwrap()).unwrap().kind,
+        ActionKind::Leave(id("a").name)
+    );
+    break_down(&mut view, "b");
+    let decision = decide(Some(&record), &view);
+    assert!(decision.blockers.iter().any(|it| it.code == Code::SwitchoverWaiting));
+    assert_eq!(pending(&decision.record.unwrap()), None);
+}
+
+#[test]
+fn a_server_that_does_not_work_gets_its_new_files_with_no_primary() {
+    let mut view = seen(&record(), &AddOnStatus::default(), &["a", "b", "c"]);
+
+    ["a", "b", "c"].iter().for_each(|name| break_down(&mut view, name));
+    let restart = decide(Some(&record()), &view).record.unwrap().assignment.settings.restart;
+    assert_eq!(restart.unwrap().member, id("a").name);
+}
+
+#[test]
+fn a_password_that_is_being_set_goes_before_a_change_of_members_unless_it_fails() {
+    let pass = |record: &Record, status: &AddOnStatus, wanted| {
+        let mut view = seen(record, status, wanted);
+        let desired = desired(&mut view);
+        desired.actions.insert(Hook::AccountProvision, Action::default());
+        desired.accounts.insert("root".into(), Some("digest".into()));
+        decide(Some(record), &view).record.unwrap()
+    };
+    let begun = pass(&provisioned(), &AddOnStatus::default(), &["a", "b", "c"][..]);
+    assert_eq!(pending(&begun).unwrap().kind.hook(), Hook::AccountProvision);
+    assert_eq!(pending(&pass(&begun, &AddOnStatus::default(), &["a", "b"])), pending(&begun));
+    let failed =
+        AddOnStatus { failures: [(Hook::AccountProvision, "no".into())].into(), ..AddOnStatus::default() };
+    assert_eq!(pending(&pass(&begun, &failed, &["a", "b"])).unwrap().kind, ActionKind::Leave(id("c").name));
+}
