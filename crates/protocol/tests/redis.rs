@@ -109,6 +109,7 @@ impl Told {
             info: &Info::default(),
             sentinels,
             role_config,
+            last_primacy: None,
             now: Duration::ZERO,
         })
     }
@@ -209,6 +210,22 @@ fn a_fence_is_lifted_only_by_most_sentinels_and_one_later_epoch_deposes() {
         remediation(&[(4, "1"), (4, "1"), (5, "2")]),
         Some(watched::Remediation::Follow(address("2")))
     );
+}
+
+#[test]
+fn a_primary_that_resumed_unasked_stops_once_it_hears_of_a_successor() {
+    let remediation = |epoch| {
+        Watch::default().observe(watched::Observation {
+            membership: Told::to("1").membership(),
+            info: &Info::default(),
+            sentinels: &sentinels(&[(epoch, "8"), (epoch, "8")], 100),
+            role_config: RoleConfig::FENCED,
+            last_primacy: Some(LastPrimacy { term: 4, stopped_cleanly: false }),
+            now: Duration::ZERO,
+        })
+    };
+    // In its own epoch, the address that they watch is its former one.
+    assert_eq!([remediation(4), remediation(5)], [None, Some(watched::Remediation::Stop)]);
 }
 
 #[test]

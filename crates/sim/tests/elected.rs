@@ -10,8 +10,8 @@ fn options(sabotage: Option<Sabotage>) -> Options {
 fn self_electing_groups_keep_the_invariants_and_recover() {
     let mut tally = Tally::default();
     let once_failed = [
-        2115, 2134, 3038, 3180, 4177, 4531, 4661, 4739, 4838, 5270, 7043, 7837, 7907, 8061, 9963, 10162,
-        13857, 14637, 16898,
+        1875, 2115, 2134, 3038, 3180, 4177, 4531, 4661, 4739, 4838, 5270, 7043, 7837, 7907, 8061, 9963,
+        10162, 13857, 14637, 16898,
     ];
     for seed in (0..1000).chain(once_failed) {
         tally += run(seed, options(None))

@@ -10,7 +10,7 @@ use ballast_protocol::{
             watched::{Observation, Remediation, RoleConfig, SentinelQuorum},
         },
     },
-    member::Health,
+    member::{Health, Shutdown},
 };
 use futures::future::join_all;
 use tokio::time::{sleep, timeout};
@@ -66,6 +66,7 @@ impl Redis {
             info,
             sentinels,
             role_config: runtime.role_config,
+            last_primacy: self.saved_state.last_primacy,
             now: runtime.began.elapsed(),
         };
         let remediation = match runtime.watch.observe(observation) {
@@ -126,6 +127,7 @@ impl Redis {
                 self.apply(RoleConfig::FENCED, context).await?;
                 client.tell(&["REPLICAOF", "NO", "ONE"]).await
             }
+            Remediation::Stop => self.stop_server(Shutdown::Clean).await,
             Remediation::SwitchOver { sentinel, candidate } => {
                 let outcome = self.switch_over(&client, &sentinel, &candidate, membership, context).await;
                 client.tell(&["CLIENT", "UNPAUSE"]).await.and(outcome)

@@ -13,7 +13,7 @@ use ballast_protocol::{
 };
 
 use super::{
-    Runtime, SUSPICION,
+    PeerState, Runtime, SUSPICION,
     redis::{Orders, PORT, address},
 };
 use crate::world::{NODES, World};
@@ -74,12 +74,13 @@ impl World {
 
     fn observe(&mut self, index: usize, orders: &Orders) -> (Peer, Option<Remediation>) {
         let (info, sentinels) = (&self.info(index), &self.ask_sentinels(index));
-        let runtime = &mut self.peers[index].runtime;
+        let PeerState { runtime, last_primacy, .. } = &mut self.peers[index];
         let observation = Observation {
             membership: orders.membership(),
             info,
             sentinels,
             role_config: runtime.role_config,
+            last_primacy: *last_primacy,
             now: self.now,
         };
         let remediation = runtime.watch.observe(observation);
@@ -108,6 +109,7 @@ impl World {
                 self.note_primacy(index);
                 self.peers[index].runtime.role_config = role_config;
             }
+            Some(Remediation::Stop) => self.shut_down(index),
             Some(Remediation::SwitchOver { candidate, .. }) => {
                 self.peers[index].runtime.role_config = RoleConfig::FENCED;
                 let is_candidate = |it: &usize| address(&self.nodes[*it].name) == candidate;

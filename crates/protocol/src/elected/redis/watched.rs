@@ -42,6 +42,9 @@ pub enum Remediation {
     Apply(RoleConfig),
     /// Become a primary that takes no writes, for the Sentinels to be pointed at.
     PromoteFenced,
+    /// The server resumed as a primary while no Sentinel answered, and they have since told of a later epoch. If it went
+    /// on answering, they could be pointed at it, and the replicas would copy its older data.
+    Stop,
     SwitchOver {
         sentinel: Address,
         candidate: Address,
@@ -64,6 +67,7 @@ pub struct Observation<'a> {
     pub info: &'a Info,
     pub sentinels: &'a SentinelQuorum,
     pub role_config: RoleConfig,
+    pub last_primacy: Option<LastPrimacy>,
     pub now: Duration,
 }
 
@@ -150,6 +154,9 @@ impl Watch {
         }
         let is_isolated =
             self.alone_since.is_some_and(|since| now > since + membership.assignment.suspect_after());
+        if self.confirmed.is_none() && has_resumed_wrongly(observation, &me) {
+            return Some(Remediation::Stop);
+        }
         remediation(observation, &me, is_isolated)
     }
 
@@ -190,6 +197,15 @@ impl Watch {
             ..Peer::default()
         }
     }
+}
+
+fn has_resumed_wrongly(observation: Observation, me: &Address) -> bool {
+    let Observation { membership, info, sentinels, last_primacy, .. } = observation;
+
+    info.primary.is_none()
+        && sentinels.latest().all(|view| view.primary != *me)
+        && last_primacy.is_some_and(|it| Some(it.term) < sentinels.epoch())
+        && !sentinels.lets_resume(last_primacy, membership)
 }
 
 fn remediation(observation: Observation, me: &Address, is_isolated: bool) -> Option<Remediation> {
