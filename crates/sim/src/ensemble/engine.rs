@@ -68,6 +68,13 @@ impl Engine {
         self.histories[history].last().map_or(&[], Vec::as_slice)
     }
 
+    /// Those that vote in the newest history, and still have their data.
+    pub fn voters_with_data(&self) -> impl Iterator<Item = &MemberName> {
+        let votes = |node: &Node| self.latest(node.history).iter().any(|it| it.votes && it.id == node.id);
+        let is_newest = |node: &Node| node.history + 1 == self.histories.len();
+        self.nodes.iter().filter(move |(_, node)| is_newest(node) && votes(node)).map(|(name, _)| name)
+    }
+
     pub fn fresh_id(&mut self) -> EngineId {
         self.ids += 1;
         self.ids.to_string().as_str().into()

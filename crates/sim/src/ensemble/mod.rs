@@ -79,8 +79,13 @@ impl Group {
         self.engine.cut.clear();
         for _ in 0..CALM_STEPS {
             self.step()?;
-            let is_beyond_help =
-                self.has_lost_data && self.blockers.iter().any(|it| it.code == Code::DataLost);
+            let names_every_copy = |it: &Blocker| {
+                self.engine
+                    .voters_with_data()
+                    .all(|name| it.evidence.contains(&format!("{name} was joining")))
+            };
+            let is_beyond_help = self.has_lost_data
+                && self.blockers.iter().any(|it| it.code == Code::DataLost && names_every_copy(it));
             if self.is_whole() || is_beyond_help {
                 return Ok(Tally { list_changes: self.engine.changes, ..self.tally });
             }
@@ -195,6 +200,9 @@ impl Group {
             self.trace(format_args!("{:?} {:?}", record.assignment.version, record.assignment.ensemble()));
             self.sent.push(record.assignment.clone());
         }
+        if decision.record != self.record {
+            self.age_reports();
+        }
         (self.record, self.blockers) = (decision.record, decision.blockers);
         // A person who does as the remedy says, at once.
         let remedy = crate::checks::offered_promotion(&self.blockers);
@@ -203,6 +211,11 @@ impl Group {
         let is_there = |name: &MemberName| self.pods.get(name).is_some_and(|it| it.agent.is_some());
         let notices = self.random.u32(0..3) == 0;
         self.heard.retain(|name, _| is_there(name) || !notices);
+    }
+
+    /// The record has changed or gone, so the reports that the operator holds predate it.
+    fn age_reports(&mut self) {
+        self.heard.values_mut().for_each(|last| last.is_fresh = false);
     }
 
     fn fault(&mut self) {
@@ -231,7 +244,8 @@ impl Group {
             }
             // With volumes lost as well, nothing would be left to rebuild it from.
             9 if !self.has_lost_data && self.random.bool() => {
-                (self.record, self.heard, self.sent) = Default::default()
+                (self.record, self.sent) = Default::default();
+                self.age_reports();
             }
             _ => {}
         }

@@ -86,7 +86,7 @@ fn quorum_data_lost(group: &EnsembleView) -> Blocker {
         list(group.ensemble.entries.iter().filter(|entry| group.is_lost(entry)).map(|entry| &entry.name));
     let position = |entry: &MemberEntry| group.server(entry)?.1.position;
     let Some(best) = survivors(group).max_by_key(|entry| position(entry)) else {
-        return Blocker::new(Code::DataLost, &view.group, format!("every voter has lost its data: {lost}"));
+        return no_survivor(group, &lost);
     };
     let positions = survivors(group).map(|entry| match position(entry) {
         Some(position) => format!("{} (at {position})", entry.name),
@@ -98,6 +98,21 @@ fn quorum_data_lost(group: &EnsembleView) -> Blocker {
             "Bring a lost volume back. Or go on from one survivor, and lose any writes that it lacks:",
         )
         .with_command(view.force(&best.name, group.assignment.epoch()))
+}
+
+/// A member that was joining cannot found a new quorum, but its volume must not be given up as empty.
+fn no_survivor(group: &EnsembleView, lost: &str) -> Blocker {
+    let (object, evidence) = (&group.view.group, format!("every voter has lost its data: {lost}"));
+    let has_copy = |entry: &&MemberEntry| entry.holder.is_some() && !group.is_lost(entry);
+    match group.ensemble.entries.iter().find(has_copy) {
+        None => Blocker::new(Code::DataLost, object, evidence),
+        Some(joining) => Blocker::new(
+            Code::DataLost,
+            object,
+            format!("{evidence}; {} was joining, and may hold a copy", joining.name),
+        )
+        .with_remedy("Bring back a lost volume. Or save that member's files before you delete the cluster."),
+    }
 }
 
 /// The survivor that a person has chosen, and the ensemble that begins with it.
