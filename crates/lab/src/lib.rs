@@ -1,6 +1,6 @@
 //! A real three-node Kubernetes on one Linux machine, with faults on demand. See `docs/lab.md`.
 //!
-//! [`up`] starts the daemon `ballast-labd`, which owns every process, mount and network of the lab.
+//! [`prepare`] fills the cache. [`up`] starts the daemon `ballast-labd`, which owns every process, mount and network of the lab.
 //! [`Lab`] drives that daemon through a socket, and so works from the host and the client host alike.
 
 #[doc(hidden)]
@@ -23,6 +23,7 @@ pub mod wait;
 
 pub use control::{NodeAction, Power, Timings};
 pub use handle::Lab;
-pub use lifecycle::{Setup, check_prerequisites, down, up};
+pub use image::catalog::Engines;
+pub use lifecycle::{Images, Setup, check_prerequisites, down, prepare, up};
 pub use release::{NAMESPACE, Product, RELEASE};
 pub use topology::{Host, Network, Node};

@@ -10,7 +10,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::cgroup::Cgroup;
 use crate::control::{self, Request, Settings};
-use crate::image::{catalog, registry};
+use crate::image::catalog::{self, Engines};
+use crate::image::{Digest, registry};
 use crate::shell::{Run, SYSTEM_PATH, progress, system};
 use crate::{Lab, Timings, debian, paths, tools, wait};
 
@@ -21,7 +22,11 @@ pub struct Setup {
     pub revision: String,
     pub timings: Timings,
     pub network: crate::Network,
+    pub images: Images,
 }
+
+/// The images that [`prepare`] has built, by name.
+pub struct Images(Vec<(String, Digest)>);
 
 /// Fails with advice if this machine lacks something that the lab cannot install itself.
 pub fn check_prerequisites() -> Result<()> {
@@ -30,24 +35,30 @@ pub fn check_prerequisites() -> Result<()> {
     tools::require_micromamba()
 }
 
-/// Starts the lab, or heals the one that is running, and waits until it is ready.
-pub fn up(setup: &Setup) -> Result<Lab> {
-    check_prerequisites()?;
+/// Installs the programs and builds the images that the cache lacks. It needs none of Ballast's programs.
+pub fn prepare(engines: Engines) -> Result<Images> {
     let _lock = lock()?;
     debian::install()?;
-    let images = std::thread::scope(|scope| {
-        let images = scope.spawn(catalog::build_all);
+    std::thread::scope(|scope| {
+        let images = scope.spawn(|| catalog::build(engines));
         let mut packages = tools::SERVERS.into_iter().chain(tools::CLIENTS.map(|(package, _)| package));
         packages.try_for_each(|package| package.install().map(drop))?;
-        images.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })?;
+        images.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(Images)
+    })
+}
+
+/// Starts the lab, or heals the one that is running, and waits until it is ready.
+pub fn up(setup: &Setup) -> Result<Lab> {
+    let _lock = lock()?;
+    let publish_images =
+        || setup.images.0.iter().try_for_each(|(name, manifest)| registry::tag(name, manifest));
 
     let settings =
         Settings { revision: setup.revision.clone(), timings: setup.timings, network: setup.network };
     if Lab::open().is_ok() && Settings::load().is_ok_and(|running| running == settings) {
         progress("Checking the running lab");
         match control::send(Request::Heal) {
-            Ok(()) => return Lab::open(),
+            Ok(()) => return publish_images().and_then(|()| Lab::open()),
             Err(error) => progress(format_args!("Replacing it, because it did not recover: {error:#}")),
         }
     }
@@ -56,7 +67,7 @@ pub fn up(setup: &Setup) -> Result<Lab> {
     progress("Starting Kubernetes");
     DirBuilder::new().recursive(true).mode(0o700).create(paths::logs())?;
     settings.save()?;
-    images.iter().try_for_each(|(name, manifest)| registry::tag(name, manifest))?;
+    publish_images()?;
     link_clients()?;
     fs::copy(&setup.daemon, paths::daemon())?;
     start_daemon()

@@ -97,7 +97,7 @@ pub async fn run(benchmark: Benchmark) -> Result<()> {
 }
 
 async fn fleet(options: FleetOptions) -> Result<()> {
-    let (lab, binaries) = lab::up(&UpOptions::for_benchmark(!options.debug)).await?;
+    let (lab, binaries) = lab::up(&UpOptions::for_benchmark(!options.debug), lab::Purpose::Suite).await?;
     let (clusters, rest_for) = (options.clusters.to_string(), options.rest_for.to_string());
     let mut arguments = vec![
         "bench-fleet",
@@ -118,7 +118,7 @@ fn build(is_debug: bool) -> &'static str {
 }
 
 async fn backup(options: BackupOptions) -> Result<()> {
-    let (lab, binaries) = lab::up(&UpOptions::for_benchmark(!options.debug)).await?;
+    let (lab, binaries) = lab::up(&UpOptions::for_benchmark(!options.debug), lab::Purpose::Suite).await?;
     pgbackrest::publish()?;
     let (runs, build) = (options.runs.to_string(), build(options.debug));
     let mut arguments = vec!["bench-backup", "--runs", &runs, "--build", build];
@@ -128,7 +128,7 @@ async fn backup(options: BackupOptions) -> Result<()> {
 }
 
 async fn engines(options: EnginesOptions) -> Result<()> {
-    let (lab, binaries) = lab::up(&UpOptions::for_benchmark(!options.debug)).await?;
+    let (lab, binaries) = lab::up(&UpOptions::for_benchmark(!options.debug), lab::Purpose::Suite).await?;
     let (runs, build) = (options.runs.to_string(), build(options.debug));
     let mut arguments = vec!["bench-engines", "--runs", &runs, "--build", build];
     arguments.extend(options.only.iter().flat_map(|side| ["--only", side]));
@@ -137,7 +137,7 @@ async fn engines(options: EnginesOptions) -> Result<()> {
 }
 
 async fn failover(options: FailoverOptions) -> Result<()> {
-    let (lab, binaries) = lab::up(&UpOptions::for_benchmark(!options.debug)).await?;
+    let (lab, binaries) = lab::up(&UpOptions::for_benchmark(!options.debug), lab::Purpose::Suite).await?;
     if options.only.as_deref() != Some("ballast") {
         patroni::publish()?;
     }

@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 
 use anyhow::{Context, Result};
 use ballast_lab::shell::progress;
-use ballast_lab::{Lab, Network, Node, NodeAction, Product, Setup, Timings};
+use ballast_lab::{Engines, Lab, Network, Node, NodeAction, Product, Setup, Timings};
 use clap::{Args, Subcommand};
 
 use crate::cargo::{self, Binaries};
@@ -59,7 +59,7 @@ impl UpOptions {
 pub async fn run(task: LabTask) -> Result<()> {
     match task {
         LabTask::Up(options) => {
-            up(&options).await?;
+            up(&options, Purpose::Use).await?;
             progress("The lab is up. To use it: eval \"$(cargo xtask lab env)\"");
             Ok(())
         }
@@ -78,10 +78,42 @@ pub async fn run(task: LabTask) -> Result<()> {
     }
 }
 
-pub async fn up(options: &UpOptions) -> Result<(Lab, Binaries)> {
+/// What the lab is brought up for, which decides what is built.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Use,
+    Demo,
+    /// Tests, chaos or benchmarks.
+    Suite,
+}
+
+impl Purpose {
+    fn engines(self) -> Engines {
+        match self {
+            Self::Demo => Engines::One { engine: "postgresql", version: "18" },
+            Self::Use | Self::Suite => Engines::All,
+        }
+    }
+
+    /// The whole workspace is selected, so that every purpose shares one build of each dependency.
+    fn build(self, options: &UpOptions) -> Result<Binaries> {
+        let product =
+            ["--bin=ballast-operator", "--bin=ballast-agent", "--bin=ballast-gateway", "--bin=ballast"];
+        let runner = match self {
+            Self::Use => None,
+            Self::Demo | Self::Suite => Some("--bin=ballast-e2e"),
+        };
+        let product = product.into_iter().filter(|_| !options.bare);
+        cargo::build_only(["--workspace", "--bin=ballast-labd"].into_iter().chain(product).chain(runner))
+    }
+}
+
+pub async fn up(options: &UpOptions, purpose: Purpose) -> Result<(Lab, Binaries)> {
     ballast_lab::check_prerequisites()?;
+    // Downloads leave the processor idle, so they run beside the compiler.
+    let images = tokio::task::spawn_blocking(move || ballast_lab::prepare(purpose.engines()));
     progress("Building");
-    let binaries = cargo::build([if options.bare { "--package=ballast-lab" } else { "--workspace" }])?;
+    let binaries = purpose.build(options)?;
     let optimised = cargo::PRODUCT.into_iter().chain(["--release"]);
     let optimised = options.release.then(|| cargo::build(optimised)).transpose()?;
     let network = if options.ipv6 { Network::Unusual } else { Network::Usual };
@@ -91,6 +123,7 @@ pub async fn up(options: &UpOptions) -> Result<(Lab, Binaries)> {
         revision: revision()?,
         timings,
         network,
+        images: images.await??,
     })?;
     if !options.bare {
         progress("Installing Ballast");

@@ -13,7 +13,7 @@ use clap::Args;
 use serde::Deserialize;
 use tempfile::NamedTempFile;
 
-use crate::lab::{self, UpOptions};
+use crate::lab::{self, Purpose, UpOptions};
 use crate::{cargo, digest, released, root, suite};
 
 #[derive(Args)]
@@ -160,7 +160,7 @@ impl<'a> Session<'a> {
             if !chosen.trim().is_empty() {
                 let mut setup = UpOptions::default();
                 setup.ipv6 = network == Network::Unusual;
-                let (lab, binaries) = lab::up(&setup).await?;
+                let (lab, binaries) = lab::up(&setup, Purpose::Suite).await?;
                 if chosen.contains("patronis_volumes") {
                     ballast_lab::image::patroni::publish()?;
                 }

@@ -159,12 +159,23 @@ pub fn find(engine: &str, version: &str) -> Result<&'static EngineImage> {
     found.with_context(|| format!("the lab has no image for {engine} {version}"))
 }
 
+/// Which engines' images to build.
+#[derive(Clone, Copy)]
+pub enum Engines {
+    All,
+    One { engine: &'static str, version: &'static str },
+}
+
 /// Builds whatever the cache lacks, and returns the name and manifest of every image.
-pub fn build_all() -> Result<Vec<(String, Digest)>> {
+pub fn build(engines: Engines) -> Result<Vec<(String, Digest)>> {
     let store = Store::cached();
+    let wanted = match engines {
+        Engines::All => &ENGINE_IMAGES,
+        Engines::One { engine, version } => std::slice::from_ref(find(engine, version)?),
+    };
     let (debian, software) = std::thread::scope(|scope| {
         let debian = scope.spawn(|| base::debian_layer(&store));
-        let software = ENGINE_IMAGES.iter().try_for_each(|image| image.software_layer(&store).map(drop));
+        let software = wanted.iter().try_for_each(|image| image.software_layer(&store).map(drop));
         (debian.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), software)
     });
     let debian = debian?;
@@ -177,7 +188,7 @@ pub fn build_all() -> Result<Vec<(String, Digest)>> {
         (registry::PAUSE_IMAGE.to_owned(), assemble(&[base::pause_layer(&store)?], pause)?),
         (base_name(), assemble(std::slice::from_ref(&debian), shell)?),
     ];
-    for image in &ENGINE_IMAGES {
+    for image in wanted {
         images.push((image.name(), assemble(&image.layers(&store, &debian)?, image.runtime())?));
     }
     Ok(images)
