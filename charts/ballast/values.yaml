@@ -8,7 +8,7 @@ image:
 imagePullSecrets: []
 
 doors:
-  # Cluster and OpsRequest.
+  # Cluster, and the kinds that declare add-ons.
   kubeblocks: true
   # postgresql. alone installs the CRD, and takes every cluster that names no other controller. beside leaves
   # the CRD to Zalando's operator, and takes only clusters annotated acid.zalan.do/controller: ballast.
@@ -18,6 +18,10 @@ doors:
 # Backup, BackupPolicy, BackupRepo and BackupSchedule, which serve both doors. They are KubeBlocks' kinds, so they
 # cannot be installed beside it. true, false, or auto, which follows doors.kubeblocks.
 backups: auto
+
+# OpsRequest, which serves both doors and which the commands of `ballast cluster` make. true, false, or auto, which is
+# true unless doors.kubeblocks is off and KubeBlocks is installed.
+opsRequests: auto
 
 # Serve only these namespaces, and have rights only in them and in the release's own. They must exist. Empty means all.
 namespaces: []

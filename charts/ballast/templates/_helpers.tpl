@@ -58,3 +58,17 @@ off
 {{- fail "backups must be true, false or auto" }}
 {{- end }}
 {{- end }}
+
+{{/* Only KubeBlocks itself serves the group workloads.kubeblocks.io. */}}
+{{- define "ballast.opsRequests" -}}
+{{- $setting := toString (dig "opsRequests" "auto" .Values.AsMap) }}
+{{- if eq $setting "auto" }}
+{{- $has := .Capabilities.APIVersions }}
+{{- $isTaken := or ($has.Has "workloads.kubeblocks.io/v1") ($has.Has "workloads.kubeblocks.io/v1alpha1") }}
+{{- not (not (or .Values.doors.kubeblocks (not $isTaken))) }}
+{{- else if has $setting (list "true" "false") }}
+{{- $setting }}
+{{- else }}
+{{- fail "opsRequests must be true, false or auto" }}
+{{- end }}
+{{- end }}

@@ -78,6 +78,8 @@ spec:
               value: {{ join "," .Values.namespaces | quote }}
             - name: BALLAST_BACKUPS
               value: {{ include "ballast.backups" . | quote }}
+            - name: BALLAST_OPS_REQUESTS
+              value: {{ include "ballast.opsRequests" . | quote }}
             - name: BALLAST_ENGINES
               value: {{ toJson .Values.engines | quote }}
             - name: BALLAST_PLATFORM_PICKS_USER

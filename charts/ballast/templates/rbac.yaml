@@ -18,22 +18,24 @@ rules:
   - apiGroups: [apps.kubeblocks.io]
     resources: [clusters/status]
     verbs: [patch]
+  # The templates that a ComponentDefinition names.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
+  {{- end }}
+  {{- if eq (include "ballast.opsRequests" .) "true" }}
   - apiGroups: [operations.kubeblocks.io]
     resources: [opsrequests]
     verbs: [get, list, watch, patch, delete]
   - apiGroups: [operations.kubeblocks.io]
     resources: [opsrequests/status]
     verbs: [patch]
-  # The templates that a ComponentDefinition names.
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [get]
   {{- end }}
   {{- if ne (include "ballast.zalando" .) "off" }}
-  # Patched only for the finalizer, and for the status beside Zalando's operator.
+  # Patched only for the finalizer, for an OpsRequest, and for the status beside Zalando's operator. Created by a Restore.
   - apiGroups: [acid.zalan.do]
     resources: [postgresqls]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, create, patch]
   - apiGroups: [acid.zalan.do]
     resources: [postgresqls/status]
     verbs: [patch]

@@ -94,6 +94,8 @@ pub struct Existing {
     pub extra_volumes: Option<Vec<String>>,
     /// Its members, if its engine can have no others.
     pub fixed_members: Vec<MemberName>,
+    /// How many members its record has. A stop does not change that.
+    pub recorded_members: u32,
     pub has_tls: Option<bool>,
     pub tls_scope: Option<TlsScope>,
     /// The Component's, with the defaults that it was given.
@@ -113,6 +115,7 @@ impl Existing {
             decider: Some(spec.decider),
             extra_volumes: Some(spec.extra_claims.iter().map(|it| it.name.clone()).collect()),
             fixed_members: Vec::new(),
+            recorded_members: 0,
             has_tls: Some(spec.tls.is_some()),
             tls_scope: spec.tls_scope(),
             parameters: Some(spec.parameters.clone()),

@@ -33,7 +33,7 @@ pub fn chart_templates() -> Result<Vec<(String, String)>, serde_saphyr::ser::Err
     [
         (cluster(), kubeblocks),
         (Component::crd(), "true"),
-        (OpsRequest::crd(), kubeblocks),
+        (OpsRequest::crd(), r#"eq (include "ballast.opsRequests" .) "true""#),
         (Postgresql::crd(), zalando),
         (ComponentDefinition::crd(), kubeblocks),
         (ComponentVersion::crd(), kubeblocks),

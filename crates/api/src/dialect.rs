@@ -21,8 +21,13 @@ pub trait Dialect:
 {
     type Status: Serialize + PartialEq + Send + Sync;
     const FINALIZER: &str;
-    /// What the command line puts before its name, since clusters of two dialects may share one.
+    /// What a request or a command puts before its name, since clusters of two dialects may share one.
     const NAME_PREFIX: &str = "";
+
+    /// Ballast runs it, or has yet to let go of it.
+    fn has_finalizer(&self) -> bool {
+        self.meta().finalizers.iter().flatten().any(|it| it == Self::FINALIZER)
+    }
 
     /// `existing` is by the name of the Component.
     fn lower(&self, catalogue: &Catalogue, existing: &BTreeMap<String, Existing>) -> Lowered;

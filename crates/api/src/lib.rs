@@ -6,6 +6,7 @@
 //! hold the kinds for requests and backups, and [`crds`] generates the chart's CRDs from these types.
 
 pub mod addons;
+mod any_cluster;
 mod blueprint;
 mod catalogue;
 mod commands;
@@ -13,6 +14,7 @@ mod component;
 pub mod crds;
 pub mod dataprotection;
 mod dialect;
+mod json;
 pub mod kubeblocks;
 pub mod labels;
 mod lowering;
@@ -22,6 +24,7 @@ mod schema;
 mod status;
 pub mod zalando;
 
+pub use any_cluster::AnyCluster;
 pub use blueprint::{Blueprint, Disposal, Existing, Lowered, Retention};
 pub use catalogue::{Catalogue, catalogue};
 pub use commands::commands;
@@ -32,6 +35,7 @@ pub use component::{
     ServiceStatus, Shape, Shard, Statements, TlsSource, TlsSpec, Window,
 };
 pub use dialect::Dialect;
+pub use json::without_nulls;
 pub use lowering::{
     limits::{excess, json_bytes},
     pooler::Pooler,

@@ -1,15 +1,15 @@
 //! A cluster as a tree: its root cause, then components, members, and under each its other blockers.
 
 use anyhow::Result;
-use ballast_api::{Component, MemberStatus};
+use ballast_api::{AnyCluster, Component, MemberStatus};
 use ballast_model::{Blocker, Severity};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
 use crate::{
-    any::AnyCluster,
     output::{self, Data, age},
+    overview::Overview,
     session::Session,
 };
 
@@ -19,8 +19,12 @@ pub async fn run(session: &Session, name: &str, data: Option<Data>) -> Result<()
     if let Some(data) = data {
         let members: Vec<_> =
             components.iter().flat_map(|it| &it.status).flat_map(|it| &it.members).collect();
+        let status = match &cluster {
+            AnyCluster::KubeBlocks(it) => json!(it.status),
+            AnyCluster::Zalando(_) => json!(cluster.summary()),
+        };
         return output::print(
-            data.text(&json!({"operatorTrouble": operator, "status": cluster.postgresql.as_ref().map_or(cluster.object.data["status"].clone(), |_| json!(cluster.summary)), "members": members}))?,
+            data.text(&json!({"operatorTrouble": operator, "status": status, "members": members}))?,
         );
     }
     output::print(
@@ -30,7 +34,7 @@ pub async fn run(session: &Session, name: &str, data: Option<Data>) -> Result<()
 }
 
 pub fn tree(cluster: &AnyCluster, components: &[Component], now: Timestamp) -> String {
-    let Some(summary) = cluster.summary.as_ref().filter(|_| cluster.is_ballasts()) else {
+    let Some(summary) = cluster.summary().filter(|_| cluster.is_ballasts()) else {
         let hint = if cluster.is_ballasts() {
             ""
         } else {
@@ -131,7 +135,7 @@ mod tests {
         };
         let component = Component { status: Some(status), ..Component::new(&name, spec) };
         cluster.status = Some(cluster.next_status(&[&component], Vec::new(), now).0);
-        let text = tree(&AnyCluster::of_kubeblocks(cluster).unwrap(), &[component], now);
+        let text = tree(&cluster.into(), &[component], now);
         assert!(text.lines().nth(1).unwrap().contains("ImagePullFailed"), "{text}");
         assert!(text.contains("nothing is created yet") && !text.contains("Remedy: None"), "{text}");
     }

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::{
     output::{self, Data, age, cell},
+    overview::Overview,
     session::{Session, call},
 };
 
@@ -23,16 +24,16 @@ struct Row {
 pub async fn run(session: &Session, data: Option<Data>) -> Result<()> {
     let (clusters, mut rows) = (session.clusters(true, "").await?, Vec::new());
     for cluster in &clusters {
-        let since = cluster.object.creation_timestamp().map(|it| it.0);
+        let since = cluster.meta().creation_timestamp.as_ref().map(|it| it.0);
         let unseen = || {
             vec![Blocker {
                 since,
                 ..Blocker::new(Code::Reconciling, cluster.title(), "it has no status yet")
             }]
         };
-        let blockers = cluster.summary.clone().map_or_else(unseen, |it| it.blockers);
+        let blockers = cluster.summary().map_or_else(unseen, |it| it.blockers);
         rows.extend(blockers.into_iter().map(|blocker| Row {
-            namespace: cluster.object.namespace(),
+            namespace: cluster.meta().namespace.clone(),
             owner: cluster.title(),
             blocker,
         }));

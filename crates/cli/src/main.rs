@@ -3,13 +3,13 @@
 //! `cluster`, `check`, `explain` and `fleet` hold the commands. They reach Kubernetes through `session`, see a cluster
 //! of either dialect through `any`, and print through `output`.
 
-mod any;
 mod check;
 mod cluster;
 mod explain;
 mod fleet;
 mod operator;
 mod output;
+mod overview;
 mod session;
 
 use std::{env, io, path::Path, process::ExitCode};

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use ballast_api::operations::tidy;
+use ballast_api::without_nulls;
 use comfy_table::presets::NOTHING;
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -39,8 +39,8 @@ impl Format {
 impl Data {
     pub fn text(self, value: &impl Serialize) -> Result<String> {
         Ok(match self {
-            Self::Json => serde_json::to_string_pretty(&tidy(value))? + "\n",
-            Self::Yaml => serde_saphyr::to_string(&tidy(value))?,
+            Self::Json => serde_json::to_string_pretty(&without_nulls(value))? + "\n",
+            Self::Yaml => serde_saphyr::to_string(&without_nulls(value))?,
         })
     }
 

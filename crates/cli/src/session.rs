@@ -3,17 +3,17 @@
 use std::{ffi::OsString, fmt::Debug, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
-use ballast_api::{Component, kubeblocks::Cluster, labels, zalando::Postgresql};
+use ballast_api::{AnyCluster, Component, Dialect, kubeblocks::Cluster, labels, zalando::Postgresql};
 use k8s_openapi::NamespaceResourceScope;
 use kube::{
-    Api, Client, Config, Resource, ResourceExt,
+    Api, Client, Config, Resource,
     api::ListParams,
     config::{KubeConfigOptions, Kubeconfig},
     core::{DeserializeGuard, error_boundary::InvalidObject},
 };
 use serde::de::DeserializeOwned;
 
-use crate::any::AnyCluster;
+use crate::overview::Overview;
 
 const DEADLINE: Duration = Duration::from_secs(20);
 
@@ -106,24 +106,22 @@ impl Session {
             self.list::<Postgresql>(everywhere, selector)
         );
         let first = if second.is_ok() { first.unwrap_or_default() } else { first? };
-        let all = first
-            .into_iter()
-            .map(AnyCluster::of_kubeblocks)
-            .chain(second.into_iter().flatten().map(AnyCluster::of_zalando));
-        Ok(all.collect::<Result<Vec<_>>>()?.into_iter().filter(AnyCluster::is_ballasts).collect())
+        let all =
+            first.into_iter().map(AnyCluster::from).chain(second.into_iter().flatten().map(AnyCluster::from));
+        Ok(all.filter(AnyCluster::is_ballasts).collect())
     }
 
     /// A `postgresql` that shares its name with a Cluster goes by `pg/<name>`.
     pub async fn find_cluster(&self, name: &str) -> Result<Option<AnyCluster>> {
-        let (name, first) = match name.strip_prefix("pg/") {
+        let (name, first) = match name.strip_prefix(Postgresql::NAME_PREFIX) {
             Some(name) => (name, Ok(None)),
-            None => (name, call(self.api().get_opt(name)).await),
+            None => (name, call(self.api::<Cluster>().get_opt(name)).await),
         };
         if let Ok(Some(cluster)) = first {
-            return AnyCluster::of_kubeblocks(cluster).map(Some);
+            return Ok(Some(cluster.into()));
         }
-        match call(self.api().get_opt(name)).await {
-            Ok(Some(cluster)) => AnyCluster::of_zalando(cluster).map(Some),
+        match call(self.api::<Postgresql>().get_opt(name)).await {
+            Ok(Some(cluster)) => Ok(Some(cluster.into())),
             _ => first.map(|_| None),
         }
     }
@@ -135,7 +133,7 @@ impl Session {
 
     /// Shards come in the order of their ordinals.
     pub async fn components(&self, cluster: &AnyCluster) -> Result<Vec<Component>> {
-        let selector = format!("{}={}", labels::OWNER, cluster.object.uid().unwrap_or_default());
+        let selector = format!("{}={}", labels::OWNER, cluster.meta().uid.clone().unwrap_or_default());
         let mut all: Vec<Component> = self.list(false, &selector).await?;
         all.sort_by_key(|it| (it.spec.entry_name().to_owned(), it.spec.shard.as_ref().map(|it| it.ordinal)));
         Ok(all)

@@ -3,23 +3,16 @@
 use std::{
     io,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use ballast_model::{
     Tls, TlsScope,
     pod::{AUTHORITIES_FILE, SERVER_TLS_DIR},
 };
-use ballast_pki::{Certificate, bundle};
+use ballast_pki::{Certificate, bundle, client_for_any_name};
 use rustls::{
-    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
-    client::{
-        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-        verify_server_cert_signed_by_trust_anchor,
-    },
-    crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature},
-    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
-    server::ParsedCertificate,
+    ClientConfig, RootCertStore,
+    pki_types::{CertificateDer, pem::PemObject},
 };
 
 use crate::files;
@@ -81,69 +74,12 @@ pub fn write(tls: &Tls) -> io::Result<()> {
 
 /// Members reach each other by address, so it checks the authority and not the name.
 pub fn client() -> io::Result<ClientConfig> {
-    #[expect(deprecated, reason = "ring links statically without a C build system")]
-    let provider = rustls::crypto::ring::default_provider();
-    let mut roots = RootCertStore::empty();
-    if let Some(path) = authorities() {
+    let read = |path| {
+        let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(
             CertificateDer::pem_file_iter(path).map_err(io::Error::other)?.flatten(),
         );
-    }
-    let verifier = Arc::new(AnyName { roots, algorithms: provider.signature_verification_algorithms });
-    let builder = ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
-    Ok(builder
-        .map_err(io::Error::other)?
-        .dangerous()
-        .with_custom_certificate_verifier(verifier)
-        .with_no_client_auth())
-}
-
-#[derive(Debug)]
-struct AnyName {
-    roots: RootCertStore,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for AnyName {
-    fn verify_server_cert(
-        &self,
-        leaf: &CertificateDer,
-        chain: &[CertificateDer],
-        _: &ServerName,
-        _: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        if authorities().is_some() {
-            verify_server_cert_signed_by_trust_anchor(
-                &ParsedCertificate::try_from(leaf)?,
-                &self.roots,
-                chain,
-                now,
-                self.algorithms.all,
-            )?;
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        leaf: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, leaf, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        leaf: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, leaf, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
+        io::Result::Ok(roots)
+    };
+    client_for_any_name(authorities().map(read).transpose()?).map_err(io::Error::other)
 }

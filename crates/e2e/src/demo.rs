@@ -40,6 +40,7 @@ pub async fn run() -> Result<()> {
         db.secret_name("postgres")
     );
     println!("  cargo xtask lab run -- psql \"$uri\"");
-    println!("\nTo remove the lab: cargo xtask lab down");
+    println!("\nTo add the images of the other engines and versions: cargo xtask lab up");
+    println!("To remove the lab: cargo xtask lab down");
     Ok(())
 }

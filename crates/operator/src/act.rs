@@ -36,7 +36,7 @@ pub async fn carry_out<K: Stored>(
     for action in actions {
         let creates = matches!(action, Action::Create(Object::Component(_) | Object::Secret(_)));
         if matches!(action, Action::Delete(_)) || (creates && !is_confirmed) {
-            api::confirm_current::<K>(client, basis).await?;
+            api::Handle::of::<K>(client, basis).confirm_current().await?;
             is_confirmed = true;
         }
         let target = action.target();
@@ -63,9 +63,9 @@ pub async fn execute(client: &Client, namespace: &str, action: &Action) -> Resul
     let target = action.target();
     let api = dynamic(client, namespace, target.kind);
     match action {
-        Action::Create(object) => call(api.create(&PostParams::default(), &erased(object)?)).await.map(drop),
+        Action::Create(object) => api::create(&api, &api::untyped(object)?).await,
         Action::Replace(object) => {
-            call(api.replace(&target.name, &PostParams::default(), &erased(object)?)).await.map(drop)
+            call(api.replace(&target.name, &PostParams::default(), &api::untyped(object)?)).await.map(drop)
         }
         Action::Patch(_, change @ Change::Resize(_)) => {
             let patch = Patch::Strategic(merge_patch(&target, change));
@@ -87,10 +87,6 @@ pub async fn execute(client: &Client, namespace: &str, action: &Action) -> Resul
                 .map(drop)
         }
     }
-}
-
-fn erased(object: &Object) -> kube::Result<DynamicObject> {
-    serde_json::to_value(object).and_then(serde_json::from_value).map_err(kube::Error::SerdeError)
 }
 
 /// The UID and version in it make the API server refuse it for any other object.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use ballast_api::{Component, Dialect, Disposal, Lowered, Phase, Summary};
+use ballast_api::{Component, Disposal, Lowered, Phase, Summary};
 use ballast_model::{Blocker, Code, Severity};
 use ballast_plan::{
     cluster::{self, Observed},
@@ -12,7 +12,7 @@ use ballast_render::Owner;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, ResourceExt, core::error_boundary::InvalidObject};
+use kube::core::{ObjectMeta, error_boundary::InvalidObject};
 use tracing::Instrument;
 
 use crate::{
@@ -54,10 +54,10 @@ pub async fn pass<D: Served>(
 async fn converge<D: Served>(operator: &Operator, cluster: &D) -> Result<Option<Duration>, Error> {
     let (client, is_assigned) = (&operator.client, D::is_ours(cluster.meta(), operator.dialects));
     let inventory = Inventory::of(operator, &key_of(cluster).0);
-    let mut observed = observe(operator, cluster, &inventory);
-    if !cluster.finalizers().iter().any(|finalizer| finalizer == D::FINALIZER) {
+    let mut observed = observe(operator, cluster.meta(), &inventory);
+    if !cluster.has_finalizer() {
         if is_assigned && !observed.deleting {
-            api::set_finalizer::<D>(client, cluster.meta(), D::FINALIZER, true).await?;
+            api::Handle::of::<D>(client, cluster.meta()).set_finalizer(D::FINALIZER, true).await?;
         }
         return Ok(None);
     }
@@ -71,7 +71,10 @@ async fn converge<D: Served>(operator: &Operator, cluster: &D) -> Result<Option<
     let reads_sources = look_further(operator, &lowered, &mut observed).await?;
     let plan = cluster::plan(&lowered, &observed, &mut SecretGenerator(&operator.authority.current()));
     if plan.finished {
-        return api::set_finalizer::<D>(client, cluster.meta(), D::FINALIZER, false).await.map(|()| None);
+        return api::Handle::of::<D>(client, cluster.meta())
+            .set_finalizer(D::FINALIZER, false)
+            .await
+            .map(|()| None);
     }
     let mut blockers = act::carry_out::<D>(client, &observed.owner, cluster.meta(), &plan.actions).await?;
     blockers.extend(plan.blockers);
@@ -130,9 +133,9 @@ async fn look_further(
             }
         }
     }
-    sources.extend(cluster::backup_sources(blueprint, observed));
-    let secrets = Api::<Secret>::namespaced(client.clone(), namespace);
-    observed.sources = try_join_all(sources.iter().map(|name| api::call(secrets.get_opt(name))))
+    sources.extend(cluster::backup_sources(&blueprint, observed));
+
+    observed.sources = try_join_all(sources.iter().map(|name| api::get::<Secret>(client, namespace, name)))
         .await?
         .into_iter()
         .flatten()
@@ -141,8 +144,9 @@ async fn look_further(
     Ok(!sources.is_empty())
 }
 
-pub fn observe<'a>(operator: &'a Operator, cluster: &impl Dialect, inventory: &'a Inventory) -> Observed<'a> {
-    let (namespace, name) = key_of(cluster);
+pub fn observe<'a>(operator: &'a Operator, cluster: &ObjectMeta, inventory: &'a Inventory) -> Observed<'a> {
+    let (namespace, name) =
+        (cluster.namespace.clone().unwrap_or_default(), cluster.name.clone().unwrap_or_default());
     let (caches, prefix) = (&operator.caches, format!("{name}-"));
     let components = caches
         .components
@@ -161,9 +165,9 @@ pub fn observe<'a>(operator: &'a Operator, cluster: &impl Dialect, inventory: &'
     });
     let claim_prefixes: BTreeSet<String> = volumes.map(|volume| format!("{volume}-{prefix}")).collect();
     Observed {
-        generation: cluster.meta().generation,
-        created: cluster.creation_timestamp().map(|it| it.0).unwrap_or_default(),
-        deleting: cluster.meta().deletion_timestamp.is_some(),
+        generation: cluster.generation,
+        created: cluster.creation_timestamp.as_ref().map(|it| it.0).unwrap_or_default(),
+        deleting: cluster.deletion_timestamp.is_some(),
         now: Timestamp::now(),
         cluster_domain: &operator.cluster_domain,
         catalogue: &inventory.catalogue,
@@ -176,7 +180,7 @@ pub fn observe<'a>(operator: &'a Operator, cluster: &impl Dialect, inventory: &'
         sources: Vec::new(),
         asked: Default::default(),
         index: inventory.index(),
-        owner: Owner { uid: cluster.uid().unwrap_or_default(), namespace, name },
+        owner: Owner { uid: cluster.uid.clone().unwrap_or_default(), namespace, name },
     }
 }
 

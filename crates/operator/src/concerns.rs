@@ -5,15 +5,19 @@ use ballast_plan::operation::affected;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
-use crate::{Operator, backups, operation::requests_for, triggers::Subject, watches::Guarded};
+use crate::{Operator, api::Guarded, backups, operation::requests_for, triggers::Subject};
 
 /// Runs a pass for those of a cluster's requests that the change may move on.
-pub fn nudge_requests(operator: &Operator, neighbour: &impl ResourceExt, cluster: &str) {
+fn nudge_requests(operator: &Operator, neighbour: &impl ResourceExt, cluster: &str) {
     let namespace = neighbour.namespace().unwrap_or_default();
     let all = operator.caches.requests.starting_with(&namespace, "");
     for request in affected(&Vec::from_iter(requests_for(&all, cluster))) {
         operator.triggers.pull(Subject::OpsRequest, &namespace, &request.name_any());
     }
+}
+
+pub fn cluster_changed(operator: &Operator, cluster: &impl ResourceExt) {
+    nudge_requests(operator, cluster, &cluster.name_any());
 }
 
 pub fn component_changed(operator: &Operator, component: &Guarded<Component>) {
@@ -27,12 +31,8 @@ pub fn component_changed(operator: &Operator, component: &Guarded<Component>) {
 
 pub fn request_changed(operator: &Operator, request: &Guarded<OpsRequest>) {
     if let Ok(request) = &request.0 {
-        operator.triggers.pull(
-            Subject::Cluster,
-            &request.namespace().unwrap_or_default(),
-            &request.spec.cluster_name,
-        );
-        nudge_requests(operator, request, &request.spec.cluster_name);
+        operator.triggers.cluster(&request.namespace().unwrap_or_default(), request.spec.cluster());
+        nudge_requests(operator, request, request.spec.cluster());
     }
 }
 

@@ -12,9 +12,10 @@ use serde_json::json;
 
 use crate::{
     Operator,
+    api::Guarded,
     api::{self, Error},
     cache::Cache,
-    watches::{Caches, Guarded},
+    watches::Caches,
 };
 
 #[derive(Clone, Copy, clap::Args)]
@@ -26,6 +27,9 @@ pub struct Dialects {
     /// The kinds of dataprotection.kubeblocks.io are installed, and Ballast's to serve.
     #[arg(long, env = "BALLAST_BACKUPS", default_value_t = false, action = clap::ArgAction::Set)]
     pub backups: bool,
+    /// OpsRequest is installed, and Ballast's to serve.
+    #[arg(long, env = "BALLAST_OPS_REQUESTS", default_value_t = true, action = clap::ArgAction::Set)]
+    pub ops_requests: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -103,7 +107,9 @@ impl Served for Postgresql {
             .and_then(|it| serde_json::from_str::<Summary>(it.get(labels::STATUS)?).ok());
         if stored.as_ref() != Some(&status.summary) {
             let text = serde_json::to_string(&status.summary).map_err(kube::Error::SerdeError)?;
-            api::annotate::<Self>(client, &object, labels::STATUS, &text).await?;
+            api::Handle::of::<Self>(client, &object)
+                .merge_metadata(json!({"annotations": {labels::STATUS: text}}))
+                .await?;
         }
         Ok(())
     }

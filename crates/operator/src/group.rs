@@ -15,16 +15,17 @@ use ballast_protocol::AssignmentVersion;
 use ballast_render::Owner;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
-use kube::{Api, Resource, ResourceExt, api::ListParams};
+use kube::{Resource, ResourceExt};
 use tracing::Instrument;
 
 use crate::{
     Operator, act,
+    api::Guarded,
     api::{self, Error},
     cache::{Key, key_of, lock},
     evidence_request::Evidence,
     turns::{Place, Rank},
-    watches::{Guarded, readable},
+    watches::readable,
 };
 
 const EVIDENCE_FRESH_FOR: Duration = Duration::from_millis(1500);
@@ -83,7 +84,8 @@ async fn converge(
     let rank = component.status.as_ref().map_or(Rank::New, |status| Rank::of(status.summary.phase));
     if component.metadata.deletion_timestamp.is_some() && !has_pods(operator, component, &owner).await? {
         lock(&operator.memos.0).remove(&key);
-        return api::set_finalizer::<Component>(&operator.client, component.meta(), labels::FINALIZER, false)
+        return api::Handle::of::<Component>(&operator.client, component.meta())
+            .set_finalizer(labels::FINALIZER, false)
             .await
             .map(|()| None);
     }
@@ -91,9 +93,9 @@ async fn converge(
     let mut observed = observe(operator, &catalogue, component);
     if component.spec.founding.move_in.is_some() && component.record().is_none() {
         // Another operator's claims are not watched.
-        let claims = Api::<PersistentVolumeClaim>::namespaced(operator.client.clone(), &key.0);
+
         let (all, prefix) = (
-            api::call(claims.list(&ListParams::default())).await?,
+            api::list::<PersistentVolumeClaim>(&operator.client, &key.0, "").await?,
             format!("{}-{}-", component.spec.data_claim.name, key.1),
         );
         observed.claims =
@@ -163,7 +165,8 @@ async fn store(operator: &Operator, component: &Component, status: &ComponentSta
     // Never while clients may be waiting for a record. It only saves time, so it may fail.
     if stored.meta().managed_fields.is_some()
         && status.record.as_ref() == component.record()
-        && let Ok(untracked) = api::untrack(client, stored.meta()).await
+        && let Ok(untracked) =
+            api::Handle::of::<Component>(client, stored.meta()).untrack().await.and_then(api::Parse::parse)
     {
         cache.written(&untracked);
     }

@@ -16,10 +16,11 @@ use tokio::{
 
 use crate::{
     Operator,
+    api::Guarded,
     api::{Error, call},
     cache::Cache,
     listing::publish,
-    watches::{Guarded, readable},
+    watches::readable,
 };
 
 /// Templates are read, not watched, so that no other ConfigMap is ever cached.

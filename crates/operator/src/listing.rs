@@ -1,7 +1,5 @@
 //! Says on each definition how it stands, and lists the built-in engines beside them.
 
-use std::fmt::Debug;
-
 use ballast_api::{
     addons::{self, DefinitionStatus, Listing, Verdict, Verdicts},
     labels,
@@ -9,14 +7,14 @@ use ballast_api::{
 use ballast_model::{Blocker, Code};
 use jiff::Timestamp;
 use k8s_openapi::ClusterResourceScope;
-use kube::{Api, Resource, ResourceExt, api::PostParams};
+use kube::{Resource, ResourceExt};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     Operator,
+    api::Guarded,
     api::{self, Error, call},
     cache::Cache,
-    watches::Guarded,
 };
 
 pub async fn publish(operator: &Operator, listing: &Listing, verdicts: &Verdicts) -> Result<(), Error> {
@@ -38,11 +36,7 @@ async fn publish_kind<K>(
     status: fn(&K) -> &Option<DefinitionStatus>,
 ) -> Result<(), Error>
 where
-    K: Resource<DynamicType = (), Scope = ClusterResourceScope>
-        + Clone
-        + Debug
-        + Serialize
-        + DeserializeOwned,
+    K: Resource<DynamicType = (), Scope = ClusterResourceScope> + Clone + Serialize + DeserializeOwned,
 {
     for found in cache.matching(|_| true) {
         let (verdict, before, now) = match &found.0 {
@@ -64,13 +58,11 @@ where
             cache.written(&api::replace_status(&operator.client, found.meta(), &next).await?);
         }
     }
-    let api = Api::<Guarded<K>>::all(operator.client.clone());
+    let api = api::objects::<K>(&operator.client, "");
     for wanted in listed {
         let edition = |object: &K| object.labels().get(labels::BUILT_IN).cloned();
         match cache.get("", &wanted.name_any()).as_deref().map(|it| &it.0) {
-            None => drop(
-                call(Api::<K>::all(operator.client.clone()).create(&PostParams::default(), wanted)).await?,
-            ),
+            None => api::create(&api, &api::untyped(wanted)?).await?,
             // An earlier release made it, and nobody has applied another over it.
             Some(Ok(found))
                 if edition(found).is_some()

@@ -22,9 +22,10 @@ use tokio::net::TcpListener;
 
 use crate::{
     Operator,
+    api::Guarded,
     cache::{Key, key_of, lock},
     triggers::Subject,
-    watches::{Guarded, readable},
+    watches::readable,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,29 +1,32 @@
 //! One pass over an OpsRequest, which makes at most one write.
 
-use std::{fmt::Debug, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use ballast_api::{
-    kubeblocks::Cluster,
-    operations::{OpsRequest, OpsStatus, tidy},
+    AnyCluster, Dialect,
+    dataprotection::Backup,
+    labels,
+    operations::{OpsRequest, OpsStatus},
+    without_nulls,
+    zalando::Postgresql,
 };
 use ballast_plan::operation::{self, Observed, Write};
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{
-    Api, Resource, ResourceExt,
-    api::{ApiResource, DeleteParams, Patch, PatchParams, PostParams, Preconditions},
+    Resource, ResourceExt,
+    api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams, Preconditions},
 };
-use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 use tracing::Instrument;
 
 use crate::{
     Operator,
-    api::{self, Error, call},
+    api::{self, Error, Guarded, Handle, Parse, call},
     backups::Inventory,
     cache::{Key, key_of},
     cluster,
-    watches::{Guarded, readable},
+    dialects::Served,
+    watches::readable,
 };
 
 pub async fn pass(operator: &Operator, (namespace, name): &Key) -> Result<Option<Duration>, Error> {
@@ -35,7 +38,7 @@ pub async fn pass(operator: &Operator, (namespace, name): &Key) -> Result<Option
             let status = json!({"phase": "Failed", "progress": "-/-", "reason": unreadable.error, "message": unreadable.error});
             let patch = json!([{"op": "test", "path": "/status", "value": null}, {"op": "add", "path": "/status", "value": status}]);
             let patch = Patch::<()>::Json(serde_json::from_value(patch).map_err(kube::Error::SerdeError)?);
-            let requests = Api::<Guarded<OpsRequest>>::namespaced(operator.client.clone(), namespace);
+            let requests = api::objects::<OpsRequest>(&operator.client, namespace);
             match call(requests.patch_status(name, &PatchParams::default(), &patch)).await {
                 Ok(_) | Err(Error::Kube(kube::Error::Api(_))) => Ok(None),
                 Err(error) => Err(error),
@@ -45,27 +48,35 @@ pub async fn pass(operator: &Operator, (namespace, name): &Key) -> Result<Option
     }
 }
 
-/// Those of a namespace's requests that are for one cluster.
+/// Those of a namespace's requests that are for a cluster of this name, in either dialect.
 pub fn requests_for<'a>(
     all: &'a [Arc<Guarded<OpsRequest>>],
     cluster: &str,
 ) -> impl Iterator<Item = &'a OpsRequest> {
-    readable(all).filter(move |it| it.spec.cluster_name == cluster)
+    readable(all).filter(move |it| it.spec.cluster() == cluster)
+}
+
+/// Ballast's clusters of one name.
+fn namesakes(operator: &Operator, namespace: &str, name: &str) -> Vec<AnyCluster> {
+    let cluster = operator.caches.clusters.get(namespace, name).and_then(|it| it.0.clone().ok());
+    let postgresql = operator.caches.postgresqls.get(namespace, name).and_then(|it| it.0.clone().ok());
+    let postgresql =
+        postgresql.filter(|it| Postgresql::is_ours(it.meta(), operator.dialects) || it.has_finalizer());
+    cluster.map(AnyCluster::from).into_iter().chain(postgresql.map(AnyCluster::from)).collect()
 }
 
 async fn converge(operator: &Operator, request: &OpsRequest) -> Result<Option<Duration>, Error> {
-    let (client, (namespace, name)) = (&operator.client, key_of(request));
-    let guarded = operator.caches.clusters.get(&namespace, &request.spec.cluster_name);
-    let cluster = guarded.as_ref().and_then(|guarded| guarded.0.as_ref().ok());
-    let inventory = Inventory::of(operator, &namespace);
-    let of_cluster = cluster.map(|cluster| cluster::observe(operator, cluster, &inventory));
+    let (namespace, cluster_name) = (key_of(request).0, request.spec.cluster());
+    let namesakes = namesakes(operator, &namespace, cluster_name);
+    let (cluster, inventory) = (request.choose(&namesakes), Inventory::of(operator, &namespace));
+    let of_cluster = cluster.map(|cluster| cluster::observe(operator, cluster.meta(), &inventory));
     let all = operator.caches.requests.starting_with(&namespace, "");
-    let siblings = requests_for(&all, &request.spec.cluster_name)
-        .filter(|it| it.metadata.name != request.metadata.name)
-        .collect();
+    let target = |it: &OpsRequest| it.choose(&namesakes).map(|it| &it.meta().uid);
+    let is_sibling =
+        |it: &&OpsRequest| it.metadata.name != request.metadata.name && target(it) == target(request);
     let plan = operation::plan(&Observed {
         request,
-        siblings,
+        siblings: requests_for(&all, cluster_name).filter(is_sibling).collect(),
         cluster,
         components: of_cluster.iter().flat_map(|it| it.own_components()).collect(),
         existing: of_cluster.as_ref().map(|it| it.existing()).unwrap_or_default(),
@@ -73,116 +84,108 @@ async fn converge(operator: &Operator, request: &OpsRequest) -> Result<Option<Du
         index: inventory.index(),
         now: Timestamp::now(),
     });
-    let requests = Api::<OpsRequest>::namespaced(client.clone(), &namespace);
-    match (plan.write, cluster) {
-        (Some(Write::Status(status)), _) => store(operator, request, cluster, &status).await?,
-        (Some(Write::Cluster(edited)), Some(found)) => {
-            settle(operator, request, cluster, edit(operator, request, found, &edited).await).await?
-        }
-        (Some(Write::Backup(backup)), _) => {
-            let backups = Api::namespaced(client.clone(), &namespace);
-            settle(operator, request, cluster, create(operator, request, backups, &*backup).await).await?
-        }
-        (Some(Write::Restored(restored)), _) => {
-            let clusters =
-                Api::namespaced_with(client.clone(), &namespace, &ApiResource::erase::<Cluster>(&()));
-            settle(operator, request, cluster, create(operator, request, clusters, &*restored).await).await?
-        }
-        (Some(Write::Adopt), Some(cluster)) => {
-            let owner: Option<OwnerReference> = cluster.owner_ref(&());
-            let labels = json!({ballast_api::labels::INSTANCE: cluster.name_any(), "operations.kubeblocks.io/ops-type": request.spec.type_});
-            let metadata = json!({"resourceVersion": request.resource_version(), "labels": labels, "ownerReferences": [owner]});
-            let patch = Patch::Merge(json!({"metadata": metadata}));
-            let outcome =
-                call(requests.patch_metadata(&name, &PatchParams::default(), &patch)).await.map(drop);
-            match request.phase().is_final() {
-                true => outcome?,
-                false => settle(operator, request, Some(cluster), outcome).await?,
-            }
-        }
-        (Some(Write::Delete), _) => {
-            let preconditions =
-                Preconditions { uid: request.uid(), resource_version: request.resource_version() };
-            call(requests.delete(&name, &DeleteParams::background().preconditions(preconditions))).await?;
-        }
-        (None | Some(Write::Cluster(_) | Write::Adopt), _) => {}
+    if let Some(write) = plan.write {
+        Writer { operator, request, cluster }.write(write).await?;
     }
     Ok(plan.recheck)
 }
 
-async fn create<K: Clone + Debug + Serialize + DeserializeOwned>(
-    operator: &Operator,
-    request: &OpsRequest,
-    api: Api<K>,
-    object: &K,
-) -> Result<(), Error> {
-    api::confirm_current::<OpsRequest>(&operator.client, request.meta()).await?;
-    call(api.create(&PostParams::default(), object)).await.map(drop)
+struct Writer<'a> {
+    operator: &'a Operator,
+    request: &'a OpsRequest,
+    cluster: Option<&'a AnyCluster>,
 }
 
-/// Says on the request why a write failed.
-async fn settle(
-    operator: &Operator,
-    request: &OpsRequest,
-    cluster: Option<&Cluster>,
-    outcome: Result<(), Error>,
-) -> Result<(), Error> {
-    match outcome {
-        Err(error) if error.is_refusal() => {
-            store(
-                operator,
-                request,
-                cluster,
-                &operation::refused(request, &error.to_string(), Timestamp::now()),
-            )
+impl Writer<'_> {
+    fn request(&self) -> Handle<'_> {
+        Handle::of::<OpsRequest>(&self.operator.client, self.request.meta())
+    }
+
+    fn handle<'a>(&self, cluster: &'a AnyCluster) -> Handle<'a> {
+        Handle::new(&self.operator.client, &cluster.kind(), cluster.meta())
+    }
+
+    async fn write(&self, write: Write) -> Result<(), Error> {
+        let request = self.request;
+        let outcome = match (write, self.cluster) {
+            (Write::Status(status), _) => return self.store(&status).await,
+            (Write::Delete, _) => return self.delete().await,
+            (Write::Adopt, Some(cluster)) if request.phase().is_final() => return self.adopt(cluster).await,
+            (Write::Adopt, Some(cluster)) => self.adopt(cluster).await,
+            (Write::Cluster(edited), Some(found)) => self.edit(found, &edited).await,
+            (Write::Backup(backup), _) => {
+                self.create(&ApiResource::erase::<Backup>(&()), &api::untyped(&backup)?).await
+            }
+            (Write::Restored(restored), _) => {
+                let kind = restored.types.as_ref().and_then(|it| GroupVersionKind::try_from(it).ok());
+                self.create(&ApiResource::from_gvk(&kind.ok_or(Error::Stale)?), &restored).await
+            }
+            (Write::Cluster(_) | Write::Adopt, None) => Ok(()),
+        };
+        // The request says why its write failed.
+        match outcome {
+            Err(error) if error.is_refusal() => {
+                self.store(&operation::refused(request, &error.to_string(), Timestamp::now())).await
+            }
+            Err(error) if !error.is_stale() => {
+                self.store(&operation::delayed(request, &error.to_string())).await?;
+                Err(error)
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn adopt(&self, cluster: &AnyCluster) -> Result<(), Error> {
+        let labels = json!({labels::INSTANCE: cluster.name(), "operations.kubeblocks.io/ops-type": self.request.spec.type_});
+        self.request()
+            .merge_metadata(json!({"labels": labels, "ownerReferences": [cluster.owner_reference()]}))
             .await
-        }
-        Err(error) if !error.is_stale() => {
-            store(operator, request, cluster, &operation::delayed(request, &error.to_string())).await?;
-            Err(error)
-        }
-        outcome => outcome,
     }
-}
 
-async fn store(
-    operator: &Operator,
-    request: &OpsRequest,
-    cluster: Option<&Cluster>,
-    status: &OpsStatus,
-) -> Result<(), Error> {
-    let is_turning_point = request.phase() != status.phase;
-    // A cache that has not seen the edit yet would take it for reverted.
-    if let Some(cluster) = cluster.filter(|_| is_turning_point) {
-        api::confirm_current::<Cluster>(&operator.client, cluster.meta()).await?;
+    async fn delete(&self) -> Result<(), Error> {
+        let (request, (namespace, name)) = (self.request, key_of(self.request));
+        let preconditions =
+            Preconditions { uid: request.uid(), resource_version: request.resource_version() };
+        let requests = api::objects::<OpsRequest>(&self.operator.client, &namespace);
+        call(requests.delete(&name, &DeleteParams::background().preconditions(preconditions))).await.map(drop)
     }
-    operator.caches.requests.written(&api::replace_status(&operator.client, request.meta(), status).await?);
-    if is_turning_point {
-        tracing::info!(phase = ?status.phase, "recorded");
-        operator.events.announce_request(request.object_ref(&()), status);
-    }
-    Ok(())
-}
 
-/// Touches only the fields that differ, so that the rest stays exactly as its owner wrote it.
-async fn edit(
-    operator: &Operator,
-    request: &OpsRequest,
-    cluster: &Cluster,
-    edited: &Cluster,
-) -> Result<(), Error> {
-    api::confirm_current::<OpsRequest>(&operator.client, request.meta()).await?;
-    let mut patch = json_patch::diff(&tidy(cluster), &tidy(edited));
-    let unchanged =
-        json!({"op": "replace", "path": "/metadata/resourceVersion", "value": cluster.resource_version()});
-    patch.0.push(serde_json::from_value(unchanged).map_err(kube::Error::SerdeError)?);
-    let (namespace, name) = key_of(cluster);
-    let clusters = Api::<Guarded<Cluster>>::namespaced(operator.client.clone(), &namespace);
-    let outcome = call(clusters.patch(&name, &PatchParams::default(), &Patch::<()>::Json(patch))).await;
-    // A patch that no longer fits is refused as invalid, not as a conflict.
-    if outcome.is_err() {
-        api::confirm_current::<Cluster>(&operator.client, cluster.meta()).await?;
+    async fn create(&self, kind: &ApiResource, object: &DynamicObject) -> Result<(), Error> {
+        self.request().confirm_current().await?;
+        api::create(&api::objects_of(&self.operator.client, kind, &key_of(self.request).0), object).await
     }
-    operator.caches.clusters.written(&outcome?);
-    Ok(())
+
+    async fn store(&self, status: &OpsStatus) -> Result<(), Error> {
+        let Self { operator, request, cluster } = self;
+        let is_turning_point = request.phase() != status.phase;
+        // A cache that has not seen the edit yet would take it for reverted.
+        if let Some(cluster) = cluster.filter(|_| is_turning_point) {
+            self.handle(cluster).confirm_current().await?;
+        }
+        operator
+            .caches
+            .requests
+            .written(&api::replace_status(&operator.client, request.meta(), status).await?);
+        if is_turning_point {
+            tracing::info!(phase = ?status.phase, "recorded");
+            operator.events.announce_request(request.object_ref(&()), status);
+        }
+        Ok(())
+    }
+
+    /// Touches only the fields that differ, so that the rest stays exactly as its owner wrote it.
+    async fn edit(&self, cluster: &AnyCluster, edited: &AnyCluster) -> Result<(), Error> {
+        self.request().confirm_current().await?;
+        let (handle, caches) = (self.handle(cluster), &self.operator.caches);
+        let outcome = handle.patch(json_patch::diff(&without_nulls(cluster), &without_nulls(edited))).await;
+        // A patch that no longer fits is refused as invalid, not as a conflict.
+        if outcome.is_err() {
+            handle.confirm_current().await?;
+        }
+        match cluster {
+            AnyCluster::KubeBlocks(_) => caches.clusters.written(&Parse::parse(outcome?)?),
+            AnyCluster::Zalando(_) => caches.postgresqls.written(&Parse::parse(outcome?)?),
+        }
+        Ok(())
+    }
 }

@@ -84,7 +84,7 @@ fn owner(operator: &Operator, (subject, (namespace, name)): &(Subject, Key)) -> 
     let caches = &operator.caches;
     let owner = match subject {
         Subject::OpsRequest => {
-            caches.requests.get(namespace, name)?.0.as_ref().ok()?.spec.cluster_name.clone()
+            caches.requests.get(namespace, name)?.0.as_ref().ok()?.spec.cluster().to_owned()
         }
         Subject::Backup => {
             caches.backups.get(namespace, name)?.0.as_ref().ok()?.spec.backup_policy_name.clone()

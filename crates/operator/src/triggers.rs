@@ -47,6 +47,12 @@ impl Triggers {
         let _ = self.0.send(Trigger::Every(Subject::Cluster));
     }
 
+    /// Of either dialect.
+    pub fn cluster(&self, namespace: &str, name: &str) {
+        self.pull(Subject::Cluster, namespace, name);
+        self.pull(Subject::Postgresql, namespace, name);
+    }
+
     pub fn group(&self, namespace: &str, component: &str) {
         self.pull(Subject::Component, namespace, component);
     }

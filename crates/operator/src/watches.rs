@@ -12,34 +12,31 @@ use ballast_api::{
     zalando::Postgresql,
 };
 use ballast_plan::group;
-use futures::StreamExt;
+use futures::{StreamExt, stream::BoxStream};
 use k8s_openapi::api::{
     core::v1::{Node, PersistentVolumeClaim, Pod, Secret, Service},
     discovery::v1::EndpointSlice,
     policy::v1::PodDisruptionBudget,
 };
 use kube::{
-    Api, ResourceExt,
-    core::DeserializeGuard,
-    runtime::{WatchStreamExt, utils::Backoff, watcher},
+    Api,
+    api::DynamicObject,
+    runtime::{WatchStreamExt, utils::Backoff, watcher, watcher::Event},
 };
 use tokio::task::JoinSet;
 
 use crate::{
     Operator,
-    api::{Scope, Stored},
+    api::{self, Guarded, Parse, Scope, Stored},
     backups,
     cache::{Cache, Form, Holding, Packed, key_of},
-    concerns::{component_changed, node_changed, nudge_requests, request_changed},
+    concerns::{cluster_changed, component_changed, node_changed, request_changed},
     dialects::Zalando,
     triggers::Subject,
 };
 
 /// A whole page is in memory at once.
 const PAGE: u32 = 100;
-
-/// One object that cannot be read must not stop the watch of the others.
-pub type Guarded<K> = DeserializeGuard<K>;
 
 pub fn readable<K>(all: &[Arc<Guarded<K>>]) -> impl Iterator<Item = &K> {
     all.iter().filter_map(|it| it.0.as_ref().ok())
@@ -81,19 +78,17 @@ impl Watches {
             (operator.dialects, Self { operator, tasks: JoinSet::new(), lists: JoinSet::new() });
         // A dialect that is off may have no CRD to watch.
         if dialects.kubeblocks {
-            watches.tend(
-                Subject::Cluster,
-                |it| &it.clusters,
-                |it, cluster| nudge_requests(it, cluster, &cluster.name_any()),
-            );
-            watches.tend(Subject::OpsRequest, |it| &it.requests, request_changed);
+            watches.tend(Subject::Cluster, |it| &it.clusters, cluster_changed);
             watches.watch("", |it| &it.definitions, |_| {}, |it, _| it.addons.changed.notify_one());
             watches.watch("", |it| &it.versions, |_| {}, |it, _| it.addons.changed.notify_one());
             watches.watch("", |it| &it.shardings, |_| {}, |it, _| it.addons.changed.notify_one());
             watches.watch("", |it| &it.topologies, |_| {}, |it, _| it.addons.changed.notify_one());
         }
         if dialects.zalando != Zalando::Off {
-            watches.tend(Subject::Postgresql, |it| &it.postgresqls, |_, _| {});
+            watches.tend(Subject::Postgresql, |it| &it.postgresqls, cluster_changed);
+        }
+        if dialects.ops_requests {
+            watches.tend(Subject::OpsRequest, |it| &it.requests, request_changed);
         }
         if dialects.backups {
             watches.tend(Subject::Backup, |it| &it.backups, backups::backup_changed);
@@ -165,20 +160,14 @@ impl Watches {
         let (config, count) = (watcher::Config::default().labels(selector).page_size(PAGE), scopes.len());
         for scope in scopes {
             let operator = self.operator.clone();
-            let api = if scope.is_empty() {
-                Api::all(operator.client.clone())
-            } else {
-                K::Scope::api::<K>(&operator.client, &scope)
-            };
-            let events = watcher(api, config.clone()).backoff(EverySecond).modify(move |object| {
-                object.meta_mut().managed_fields = None;
-                abridge(object);
-            });
-            let mut events = events.boxed();
+            let mut events = events(api::objects::<K>(&operator.client, &scope), config.clone());
             self.tasks.spawn(async move {
                 while let Some(event) = events.next().await {
                     match event {
-                        Ok(event) => cache(&operator.caches).apply(&event, &scope, count).iter().for_each(|it| changed(&operator, it)),
+                        Ok(event) => {
+ let Some(event) = parse(event, abridge) else { continue };
+ cache(&operator.caches).apply(&event, &scope, count).iter().for_each(|it| changed(&operator, it));
+ }
                         Err(error) => tracing::warn!(%error, kind = %K::kind(&()), "a watch failed, and will be retried"),
                     }
                 }
@@ -189,8 +178,34 @@ impl Watches {
     }
 }
 
-trait Watched: Stored + Send + Sync + 'static {}
-impl<K: Stored + Send + Sync + 'static> Watched for K {}
+fn events(
+    api: Api<DynamicObject>,
+    config: watcher::Config,
+) -> BoxStream<'static, watcher::Result<Event<DynamicObject>>> {
+    watcher(api, config).backoff(EverySecond).modify(|it| it.metadata.managed_fields = None).boxed()
+}
+
+/// Only one of Kubernetes' own kinds can fail to parse, and then that object is left out.
+fn parse<K: Watched>(event: Event<DynamicObject>, abridge: fn(&mut K)) -> Option<Event<K>> {
+    let typed = |object| {
+        let parsed = K::parse(object)
+            .inspect_err(|error| tracing::warn!(%error, kind = %K::kind(&()), "an object cannot be read"));
+        parsed.ok().map(|mut object| {
+            abridge(&mut object);
+            object
+        })
+    };
+    Some(match event {
+        Event::Apply(object) => Event::Apply(typed(object)?),
+        Event::Delete(object) => Event::Delete(typed(object)?),
+        Event::InitApply(object) => Event::InitApply(typed(object)?),
+        Event::Init => Event::Init,
+        Event::InitDone => Event::InitDone,
+    })
+}
+
+trait Watched: Stored<Scope: Scope> + Parse + Send + Sync + 'static {}
+impl<K: Stored<Scope: Scope> + Parse + Send + Sync + 'static> Watched for K {}
 
 /// The default backs off to half a minute, and no failover could happen for that long after an outage.
 struct EverySecond;

@@ -189,7 +189,8 @@ pub struct BackupRecord {
     /// Present if it is an archive.
     pub log: Option<Coverage>,
     /// What failed attempts left has been removed.
-    pub is_tidy: bool,
+    #[serde(rename = "isTidy")]
+    pub is_cleaned_up: bool,
     /// It was found in the repository, and another Kubernetes may still count on it.
     pub is_imported: bool,
     /// Of an archive: its cluster is up, and may have commits that it lacks.

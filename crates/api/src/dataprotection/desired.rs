@@ -11,7 +11,7 @@ use crate::{
     kubeblocks::{Findings, choices, text},
     labels::Labels,
     lowering::requests,
-    operations::tidy,
+    without_nulls,
 };
 
 pub const RESTORE_ANNOTATION: &str = "kubeblocks.io/restore-from-backup";
@@ -85,7 +85,9 @@ struct WrittenSource {
 
 fn read<T: DeserializeOwned>(field: &str, written: &Opaque, findings: &mut Findings) -> Option<T> {
     let written = Some(written).filter(|it| !it.is_unset())?;
-    serde_json::from_value(tidy(written)).inspect_err(|error| findings.refuse(field, error.to_string())).ok()
+    serde_json::from_value(without_nulls(written))
+        .inspect_err(|error| findings.refuse(field, error.to_string()))
+        .ok()
 }
 
 fn with_data<'a>(

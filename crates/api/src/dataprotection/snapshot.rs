@@ -4,7 +4,7 @@ use kube::{ResourceExt, core::DynamicObject};
 use serde_json::{Map, Value, json};
 
 use super::{Backup, RESTORE_ANNOTATION};
-use crate::{Dialect, Opaque, kubeblocks::text, labels, operations::tidy};
+use crate::{Dialect, Opaque, kubeblocks::text, labels, without_nulls};
 
 pub const ANNOTATION: &str = "kubeblocks.io/cluster-snapshot";
 const CONTROLLER: &str = "acid.zalan.do/controller";
@@ -36,13 +36,13 @@ const OF_THE_SOURCE: [&str; 10] = [
 const CLUSTER_LABELS: [&str; 3] = [labels::INSTANCE, "cluster-name", labels::CLUSTER];
 
 pub fn of<D: Dialect>(cluster: &D) -> String {
-    let mut spec = tidy(cluster)["spec"].take();
+    let mut spec = without_nulls(cluster)["spec"].take();
     // They say where the first data came from, which is now the backup.
     spec.as_object_mut()
         .into_iter()
         .for_each(|it| it.retain(|name, _| !["restore", "clone", "standby"].contains(&name.as_str())));
     let metadata = json!({"name": cluster.name_any(), "annotations": {CONTROLLER: cluster.annotations().get(CONTROLLER)}});
-    tidy(
+    without_nulls(
         &json!({"apiVersion": D::api_version(&()), "kind": D::kind(&()), "metadata": metadata, "spec": spec}),
     )
     .to_string()
@@ -66,7 +66,8 @@ pub fn restored(backup: &Backup, name: &str, time: &Option<String>) -> Result<Dy
     let missing = || format!("the backup {} has no copy of its cluster's manifest yet", backup.name_any());
     let (manifest, record) = carried(backup).zip(backup.record()).ok_or_else(missing)?;
     let mut cluster: DynamicObject = serde_json::from_value(manifest).map_err(|_| missing())?;
-    let restore = tidy(&json!({&record.entry: {"name": backup.name_any(), "restoreTime": text(time)}}));
+    let restore =
+        without_nulls(&json!({&record.entry: {"name": backup.name_any(), "restoreTime": text(time)}}));
     let source = cluster.name_any();
     cluster.data.get_mut("spec").into_iter().for_each(|spec| detach(spec, &source, name));
     (cluster.metadata.name, cluster.metadata.namespace) = (Some(name.into()), backup.namespace());

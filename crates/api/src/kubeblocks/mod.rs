@@ -3,18 +3,17 @@
 pub(crate) mod accounts;
 mod claims;
 mod client_certificates;
-
 mod fixtures;
 mod group;
 mod instances;
 mod legacy;
 mod lower;
 mod names;
-
+mod operations;
 mod pooler;
 mod release;
+mod scaling;
 mod series;
-
 pub(crate) mod services;
 mod shards;
 mod spec;
@@ -37,6 +36,7 @@ pub(crate) use {
     group::check_replicas,
     legacy::modernize,
     names::{is_dns_label, users_own},
+    operations::edit,
     series::{definition_named, is_of_series, names_series},
     shards::MOST_SHARDS,
     status::status_of,

@@ -1,14 +1,37 @@
-//! The difference between two specs, field by field, so that it can be applied once, recognised
+//! The difference between two manifests, field by field, so that it can be applied once, recognised
 //! later and taken back. Items of a list are found by their names, as others may add or move them.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::kubeblocks::Cluster;
+use crate::{AnyCluster, without_nulls};
+
+/// The parts of a manifest that a request may edit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Root {
+    #[default]
+    Spec,
+    Annotations,
+}
+
+impl Root {
+    fn is_spec(&self) -> bool {
+        *self == Self::Spec
+    }
+
+    fn read(self, cluster: &AnyCluster) -> Value {
+        match self {
+            Self::Spec => without_nulls(&cluster.spec()),
+            Self::Annotations => without_nulls(&cluster.annotations()),
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Edit {
-    /// From `spec` down: the names of fields, and of items in lists.
+    #[serde(default, skip_serializing_if = "Root::is_spec")]
+    pub root: Root,
+    /// From the root down: the names of fields, and of items in lists.
     pub path: Vec<String>,
     /// Null means not set.
     #[serde(default, skip_serializing_if = "Value::is_null")]
@@ -19,41 +42,28 @@ pub struct Edit {
 
 impl Edit {
     pub fn reversed(&self) -> Self {
-        Self { path: self.path.clone(), before: self.after.clone(), after: self.before.clone() }
+        Self { before: self.after.clone(), after: self.before.clone(), ..self.clone() }
     }
 
     /// What the cluster has there now.
-    pub fn found_in(&self, cluster: &Cluster) -> Value {
-        self.path.iter().fold(&tidy(&cluster.spec), |parent, name| child(parent, name)).clone()
+    pub fn found_in(&self, cluster: &AnyCluster) -> Value {
+        self.path.iter().fold(&self.root.read(cluster), |parent, name| child(parent, name)).clone()
     }
 
     pub fn field(&self) -> String {
-        format!("spec.{}", self.path.join("."))
-    }
-}
-
-/// As JSON, without the nulls that stand for fields that are not set.
-pub fn tidy(object: &impl Serialize) -> Value {
-    fn prune(value: &mut Value) {
-        match value {
-            Value::Object(fields) => {
-                fields.retain(|_, field| !field.is_null());
-                fields.values_mut().for_each(prune);
-            }
-            Value::Array(items) => items.iter_mut().for_each(prune),
-            _ => {}
+        match self.root {
+            Root::Spec => format!("spec.{}", self.path.join(".")),
+            Root::Annotations => format!("metadata.annotations[{}]", self.path.concat()),
         }
     }
-    let mut value = serde_json::to_value(object).unwrap_or_default();
-    prune(&mut value);
-    value
 }
 
-pub fn diff(before: &Cluster, after: &Cluster) -> Vec<Edit> {
-    differences(&[], &tidy(&before.spec), &tidy(&after.spec))
+pub fn diff(before: &AnyCluster, after: &AnyCluster) -> Vec<Edit> {
+    let below = |root: Root| differences(root, &[], &root.read(before), &root.read(after));
+    [Root::Spec, Root::Annotations].into_iter().flat_map(below).collect()
 }
 
-fn differences(path: &[String], before: &Value, after: &Value) -> Vec<Edit> {
+fn differences(root: Root, path: &[String], before: &Value, after: &Value) -> Vec<Edit> {
     let names = match (before, after) {
         _ if before == after => return Vec::new(),
         (Value::Null, Value::Object(_) | Value::Array(_))
@@ -68,19 +78,23 @@ fn differences(path: &[String], before: &Value, after: &Value) -> Vec<Edit> {
         _ => None,
     };
     let Some((mut names, later)) = names else {
-        return vec![Edit { path: path.to_vec(), before: before.clone(), after: after.clone() }];
+        return vec![Edit { root, path: path.to_vec(), before: before.clone(), after: after.clone() }];
     };
     names.extend(later.into_iter().filter(|name| child(before, name).is_null()));
     let below = |name: String| {
-        differences(&[path, std::slice::from_ref(&name)].concat(), child(before, &name), child(after, &name))
+        differences(
+            root,
+            &[path, std::slice::from_ref(&name)].concat(),
+            child(before, &name),
+            child(after, &name),
+        )
     };
     names.into_iter().flat_map(below).collect()
 }
 
 /// Several requests may add to these, so each entry is an edit of its own even when it is the first.
 fn is_collection(path: &[String]) -> bool {
-    matches!(path, [field] if field == "services")
-        || matches!(path, [_, _, .., field] if field == "parameters")
+    matches!(path, [field] if field == "services") || matches!(path, [_, .., field] if field == "parameters")
 }
 
 /// `None` for a list whose items have no names.
@@ -100,18 +114,25 @@ fn child<'a>(parent: &'a Value, name: &str) -> &'a Value {
 }
 
 /// `None` if a path no longer leads anywhere.
-pub fn apply(cluster: &Cluster, edits: &[Edit]) -> Option<Cluster> {
-    let mut spec = tidy(&cluster.spec);
+pub fn apply(cluster: &AnyCluster, edits: &[Edit]) -> Option<AnyCluster> {
+    // Nulls stay, since a key with no value declares a user or a database.
+    let (mut spec, mut annotations) = (cluster.spec(), Root::Annotations.read(cluster));
     for edit in edits {
+        let root = match edit.root {
+            Root::Spec => &mut spec,
+            Root::Annotations => &mut annotations,
+        };
         let (last, parents) = edit.path.split_last()?;
-        let parent = parents.iter().try_fold(&mut spec, |parent, name| match parent {
+        let parent = parents.iter().try_fold(root, |parent, name| match parent {
             Value::Array(items) => items.iter_mut().find(|item| item["name"] == *name),
             Value::Object(fields) => Some(fields.entry(name).or_insert(Value::Null)),
             _ => None,
         })?;
         set(parent, last, &edit.after)?;
     }
-    Some(Cluster { spec: serde_json::from_value(spec).ok()?, ..cluster.clone() })
+    let mut edited = cluster.with_spec(spec).ok()?;
+    edited.meta_mut().annotations = serde_json::from_value(annotations).ok()?;
+    Some(edited)
 }
 
 fn set(parent: &mut Value, name: &str, value: &Value) -> Option<()> {

@@ -1,22 +1,17 @@
-//! The edit of a `Cluster` that a request stands for.
+//! The edit of a cluster that a request stands for. Each dialect spells it in its own fields.
 
 use std::collections::BTreeMap;
 
-use ballast_model::{Blocker, Code, Release};
-use k8s_openapi::api::core::v1;
+use ballast_model::{Blocker, Code};
 
-use super::{OpsRequestSpec, OpsType, Subject, payload::*, scaling};
+use super::{OpsRequestSpec, OpsType, Subject};
 use crate::{
-    Blueprint, Catalogue, Existing, Lowered, Quantity,
-    kubeblocks::{
-        Cluster, ClusterComponent, ClusterService, Findings, ResourceRequirements, choices, lower, modernize,
-        text,
-    },
+    AnyCluster, Blueprint, Catalogue, Existing, Lowered, kubeblocks, lowering::findings::Findings, zalando,
 };
 
 /// A cluster before a request.
 pub struct RequestTarget<'a> {
-    pub cluster: &'a Cluster,
+    pub cluster: &'a AnyCluster,
     pub lowered: &'a Lowered,
     /// What runs, even if the spec is refused.
     pub blueprint: &'a Blueprint,
@@ -27,7 +22,7 @@ pub struct RequestTarget<'a> {
 pub struct Meaning<'a> {
     pub subjects: Vec<Subject<'a>>,
     /// The cluster as the request wants it.
-    pub edited: Cluster,
+    pub edited: AnyCluster,
     pub lowered: Lowered,
 }
 
@@ -35,221 +30,42 @@ impl<'a> RequestTarget<'a> {
     /// Fails with what is wrong with the request, and with what it would make wrong with the cluster.
     pub fn meaning(&self, request: &OpsRequestSpec) -> Result<Meaning<'a>, Vec<Blocker>> {
         let subjects = Subject::all(request, self.blueprint).map_err(|refusal| vec![refusal])?;
-        let edited = edited(request, self.cluster, &subjects, self.catalogue)?;
-        let lowered = lower(&edited, self.catalogue, self.existing);
+        let (mut edited, mut findings) = (self.cluster.clone(), Findings::default());
+        for subject in &subjects {
+            if request.type_ == OpsType::Switchover {
+                self.check_switchover(subject, &mut findings);
+            }
+            match &mut edited {
+                AnyCluster::KubeBlocks(it) => {
+                    kubeblocks::edit(it, request, subject, self.catalogue, &mut findings)
+                }
+                AnyCluster::Zalando(it) => zalando::edit(
+                    it,
+                    request,
+                    subject,
+                    self.catalogue,
+                    self.existing.get(subject.name),
+                    &mut findings,
+                ),
+            }
+        }
+        if findings.has_refusal() {
+            return Err(findings.into_blockers());
+        }
+        let lowered = edited.lower(self.catalogue, self.existing);
         let of_request =
             |it| Blocker::new(Code::InvalidSpec, request.payload().0, format!("in the cluster, {it}"));
         let refusals: Vec<Blocker> = lowered.refusals_beyond(self.lowered).map(of_request).collect();
         if refusals.is_empty() { Ok(Meaning { subjects, edited, lowered }) } else { Err(refusals) }
     }
-}
 
-fn edited(
-    request: &OpsRequestSpec,
-    cluster: &Cluster,
-    subjects: &[Subject],
-    catalogue: &Catalogue,
-) -> Result<Cluster, Vec<Blocker>> {
-    let (mut edited, mut findings) = (cluster.clone(), Findings::default());
-    let modern = modernize(cluster, &mut Findings::default());
-    for subject in subjects {
-        let name = subject.spec.entry_name();
-        if let Some(expose) = subject.entry(&request.expose) {
-            expose_services(expose, subject, catalogue, &mut edited);
+    fn check_switchover(&self, Subject { path, name, spec, .. }: &Subject, findings: &mut Findings) {
+        if !spec.has_roles(self.catalogue) {
+            findings
+                .refuse(path, format!("the members of {name} have no roles, so there is none to hand over"));
+        } else if self.catalogue.definition_of(spec).is_some_and(|it| !it.replication.can_switch_over()) {
+            let why = "cannot be told whom to elect; to have an election, delete the leader's pod";
+            findings.refuse(path, format!("{} {why}", spec.definition));
         }
-        if let Some(entry) = subject.entry(&request.horizontal_scaling) {
-            scaling::reshard(entry, subject, edited.spec.sharding_mut(name), &mut findings);
-        }
-        match edited
-            .spec
-            .templates_mut()
-            .zip(modern.spec.entries())
-            .find(|(_, entry)| entry.name == Some(name))
-        {
-            Some((written, modern)) => {
-                edit_component(request, subject, written, modern.template, catalogue, &mut findings)
-            }
-            None => findings
-                .refuse(format!("{}.componentName", subject.path), "it is no longer in the cluster's spec"),
-        }
-    }
-    if findings.has_refusal() { Err(findings.into_blockers()) } else { Ok(edited) }
-}
-
-/// `modern` also has what the cluster says of the component in old spellings.
-fn edit_component(
-    request: &OpsRequestSpec,
-    subject: &Subject,
-    written: &mut ClusterComponent,
-    modern: &ClusterComponent,
-    catalogue: &Catalogue,
-    findings: &mut Findings,
-) {
-    match request.type_ {
-        OpsType::Stop => written.stop = Some(true),
-        OpsType::Start if subject.spec.replicas == 0 => {
-            findings.refuse(&subject.path, "it has 0 replicas; scale it out instead")
-        }
-        OpsType::Start => written.stop = written.stop.filter(|stop| !stop),
-        OpsType::Switchover if !subject.spec.has_roles(catalogue) => {
-            let why = format!("the members of {} have no roles, so there is none to hand over", subject.name);
-            findings.refuse(&subject.path, why)
-        }
-        OpsType::Switchover
-            if catalogue.definition_of(subject.spec).is_some_and(|it| !it.replication.can_switch_over()) =>
-        {
-            let why = format!(
-                "{} cannot be told whom to elect; to have an election, delete the leader's pod",
-                subject.spec.definition
-            );
-            findings.refuse(&subject.path, why)
-        }
-        _ => {}
-    }
-    let changes_replicas = |entry: &&HorizontalScaling| entry.scale_in.is_some() || entry.scale_out.is_some();
-    if let Some(entry) = subject.entry(&request.horizontal_scaling).filter(changes_replicas) {
-        written.replicas = modern.replicas;
-        scaling::scale(entry, subject, written, findings);
-    }
-    if let Some(entry) = subject.entry(&request.vertical_scaling) {
-        written.resources.clone_from(&modern.resources);
-        resize(entry, &subject.path, written, findings);
-    }
-    if let Some(entry) = subject.entry(&request.volume_expansion) {
-        written.volume_claim_templates.clone_from(&modern.volume_claim_templates);
-        expand(entry, &subject.path, written, findings);
-    }
-    if let Some(entry) = request.upgrade.as_ref().and_then(|upgrade| subject.entry(&upgrade.components)) {
-        upgrade(entry, subject, written, catalogue, findings);
-    }
-    for parameter in
-        subject.entry(&request.reconfigures).into_iter().flat_map(|entry| each(&entry.parameters))
-    {
-        written
-            .parameters
-            .get_or_insert_default()
-            .insert(parameter.key.trim().to_owned(), parameter.value.clone());
-    }
-    if let Some(entry) = subject.entry(&request.rebuild_from).filter(|entry| entry.in_place != Some(true)) {
-        written
-            .offline_instances
-            .get_or_insert_default()
-            .extend(entry.instances.iter().map(|it| it.name.clone()));
-    }
-}
-
-fn resize(entry: &VerticalScaling, path: &str, written: &mut ClusterComponent, findings: &mut Findings) {
-    let merge = |amounts: &Amounts, resources: &mut Option<ResourceRequirements>| {
-        for (name, amount) in amounts.limits.clone().into_iter().flatten() {
-            resources.get_or_insert_default().limits.get_or_insert_default().insert(name, amount);
-        }
-        for (name, amount) in amounts.requests.clone().into_iter().flatten() {
-            resources.get_or_insert_default().requests.get_or_insert_default().insert(name, amount);
-        }
-    };
-    merge(&entry.amounts, &mut written.resources);
-    for (index, change) in each(&entry.instances).iter().enumerate() {
-        match written.instances.iter_mut().flatten().find(|template| template.name == change.name) {
-            Some(template) => {
-                template.resources = template.resources.take().or(written.resources.clone());
-                merge(&change.amounts, &mut template.resources);
-            }
-            None => findings.refuse(
-                format!("{path}.instances[{index}].name"),
-                format!("there is no instance template {:?}", change.name),
-            ),
-        }
-    }
-}
-
-fn expand(entry: &VolumeExpansion, path: &str, written: &mut ClusterComponent, findings: &mut Findings) {
-    for (index, ClaimSize { name, storage }) in entry.volume_claim_templates.iter().enumerate() {
-        let path = format!("{path}.volumeClaimTemplates[{index}]");
-        let templates = each(&written.volume_claim_templates);
-        match templates.iter().find(|it| it.name == *name).map(|it| it.size()) {
-            None => findings.refuse(
-                format!("{path}.name"),
-                format!(
-                    "there is no volume {name:?}; choose from: {}",
-                    choices(templates.iter().map(|it| &it.name))
-                ),
-            ),
-            Some(Some(size)) if size.bytes() > storage.bytes() => findings.refuse(
-                format!("{path}.storage"),
-                format!("a volume cannot shrink, and this one has {size}"),
-            ),
-            Some(_) => {}
-        }
-        let of_instances = written.instances.iter_mut().flatten().map(|it| &mut it.volume_claim_templates);
-        for template in of_instances.chain([&mut written.volume_claim_templates]).flatten().flatten() {
-            if template.name == *name && template.size().and_then(Quantity::bytes) < storage.bytes() {
-                template.set_size(storage.clone());
-            }
-        }
-    }
-}
-
-fn upgrade(
-    entry: &UpgradeComponent,
-    subject: &Subject,
-    written: &mut ClusterComponent,
-    catalogue: &Catalogue,
-    findings: &mut Findings,
-) {
-    if text(&written.image).is_some() {
-        findings.refuse(
-            &subject.path,
-            "the component names its own image; change that and serviceVersion in one edit",
-        );
-    }
-    let releases =
-        catalogue.definition(&subject.spec.definition).map(|it| it.releases.as_slice()).unwrap_or_default();
-    let running = releases.iter().find(|it| it.version == subject.spec.version);
-    let is_minor = |it: &&Release| {
-        running.is_some_and(|own| own.series == it.series && own.data_format == it.data_format)
-    };
-    let highest = releases.iter().filter(is_minor).map(|it| &it.version).max();
-    written.service_version =
-        text(&entry.service_version).map(str::to_owned).or(highest.map(ToString::to_string));
-    written.component_def =
-        text(&entry.component_definition_name).map(str::to_owned).or(written.component_def.take());
-}
-
-fn expose_services(entry: &Expose, subject: &Subject, catalogue: &Catalogue, cluster: &mut Cluster) {
-    let services = cluster.spec.services.get_or_insert_default();
-    for exposed in &entry.services {
-        let name = entry.service_name(exposed);
-        services.retain(|service| service.name != name);
-        let ExposedService { service_type, role_selector, pod_selector, ports, annotations, .. } =
-            exposed.clone();
-        let default_role = (pod_selector.is_none() && subject.spec.has_roles(catalogue))
-            .then(|| subject.spec.naming.primary_role.clone());
-        let spec = v1::ServiceSpec {
-            type_: service_type,
-            selector: pod_selector,
-            ports,
-            ip_families: exposed.ip_families.clone(),
-            ip_family_policy: exposed.ip_family_policy.clone(),
-            external_traffic_policy: exposed.external_traffic_policy.clone(),
-            internal_traffic_policy: exposed.internal_traffic_policy.clone(),
-            ..Default::default()
-        };
-        services.extend((entry.switch == Switch::Enable).then(|| ClusterService {
-            service_name: Some(name.clone()),
-            name,
-            spec: Some(spec),
-            annotations,
-            component_selector: Some(subject.spec.entry_name().to_owned()),
-            role_selector: text(&role_selector).map(str::to_owned).or(default_role),
-            ..ClusterService::default()
-        }));
-    }
-}
-
-impl Expose {
-    /// Without the cluster's name before it.
-    pub fn service_name(&self, service: &ExposedService) -> String {
-        text(&self.component_name)
-            .map_or(service.name.clone(), |component| format!("{component}-{}", service.name))
     }
 }

@@ -1,16 +1,16 @@
-//! KubeBlocks' `OpsRequest`: its schema, and the edit of a `Cluster` that each one means.
+//! KubeBlocks' `OpsRequest`: its schema, and the edit that each one means for a cluster of either dialect.
 
 mod edit;
 mod meaning;
 mod payload;
-mod scaling;
+
 mod spec;
 mod status;
 mod subject;
 mod translate;
 mod validation;
 
-pub use edit::{Edit, apply, diff, tidy};
+pub use edit::{Edit, Root, apply, diff};
 pub use meaning::{Meaning, RequestTarget};
 pub use payload::*;
 pub use spec::{DEPENDS_ON, OpsRequest, OpsRequestSpec, OpsType};

@@ -7,7 +7,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use super::spec::each;
-use crate::{Opaque, Quantity, kubeblocks::Instance, labels::Labels};
+use crate::{
+    Opaque, Quantity,
+    kubeblocks::{Instance, ResourceRequirements, text},
+    labels::Labels,
+};
 
 macro_rules! payloads {
     ($($payload:item)*) => {$(
@@ -200,5 +204,24 @@ impl BackupRequest {
             parent_backup_name,
             parameters,
         }
+    }
+}
+
+impl Amounts {
+    pub(crate) fn merge_into(&self, resources: &mut Option<ResourceRequirements>) {
+        for (name, amount) in self.limits.clone().into_iter().flatten() {
+            resources.get_or_insert_default().limits.get_or_insert_default().insert(name, amount);
+        }
+        for (name, amount) in self.requests.clone().into_iter().flatten() {
+            resources.get_or_insert_default().requests.get_or_insert_default().insert(name, amount);
+        }
+    }
+}
+
+impl Expose {
+    /// Without the cluster's name before it.
+    pub fn service_name(&self, service: &ExposedService) -> String {
+        text(&self.component_name)
+            .map_or(service.name.clone(), |component| format!("{component}-{}", service.name))
     }
 }

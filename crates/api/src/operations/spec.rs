@@ -1,9 +1,9 @@
-use kube::CustomResource;
+use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{OpsStatus, payload::*};
-use crate::{Opaque, kubeblocks::text};
+use crate::{AnyCluster, Dialect, Opaque, kubeblocks::text, zalando::Postgresql};
 
 /// An annotation that lists requests which must succeed first.
 pub const DEPENDS_ON: &str = "operations.kubeblocks.io/dependent-on-successful-ops";
@@ -30,6 +30,7 @@ pub const DEPENDS_ON: &str = "operations.kubeblocks.io/dependent-on-successful-o
 )]
 #[serde(rename_all = "camelCase")]
 pub struct OpsRequestSpec {
+    /// A Cluster, or else a postgresql. Write pg/NAME for a postgresql that shares its name with a Cluster.
     #[schemars(length(max = 63))]
     pub cluster_name: String,
     #[serde(rename = "type")]
@@ -96,6 +97,15 @@ pub fn each<T>(list: &Option<Vec<T>>) -> &[T] {
 }
 
 impl OpsRequestSpec {
+    /// The cluster's own name, without the prefix that picks a dialect.
+    pub fn cluster(&self) -> &str {
+        self.cluster_name.strip_prefix(Postgresql::NAME_PREFIX).unwrap_or(&self.cluster_name)
+    }
+
+    pub fn is_only_for_zalando(&self) -> bool {
+        self.cluster() != self.cluster_name
+    }
+
     /// For each type: the field that holds its payload, and the component that each entry names, if any.
     pub fn payloads(&self) -> [(OpsType, &'static str, Vec<Option<&str>>); 11] {
         fn names<T>(list: &Option<Vec<T>>, name: fn(&T) -> &String) -> Vec<Option<&str>> {
@@ -104,7 +114,7 @@ impl OpsRequestSpec {
         let upgrades = self.upgrade.iter().flat_map(|it| names(&it.components, |it| &it.component_name));
         let switchovers = each(&self.switchover).iter().map(|it| {
             let of_object =
-                || text(&it.component_object_name)?.strip_prefix(&self.cluster_name)?.strip_prefix('-');
+                || text(&it.component_object_name)?.strip_prefix(self.cluster())?.strip_prefix('-');
             text(&it.component_name).or_else(of_object)
         });
         [
@@ -146,6 +156,16 @@ impl OpsRequestSpec {
 }
 
 impl OpsRequest {
+    /// Which of the clusters of its name it is for. It stays with the one that has adopted it.
+    pub fn choose<'a>(&self, namesakes: &'a [AnyCluster]) -> Option<&'a AnyCluster> {
+        let is_owner = |it: &AnyCluster| {
+            self.owner_references().iter().any(|owner| Some(&owner.uid) == it.meta().uid.as_ref())
+        };
+        let is_zalando = |it: &AnyCluster| matches!(it, AnyCluster::Zalando(_));
+        let meant = namesakes.iter().filter(|it| is_zalando(it) || !self.spec.is_only_for_zalando());
+        meant.min_by_key(|it| (!is_owner(it), is_zalando(it)))
+    }
+
     pub fn phase(&self) -> super::OpsPhase {
         self.status.as_ref().map(|status| status.phase).unwrap_or_default()
     }

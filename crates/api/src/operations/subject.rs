@@ -1,9 +1,12 @@
 //! Which Components each entry of a request is about.
 
-use ballast_model::{Blocker, Code};
+use ballast_model::{Blocker, Code, Release};
 
-use super::{OpsRequestSpec, OpsType, each};
-use crate::{Blueprint, ComponentSpec, kubeblocks::choices};
+use super::{OpsRequestSpec, OpsType, UpgradeComponent, each};
+use crate::{
+    Blueprint, Catalogue, ComponentSpec,
+    kubeblocks::{choices, text},
+};
 
 /// One entry of a request's payload.
 pub struct Subject<'a> {
@@ -52,6 +55,18 @@ impl<'a> Subject<'a> {
 
     pub fn entry<'e, T>(&self, list: &'e Option<Vec<T>>) -> Option<&'e T> {
         each(list).get(self.index)
+    }
+
+    /// The version that the entry names, or else the highest minor version that opens the same data.
+    pub(crate) fn upgraded_version(&self, entry: &UpgradeComponent, catalogue: &Catalogue) -> Option<String> {
+        let releases =
+            catalogue.definition(&self.spec.definition).map(|it| it.releases.as_slice()).unwrap_or_default();
+        let running = releases.iter().find(|it| it.version == self.spec.version);
+        let is_minor = |it: &&Release| {
+            running.is_some_and(|own| own.series == it.series && own.data_format == it.data_format)
+        };
+        let highest = releases.iter().filter(is_minor).map(|it| &it.version).max();
+        text(&entry.service_version).map(str::to_owned).or(highest.map(ToString::to_string))
     }
 }
 

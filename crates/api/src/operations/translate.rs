@@ -58,7 +58,7 @@ pub fn from_old_group(old: &Value) -> (Value, Vec<String>) {
     if let Some(annotations) = new["metadata"]["annotations"].as_object_mut() {
         annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
     }
-    (super::tidy(&new), notes)
+    (crate::without_nulls(&new), notes)
 }
 
 fn rename(fields: &mut Map<String, Value>, old: &str, new: &str) {

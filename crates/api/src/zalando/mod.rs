@@ -4,6 +4,7 @@ mod backups;
 mod fields;
 mod lower;
 mod names;
+mod operations;
 mod origin;
 mod pod;
 mod prepared;
@@ -15,7 +16,8 @@ mod status;
 
 pub use fields::{FIELDS, Field, Support, fields_table};
 pub use lower::lower;
-pub use names::{CONTROLLER, Claim, STOPPED_INSTANCES};
+pub use names::{CONTROLLER, Claim};
+pub(crate) use operations::edit;
 pub use settings::remarks;
 pub use spec::*;
 pub use status::PostgresqlStatus;

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use crate::{Naming, labels::Labels};
 
 pub const CONTROLLER: &str = "acid.zalan.do/controller";
-/// How many instances the command line is to start again.
+/// How many instances a request is to start again.
 pub const STOPPED_INSTANCES: &str = "ballast.dev/stopped-instances";
 pub const ROLE_LABEL: &str = "spilo-role";
 pub const DEFINITION: &str = "postgresql-zalando";

@@ -1,7 +1,7 @@
 //! One object's verdicts.
 
 use ballast_api::{
-    Catalogue, Dialect, Lowered, Opaque,
+    AnyCluster, Catalogue, Dialect, Lowered, Opaque,
     dataprotection::{Backup, BackupPolicy, BackupRepo, BackupSchedule},
     kubeblocks::{self, Cluster},
     operations::{self, OpsRequest, RequestTarget, each},
@@ -163,7 +163,7 @@ pub fn read<K: CustomResourceExt + DeserializeOwned>(
     }
     let name = if name.is_empty() { format!("{stem}xxxxx") } else { name.to_owned() };
     let metadata = json!({"name": name, "namespace": written["namespace"], "labels": written["labels"], "annotations": written["annotations"]});
-    let metadata = serde_json::from_value(operations::tidy(&metadata)).unwrap_or_else(|error| {
+    let metadata = serde_json::from_value(ballast_api::without_nulls(&metadata)).unwrap_or_else(|error| {
         findings.push(refusal("metadata", format!("{error}; put labels' and annotations' values in quotes")));
         kube::api::ObjectMeta { name: Some(name), ..Default::default() }
     });
@@ -175,11 +175,15 @@ pub fn read<K: CustomResourceExt + DeserializeOwned>(
 
 fn request_findings(request: &OpsRequest, all: &[Document], catalogue: &Catalogue) -> Vec<Blocker> {
     let mut findings = operations::validate(&request.spec);
-    let is_its = |it: &&Document| {
-        it.text("/kind") == "Cluster" && it.text("/metadata/name") == request.spec.cluster_name
+    let read_cluster = |document: &Document| match document.text("/kind") {
+        "Cluster" => read::<Cluster>(document, &mut Vec::new()).map(AnyCluster::from),
+        "postgresql" => read::<Postgresql>(document, &mut Vec::new()).map(AnyCluster::from),
+        _ => None,
     };
-    let cluster = all.iter().find(is_its).and_then(|document| read::<Cluster>(document, &mut Vec::new()));
-    let lowered = cluster.as_ref().map(|it| lower(it, catalogue));
+    let namesakes = all.iter().filter(|it| it.text("/metadata/name") == request.spec.cluster());
+    let namesakes = Vec::from_iter(namesakes.filter_map(read_cluster));
+    let cluster = request.choose(&namesakes);
+    let lowered = cluster.map(|it| it.lower(catalogue, &Default::default()));
     let blueprint = lowered.as_ref().and_then(|it| it.blueprint.as_ref());
     for (index, entry) in each(&request.spec.reconfigures).iter().enumerate() {
         // Without its cluster, a component's usual name says which engine it is.
@@ -199,8 +203,7 @@ fn request_findings(request: &OpsRequest, all: &[Document], catalogue: &Catalogu
         }
     }
     let is_refused = findings.iter().any(|it| it.code == Code::InvalidSpec);
-    if let (Some(cluster), Some(lowered), Some(blueprint), false) =
-        (&cluster, &lowered, blueprint, is_refused)
+    if let (Some(cluster), Some(lowered), Some(blueprint), false) = (cluster, &lowered, blueprint, is_refused)
     {
         let target = RequestTarget { cluster, lowered, blueprint, catalogue, existing: &Default::default() };
         findings.extend(target.meaning(&request.spec).err().unwrap_or_default());

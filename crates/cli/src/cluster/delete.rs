@@ -3,13 +3,14 @@
 use anyhow::{Result, bail};
 use ballast_api::{Disposal, Retention};
 use kube::{
-    ResourceExt,
-    api::{DeleteParams, Preconditions},
+    Api,
+    api::{DeleteParams, DynamicObject, Preconditions},
 };
 
 use super::wait;
 use crate::{
     output,
+    overview::Overview,
     session::{Session, call},
 };
 
@@ -33,7 +34,7 @@ pub struct Options {
 pub async fn run(session: &Session, options: &Options) -> Result<()> {
     for name in &options.names {
         let cluster = session.cluster(name).await?;
-        let consequence = match &cluster.disposal {
+        let consequence = match cluster.lower(&ballast_api::catalogue(), &Default::default()).disposal {
             _ if !cluster.is_ballasts() => bail!("Ballast does not run {}", cluster.title()),
             // Kubernetes could not take the deletion back, and it would finish as soon as the policy changed.
             Disposal::Protected => {
@@ -50,8 +51,13 @@ pub async fn run(session: &Session, options: &Options) -> Result<()> {
             options.auto_approve,
         )?;
         let as_confirmed = DeleteParams::default()
-            .preconditions(Preconditions { uid: cluster.object.uid(), resource_version: None });
-        call(cluster.api(session).delete(&cluster.object.name_any(), &as_confirmed)).await?;
+            .preconditions(Preconditions { uid: cluster.meta().uid.clone(), resource_version: None });
+        let api = Api::<DynamicObject>::namespaced_with(
+            session.client.clone(),
+            &session.namespace,
+            &cluster.kind(),
+        );
+        call(api.delete(&cluster.name(), &as_confirmed)).await?;
         if options.wait {
             wait::for_deletion(session, name, &cluster).await?;
         }

@@ -10,6 +10,7 @@ use kube::ResourceExt;
 use crate::{
     explain,
     output::{self, cell, table, time},
+    overview::Overview,
     session::{Session, call},
 };
 
@@ -57,14 +58,14 @@ pub fn endpoints(component: &Component) -> Vec<Endpoint> {
 pub async fn run(session: &Session, name: &str) -> Result<()> {
     let cluster = session.cluster(name).await?;
     let (components, now) = (session.components(&cluster).await?, Timestamp::now());
-    let summary = cluster.summary.clone().unwrap_or_default();
+    let summary = cluster.summary().unwrap_or_default();
     let mut sections = Vec::from_iter(session.operator_trouble().await.map(|trouble| trouble + "\n"));
     let overview = vec![
         name.to_owned(),
         session.namespace.clone(),
         format!("{:?}", summary.phase),
-        cluster.policy.clone(),
-        time(cluster.object.creation_timestamp()),
+        cluster.policy(),
+        time(cluster.meta().creation_timestamp.clone()),
     ];
     sections.push(table(&["NAME", "NAMESPACE", "STATUS", "TERMINATION-POLICY", "CREATED-TIME"], [overview]));
     let mut add = |title: &str, header: &[&str], rows: Vec<Vec<String>>| {

@@ -14,8 +14,8 @@ use kube::{
 };
 
 use crate::{
-    any::AnyCluster,
     output::{self, Format, cell, time},
+    overview::Overview,
     session::{Session, call},
 };
 
@@ -60,8 +60,8 @@ fn is_among(wanted: &[String], value: impl std::fmt::Debug) -> bool {
 }
 
 impl Scope {
-    pub fn includes(&self, cluster: &String) -> bool {
-        self.clusters.is_empty() || self.clusters.contains(cluster)
+    pub fn includes(&self, cluster: &str) -> bool {
+        self.clusters.is_empty() || self.clusters.iter().any(|it| it == cluster)
     }
 
     pub fn print<K: ResourceExt + serde::Serialize>(
@@ -108,24 +108,25 @@ impl Scope {
 pub async fn clusters(session: &Session, Clusters { scope, status }: &Clusters) -> Result<()> {
     let mut clusters = session.clusters(scope.all_namespaces, &scope.selector).await?;
     for name in &scope.clusters {
-        ensure!(clusters.iter().any(|it| it.object.name_any() == *name), "there is no cluster {name:?}");
+        ensure!(clusters.iter().any(|it| it.name() == *name), "there is no cluster {name:?}");
     }
-    clusters.retain(|it| {
-        scope.includes(&it.object.name_any())
-            && is_among(status, it.summary.clone().unwrap_or_default().phase)
-    });
+    clusters
+        .retain(|it| scope.includes(&it.name()) && is_among(status, it.summary().unwrap_or_default().phase));
     let is_wide = scope.output == Format::Wide;
     let components: Vec<Component> =
         if is_wide { session.list(scope.all_namespaces, "").await? } else { Vec::new() };
     let mut header = vec!["CLUSTER-DEFINITION", "TERMINATION-POLICY", "STATUS", "CREATED-TIME", "REASON"];
     header.splice(3..3, ["INTERNAL-ENDPOINTS", "EXTERNAL-ENDPOINTS"].into_iter().filter(|_| is_wide));
-    let objects: Vec<DynamicObject> = clusters.iter().map(|it| it.object.clone()).collect();
+    let objects: Vec<DynamicObject> = serde_json::from_value(serde_json::to_value(&clusters)?)?;
     let by_uid: BTreeMap<_, _> = clusters.iter().map(|it| (&it.meta().uid, it)).collect();
     scope.print(session, &objects, &header, |cluster| {
-        let AnyCluster { summary, engine, policy, .. } = by_uid[&cluster.metadata.uid];
-        let summary = summary.as_ref();
-        let mut row =
-            vec![cell(engine.as_ref()), policy.clone(), cell(summary.map(|it| format!("{:?}", it.phase)))];
+        let found = by_uid[&cluster.metadata.uid];
+        let summary = found.summary();
+        let mut row = vec![
+            cell(found.engine()),
+            found.policy(),
+            cell(summary.as_ref().map(|it| format!("{:?}", it.phase))),
+        ];
         let own =
             components.iter().filter(|it| it.labels().get(labels::OWNER) == cluster.metadata.uid.as_ref());
         let (inside, outside): (Vec<_>, Vec<_>) =
@@ -134,7 +135,7 @@ pub async fn clusters(session: &Session, Clusters { scope, status }: &Clusters) 
         row.extend([inside, outside].map(|it| cell(Some(it.join(",")))).into_iter().filter(|_| is_wide));
         row.extend([
             time(cluster.creation_timestamp()),
-            summary.and_then(|it| it.reason.clone()).unwrap_or_default(),
+            summary.and_then(|it| it.reason).unwrap_or_default(),
         ]);
         row
     })
@@ -218,7 +219,7 @@ pub async fn requests(session: &Session, Requests { scope, status, kinds, name }
             is_among(status, it.phase())
         };
         let is_named = name.as_ref().is_none_or(|name| it.name_any() == *name);
-        is_shown && is_named && scope.includes(&it.spec.cluster_name) && is_among(kinds, it.spec.type_)
+        is_shown && is_named && scope.includes(it.spec.cluster()) && is_among(kinds, it.spec.type_)
     });
     requests.sort_by_key(ResourceExt::creation_timestamp);
     let header = ["TYPE", "CLUSTER", "COMPONENT", "STATUS", "PROGRESS", "CREATED-TIME", "REASON"];

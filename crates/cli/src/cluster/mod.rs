@@ -7,7 +7,7 @@ mod choice;
 mod create;
 mod delete;
 mod describe;
-mod edit;
+
 mod flags;
 mod list;
 mod operate;

@@ -8,6 +8,7 @@ use kube::api::{Patch, PatchParams};
 use super::{DryRun, Submission, choice::choose, flags::Operation, wait};
 use crate::{
     output,
+    overview::Overview,
     session::{Session, call},
 };
 
@@ -38,9 +39,7 @@ pub async fn run(session: &Session, operation: &Operation) -> Result<()> {
         operation.common();
     let found = session.cluster(cluster).await?;
     let components = session.components(&found).await?;
-    if found.postgresql.is_some() {
-        return super::edit::run(session, operation, &found, &components).await;
-    }
+    ensure!(found.is_ballasts(), "Ballast does not run {}", found.title());
     let mut spec = OpsRequestSpec {
         cluster_name: cluster.clone(),
         force: force.then_some(true),
@@ -55,9 +54,9 @@ pub async fn run(session: &Session, operation: &Operation) -> Result<()> {
         eprintln!("warning: {finding}");
     }
     if let Some(consequence) = operation.consequence().filter(|_| submission.dry_run == DryRun::None) {
-        output::confirm(consequence, cluster, *auto_approve)?;
+        output::confirm(consequence, &found.name(), *auto_approve)?;
     }
-    let stem = format!("{cluster}-{:?}-", spec.type_).to_lowercase();
+    let stem = format!("{}-{:?}-", found.name(), spec.type_).to_lowercase();
     let mut request = OpsRequest::new("", spec);
     request.metadata.generate_name = name.is_none().then_some(stem);
     (request.metadata.name, request.metadata.namespace) = (name.clone(), Some(session.namespace.clone()));
@@ -81,7 +80,7 @@ pub async fn cancel(session: &Session, Cancel { name, auto_approve }: &Cancel) -
     ensure!(!request.phase().is_final(), "{name} has already ended as {:?}", request.phase());
     let consequence =
         format!("This takes back the {:?} of {}.", request.spec.type_, request.spec.cluster_name);
-    output::confirm(&consequence, &request.spec.cluster_name, *auto_approve)?;
+    output::confirm(&consequence, request.spec.cluster(), *auto_approve)?;
     call(requests.patch(
         name,
         &PatchParams::default(),

@@ -51,7 +51,7 @@ impl Submission {
         object: &impl serde::Serialize,
     ) -> Result<Option<String>> {
         // Without the nulls of unset fields, so that the stored object is what a person would write.
-        let mut object: DynamicObject = serde_json::from_value(ballast_api::operations::tidy(object))?;
+        let mut object: DynamicObject = serde_json::from_value(ballast_api::without_nulls(object))?;
         if let Some(session) = session.filter(|_| self.dry_run != DryRun::Client) {
             let api = kube::Api::namespaced_with(session.client.clone(), &session.namespace, kind);
             let options = PostParams {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use ballast_api::{
-    Component, Phase, Summary,
+    AnyCluster, Component, Phase, Summary,
     operations::{OpsPhase, OpsRequest},
 };
 use ballast_model::{Blocker, Code, Progress, Severity};
@@ -14,10 +14,7 @@ use jiff::SignedDuration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::{
-    any::AnyCluster,
-    session::{Session, call},
-};
+use crate::session::{Session, call};
 
 const EVERY: Duration = Duration::from_millis(500);
 /// With no news for this long, the operator itself is looked at.
@@ -57,25 +54,15 @@ pub async fn for_request(session: &Session, name: &str, limit: Option<SignedDura
 
 /// Until it runs, or is stopped, as its current spec says.
 pub async fn for_cluster(session: &Session, name: &str, limit: Option<SignedDuration>) -> Result<()> {
-    for_cluster_and(session, name, limit, |_| true).await
-}
-
-pub async fn for_cluster_and(
-    session: &Session,
-    name: &str,
-    limit: Option<SignedDuration>,
-    holds: impl Fn(&[Component]) -> bool,
-) -> Result<()> {
     follow(session, limit, async || {
         let Some(cluster) = session.find_cluster(name).await? else {
             return Ok(Observation::Failed(format!("{name} was deleted")));
         };
-        let summary = cluster.summary.clone().unwrap_or_default();
+        let summary = cluster.summary().unwrap_or_default();
         let is_settled = matches!(summary.phase, Phase::Running | Phase::Stopped)
             && summary.observed_generation == cluster.meta().generation;
         let components = session.components(&cluster).await?;
         Ok(match components.iter().find_map(|it| refusal(it, cluster.meta().generation)) {
-            _ if !holds(&components) => underway(summary),
             Some(why) => Observation::Failed(format!(
                 "the manifest is changed, but the engine refused its parameters: {why}"
             )),
@@ -149,7 +136,7 @@ pub async fn for_restore(session: &Session, name: &str, limit: Option<SignedDura
             return Ok(Observation::Failed(format!("{name} was deleted")));
         };
         let (summary, components) =
-            (cluster.summary.clone().unwrap_or_default(), session.components(&cluster).await?);
+            (cluster.summary().unwrap_or_default(), session.components(&cluster).await?);
         let read: Vec<Progress> = components.iter().filter_map(|it| it.status.as_ref()?.restored).collect();
         let first = summary.blockers.first().map(|it| it.code);
         Ok(
@@ -173,7 +160,7 @@ pub async fn for_restore(session: &Session, name: &str, limit: Option<SignedDura
 pub async fn for_deletion(session: &Session, name: &str, deleted: &AnyCluster) -> Result<()> {
     follow(session, None, async || {
         let found = session.find_cluster(name).await?.filter(|it| it.meta().uid == deleted.meta().uid);
-        Ok(found.map_or(Observation::Done, |cluster| underway(cluster.summary.unwrap_or_default())))
+        Ok(found.map_or(Observation::Done, |cluster| underway(cluster.summary().unwrap_or_default())))
     })
     .await
 }

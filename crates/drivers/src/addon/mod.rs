@@ -165,9 +165,7 @@ impl AddOn {
             .probe(ordered.is_some() || assignment.is_some_and(|it| it.phase() == GroupPhase::SwitchingOver));
         // A pending action's variables are not on the volume, so after a restart the action waits for the operator.
         let own = ordered.filter(|it| {
-            it.runners.contains(&self.name.as_str().into())
-                && Some(it.id) != self.done
-                && context.addon_inputs.is_some()
+            it.is_due_on(&self.name.as_str().into(), self.done) && context.addon_inputs.is_some()
         });
         runtime.work_on(own, &self.receipt);
         Some(runtime.peer(self.done))

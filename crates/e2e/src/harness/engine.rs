@@ -40,7 +40,6 @@ pub enum Layout {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
     KubeBlocks,
-    /// It takes edits and commands, and no OpsRequest.
     Zalando,
 }
 

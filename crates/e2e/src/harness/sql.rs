@@ -17,7 +17,7 @@ pub struct Sql {
 impl Sql {
     /// With TLS if the server has it, and whatever its certificate.
     pub async fn connect(config: &Config) -> Result<Self> {
-        Self::connect_by(config, ballast_drivers::tls::client()?).await
+        Self::connect_by(config, ballast_pki::client_for_any_name(None)?).await
     }
 
     pub async fn connect_by(config: &Config, tls: rustls::ClientConfig) -> Result<Self> {

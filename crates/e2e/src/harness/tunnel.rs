@@ -42,8 +42,8 @@ enum Trust {
 impl Trust {
     async fn config(&self) -> Result<ClientConfig> {
         match self {
-            Self::Anyone(None) => Ok(ballast_drivers::tls::client()?),
-            Self::Anyone(Some(identity)) => Ok(identity.shown_by(ballast_drivers::tls::client()?)),
+            Self::Anyone(None) => Ok(ballast_pki::client_for_any_name(None)?),
+            Self::Anyone(Some(identity)) => Ok(identity.shown_by(ballast_pki::client_for_any_name(None)?)),
             Self::Secret(secrets, name) => {
                 let data = secrets.get(name).await?.data.unwrap_or_default();
                 let file = |key: &str| data.get(key).map(|it| &it.0).with_context(|| format!("no {key}"));

@@ -45,7 +45,7 @@ async fn converge(operator: &Operator, backup: &Backup) -> Result<Option<Duratio
     let is_deleted = backup.metadata.deletion_timestamp.is_some();
     if !backup.finalizers().iter().any(|it| it == labels::FINALIZER) {
         if !is_deleted {
-            api::set_finalizer::<Backup>(client, backup.meta(), labels::FINALIZER, true).await?;
+            api::Handle::of::<Backup>(client, backup.meta()).set_finalizer(labels::FINALIZER, true).await?;
         }
         return Ok(None);
     }
@@ -84,7 +84,7 @@ async fn converge(operator: &Operator, backup: &Backup) -> Result<Option<Duratio
     let mut hindrance =
         act::carry_out::<Backup>(client, &owner(backup), backup.meta(), &plan.actions).await?.pop();
     if hindrance.is_none() && !plan.writes.is_empty() {
-        api::confirm_current::<Backup>(client, backup.meta()).await?;
+        api::Handle::of::<Backup>(client, backup.meta()).confirm_current().await?;
         let outcome = write_to_repository(operator, &observed.index, backup, &plan.status, plan.writes).await;
         let object = format!("Backup/{}", backup.name_any());
         hindrance = outcome.err().map(|error| Blocker::new(Code::BackupWaiting, object, error.to_string()));
@@ -94,9 +94,10 @@ async fn converge(operator: &Operator, backup: &Backup) -> Result<Option<Duratio
             let status = backup::hindered(backup, &plan.status, blocker, observed.now);
             store(operator, backup, &status).await.map(|()| Some(WHILE_HINDERED))
         }
-        None if plan.finished => {
-            api::set_finalizer::<Backup>(client, backup.meta(), labels::FINALIZER, false).await.map(|()| None)
-        }
+        None if plan.finished => api::Handle::of::<Backup>(client, backup.meta())
+            .set_finalizer(labels::FINALIZER, false)
+            .await
+            .map(|()| None),
         None => store(operator, backup, &plan.status).await.map(|()| plan.recheck),
     }
 }

@@ -22,10 +22,11 @@ pub use repository::Repositories;
 
 use crate::{
     Operator,
+    api::Guarded,
     api::{Error, call},
     cache::key_of,
     triggers::Subject,
-    watches::{Guarded, readable},
+    watches::readable,
 };
 
 /// The catalogue, and what the caches hold for one namespace at one moment.

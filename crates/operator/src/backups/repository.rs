@@ -1,39 +1,33 @@
-//! One pass over a BackupRepo: keep its gateway running, prove it by a write and a read, and tell it whom to serve.
+//! One pass over a BackupRepo, which takes each step that its planner chooses.
 
-use std::{collections::BTreeMap, fmt::Debug, io, sync::Mutex, time::Duration};
+use std::{collections::BTreeMap, io, sync::Mutex, time::Duration};
 
 use ballast_api::{
-    dataprotection::{BackupRepo, RepoPhase, Repository},
+    dataprotection::{BackupRepo, RepoPhase},
     labels,
 };
 use ballast_link::Peer;
 use ballast_model::{
-    Blocker, Code,
+    Tls,
     backup::{
         access::{Access, AccessList},
-        gateway::{self as names, Store},
+        gateway as names,
     },
 };
-use ballast_plan::backup::{
-    access,
-    repository::{self, Check},
-};
-use ballast_render::{digest, gateway::Gateway, secret};
+use ballast_plan::backup::repository::{self, GatewayObjects, Observed, Outcomes, Step};
+use ballast_render::secret;
 use jiff::Timestamp;
-use k8s_openapi::{
-    NamespaceResourceScope,
-    api::core::v1::{Pod, Secret},
-};
+use k8s_openapi::api::core::v1::Secret;
 use kube::{
-    Api, Resource, ResourceExt,
-    api::{ListParams, Patch, PatchParams},
+    Resource, ResourceExt,
+    api::{DynamicObject, Patch, PatchParams},
 };
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
 
 use super::{catalogue, gateway};
 use crate::{
     Operator,
-    api::{self, Error, call},
+    api::{self, Error, Handle, Stored, call},
     cache::{Key, lock},
     events,
     generator::SecretGenerator,
@@ -69,144 +63,119 @@ pub fn nudge(operator: &Operator, needs: impl Fn(&str) -> Option<Access>, namesp
 pub async fn pass(operator: &Operator, (_, name): &Key) -> Result<Option<Duration>, Error> {
     let (client, cached) = (&operator.client, operator.caches.repos.get("", name));
     let Some(Ok(repo)) = cached.as_ref().map(|it| &it.0) else { return Ok(None) };
-    let is_deleted = repo.metadata.deletion_timestamp.is_some();
-    let holder = is_deleted
-        .then(|| {
-            repository::holder(
-                repo,
-                &readable(&operator.caches.backups.matching(|_| true)).collect::<Vec<_>>(),
-            )
-        })
-        .flatten();
-    let is_needed = !is_deleted || holder.is_some();
-    if repo.finalizers().iter().any(|it| it == labels::FINALIZER) != is_needed {
-        lock(&operator.repositories.applied).remove(&repo.uid());
-        lock(&operator.repositories.access_lists).remove(name);
-        lock(&operator.repositories.withheld).remove(name);
-        return api::set_finalizer::<BackupRepo>(client, repo.meta(), labels::FINALIZER, is_needed)
-            .await
-            .map(|()| None);
-    }
-    if !is_needed {
-        return Ok(None);
-    }
-    let (found_at, mut blockers) = match examine(operator, repo).await {
-        Err(error) if error.is_refusal() => (None, vec![failure(repo, &error.to_string())]),
-        outcome => outcome?,
-    };
-    blockers.extend(holder);
-    let status = repository::status(repo, found_at, blockers, Timestamp::now());
-    if repo.status.as_ref() != Some(&status) {
-        operator.caches.repos.written(&api::replace_status(client, repo.meta(), &status).await?);
-    }
-    Ok(Some(if status.outline.phase == RepoPhase::Ready { WHILE_READY } else { OTHERWISE }))
-}
-
-fn failure(repo: &BackupRepo, why: &str) -> Blocker {
-    Blocker::new(Code::RepositoryFailed, format!("BackupRepo/{}", repo.name_any()), why)
-}
-
-/// Returns where its backups are, if it can be used, and its blockers.
-async fn examine(operator: &Operator, repo: &BackupRepo) -> Result<(Option<String>, Vec<Blocker>), Error> {
-    let mut credential = None;
-    if let Some(reference) = &repo.spec.credential {
-        let namespace = reference.namespace.as_deref().map_or(operator.namespace.as_str(), str::trim);
-        let name = reference.name.as_deref().unwrap_or_default().trim();
-        if !name.is_empty() {
-            credential =
-                call(Api::<Secret>::namespaced(operator.client.clone(), namespace).get_opt(name)).await?;
+    let memory = &operator.repositories;
+    let mut outcomes = Outcomes { applied: lock(&memory.applied).remove(&repo.uid()), ..Outcomes::default() };
+    loop {
+        let outcome = match next_step(operator, repo, &outcomes) {
+            Step::Nothing => return Ok(None),
+            Step::SetFinalizer(is_present) => {
+                lock(&memory.access_lists).remove(name);
+                lock(&memory.withheld).remove(name);
+                Handle::of::<BackupRepo>(client, repo.meta())
+                    .set_finalizer(labels::FINALIZER, is_present)
+                    .await?;
+                return Ok(None);
+            }
+            Step::Publish { status, does_gateway_work } => {
+                lock(&memory.applied)
+                    .extend(outcomes.applied.filter(|_| does_gateway_work).map(|it| (repo.uid(), it)));
+                if repo.status.as_ref() != Some(&status) {
+                    operator.caches.repos.written(&api::replace_status(client, repo.meta(), &status).await?);
+                }
+                return Ok(Some(if status.outline.phase == RepoPhase::Ready {
+                    WHILE_READY
+                } else {
+                    OTHERWISE
+                }));
+            }
+            Step::ReadSecrets => read_secrets(operator, repo).await.map(|it| outcomes.secrets = Some(it)),
+            Step::Apply(objects) => {
+                let claim_note = apply_gateway(operator, &objects).await;
+                claim_note.map(|it| (outcomes.applied, outcomes.claim_note) = (Some(objects.digest), it))
+            }
+            Step::ListPods => {
+                let pods = api::list(client, &operator.namespace, &format!("{}={name}", labels::REPO)).await;
+                pods.map(|it| outcomes.pods = Some(it))
+            }
+            Step::Prove => {
+                outcomes.proof = Some(prove(operator, repo).await.map_err(|it| it.to_string()));
+                Ok(())
+            }
+            Step::Import { location } => {
+                let mut withheld = lock(&memory.withheld).remove(name).unwrap_or_default();
+                let import = catalogue::reconcile(operator, repo, &location, &mut withheld).await;
+                lock(&memory.withheld).insert(name.clone(), withheld);
+                outcomes.import = Some(import.map_err(|it| it.to_string()));
+                Ok(())
+            }
+            Step::StoreAccess { key, list } => {
+                let text = serde_json::to_vec(&list).unwrap_or_default();
+                lock(&memory.access_lists).insert(name.clone(), list);
+                outcomes.access = Some(
+                    gateway(operator, name, names::ACCESS).put(&key, text).await.map_err(|it| it.to_string()),
+                );
+                Ok(())
+            }
+        };
+        match outcome {
+            Err(error) if error.is_refusal() => outcomes.refusal = Some(error.to_string()),
+            outcome => outcome?,
         }
-        if credential.is_none() {
-            let why = format!("there is no Secret {name:?} in the namespace {namespace}");
-            return Ok((None, vec![Blocker::new(Code::SecretMissing, "spec.credential", why)]));
-        }
     }
-    let (lowered, mut blockers) = repo.lower(credential.as_ref());
-    let Some(lowered) = lowered else { return Ok((None, blockers)) };
-    let outcome = match run_gateway(operator, repo, &lowered).await? {
-        Some(blocker) => Err(blocker),
-        None => put_to_use(operator, repo, &lowered.store).await,
-    };
-    let found_at = outcome.is_ok().then(|| lowered.store.location());
-    blockers.extend(outcome.unwrap_or_else(|blocker| vec![blocker]));
-    Ok((found_at, blockers))
 }
 
-/// Agents are served only where there is an access list, so none stores its log apart from the backups that it belongs to.
-async fn put_to_use(operator: &Operator, repo: &BackupRepo, store: &Store) -> Result<Vec<Blocker>, Blocker> {
-    let (name, caches, mut notices) = (repo.name_any(), &operator.caches, Vec::new());
-    if repo.metadata.deletion_timestamp.is_none() {
-        let mut withheld = lock(&operator.repositories.withheld).remove(&name).unwrap_or_default();
-        let outcome = catalogue::reconcile(operator, repo, &store.location(), &mut withheld).await;
-        lock(&operator.repositories.withheld).insert(name.clone(), withheld);
-        notices = outcome.map_err(|error| failure(repo, &error.to_string()))??;
-    }
-    let (components, backups) = (caches.components.matching(|_| true), caches.backups.matching(|_| true));
-    let list = access::list(&name, readable(&components), readable(&backups));
-    let text = serde_json::to_vec(&list).unwrap_or_default();
-    lock(&operator.repositories.access_lists).insert(name.clone(), list);
-    let stored = gateway(operator, &name, names::ACCESS).put(&store.access_list(), text).await;
-    stored.map(|()| notices).map_err(|error| failure(repo, &error.to_string()))
+/// The caches are read afresh for each step, since a step may take seconds.
+fn next_step(operator: &Operator, repo: &BackupRepo, outcomes: &Outcomes) -> Step {
+    let (components, backups) =
+        (operator.caches.components.matching(|_| true), operator.caches.backups.matching(|_| true));
+    repository::next(&Observed {
+        repo,
+        backups: readable(&backups).collect(),
+        components: readable(&components).collect(),
+        namespace: &operator.namespace,
+        platform: &operator.platform,
+        pull_secrets: &operator.pull_secrets,
+        now: Timestamp::now(),
+        outcomes,
+    })
 }
 
-async fn run_gateway(
+async fn read_secrets(
     operator: &Operator,
     repo: &BackupRepo,
-    repository: &Repository,
-) -> Result<Option<Blocker>, Error> {
-    let (client, namespace, name) = (&operator.client, &operator.namespace, repo.name_any());
-    let render =
-        Gateway { repo, repository, platform: &operator.platform, pull_secrets: &operator.pull_secrets };
-    let found =
-        call(Api::<Secret>::namespaced(client.clone(), namespace).get_opt(&names::name(&name))).await?;
-    let held = found.and_then(|it| secret::tls(&it, secret::AGENT_FILES));
-    let identity = match SecretGenerator(&operator.authority.current())
-        .certify(&[Peer::Gateway(&name).dns_name()], held)
-    {
-        Ok(identity) => identity,
-        Err(why) => return Ok(Some(failure(repo, &why))),
-    };
-    let (secret, claim, deployment) = (render.secret(&identity), render.claim(), render.deployment());
-    let (inputs, mut claim_note) = (digest(&(&secret, &claim, &deployment)), None);
-    if lock(&operator.repositories.applied).remove(&repo.uid()).as_ref() != Some(&inputs) {
-        apply(operator, &secret).await?;
-        apply(operator, &render.service()).await?;
-        if let Some(claim) = claim {
-            let uid = apply(operator, &claim).await?.uid().unwrap_or_default();
-            claim_note = events::latest_note(client, namespace, &uid)
-                .await
-                .filter(|it| it.warning)
-                .map(|it| it.message);
+) -> Result<(Option<Secret>, Result<Tls, String>), Error> {
+    let (client, name) = (&operator.client, repo.name_any());
+    let credential = match repository::credential_name(repo, &operator.namespace) {
+        Some((namespace, name)) if !name.is_empty() && !namespace.is_empty() => {
+            api::get(client, namespace, name).await?
         }
-        apply(operator, &deployment).await?;
-    }
-    let own = ListParams::default().labels(&format!("{}={name}", labels::REPO));
-    let pods = call(Api::<Pod>::namespaced(client.clone(), namespace).list(&own)).await?.items;
-    // A Service with nothing behind it may leave a connection hanging.
-    let outcome = match pods.iter().any(is_ready) {
-        true => prove(operator, repo).await.map_err(|it| it.to_string()),
-        false => Err("its gateway is not ready".into()),
+        _ => None,
     };
-    let blocker =
-        Check { wanted: &deployment, pods: &pods, claim_note, outcome }.blocker(repo, Timestamp::now());
-    lock(&operator.repositories.applied).extend(blocker.is_none().then(|| (repo.uid(), inputs)));
-    Ok(blocker)
+    let own = api::get::<Secret>(client, &operator.namespace, &names::name(&name)).await?;
+    let held = own.and_then(|it| secret::tls(&it, secret::AGENT_FILES));
+    Ok((
+        credential,
+        SecretGenerator(&operator.authority.current()).certify(&[Peer::Gateway(&name).dns_name()], held),
+    ))
 }
 
-fn is_ready(pod: &Pod) -> bool {
-    pod.status.iter().flat_map(|it| it.container_statuses.iter().flatten()).any(|it| it.ready)
+/// Returns why the claim is not bound.
+async fn apply_gateway(operator: &Operator, objects: &GatewayObjects) -> Result<Option<String>, Error> {
+    apply(operator, &objects.secret).await?;
+    apply(operator, &objects.service).await?;
+    let mut note = None;
+    if let Some(claim) = &objects.claim {
+        let uid = apply(operator, claim).await?.uid().unwrap_or_default();
+        note = events::latest_note(&operator.client, &operator.namespace, &uid).await;
+    }
+    apply(operator, &objects.deployment).await?;
+    Ok(note.filter(|it| it.warning).map(|it| it.message))
 }
 
-async fn apply<K>(operator: &Operator, object: &K) -> Result<K, Error>
-where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-        + Clone
-        + Debug
-        + Serialize
-        + DeserializeOwned,
-{
-    let api = Api::namespaced(operator.client.clone(), &operator.namespace);
-    call(api.patch(&object.name_any(), &PatchParams::apply("ballast").force(), &Patch::Apply(object))).await
+async fn apply<K: Stored + Serialize>(operator: &Operator, object: &K) -> Result<DynamicObject, Error> {
+    let (api, patch) =
+        (api::objects::<K>(&operator.client, &operator.namespace), Patch::Apply(api::untyped(object)?));
+    call(api.patch(&object.name_any(), &PatchParams::apply("ballast").force(), &patch)).await
 }
 
 async fn prove(operator: &Operator, repo: &BackupRepo) -> io::Result<()> {

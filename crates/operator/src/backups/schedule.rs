@@ -13,9 +13,10 @@ use kube::Resource;
 use super::{Inventory, owner};
 use crate::{
     Operator, act,
+    api::Guarded,
     api::{self, Error},
     cache::Key,
-    watches::{Guarded, readable},
+    watches::readable,
 };
 
 const AFTER_REFUSAL: Duration = Duration::from_secs(5);

@@ -9,7 +9,7 @@ use std::{
 use ballast_api::{Component, labels};
 use ballast_link::{Acceptor, Error, Peer, Wire};
 use ballast_protocol::messages::{self, Hello, LeaseRequest, ToAgent, ToOperator};
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
 use tokio::{
     net::TcpStream,
     sync::{Notify, watch},
@@ -19,7 +19,7 @@ use tokio::{
 
 use super::{Hub, Line};
 use crate::{
-    api::call,
+    api,
     authority::Trust,
     cache::{Key, lock},
 };
@@ -210,7 +210,6 @@ impl Session<'_> {
 
 /// Any replica may grant a lease, because the record is read afresh for each.
 async fn uphold(hub: Arc<Hub>, (namespace, name): Key, lease_request: LeaseRequest) -> Option<LeaseRequest> {
-    let component =
-        call(Api::<Component>::namespaced(hub.client.clone(), &namespace).get(&name)).await.ok()?;
+    let component = api::get::<Component>(&hub.client, &namespace, &name).await.ok()??;
     lease_request.is_upheld_by(&component.record()?.assignment).then_some(lease_request)
 }

@@ -118,7 +118,7 @@ fn complete(
     }
     record.group_backups.iter_mut().for_each(|it| it.attempt = None);
     record.completed = record.group_backups.iter().filter_map(|it| Some(it.taken.as_ref()?.finished)).max();
-    record.is_tidy = record.failures.is_empty();
+    record.is_cleaned_up = record.failures.is_empty();
     work.plan.writes.push(observed.entry(record));
     Outcome::Done(())
 }

@@ -81,7 +81,7 @@ fn import(observed: &Observed, listed: &BackupRecord, work: &mut Work) -> Outcom
     if !repository::may_have(repo, &namespace, uid, listed.namespace_uid.as_deref()) {
         return Outcome::Waiting(repository::grant_missing(repo, &namespace, uid));
     }
-    let mut record = BackupRecord { is_imported: true, is_tidy: true, ..listed.clone() };
+    let mut record = BackupRecord { is_imported: true, is_cleaned_up: true, ..listed.clone() };
     // The repository may go by another name here.
     record.group_backups.iter_mut().for_each(|it| it.location.repo = repo.name_any());
     work.status.record = Some(record);
@@ -200,7 +200,7 @@ fn record<'a>(observed: &Observed<'a>) -> Result<(BackupRecord, &'a Component), 
         completed: None,
         failures: Vec::new(),
         log: log.map(|_| Default::default()),
-        is_tidy: false,
+        is_cleaned_up: false,
         is_imported: false,
         is_growing: false,
         listed_as: String::new(),

@@ -35,7 +35,7 @@ pub fn plan(observed: &Observed, generator: &mut dyn SecretGenerator) -> Plan {
                 let outcome = attempts::advance(observed, &mut record, &mut work);
                 work.accept(observed, outcome);
             } else {
-                removal::tidy(observed, &mut record, &mut work);
+                removal::clean_up(observed, &mut record, &mut work);
                 verification::converge(observed, &record, generator, &mut work);
                 removal::expire(observed, &mut work);
             }

@@ -25,14 +25,14 @@ fn is_uploading(observed: &Observed, record: &BackupRecord) -> bool {
         .filter(|((group, _), _)| record.group_backups.iter().any(|it| it.component == *group));
     let mut jobs = own.flat_map(|it| it.1.jobs.keys());
     record.log.is_none()
-        && !record.is_tidy
+        && !record.is_cleaned_up
         && (observed.listening_for < WARM_UP || jobs.any(|name| name.starts_with(&record.id)))
 }
 
-pub fn tidy(observed: &Observed, record: &mut BackupRecord, work: &mut Work) {
+pub fn clean_up(observed: &Observed, record: &mut BackupRecord, work: &mut Work) {
     if is_uploading(observed, record) {
         work.recheck(WHILE_WAITING);
-    } else if !std::mem::replace(&mut record.is_tidy, true) {
+    } else if !std::mem::replace(&mut record.is_cleaned_up, true) {
         for group_backup in &record.group_backups {
             let folder = group_backup.location.full(&record.id);
             let kept = group_backup.taken.as_ref().filter(|_| record.completed.is_some());

@@ -71,10 +71,11 @@ impl Observed<'_> {
         for component in self.own_components() {
             let ensemble = component.record().and_then(|record| record.assignment.ensemble());
             let fixed_members = ensemble.map(|it| it.fixed.clone()).unwrap_or_default();
+            let recorded_members = component.record().map_or(0, |it| it.assignment.members.len() as u32);
             let is_independent = component.is_independent();
             all.insert(
                 component.name_any(),
-                Existing { fixed_members, is_independent, ..Existing::of(&component.spec) },
+                Existing { fixed_members, recorded_members, is_independent, ..Existing::of(&component.spec) },
             );
         }
         let usable =

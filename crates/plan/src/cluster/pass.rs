@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use ballast_api::{Component, ComponentSpec, Lowered, labels};
+use ballast_api::{AddOn, Archive, Blueprint, Component, ComponentSpec, Lowered, Shard, labels};
 use ballast_model::{Blocker, Code, Tls};
 use kube::ResourceExt;
 
 use super::{
     certificates,
     context::{Observed, Plan, SecretGenerator, component_of},
-    deletion, order, protection, restoring, secrets, sharding,
+    deletion, order, protection, restoring, secrets,
+    sharding::{self, Shardings},
 };
 use crate::{
     Action, Change, Edits, Kind, Object, Target,
@@ -26,42 +27,31 @@ pub fn plan(lowered: &Lowered, observed: &Observed, generator: &mut dyn SecretGe
         }
     }
     plan.blockers.extend(lowered.findings.iter().cloned());
-    let mut blueprint = observed.blueprint(lowered);
-    restoring::converge(&mut blueprint, observed, &mut plan);
-    protection::converge(
-        &mut blueprint,
-        lowered.blueprint.is_some().then_some(&lowered.backups),
-        observed,
-        &mut plan,
-    );
-    let retired = sharding::converge(&mut blueprint, observed, &mut plan);
+    let resolved = restoring::resolve(&observed.blueprint(lowered), observed, &mut plan);
+    let backups = lowered.blueprint.is_some().then_some(&lowered.backups);
+    let archives = protection::converge(&resolved.blueprint, backups, observed, &mut plan);
+    let shardings = sharding::converge(&resolved, observed, &mut plan);
+    let blueprint = assemble(resolved.blueprint, &archives, &shardings, observed);
     let certificates = certificates::converge(&blueprint, observed, generator, &mut plan);
-    let mut obstacles: BTreeMap<String, Blocker> = blueprint
-        .components
-        .keys()
-        .filter_map(|name| Some((name.clone(), order::obstacle(name, &blueprint, observed)?)))
-        .collect();
-    for (name, spec) in &mut blueprint.components {
-        observed.asked.get(name).inspect(|desired| spec.requests.include(desired));
-        let obstacle = obstacles.remove(name);
+    for (name, wanted) in &blueprint.components {
         // A spec that is refused, or that waits for its turn, is not the one that the Component gets.
-        let generation = observed.generation.filter(|_| lowered.blueprint.is_some() && obstacle.is_none());
-        if let Some(obstacle) = obstacle {
-            plan.blockers.push(obstacle);
-            let Some(found) = observed.own_component(name) else { continue };
-            *spec = ComponentSpec {
-                requests: spec.requests.clone(),
-                shard: spec.shard.clone(),
-                ..found.spec.clone()
-            };
-        }
-        converge_component(name, spec, generation, certificates.get(name), observed, generator, &mut plan);
+        let (spec, generation) = match order::obstacle(name, &blueprint, observed) {
+            None => (wanted.clone(), observed.generation.filter(|_| lowered.blueprint.is_some())),
+            Some(obstacle) => {
+                plan.blockers.push(obstacle);
+                let Some(found) = observed.own_component(name) else { continue };
+                let (requests, shard) = (wanted.requests.clone(), wanted.shard.clone());
+                (ComponentSpec { requests, shard, ..found.spec.clone() }, None)
+            }
+        };
+        converge_component(name, &spec, generation, certificates.get(name), observed, generator, &mut plan);
     }
     let dropped = observed
         .own_components()
         .filter(|component| !blueprint.components.contains_key(&component.name_any()));
     plan.actions.extend(dropped.filter_map(|component| Action::delete(Kind::Component, &component.metadata)));
-    let is_left_over = |name: &str| !blueprint.components.contains_key(name) && !retired.contains(name);
+    let is_left_over =
+        |name: &str| !blueprint.components.contains_key(name) && !shardings.retired.contains(name);
     // A component that is renamed by mistake must not take the only copy of its data along.
     for claim in observed.own_claims().filter(|claim| is_left_over(component_of(*claim))) {
         let evidence = format!("{} is kept, though its component is no longer in the spec", claim.name_any());
@@ -82,6 +72,35 @@ pub fn plan(lowered: &Lowered, observed: &Observed, generator: &mut dyn SecretGe
         ));
     }
     plan
+}
+
+/// Each Component's whole spec: what the manifest says, what the stages have decided, and what requests ask for.
+fn assemble(
+    desired: Blueprint,
+    archives: &BTreeMap<String, Option<Archive>>,
+    Shardings { records, transitions, retired }: &Shardings,
+    observed: &Observed,
+) -> Blueprint {
+    let whole = |(name, spec): (String, ComponentSpec)| {
+        let mut requests = spec.requests;
+        observed.asked.get(&name).inspect(|asked| requests.include(asked));
+        let spec = ComponentSpec {
+            requests,
+            archive: archives.get(&name).cloned().unwrap_or(spec.archive),
+            links: spec.links.into_iter().filter(|link| !retired.contains(link)).collect(),
+            shard: spec.shard.map(|it| Shard { record: records.get(&name).cloned().or(it.record), ..it }),
+            addon: spec.addon.map(|it| {
+                Box::new(AddOn {
+                    transition: transitions.get(&name).cloned().unwrap_or(it.transition),
+                    ..*it
+                })
+            }),
+            ..spec
+        };
+        (name, spec)
+    };
+    let staying = desired.components.into_iter().filter(|(name, _)| !retired.contains(name));
+    Blueprint { components: staying.map(whole).collect() }
 }
 
 pub(super) fn converge_component(

@@ -1,5 +1,7 @@
 //! A cluster's BackupPolicies and BackupSchedules, and the archiving that they ask for.
 
+use std::collections::BTreeMap;
+
 use ballast_api::{
     Archive, Blueprint, ComponentSpec, Opaque,
     dataprotection::{
@@ -28,12 +30,14 @@ const USUAL_CRON: &str = "0 18 * * *";
 /// A backup that waits for less is not worth a word on its cluster.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(60);
 
+/// Returns where each Component that can be backed up is to archive its log, if anywhere.
 pub fn converge(
-    blueprint: &mut Blueprint,
+    blueprint: &Blueprint,
     desired: Option<&DesiredBackups>,
     observed: &Observed,
     plan: &mut Plan,
-) {
+) -> BTreeMap<String, Option<Archive>> {
+    let mut archives = BTreeMap::new();
     let Some(index) = &observed.index else {
         if desired.and_then(|it| it.settings.as_ref()).is_some_and(|it| it.enabled || it.pitr_enabled) {
             plan.blockers.push(Blocker::new(
@@ -42,11 +46,11 @@ pub fn converge(
                 "the chart's value backups is off",
             ));
         }
-        return;
+        return archives;
     };
     let cluster = &observed.owner.name;
     for (name, spec) in
-        blueprint.components.iter_mut().filter(|it| it.1.shard.as_ref().is_none_or(|it| it.ordinal == 0))
+        blueprint.components.iter().filter(|it| it.1.shard.as_ref().is_none_or(|it| it.ordinal == 0))
     {
         let Some(rules) = observed.catalogue.definition(&spec.definition).and_then(|it| it.backup.as_ref())
         else {
@@ -66,17 +70,18 @@ pub fn converge(
         }
         desired.inspect(|desired| follow(desired.settings.as_ref(), rules, &mut policy, &mut schedule));
 
-        let archives = |log: &&Method| {
+        let is_enabled = |log: &&Method| {
             schedule.spec.schedules.iter().any(|it| it.is_enabled() && log.is_called(&it.backup_method))
         };
-        let (log, existing) = (rules.log.as_ref().filter(archives), observed.own_component(name));
-        spec.archive = log.and_then(|_| match index.destination(&policy) {
+        let (log, existing) = (rules.log.as_ref().filter(is_enabled), observed.own_component(name));
+        let destination = log.and_then(|_| match index.destination(&policy) {
             Ok(repo) => Some(Archive { repo: repo.name_any(), passphrase: policy.spec.passphrase() }),
             Err(why) => {
                 plan.blockers.push(Blocker::new(Code::ArchiveFailing, format!("Component/{name}"), why));
                 existing?.spec.archive.clone()
             }
         });
+        archives.insert(name.clone(), destination);
         if let Some((log, location)) =
             log.zip(existing.and_then(|it| it.archive())).filter(|it| index.archive_at(&it.1).is_none())
         {
@@ -108,6 +113,7 @@ pub fn converge(
                 .then(|| write(found_schedule.is_none(), Object::Schedule(schedule.into()))),
         );
     }
+    archives
 }
 
 /// One that was applied together with its cluster has no owner yet.
@@ -137,7 +143,7 @@ fn first_policy(
     let mut policy =
         BackupPolicy::new(&policy_name(&observed.owner.name, spec.entry_name()), Default::default());
     policy.metadata.namespace = Some(observed.owner.namespace.clone());
-    let named = |name: &str| Opaque::of(&std::collections::BTreeMap::from([("name", name)]));
+    let named = |name: &str| Opaque::of(&BTreeMap::from([("name", name)]));
     policy.spec.backup_methods =
         Some(methods(rules).flat_map(|it| &it.aliases).map(|it| named(it)).collect());
     let earlier = index

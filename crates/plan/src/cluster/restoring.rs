@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ballast_api::{
-    AccountSpec, Blueprint, ComponentSpec,
+    AccountSpec, Blueprint, ComponentSpec, Founding,
     dataprotection::{DesiredRestore, policy_name},
     labels,
 };
@@ -21,64 +21,102 @@ use crate::backup::{
 /// An agent that is too old to be asked stores its log within this time anyway.
 const FLUSH_PATIENCE: SignedDuration = SignedDuration::from_secs(90);
 
-pub fn converge(blueprint: &mut Blueprint, observed: &Observed, plan: &mut Plan) {
-    let (existing, mut is_held) = (observed.existing(), false);
-    let mut shards = BTreeMap::<String, Vec<String>>::new();
-    let mut by_ordinal: Vec<_> = blueprint.components.iter().collect();
-    by_ordinal.sort_by_key(|it| ordinal(it.1));
-    by_ordinal
-        .into_iter()
-        .for_each(|(name, spec)| shards.entry(spec.entry_name().into()).or_default().push(name.clone()));
+pub struct Resolved {
+    /// Each restored Component has its backup as its origin. While a restore waits, no new Component is in it.
+    pub blueprint: Blueprint,
+    /// The record that a restored sharding begins with, by the name of its first shard.
+    pub first_records: BTreeMap<String, ShardingRecord>,
+}
 
-    for (name, spec) in &mut blueprint.components {
-        let (component, object) = (observed.own_component(name), format!("Component/{name}"));
+/// What comes of one Component's request for a restore.
+enum Search<'a> {
+    /// It asks for none, or it is too late for one.
+    Needless,
+    Found(Found<'a>),
+    Waiting(Blocker),
+}
+
+pub fn resolve(desired: &Blueprint, observed: &Observed, plan: &mut Plan) -> Resolved {
+    let (mut components, mut first_records, mut is_waiting) = (BTreeMap::new(), BTreeMap::new(), false);
+    for (name, spec) in &desired.components {
+        let stored = observed.own_component(name).map(|it| &it.spec.founding);
         // Even if the manifest no longer asks: a half-restored cluster must not turn into an empty one.
-        let begun = component.filter(|it| it.spec.founding.origin.restore().is_some());
-        begun.inspect(|it| spec.founding.origin = it.spec.founding.origin.clone());
-        let Some(desired) = spec.founding.restore.clone() else { continue };
-        let is_settled = begun.is_some_and(|it| it.spec.founding.restore.as_ref() == Some(&desired));
-        if component.is_some_and(|it| it.is_independent()) || is_settled {
-            let is_restored = component.is_some_and(|it| it.spec.founding.restore.as_ref() == Some(&desired));
-            let why =
-                "it had its data before this was asked for, so it is not that; a restore makes a new cluster";
-            plan.blockers.extend(
-                (!is_restored && !is_settled && ordinal(spec) == 0)
-                    .then(|| Blocker::new(Code::FieldIgnored, object, why)),
-            );
-            // So that a later edit is not taken for what was restored.
-            component.inspect(|it| spec.founding.restore.clone_from(&it.spec.founding.restore));
-            continue;
-        }
-        let names = shards.get(spec.entry_name()).map_or(&[][..], Vec::as_slice);
-        if !is_awaited(name, names, observed) {
-            continue;
-        }
-        match find(&desired, spec, names.len(), observed) {
-            Ok(found) => match flush(&found, observed, plan) {
-                Some(cause) => {
-                    plan.blockers.push(cause);
-                    spec.founding.restore = component.and_then(|it| it.spec.founding.restore.clone());
-                    is_held = true;
+        let origin =
+            stored.map(|it| &it.origin).filter(|it| it.restore().is_some()).unwrap_or(&spec.founding.origin);
+        // The stored request stays, so that a later edit is not taken for what was restored.
+        let as_stored = || stored.and_then(|it| it.restore.clone());
+        let (origin, restore) = match &spec.founding.restore {
+            None => (origin.clone(), None),
+            Some(request) if is_final(name, request, observed) => {
+                let why = "it had its data before this was asked for, so it is not that; a restore makes a new cluster";
+                if as_stored().as_ref() != Some(request) && ordinal(spec) == 0 {
+                    plan.blockers.push(Blocker::new(Code::FieldIgnored, format!("Component/{name}"), why));
                 }
-                None => take(found, spec, names),
-            },
-            // Its own data is newer than any backup, and comes first.
-            Err(_) if existing.get(name).is_some_and(|it| it.data.is_some()) => {}
-            Err(miss) => {
-                plan.blockers.push(match miss {
-                    Miss::NotYet(why) => {
-                        Blocker::new(Code::RestoreWaiting, format!("Cluster/{}", observed.owner.name), why)
-                    }
-                    Miss::Never(why) => {
-                        Blocker::new(Code::RestoreFailed, format!("Cluster/{}", observed.owner.name), why)
-                    }
-                });
-                spec.founding.restore = component.and_then(|it| it.spec.founding.restore.clone());
-                is_held = true;
+                (origin.clone(), as_stored())
             }
-        }
+            Some(request) => {
+                let shards = shard_names(desired, spec);
+                match search(name, spec, request, &shards, observed, plan) {
+                    Search::Needless => (origin.clone(), Some(request.clone())),
+                    Search::Found(found) => {
+                        if spec.shard.as_ref().is_some_and(|it| it.ordinal == 0) {
+                            first_records.insert(name.clone(), first_record(&found, &shards));
+                        }
+                        let own =
+                            found.restores.get(ordinal(spec)).map(|it| Origin::Backup(it.clone().into()));
+                        (own.unwrap_or_else(|| origin.clone()), Some(request.clone()))
+                    }
+                    Search::Waiting(cause) => {
+                        plan.blockers.push(cause);
+                        is_waiting = true;
+                        (origin.clone(), as_stored())
+                    }
+                }
+            }
+        };
+        let founding = Founding { origin, restore, ..spec.founding.clone() };
+        components.insert(name.clone(), ComponentSpec { founding, ..spec.clone() });
     }
-    blueprint.components.retain(|name, _| !is_held || observed.own_component(name).is_some());
+    components.retain(|name, _| !is_waiting || observed.own_component(name).is_some());
+    Resolved { blueprint: Blueprint { components }, first_records }
+}
+
+/// Whether the Component has data of its own, or has begun this very restore.
+fn is_final(name: &str, request: &DesiredRestore, observed: &Observed) -> bool {
+    observed.own_component(name).is_some_and(|component| {
+        let Founding { origin, restore, .. } = &component.spec.founding;
+        component.is_independent() || (origin.restore().is_some() && restore.as_ref() == Some(request))
+    })
+}
+
+/// In the order of their ordinals. A Component that is no shard counts as its own only one.
+fn shard_names<'a>(blueprint: &'a Blueprint, spec: &ComponentSpec) -> Vec<&'a str> {
+    let mut all =
+        Vec::from_iter(blueprint.components.iter().filter(|it| it.1.entry_name() == spec.entry_name()));
+    all.sort_by_key(|it| ordinal(it.1));
+    all.into_iter().map(|it| it.0.as_str()).collect()
+}
+
+fn search<'a>(
+    name: &str,
+    spec: &ComponentSpec,
+    request: &DesiredRestore,
+    shards: &[&str],
+    observed: &'a Observed,
+    plan: &mut Plan,
+) -> Search<'a> {
+    if !is_awaited(name, shards, observed) {
+        return Search::Needless;
+    }
+    let waiting =
+        |code, why| Search::Waiting(Blocker::new(code, format!("Cluster/{}", observed.owner.name), why));
+    match find(request, spec, shards.len(), observed) {
+        Ok(found) => flush(&found, observed, plan).map_or(Search::Found(found), Search::Waiting),
+        // Its own data is newer than any backup, and comes first.
+        Err(_) if observed.existing().get(name).is_some_and(|it| it.data.is_some()) => Search::Needless,
+        Err(Miss::NotYet(why)) => waiting(Code::RestoreWaiting, why),
+        Err(Miss::Never(why)) => waiting(Code::RestoreFailed, why),
+    }
 }
 
 fn ordinal(spec: &ComponentSpec) -> usize {
@@ -86,7 +124,7 @@ fn ordinal(spec: &ComponentSpec) -> usize {
 }
 
 /// A shard that is added later starts empty, and is given its keys by the others.
-fn is_awaited(name: &str, shards: &[String], observed: &Observed) -> bool {
+fn is_awaited(name: &str, shards: &[&str], observed: &Observed) -> bool {
     let record =
         shards.first().and_then(|first| observed.own_component(first)?.spec.shard.as_ref()?.record.as_ref());
     record.is_none_or(|it| it.moves.iter().any(|it| it.from.is_none() && it.to == name))
@@ -145,18 +183,12 @@ fn flush(found: &Found, observed: &Observed, plan: &mut Plan) -> Option<Blocker>
     })
 }
 
-fn take(found: Found, spec: &mut ComponentSpec, shards: &[String]) {
-    if let Some(restore) = found.restores.get(ordinal(spec)) {
-        spec.founding.origin = Origin::Backup(restore.clone().into());
-    }
-    if let Some(first) = spec.shard.as_mut().filter(|it| it.ordinal == 0) {
-        let given = found
-            .restores
-            .into_iter()
-            .zip(shards)
-            .filter_map(|(it, to)| Some(Move { from: None, to: to.clone(), slots: it.slots? }));
-        first.record = Some(ShardingRecord { moves: given.collect(), ..ShardingRecord::default() });
-    }
+/// Each shard is given the slots whose keys its backup has.
+fn first_record(found: &Found, shards: &[&str]) -> ShardingRecord {
+    let given = found.restores.iter().zip(shards);
+    let moves =
+        given.filter_map(|(it, to)| Some(Move { from: None, to: (*to).into(), slots: it.slots.clone()? }));
+    ShardingRecord { moves: moves.collect(), ..ShardingRecord::default() }
 }
 
 fn accounts_secret(spec: &ComponentSpec, observed: &Observed) -> Option<String> {
@@ -191,8 +223,8 @@ pub fn passphrases(name: &str, spec: &ComponentSpec, observed: &Observed) -> BTr
 }
 
 /// The Secrets that are not Ballast's, and that backups and restores take something from.
-pub fn sources(mut blueprint: Blueprint, observed: &Observed) -> BTreeSet<String> {
-    converge(&mut blueprint, observed, &mut Plan::default());
+pub fn sources(desired: &Blueprint, observed: &Observed) -> BTreeSet<String> {
+    let Resolved { blueprint, .. } = resolve(desired, observed, &mut Plan::default());
     let of_component = |(name, spec): (&String, &ComponentSpec)| {
         let accounts = accounts_secret(spec, observed).filter(|_| observed.own_component(name).is_none());
         passphrases(name, spec, observed).into_iter().map(|it| it.name).chain(accounts)

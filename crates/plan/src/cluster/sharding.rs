@@ -1,72 +1,73 @@
 //! Keeps each sharding's record on its first shard, and clears retired shards away.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use ballast_api::{Blueprint, ComponentSpec, Shard};
+use ballast_api::ComponentSpec;
 use ballast_model::{Blocker, Code, ShardingRecord};
 
-use super::{Observed, Plan, context::component_of};
+use super::{Observed, Plan, context::component_of, restoring::Resolved, transitions};
 use crate::{Action, Kind, ownership::is_ours};
-use ballast_protocol::shards;
+use ballast_protocol::{addon::ShardTransition, shards};
 
-/// Takes retired shards out of the blueprint, and returns their names.
-pub fn converge(blueprint: &mut Blueprint, observed: &Observed, plan: &mut Plan) -> BTreeSet<String> {
-    let first_shards = blueprint.components.iter().filter_map(|(name, spec)| {
-        Some((name.clone(), spec.shard.as_ref().filter(|shard| shard.ordinal == 0)?.sharding.clone()))
-    });
-    let mut retired = BTreeSet::new();
-    for (first, sharding) in first_shards.collect::<Vec<_>>() {
-        let stored = observed
-            .own_component(&first)
-            .map(|it| &it.spec)
-            // A restore begins with a record.
-            .or(blueprint.components.get(&first))
-            .and_then(|it| it.shard.as_ref()?.record.clone())
-            .unwrap_or_default();
-        blueprint.components.retain(|name, _| !stored.retired.contains(name));
-        let mut remaining = stored.clone();
-        remaining.retired.retain(|name| has_remains(name, observed));
-        let record = match blueprint.components.get(&first).is_some_and(|it| it.addon.is_some()) {
-            true => super::transitions::decide(&remaining, &sharding, blueprint, observed, plan),
-            false => decide(&remaining, &sharding, blueprint, observed, plan),
-        };
-        if let Some(shard) = blueprint.components.get_mut(&first).and_then(|spec| spec.shard.as_mut()) {
-            shard.record = Some(record);
-        }
-        retired.extend(stored.retired);
-    }
-    blueprint.components.values_mut().for_each(|spec| spec.links.retain(|link| !retired.contains(link)));
-    plan.actions.extend(retired.iter().flat_map(|name| clear_away(name, observed)));
-    retired
+#[derive(Default)]
+pub struct Shardings {
+    /// By the name of the first shard.
+    pub records: BTreeMap<String, ShardingRecord>,
+    /// What each shard of an add-on is asked for.
+    pub transitions: BTreeMap<String, Option<ShardTransition>>,
+    /// Shards that hold nothing, and are to have no Component.
+    pub retired: BTreeSet<String>,
 }
 
-fn decide(
-    stored: &ShardingRecord,
-    sharding: &str,
-    blueprint: &Blueprint,
+pub fn converge(
+    Resolved { blueprint, first_records }: &Resolved,
     observed: &Observed,
     plan: &mut Plan,
-) -> ShardingRecord {
-    let mut members: Vec<(&String, &ComponentSpec, &Shard)> = blueprint
-        .components
-        .iter()
-        .filter_map(|(name, spec)| {
-            Some((name, spec, spec.shard.as_ref().filter(|it| it.sharding == sharding)?))
-        })
-        .collect();
-    if members.iter().any(|(_, spec, _)| spec.stopped || spec.requests.paused) {
-        return stored.clone();
+) -> Shardings {
+    let mut decided = Shardings::default();
+    for (first, spec) in &blueprint.components {
+        let Some(sharding) = spec.shard.as_ref().filter(|it| it.ordinal == 0).map(|it| &it.sharding) else {
+            continue;
+        };
+        let stored = match observed.own_component(first) {
+            Some(component) => component.spec.shard.as_ref().and_then(|it| it.record.as_ref()),
+            None => first_records.get(first),
+        };
+        let stored = stored.cloned().unwrap_or_default();
+        let mut shards = Vec::from_iter(
+            blueprint.shards(sharding).filter(|(name, _)| !stored.retired.iter().any(|it| it == name)),
+        );
+        shards.sort_by_key(|(_, spec)| spec.shard.as_ref().map(|it| it.ordinal));
+        let retired = stored.retired.iter().filter(|name| has_remains(name, observed)).cloned().collect();
+        let remaining = ShardingRecord { retired, ..stored.clone() };
+        let is_held = shards.iter().any(|(_, spec)| spec.stopped || spec.requests.paused);
+        let (record, progress) = if spec.addon.is_some() {
+            let decision = transitions::decide(remaining, &shards, is_held, observed);
+            decided.transitions.extend(decision.asked);
+            (decision.record, decision.progress)
+        } else if is_held {
+            (remaining, None)
+        } else {
+            let shards =
+                Vec::from_iter(shards.into_iter().map(|(name, spec)| with_slots(name, spec, observed)));
+            let decision = shards::decide(&remaining, &shards);
+            (decision.record, decision.progress)
+        };
+        let object = format!("Sharding/{}-{sharding}", observed.owner.name);
+        plan.blockers.extend(progress.map(|evidence| Blocker::new(Code::Resharding, object, evidence)));
+        decided.records.insert(first.clone(), record);
+        decided.retired.extend(stored.retired);
     }
-    members.sort_by_key(|(.., shard)| shard.ordinal);
-    let shard = |(name, _, shard): (&String, _, &Shard)| shards::Shard {
-        name: name.clone(),
-        leaving: shard.leaving,
+    plan.actions.extend(decided.retired.iter().flat_map(|name| clear_away(name, observed)));
+    decided
+}
+
+fn with_slots(name: &str, spec: &ComponentSpec, observed: &Observed) -> shards::Shard {
+    shards::Shard {
+        name: name.into(),
+        leaving: spec.is_leaving(),
         slots: observed.own_component(name).and_then(|it| it.status.as_ref()?.slots.clone()),
-    };
-    let decision = shards::decide(stored, &members.into_iter().map(shard).collect::<Vec<_>>());
-    let object = format!("Sharding/{}-{sharding}", observed.owner.name);
-    plan.blockers.extend(decision.progress.map(|evidence| Blocker::new(Code::Resharding, object, evidence)));
-    decision.record
+    }
 }
 
 fn has_remains(name: &str, observed: &Observed) -> bool {

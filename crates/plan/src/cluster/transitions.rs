@@ -1,10 +1,10 @@
 //! An add-on's shards join and leave one at a time, by its actions. Each shard's record says how far it is.
 
-use ballast_api::{Blueprint, Component};
-use ballast_model::{Blocker, Code, ShardingRecord};
+use ballast_api::{Component, ComponentSpec};
+use ballast_model::ShardingRecord;
 use ballast_protocol::{addon::ShardTransition, list};
 
-use super::{Observed, Plan};
+use super::Observed;
 
 #[derive(Default)]
 struct Shard<'a> {
@@ -50,19 +50,23 @@ pub fn are_settled(components: &[&Component]) -> bool {
         && shards.iter().all(|it| it.is_ready() && it.is_inside(founding))
 }
 
-/// Sets what each shard is asked for, and returns the sharding's record.
+pub struct Decision {
+    pub record: ShardingRecord,
+    /// By the name of the shard.
+    pub asked: Vec<(String, Option<ShardTransition>)>,
+    /// What is under way or awaited.
+    pub progress: Option<String>,
+}
+
+/// `specs` are in the order of their ordinals. A sharding is held while a shard is stopped or paused.
 pub fn decide(
-    stored: &ShardingRecord,
-    sharding: &str,
-    blueprint: &mut Blueprint,
+    mut record: ShardingRecord,
+    specs: &[(&str, &ComponentSpec)],
+    is_held: bool,
     observed: &Observed,
-    plan: &mut Plan,
-) -> ShardingRecord {
-    let mut specs: Vec<_> = blueprint.shards(sharding).collect();
-    specs.sort_by_key(|(_, spec)| spec.shard.as_ref().map(|it| it.ordinal));
-    let is_held = specs.iter().any(|(_, spec)| spec.stopped || spec.requests.paused);
+) -> Decision {
     let existing = observed.existing();
-    let shard = |(name, spec): (&str, &ballast_api::ComponentSpec)| {
+    let shard = |&(name, spec): &(&str, &ComponentSpec)| {
         let component = observed.own_component(name);
         Shard {
             name: name.into(),
@@ -72,21 +76,9 @@ pub fn decide(
             asked: component.and_then(|it| it.spec.addon.as_ref()?.transition.clone()),
         }
     };
-    let (mut shards, mut record) = (Vec::from_iter(specs.into_iter().map(shard)), stored.clone());
-    if !is_held {
-        let progress = advance(&mut shards, &mut record);
-        let object = format!("Sharding/{}-{sharding}", observed.owner.name);
-        plan.blockers.extend(progress.map(|evidence| Blocker::new(Code::Resharding, object, evidence)));
-    }
-    for shard in shards {
-        blueprint
-            .components
-            .get_mut(&shard.name)
-            .and_then(|it| it.addon.as_mut())
-            .into_iter()
-            .for_each(|it| it.transition.clone_from(&shard.asked));
-    }
-    record
+    let mut shards = Vec::from_iter(specs.iter().map(shard));
+    let progress = if is_held { None } else { advance(&mut shards, &mut record) };
+    Decision { record, asked: shards.into_iter().map(|it| (it.name, it.asked)).collect(), progress }
 }
 
 /// Returns what is under way or awaited.

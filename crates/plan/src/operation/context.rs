@@ -3,8 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use ballast_api::{
-    Catalogue, Component, Disposal, Existing, Lowered,
-    kubeblocks::{self, Cluster},
+    AnyCluster, Catalogue, Component, Disposal, Existing, Lowered,
     operations::{OpsRequest, OpsStatus},
 };
 use ballast_model::{Blocker, Code};
@@ -18,7 +17,7 @@ pub struct Observed<'a> {
     pub request: &'a OpsRequest,
     /// The other requests for the same cluster.
     pub siblings: Vec<&'a OpsRequest>,
-    pub cluster: Option<&'a Cluster>,
+    pub cluster: Option<&'a AnyCluster>,
     pub components: Vec<&'a Component>,
     pub existing: BTreeMap<String, Existing>,
     /// Absent if this installation has no backups.
@@ -28,8 +27,8 @@ pub struct Observed<'a> {
 }
 
 impl Observed<'_> {
-    pub(super) fn lower(&self, cluster: &Cluster) -> Lowered {
-        kubeblocks::lower(cluster, self.catalogue, &self.existing)
+    pub(super) fn lower(&self, cluster: &AnyCluster) -> Lowered {
+        cluster.lower(self.catalogue, &self.existing)
     }
 
     pub(super) fn component(&self, name: &str) -> Option<&Component> {
@@ -44,8 +43,8 @@ impl Observed<'_> {
         Blocker::new(code, object(self.request), evidence)
     }
 
-    pub(super) fn is_going(&self, cluster: &Cluster) -> bool {
-        cluster.metadata.deletion_timestamp.is_some() && self.lower(cluster).disposal != Disposal::Protected
+    pub(super) fn is_going(&self, cluster: &AnyCluster) -> bool {
+        cluster.meta().deletion_timestamp.is_some() && self.lower(cluster).disposal != Disposal::Protected
     }
 
     pub(super) fn is_cancelled(&self) -> bool {
@@ -64,7 +63,7 @@ pub enum Write {
     /// Label the request, and make the cluster its owner.
     Adopt,
     /// It must fail if the cluster has changed since it was observed.
-    Cluster(Box<Cluster>),
+    Cluster(Box<AnyCluster>),
     Backup(Box<ballast_api::dataprotection::Backup>),
     /// A new cluster, exactly as its backup has the manifest.
     Restored(Box<kube::core::DynamicObject>),

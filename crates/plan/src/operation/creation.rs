@@ -5,9 +5,10 @@ use std::time::Duration;
 use ballast_api::{
     Phase,
     dataprotection::{Backup, BackupPhase, choose_policy, snapshot},
-    kubeblocks::{Cluster, text},
+    kubeblocks::text,
     labels,
     operations::{BackupRequest, OpsPhase, OpsStatus, RestoreRequest},
+    zalando::Postgresql,
 };
 use ballast_model::{Blocker, Code, Severity};
 use kube::{Resource, ResourceExt, core::DynamicObject};
@@ -18,7 +19,7 @@ use crate::backup::{self, BackupIndex};
 /// A Backup's changes do not run a pass for its request.
 const MEANWHILE: Duration = Duration::from_secs(1);
 
-enum RequestTarget {
+enum Creation {
     Make(Write),
     Missing(String),
     Underway(Blocker),
@@ -42,38 +43,38 @@ pub fn carry_out(observed: &Observed, status: &OpsStatus) -> Plan {
     let (pending, running) =
         (status(OpsPhase::Pending, OpsStatus::UNCOUNTED), status(OpsPhase::Running, "0/1"));
     let plan = match target {
-        RequestTarget::Done => observed.end(&status(OpsPhase::Succeed, "1/1"), OpsPhase::Succeed, ""),
-        RequestTarget::Failed(why) => observed.end(&running, OpsPhase::Failed, &why),
-        RequestTarget::Make(_) | RequestTarget::Missing(_) if is_running => {
+        Creation::Done => observed.end(&status(OpsPhase::Succeed, "1/1"), OpsPhase::Succeed, ""),
+        Creation::Failed(why) => observed.end(&running, OpsPhase::Failed, &why),
+        Creation::Make(_) | Creation::Missing(_) if is_running => {
             observed.end(&running, OpsPhase::Aborted, "what it made was deleted")
         }
-        RequestTarget::Make(write) => Plan { write: Some(write), recheck: None },
-        RequestTarget::Missing(why) if observed.left(started, patience).is_none() => {
+        Creation::Make(write) => Plan { write: Some(write), recheck: None },
+        Creation::Missing(why) if observed.left(started, patience).is_none() => {
             observed.end(&pending, OpsPhase::Failed, &why)
         }
-        RequestTarget::Missing(why) => observed.wait(pending, observed.cause(Code::PreconditionUnmet, why)),
-        RequestTarget::Underway(_) if is_late => {
+        Creation::Missing(why) => observed.wait(pending, observed.cause(Code::PreconditionUnmet, why)),
+        Creation::Underway(_) if is_late => {
             observed.end(&running, OpsPhase::Aborted, "it was not done in time; what it made goes on")
         }
-        RequestTarget::Underway(cause) => observed.wait(running, cause),
+        Creation::Underway(cause) => observed.wait(running, cause),
     };
     Plan { recheck: Some(MEANWHILE), ..plan }
 }
 
-fn is_own(observed: &Observed, object: &impl ResourceExt) -> bool {
-    object.annotations().get(labels::REQUEST) == observed.request.metadata.uid.as_ref()
+fn is_own(observed: &Observed, annotations: &labels::Labels) -> bool {
+    annotations.get(labels::REQUEST) == observed.request.metadata.uid.as_ref()
 }
 
 fn mark(observed: &Observed, object: &mut impl ResourceExt) {
     object.annotations_mut().insert(labels::REQUEST.into(), observed.request.uid().unwrap_or_default());
 }
 
-fn back_up(observed: &Observed, index: &BackupIndex, request: &BackupRequest) -> RequestTarget {
-    let (cluster, uid) = (&observed.request.spec.cluster_name, observed.request.uid().unwrap_or_default());
+fn back_up(observed: &Observed, index: &BackupIndex, request: &BackupRequest) -> Creation {
+    let (cluster, uid) = (observed.request.spec.cluster(), observed.request.uid().unwrap_or_default());
     let name = text(&request.backup_name).map_or(format!("backup-{cluster}-{uid:.8}"), String::from);
     match index.backup(&name) {
-        Some(found) if is_own(observed, found) => return follow_backup(observed, found),
-        Some(_) => return RequestTarget::Failed(format!("there is a Backup {name} already")),
+        Some(found) if is_own(observed, found.annotations()) => return follow_backup(observed, found),
+        Some(_) => return Creation::Failed(format!("there is a Backup {name} already")),
         None => {}
     }
     let (policy, rules) = match choose_policy(
@@ -83,48 +84,48 @@ fn back_up(observed: &Observed, index: &BackupIndex, request: &BackupRequest) ->
     ) {
         Ok(chosen) => chosen,
         Err(_) if observed.cluster.is_none() => {
-            return RequestTarget::Missing(format!("there is no cluster {cluster:?}"));
+            return Creation::Missing(format!("there is no cluster {cluster:?}"));
         }
-        Err(why) => return RequestTarget::Missing(why),
+        Err(why) => return Creation::Missing(why),
     };
     let mut spec = request.spec();
     spec.backup_policy_name = policy;
     spec.backup_method = text(&request.backup_method).unwrap_or(rules.full.usual_name()).into();
     let mut backup = backup::request(observed.request.namespace(), name, spec);
     mark(observed, &mut backup);
-    RequestTarget::Make(Write::Backup(backup.into()))
+    Creation::Make(Write::Backup(backup.into()))
 }
 
-fn follow_backup(observed: &Observed, backup: &Backup) -> RequestTarget {
+fn follow_backup(observed: &Observed, backup: &Backup) -> Creation {
     let (name, status) = (backup.name_any(), backup.status.clone().unwrap_or_default());
     match backup.phase() {
-        BackupPhase::Completed => RequestTarget::Done,
-        BackupPhase::Running if backup.is_archive() => RequestTarget::Done,
-        BackupPhase::Failed => RequestTarget::Failed(format!(
+        BackupPhase::Completed => Creation::Done,
+        BackupPhase::Running if backup.is_archive() => Creation::Done,
+        BackupPhase::Failed => Creation::Failed(format!(
             "the backup {name} failed: {}",
             status.failure_reason.unwrap_or_default()
         )),
         _ => {
             let cause = status.outline.blockers.into_iter().find(|it| it.severity() != Severity::Notice);
-            RequestTarget::Underway(
+            Creation::Underway(
                 cause.unwrap_or(observed.cause(Code::InProgress, format!("the backup {name} has not begun"))),
             )
         }
     }
 }
 
-fn restore(observed: &Observed, index: &BackupIndex, request: &RestoreRequest) -> RequestTarget {
-    let name = &observed.request.spec.cluster_name;
+fn restore(observed: &Observed, index: &BackupIndex, request: &RestoreRequest) -> Creation {
+    let name = observed.request.spec.cluster();
     if let Some(cluster) = observed.cluster {
-        let summary = cluster.status.as_ref().map(|it| &it.summary);
+        let summary = cluster.summary();
         let mut blockers = summary.iter().flat_map(|it| &it.blockers);
         return match blockers.find(|it| matches!(it.code, Code::RestoreFailed | Code::InvalidSpec)) {
-            _ if !is_own(observed, cluster) => {
-                RequestTarget::Failed(format!("there is a cluster {name} already; a restore makes a new one"))
+            _ if !is_own(observed, cluster.annotations()) => {
+                Creation::Failed(format!("there is a cluster {name} already; a restore makes a new one"))
             }
-            Some(cause) => RequestTarget::Failed(cause.to_string()),
-            None if summary.is_some_and(|it| it.phase == Phase::Running) => RequestTarget::Done,
-            None => RequestTarget::Underway(
+            Some(cause) => Creation::Failed(cause.to_string()),
+            None if summary.as_ref().is_some_and(|it| it.phase == Phase::Running) => Creation::Done,
+            None => Creation::Underway(
                 observed.cause(Code::InProgress, format!("the cluster {name} is not Running yet")),
             ),
         };
@@ -132,21 +133,20 @@ fn restore(observed: &Observed, index: &BackupIndex, request: &RestoreRequest) -
     if let Some(other) = text(&request.backup_namespace)
         .filter(|it| Some(*it) != observed.request.metadata.namespace.as_deref())
     {
-        return RequestTarget::Failed(format!(
-            "a backup of the namespace {other} can be restored only there"
-        ));
+        return Creation::Failed(format!("a backup of the namespace {other} can be restored only there"));
     }
     let backup =
         index.backup(&request.backup_name).ok_or(format!("there is no Backup {:?}", request.backup_name));
-    let is_cluster = |it: &DynamicObject| it.types.as_ref().is_some_and(|it| it.kind == Cluster::kind(&()));
+    let is_meant = |it: &DynamicObject| {
+        !observed.request.spec.is_only_for_zalando()
+            || it.types.as_ref().is_some_and(|it| it.kind == Postgresql::kind(&()))
+    };
     match backup.and_then(|it| snapshot::restored(it, name, &request.restore_point_in_time)) {
-        Ok(mut cluster) if is_cluster(&cluster) => {
+        Ok(mut cluster) if is_meant(&cluster) => {
             mark(observed, &mut cluster);
-            RequestTarget::Make(Write::Restored(cluster.into()))
+            Creation::Make(Write::Restored(cluster.into()))
         }
-        Ok(_) => RequestTarget::Failed(
-            "the backup is of a postgresql; use `ballast cluster restore`, or clone".into(),
-        ),
-        Err(why) => RequestTarget::Missing(why),
+        Ok(_) => Creation::Failed(format!("the backup is of a Cluster, so write clusterName: {name}")),
+        Err(why) => Creation::Missing(why),
     }
 }

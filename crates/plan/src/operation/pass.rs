@@ -10,9 +10,7 @@ use super::{
     queue, report,
 };
 use ballast_api::{
-    Lowered,
-    kubeblocks::Cluster,
-    labels,
+    AnyCluster, Lowered, labels,
     operations::{self, Edit, OpsPhase, OpsRequest, OpsStatus, OpsType, Script},
 };
 use ballast_model::Code;
@@ -50,7 +48,7 @@ pub fn plan(observed: &Observed) -> Plan {
     };
     match (observed.cluster, &status.script) {
         (Some(cluster), _)
-            if request.owner_references().is_empty() && cluster.metadata.deletion_timestamp.is_none() =>
+            if request.owner_references().is_empty() && cluster.meta().deletion_timestamp.is_none() =>
         {
             Plan { write: Some(Write::Adopt), recheck: None }
         }
@@ -58,7 +56,7 @@ pub fn plan(observed: &Observed) -> Plan {
         (_, None) if status.phase == OpsPhase::Running => creation::carry_out(observed, status),
         (_, None) => observed.begin(status),
         (Some(cluster), Some(script))
-            if cluster.uid().as_ref() == Some(&script.cluster_uid) && !observed.is_going(cluster) =>
+            if cluster.meta().uid.as_ref() == Some(&script.cluster_uid) && !observed.is_going(cluster) =>
         {
             match status.phase {
                 OpsPhase::Running if script.failure.is_none() => observed.follow(cluster, status, script),
@@ -132,11 +130,11 @@ impl Observed<'_> {
         }
     }
 
-    fn apply(&self, cluster: &Cluster, status: &OpsStatus, script: &Script) -> Plan {
+    fn apply(&self, cluster: &AnyCluster, status: &OpsStatus, script: &Script) -> Plan {
         let uid = self.request.uid().unwrap_or_default();
         let applied = cluster.annotations().get(labels::APPLIED).map_or("", String::as_str).split(',');
         if script.edits.is_empty() || applied.clone().any(|it| it == uid) {
-            let cluster_generation = cluster.metadata.generation;
+            let cluster_generation = cluster.meta().generation;
             let status = OpsStatus { phase: OpsPhase::Running, cluster_generation, ..status.clone() };
             return self.advance(status, "it has begun");
         }
@@ -153,11 +151,11 @@ impl Observed<'_> {
             self.siblings.iter().any(|it| it.uid().as_deref() == Some(uid) && !it.phase().is_final())
         };
         let uids: Vec<&str> = applied.filter(is_unfinished).chain([uid.as_str()]).collect();
-        edited.annotations_mut().insert(labels::APPLIED.into(), uids.join(","));
+        edited.meta_mut().annotations.get_or_insert_default().insert(labels::APPLIED.into(), uids.join(","));
         Plan { write: Some(Write::Cluster(edited.into())), recheck: None }
     }
 
-    fn follow(&self, cluster: &Cluster, status: &OpsStatus, script: &Script) -> Plan {
+    fn follow(&self, cluster: &AnyCluster, status: &OpsStatus, script: &Script) -> Plan {
         if let Some(why) = queue::superseded(self, script) {
             return self.end(status, OpsPhase::Aborted, &why);
         }
@@ -201,7 +199,7 @@ impl Observed<'_> {
     }
 
     /// The cluster without those of the request's edits that it still has. `None` if it has none.
-    fn without_edits(cluster: &Cluster, script: &Script) -> Option<Cluster> {
+    fn without_edits(cluster: &AnyCluster, script: &Script) -> Option<AnyCluster> {
         let present = script.edits.iter().filter(|edit| edit.found_in(cluster) == edit.after);
         let reversed: Vec<Edit> = present.map(Edit::reversed).collect();
         operations::apply(cluster, &reversed).filter(|_| !reversed.is_empty())
@@ -212,7 +210,7 @@ impl Observed<'_> {
             && undone.is_none_or(|undone| undone.refusals_beyond(lowered).next().is_none())
     }
 
-    fn take_back(&self, cluster: &Cluster, status: &OpsStatus, script: &Script) -> Plan {
+    fn take_back(&self, cluster: &AnyCluster, status: &OpsStatus, script: &Script) -> Plan {
         match (Self::without_edits(cluster, script), &script.failure) {
             (Some(undone), _) => Plan { write: Some(Write::Cluster(undone.into())), recheck: None },
             (None, Some(why)) => self.end(status, OpsPhase::Failed, why),

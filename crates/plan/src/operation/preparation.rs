@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ballast_api::{
-    Blueprint, Component, ComponentSpec,
-    kubeblocks::{Cluster, text},
+    AnyCluster, Blueprint, Component, ComponentSpec,
+    kubeblocks::text,
     operations::{
         self, Goal, Meaning, OpsRequestSpec, OpsType, RebuildFrom, RequestTarget, Script, Subject,
         Switchover, each,
@@ -29,7 +29,7 @@ pub enum Obstacle {
     Unseen(String),
 }
 
-pub fn script(observed: &Observed, cluster: &Cluster) -> Result<Script, Obstacle> {
+pub fn script(observed: &Observed, cluster: &AnyCluster) -> Result<Script, Obstacle> {
     let request = &observed.request.spec;
     let last_valid = || Blueprint {
         components: observed.components.iter().map(|it| (it.name_any(), it.spec.clone())).collect(),
@@ -68,7 +68,7 @@ pub fn script(observed: &Observed, cluster: &Cluster) -> Result<Script, Obstacle
     }
     Ok(Script {
         format: Format,
-        cluster_uid: cluster.uid().unwrap_or_default(),
+        cluster_uid: cluster.meta().uid.clone().unwrap_or_default(),
         written: observed.now,
         generation: observed.request.metadata.generation,
         edits: operations::diff(cluster, &edited),
@@ -135,7 +135,7 @@ fn aim(observed: &Observed, subject: &Subject, change: &Change, goal: &mut Goal)
     if let Some(entry) = subject.entry(&request.expose) {
         goal.members.clear();
         goal.services.extend(
-            entry.services.iter().map(|it| format!("{}-{}", request.cluster_name, entry.service_name(it))),
+            entry.services.iter().map(|it| format!("{}-{}", request.cluster(), entry.service_name(it))),
         );
     }
     if let Some(entry) = subject.entry(&request.switchover) {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use ballast_api::{
-    Blueprint, ClaimTemplate, Component, ComponentSpec, Phase, Quantity, Summary,
-    kubeblocks::{Cluster, text},
+    AnyCluster, Blueprint, ClaimTemplate, Component, ComponentSpec, Phase, Quantity, Summary,
+    kubeblocks::text,
     operations::{
         ComponentProgress, Goal, OpsRequestSpec, OpsStatus, OpsType, ProgressDetail, Script, StepStatus, each,
     },
@@ -34,7 +34,7 @@ pub enum Progress {
 /// `blueprint` is the cluster's, unless its spec is refused.
 pub fn measure(
     observed: &Observed,
-    cluster: &Cluster,
+    cluster: &AnyCluster,
     blueprint: Option<&Blueprint>,
     status: &OpsStatus,
     script: &Script,
@@ -69,9 +69,9 @@ pub fn measure(
                 continue;
             }
         };
-        let of_sharding = cluster.status.as_ref().and_then(|it| it.shardings.get(entry_name));
+
         let entry = measured.entry(entry_name.to_owned()).or_default();
-        entry.phase = of_sharding.map(|it| it.phase).or(phase).unwrap_or_default();
+        entry.phase = cluster.sharding_phase(entry_name).or(phase).unwrap_or_default();
         entry.progress_details.extend(details);
     }
     let mut status = status.clone();
@@ -104,7 +104,7 @@ fn detail(object_key: String, is_done: bool) -> ProgressDetail {
 
 struct Gauge<'a> {
     request: &'a OpsRequestSpec,
-    cluster: &'a Cluster,
+    cluster: &'a AnyCluster,
     component: &'a Component,
     goal: &'a Goal,
     /// The Component's spec is from the generation that the request caused or a later one, and its status is about that.
@@ -233,20 +233,10 @@ impl Gauge<'_> {
             matches!(own.phase, Phase::Running | Phase::Stopped)
                 || (own.worst() == Some(Severity::Fault) && own.is_true("Available"))
         };
-        let status = self
-            .cluster
-            .status
-            .as_ref()
-            .filter(|it| it.summary.observed_generation == self.cluster.metadata.generation);
-        let (name, is_shard) = (self.component.spec.entry_name(), self.component.spec.shard.is_some());
-        let as_the_cluster_says =
-            status.and_then(|it| if is_shard { &it.shardings } else { &it.components }.get(name));
+
         matches!(self.request.type_, OpsType::VolumeExpansion | OpsType::Expose | OpsType::Switchover)
-            || self.component.current_summary().zip(as_the_cluster_says).is_some_and(|(own, said)| {
-                is_at_rest(own)
-                    && (is_shard || said.phase == own.phase)
-                    && (said.up_to_date
-                        || status.is_some_and(|it| it.summary.worst() == Some(Severity::Fault)))
+            || self.component.current_summary().is_some_and(|own| {
+                is_at_rest(own) && self.cluster.shows_at_rest(&self.component.spec, own.phase)
             })
     }
 }

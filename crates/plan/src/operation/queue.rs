@@ -71,7 +71,7 @@ pub fn turn(observed: &Observed) -> Turn {
 
 fn backlog(request: &OpsRequest) -> Blocker {
     let evidence = format!("more than {FRONT} requests for this cluster are ahead of it");
-    Blocker::new(Code::Queued, format!("Cluster/{}", request.spec.cluster_name), evidence)
+    Blocker::new(Code::Queued, format!("Cluster/{}", request.spec.cluster()), evidence)
 }
 
 /// Those of one cluster's requests that a change to the cluster, or to one of them, can move on.
@@ -84,7 +84,7 @@ pub fn affected<'a>(requests: &[&'a OpsRequest]) -> Vec<&'a OpsRequest> {
         requests.iter().copied().filter(|it| !it.phase().is_final()).partition(is_in_backlog);
     let mut firsts = BTreeMap::new();
     for request in backlog {
-        let first = firsts.entry(queue(request)).or_insert(request);
+        let first = firsts.entry((&request.spec.cluster_name, queue(request))).or_insert(request);
         *first = std::cmp::min_by_key(*first, request, |it| place(it));
     }
     affected.extend(firsts.into_values());

@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use ballast_api::{
-    Conditions, Phase, Summary,
-    kubeblocks::Cluster,
-    one_line,
+    AnyCluster, Conditions, Phase, Summary, one_line,
     operations::{Edit, OpsPhase, OpsRequest, OpsStatus, OpsType, Script},
     whole_seconds,
 };
@@ -127,9 +125,9 @@ pub fn delayed(request: &OpsRequest, why: &str) -> OpsStatus {
     OpsStatus { reason: Some(one_line(&message)), message: Some(message), blockers, ..status }
 }
 
-fn blockers_of(cluster: &Cluster) -> Vec<Blocker> {
-    let all = cluster.status.iter().flat_map(|status| &status.summary.blockers);
-    all.filter(|it| it.code != Code::FieldIgnored).cloned().collect()
+fn blockers_of(cluster: &AnyCluster) -> Vec<Blocker> {
+    let all = cluster.summary().into_iter().flat_map(|it| it.blockers);
+    all.filter(|it| it.code != Code::FieldIgnored).collect()
 }
 
 /// Two notices leave the cluster Running, and still keep a request from its goal.
@@ -157,7 +155,7 @@ fn activity(kind: OpsType) -> &'static str {
     }
 }
 
-pub fn reverted(edit: &Edit, cluster: &Cluster) -> String {
+pub fn reverted(edit: &Edit, cluster: &AnyCluster) -> String {
     let found = edit.found_in(cluster);
     let what = if found == edit.before { "reverted".to_owned() } else { format!("changed to {found}") };
     format!(
@@ -166,7 +164,7 @@ pub fn reverted(edit: &Edit, cluster: &Cluster) -> String {
     )
 }
 
-pub fn timed_out(limit: Duration, script: &Script, cluster: &Cluster) -> String {
+pub fn timed_out(limit: Duration, script: &Script, cluster: &AnyCluster) -> String {
     let root = blockers_of(cluster).into_iter().find(can_hold_up);
     let cause = root.map(|it| format!(", held by {} on {it}", it.code)).unwrap_or_default();
     let sequel = if script.edits.is_empty() {

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use ballast_api::{
-    Blueprint, Component, Phase,
-    kubeblocks::Cluster,
+    AnyCluster, Blueprint, Component, Phase,
     operations::{Goal, Resharding},
 };
 use ballast_model::{Severity, Slots};
@@ -72,7 +71,7 @@ impl<'a> Gauge<'a> {
     }
 
     /// It rests on what the shards own as well as on the cluster's status, since either may be stale.
-    pub fn is_done(&self, cluster: &Cluster, blueprint: Option<&Blueprint>) -> bool {
+    pub fn is_done(&self, cluster: &AnyCluster, blueprint: Option<&Blueprint>) -> bool {
         let share = |ordinal| {
             let shard = self.shards.get(&ordinal)?;
             shard.current_summary().filter(|summary| summary.phase == Phase::Running)?;
@@ -80,10 +79,9 @@ impl<'a> Gauge<'a> {
         };
         let shares: Option<Vec<&Slots>> = (0..self.counts.to).map(share).collect();
         let record = self.shards.get(&0).and_then(|first| first.spec.shard.as_ref()?.record.as_ref());
-        let is_quiet = cluster.status.as_ref().is_some_and(|status| {
-            status.summary.observed_generation == cluster.metadata.generation
-                && status.summary.blockers.iter().all(|it| it.severity() != Severity::Progress)
-        });
+        let is_quiet = cluster
+            .current_summary()
+            .is_some_and(|it| it.blockers.iter().all(|it| it.severity() != Severity::Progress));
         let runs = |it: &&Component| it.current_summary().is_some_and(|it| it.phase == Phase::Running);
         let is_shared_out = match self.is_of_addon() {
             true => self.shards.values().filter(|it| runs(it)).count() == self.counts.to,

@@ -4,6 +4,7 @@
 mod progress;
 mod shards;
 mod world;
+mod zalando;
 
 use ballast_api::operations::{DEPENDS_ON, OpsPhase, OpsRequest, Script};
 use ballast_plan::operation::{Observed, Write, affected, plan};

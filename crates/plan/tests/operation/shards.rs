@@ -25,7 +25,7 @@ fn state(status: OpsStatus) -> String {
 }
 
 fn sharding(world: &mut World) -> Sharding {
-    world.cluster.spec.sharding_mut("shard").unwrap().clone()
+    world.kubeblocks().clone().spec.sharding_mut("shard").unwrap().clone()
 }
 
 fn goals(status: &OpsStatus) -> Vec<String> {
@@ -195,7 +195,7 @@ fn exposing_adds_one_service_for_a_sharding_and_no_role_for_a_watcher() {
         let mut world = World::new(manifest);
         let entry = json!({"componentName": name, "switch": "Enable", "services": [{"name": "out"}]});
         world.ask(json!({"type": "Expose", "expose": [entry]}));
-        assert_eq!(world.cluster.spec.services.as_ref().unwrap()[0].role_selector.as_deref(), role);
+        assert_eq!(world.kubeblocks().spec.services.as_ref().unwrap()[0].role_selector.as_deref(), role);
         world.converge();
         assert_eq!(state(world.run()), "Succeed 1/1");
     }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use ballast_api::{
-    Component, ComponentSpec, Existing, Phase,
-    kubeblocks::{self, Cluster},
+    AnyCluster, Component, ComponentSpec, Dialect, Existing, Phase,
+    kubeblocks::Cluster,
     labels,
     operations::{OpsRequest, OpsStatus},
+    zalando::Postgresql,
 };
 use ballast_model::{Blocker, Slots};
 use ballast_plan::operation::{Observed, Write, plan};
@@ -15,7 +16,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 pub struct World {
-    pub cluster: Cluster,
+    pub cluster: AnyCluster,
     pub components: BTreeMap<String, Component>,
     pub request: OpsRequest,
     /// The cluster planner's.
@@ -25,8 +26,16 @@ pub struct World {
 
 impl World {
     pub fn new(manifest: &str) -> Self {
-        let mut cluster: Cluster = serde_saphyr::from_str(manifest).unwrap();
-        (cluster.metadata.uid, cluster.metadata.generation) = (Some("cluster".into()), Some(1));
+        Self::of(serde_saphyr::from_str::<Cluster>(manifest).unwrap().into())
+    }
+
+    pub fn of_zalando(manifest: &str) -> Self {
+        Self::of(serde_saphyr::from_str::<Postgresql>(manifest).unwrap().into())
+    }
+
+    fn of(mut cluster: AnyCluster) -> Self {
+        let metadata = cluster.meta_mut();
+        (metadata.uid, metadata.generation) = (Some("cluster".into()), Some(1));
         let request = OpsRequest::new("", Default::default());
         let mut world = Self {
             cluster,
@@ -39,18 +48,23 @@ impl World {
         world
     }
 
+    pub fn kubeblocks(&self) -> &Cluster {
+        let AnyCluster::KubeBlocks(cluster) = &self.cluster else { panic!("it is a postgresql") };
+        cluster
+    }
+
     fn existing(&self) -> BTreeMap<String, Existing> {
         self.components.iter().map(|(name, it)| (name.clone(), Existing::of(&it.spec))).collect()
     }
 
     /// Every Component gets its spec and is at rest with it. Slots stay where they are.
     pub fn converge(&mut self) {
-        let lowered = kubeblocks::lower(&self.cluster, &ballast_api::catalogue(), &self.existing());
+        let lowered = self.cluster.lower(&ballast_api::catalogue(), &self.existing());
         for (name, spec) in lowered.blueprint.unwrap().components {
             let slots = self.components.get(&name).and_then(|it| it.status.as_ref()?.slots.clone());
             let mut component = at_rest(&name, spec);
             component.status.as_mut().unwrap().slots = slots;
-            let generation = self.cluster.metadata.generation.unwrap().to_string();
+            let generation = self.cluster.meta().generation.unwrap().to_string();
             component.annotations_mut().insert(labels::CLUSTER_GENERATION.into(), generation);
             self.components.insert(name, component);
         }
@@ -70,7 +84,7 @@ impl World {
     }
 
     pub fn ask(&mut self, mut spec: Value) -> OpsStatus {
-        spec["clusterName"] = self.cluster.name_any().into();
+        spec["clusterName"] = self.cluster.name().into();
         let owner = json!({"apiVersion": "v1", "kind": "Cluster", "name": "it", "uid": "cluster"});
         let request =
             json!({"metadata": {"name": "it", "uid": "request", "ownerReferences": [owner]}, "spec": spec});
@@ -81,13 +95,11 @@ impl World {
     /// Until the request has nothing more to write.
     pub fn run(&mut self) -> OpsStatus {
         let (catalogue, now) = (&ballast_api::catalogue(), self.now);
-        let status = kubeblocks::status(
-            &self.cluster,
-            &Vec::from_iter(self.components.values()),
-            self.blockers.clone(),
-            now,
-        );
-        self.cluster.status = Some(status);
+        let (components, blockers) = (Vec::from_iter(self.components.values()), self.blockers.clone());
+        match &mut self.cluster {
+            AnyCluster::KubeBlocks(it) => it.status = Some(it.next_status(&components, blockers, now).0),
+            AnyCluster::Zalando(it) => it.status = Some(it.next_status(&components, blockers, now).0),
+        }
         for _ in 0..20 {
             let observed = Observed {
                 index: None,
@@ -103,7 +115,7 @@ impl World {
                 Some(Write::Status(status)) => self.request.status = Some(*status),
                 Some(Write::Cluster(edited)) => {
                     self.cluster = *edited;
-                    self.cluster.metadata.generation = self.cluster.metadata.generation.map(|it| it + 1);
+                    *self.cluster.meta_mut().generation.get_or_insert(0) += 1;
                 }
                 _ => return self.request.status.clone().unwrap(),
             }

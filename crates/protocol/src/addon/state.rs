@@ -94,6 +94,13 @@ pub enum ShardTransition {
     Leave,
 }
 
+impl PendingAction {
+    /// `done` is the id of the last action that the member has run with success.
+    pub fn is_due_on(&self, member: &MemberName, done: Option<AssignmentVersion>) -> bool {
+        self.runners.contains(member) && Some(self.id) != done
+    }
+}
+
 impl ActionKind {
     pub fn hook(&self) -> Hook {
         match self {

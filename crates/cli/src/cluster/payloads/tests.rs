@@ -19,7 +19,7 @@ fn request(components: &[Component], line: &str) -> Result<Value> {
     for chosen in choose(components, &[], operation.unnamed())? {
         operation.add_to(&mut spec, &chosen)?;
     }
-    Ok(tidy(&spec))
+    Ok(ballast_api::without_nulls(&spec))
 }
 
 #[test]

@@ -35,7 +35,7 @@ pub async fn a_certificate_opens_only_its_own_cluster(site: Site) -> Result<()> 
     heartbeat_of(agent, &own).await?;
     ensure!(heartbeat_of(agent, &foreign).await.is_err(), "the agent talks to another cluster");
 
-    let without = TlsConnector::from(std::sync::Arc::new(ballast_drivers::tls::client()?));
+    let without = TlsConnector::from(std::sync::Arc::new(ballast_pki::client_for_any_name(None)?));
     let answer = async {
         without
             .connect(agent.into(), TcpStream::connect((agent, pod::AGENT_PORT)).await?)

@@ -1,6 +1,6 @@
 //! One change of a cluster, in each of the ways that a user can ask for it.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
 use ballast_api::operations::OpsPhase;
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use crate::harness::{Database, Dialect, Engine, Request, Setting};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Way {
     Edit,
-    /// An OpsRequest, or a command in the dialect that has none.
+    /// An OpsRequest. For a `postgresql` the command line makes it, so that the lifecycles cover that too.
     Request,
 }
 
@@ -45,19 +45,14 @@ impl Change<'_> {
                 db.edit(&field, value).await?;
                 db.at_rest().await
             }
-            (Way::Request, Dialect::KubeBlocks) => db.operate(self.request()).await,
+            (Way::Request, Dialect::KubeBlocks) => db.operate(self.request(E::DIALECT)).await,
             (Way::Request, Dialect::Zalando) => self.command(db).await,
         }
     }
 
     /// Requests it, and expects a refusal with these words.
     pub async fn is_refused<E: Engine>(self, db: &Database<E>, words: &str) -> Result<()> {
-        if E::DIALECT == Dialect::KubeBlocks {
-            return db.submit(self.request()).await?.ends(OpsPhase::Failed, words).await.map(drop);
-        }
-        let refusal = self.command(db).await.err().context("the command succeeded")?;
-        ensure!(format!("{refusal:#}").contains(words), refusal);
-        Ok(())
+        db.submit(self.request(E::DIALECT)).await?.ends(OpsPhase::Failed, words).await.map(drop)
     }
 
     fn edit(self, dialect: Dialect) -> Result<(String, Value)> {
@@ -87,11 +82,14 @@ impl Change<'_> {
         Ok((field.into(), value))
     }
 
-    fn request(self) -> Request {
+    fn request(self, dialect: Dialect) -> Request {
         match self {
             Self::Set(setting) => Request::configure(setting),
             Self::Resize { cpu, memory } => Request::resize(limits(cpu, memory)),
-            Self::Expand { gibibytes } => Request::expand(&format!("{gibibytes}Gi")),
+            Self::Expand { gibibytes } => {
+                let volume = if dialect == Dialect::Zalando { "pgdata" } else { "data" };
+                Request::expand_volume(volume, &format!("{gibibytes}Gi"))
+            }
             Self::Upgrade(version) => Request::upgrade(version),
             Self::Stop => Request::stop(),
             Self::Start { .. } => Request::start(),

@@ -12,10 +12,6 @@ use serde_json::json;
 use super::{Lifecycle, Way, change::Change};
 use crate::harness::{Database, Dialect, Engine, OtherMajor, Process, Request, Setting, eventually};
 
-async fn starts<E: Engine>(db: &Database<E>) -> Result<Vec<String>> {
-    Ok(db.outlooks().await?.into_iter().map(|it| it.started).collect())
-}
-
 async fn epochs<E: Engine>(db: &Database<E>) -> Result<Vec<Epoch>> {
     let mut epochs = Vec::new();
     for group in db.groups().await? {
@@ -33,10 +29,17 @@ pub async fn settings<E: Engine>(life: &mut Lifecycle<E>, way: Way) -> Result<()
     if way == Way::Edit {
         db.edit("parameters", json!({})).await?;
     }
-    let (before, epoch) = (starts(db).await?, epochs(db).await?);
+    let (before, epoch) = (db.outlooks().await?, epochs(db).await?);
     set(&E::RELOADED).await?;
     let has_failed_over = epochs(db).await? != epoch;
-    ensure!(starts(db).await? == before || has_failed_over || !E::RELOADS, "a reload restarted a server");
+    for (before, after) in before.iter().zip(db.outlooks().await?) {
+        // A busy lab can depose a primary at any time, and that restarts this one server.
+        let was_deposed = before.is_primary && has_failed_over;
+        ensure!(
+            after.started == before.started || was_deposed || !E::RELOADS,
+            "a reload restarted {before:?}"
+        );
+    }
     set(&E::READ_AT_START).await?;
 
     let (invalid, words) = &E::INVALID;
@@ -45,20 +48,17 @@ pub async fn settings<E: Engine>(life: &mut Lifecycle<E>, way: Way) -> Result<()
     for (setting, code, words) in
         [(&E::RESERVED, Code::InvalidSpec, reserved.as_str()), (invalid, Code::ParametersRefused, words)]
     {
-        match (way, E::DIALECT) {
-            (Way::Edit, _) => {
+        match way {
+            Way::Edit => {
                 let good = [E::RELOADED, E::READ_AT_START];
                 let all = good.iter().chain([setting]).map(|it| (it.name.to_owned(), it.value.into()));
                 db.edit("parameters", serde_json::Map::from_iter(all)).await?;
                 db.blocked(code, words).await?;
             }
-            (Way::Request, Dialect::KubeBlocks) => {
+            Way::Request => {
                 Change::Set(setting).is_refused(db, words).await?;
                 ensure!(!db.written("parameters").await?.contains(setting.name), "it stayed in the spec");
             }
-            // A command is an edit, which nothing takes back once the engine has refused it.
-            (Way::Request, Dialect::Zalando) if code == Code::ParametersRefused => {}
-            (Way::Request, Dialect::Zalando) => Change::Set(setting).is_refused(db, words).await?,
         }
     }
 

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{Lifecycle, Way, change::Change};
-use crate::harness::{Database, Dialect, Engine, Layout, Request, eventually};
+use crate::harness::{Database, Dialect, Engine, Layout, Request};
 
 /// In each shard, if it has shards.
 async fn has_members<E: Engine>(db: &Database<E>, ordinals: impl Iterator<Item = u32> + Clone) -> Result<()> {
@@ -30,10 +30,8 @@ pub async fn switchover<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
         change.make(db, Way::Request).await?;
         ensure!(db.connect_member(to).await?.outlook().await?.is_primary, "{to} does not lead");
     }
-    if E::DIALECT == Dialect::KubeBlocks {
-        let refusal = if E::HANDS_OVER { "gives up its role" } else { "cannot be told whom to elect" };
-        change.is_refused(db, refusal).await?;
-    }
+    let refusal = if E::HANDS_OVER { "gives up its role" } else { "cannot be told whom to elect" };
+    change.is_refused(db, refusal).await?;
     life.verify(writers).await
 }
 
@@ -110,28 +108,11 @@ async fn claim_of<E: Engine>(db: &Database<E>, member: &str) -> Result<Persisten
 pub async fn rebuild<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
     let (db, writers) = (&life.db, life.writers().await?);
     let group = db.first_group().await?;
-    let member = match E::DIALECT {
-        Dialect::KubeBlocks => group.primary().await?,
-        Dialect::Zalando => group.replicas().await?.pop().context("no replica")?,
-    };
+    let member = group.primary().await?;
     let old = claim_of(db, &member).await?;
-    let has_new_volume = async || {
-        ensure!(claim_of(db, &member).await?.uid() != old.uid(), "it kept its volume");
-        Ok(())
-    };
-    match E::DIALECT {
-        Dialect::KubeBlocks => {
-            db.submit(Request::rebuild(&member, true)).await?.ends(OpsPhase::Failed, "is healthy").await?;
-            db.operate(Request::rebuild(&member, true).with("force", true)).await?;
-            has_new_volume().await?;
-        }
-        // As `ballast cluster rebuild-instance` advises.
-        Dialect::Zalando => {
-            db.site.kubectl(&["delete", "pvc", &old.name_any(), "--wait=false"]).await?;
-            db.site.kubectl(&["delete", "pod", &member]).await?;
-            eventually("a new volume", has_new_volume).await?;
-        }
-    }
+    db.submit(Request::rebuild(&member, true)).await?.ends(OpsPhase::Failed, "is healthy").await?;
+    db.operate(Request::rebuild(&member, true).with("force", true)).await?;
+    ensure!(claim_of(db, &member).await?.uid() != old.uid(), "it kept its volume");
     life.verify(writers).await
 }
 

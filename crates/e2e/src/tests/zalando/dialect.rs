@@ -47,7 +47,7 @@ pub async fn has_zalandos_names_and_takes_commands(site: Site) -> Result<()> {
     ensure!(masters.len() == 1 && masters[0] != first, "{masters:?}");
     let refusal =
         db.operate("configure", &["--set", "work_mem=banana"]).await.err().context("it was taken")?;
-    ensure!(format!("{refusal:#}").contains("refused its parameters"), "{refusal:#}");
+    ensure!(format!("{refusal:#}").contains("the engine refused it"), "{refusal:#}");
     db.operate("configure", &["--set", "work_mem=9MB"]).await?;
     db.operate("scale-out", &["--replicas", "1"]).await?;
     db.on_every_member(async |it| it.expect("SHOW work_mem", "9MB").await).await?;
@@ -155,7 +155,10 @@ pub async fn beside_zalandos_operator_only_assigned_clusters_are_taken(site: Sit
     )
     .await?;
     ours.running().await?;
-    ours.verify(ours.writer().await?).await?;
+    let writer = ours.writer().await?;
+    ours.operate("configure", &["--set", "work_mem=9MB"]).await?;
+    ours.on_every_member(async |it| it.expect("SHOW work_mem", "9MB").await).await?;
+    ours.verify(writer).await?;
     let status = site.kubectl(&["get", "pg", "ours", "-o", "jsonpath={.status}"]).await?;
     ensure!(status == r#"{"PostgresClusterStatus":"Running"}"#, "{status}");
     let untouched = site
@@ -169,5 +172,5 @@ pub async fn beside_zalandos_operator_only_assigned_clusters_are_taken(site: Sit
         .await?;
     ensure!(untouched.is_empty() && theirs.pods("").await?.is_empty(), "{untouched}");
     site.reinstall(&["doors.zalando=off"]).await?;
-    eventually("the other door", async || other.running().await).await
+    eventually("the other dialect", async || other.running().await).await
 }

@@ -1,6 +1,6 @@
 //! While an ensemble has no leader. Ballast can only say why, until a person asks for a recovery.
 
-use ballast_model::{Blocker, Code, MemberId};
+use ballast_model::{Blocker, Code, MemberId, MemberName};
 
 use super::{bootstrap, view::EnsembleView};
 use crate::{
@@ -100,19 +100,24 @@ fn quorum_data_lost(group: &EnsembleView) -> Blocker {
         .with_command(view.force(&best.name, group.assignment.epoch()))
 }
 
-/// A member that was joining cannot found a new quorum, but its volume must not be given up as empty.
+/// A member that was joining, or that a recovery left out, cannot found a new quorum. Its volume must not be given up as empty.
 fn no_survivor(group: &EnsembleView, lost: &str) -> Blocker {
-    let (object, evidence) = (&group.view.group, format!("every voter has lost its data: {lost}"));
-    let has_copy = |entry: &&MemberEntry| entry.holder.is_some() && !group.is_lost(entry);
-    match group.ensemble.entries.iter().find(has_copy) {
-        None => Blocker::new(Code::DataLost, object, evidence),
-        Some(joining) => Blocker::new(
-            Code::DataLost,
-            object,
-            format!("{evidence}; {} was joining, and may hold a copy", joining.name),
-        )
-        .with_remedy("Bring back a lost volume. Or save that member's files before you delete the cluster."),
+    let (view, evidence) = (group.view, format!("every voter has lost its data: {lost}"));
+    let may_hold_copy = |name: &&MemberName| match group.ensemble.entries.iter().find(|it| it.name == **name)
+    {
+        Some(entry) if entry.holder.is_some() => !group.is_lost(entry),
+        _ => view.live(name).is_none_or(|it| it.state.holds_data()),
+    };
+    let copies = Vec::from_iter(view.with_volumes.iter().filter(may_hold_copy));
+    if copies.is_empty() {
+        return Blocker::new(Code::DataLost, &view.group, evidence);
     }
+    Blocker::new(
+        Code::DataLost,
+        &view.group,
+        format!("{evidence}; these do not vote, and may hold a copy: {}", list(copies)),
+    )
+    .with_remedy("Bring back a lost volume. Or save those members' files before you delete the cluster.")
 }
 
 /// The survivor that a person has chosen, and the ensemble that begins with it.

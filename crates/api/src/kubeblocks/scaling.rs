@@ -1,7 +1,7 @@
 //! Turns a change in the number of replicas or shards into new counts.
 
-use super::{Subject, payload::*};
-use crate::kubeblocks::{ClusterComponent, Findings, Sharding, choices};
+use super::{ClusterComponent, Findings, Sharding, choices};
+use crate::operations::*;
 
 pub fn reshard(
     entry: &HorizontalScaling,
