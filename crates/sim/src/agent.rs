@@ -11,8 +11,8 @@ use ballast_protocol::{
 
 use crate::{
     Sabotage, Violation,
-    database::Volume,
     network::{Message, address, operator_host},
+    volume::Volume,
     world::{NODES, OPERATORS, World},
 };
 
@@ -44,28 +44,16 @@ impl World {
             .record
             .as_ref()
             .is_none_or(|record| record.assignment.members.contains_key(&node.name));
-        let is_needed = index < self.stored.spec.replicas || (is_recorded && node.volume.is_some());
+        let is_needed = self.stored.spec.wanted().contains(&index) || (is_recorded && node.volume.is_some());
         let is_needed = if self.kubernetes.is_some() { self.sync_pod(index) } else { is_needed };
-        let (now, node) = (self.now, &mut self.nodes[index]);
+        let (now, data, node) = (self.now, self.data(index), &mut self.nodes[index]);
         match &mut node.agent {
             Some(agent) if !is_needed => agent.member.terminate(now),
             None if is_needed && now >= node.down_until => {
                 let incarnation = Incarnation::from_random(self.rng.u64(..));
-                let volume = node.volume.get_or_insert(Volume {
-                    incarnation,
-                    assignment: None,
-                    log: None,
-                    is_damaged: false,
-                    has_slot: false,
-                    lacks_log: false,
-                });
+                let volume = node.volume.get_or_insert(Volume::new(incarnation));
                 let id = MemberId { name: node.name.clone(), incarnation: volume.incarnation.clone() };
-                let member = Member::new(
-                    id,
-                    volume.assignment.clone(),
-                    if volume.log.is_some() { Data::Usable } else { Data::None },
-                    now,
-                );
+                let member = Member::new(id, volume.assignment.clone(), data, now);
                 node.agent = Some(Agent {
                     report: member.report(now).into(),
                     member,
@@ -143,7 +131,7 @@ impl World {
             let may_fail = !matches!(step, Step::Stop(_));
             stage = match stage {
                 Stage::Ended(_) | Stage::Begun if may_fail && self.mishap(60) => break Some(failed()),
-                Stage::Chosen if self.begin_checked(index, &step)? => Stage::Begun,
+                Stage::Chosen if self.begin_step(index, &step)? => Stage::Begun,
                 Stage::Chosen => Stage::Ended(failed()),
                 Stage::Begun => Stage::Ended(self.complete_step(index, &step).unwrap_or_else(failed)),
                 Stage::Ended(outcome) => break Some(outcome),
@@ -169,14 +157,14 @@ impl World {
             let store = self.kubernetes.as_ref().filter(|_| agent.has_applied_accounts);
             let provisioning =
                 store.map(|it| Provisioning { edition: it.edition.clone(), errors: Vec::new() });
-            let health = if self.engine.is_some() { self.look(index) } else { self.health(index) };
+            let health = self.health(index);
             let probe = Probe { provisioning, ..Probe::from(health) };
             self.nodes[index].agent.iter_mut().for_each(|agent| agent.member.probed(probe.clone(), self.now));
         }
     }
 
     fn publish(&mut self, index: usize) {
-        let (now, is_appointed, node) = (self.now, self.engine.is_none(), &mut self.nodes[index]);
+        let (now, is_appointed, node) = (self.now, self.is_appointed(), &mut self.nodes[index]);
         let Some(agent) = &mut node.agent else { return };
         agent.watchdog = agent.member.watchdog(now).unwrap_or(agent.watchdog);
         let mut report = agent.member.report(now);
@@ -247,7 +235,8 @@ impl World {
             Reception::Refuse if !is_current && !takes_any => return,
             Reception::Refuse | Reception::Persist => {}
             Reception::DiscardDataAndPersist => {
-                (volume.log, agent.step, self.peers[index].last_primacy) = (None, None, None);
+                (volume.log, volume.join_record) = (None, None);
+                (agent.step, self.peers[index].last_primacy) = (None, None);
                 agent.member.abandon(Data::None);
             }
         }

@@ -7,7 +7,8 @@ use ballast_protocol::Takeover;
 
 use crate::{
     Violation,
-    network::{HOSTS, VOTERS, operator_host},
+    engine::Engine,
+    network::{HOSTS, OUTSIDE, operator_host},
     operator::Operator,
     world::{NODES, OPERATORS, World},
 };
@@ -39,6 +40,12 @@ enum Fault {
     Reconfigure,
     KillAllServers,
     VotersAway,
+    PromoteStandby,
+    /// The volume stays, and only the engine's folder on it goes.
+    LoseFolder,
+    /// A person does as a blocker's remedy says, in the middle of other faults.
+    FollowRemedy,
+    ChangeAccount,
 }
 
 use Fault::*;
@@ -66,18 +73,34 @@ const GENTLE: [Fault; 10] = [
     Switchover, Switchover, Cordon, Scale, Reconfigure, DeletePod, StaleCache, KillOperator, ApiOutage, LoseRecord,
 ];
 
+/// They lose nothing and change nobody's membership.
+#[rustfmt::skip]
+const RESTARTS: [Fault; 16] = [
+    KillServer, KillServer, KillAgent, KillAgent, FreezeAgent, FreezeNode, PowerOff, PowerOffAll, DeletePod, Cut,
+    CutFromOperators, SplitInTwo, StaleCache, KillOperator, ApiOutage, Switchover,
+];
+const OF_ENSEMBLE: [Fault; 10] =
+    [Scale, Scale, Scale, Wipe, LoseFolder, LoseRecord, FollowRemedy, FollowRemedy, Cordon, Reconfigure];
+const OF_ADDON: [Fault; 9] =
+    [Scale, Scale, Scale, Wipe, LoseRecord, ChangeAccount, ChangeAccount, Cordon, Reconfigure];
+
 impl World {
     pub fn inject(&mut self) -> Result<(), Violation> {
-        let (faults, longest): (&[Fault], _) = match self.engine {
-            None => (&FAULTS, 9000),
-            Some(_) if self.ledger.is_gentle => (&GENTLE, 9000),
-            Some(_) => (&OF_ELECTED, 20_000),
+        let (lists, longest): (&[&[Fault]], _) = match self.engine {
+            Engine::Appointed if self.stored.spec.is_standby => (&[&FAULTS, &[PromoteStandby; 3]], 9000),
+            Engine::Appointed => (&[&FAULTS], 9000),
+            Engine::Elected(_) if self.ledger.is_gentle => (&[&GENTLE], 9000),
+            Engine::Elected(_) => (&[&OF_ELECTED], 20_000),
+            Engine::Ensemble if self.ensemble.only_restarts => (&[&RESTARTS], 9000),
+            Engine::Ensemble => (&[&RESTARTS, &OF_ENSEMBLE], 9000),
+            Engine::AddOn => (&[&RESTARTS, &OF_ADDON], 9000),
         };
+        let faults = lists.concat();
         let fault = faults[self.rng.usize(..faults.len())];
         let primary = self.stored.record.as_ref().and_then(|record| {
             self.nodes.iter().position(|it| it.name == record.assignment.primary_or_founder().name)
         });
-        let any = self.rng.usize(..self.stored.spec.replicas);
+        let any = self.rng.usize(self.stored.spec.wanted());
         let node = primary.filter(|_| self.rng.bool()).unwrap_or(any);
         let until = self.now + Duration::from_millis(self.rng.u64(200..longest));
         self.trace(format_args!("FAULT {fault:?} on m{node}, until {:.3}", until.as_secs_f64()));
@@ -103,11 +126,25 @@ impl World {
                 }
             }
             DeletePod => self.nodes[node].agent.iter_mut().for_each(|agent| agent.member.terminate(now)),
+            // Nothing would be left of the group, and its add-on has no way to begin again.
+            Wipe if self.engine == Engine::AddOn && !self.has_other_copy(node) => {}
             Wipe => {
                 self.kill_container(node);
                 (self.nodes[node].volume, self.peers[node]) = (None, Default::default());
-                self.promise.volumes_wiped = true;
+                self.ensemble.lose_folder(node);
+                self.losses.of_data = true;
             }
+            LoseFolder => {
+                self.kill_container(node);
+                self.ensemble.lose_folder(node);
+                self.losses.of_data = true;
+            }
+            FollowRemedy => _ = self.follow_remedy(),
+            PromoteStandby => self.promote_standby(),
+            ChangeAccount => self.change_account(),
+            Scale if self.engine == Engine::Ensemble => self.scale_ensemble(),
+            // With data lost as well, nothing would be left to rebuild the record from.
+            LoseRecord if self.engine == Engine::Ensemble && self.losses.of_data => {}
             Cut => self.sever(until, |a, _| a == node),
             CutFromOperators => self.sever(until, |a, b| a == node && (operator_host(0)..HOSTS).contains(&b)),
             CutOneWay => self.network.cut_until[node][self.rng.usize(..HOSTS)] = until,
@@ -119,7 +156,7 @@ impl World {
             KillOperator => self.operators[operator] = Operator::new(self.stored.clone(), now),
             ApiOutage => self.api_down_until = until,
             LoseRecord => {
-                (self.stored.record, self.promise.record_lost) = (None, true);
+                (self.stored.record, self.losses.of_record) = (None, true);
                 self.stored.version += 1;
             }
             request => self.request(request, node),
@@ -155,8 +192,8 @@ impl World {
     }
 
     fn sever(&mut self, until: Duration, is_cut: impl Fn(usize, usize) -> bool) {
-        for (a, b) in (0..=VOTERS)
-            .flat_map(|a| (0..=VOTERS).map(move |b| (a, b)))
+        for (a, b) in (0..=OUTSIDE)
+            .flat_map(|a| (0..=OUTSIDE).map(move |b| (a, b)))
             .filter(|&(a, b)| a != b && is_cut(a, b))
         {
             self.network.cut_until[a][b] = until;
@@ -169,5 +206,10 @@ impl World {
         self.trace(format_args!("CALM"));
         self.calm = true;
         self.stored.edit(|spec| spec.requests.paused = false);
+        // A request for a member that is scaled away is a fault that only its author can mend.
+        let wanted = Vec::from_iter(self.nodes[self.stored.spec.wanted()].iter().map(|it| it.name.clone()));
+        if !self.is_appointed() {
+            self.stored.edit(|spec| _ = spec.requests.switchover.take_if(|it| !wanted.contains(&it.member)));
+        }
     }
 }

@@ -1,21 +1,31 @@
-//! A deterministic simulation of one group, appointed or self-electing, or of one sharding.
+//! A deterministic simulation of Ballast. A seed fixes a whole schedule: a time of faults and requests, then a time of
+//! calm in which the group must recover.
 //!
-//! The planners and the agent's state machine ([`ballast_protocol`], [`ballast_plan`]) are the
-//! real ones. The database, the network, the API server and the kubelet are models. A seed fixes a
-//! whole schedule: a time of faults and requests, then a time of calm in which the group must recover.
+//! The planners and the agent's state machine ([`ballast_protocol`], [`ballast_plan`]) are the real ones. Everything else
+//! is a model:
+//!
+//! - `world` has the nodes and the clock, and gives turns to each `agent` and `operator` and to the `network`.
+//! - `engine` passes an agent's steps to the model of its kind of group: `appointed`, `elected`, `ensemble` or `addon`.
+//! - `faults` breaks things, and `recovery` judges how a schedule ends.
+//! - `operations` adds an `api_server` with a whole cluster in it: its pods, poolers, backups and OpsRequests.
+//! - `shards` runs the cluster planner over many groups, each of which is reduced to the slots that it owns.
 
+mod addon;
 mod agent;
+mod api_server;
+mod appointed;
 mod batch;
-mod checks;
-mod database;
 mod elected;
+mod engine;
 mod ensemble;
 mod faults;
 mod network;
 mod operations;
 mod operator;
+mod recovery;
 mod settings;
 mod shards;
+mod volume;
 mod world;
 
 use std::fmt;
@@ -43,6 +53,12 @@ pub enum Sabotage {
     FinishingMoves,
     /// In an ensemble: a member that has lost its data starts again under its join token.
     JoinRecord,
+    /// In a standby cluster: a member says that it has stopped following the source, and goes on.
+    LeavingSource,
+    /// In an add-on's group: an action that failed is reported as done.
+    ActionOutcome,
+    /// In a leaderless group: a member says that it works before its server has started.
+    Readiness,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,6 +76,10 @@ pub enum Schedule {
     Shards,
     /// Changes to the member list of an engine that commits by majority, and faults meanwhile.
     Ensemble,
+    /// Faults in a standby cluster, and in its promotion.
+    Standby,
+    /// Faults in a group whose engine is known only by its add-on's actions.
+    AddOn,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -115,6 +135,8 @@ pub struct Tally {
     pub shards_removed: u64,
     /// To the member lists of ensembles.
     pub list_changes: u64,
+    /// Of add-ons, that succeeded.
+    pub actions: u64,
     pub days_waited: u64,
 }
 
@@ -132,6 +154,7 @@ impl std::ops::AddAssign for Tally {
         self.shards_removed += other.shards_removed;
         self.nominations += other.nominations;
         self.list_changes += other.list_changes;
+        self.actions += other.actions;
         self.days_waited += other.days_waited;
     }
 }
@@ -142,7 +165,9 @@ pub fn run(seed: u64, options: Options) -> Result<Tally, Violation> {
         Schedule::Operations => World::new(seed, options).run_operations(),
         Schedule::Waiting => World::new(seed, options).run_waiting(),
         Schedule::Elected => World::new(seed, options).run_elected(),
-        Schedule::Ensemble => ensemble::Group::new(seed, options).run(),
+        Schedule::Ensemble => World::new(seed, options).run_ensemble(),
+        Schedule::Standby => World::new(seed, options).run_standby(),
+        Schedule::AddOn => World::new(seed, options).run_addon(),
         Schedule::Shards => shards::Sharding::new(seed, options).run(),
     }
 }

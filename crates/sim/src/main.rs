@@ -38,17 +38,36 @@ struct Arguments {
     /// Hold a first bootstrap up for days, by a missing StorageClass or a node without power.
     #[arg(long, group = "kind", conflicts_with = "without")]
     waiting: bool,
+    /// Run standby clusters, and promote them.
+    #[arg(long, group = "kind")]
+    standby: bool,
+    /// Run groups whose engine an add-on declares.
+    #[arg(long, group = "kind")]
+    addon: bool,
 }
 
 fn main() -> ExitCode {
-    let Arguments { schedules, from, seed, without, operations, elected, shards, ensemble, waiting } =
-        Arguments::parse();
+    let Arguments {
+        schedules,
+        from,
+        seed,
+        without,
+        operations,
+        elected,
+        shards,
+        ensemble,
+        waiting,
+        standby,
+        addon,
+    } = Arguments::parse();
     let schedule = match () {
         () if operations => Schedule::Operations,
         () if waiting => Schedule::Waiting,
         () if elected => Schedule::Elected,
         () if shards => Schedule::Shards,
         () if ensemble => Schedule::Ensemble,
+        () if standby => Schedule::Standby,
+        () if addon => Schedule::AddOn,
         () => Schedule::Appointed,
     };
     let (first, count) = seed.map_or((from, schedules), |seed| (seed, 1));

@@ -13,8 +13,8 @@ use crate::world::{NODES, OPERATORS, World};
 
 pub const HOSTS: usize = NODES + OPERATORS;
 
-/// Where a self-electing group's voters are.
-pub const VOTERS: usize = HOSTS;
+/// Where a self-electing group's voters are, or a standby cluster's source.
+pub const OUTSIDE: usize = HOSTS;
 
 pub fn operator_host(operator: usize) -> usize {
     NODES + operator
@@ -58,7 +58,7 @@ pub struct Network {
     /// One message in this many has a mishap.
     odds: u32,
     /// By sender, then receiver.
-    pub cut_until: [[Duration; VOTERS + 1]; VOTERS + 1],
+    pub cut_until: [[Duration; OUTSIDE + 1]; OUTSIDE + 1],
 }
 
 impl Network {
@@ -85,7 +85,7 @@ impl World {
             return self.network.in_flight.push(packet);
         }
         // Reports go down one stream, and only an appointed group's can be told from later ones.
-        if self.engine.is_some() && matches!(packet.message, Message::Report(_)) {
+        if !self.is_appointed() && matches!(packet.message, Message::Report(_)) {
             return;
         }
         let late = Packet { due: self.now + Duration::from_millis(self.rng.u64(..8000)), ..packet.clone() };

@@ -1,8 +1,8 @@
 //! Two operators that both believe that they lead, each with a cache of its own.
 
-use std::{collections::BTreeSet, rc::Rc, time::Duration};
+use std::{collections::BTreeSet, ops::Range, rc::Rc, time::Duration};
 
-use ballast_model::{Blocker, Durability, Lineage, Parameters};
+use ballast_model::{Blocker, Durability, Lineage, Origin, Parameters, Source};
 
 use ballast_protocol::{
     Cause, DesiredSettings, GroupPhase, GroupState, LastReport, Link, Record, Report, Requests, View,
@@ -19,10 +19,24 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Spec {
     pub replicas: usize,
+    /// Only an ensemble has members that do not begin with the first node.
+    pub first: usize,
+    pub is_standby: bool,
     pub durability: Durability,
     pub requests: Requests,
     pub cordoned: Option<usize>,
     pub parameters: Parameters,
+}
+
+impl Spec {
+    pub fn wanted(&self) -> Range<usize> {
+        self.first..self.first + self.replicas
+    }
+
+    fn origin(&self) -> Origin {
+        let source = || Source { host: "source".into(), port: 5432, user: "standby".into(), slot: None };
+        if self.is_standby { Origin::Standby(source()) } else { Origin::Empty }
+    }
 }
 
 #[derive(Clone)]
@@ -38,6 +52,8 @@ impl Object {
             version: 0,
             spec: Rc::new(Spec {
                 replicas,
+                first: 0,
+                is_standby: false,
                 durability,
                 requests: Requests::default(),
                 cordoned: None,
@@ -172,23 +188,23 @@ impl World {
             state.quorum.copies = state.quorum.members.len();
             state.outgoing.clear();
         }
-        let decision = planner::decide(cached.as_deref(), &view);
+        let (decision, is_appointed) = (planner::decide(cached.as_deref(), &view), self.is_appointed());
         let operator = &mut self.operators[index];
         operator.next_pass = self.now + decision.recheck.unwrap_or(Duration::from_secs(2));
         operator.blockers = decision.blockers;
-        if let Some(record) = decision.record.as_ref().filter(|_| self.engine.is_some()) {
+        if let Some(record) = decision.record.as_ref().filter(|_| !is_appointed) {
             operator.blockers.extend(planner::settings_blockers(
                 record,
                 &planner::health(&record.assignment, &view),
                 &view,
             ));
         }
-        if self.promise.record_lost || self.engine.is_some() {
+        if self.losses.of_record || !is_appointed {
             let assignment = decision.record.as_ref().map(|record| &record.assignment);
             let of_members = view
                 .reports
                 .iter()
-                .filter(|(name, _)| self.engine.is_none() || view.live(name).is_some())
+                .filter(|(name, _)| is_appointed || view.live(name).is_some())
                 .filter_map(|(name, it)| planner::member_blocker(name, &it.report, assignment, &view));
             operator.blockers.extend(of_members);
         }
@@ -216,6 +232,7 @@ impl World {
     }
 
     fn ping(&mut self, index: usize) {
+        let is_appointed = self.is_appointed();
         for node in 0..NODES {
             let (now, connects) =
                 (self.now, self.connects(operator_host(index), node) && !self.is_frozen(node));
@@ -234,7 +251,7 @@ impl World {
             }
             // An agent that reconnects begins with its report.
             let is_back = line.closed || line.silent_since.is_some();
-            let answers = answers && (self.engine.is_none() || is_abreast || !is_back);
+            let answers = answers && (is_appointed || is_abreast || !is_back);
             let before = (line.closed, line.silent_since);
             line.closed = (line.closed && !answers) || (connects && is_dead);
             line.silent_since = if answers { None } else { line.silent_since.or(Some(now)) };
@@ -269,7 +286,7 @@ impl World {
         };
         View {
             kind: self.kind(),
-            origin: Default::default(),
+            origin: spec.origin(),
             first_parameters: Parameters::new(),
             is_neighbour_switching_over: false,
             group: String::new(),
@@ -277,7 +294,7 @@ impl World {
             now: self.wall_clock(),
             listening_for: self.now - operator.started,
             fresh_lineage: Lineage::from_random(self.rng.u64(..)),
-            wanted: names(&|node| node < spec.replicas),
+            wanted: names(&|node| spec.wanted().contains(&node)),
             with_volumes: names(&|node| self.nodes[node].volume.is_some()),
             departing: spec
                 .cordoned

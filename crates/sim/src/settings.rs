@@ -4,7 +4,10 @@
 use ballast_model::Parameters;
 use ballast_protocol::{ConfigStatus, Outstanding};
 
-use crate::{Violation, database::Server, world::World};
+use crate::{
+    Violation,
+    world::{Server, World},
+};
 
 const NAMES: [&str; 6] = ["warm", "warm", "cold", "cold", "refused", "fatal"];
 
@@ -50,6 +53,6 @@ impl World {
         let has_them = |index| self.config_status(index, &settings.accepted) == ConfigStatus::InForce;
         (settings.accepted == self.stored.spec.parameters || record.refusal.is_some())
             && settings.trial.is_none()
-            && (0..self.stored.spec.replicas).all(has_them)
+            && self.stored.spec.wanted().all(has_them)
     }
 }

@@ -2,28 +2,38 @@
 
 use std::{fmt, time::Duration};
 
-use ballast_model::{Durability, MemberName, Parameters};
+use ballast_model::{Durability, MemberId, MemberName, Parameters};
+use ballast_protocol::{Assignment, appointed::Upstream};
 use fastrand::Rng;
 
 use crate::{
-    Options, Tally, Violation,
+    Options, Sabotage, Tally, Violation,
+    addon::AddOn,
     agent::Agent,
-    checks::Promise,
-    database::{Server, Volume},
-    elected::{Engine, Ledger, PeerState, Voters},
+    appointed::{Primary, Promise},
+    elected::{Ledger, PeerState, Voters},
+    engine::Engine,
+    ensemble::Ensemble,
     network::Network,
     operations::Store,
     operator::{Object, Operator},
+    recovery::{Losses, TIME_TO_RECOVER},
+    volume::{Entry, Volume},
 };
 
 pub const NODES: usize = 5;
 pub const OPERATORS: usize = 2;
-/// Far longer than any back-off, lease or damping.
-const TIME_TO_RECOVER: Duration = Duration::from_secs(180);
-/// Longer than the time to suspicion, so that a group that would go on changing does.
-const STAYS_WHOLE_FOR: Duration = Duration::from_secs(3);
 
-const MOST_REMEDIES: u64 = 20;
+#[derive(Debug)]
+pub enum Server {
+    Stopped,
+    Standby(Option<Upstream>),
+    /// Of a standby cluster, while it follows the source.
+    Following,
+    Primary(Primary),
+    /// Of a self-electing group.
+    Peer,
+}
 
 pub struct Node {
     pub name: MemberName,
@@ -52,13 +62,21 @@ pub struct World {
     pub kubernetes: Option<Box<Store>>,
     pub api_down_until: Duration,
     pub network: Network,
-    pub promise: Promise,
     pub tally: Tally,
-    /// Absent in an appointed group, which has no use for the next three either.
-    pub engine: Option<Engine>,
+    pub losses: Losses,
+    /// Since when the group has been neither whole nor explained by a blocker.
+    pub unexplained_since: Option<Duration>,
+    pub engine: Engine,
+    /// Of an appointed group.
+    pub promise: Promise,
+    /// The log of the server that a standby cluster follows.
+    pub source: Option<Vec<Entry>>,
+    /// These three are of an elected group.
     pub peers: [PeerState; NODES],
     pub voters: Voters,
     pub ledger: Ledger,
+    pub ensemble: Ensemble,
+    pub addon: AddOn,
 }
 
 /// Who may move in a round. Each moves once, in a random order.
@@ -69,7 +87,7 @@ enum Turn {
     Server(usize),
     Operator(usize),
     Network,
-    Voters,
+    Outside,
 }
 
 impl World {
@@ -101,7 +119,12 @@ impl World {
             network: Network::new(&mut rng),
             promise: Promise::default(),
             tally: Tally::default(),
-            engine: None,
+            losses: Losses::default(),
+            unexplained_since: None,
+            engine: Engine::Appointed,
+            source: None,
+            ensemble: Ensemble::default(),
+            addon: AddOn::default(),
             peers: Default::default(),
             voters: Voters::default(),
             ledger: Ledger::default(),
@@ -131,7 +154,7 @@ impl World {
         self.calm = false;
         let one_fault_in = self.rng.u32(3..16);
         // An engine is given a good while to elect before Ballast steps in.
-        for _ in 0..self.rng.u32(30..if self.engine.is_some() { 300 } else { 120 }) {
+        for _ in 0..self.rng.u32(30..if self.is_appointed() { 120 } else { 300 }) {
             if self.rng.u32(..one_fault_in) == 0 {
                 self.inject()?;
             }
@@ -141,69 +164,27 @@ impl World {
         Ok(())
     }
 
-    pub fn recover(&mut self) -> Result<(), Violation> {
-        let (mut give_up, mut whole_since, mut excused) = (self.now + TIME_TO_RECOVER, None, 0);
-        loop {
-            self.round()?;
-            let Some(why) = self.why_not_whole() else {
-                let (since, version, acknowledged) =
-                    *whole_since.get_or_insert((self.now, self.stored.version, self.tally.acknowledged));
-                let has_written = self.tally.acknowledged > acknowledged || self.kind().is_leaderless();
-                if version != self.stored.version {
-                    whole_since = None;
-                } else if self.now > since + STAYS_WHOLE_FOR && has_written {
-                    return Ok(());
-                }
-                if self.now > give_up + STAYS_WHOLE_FOR * 2 {
-                    return Err(Violation::Stuck(
-                        "it is whole, but takes no writes or keeps changing its record".into(),
-                    ));
-                }
-                continue;
-            };
-            whole_since = None;
-            excused = if self.is_excusably_stuck() { excused + 1 } else { 0 };
-            if excused > 20 {
-                if self.tally.forced > MOST_REMEDIES {
-                    let blockers = &self.operators[0].blockers;
-                    return Err(Violation::Stuck(format!("the remedy does not work: {blockers:?}")));
-                } else if !self.follow_remedy() {
-                    return Ok(());
-                }
-                (give_up, excused) = (give_up.max(self.now + STAYS_WHOLE_FOR * 10), 0);
-            }
-            if self.now > give_up {
-                return Err(Violation::Stuck(format!(
-                    "{why}; the blockers are {:?}",
-                    self.operators[0].blockers
-                )));
-            }
-        }
-    }
-
     pub fn round(&mut self) -> Result<(), Violation> {
         self.now += Duration::from_millis(self.rng.u64(10..300));
         self.fire_watchdogs();
         let present = (0..NODES).filter(|&index| {
             self.nodes[index].volume.is_some()
-                || index < self.stored.spec.replicas
+                || self.stored.spec.wanted().contains(&index)
                 || self.kubernetes.is_some()
         });
         let mut turns: Vec<Turn> = present
             .flat_map(|it| [Turn::Kubelet(it), Turn::Agent(it), Turn::Agent(it), Turn::Server(it)])
             .collect();
-        turns.extend((0..OPERATORS).map(Turn::Operator).chain([Turn::Network; 3]));
-        turns.extend(self.engine.map(|_| Turn::Voters));
+        turns.extend((0..OPERATORS).map(Turn::Operator).chain([Turn::Network; 3]).chain([Turn::Outside]));
         self.rng.shuffle(&mut turns);
         for turn in turns {
             match turn {
                 Turn::Kubelet(index) => self.run_kubelet(index),
                 Turn::Agent(index) => self.run_agent(index)?,
-                Turn::Server(index) if self.engine.is_some() => self.run_peer(index)?,
-                Turn::Server(index) => self.run_server(index),
+                Turn::Server(index) => self.run_server(index)?,
                 Turn::Operator(index) => self.run_operator(index)?,
                 Turn::Network => self.deliver(),
-                Turn::Voters => self.run_voters(),
+                Turn::Outside => self.run_outside(),
             }
             self.tally.steps += 1;
             self.check()?;
@@ -218,6 +199,29 @@ impl World {
 
     pub fn is_frozen(&self, index: usize) -> bool {
         self.now < self.nodes[index].frozen_until
+    }
+
+    /// Whether the server of a self-electing member runs.
+    pub fn runs(&self, index: usize) -> bool {
+        matches!(self.nodes[index].server, Server::Peer) && !self.is_frozen(index)
+    }
+
+    pub fn id(&self, index: usize) -> Option<MemberId> {
+        let node = &self.nodes[index];
+        Some(MemberId { name: node.name.clone(), incarnation: node.volume.as_ref()?.incarnation.clone() })
+    }
+
+    pub fn index_of(&self, name: &MemberName) -> Option<usize> {
+        self.nodes.iter().position(|it| it.name == *name)
+    }
+
+    /// The one that the node's agent holds.
+    pub fn assignment(&self, index: usize) -> Option<&Assignment> {
+        self.nodes[index].agent.as_ref()?.member.assignment()
+    }
+
+    pub fn is_without(&self, safeguard: Sabotage) -> bool {
+        self.options.sabotage == Some(safeguard)
     }
 
     pub fn trace(&self, event: fmt::Arguments) {

@@ -9,15 +9,15 @@ use ballast_protocol::{
     elected::{ElectedPhase, ElectedState},
 };
 
-use super::Engine;
+use super::Mode;
 use crate::{
     Violation,
-    database::{Entry, is_prefix},
+    engine::Engine,
+    recovery::NEWS_TRAVELS,
+    volume::{Entry, is_prefix},
     world::{NODES, World},
 };
 
-/// By then an operator has either heard of a change, or knows the member to be silent.
-const NEWS_TRAVELS: Duration = Duration::from_secs(3);
 const TIME_TO_FAIL_OVER: Duration = Duration::from_secs(45);
 
 #[derive(Default)]
@@ -29,7 +29,6 @@ pub struct Ledger {
     overlooked: [bool; NODES],
     /// The latest term that this record has followed.
     followed_term: Option<u64>,
-    unexplained_since: Option<Duration>,
 }
 
 /// Of a server that started as a primary, with nobody's vote.
@@ -86,11 +85,34 @@ impl World {
         }
     }
 
-    /// Called with what an operator has decided, once that is stored.
-    pub fn check_decision(&mut self, before: Option<&Record>, view: &View) -> Result<(), Violation> {
-        let Some(record) = self.stored.record.clone().filter(|_| self.engine.is_some()) else {
-            return Ok(());
+    /// A member that works is restarted for its settings only while all the others work.
+    pub fn check_restarts(&self, before: Option<&Record>, view: &View) -> Result<(), Violation> {
+        let order = |record: &Record| record.assignment.settings.restart.clone();
+        let new = self
+            .stored
+            .record
+            .as_deref()
+            .and_then(order)
+            .filter(|it| before.and_then(order).as_ref() != Some(it));
+        let Some(restarted) = new.and_then(|it| self.index_of(&it.member)) else { return Ok(()) };
+        // The operator cannot know of a server that has stopped since its last report.
+        let is_starting = |&it: &usize| {
+            let is_known = view
+                .live(&self.nodes[it].name)
+                .zip(self.nodes[it].agent.as_ref())
+                .is_some_and(|(heard, agent)| heard.run == agent.member.report(self.now).run);
+            it != restarted && is_known && self.runs(it) && !self.has_warmed_up(it)
         };
+        match self.stored.spec.wanted().find(is_starting).filter(|_| self.ledger.is_gentle) {
+            Some(other) => {
+                Err(Violation::Misapplied(format!("m{restarted} is restarted while m{other} starts")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn check_election(&mut self, before: Option<&Record>, view: &View) -> Result<(), Violation> {
+        let Some(record) = self.stored.record.clone() else { return Ok(()) };
         let is_same_record = before.is_some_and(|it| {
             it.assignment.record_epoch().created == record.assignment.record_epoch().created
         });
@@ -138,7 +160,7 @@ impl World {
             return Ok(());
         };
         let newest = (0..NODES).map(claim).max().flatten().max(self.ledger.followed_term);
-        let was_elected = self.engine == Some(Engine::Watched) || claim(index) > Some(0);
+        let was_elected = self.engine == Engine::Elected(Mode::Watched) || claim(index) > Some(0);
         // The later term's data is gone, or a person has given it up, and the voters are about to be told.
         let is_survivor = record
             .primary_changes
@@ -165,9 +187,8 @@ impl World {
         })
     }
 
-    pub fn why_elected_not_whole(&self) -> Option<&'static str> {
-        let Some(record) = &self.stored.record else { return Some("there is no record") };
-        let (replicas, has_roles) = (self.stored.spec.replicas, self.engine != Some(Engine::Leaderless));
+    pub fn why_elected_not_whole(&self, record: &Record, mode: Mode) -> Option<&'static str> {
+        let (replicas, has_roles) = (self.stored.spec.replicas, mode != Mode::Leaderless);
         let works = |index: usize| {
             let is_placed = !has_roles || self.is_linked(index) || (self.is_named(index) && self.runs(index));
             let state = self.nodes[index].agent.as_ref().map(|agent| &agent.report.state);
@@ -177,25 +198,10 @@ impl World {
         match () {
             () if has_roles && !self.is_served() => Some("the record names nobody who takes writes"),
             () if !(0..replicas).all(works) => Some("a member does not work"),
-            () if record.assignment.members.len() != replicas => Some("a member is left over"),
-            () if record.election.is_some() => Some("an election is left over"),
-            () if !self.has_settled_settings() => Some("the settings are changing"),
-            () => None,
-        }
-    }
 
-    /// A pod that is ending or has no agent gets a blocker from the group planner, which is not run here.
-    pub fn check_explained(&mut self) -> Result<(), Violation> {
-        let wanted = &self.nodes[..self.stored.spec.replicas];
-        let has_agents =
-            wanted.iter().all(|node| node.agent.as_ref().is_some_and(|it| !it.report.terminating));
-        let is_mute = self.calm && has_agents && self.operators[0].blockers.is_empty();
-        let why = is_mute.then(|| self.why_elected_not_whole()).flatten().filter(|_| self.is_undisturbed());
-        let since = why.map(|_| self.ledger.unexplained_since.unwrap_or(self.now));
-        self.ledger.unexplained_since = since;
-        match why.filter(|_| since.is_some_and(|since| self.now > since + NEWS_TRAVELS)) {
-            Some(why) => Err(Violation::Stuck(format!("{why}, and no blocker says so"))),
-            None => Ok(()),
+            () if record.election.is_some() => Some("an election is left over"),
+
+            () => None,
         }
     }
 
@@ -206,7 +212,7 @@ impl World {
         self.power_off(lost, Duration::MAX);
         let mut give_up = self.now + TIME_TO_FAIL_OVER;
         let mut remedies = 0;
-        while self.engine != Some(Engine::Leaderless) && self.stored.spec.replicas > 1 {
+        while self.engine != Engine::Elected(Mode::Leaderless) && self.stored.spec.replicas > 1 {
             self.round()?;
             let is_founded = self.stored.record.as_ref().is_some_and(|it| it.assignment.is_bootstrapped());
             if (self.is_served() && self.now + TIME_TO_FAIL_OVER / 2 > give_up) || !is_founded {

@@ -1,5 +1,6 @@
-//! Self-electing groups. The operators, agents, network and faults are those of an appointed group;
-//! the engine replicates without waiting, and has voters of its own.
+//! Elected groups, whose engine replicates without waiting and has `voters` of its own, and leaderless ones.
+//!
+//! `watched` and `shard` are the I/O of Redis's two drivers, around their shipped decisions.
 
 mod checks;
 mod redis;
@@ -11,20 +12,20 @@ use std::time::Duration;
 
 use ballast_model::{Epoch, MemberId};
 use ballast_protocol::{
-    Assignment, GroupKind, LastPrimacy,
+    LastPrimacy,
     elected::{
         Launch, Peer, SelfElectingStep,
         redis::watched::{RoleConfig, Watch},
     },
-    leaderless::Availability,
     member::{Health, Outcome, Shutdown, Step, VolumeFacts},
 };
 
 use self::{checks::Comeback, redis::Orders, voters::Verdict};
 use crate::{
     Sabotage, Violation,
-    database::{Entry, Server, is_prefix},
-    world::{NODES, World},
+    engine::Engine,
+    volume::{Entry, is_prefix},
+    world::{NODES, Server, World},
 };
 
 pub use checks::Ledger;
@@ -32,7 +33,7 @@ pub use voters::Voters;
 pub const SUSPICION: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Engine {
+pub enum Mode {
     /// A server is primary only on the voters' word, and they know it by its address.
     Watched,
     /// A server comes back in the role that it had, and steps down when it hears of a later term.
@@ -69,18 +70,16 @@ struct Runtime {
 
 impl World {
     pub fn run_elected(mut self) -> Result<crate::Tally, Violation> {
-        use Engine::*;
-        self.engine =
-            Some([Watched, Watched, Watched, Shard, Shard, Shard, Shard, Leaderless][self.rng.usize(..8)]);
+        use Mode::*;
+        self.engine = Engine::Elected(
+            [Watched, Watched, Watched, Shard, Shard, Shard, Shard, Leaderless][self.rng.usize(..8)],
+        );
         self.ledger.is_gentle = self.rng.u8(..4) == 0;
         self.voters.slots_from =
             self.now + Duration::from_secs(self.rng.u64(..20) * u64::from(self.rng.u8(..4) == 0));
         self.trace(format_args!("{:?}, gentle: {}", self.engine, self.ledger.is_gentle));
         self.suffer()?;
-        // A request for a member that is scaled away is a fault that only its author can mend.
-        let wanted: Vec<_> =
-            self.nodes[..self.stored.spec.replicas].iter().map(|it| it.name.clone()).collect();
-        self.stored.edit(|spec| _ = spec.requests.switchover.take_if(|it| !wanted.contains(&it.member)));
+
         if !self.ledger.is_gentle && self.rng.u8(..4) == 0 {
             self.outlast_a_node()?;
         }
@@ -88,28 +87,11 @@ impl World {
         Ok(self.tally)
     }
 
-    pub fn kind(&self) -> GroupKind {
-        match self.engine {
-            None => GroupKind::Appointed { pooler_pauses: Vec::new() },
-            Some(Engine::Watched | Engine::Shard) => GroupKind::Elected,
-            Some(Engine::Leaderless) => GroupKind::Leaderless(Availability::Majority),
-        }
-    }
-
-    fn id(&self, index: usize) -> Option<MemberId> {
-        let node = &self.nodes[index];
-        Some(MemberId { name: node.name.clone(), incarnation: node.volume.as_ref()?.incarnation.clone() })
-    }
-
     /// Whether the engine takes the server on this node for that member.
     fn is(&self, index: usize, member: &MemberId) -> bool {
         let node = &self.nodes[index];
         let has_volume = node.volume.as_ref().is_some_and(|it| it.incarnation == member.incarnation);
-        node.name == member.name && (has_volume || self.engine == Some(Engine::Watched))
-    }
-
-    fn runs(&self, index: usize) -> bool {
-        matches!(self.nodes[index].server, Server::Peer) && !self.is_frozen(index)
+        node.name == member.name && (has_volume || self.engine == Engine::Elected(Mode::Watched))
     }
 
     /// Where a member's server answers this host.
@@ -135,10 +117,6 @@ impl World {
             .collect()
     }
 
-    fn assignment(&self, index: usize) -> Option<&Assignment> {
-        self.nodes[index].agent.as_ref()?.member.assignment()
-    }
-
     fn orders(&self, index: usize) -> Option<Orders> {
         Some(Orders::new(self.id(index)?, self.assignment(index)?.clone(), self.is_given_slots(index)))
     }
@@ -149,19 +127,24 @@ impl World {
         (state.follows, state.runtime.is_linked, state.runtime.comeback) = (primary, false, None);
     }
 
+    /// A leaderless server takes a while to be of use.
+    fn has_warmed_up(&self, index: usize) -> bool {
+        self.runs(index) && self.now >= self.peers[index].runtime.started + Duration::from_secs(1)
+    }
+
     fn takes_writes(&self, index: usize) -> bool {
         let state = &self.peers[index];
         self.runs(index)
             && state.follows.is_none()
             && match self.engine {
-                Some(Engine::Watched) => !state.runtime.role_config.is_fenced,
-                Some(Engine::Shard) => self.owns_slots(index) && self.is_in_majority(index),
+                Engine::Elected(Mode::Watched) => !state.runtime.role_config.is_fenced,
+                Engine::Elected(Mode::Shard) => self.owns_slots(index) && self.is_in_majority(index),
                 _ => false,
             }
     }
 
     pub fn run_peer(&mut self, index: usize) -> Result<(), Violation> {
-        if self.engine == Some(Engine::Shard) && self.runs(index) {
+        if self.engine == Engine::Elected(Mode::Shard) && self.runs(index) {
             self.gossip(index);
         }
         match self.upstream(index) {
@@ -198,8 +181,8 @@ impl World {
     }
 
     /// A server of a self-electing group loses its last writes with its process, or all since it started.
-    pub fn kill_server(&mut self, index: usize) {
-        if let Server::Peer = std::mem::replace(&mut self.nodes[index].server, Server::Stopped) {
+    pub fn lose_last_writes(&mut self, index: usize) {
+        if let Server::Peer = self.nodes[index].server {
             let lost = if self.rng.u8(..4) == 0 { usize::MAX } else { self.rng.usize(..6) };
             let loaded = self.peers[index].runtime.loaded;
             let logs = self.nodes[index].volume.iter_mut().flat_map(|volume| &mut volume.log);
@@ -210,7 +193,7 @@ impl World {
 
     fn shut_down(&mut self, index: usize) {
         if let Server::Peer = self.nodes[index].server {
-            self.look(index);
+            self.health(index);
             let mut followers = self.followers(index);
             // One that was elected in this run waits for a replica to attach.
             if followers.is_empty()
@@ -253,24 +236,23 @@ impl World {
         });
     }
 
-    /// `None` is a failure.
-    pub fn complete_elected_step(&mut self, index: usize, step: &Step) -> Option<Outcome> {
+    pub fn complete_elected_step(&mut self, index: usize, step: &Step, mode: Mode) -> Option<Outcome> {
         let orders = self.orders(index)?;
-        match (step, self.engine?) {
+        match (step, mode) {
             (Step::Stop(Shutdown::Clean), _) => self.shut_down(index),
             (Step::Stop(Shutdown::Immediate), _) => self.kill_server(index),
-            (Step::Initialize, engine) => {
+            (Step::Initialize, _) => {
                 self.set_log(index, Some(Vec::new()));
                 self.peers[index].last_primacy =
-                    (engine != Engine::Leaderless).then_some(LastPrimacy { term: 0, stopped_cleanly: true });
+                    (mode != Mode::Leaderless).then_some(LastPrimacy { term: 0, stopped_cleanly: true });
             }
-            (Step::SelfElecting(SelfElectingStep::Launch), Engine::Watched) => {
+            (Step::SelfElecting(SelfElectingStep::Launch), Mode::Watched) => {
                 return Some(Outcome::Launched(self.launch_watched(index, &orders)));
             }
-            (Step::SelfElecting(SelfElectingStep::Launch), Engine::Shard) => {
+            (Step::SelfElecting(SelfElectingStep::Launch), Mode::Shard) => {
                 return Some(Outcome::Launched(self.launch_shard(index, &orders)));
             }
-            (Step::SelfElecting(SelfElectingStep::Launch), Engine::Leaderless) => {
+            (Step::SelfElecting(SelfElectingStep::Launch), Mode::Leaderless) => {
                 self.set_log(index, Some(Vec::new()));
                 return Some(Outcome::Launched(self.start(index)));
             }
@@ -278,10 +260,10 @@ impl World {
             (Step::Configure(it), _) => {
                 return Some(Outcome::Configured(self.config_status(index, &it.parameters)));
             }
-            (Step::SelfElecting(SelfElectingStep::Reconcile), Engine::Watched) => {
+            (Step::SelfElecting(SelfElectingStep::Reconcile), Mode::Watched) => {
                 self.reconcile_watched(index, &orders)
             }
-            (Step::SelfElecting(SelfElectingStep::Reconcile), Engine::Shard) => {
+            (Step::SelfElecting(SelfElectingStep::Reconcile), Mode::Shard) => {
                 self.reconcile_shard(index, &orders)
             }
             (Step::ApplyAccounts, _) => {}
@@ -290,18 +272,26 @@ impl World {
         Some(Outcome::Done)
     }
 
-    pub fn look(&mut self, index: usize) -> Health {
-        let Some(orders) = self.orders(index).filter(|_| self.runs(index)) else {
-            return Health::Exited("killed".into());
-        };
+    pub fn elected_health(&mut self, index: usize, mode: Mode) -> Option<Health> {
+        let orders = self.orders(index).filter(|_| self.runs(index))?;
         let state = &mut self.peers[index];
         state.last_primacy.take_if(|_| state.follows.is_some());
-        let (peer, needs_reconcile) = match self.engine {
-            Some(Engine::Watched) => self.look_at_watched(index, &orders),
-            Some(Engine::Shard) => self.look_at_shard(index, &orders),
-            _ => (Peer { is_working: true, ..Peer::default() }, false),
+        let (peer, needs_reconcile) = match mode {
+            Mode::Watched => self.look_at_watched(index, &orders),
+            Mode::Shard => self.look_at_shard(index, &orders),
+            Mode::Leaderless => (
+                Peer {
+                    is_working: self.has_warmed_up(index) || self.is_without(Sabotage::Readiness),
+                    ..Peer::default()
+                },
+                false,
+            ),
         };
         let is_needed = peer.slots().is_none_or(|slots| !slots.is_empty());
-        Health::Peer { has_followers: is_needed && !self.followers(index).is_empty(), peer, needs_reconcile }
+        Some(Health::Peer {
+            has_followers: is_needed && !self.followers(index).is_empty(),
+            peer,
+            needs_reconcile,
+        })
     }
 }

@@ -21,19 +21,7 @@ pub struct Orders {
 impl Orders {
     /// `is_given_slots` says that the operator has found the shard's slots without an owner.
     pub fn new(me: MemberId, assignment: Assignment, is_given_slots: bool) -> Self {
-        let members = assignment.member_ids().map(|MemberId { name, incarnation }| {
-            let endpoint = Endpoint { host: name.to_string(), ports: vec![PORT] };
-            (name, Contact { incarnation, address: None, endpoint: Some(endpoint) })
-        });
-        let own = GroupMembers {
-            component: COMPONENT.into(),
-            known_as: COMPONENT.into(),
-            primary: assignment.expected_primary().clone(),
-            size: assignment.members.len() as u32,
-            is_switching_over: assignment.phase() == GroupPhase::SwitchingOver,
-            members: members.collect(),
-            password: Password::new(""),
-        };
+        let own = group_members(&assignment);
         let moves = is_given_slots.then(|| Move { from: None, to: COMPONENT.into(), slots: Slots::all() });
         let address_book = AddressBook { own, linked: Vec::new(), moves: moves.into_iter().collect() };
         Self { me, assignment, address_book }
@@ -45,6 +33,22 @@ impl Orders {
             assignment: &self.assignment,
             address_book: &self.address_book,
         }
+    }
+}
+
+pub fn group_members(assignment: &Assignment) -> GroupMembers {
+    let members = assignment.member_ids().map(|MemberId { name, incarnation }| {
+        let endpoint = Endpoint { host: name.to_string(), ports: vec![PORT] };
+        (name, Contact { incarnation, address: None, endpoint: Some(endpoint) })
+    });
+    GroupMembers {
+        component: COMPONENT.into(),
+        known_as: COMPONENT.into(),
+        primary: assignment.expected_primary().clone(),
+        size: assignment.members.len() as u32,
+        is_switching_over: assignment.phase() == GroupPhase::SwitchingOver,
+        members: members.collect(),
+        password: Password::new(""),
     }
 }
 

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use ballast_model::MemberId;
 
-use super::{Engine, SUSPICION};
+use super::{Mode, SUSPICION};
 use crate::{
     Sabotage,
-    network::VOTERS,
+    engine::Engine,
+    network::OUTSIDE,
     world::{NODES, World},
 };
 
@@ -29,7 +30,7 @@ pub struct Voters {
 
 impl World {
     pub(super) fn hears_voters(&self, index: usize) -> bool {
-        self.now >= self.voters.away_until && self.connects(index, VOTERS)
+        self.now >= self.voters.away_until && self.connects(index, OUTSIDE)
     }
 
     pub(super) fn is_named(&self, index: usize) -> bool {
@@ -50,16 +51,12 @@ impl World {
             return self.voters.silent_since = None;
         }
         let named = self.voters.verdict.named.clone();
-        let answers = named.as_ref().is_some_and(|it| self.find_primary(VOTERS, it).is_some());
+        let answers = named.as_ref().is_some_and(|it| self.find_primary(OUTSIDE, it).is_some());
         self.voters.silent_since = (!answers).then(|| self.voters.silent_since.unwrap_or(self.now));
-        let assignment = self.stored.record.as_ref().map(|record| &record.assignment);
-        let rightful = assignment.filter(|it| it.is_bootstrapped()).map(|it| it.expected_primary().clone());
-        // Watchers whose primary is gone are pointed at the rightful one, in the same term.
-        if self.engine == Some(Engine::Watched)
-            && let Some(rightful) = rightful.filter(|it| Some(&it.name) != named.as_ref().map(|it| &it.name))
-            && (named.is_none() || (self.is_named_down() && self.find_primary(VOTERS, &rightful).is_some()))
+        if self.engine == Engine::Elected(Mode::Watched)
+            && let Some(primary) = self.repoint_sentinels()
         {
-            return self.name(Verdict { term: self.voters.verdict.term, named: Some(rightful) });
+            return self.name(Verdict { term: self.voters.verdict.term, named: Some(primary) });
         }
         // A vote can be tied.
         if !self.is_named_down() || self.rng.u8(..3) > 0 {
@@ -67,7 +64,7 @@ impl World {
         }
         let candidates = (0..NODES).filter(|&it| {
             let state = &self.peers[it];
-            let is_of_named = self.engine == Some(Engine::Watched) || state.follows == named;
+            let is_of_named = self.engine == Engine::Elected(Mode::Watched) || state.follows == named;
             let is_replica = state.follows.is_some() && state.runtime.synced_at.is_some();
             self.runs(it) && self.hears_voters(it) && is_replica && is_of_named
         });
@@ -82,7 +79,7 @@ impl World {
         self.peers[winner].known = verdict.clone();
         self.name(verdict);
         self.tally.promotions += 1;
-        if self.engine == Some(Engine::Watched) {
+        if self.engine == Engine::Elected(Mode::Watched) {
             for other in 0..NODES {
                 if self.runs(other) && self.hears_voters(other) && self.peers[other].follows.is_some() {
                     self.follow(other, self.id(winner));

@@ -2,11 +2,11 @@
 
 use ballast_model::MemberId;
 use ballast_protocol::{
-    LastPrimacy,
+    AddressBook, GroupMembers, LastPrimacy,
     elected::{
         Launch, Peer,
         redis::{
-            Address, Known, Reply, SentinelView,
+            Address, Known, Membership, Reply, SentinelView, sentinel,
             watched::{Observation, Remediation, RoleConfig, SentinelQuorum},
         },
     },
@@ -14,13 +14,16 @@ use ballast_protocol::{
 
 use super::{
     PeerState, Runtime, SUSPICION,
-    redis::{Orders, PORT, address},
+    redis::{Orders, PORT, address, group_members},
 };
-use crate::world::{NODES, World};
+use crate::{
+    network::OUTSIDE,
+    world::{NODES, World},
+};
 
 impl World {
     /// The voters answer as one Sentinel.
-    fn ask_sentinels(&self, index: usize) -> SentinelQuorum {
+    fn sentinel_view(&self) -> Option<SentinelView> {
         let is_replica = |it: &usize| self.runs(*it) && self.peers[*it].follows.is_some();
         let known = |it: usize| Known {
             id: String::new(),
@@ -33,9 +36,9 @@ impl World {
                 _ => 100,
             },
         };
-        let view = |named: &MemberId| SentinelView {
+        Some(SentinelView {
             epoch: self.voters.verdict.term,
-            primary: address(&named.name),
+            primary: address(&self.voters.verdict.named.as_ref()?.name),
             is_down: self.is_named_down(),
             reply: Reply::AsPrimary,
             down_after_ms: SUSPICION.as_millis() as u64,
@@ -44,10 +47,33 @@ impl World {
             quorum: 1,
             replicas: (0..NODES).filter(is_replica).map(known).collect(),
             sentinels: Vec::new(),
-        };
-        let named = self.voters.verdict.named.iter().filter(|_| self.hears_voters(index));
-        let views = named.map(|it| (Address { host: "sentinel".into(), port: PORT }, view(it)));
-        SentinelQuorum { views: views.collect(), size: 1, silence: None }
+        })
+    }
+
+    fn ask_sentinels(&self, index: usize) -> SentinelQuorum {
+        let view = self.hears_voters(index).then(|| self.sentinel_view()).flatten();
+        let views = view.map(|view| (Address { host: "sentinel".into(), port: PORT }, view));
+        SentinelQuorum { views: views.into_iter().collect(), size: 1, silence: None }
+    }
+
+    /// The primary that the Sentinels' agents have them watch instead, in the same term.
+    pub(super) fn repoint_sentinels(&self) -> Option<MemberId> {
+        let assignment =
+            &self.stored.record.as_ref().filter(|it| it.assignment.is_bootstrapped())?.assignment;
+        let Some(view) = self.sentinel_view() else { return Some(assignment.expected_primary().clone()) };
+        let watched = group_members(assignment);
+        let own = GroupMembers { size: 1, members: Default::default(), ..watched.clone() };
+        let address_book = &AddressBook { own, linked: Vec::new(), moves: Vec::new() };
+        match sentinel::remediation(
+            &view,
+            Membership { me: &"sentinel".into(), assignment, address_book },
+            &watched,
+            false,
+        )? {
+            sentinel::Remediation::Repoint(to) => self.primary_at(OUTSIDE, &to),
+            // A member has one address here, and the one Sentinel keeps no list that could go stale.
+            _ => None,
+        }
     }
 
     fn member_at(&self, at: &Address) -> Option<MemberId> {

@@ -12,11 +12,8 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{
-    AnySecrets, Store,
-    store::{DATABASE, edit, object},
-};
-use crate::world::World;
+use super::{AnySecrets, Store};
+use crate::{api_server::object, world::World};
 
 pub const REPOSITORY: &str = "bucket";
 /// The backup that a restored cluster starts from.
@@ -24,16 +21,16 @@ pub const SOURCE: &str = "source";
 
 pub fn repository() -> BackupRepo {
     object(
-        json!({"metadata": {"name": REPOSITORY}, "spec": {"storageProviderRef": "pvc"}, "status": {"phase": "Ready"}}),
+        json!({"metadata": {"name": REPOSITORY, "annotations": {"dataprotection.kubeblocks.io/is-default-repo": "true"}}, "spec": {"storageProviderRef": "pvc"}, "status": {"phase": "Ready"}}),
     )
 }
 
-pub fn source() -> Backup {
+pub fn source(definition: &str) -> Backup {
     let (then, location) = (Timestamp::UNIX_EPOCH, json!({"repo": REPOSITORY, "folder": "earlier"}));
     let claim = json!({"name": "data", "labels": {}, "annotations": {}, "accessModes": [], "size": "1Gi"});
     let record = json!({
         "format": 1, "id": SOURCE, "cluster": "earlier", "clusterUid": "earlier", "entry": "postgresql",
-        "definition": "postgresql", "version": "16.4.0", "method": "pg_basebackup",
+        "definition": definition, "version": "16.4.0", "method": "pg_basebackup",
         "scratch": {"resources": {}, "scheduling": {}, "claim": claim},
         "started": then, "completed": then, "failures": [], "isTidy": true, "isImported": false,
         "pieces": [{"component": "earlier-postgresql", "vault": location, "taken": taken(then)}],
@@ -63,9 +60,9 @@ impl Store {
         }
         BackupIndex {
             repos: vec![&self.repository],
-            policies: each(&self.policies),
-            schedules: each(&self.schedules),
-            backups: each(&self.backups),
+            policies: each(&self.api.policies),
+            schedules: each(&self.api.schedules),
+            backups: each(&self.api.backups),
             is_partial: false,
         }
     }
@@ -75,18 +72,19 @@ impl World {
     pub(super) fn backup_pass(&mut self) {
         let (now, pick, activities) = (self.wall_clock(), self.rng.usize(..), self.activities());
         let (listening_for, store) = (self.now, self.store());
-        let Some(backup) = pick.checked_rem(store.backups.len()).map(|index| store.backups[index].clone())
+        let Some(backup) =
+            pick.checked_rem(store.api.backups.len()).map(|index| store.api.backups[index].clone())
         else {
             return;
         };
         let observed = backup::Observed {
             backup: &backup,
             index: store.index(),
-            components: store.components.iter().map(AsRef::as_ref).collect(),
+            components: store.api.components.iter().map(AsRef::as_ref).collect(),
             activities,
             listening_for,
             manifest: Some("{}".into()),
-            secrets: store.secrets.clone(),
+            secrets: store.api.secrets.clone(),
             verifiers: Vec::new(),
             answer: backup.record().and_then(|it| it.log.clone()).map(|it| Ok(Answer::Log(it))),
             is_namespace_going: false,
@@ -96,8 +94,8 @@ impl World {
             now,
         };
         let plan = backup::plan(&observed, &mut AnySecrets);
-        plan.actions.into_iter().for_each(|action| store.execute(action, now));
-        edit(&mut store.backups, &backup.name_any(), |it| it.status = Some(plan.status));
+        plan.actions.into_iter().for_each(|action| _ = store.api.execute(action, now));
+        store.api.edit(&backup.name_any(), |it: &mut Backup| it.status = Some(plan.status));
     }
 
     /// What each running agent says of the jobs in its orders.
@@ -108,14 +106,14 @@ impl World {
             _ => JobState::Running(Transfer::default()),
         };
         let Some(store) = &self.kubernetes else { return BTreeMap::new() };
-        let jobs = || store.orders.get(DATABASE).into_iter().flat_map(|it| &it.backup_tasks.jobs);
+        let jobs = || store.orders.get(store.database).into_iter().flat_map(|it| &it.backup_tasks.jobs);
         let activity = |node: &crate::world::Node| {
-            let pod = store.pods.iter().find(|pod| pod.name_any() == node.name.as_str())?.uid()?;
+            let pod = store.api.pods.iter().find(|pod| pod.name_any() == node.name.as_str())?.uid()?;
             let report = JobReport { take: pod.clone(), state: state.clone() };
             let own = jobs()
                 .filter(|(_, job)| job.member == node.name)
                 .map(|(name, _)| (name.clone(), report.clone()));
-            Some(((DATABASE.to_owned(), pod), Activity { jobs: own.collect(), ..Activity::default() }))
+            Some(((store.database.to_owned(), pod), Activity { jobs: own.collect(), ..Activity::default() }))
         };
         self.nodes.iter().filter(|node| node.agent.is_some()).filter_map(activity).collect()
     }

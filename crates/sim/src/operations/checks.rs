@@ -16,18 +16,16 @@ impl Store {
         fn unsettled(summary: &Summary) -> Option<&Vec<Blocker>> {
             (!matches!(summary.phase, Phase::Running | Phase::Stopped)).then_some(&summary.blockers)
         }
-        let cluster = self
-            .cluster
-            .status
-            .as_ref()
-            .and_then(|it| Some((&self.cluster.metadata, unsettled(&it.summary)?)));
+        let summary = self.cluster.summary();
+        let cluster = summary.as_ref().and_then(|it| Some((self.cluster.meta(), unsettled(it)?)));
         let components = self
+            .api
             .components
             .iter()
             .filter_map(|it| Some((&it.metadata, unsettled(&it.status.as_ref()?.summary)?)));
-        let requests = self.requests.iter().filter(|it| !it.phase().is_final());
+        let requests = self.api.requests.iter().filter(|it| !it.phase().is_final());
         let requests = requests.filter_map(|it| Some((&it.metadata, &it.status.as_ref()?.blockers)));
-        let backups = self.backups.iter().filter(|it| it.is_unfinished());
+        let backups = self.api.backups.iter().filter(|it| it.is_unfinished());
         let backups = backups.filter_map(|it| Some((&it.metadata, &it.status.as_ref()?.outline.blockers)));
         let has_cause = |blockers: &[Blocker]| {
             blockers.iter().any(|it| it.severity() != Severity::Notice && !it.evidence.is_empty())
@@ -43,21 +41,23 @@ impl Store {
     }
 
     pub fn check_success(&self, request: &OpsRequest) -> Result<(), Violation> {
-        let (kind, summary) =
-            (request.spec.type_, self.cluster.status.as_ref().map(|status| &status.summary));
-        let phase = summary.map(|it| it.phase);
+        let (kind, summary) = (request.spec.type_, self.cluster.summary());
+        let phase = summary.as_ref().map(|it| it.phase);
         let has_edits = request
             .script()
             .iter()
             .flat_map(|it| &it.edits)
             .all(|edit| edit.found_in(&self.cluster) == edit.after);
         let agrees = match kind {
-            OpsType::Stop => phase == Some(Phase::Stopped) && self.pods.is_empty(),
+            OpsType::Stop => phase == Some(Phase::Stopped) && self.api.pods.is_empty(),
             OpsType::VolumeExpansion | OpsType::Expose | OpsType::Switchover => true,
             OpsType::Restart => request.script().iter().flat_map(|it| it.goals.values()).all(|goal| {
-                self.pods.iter().all(|pod| pod.uid().is_some_and(|uid| !goal.requests.restart.contains(&uid)))
+                self.api
+                    .pods
+                    .iter()
+                    .all(|pod| pod.uid().is_some_and(|uid| !goal.requests.restart.contains(&uid)))
             }),
-            OpsType::Backup => self.backups.iter().any(|it| {
+            OpsType::Backup => self.api.backups.iter().any(|it| {
                 it.is_whole()
                     && it.annotations().get(ballast_api::labels::REQUEST) == request.metadata.uid.as_ref()
             }),

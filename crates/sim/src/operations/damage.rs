@@ -4,12 +4,14 @@ use ballast_api::Phase;
 use kube::ResourceExt;
 
 use super::TIME_TO_FINISH;
-use crate::{Violation, database::Server, world::World};
+use crate::{
+    Violation,
+    world::{Server, World},
+};
 
 impl World {
     pub(super) fn damage_a_replica(&mut self) -> Result<(), Violation> {
-        let is_running =
-            self.store().cluster.status.as_ref().is_some_and(|it| it.summary.phase == Phase::Running);
+        let is_running = self.store().phase() == Phase::Running;
         let replica = self.nodes.iter().position(|node| matches!(node.server, Server::Standby(_)));
         let Some(replica) = replica.filter(|_| is_running && self.rng.bool()) else { return Ok(()) };
         self.trace(format_args!("DAMAGE on m{replica}"));
@@ -19,7 +21,7 @@ impl World {
         while self.nodes[replica].volume.as_ref().is_some_and(|volume| volume.is_damaged) {
             self.round()?;
             if self.now > give_up {
-                let summary = self.store().cluster.status.clone().unwrap_or_default().summary;
+                let summary = self.store().summary();
                 return Err(Violation::Stuck(format!(
                     "m{replica} is not rebuilt; the cluster says {summary:?}"
                 )));
@@ -31,7 +33,7 @@ impl World {
     pub(super) fn check_damage(&mut self) -> Result<(), Violation> {
         let damaged = self.stored.record.as_ref().map(|it| it.damaged.clone()).unwrap_or_default();
         for (name, damage) in damaged.iter().filter(|(_, it)| it.is_confirmed) {
-            let has_claim = self.store().claims.iter().any(|it| it.uid().as_ref() == Some(&damage.claim));
+            let has_claim = self.store().api.claims.iter().any(|it| it.uid().as_ref() == Some(&damage.claim));
             let volume = self.nodes.iter().find(|it| it.name == *name).and_then(|it| it.volume.as_ref());
             if has_claim && volume.is_some_and(|it| !it.is_damaged) {
                 return Err(Violation::Misapplied(format!("the sound volume of {name} is to be deleted")));

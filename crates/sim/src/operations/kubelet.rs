@@ -1,11 +1,11 @@
 //! Makes one member's pod and claim match its node, and the other way round.
 
 use k8s_openapi::api::core::v1::{
-    ContainerState, ContainerStateRunning, ContainerStatus, Pod, PodCondition, PodStatus,
+    ContainerState, ContainerStateRunning, ContainerStatus, PersistentVolumeClaim, Pod, PodCondition,
+    PodStatus,
 };
 use kube::ResourceExt;
 
-use super::store::edit;
 use crate::world::World;
 
 impl World {
@@ -13,29 +13,32 @@ impl World {
     pub fn sync_pod(&mut self, index: usize) -> bool {
         let (name, now) = (self.nodes[index].name.to_string(), self.now);
         let readiness = self.nodes[index].agent.as_ref().map(|agent| agent.member.is_ready(now));
-        let (claim, store) = (format!("data-{name}"), self.store());
+        let store = self.store();
+        let claim = format!("{}-{name}", store.volume);
         if !store.has_class {
             return false;
         }
         let is_deleted = store
+            .api
             .pods
             .iter()
             .find(|pod| pod.name_any() == name)
             .map(|pod| pod.metadata.deletion_timestamp.is_some());
-        edit(&mut store.claims, &claim, |claim| {
+        store.api.edit(&claim, |claim: &mut PersistentVolumeClaim| {
             claim.annotations_mut().insert("volume.kubernetes.io/storage-provisioner".into(), "local".into());
             let spec = claim.spec.get_or_insert_default();
             spec.volume_name = Some("volume".into());
             claim.status.get_or_insert_default().capacity =
                 spec.resources.as_ref().and_then(|it| it.requests.clone());
         });
-        edit(&mut store.pods, &name, |pod| report_on(pod, readiness));
+        store.api.edit(&name, |pod| report_on(pod, readiness));
         match is_deleted {
             Some(true) if readiness.is_none() => {
-                store.pods.retain(|pod| pod.name_any() != name);
+                store.api.pods.retain(|pod| pod.name_any() != name);
                 self.operators[0].forget(index);
             }
             None if store
+                .api
                 .claims
                 .extract_if(.., |it| it.name_any() == claim && it.metadata.deletion_timestamp.is_some())
                 .count()

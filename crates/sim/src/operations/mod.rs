@@ -33,7 +33,7 @@ impl World {
             self.settle()?;
         }
         // An earlier edit could ask for a version that cannot open the backup, which only a person can mend.
-        while features.contains(&Feature::Restored) && self.store().components.is_empty() {
+        while features.contains(&Feature::Restored) && self.store().api.components.is_empty() {
             self.round()?;
         }
         self.calm = false;
@@ -54,11 +54,12 @@ impl World {
 
     fn found(&mut self, features: &[Feature]) {
         self.trace(format_args!("FEATURES {features:?}"));
+        let store =
+            Store::new(features::manifest(self.stored.spec.replicas, self.stored.spec.durability, features));
         for (index, node) in self.nodes.iter_mut().enumerate() {
-            node.name = format!("pg-postgresql-{index}").as_str().into();
+            node.name = format!("{}-{index}", store.database).as_str().into();
         }
-        let cluster = features::manifest(self.stored.spec.replicas, self.stored.spec.durability, features);
-        self.kubernetes = Some(Store::new(cluster).into());
+        self.kubernetes = Some(store.into());
     }
 
     fn store(&mut self) -> &mut Store {
@@ -73,11 +74,11 @@ impl World {
             self.round()?;
             self.set_version_back();
             let (is_late, store) = (self.now > give_up, self.store());
-            let summary = store.cluster.status.clone().unwrap_or_default().summary;
+            let summary = store.summary();
             // A backup of a stopped cluster waits for it to be started.
             let may_wait = |kind| kind == OpsType::Backup && summary.phase == Phase::Stopped;
             let unfinished =
-                store.requests.iter().find(|it| !it.phase().is_final() && !may_wait(it.spec.type_));
+                store.api.requests.iter().find(|it| !it.phase().is_final() && !may_wait(it.spec.type_));
             // A refused parameter stays in the spec if its request was deleted or timed out first.
             let only_refuses = summary.is_true("Available")
                 && summary.worst() == Some(ballast_model::Severity::Fault)
@@ -85,7 +86,7 @@ impl World {
                     it.code == ballast_model::Code::ParametersRefused
                         || it.severity() == ballast_model::Severity::Notice
                 });
-            let is_at_rest = summary.observed_generation == store.cluster.metadata.generation
+            let is_at_rest = summary.observed_generation == store.cluster.meta().generation
                 && (matches!(summary.phase, Phase::Running | Phase::Stopped) || only_refuses);
             match unfinished {
                 None if is_at_rest => return Ok(()),

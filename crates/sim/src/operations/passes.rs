@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, rc::Rc, sync::Arc, time::Duration};
 
 use ballast_api::{
-    Component, PasswordRecipe, kubeblocks,
+    AnyCluster, Component, Dialect, PasswordRecipe, labels,
     operations::{OpsPhase, OpsRequest},
 };
 use ballast_model::{Capability, Password, Tls};
@@ -16,12 +16,9 @@ use ballast_plan::{
 use ballast_protocol::View;
 use ballast_render::Owner;
 use k8s_openapi::api::core::v1::Pod;
-use kube::{Resource, ResourceExt};
+use kube::{ResourceExt, core::ObjectMeta};
 
-use super::{
-    Store,
-    store::{DATABASE, edit},
-};
+use super::Store;
 use crate::{Violation, network::address, world::World};
 
 const PASSES_PER_ROUND: usize = 8;
@@ -54,27 +51,23 @@ impl Store {
             reason: "ProvisioningFailed".into(),
             message: "storageclass \"late\" not found".into(),
         };
-        let unbound = self.claims.iter().filter(|_| !self.has_class);
+        let unbound = self.api.claims.iter().filter(|_| !self.has_class);
         unbound.filter_map(|claim| Some((claim.uid()?, note.clone()))).collect()
     }
 
-    fn database(&self) -> Option<&Arc<Component>> {
-        self.components.iter().find(|it| it.spec.pooler.is_none())
-    }
-
-    fn observe(&self, now: jiff::Timestamp) -> cluster::Observed<'_> {
+    pub(super) fn observe(&self, now: jiff::Timestamp) -> cluster::Observed<'_> {
         cluster::Observed {
             index: Some(self.index()),
             owner: Owner { namespace: "shop".into(), name: "pg".into(), uid: "pg".into() },
-            generation: self.cluster.metadata.generation,
+            generation: self.cluster.meta().generation,
             created: jiff::Timestamp::UNIX_EPOCH,
             deleting: false,
             catalogue: &self.catalogue,
-            components: self.components.clone(),
-            secrets: self.secrets.clone(),
-            claims: self.claims.clone(),
+            components: self.api.components.clone(),
+            secrets: self.api.secrets.clone(),
+            claims: self.api.claims.clone(),
             sources: Vec::new(),
-            asked: operation::asked_of_components(self.requests.iter().map(AsRef::as_ref), "pg"),
+            asked: operation::asked_of_components(self.api.requests.iter().map(AsRef::as_ref), "pg"),
             cluster_domain: "cluster.local",
             now,
         }
@@ -101,7 +94,7 @@ impl World {
     fn request_pass(&mut self) -> Result<(), Violation> {
         let (now, is_stale, pick) = (self.wall_clock(), self.mishap(3), self.rng.usize(..));
         let store = self.store();
-        let current = (store.cluster.clone(), store.requests.clone());
+        let current = (store.cluster.clone(), store.api.requests.clone());
         let (cluster, mut requests) = if is_stale {
             store.stale.clone().unwrap_or(current)
         } else {
@@ -127,8 +120,8 @@ impl World {
         let Some(write) = operation::plan(&observed).write else { return Ok(()) };
         // The preconditions that the operator puts on each write.
         let needs_cluster = !matches!(&write, Write::Status(status) if status.phase == request.phase());
-        let is_current = store.requests.iter().any(|it| it.metadata == request.metadata);
-        if is_current && (!needs_cluster || cluster.metadata == store.cluster.metadata) {
+        let is_current = store.api.requests.iter().any(|it| it.metadata == request.metadata);
+        if is_current && (!needs_cluster || cluster.meta() == store.cluster.meta()) {
             self.write(&request, write)
         } else {
             Ok(())
@@ -136,12 +129,12 @@ impl World {
     }
 
     fn write(&mut self, request: &OpsRequest, write: Write) -> Result<(), Violation> {
-        let (name, version) = (request.name_any(), self.store().next_version());
+        let name = request.name_any();
         match write {
             Write::Restored(_) => unreachable!("the simulation has one cluster"),
             Write::Backup(backup) => {
                 let now = self.wall_clock();
-                self.store().execute(Action::Create(Object::Backup(backup)), now);
+                self.store().api.execute(Action::Create(Object::Backup(backup)), now);
             }
             Write::Status(status) => {
                 self.trace(format_args!("{name} {:?} {} {:?}", status.phase, status.progress, status.reason));
@@ -149,18 +142,15 @@ impl World {
                     self.tally.operations += 1;
                     self.store().check_success(request)?;
                 }
-                edit(&mut self.store().requests, &name, |it| {
-                    (it.status, it.metadata.resource_version) = (Some(*status), version)
-                });
+                self.store().api.edit(&name, |it: &mut OpsRequest| it.status = Some(*status));
             }
             Write::Adopt => {
-                let owner = self.store().cluster.owner_ref(&());
-                edit(&mut self.store().requests, &name, |it| {
-                    (it.metadata.owner_references, it.metadata.resource_version) =
-                        (owner.map(|it| vec![it]), version)
+                let owner = self.store().cluster.owner_reference();
+                self.store().api.edit(&name, |it: &mut OpsRequest| {
+                    it.metadata.owner_references = owner.map(|it| vec![it])
                 });
             }
-            Write::Delete => self.store().requests.retain(|it| it.name_any() != name),
+            Write::Delete => self.store().api.requests.retain(|it| it.name_any() != name),
             Write::Cluster(edited) => {
                 let store = self.store();
                 let count = store.applications.entry(name.clone()).or_default();
@@ -177,29 +167,33 @@ impl World {
     fn cluster_pass(&mut self) {
         let (now, store) = (self.wall_clock(), self.store());
         let observed = store.observe(now);
-        let lowered = kubeblocks::lower(&store.cluster, &store.catalogue, &observed.existing());
-        let plan = cluster::plan(&lowered, &observed, &mut AnySecrets);
-        let status = Some(kubeblocks::status(
-            &store.cluster,
-            &observed.own_components().collect::<Vec<_>>(),
-            plan.blockers,
-            now,
-        ));
+        let plan = cluster::plan(
+            &store.cluster.lower(&store.catalogue, &observed.existing()),
+            &observed,
+            &mut AnySecrets,
+        );
+        let (components, mut updated) = (Vec::from_iter(observed.own_components()), store.cluster.clone());
+        match &mut updated {
+            AnyCluster::KubeBlocks(it) => it.status = Some(it.next_status(&components, plan.blockers, now).0),
+            AnyCluster::Zalando(it) => it.status = Some(it.next_status(&components, plan.blockers, now).0),
+        }
+        let is_new = match (&store.cluster, &updated) {
+            (AnyCluster::KubeBlocks(old), AnyCluster::KubeBlocks(new)) => old.status != new.status,
+            (old, new) => old.summary() != new.summary(),
+        };
         match plan.actions.into_iter().chain(plan.upkeep).next() {
             Some(action) => {
                 self.trace(format_args!("{action}"));
-                self.store().execute(action, now)
+                self.store().api.execute(action, now);
             }
-            None if status != store.cluster.status => {
-                store.edit_cluster(kubeblocks::Cluster { status, ..store.cluster.clone() })
-            }
+            None if is_new => store.edit_cluster(updated),
             None => {}
         }
     }
 
     fn pooler_pass(&mut self) {
         let (view, agents) = (self.view(0), self.pooler_agents());
-        let pooler = self.store().components.iter().find(|it| it.spec.pooler.is_some()).cloned();
+        let pooler = self.store().api.components.iter().find(|it| it.spec.pooler.is_some()).cloned();
         pooler.inspect(|it| self.group_pass(it, agents, &view));
     }
 
@@ -207,14 +201,14 @@ impl World {
         let (view, Some(store)) = (self.view(0), &self.kubernetes) else { return };
         let Some(component) = store.database().cloned() else { return };
         let agents = self.nodes.iter().enumerate().filter_map(|(index, node)| {
-            let pod = store.pods.iter().find(|pod| pod.name_any() == node.name.as_str())?;
+            let pod = store.api.pods.iter().find(|pod| pod.name_any() == node.name.as_str())?;
             let (capabilities, heard) =
                 (Capability::ALL.iter().copied().collect(), view.reports.get(&node.name)?.clone());
             Some((pod.uid()?, Agent { address: address(index), capabilities, last_report: heard }))
         });
         self.group_pass(&component, agents.collect(), &view);
         let store = self.store();
-        let credentials = store.orders.get(DATABASE).and_then(|it| it.credentials.as_ref());
+        let credentials = store.orders.get(store.database).and_then(|it| it.credentials.as_ref());
         store.edition = credentials.map(|it| it.edition.clone()).unwrap_or_default();
         let record = store.database().and_then(|it| it.record()).cloned();
         let spec = Rc::make_mut(&mut self.stored.spec);
@@ -236,15 +230,17 @@ impl World {
             .pooler_agents()
             .into_values()
             .map(|it| it.last_report)
-            .filter(|_| name == DATABASE)
+            .filter(|_| component.spec.pooler.is_none())
             .collect();
         let store = self.store();
-        let named = |prefix: String| move |object: &String| object.starts_with(&prefix);
-        let (is_its_pod, is_its_claim) = (named(format!("{name}-")), named(format!("data-{name}-")));
+        let is_its = |object: &ObjectMeta| {
+            object.labels.as_ref().and_then(|it| it.get(labels::COMPONENT)) == Some(&name)
+        };
         let observed = group::Observed {
-            flush: backup::flush(store.backups.iter().map(AsRef::as_ref), component),
-            jobs: backup::jobs(store.backups.iter().map(AsRef::as_ref), component),
+            flush: backup::flush(store.api.backups.iter().map(AsRef::as_ref), component),
+            jobs: backup::jobs(store.api.backups.iter().map(AsRef::as_ref), component),
             linked: store
+                .api
                 .components
                 .iter()
                 .filter(|it| component.spec.links.contains(&it.name_any()))
@@ -256,11 +252,11 @@ impl World {
             now: view.now,
             listening_for: view.listening_for,
             fresh_lineage: view.fresh_lineage.clone(),
-            pods: store.pods.iter().filter(|it| is_its_pod(&it.name_any())).map(abridged).collect(),
-            claims: store.claims.iter().filter(|it| is_its_claim(&it.name_any())).cloned().collect(),
-            services: store.services.clone(),
-            budgets: store.budgets.iter().filter(|it| it.name_any() == name).cloned().collect(),
-            secrets: store.secrets.clone(),
+            pods: store.api.pods.iter().filter(|it| is_its(&it.metadata)).map(abridged).collect(),
+            claims: store.api.claims.iter().filter(|it| is_its(&it.metadata)).cloned().collect(),
+            services: store.api.services.clone(),
+            budgets: store.api.budgets.iter().filter(|it| it.name_any() == name).cloned().collect(),
+            secrets: store.api.secrets.clone(),
             nodes,
             agents,
             notes: store.notes(),
@@ -270,7 +266,7 @@ impl World {
             backups: Vec::new(),
             commands: Default::default(),
             poolers,
-            slice: store.slices.iter().find(|it| it.name_any() == name).cloned(),
+            slice: store.api.slices.iter().find(|it| it.name_any() == name).cloned(),
         };
         let Ok(plan) = group::plan(&observed) else { return };
         let is_stored = component.status.as_ref() == Some(&plan.status);
@@ -278,9 +274,9 @@ impl World {
         match plan.routes.into_iter().chain(plan.actions.into_iter().filter(|_| is_stored)).next() {
             Some(action) => {
                 self.trace(format_args!("{action}"));
-                self.store().execute(action, view.now);
+                self.store().api.execute(action, view.now);
             }
-            None => edit(&mut store.components, &name, |it| it.status = Some(plan.status)),
+            None => store.api.edit(&name, |it: &mut Component| it.status = Some(plan.status)),
         }
     }
 }

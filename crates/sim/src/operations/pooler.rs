@@ -13,22 +13,20 @@ use ballast_protocol::{
 };
 use kube::ResourceExt;
 
-use super::{
-    kubelet::report_on,
-    store::{DATABASE, edit},
-};
+use super::kubelet::report_on;
 use crate::world::World;
 
 impl World {
     pub(super) fn run_poolers(&mut self) {
         let (now, random, store) = (self.now, self.rng.u64(..), self.store());
-        for (index, pod) in store.pods.clone().into_iter().enumerate() {
-            let Some(component) = pod.labels().get(labels::COMPONENT).filter(|it| *it != DATABASE) else {
+        for (index, pod) in store.api.pods.clone().into_iter().enumerate() {
+            let Some(component) = pod.labels().get(labels::COMPONENT).filter(|it| *it != store.database)
+            else {
                 continue;
             };
             let (name, uid) = (pod.name_any(), pod.uid().unwrap_or_default());
             if pod.metadata.deletion_timestamp.is_some() {
-                store.pods.retain(|it| it.name_any() != name);
+                store.api.pods.retain(|it| it.name_any() != name);
                 store.poolers.remove(&uid);
                 continue;
             }
@@ -40,7 +38,7 @@ impl World {
                 Member::new(id, None, Data::Usable, now)
             });
             store.orders.get(component).inspect(|orders| obey(member, orders, now));
-            edit(&mut store.pods, &name, |pod| report_on(pod, Some(member.is_ready(now))));
+            store.api.edit(&name, |pod| report_on(pod, Some(member.is_ready(now))));
         }
     }
 

@@ -1,25 +1,29 @@
 //! What people, and their GitOps tools, do.
 
-use ballast_api::operations::{self, OpsRequest};
+use ballast_api::{
+    AnyCluster, Opaque,
+    operations::{self, OpsRequest},
+};
+use ballast_model::Blocker;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::store::edit;
-use crate::{Violation, database::Server, world::World};
+use crate::{
+    Violation,
+    world::{Server, World},
+};
 
 impl World {
     pub fn act_as_user(&mut self) -> Result<(), Violation> {
         let (pick, member) = (self.rng.usize(..), self.rng.usize(..self.stored.spec.replicas));
         let store = self.store();
-        let earlier = pick.checked_rem(store.requests.len()).map(|index| store.requests[index].clone());
+        let earlier =
+            pick.checked_rem(store.api.requests.len()).map(|index| store.api.requests[index].clone());
         match (self.rng.u8(..16), earlier) {
             (0, Some(request)) => {
-                let version = self.store().next_version();
-                edit(&mut self.store().requests, &request.name_any(), |it| {
-                    (it.spec.cancel, it.metadata.resource_version) = (Some(true), version)
-                });
+                self.store().api.edit(&request.name_any(), |it: &mut OpsRequest| it.spec.cancel = Some(true))
             }
-            (1, Some(request)) => self.store().requests.retain(|it| it.metadata != request.metadata),
+            (1, Some(request)) => self.store().api.requests.retain(|it| it.metadata != request.metadata),
             (2, Some(request)) if !request.phase().is_final() => {
                 let reversed: Vec<_> =
                     request.script().iter().flat_map(|it| &it.edits).map(|edit| edit.reversed()).collect();
@@ -69,7 +73,7 @@ impl World {
             6 => (
                 "VolumeExpansion",
                 "volumeExpansion",
-                json!({"volumeClaimTemplates": [{"name": "data", "storage": format!("{}Gi", self.rng.u8(1..9))}]}),
+                json!({"volumeClaimTemplates": [{"name": self.store().volume, "storage": format!("{}Gi", self.rng.u8(1..9))}]}),
             ),
             7 => {
                 let version = ["16.9.0", "16.14.0", "17.5.0"][self.rng.usize(..3)];
@@ -98,20 +102,24 @@ impl World {
     /// An edit of the version can cross with the data getting one, and outlive its request.
     pub fn set_version_back(&mut self) {
         let (now, store) = (self.wall_clock(), self.store());
-        let blockers = store.cluster.status.iter().flat_map(|status| &status.summary.blockers);
-        let mut old =
-            blockers.filter(|it| it.since.is_some_and(|since| now.duration_since(since).as_secs() > 30));
-        let Some(version) = old.find_map(|it| Some(it.evidence.split_once("set it back to ")?.1.to_owned()))
-        else {
+        let is_old = |it: &Blocker| it.since.is_some_and(|since| now.duration_since(since).as_secs() > 30);
+        let is_asked =
+            store.summary().blockers.iter().any(|it| is_old(it) && it.evidence.contains("set it back"));
+        let data = is_asked.then(|| store.observe(now).existing().remove(store.database)?.data).flatten();
+        let (Some(version), mut mended) = (data.map(|it| it.to_string()), store.cluster.clone()) else {
             return;
         };
-        let mut mended = store.cluster.clone();
-        mended
-            .spec
-            .component_specs
-            .iter_mut()
-            .flatten()
-            .for_each(|it| it.service_version = Some(version.clone()));
+        match &mut mended {
+            AnyCluster::KubeBlocks(it) => it
+                .spec
+                .component_specs
+                .iter_mut()
+                .flatten()
+                .for_each(|it| it.service_version = Some(version.clone())),
+            AnyCluster::Zalando(it) => {
+                it.spec.postgresql.get_or_insert_default().version = Opaque::of(&version)
+            }
+        }
         store.edit_cluster(mended);
     }
 
@@ -122,10 +130,8 @@ impl World {
     fn submit(&mut self, mut spec: Value) {
         spec["clusterName"] = "pg".into();
         let (now, name) =
-            (self.wall_clock(), format!("request-{}", self.store().next_version().unwrap_or_default()));
+            (self.wall_clock(), format!("request-{}", self.store().api.next_version().unwrap_or_default()));
         self.trace(format_args!("USER {name} {spec}"));
-        let request =
-            self.store().admit(OpsRequest::new(&name, serde_json::from_value(spec).unwrap_or_default()), now);
-        self.store().requests.push(request);
+        self.store().api.create(OpsRequest::new(&name, crate::api_server::object(spec)), now);
     }
 }

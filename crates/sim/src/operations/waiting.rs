@@ -5,7 +5,7 @@ use std::time::Duration;
 use ballast_api::Phase;
 use ballast_model::Code;
 
-use super::{Feature, Store};
+use super::Feature;
 use crate::{Tally, Violation, world::World};
 
 /// Only the first seconds after each leap are played out.
@@ -27,10 +27,7 @@ impl World {
                 self.round()?;
             }
             if !self.names(cause) {
-                return Err(Violation::Stuck(format!(
-                    "{cause} goes unsaid: {:?}",
-                    self.store().cluster.status
-                )));
+                return Err(Violation::Stuck(format!("{cause} goes unsaid: {:?}", self.store().summary())));
             }
         }
         self.tally.days_waited += (LEAP * leaps).as_secs() / 86_400;
@@ -73,14 +70,7 @@ impl World {
     }
 
     fn names(&mut self, cause: Code) -> bool {
-        let store = self.store();
-        let mut blockers = store.cluster.status.iter().flat_map(|status| &status.summary.blockers);
-        store.phase() != Phase::Running && blockers.any(|blocker| blocker.code == cause)
-    }
-}
-
-impl Store {
-    fn phase(&self) -> Phase {
-        self.cluster.status.as_ref().map(|status| status.summary.phase).unwrap_or_default()
+        let summary = self.store().summary();
+        summary.phase != Phase::Running && summary.blockers.iter().any(|blocker| blocker.code == cause)
     }
 }

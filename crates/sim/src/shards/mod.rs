@@ -71,7 +71,8 @@ impl Sharding {
 
     fn advance(&mut self) -> Result<(), Violation> {
         self.round += 1;
-        let mut turns: Vec<usize> = (0..self.operators.len() + self.api.components.len() * 2).collect();
+        let mut turns: Vec<usize> =
+            (0..self.operators.len() + self.api.objects.components.len() * 2).collect();
         self.rng.shuffle(&mut turns);
         let names = self.api.names();
         for turn in turns {
@@ -129,10 +130,10 @@ impl Sharding {
         self.calm = true;
         let (give_up, mut still_for, mut unexplained_for) = (self.round + ROUNDS_TO_SETTLE, 0, 0);
         while still_for < 5 {
-            let version = self.api.version;
+            let version = self.api.objects.version;
             self.advance()?;
             let why = self.why_unsettled();
-            let is_still = version == self.api.version;
+            let is_still = version == self.api.objects.version;
             still_for = if why.is_none() && is_still { still_for + 1 } else { 0 };
             let is_mute = why.is_some() && is_still && self.operators[0].blockers.is_empty();
             unexplained_for = if is_mute { unexplained_for + 1 } else { 0 };
@@ -153,8 +154,8 @@ impl Sharding {
         let (wanted, record) = (self.api.wanted, self.api.record());
         let counts = || self.servers.values().map(|it| it.owns.len());
         match () {
-            () if self.api.components.len() != wanted
-                || self.api.components.iter().any(|it| it.spec.is_leaving()) =>
+            () if self.api.objects.components.len() != wanted
+                || self.api.objects.components.iter().any(|it| it.spec.is_leaving()) =>
             {
                 Some("there are other shards than those asked for")
             }

@@ -1,28 +1,25 @@
-//! The API server, the real cluster planner, and what the group planner does for a shard.
+//! The real cluster planner, and what the group planner does for a shard.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use ballast_api::{Catalogue, Component, Lowered, kubeblocks};
 use ballast_model::{Blocker, ShardingRecord};
-use ballast_plan::{Action, Kind, Object, Target, cluster};
+use ballast_plan::{Action, Kind, cluster};
 use ballast_render::Owner;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
-use kube::{Resource, ResourceExt};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::ResourceExt;
 use serde_json::json;
 
 use super::{Sharding, servers::Server};
-use crate::{Sabotage, Violation, operations::AnySecrets};
+use crate::{Sabotage, Violation, api_server::ApiServer, operations::AnySecrets};
 
+/// The manifest, and the objects that are made of it.
 #[derive(Clone, Default)]
 pub struct Api {
-    pub version: u64,
-    /// Of the Cluster.
     pub generation: u64,
     pub wanted: usize,
-    pub components: Vec<Arc<Component>>,
-    claims: Vec<Arc<PersistentVolumeClaim>>,
-    secrets: Vec<Arc<Secret>>,
+    pub objects: ApiServer,
 }
 
 impl Api {
@@ -31,45 +28,19 @@ impl Api {
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.components.iter().map(|it| it.name_any()).collect()
+        self.objects.components.iter().map(|it| it.name_any()).collect()
     }
 
     pub fn component(&self, name: &str) -> Option<&Arc<Component>> {
-        self.components.iter().find(|it| it.metadata.name.as_deref() == Some(name))
+        self.objects.get(name)
     }
 
     pub fn record(&self) -> ShardingRecord {
-        self.components.iter().find_map(|it| it.spec.shard.as_ref()?.record.clone()).unwrap_or_default()
-    }
-
-    fn with_new_version<K: Resource>(&mut self, mut object: K) -> Arc<K> {
-        self.version += 1;
-        object.meta_mut().resource_version = Some(self.version.to_string());
-        Arc::new(object)
-    }
-
-    fn update(&mut self, name: &str, change: impl FnOnce(&mut Component)) {
-        let Some(index) = self.names().iter().position(|it| it == name) else { return };
-        let mut component = Component::clone(&self.components[index]);
-        change(&mut component);
-        self.components[index] = self.with_new_version(component);
-    }
-
-    /// The version of the object of that name.
-    fn version_of(&self, target: &Target) -> Option<&String> {
-        fn among<'a, K: Resource>(objects: &'a [Arc<K>], name: &str) -> Option<&'a String> {
-            objects
-                .iter()
-                .find(|it| it.meta().name.as_deref() == Some(name))?
-                .meta()
-                .resource_version
-                .as_ref()
-        }
-        match target.kind {
-            Kind::Component => among(&self.components, &target.name),
-            Kind::Secret => among(&self.secrets, &target.name),
-            _ => among(&self.claims, &target.name),
-        }
+        self.objects
+            .components
+            .iter()
+            .find_map(|it| it.spec.shard.as_ref()?.record.clone())
+            .unwrap_or_default()
     }
 }
 
@@ -95,10 +66,11 @@ impl Operator {
             (cached.wanted, cached.generation) = (api.wanted, api.generation);
         }
         if components {
-            cached.components.clone_from(&api.components);
+            cached.objects.components.clone_from(&api.objects.components);
         }
         if rest {
-            (cached.claims, cached.secrets) = (api.claims.clone(), api.secrets.clone());
+            (cached.objects.claims, cached.objects.secrets) =
+                (api.objects.claims.clone(), api.objects.secrets.clone());
         }
         cluster && components && rest
     }
@@ -142,9 +114,9 @@ impl Planner {
             created: jiff::Timestamp::UNIX_EPOCH,
             deleting: false,
             catalogue: &self.catalogue,
-            components: cached.components,
-            secrets: cached.secrets,
-            claims: cached.claims,
+            components: cached.objects.components,
+            secrets: cached.objects.secrets,
+            claims: cached.objects.claims,
             sources: Vec::new(),
             asked: BTreeMap::new(),
             cluster_domain: "cluster.local",
@@ -164,8 +136,9 @@ impl Sharding {
             forget_needless_moves(&mut self.api);
         }
         let (is_idle, operator) = (self.rng.u8(..3) == 0, &mut self.operators[index]);
-        let state =
-            operator.refresh(&self.api, self.round).then_some((self.api.version, self.api.generation));
+        let state = operator
+            .refresh(&self.api, self.round)
+            .then_some((self.api.objects.version, self.api.generation));
         if is_idle || (state.is_some() && operator.rested_at == state) || (self.calm && index > 0) {
             return Ok(());
         }
@@ -184,41 +157,18 @@ impl Sharding {
     }
 
     fn execute(&mut self, action: Action) -> Result<(), Violation> {
-        let target = action.target();
-        if self.api.version_of(&target) != target.resource_version.as_ref() {
+        let (target, is_deletion) = (action.target(), matches!(action, Action::Delete(_)));
+        self.trace(format_args!("{action}"));
+        if !self.api.objects.execute(action, Timestamp::UNIX_EPOCH) || !is_deletion {
             return Ok(());
         }
-        self.trace(format_args!("{action}"));
-        let (api, name) = (&mut self.api, target.name.as_str());
-        match (action, target.kind) {
-            (Action::Create(Object::Component(component)), _) => {
-                let component = api.with_new_version(*component);
-                api.components.push(component);
-            }
-            (Action::Create(Object::Secret(secret)), _) => {
-                let secret = api.with_new_version(*secret);
-                api.secrets.push(secret);
-            }
-            (Action::Replace(Object::Component(component)), _) => {
-                api.update(name, |it| *it = *component);
-                self.trace(format_args!("  {:?}", self.api.record()));
-            }
-            (Action::Delete(_), Kind::Component) => {
-                api.update(name, |it| it.metadata.deletion_timestamp = Some(Timestamp::UNIX_EPOCH.into()));
-                self.check_spent(name)?;
-            }
-            (Action::Delete(_), Kind::Secret) => {
-                api.secrets.retain(|it| it.name_any() != name);
-                api.version += 1;
-            }
-            (Action::Delete(_), _) => {
-                api.claims.retain(|it| it.name_any() != name);
-                api.version += 1;
-                self.check_spent(name)?;
-                self.servers.remove(name);
-                self.tally.shards_removed += 1;
-            }
-            _ => {}
+        if matches!(target.kind, Kind::Component | Kind::PersistentVolumeClaim) {
+            self.check_spent(&target.name)?;
+        }
+        if target.kind == Kind::PersistentVolumeClaim {
+            self.api.objects.remove::<PersistentVolumeClaim>(&target.name);
+            self.servers.remove(&target.name);
+            self.tally.shards_removed += 1;
         }
         Ok(())
     }
@@ -230,13 +180,13 @@ impl Sharding {
             return;
         }
         if component.metadata.deletion_timestamp.is_some() {
-            self.api.components.retain(|it| it.name_any() != name);
-            return self.api.version += 1;
+            return self.api.objects.remove::<Component>(name);
         }
         if !self.servers.contains_key(name) {
             let metadata = owner().metadata(name, &component.spec, name);
-            let claim = self.api.with_new_version(PersistentVolumeClaim { metadata, ..Default::default() });
-            self.api.claims.push(claim);
+            self.api
+                .objects
+                .create(PersistentVolumeClaim { metadata, ..Default::default() }, Timestamp::UNIX_EPOCH);
             self.servers.insert(name.to_owned(), Server::default());
             let (never_starts, down_until) = (self.mishap(8), self.round + self.rng.u64(..5));
             self.edit(name, |it| (it.never_starts, it.down_until) = (never_starts, down_until));
@@ -253,7 +203,7 @@ impl Sharding {
         self.edit(name, |it| it.orders = orders);
         if component.status.as_ref().and_then(|it| it.slots.as_ref()) != slots.as_ref() {
             self.trace(format_args!("{name} reports {slots:?}"));
-            self.api.update(name, |it| it.status.get_or_insert_default().slots = slots);
+            self.api.objects.edit(name, |it: &mut Component| it.status.get_or_insert_default().slots = slots);
         }
     }
 }
@@ -266,8 +216,11 @@ fn forget_needless_moves(api: &mut Api) {
     record.moves.retain(|it| {
         staying(&it.to).is_none() || it.from.as_deref().and_then(count).is_none_or(|count| count > share)
     });
-    let first = api.components.iter().find(|it| it.spec.shard.as_ref().is_some_and(|it| it.ordinal == 0));
+    let first =
+        api.objects.components.iter().find(|it| it.spec.shard.as_ref().is_some_and(|it| it.ordinal == 0));
     if let Some(first) = first.map(|it| it.name_any()).filter(|_| record != api.record()) {
-        api.update(&first, |it| it.spec.shard.iter_mut().for_each(|it| it.record = Some(record.clone())));
+        api.objects.edit(&first, |it: &mut Component| {
+            it.spec.shard.iter_mut().for_each(|it| it.record = Some(record.clone()))
+        });
     }
 }
