@@ -1,4 +1,5 @@
 #![cfg(test)]
+//! The first seeds of each kind of schedule pass, and a bug that is planted in each kind of group is found.
 
 use ballast_sim::{Batch, Options, Sabotage, Schedule, Tally, Violation, run};
 
@@ -13,52 +14,92 @@ fn tally_of(seeds: u64, schedule: Schedule, flag: &str) -> Tally {
 }
 
 #[test]
-fn schedules_keep_the_invariants_and_recover() {
+fn appointed_groups_keep_the_invariants_and_recover() {
     let tally = tally_of(1500, Schedule::Appointed, "");
-    assert!(
-        tally.promotions > 1500 && tally.rewinds > 100 && tally.forced > 0,
-        "the schedules are too tame: {tally:?}"
-    );
+    assert!(tally.promotions > 1500 && tally.rewinds > 100 && tally.forced > 0, "too tame: {tally:?}");
+}
+
+#[test]
+fn standby_clusters_follow_their_source_and_are_promoted() {
+    let tally = tally_of(500, Schedule::Standby, "--standby");
+    assert!(tally.promotions > 400, "too tame: {tally:?}");
+}
+
+#[test]
+fn self_electing_groups_keep_the_invariants_and_recover() {
+    let tally = tally_of(1000, Schedule::Elected, "--elected");
+    assert!(tally.switchovers > 300 && tally.nominations > 100 && tally.forced > 0, "too tame: {tally:?}");
+}
+
+#[test]
+fn no_change_of_an_ensemble_makes_two_quorums_or_loses_a_write() {
+    let tally = tally_of(300, Schedule::Ensemble, "--ensemble");
+    assert!(tally.list_changes > 1000 && tally.forced > 10, "too tame: {tally:?}");
+}
+
+#[test]
+fn an_add_on_is_told_of_every_member_and_account() {
+    let tally = tally_of(300, Schedule::AddOn, "--addon");
+    assert!(tally.actions > 1000 && tally.switchovers > 10, "too tame: {tally:?}");
+}
+
+#[test]
+fn resharding_loses_no_key_and_ends_even() {
+    let tally = tally_of(20, Schedule::Shards, "--shards");
+    assert!(tally.slots_moved > 100_000 && tally.shards_removed > 10, "too tame: {tally:?}");
 }
 
 #[test]
 fn operations_are_applied_once_and_always_end() {
     let tally = tally_of(25, Schedule::Operations, "--operations");
-    assert!(tally.operations > 50, "the schedules are too tame: {tally:?}");
+    assert!(tally.operations > 50, "too tame: {tally:?}");
 }
 
 #[test]
 fn a_first_bootstrap_waits_for_days_and_says_why() {
     let tally = tally_of(12, Schedule::Waiting, "--waiting");
-    assert!(
-        tally.days_waited >= 24 && (1..12).contains(&tally.faults),
-        "the schedules are too tame: {tally:?}"
-    );
+    assert!(tally.days_waited >= 24 && (1..12).contains(&tally.faults), "too tame: {tally:?}");
 }
 
 #[test]
 fn a_seed_always_gives_the_same_schedule() {
-    for seed in 0..20 {
-        assert_eq!(run(seed, Options::default()), run(seed, Options::default()));
+    use Schedule::*;
+    for schedule in [Appointed, Standby, Elected, Ensemble, AddOn] {
+        let options = Options { schedule, ..Options::default() };
+        (0..5).for_each(|seed| assert_eq!(run(seed, options), run(seed, options)));
     }
 }
 
-fn finds_a_loss_without(sabotage: Sabotage) -> bool {
-    let options = Options { sabotage: Some(sabotage), ..Options::default() };
-    (0..20_000).any(|seed| matches!(run(seed, options), Err(Violation::LostWrite(_))))
+/// What the schedules find, one after the other, while a safeguard is off.
+fn found_without(sabotage: Sabotage, schedule: Schedule) -> impl Iterator<Item = Violation> {
+    let options = Options { sabotage: Some(sabotage), schedule, trace: false };
+    (0..20_000).filter_map(move |seed| run(seed, options).err())
 }
 
 #[test]
-fn without_fencing_a_write_is_lost() {
-    assert!(finds_a_loss_without(Sabotage::Fencing));
+fn without_any_one_safeguard_a_write_is_lost() {
+    for (sabotage, schedule) in [
+        (Sabotage::Fencing, Schedule::Appointed),
+        (Sabotage::QuorumRule, Schedule::Appointed),
+        (Sabotage::EpochCheck, Schedule::Appointed),
+        (Sabotage::LeavingSource, Schedule::Standby),
+        (Sabotage::CrashMemory, Schedule::Elected),
+        (Sabotage::CatchingUp, Schedule::Elected),
+        (Sabotage::AskingWhoLeads, Schedule::Elected),
+        (Sabotage::JoinRecord, Schedule::Ensemble),
+        (Sabotage::FinishingMoves, Schedule::Shards),
+    ] {
+        let is_found = found_without(sabotage, schedule).any(|it| matches!(it, Violation::LostWrite(_)));
+        assert!(is_found, "{sabotage:?}");
+    }
 }
 
 #[test]
-fn without_the_quorum_rule_a_write_is_lost() {
-    assert!(finds_a_loss_without(Sabotage::QuorumRule));
-}
-
-#[test]
-fn without_the_epoch_check_a_write_is_lost() {
-    assert!(finds_a_loss_without(Sabotage::EpochCheck));
+fn a_member_that_misreports_makes_a_change_go_wrong() {
+    for (sabotage, schedule) in
+        [(Sabotage::ActionOutcome, Schedule::AddOn), (Sabotage::Readiness, Schedule::Elected)]
+    {
+        let is_found = found_without(sabotage, schedule).any(|it| matches!(it, Violation::Misapplied(_)));
+        assert!(is_found, "{sabotage:?}");
+    }
 }

@@ -114,6 +114,8 @@ struct Runtime {
     outstanding: Vec<String>,
     /// It has had a primary's whole data.
     has_synced: bool,
+    /// How many other members the engine could elect, whether or not they have this server's last writes.
+    successors: usize,
     /// At the last look it took writes, followed a primary, or watched one.
     is_working: bool,
     saved_at: Option<std::time::SystemTime>,
@@ -140,7 +142,7 @@ impl Default for Runtime {
             aligned: Values::new(),
             tuned: Values::new(),
             outstanding: Vec::new(),
-            has_synced: false,
+            has_synced: false, successors: 0,
             is_working: false,
             saved_at: None,
             rules: Vec::new(),

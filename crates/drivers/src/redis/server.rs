@@ -24,7 +24,7 @@ use crate::{
 
 /// For the replicas to catch up. A save gets this long again whenever it has advanced.
 const SHUTDOWN: Duration = Duration::from_secs(25);
-/// A primary that was just elected may have writes, and no replica back yet. One of those will be elected next.
+/// A primary that was just elected may have writes before its replicas are back, and any of them may be elected next.
 const REATTACH: Duration = Duration::from_secs(3);
 const LONGEST_SAVE: Duration = Duration::from_secs(3600);
 const BETWEEN_TRIES: Duration = Duration::from_millis(500);
@@ -158,6 +158,8 @@ impl Redis {
             return Ok(Health::Starting.into());
         }
         self.note_progress(&info);
+        let elected = context.assignment.as_ref().filter(|it| it.elected().is_some());
+        self.runtime.successors = elected.map_or(0, |it| it.members.len().saturating_sub(1));
         let accounts_drifted = self.accounts_drifted(context).await?;
         let health = self.health(&info, context).await?;
         self.runtime.is_working = is_working(&health);
@@ -206,7 +208,7 @@ impl Redis {
         let offset = loop {
             if info.primary.is_none() && (!info.replicas.is_empty() || self.runtime.has_synced) {
                 client.tell(&["CLIENT", "PAUSE", &SHUTDOWN.as_millis().to_string(), "WRITE"]).await?;
-                let _ = timeout(REATTACH, until_followed(&client)).await;
+                let _ = timeout(REATTACH, until_followed(&client, self.runtime.successors.max(1))).await;
             }
             let last = client.info().await?;
             self.offset.note(&last, false);
@@ -254,8 +256,8 @@ fn is_working(health: &Health) -> bool {
     }
 }
 
-async fn until_followed(client: &Client) -> Result<()> {
-    while !client.info().await?.replicas.iter().any(|replica| replica.is_online) {
+async fn until_followed(client: &Client, replicas: usize) -> Result<()> {
+    while client.info().await?.replicas.iter().filter(|replica| replica.is_online).count() < replicas {
         sleep(GLANCE).await;
     }
     Ok(())

@@ -194,17 +194,9 @@ impl World {
     fn shut_down(&mut self, index: usize) {
         if let Server::Peer = self.nodes[index].server {
             self.health(index);
-            let mut followers = self.followers(index);
-            // One that was elected in this run waits for a replica to attach.
-            if followers.is_empty()
-                && self.peers[index].runtime.synced_at.is_some()
-                && self.peers[index].follows.is_none()
-            {
-                let is_coming = |it: &usize| {
-                    self.runs(*it) && self.reaches(*it, index) && self.peers[*it].follows == self.id(index)
-                };
-                followers.extend((0..NODES).find(is_coming));
-            }
+            let state = &self.peers[index];
+            let waits_for_replicas = state.follows.is_none() && (state.runtime.synced_at.is_some() || !self.followers(index).is_empty());
+            let followers = Vec::from_iter((0..NODES).filter(|it| waits_for_replicas && self.upstream(*it) == Some(index)));
             for follower in followers {
                 self.set_log(follower, self.log(index).map(<[_]>::to_vec));
                 self.peers[follower].runtime.synced_at.get_or_insert(self.now);
