@@ -89,7 +89,7 @@ impl OperatorLink {
             member: options.member.as_str().into(),
             pod_uid: options.pod_uid.clone(),
             address: options.pod_ip,
-            capabilities: Capability::ALL.iter().copied().collect(),
+            capabilities: Capability::known().collect(),
         };
         wire.send(&hello).await?;
         Ok(wire.then())

@@ -29,7 +29,7 @@ pub use blueprint::{Blueprint, Disposal, Existing, Lowered, Retention};
 pub use catalogue::{Catalogue, catalogue};
 pub use commands::commands;
 pub use component::{
-    AccountSpec, AddOn, Archive, ClaimTemplate, Component, ComponentSpec, ComponentStatus, Founding,
+    AccountSpec, AddOn, Archive, BootstrapSpec, ClaimTemplate, Component, ComponentSpec, ComponentStatus,
     InstanceTemplate, LetterCase, Lifetimes, Live, MemberStatus, Mount, MoveIn, Naming, PasswordRecipe,
     PodInputs, PoolerSpec, Precedence, Rollout, RunAs, Runtime, Scheduling, SecretKey, ServiceSpec,
     ServiceStatus, Shape, Shard, Statements, TlsSource, TlsSpec, Window,

@@ -60,9 +60,9 @@ impl JoinFile {
     }
 
     pub fn start(&self, place: Place, has_data: bool) -> Option<Start> {
-        // A founder that was restored and has lost that data must not begin empty.
+        // A first member that was restored and has lost that data must not begin empty.
         let may_be_empty = place.assignment.origin.restore().is_none();
         Start::decide(self.record, place.entry, place.holder, has_data)
-            .filter(|start| *start != Start::Found || may_be_empty)
+            .filter(|start| *start != Start::Bootstrap || may_be_empty)
     }
 }

@@ -100,7 +100,7 @@ pub fn definition() -> Definition {
         users: None,
         pooler: None,
         access_parameter: None,
-        founding_parameters: Vec::new(),
+        bootstrap_parameters: Vec::new(),
         can_move_in: false,
         backup: Some(crate::full_backups("snapshot", "datafile")),
         container: NAME.into(),

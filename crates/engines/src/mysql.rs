@@ -133,7 +133,7 @@ pub fn definition() -> Definition {
         }),
         pooler: None,
         access_parameter: None,
-        founding_parameters: words(LOWER_CASE_TABLE_NAMES),
+        bootstrap_parameters: words(LOWER_CASE_TABLE_NAMES),
         can_move_in: false,
         backup: Some(Rules {
             log: Some(crate::method("binlog", "archive-binlog")),

@@ -29,7 +29,7 @@ pub fn definition() -> Definition {
         users: None,
         pooler: None,
         access_parameter: None,
-        founding_parameters: Vec::new(),
+        bootstrap_parameters: Vec::new(),
         container: "connection-pooler".into(),
         ports: vec![Port::new("tcp-pgbouncer", PORT)],
         exporter: None,

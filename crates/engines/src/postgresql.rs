@@ -136,7 +136,7 @@ pub fn definition() -> Definition {
         }),
         pooler: Some(Engine::PgBouncer.name().into()),
         access_parameter: Some(ACCESS_PARAMETER.into()),
-        founding_parameters: Vec::new(),
+        bootstrap_parameters: Vec::new(),
         can_move_in: true,
         backup: Some(Rules {
             full: crate::method(

@@ -97,7 +97,7 @@ pub fn server() -> Definition {
         }),
         pooler: None,
         access_parameter: None,
-        founding_parameters: Vec::new(),
+        bootstrap_parameters: Vec::new(),
         can_move_in: false,
         backup: Some(crate::full_backups("rdb", "datafile volume-snapshot backup-for-rebuild-instance")),
         container: NAME.into(),

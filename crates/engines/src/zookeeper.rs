@@ -94,7 +94,7 @@ pub fn definition() -> Definition {
         users: None,
         pooler: None,
         access_parameter: None,
-        founding_parameters: Vec::new(),
+        bootstrap_parameters: Vec::new(),
         can_move_in: false,
         backup: Some(crate::full_backups("snapshot-and-log", "zoocreeper")),
         container: NAME.into(),

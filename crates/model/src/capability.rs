@@ -4,10 +4,11 @@
 //! that works only with a newer agent gets a variant here, and status names the pods that lack it.
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumIter, IntoEnumIterator};
 
 use crate::Engine;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, EnumIter)]
 pub enum Capability {
     CountsFailures,
     DropsLostServers,
@@ -23,25 +24,15 @@ pub enum Capability {
     LogsIn,
     /// Announced by an agent that is newer than the operator.
     #[serde(other)]
+    #[strum(disabled)]
     Unknown,
 }
 
 impl Capability {
     /// What the agent of this release announces.
-    pub const ALL: &[Self] = &[
-        Self::CountsFailures,
-        Self::DropsLostServers,
-        Self::ReadsLongRecords,
-        Self::RestoresAccounts,
-        Self::RefusesOptions,
-        Self::KeepsEvents,
-        Self::KeepsLogicalSlots,
-        Self::KeepsTablespaces,
-        Self::KeepsArchiveWhole,
-        Self::CarriesSettings,
-        Self::TellsBusyFromDead,
-        Self::LogsIn,
-    ];
+    pub fn known() -> impl Iterator<Item = Self> {
+        Self::iter()
+    }
 
     /// What an agent without it cannot do, as the end of "it cannot …". `None` if the engine has no use for it.
     pub fn purpose(self, engine: Engine) -> Option<&'static str> {

@@ -1,13 +1,15 @@
 //! An engine as plain data. The planners read nothing else about it.
 
-use std::{collections::BTreeMap, str::FromStr};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr};
 
 use crate::{Replication, TlsRules, UserRules, Version};
 
 /// Which driver an agent runs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case", parse_err_ty = UnknownEngine, parse_err_fn = UnknownEngine::named)]
 pub enum Engine {
     Postgresql,
     Mysql,
@@ -15,7 +17,9 @@ pub enum Engine {
     RedisSentinel,
     RedisCluster,
     Etcd,
+    #[strum(serialize = "zookeeper")]
     ZooKeeper,
+    #[strum(serialize = "pgbouncer")]
     PgBouncer,
     /// It runs the actions that an add-on declares.
     #[default]
@@ -24,17 +28,7 @@ pub enum Engine {
 
 impl Engine {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Postgresql => "postgresql",
-            Self::Mysql => "mysql",
-            Self::Redis => "redis",
-            Self::RedisSentinel => "redis-sentinel",
-            Self::RedisCluster => "redis-cluster",
-            Self::Etcd => "etcd",
-            Self::ZooKeeper => "zookeeper",
-            Self::PgBouncer => "pgbouncer",
-            Self::Declared => "declared",
-        }
+        self.into()
     }
 }
 
@@ -42,24 +36,9 @@ impl Engine {
 #[error("this agent has no driver for {0:?}")]
 pub struct UnknownEngine(String);
 
-impl FromStr for Engine {
-    type Err = UnknownEngine;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        [
-            Self::Postgresql,
-            Self::Mysql,
-            Self::Redis,
-            Self::RedisSentinel,
-            Self::RedisCluster,
-            Self::Etcd,
-            Self::ZooKeeper,
-            Self::PgBouncer,
-            Self::Declared,
-        ]
-        .into_iter()
-        .find(|engine| engine.name() == name)
-        .ok_or_else(|| UnknownEngine(name.into()))
+impl UnknownEngine {
+    fn named(name: &str) -> Self {
+        Self(name.into())
     }
 }
 
@@ -96,7 +75,7 @@ pub struct Definition {
     pub access_parameter: Option<String>,
     /// The parameters that take effect only as the first data is created. In lower case, with underscores.
     #[serde(skip)]
-    pub founding_parameters: Vec<String>,
+    pub bootstrap_parameters: Vec<String>,
     #[serde(skip)]
     pub can_move_in: bool,
     /// Absent if it keeps nothing worth a backup.
@@ -201,7 +180,7 @@ pub struct Release {
     pub series: String,
     /// Releases can open each other's volumes only if this is equal.
     pub data_format: String,
-    /// Its member list cannot change once it is founded.
+    /// Its member list cannot change once it is bootstrapped.
     pub has_fixed_members: bool,
     pub registry: String,
     pub image: String,

@@ -43,7 +43,7 @@ text_id! {
 }
 
 text_id! {
-    /// Drawn when a group is founded, and shared by every copy of its data.
+    /// Drawn when a group is bootstrapped, and shared by every copy of its data.
     Lineage
 }
 

@@ -17,7 +17,7 @@ pub enum Durability {
     Async,
 }
 
-/// Who picks a group's primary. It is fixed when the group is founded: a group never has two deciders.
+/// Who picks a group's primary. It is fixed when the group is bootstrapped: a group never has two deciders.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Decider {
     #[default]

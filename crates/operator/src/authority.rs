@@ -47,7 +47,7 @@ impl Trust {
 }
 
 impl Keeper {
-    /// The first replica to start founds it.
+    /// The first replica to start bootstraps it.
     pub async fn load(client: &Client, namespace: &str, lifetimes: Lifetimes) -> anyhow::Result<Self> {
         let secrets = Api::namespaced(client.clone(), namespace);
         let fresh = Authority::found(fresh_key()?, Timestamp::now(), lifetimes.authority)?;

@@ -120,7 +120,7 @@ async fn look_further(
     let (mut sources, mut cached) = (BTreeSet::new(), Vec::new());
     for spec in blueprint.components.values() {
         let passwords =
-            spec.accounts.iter().filter_map(|it| it.source.as_ref()).chain(&spec.founding.source_password);
+            spec.accounts.iter().filter_map(|it| it.source.as_ref()).chain(&spec.bootstrap.source_password);
         sources.extend(
             passwords
                 .chain(spec.tls.iter().flat_map(|it| &it.source).flat_map(|it| it.keys()))

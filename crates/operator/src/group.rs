@@ -91,7 +91,7 @@ async fn converge(
     }
     let catalogue = operator.addons.catalogue();
     let mut observed = observe(operator, &catalogue, component);
-    if component.spec.founding.move_in.is_some() && component.record().is_none() {
+    if component.spec.bootstrap.move_in.is_some() && component.record().is_none() {
         // Another operator's claims are not watched.
 
         let (all, prefix) = (

@@ -21,7 +21,7 @@ pub struct GroupMembers {
     pub component: String,
     /// What clients call it when they ask the engine where it is.
     pub known_as: String,
-    /// Who leads it, or is nominated to. A leaderless group has its founder here.
+    /// Who leads it, or is nominated to. A leaderless group has its first member here.
     pub primary: MemberId,
     /// How many members the spec asks for.
     pub size: u32,

@@ -44,7 +44,7 @@ pub enum GroupState {
 /// One member creates the group's first data. No member serves clients meanwhile.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Bootstrap {
-    pub founder: MemberId,
+    pub first_member: MemberId,
     pub decider: Decider,
 }
 
@@ -154,19 +154,19 @@ impl Assignment {
         match &self.state {
             GroupState::Leaderless(_)
             | GroupState::AddOn(AddOnState { leadership: Leadership::Leaderless(_), .. }) => None,
-            _ => Some(self.primary_or_founder()),
+            _ => Some(self.primary_or_first_member()),
         }
     }
 
     /// For the fields of format 1 that must name a member even in a leaderless group.
-    pub fn primary_or_founder(&self) -> &MemberId {
+    pub fn primary_or_first_member(&self) -> &MemberId {
         match &self.state {
-            GroupState::Bootstrapping(Bootstrap { founder, .. })
-            | GroupState::Leaderless(LeaderlessState { founder })
+            GroupState::Bootstrapping(Bootstrap { first_member, .. })
+            | GroupState::Leaderless(LeaderlessState { first_member })
             | GroupState::AddOn(AddOnState {
-                leadership: Leadership::Leaderless(LeaderlessState { founder }),
+                leadership: Leadership::Leaderless(LeaderlessState { first_member }),
                 ..
-            }) => founder,
+            }) => first_member,
             GroupState::Appointed(state) => &state.primary,
             GroupState::Standby(state) => &state.leader,
             GroupState::Elected(state)
@@ -175,9 +175,9 @@ impl Assignment {
         }
     }
 
-    /// As `primary_or_founder`, unless another member is nominated to take over.
+    /// As `primary_or_first member`, unless another member is nominated to take over.
     pub fn expected_primary(&self) -> &MemberId {
-        self.elected().map_or(self.primary_or_founder(), ElectedState::expected_primary)
+        self.elected().map_or(self.primary_or_first_member(), ElectedState::expected_primary)
     }
 
     pub fn primary_name(&self) -> Option<&MemberName> {
@@ -215,10 +215,10 @@ impl Assignment {
         }
     }
 
-    /// Whether commits may be counting on the volume under this name. A founder's is the only one with data.
+    /// Whether commits may be counting on the volume under this name. A first member's is the only one with data.
     pub fn counts_on(&self, name: &MemberName) -> bool {
         match &self.state {
-            GroupState::Bootstrapping(bootstrap) => bootstrap.founder.name == *name,
+            GroupState::Bootstrapping(bootstrap) => bootstrap.first_member.name == *name,
             GroupState::Appointed(state) => state.quorum_members().any(|member| member.name == *name),
             _ => false,
         }

@@ -1,7 +1,7 @@
 //! Format 1 of assignments and of self-electing members' reports: one flat object for every kind of group.
 //!
 //! Records and volumes hold this form, and agents of the first release need each of its required fields. So a group
-//! without a quorum is written with an empty one, and a group without a primary with its founder in that place.
+//! without a quorum is written with an empty one, and a group without a primary with its first member in that place.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -69,7 +69,7 @@ impl Assignment {
     }
 
     fn flatten(&self) -> FlatAssignment {
-        let (appointed, primary) = (self.appointed(), self.primary_or_founder());
+        let (appointed, primary) = (self.appointed(), self.primary_or_first_member());
         let quorum = match &self.state {
             GroupState::Bootstrapping(_) => Quorum::alone(primary),
             GroupState::Appointed(state) => state.quorum.clone(),
@@ -133,7 +133,7 @@ impl FlatAssignment {
         };
         match (self.phase, self.decider) {
             (GroupPhase::Bootstrapping, decider) => {
-                GroupState::Bootstrapping(Bootstrap { founder: primary(), decider })
+                GroupState::Bootstrapping(Bootstrap { first_member: primary(), decider })
             }
             (_, Decider::Engine) => self.self_electing_state(),
             (GroupPhase::Serving, _) => appointed(AppointedPhase::Serving),
@@ -151,7 +151,7 @@ impl FlatAssignment {
             Some(FlatCandidate { member, forced: true }) => ElectedPhase::Electing(member.clone()),
         };
         let leadership = match self.leaderless {
-            true => Leadership::Leaderless(LeaderlessState { founder: self.primary.clone() }),
+            true => Leadership::Leaderless(LeaderlessState { first_member: self.primary.clone() }),
             false => Leadership::Elected(ElectedState { primary: self.primary.clone(), phase }),
         };
         match (leadership, self.ensemble.clone(), self.actions.clone()) {

@@ -98,7 +98,7 @@ impl World {
         let faults = lists.concat();
         let fault = faults[self.rng.usize(..faults.len())];
         let primary = self.stored.record.as_ref().and_then(|record| {
-            self.nodes.iter().position(|it| it.name == record.assignment.primary_or_founder().name)
+            self.nodes.iter().position(|it| it.name == record.assignment.primary_or_first_member().name)
         });
         let any = self.rng.usize(self.stored.spec.wanted());
         let node = primary.filter(|_| self.rng.bool()).unwrap_or(any);

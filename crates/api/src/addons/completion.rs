@@ -215,7 +215,7 @@ impl Group<'_> {
                 ..std::mem::take(pod)
             };
         }
-        (spec.founding.parameters, spec.parameters) = (settings.clone(), settings);
+        (spec.bootstrap.parameters, spec.parameters) = (settings.clone(), settings);
         let releases = definition.releases.iter().filter(|it| it.version == spec.version).cloned().collect();
         spec.addon = Some(Box::new(AddOn {
             format: Format,

@@ -69,7 +69,7 @@ pub struct PoolerSpec {
 /// What counts only until the group has data.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Founding {
+pub struct BootstrapSpec {
     pub origin: Origin,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source_password: Option<SecretKey>,

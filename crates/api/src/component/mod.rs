@@ -24,7 +24,7 @@ use crate::{
 };
 
 pub use addon::{AddOn, Live, Precedence, Runtime, Statements};
-pub use extras::{Archive, Founding, Lifetimes, MoveIn, PoolerSpec, TlsSource, TlsSpec};
+pub use extras::{Archive, BootstrapSpec, Lifetimes, MoveIn, PoolerSpec, TlsSource, TlsSpec};
 pub use members::{InstanceTemplate, Shape};
 pub use parts::{
     AccountSpec, ClaimTemplate, LetterCase, Mount, Naming, PasswordRecipe, PodInputs, Rollout, RunAs,
@@ -113,9 +113,9 @@ pub struct ComponentSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "whole_object")]
     pub tls: Option<TlsSpec>,
-    #[serde(default)]
+    #[serde(default, rename = "founding")]
     #[schemars(schema_with = "whole_object")]
-    pub founding: Founding,
+    pub bootstrap: BootstrapSpec,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "whole_object")]
     pub pooler: Option<PoolerSpec>,
@@ -170,7 +170,7 @@ impl ComponentSpec {
             when_scaled: Retention::default(),
             provisions: Provisions::default(),
             tls: None,
-            founding: Founding::default(),
+            bootstrap: BootstrapSpec::default(),
             pooler: None,
             archive: None,
             addon: None,

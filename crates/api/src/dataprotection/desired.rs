@@ -181,10 +181,10 @@ impl Asking<'_> {
         }
         for spec in with_data(blueprint, catalogue) {
             let Some(restore) = restores.get(spec.entry_name()) else { continue };
-            let founding = &mut spec.founding;
-            if founding.origin.source().is_some()
-                || founding.move_in.is_some()
-                || founding.restore.replace(restore.clone()).is_some()
+            let bootstrap = &mut spec.bootstrap;
+            if bootstrap.origin.source().is_some()
+                || bootstrap.move_in.is_some()
+                || bootstrap.restore.replace(restore.clone()).is_some()
             {
                 findings.refuse(
                     requests::path(RESTORE_ANNOTATION),

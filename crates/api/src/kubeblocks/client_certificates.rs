@@ -28,7 +28,7 @@ pub fn demand(group: &Group, spec: &mut ComponentSpec, existing: Option<&Existin
         for (name, default) in trust.into_iter().chain([(switch, "true".into())]) {
             let value = spec.parameters.entry(name.clone()).or_insert(default);
             // Otherwise it would admit anybody while its parameters are on trial.
-            spec.founding.parameters.insert(name.clone(), value.clone());
+            spec.bootstrap.parameters.insert(name.clone(), value.clone());
         }
     } else if [switch, authorities].iter().all(|it| !spec.parameters.contains_key(*it)) {
         findings.advise(

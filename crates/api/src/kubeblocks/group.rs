@@ -14,7 +14,7 @@ use super::{
     workload::Workload,
 };
 use crate::{
-    ComponentSpec, Founding, Opaque, Retention, labels,
+    BootstrapSpec, ComponentSpec, Opaque, Retention, labels,
     lowering::{pooler::provide_for, slots, users::Declarations},
 };
 
@@ -47,10 +47,10 @@ impl Group<'_> {
             (self.durability(findings), names.naming(path, written, (definition, release), findings));
         let (pod, claims) = (workload.pod(&cluster.spec, findings), claims?);
         let mut spec = ComponentSpec {
-            founding: Founding {
+            bootstrap: BootstrapSpec {
                 origin: parameters::origin(&parameters, definition),
                 parameters: parameters::first(&parameters, definition),
-                ..Founding::default()
+                ..BootstrapSpec::default()
             },
             parameters,
             rollout,
@@ -115,8 +115,8 @@ impl Group<'_> {
         let annotations = self.cluster.annotations();
         let run_as = requests::parse(annotations, labels::RUN_AS, findings);
         spec.pods_mut().for_each(|pod| pod.run_as = run_as);
-        spec.founding.move_in = requests::move_in(annotations, findings);
-        if spec.founding.move_in.is_some() && !self.definition.can_move_in {
+        spec.bootstrap.move_in = requests::move_in(annotations, findings);
+        if spec.bootstrap.move_in.is_some() && !self.definition.can_move_in {
             findings.refuse(
                 requests::path(labels::MOVE_IN),
                 format!("the volumes of {} cannot be taken over", self.definition.name),

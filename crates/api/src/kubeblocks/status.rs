@@ -230,7 +230,7 @@ fn combine(phases: &[Phase]) -> Phase {
 
 /// Of a cluster that was restored from an archive.
 fn restored(build: &Conditions, component: &Component) -> Option<Condition> {
-    let restore = component.spec.founding.origin.restore().filter(|_| component.is_independent())?;
+    let restore = component.spec.bootstrap.origin.restore().filter(|_| component.is_independent())?;
     let message = match restore.replay {
         Replay::Until(time) => format!("it has the commits up to {time}"),
         Replay::Available => format!("it has every commit from before {:.0}", restore.through?),

@@ -67,8 +67,8 @@ pub fn link(
         }
     }
     for listed in all {
-        let founded = existing.get(&listed.component).and_then(|it| it.decider);
-        let why = match (founded, blueprint.components.get(&listed.component).map(|it| it.decider)) {
+        let bootstrapped = existing.get(&listed.component).and_then(|it| it.decider);
+        let why = match (bootstrapped, blueprint.components.get(&listed.component).map(|it| it.decider)) {
             (Some(Decider::Ballast), Some(Decider::Engine)) => {
                 "with no component that watches it; remove that"
             }

@@ -79,7 +79,7 @@ fn shares(spec: &ComponentSpec, parameters: usize, blueprint: &Blueprint) -> [(P
         (Part::Users, json_bytes(&declared.users) + accounts),
         (Part::Databases, json_bytes(&declared.databases)),
         (Part::Slots, json_bytes(&declared.slots)),
-        (Part::Origin, json_bytes(&spec.founding.origin)),
+        (Part::Origin, json_bytes(&spec.bootstrap.origin)),
         (Part::Members, spec.replicas as usize * PER_MEMBER + linked),
         (Part::Whole, spec.addon.as_ref().map_or(0, |it| json_bytes(&it.program))),
     ]

@@ -60,7 +60,7 @@ pub fn first(parameters: &Parameters, definition: &Definition) -> Parameters {
 /// Empty data, made with those parameters that cannot be changed afterwards.
 pub fn origin(parameters: &Parameters, definition: &Definition) -> Origin {
     let mut options = parameters.clone();
-    options.retain(|name, _| is_among(name, &definition.founding_parameters));
+    options.retain(|name, _| is_among(name, &definition.bootstrap_parameters));
     if options.is_empty() { Origin::Empty } else { Origin::Custom { options } }
 }
 

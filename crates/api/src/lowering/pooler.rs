@@ -104,7 +104,7 @@ impl Pooler {
             )
         };
         spec.set_tls(database.tls.clone().map(|tls| TlsSpec { secrets, ..tls }));
-        (spec.founding.parameters, spec.parameters) = (parameters.clone(), parameters);
+        (spec.bootstrap.parameters, spec.parameters) = (parameters.clone(), parameters);
         Some(spec)
     }
 

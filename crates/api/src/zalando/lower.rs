@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use super::{Postgresql, PostgresqlSpec, fields, names, origin, pod, provisions, services, settings};
 use crate::{
-    Blueprint, Catalogue, ClaimTemplate, ComponentSpec, Disposal, Existing, Founding, Lowered, Naming,
+    Blueprint, BootstrapSpec, Catalogue, ClaimTemplate, ComponentSpec, Disposal, Existing, Lowered, Naming,
     PoolerSpec, Quantity, Retention, Rollout, SecretKey, TlsSource, TlsSpec, json_bytes,
     kubeblocks::{check_replicas, is_dns_label, label_objection, malformed, text, users_own},
     labels::{self, Labels},
@@ -134,7 +134,7 @@ fn database(
     let (origin, source_password) = origin::lower(name, written, existing, findings);
     let move_in = requests::move_in(cluster.annotations(), findings);
     let restore = super::backups::timed_clone(written, findings);
-    spec.founding = Founding { origin, source_password, parameters: first, move_in, restore };
+    spec.bootstrap = BootstrapSpec { origin, source_password, parameters: first, move_in, restore };
     (spec.parameters, spec.durability) = (parameters, settings::durability(written, findings));
     (spec.suspect_after_ms, spec.when_scaled) = (timing.suspect_after_ms, Retention::Retain);
     spec.rollout = Rollout { windows: settings::windows(written, findings), ..Rollout::default() };

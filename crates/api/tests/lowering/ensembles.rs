@@ -55,7 +55,7 @@ fn a_login_is_required_only_in_a_way_that_zookeeper_acts_on() {
         created(ZOOKEEPER, &[("serviceVersion", json!(version)), ("parameters", parameters)])
     };
     let spec = only_component(with("3.6.4", json!({NAME: true})));
-    assert_eq!([&spec.parameters[NAME], &spec.founding.parameters[NAME]], ["true"; 2]);
+    assert_eq!([&spec.parameters[NAME], &spec.bootstrap.parameters[NAME]], ["true"; 2]);
     assert_refused(&with("3.4.14", json!({NAME: true})), "3.4.14 cannot require a login");
     assert_refused(&with("3.9.4", json!({NAME: "yes"})), "true or false");
     assert_refused(&with("3.9.4", json!({NAME.to_lowercase(): true})), &format!("only as {NAME}"));

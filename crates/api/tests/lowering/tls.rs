@@ -96,7 +96,7 @@ fn only_a_new_etcd_comes_to_demand_client_certificates_unasked() {
     let mut running = components(created(ETCD, &with(json!({}))));
     let new = running.values().next().unwrap().clone();
     assert_eq!(new.parameters["trusted-ca-file"], "/etc/pki/tls/ca.pem");
-    assert_eq!(new.founding.parameters, new.parameters);
+    assert_eq!(new.bootstrap.parameters, new.parameters);
     assert_eq!(only_component(changed(&running, ETCD, &with(json!({})))), new);
 
     running.values_mut().for_each(|it| it.parameters.clear());

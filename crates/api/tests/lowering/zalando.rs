@@ -144,7 +144,7 @@ fn what_only_spilo_has_is_ignored_by_name() {
 #[test]
 fn only_a_cluster_without_data_of_its_own_may_follow_a_host() {
     let standby = json!({"standby": {"standby_host": "elsewhere"}});
-    assert!(matches!(database(standby.clone()).founding.origin, Origin::Standby(_)));
+    assert!(matches!(database(standby.clone()).bootstrap.origin, Origin::Standby(_)));
     let existing = [("acid-shop".to_owned(), Existing { is_independent: true, ..Existing::default() })];
     let lowered = zalando::lower(&manifest(standby), &ballast_api::catalogue(), &existing.into());
     assert_refused(&lowered, "cannot begin to follow");

@@ -103,8 +103,8 @@ impl Etcd {
             Self::tool(&["restore", &file.to_string_lossy(), "--data-dir", &self.data.to_string_lossy()])?;
         if let Some(assignment) = &context.assignment {
             let (name, url) = (
-                &assignment.primary_or_founder().name,
-                flags::peer_url(&assignment.primary_or_founder().name, &self.peer_domain),
+                &assignment.primary_or_first_member().name,
+                flags::peer_url(&assignment.primary_or_first_member().name, &self.peer_domain),
             );
             restore.args([
                 format!("--name={name}"),

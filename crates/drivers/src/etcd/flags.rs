@@ -90,7 +90,7 @@ pub fn identity(
         format!("--initial-advertise-peer-urls={}", peer_url(name, domain)),
         format!("--initial-cluster={}", cluster.join(",")),
         format!("--initial-cluster-token={lineage}"),
-        format!("--initial-cluster-state={}", if start == Start::Found { "new" } else { "existing" }),
+        format!("--initial-cluster-state={}", if start == Start::Bootstrap { "new" } else { "existing" }),
         format!("--force-new-cluster={}", start == Start::Recover),
     ]
 }

@@ -60,7 +60,7 @@ impl Etcd {
         let Some(start) = self.entry.start(place, self.has_log()?) else {
             return Ok(Launch::DataLost);
         };
-        if matches!(start, Start::Found | Start::Join) {
+        if matches!(start, Start::Bootstrap | Start::Join) {
             files::remove_tree(&self.data)?;
             files::create_dir(&self.data)?;
             self.entry.note(Some(holder.join_token), false)?;

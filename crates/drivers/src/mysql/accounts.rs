@@ -26,7 +26,7 @@ const TO_REPLICATE: [&str; 2] = ["REPLICATION SLAVE", "REPLICATION CLIENT"];
 const ROUNDS: usize = 5;
 
 /// What a server runs as it creates the first data.
-pub fn at_founding(accounts: &[Account]) -> String {
+pub fn at_bootstrap(accounts: &[Account]) -> String {
     let created = accounts.iter().flat_map(|account| converge(account, None, Duration::ZERO));
     script(&created.chain([format!("DROP USER {OWNER}@localhost")]).collect::<Vec<_>>())
 }

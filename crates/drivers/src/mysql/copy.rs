@@ -47,7 +47,7 @@ impl Mysql {
     pub(super) async fn create_data(&mut self, context: &Context) -> Result<()> {
         self.clear_data().await?;
         let accounts = context.accounts.clone();
-        let mut script = blocking(move || Ok(accounts::at_founding(&accounts))).await?.into_bytes();
+        let mut script = blocking(move || Ok(accounts::at_bootstrap(&accounts))).await?.into_bytes();
         script.extend(time_zones().await);
         let names = match &assignment(context)?.origin {
             Origin::Custom { options } => TableNames::wanted(options),

@@ -111,7 +111,7 @@ impl Postgresql {
 }
 
 /// For the data that `initdb` has just made.
-pub async fn at_founding(context: &Context) -> Result<String> {
+pub async fn at_bootstrap(context: &Context) -> Result<String> {
     let roles = [(OWNER.to_owned(), Role::default())].into();
     Wanted::of(context)?.script(Found { roles, may_compare: false }).await
 }

@@ -13,7 +13,7 @@ use crate::files;
 #[serde(rename_all = "camelCase")]
 pub struct SavedState {
     format: Format<1>,
-    /// It founded the group, or has had a primary's whole data.
+    /// It bootstrapped the group, or has had a primary's whole data.
     pub has_data: bool,
     /// The append-only file is the one to load. Asked to load a missing or old one, Redis ignores the snapshot.
     pub loads_log: bool,

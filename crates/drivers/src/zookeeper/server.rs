@@ -38,7 +38,7 @@ impl ZooKeeper {
         let settings = config::settings(&context.configuration, is_fixed);
         let (layout, kept) = (self.layout.clone(), purge::kept(&settings));
         match start {
-            Start::Found | Start::Join => {
+            Start::Bootstrap | Start::Join => {
                 self.layout.erase()?;
                 self.entry.note(Some(place.holder.join_token), false)?;
             }
@@ -56,7 +56,7 @@ impl ZooKeeper {
         let [zoo, jaas, security] = ["zoo.cfg", "jaas.conf", "java.security"].map(|name| folder.join(name));
         files::write(&security, config::SECURITY)?;
         let mut listed = settings.clone();
-        listed.extend(config::essentials(&client::super_digest(&password), start == Start::Found));
+        listed.extend(config::essentials(&client::super_digest(&password), start == Start::Bootstrap));
         listed.extend(config::certificates());
         listed.extend(self.identity(place)?);
         files::write(&zoo, config::spelled(&listed))?;

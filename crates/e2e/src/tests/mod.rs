@@ -23,6 +23,7 @@ mod addons;
 mod backups;
 mod bad_input;
 mod blockers;
+mod bootstrap;
 mod command_line;
 mod deletion;
 mod durability;
@@ -30,7 +31,6 @@ mod ensemble;
 mod etcd;
 mod failover;
 mod fields;
-mod founding;
 mod hangs;
 mod mysql;
 mod parameters;
@@ -63,9 +63,9 @@ macro_rules! test {
 
 pub fn all() -> Vec<Test> {
     let particular = vec![
-        test!(founding::replicated_on_a_tenth_of_a_core).in_namespace("default"),
-        test!(founding::standalone).in_namespace("default").extra(),
-        test!(founding::replicated_with_patronis_label).extra(),
+        test!(bootstrap::replicated_on_a_tenth_of_a_core).in_namespace("default"),
+        test!(bootstrap::standalone).in_namespace("default").extra(),
+        test!(bootstrap::replicated_with_patronis_label).extra(),
         test!(postgresql::serves_applications, "14").extra(),
         test!(postgresql::serves_applications, "15").extra(),
         test!(postgresql::serves_applications, "16").extra(),

@@ -25,8 +25,12 @@ pub fn list<'a>(
 
 /// A group has its own folder in every repository, so that no backup has to wait for the list.
 pub fn of_group(repo: &str, group: &Component) -> Option<Access> {
-    let restore =
-        group.spec.founding.origin.restore().filter(|it| it.location.repo == repo && !group.is_independent());
+    let restore = group
+        .spec
+        .bootstrap
+        .origin
+        .restore()
+        .filter(|it| it.location.repo == repo && !group.is_independent());
     Some(Access {
         owner: group.labels().get(labels::OWNER)?.clone(),
         own: folder(group),

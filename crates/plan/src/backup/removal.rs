@@ -129,7 +129,14 @@ fn reader(observed: &Observed, record: &BackupRecord) -> Option<String> {
     let mut staying = observed.components.iter().filter(|it| it.metadata.deletion_timestamp.is_none());
     let found = staying.find(|it| {
         let seeds = it.spec.requests.rebuild.values().filter_map(|it| it.seed.as_ref());
-        it.spec.founding.origin.restore().filter(|_| !it.is_independent()).into_iter().chain(seeds).any(reads)
+        it.spec
+            .bootstrap
+            .origin
+            .restore()
+            .filter(|_| !it.is_independent())
+            .into_iter()
+            .chain(seeds)
+            .any(reads)
     });
     found.map(|it| it.name_any())
 }

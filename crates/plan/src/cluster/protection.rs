@@ -151,7 +151,7 @@ fn first_policy(
         .filter_map(|it| it.record())
         .max_by_key(|it| it.started)
         .and_then(|it| it.location());
-    let restored = spec.founding.origin.restore().map(|it| (&it.location.repo, it.passphrases().last()));
+    let restored = spec.bootstrap.origin.restore().map(|it| (&it.location.repo, it.passphrases().last()));
     if let Some((repo, passphrase)) = earlier.map(|it| (&it.repo, it.passphrase.as_ref())).or(restored) {
         let is_default = index.repo(repo).is_none_or(|it| it.is_default());
         policy.spec.backup_repo_name = (!is_default).then(|| repo.clone());

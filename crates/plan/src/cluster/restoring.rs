@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ballast_api::{
-    AccountSpec, Blueprint, ComponentSpec, Founding,
+    AccountSpec, Blueprint, BootstrapSpec, ComponentSpec,
     dataprotection::{DesiredRestore, policy_name},
     labels,
 };
@@ -39,13 +39,13 @@ enum Search<'a> {
 pub fn resolve(desired: &Blueprint, observed: &Observed, plan: &mut Plan) -> Resolved {
     let (mut components, mut first_records, mut is_waiting) = (BTreeMap::new(), BTreeMap::new(), false);
     for (name, spec) in &desired.components {
-        let stored = observed.own_component(name).map(|it| &it.spec.founding);
+        let stored = observed.own_component(name).map(|it| &it.spec.bootstrap);
         // Even if the manifest no longer asks: a half-restored cluster must not turn into an empty one.
         let origin =
-            stored.map(|it| &it.origin).filter(|it| it.restore().is_some()).unwrap_or(&spec.founding.origin);
+            stored.map(|it| &it.origin).filter(|it| it.restore().is_some()).unwrap_or(&spec.bootstrap.origin);
         // The stored request stays, so that a later edit is not taken for what was restored.
         let as_stored = || stored.and_then(|it| it.restore.clone());
-        let (origin, restore) = match &spec.founding.restore {
+        let (origin, restore) = match &spec.bootstrap.restore {
             None => (origin.clone(), None),
             Some(request) if is_final(name, request, observed) => {
                 let why = "it had its data before this was asked for, so it is not that; a restore makes a new cluster";
@@ -74,8 +74,8 @@ pub fn resolve(desired: &Blueprint, observed: &Observed, plan: &mut Plan) -> Res
                 }
             }
         };
-        let founding = Founding { origin, restore, ..spec.founding.clone() };
-        components.insert(name.clone(), ComponentSpec { founding, ..spec.clone() });
+        let bootstrap = BootstrapSpec { origin, restore, ..spec.bootstrap.clone() };
+        components.insert(name.clone(), ComponentSpec { bootstrap, ..spec.clone() });
     }
     components.retain(|name, _| !is_waiting || observed.own_component(name).is_some());
     Resolved { blueprint: Blueprint { components }, first_records }
@@ -84,7 +84,7 @@ pub fn resolve(desired: &Blueprint, observed: &Observed, plan: &mut Plan) -> Res
 /// Whether the Component has data of its own, or has begun this very restore.
 fn is_final(name: &str, request: &DesiredRestore, observed: &Observed) -> bool {
     observed.own_component(name).is_some_and(|component| {
-        let Founding { origin, restore, .. } = &component.spec.founding;
+        let BootstrapSpec { origin, restore, .. } = &component.spec.bootstrap;
         component.is_independent() || (origin.restore().is_some() && restore.as_ref() == Some(request))
     })
 }
@@ -192,7 +192,7 @@ fn first_record(found: &Found, shards: &[&str]) -> ShardingRecord {
 }
 
 fn accounts_secret(spec: &ComponentSpec, observed: &Observed) -> Option<String> {
-    let backup = observed.index.as_ref()?.backup(&spec.founding.origin.restore()?.backup)?;
+    let backup = observed.index.as_ref()?.backup(&spec.bootstrap.origin.restore()?.backup)?;
     Some(backup::accounts_secret(&backup.record()?.id))
 }
 
@@ -208,14 +208,14 @@ pub fn passphrases(name: &str, spec: &ComponentSpec, observed: &Observed) -> BTr
     };
     let policy = policy_name(&observed.owner.name, spec.entry_name());
     let unfinished = index.of_policy(&policy).filter(|it| it.is_unfinished()).flat_map(backup::group_backups);
-    let is_founded = observed.own_component(name).is_some_and(|it| it.is_independent());
+    let is_bootstrapped = observed.own_component(name).is_some_and(|it| it.is_independent());
     let seeds = observed
         .asked
         .get(name)
         .into_iter()
         .flat_map(|it| it.rebuild.values())
         .filter_map(|it| it.seed.as_ref());
-    let restores = spec.founding.origin.restore().filter(|_| !is_founded).into_iter().chain(seeds);
+    let restores = spec.bootstrap.origin.restore().filter(|_| !is_bootstrapped).into_iter().chain(seeds);
     let of_backups = unfinished
         .filter_map(|it| it.location.passphrase.as_ref())
         .chain(restores.flat_map(|it| it.passphrases().chain(&it.former_passphrases)));

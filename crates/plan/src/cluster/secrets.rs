@@ -31,7 +31,7 @@ pub fn converge(
     let Some(definition) = observed.catalogue.definition_of(spec) else { return false };
     let mut secrets = Secrets::new(component, spec, observed, plan);
     let is_independent = observed.own_component(component).is_some_and(Component::is_independent);
-    let moves_in = spec.founding.move_in.is_some() && !is_independent;
+    let moves_in = spec.bootstrap.move_in.is_some() && !is_independent;
     // Only Ballast's own Secrets are watched, so what the agents need of others is copied into theirs.
     let mut for_agents = Data::new();
     for account in spec.accounts.iter().filter(|account| !account.disabled) {
@@ -53,9 +53,9 @@ pub fn converge(
     for account in spec.init_accounts() {
         for_agents.extend(secrets.review_init_account(account));
     }
-    let needs_source = spec.founding.origin.source().is_some() && !is_independent;
+    let needs_source = spec.bootstrap.origin.source().is_some() && !is_independent;
     match spec
-        .founding
+        .bootstrap
         .source_password
         .as_ref()
         .filter(|_| needs_source)

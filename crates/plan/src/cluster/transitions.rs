@@ -33,11 +33,10 @@ impl Shard<'_> {
     }
 
     /// Whether it may hold some of the sharding's data.
-    fn is_inside(&self, founding: Option<&ShardTransition>) -> bool {
+    fn is_inside(&self, formation: Option<&ShardTransition>) -> bool {
         let lineage = self.component.and_then(Component::record).map(|it| &it.assignment.lineage);
-        let is_founder =
-            matches!((founding, lineage), (Some(ShardTransition::Form(all)), Some(own)) if all.contains(own));
-        self.done().map_or(is_founder, |it| *it != ShardTransition::Leave)
+        let is_first = matches!((formation, lineage), (Some(ShardTransition::Form(all)), Some(own)) if all.contains(own));
+        self.done().map_or(is_first, |it| *it != ShardTransition::Leave)
     }
 }
 
@@ -45,9 +44,9 @@ impl Shard<'_> {
 pub fn are_settled(components: &[&Component]) -> bool {
     let shard = |component| Shard { component: Some(component), ..Shard::default() };
     let shards = Vec::from_iter(components.iter().copied().map(shard));
-    let founding = shards.iter().filter_map(Shard::done).find(|it| matches!(it, ShardTransition::Form(_)));
+    let formation = shards.iter().filter_map(Shard::done).find(|it| matches!(it, ShardTransition::Form(_)));
     components.iter().all(|it| !it.spec.is_leaving())
-        && shards.iter().all(|it| it.is_ready() && it.is_inside(founding))
+        && shards.iter().all(|it| it.is_ready() && it.is_inside(formation))
 }
 
 pub struct Decision {
@@ -84,12 +83,13 @@ pub fn decide(
 /// Returns what is under way or awaited.
 fn advance(shards: &mut [Shard], record: &mut ShardingRecord) -> Option<String> {
     let first = shards.first()?;
-    let (founding, is_known) = (first.done().cloned(), first.component.and_then(Component::record).is_some());
+    let (formation, is_known) =
+        (first.done().cloned(), first.component.and_then(Component::record).is_some());
     let underway = first.asked.clone().filter(|_| first.is_busy());
     // Kept claims may hold data until their record says otherwise.
     let is_spent = |it: &Shard| {
         let is_heard = is_known && (it.component.and_then(Component::record).is_some() || !it.has_served);
-        it.is_leaving && is_heard && !it.is_busy() && !it.is_inside(founding.as_ref().or(underway.as_ref()))
+        it.is_leaving && is_heard && !it.is_busy() && !it.is_inside(formation.as_ref().or(underway.as_ref()))
     };
     record.retired.extend(shards.iter().filter(|it| is_spent(it)).map(|it| it.name.clone()));
     if !record.retired.is_empty() {
@@ -102,7 +102,7 @@ fn advance(shards: &mut [Shard], record: &mut ShardingRecord) -> Option<String> 
         Some(list(all.iter().filter(|it| !it.is_ready()).map(|it| &it.name)))
             .filter(|_| !all.iter().all(Shard::is_ready))
     };
-    if founding.is_none() {
+    if formation.is_none() {
         if let Some(names) = unready(shards) {
             return Some(format!("the shards are formed once {names} can serve"));
         }
@@ -111,7 +111,7 @@ fn advance(shards: &mut [Shard], record: &mut ShardingRecord) -> Option<String> 
         shards.first_mut()?.asked = Some(ShardTransition::Form(lineages));
         return Some("the shards are being formed".into());
     }
-    let is_due = |it: &Shard| it.is_leaving || !it.is_inside(founding.as_ref());
+    let is_due = |it: &Shard| it.is_leaving || !it.is_inside(formation.as_ref());
     let entering = shards.iter().position(|it| !it.is_leaving && is_due(it));
     let next = &mut shards[entering.or(shards.iter().rposition(is_due))?];
     if !next.is_ready() {

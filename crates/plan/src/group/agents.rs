@@ -10,7 +10,7 @@ use super::Group;
 pub fn outdated(group: &Group) -> Option<Blocker> {
     let (mut pods, mut lacking) = (BTreeSet::new(), BTreeSet::new());
     for (pod, agent) in group.wanted().filter_map(|instance| Some((&instance.name, instance.agent?))) {
-        let missing = Capability::ALL.iter().filter(|it| !agent.capabilities.contains(it));
+        let missing = Capability::known().filter(|it| !agent.capabilities.contains(it));
         for purpose in missing.filter_map(|it| it.purpose(group.render.definition.engine)) {
             pods.insert(pod);
             lacking.insert(purpose);

@@ -58,9 +58,9 @@ fn has_old_sizes(group: &Group, instance: &Instance) -> bool {
 pub fn write_target<'a>(group: &'a Group) -> Result<Option<&'a MemberName>, Blocker> {
     let blocker = |code, evidence: String| Blocker::new(code, &group.view.group, evidence);
     let Some(assignment) = group.assignment() else {
-        return Err(blocker(Code::AwaitingMembers, "it has not been founded".into()));
+        return Err(blocker(Code::AwaitingMembers, "it has not been bootstrapped".into()));
     };
-    let primary = &assignment.primary_or_founder().name;
+    let primary = &assignment.primary_or_first_member().name;
     match group.serving_primary() {
         Some(primary) if services::lead_to(group, primary) => Ok(Some(primary)),
         Some(primary) => {
@@ -73,7 +73,7 @@ pub fn write_target<'a>(group: &'a Group) -> Result<Option<&'a MemberName>, Bloc
         }
         None => {
             let (code, title) = match assignment.phase() {
-                GroupPhase::Bootstrapping => (Code::Initializing, "the founder"),
+                GroupPhase::Bootstrapping => (Code::Initializing, "the first member"),
                 GroupPhase::Serving | GroupPhase::Standby => (Code::Electing, "the primary"),
                 GroupPhase::SwitchingOver | GroupPhase::Electing | GroupPhase::Promoting => {
                     (Code::Electing, "the last primary")

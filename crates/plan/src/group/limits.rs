@@ -35,7 +35,7 @@ enum Part {
 pub fn parameters(component: &Component) -> (&Parameters, Option<Blocker>) {
     let spec = &component.spec;
     let accepted =
-        component.record().map_or(&spec.founding.parameters, |it| &it.assignment.settings.accepted);
+        component.record().map_or(&spec.bootstrap.parameters, |it| &it.assignment.settings.accepted);
     if spec.parameters == *accepted || spec.parameters.is_empty() {
         return (&spec.parameters, None);
     }
@@ -127,7 +127,7 @@ fn longest_password(group: &Group, credentials: &Credentials) -> Option<(String,
         let secret = account.source.as_ref().map(|it| &it.name).or(account.shared_secret.as_ref());
         Some((password, secret.unwrap_or(&account.secret).clone()))
     });
-    let source = component.spec.founding.source_password.as_ref().map(|it| it.name.clone());
+    let source = component.spec.bootstrap.source_password.as_ref().map(|it| it.name.clone());
     let replication = (credentials.replication.clone(), secret::agent_secret_name(&component.name_any()));
     let all = of_accounts.chain(credentials.source_password.clone().zip(source)).chain([replication]);
     let (_, secret) =

@@ -19,13 +19,13 @@ fn strangers_claim<'a>(instance: &Instance<'a>) -> Option<&'a PersistentVolumeCl
 /// Also while there is no volume at all, so that a mistyped name does not end in an empty database.
 pub fn is_pending(group: &Group) -> bool {
     let has_strangers = group.instances.iter().any(|instance| strangers_claim(instance).is_some());
-    group.observed.component.spec.founding.move_in.is_some()
+    group.observed.component.spec.bootstrap.move_in.is_some()
         && group.assignment().is_none()
         && (has_strangers || !group.instances.iter().any(Instance::has_volume))
 }
 
 pub fn converge(group: &Group, work: &mut Work) {
-    let Some(desired) = &group.observed.component.spec.founding.move_in else { return };
+    let Some(desired) = &group.observed.component.spec.bootstrap.move_in else { return };
     let instances: Vec<&Instance> = group.instances.iter().filter(|instance| instance.has_volume()).collect();
     if instances.is_empty() {
         let names = group.wanted().map(|instance| instance.data.template.name_for(&instance.name));

@@ -145,7 +145,7 @@ fn an_asynchronous_primary_that_failed_is_kept_until_it_has_followed_its_success
 fn a_member_of_a_standby_cluster_is_kept_while_the_source_is_away() {
     let mut world = damaged();
     let source = json!({"kind": "standby", "host": "far", "port": 5432, "user": "standby"});
-    world.fixture.component.spec.founding.origin = serde_json::from_value(source).unwrap();
+    world.fixture.component.spec.bootstrap.origin = serde_json::from_value(source).unwrap();
     let assignment = &mut record(&mut world).assignment;
     let leader = assignment.primary().unwrap().clone();
     assignment.state = GroupState::Standby(StandbyState { leader, phase: StandbyPhase::Following });

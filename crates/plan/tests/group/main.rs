@@ -117,7 +117,7 @@ fn empty_agent(ordinal: u64) -> Agent {
     };
     Agent {
         address: [127, 0, 0, 1].into(),
-        capabilities: ballast_model::Capability::ALL.iter().copied().collect(),
+        capabilities: ballast_model::Capability::known().collect(),
         last_report: LastReport {
             report,
             link: Link::Open(Duration::ZERO),
@@ -135,7 +135,7 @@ fn no_pod_is_made_before_its_claim_is_seen_to_be_ours() {
 }
 
 #[test]
-fn nothing_is_founded_until_every_volume_is_known_to_be_empty() {
+fn nothing_is_bootstrapped_until_every_volume_is_known_to_be_empty() {
     let fixture = Fixture::new();
     let mut observed = fixture.created(json!({}));
     observed.agents.extend([0, 1].map(|ordinal| (format!("pg-postgresql-{ordinal}"), empty_agent(ordinal))));
@@ -148,16 +148,16 @@ fn nothing_is_founded_until_every_volume_is_known_to_be_empty() {
 #[test]
 fn a_new_record_is_urgent_only_where_clients_may_be_waiting() {
     let mut fixture = Fixture::new();
-    let founding = |fixture: &Fixture| {
+    let bootstrap = |fixture: &Fixture| {
         let mut observed = fixture.created(json!({}));
         observed
             .agents
             .extend((0..3).map(|ordinal| (format!("pg-postgresql-{ordinal}"), empty_agent(ordinal))));
         plan(&observed)
     };
-    assert!(!founding(&fixture).is_urgent);
+    assert!(!bootstrap(&fixture).is_urgent);
     fixture.component.status.get_or_insert_default().summary.phase = Phase::Running;
-    assert!(founding(&fixture).is_urgent);
+    assert!(bootstrap(&fixture).is_urgent);
     assert!(!plan(&fixture.created(json!({}))).is_urgent);
 }
 
@@ -263,7 +263,8 @@ fn an_old_claim_that_was_never_bound_is_named_before_moving_in() {
     let mut claims = fixture.created(json!({})).claims;
     claims.iter_mut().for_each(|claim| Arc::make_mut(claim).metadata.labels = None);
     Arc::make_mut(&mut claims[2]).spec.as_mut().unwrap().volume_name = None;
-    fixture.component.spec.founding.move_in = Some(MoveIn { is_dry_run: false, despite: Default::default() });
+    fixture.component.spec.bootstrap.move_in =
+        Some(MoveIn { is_dry_run: false, despite: Default::default() });
     let plan = plan(&Observed { claims, ..fixture.nothing() });
     assert!(plan.status.summary.message.unwrap().contains("data-pg-postgresql-2: it was never bound"));
     assert!(plan.actions.iter().all(|action| matches!(action, Action::Create(Object::Pod(_)))));

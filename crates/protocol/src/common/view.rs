@@ -26,7 +26,7 @@ pub struct View {
     pub now: Timestamp,
     /// How long this operator has been listening for agents.
     pub listening_for: Duration,
-    /// Used only if the group is founded in this pass.
+    /// Used only if the group is bootstrapped in this pass.
     pub fresh_lineage: Lineage,
     /// Where the group's first data is to come from.
     pub origin: Origin,

@@ -10,7 +10,7 @@ use crate::ensemble::{Holder, JoinMode, JoinToken, MemberEntry};
 #[serde(rename_all = "camelCase")]
 pub struct JoinRecord {
     pub format: Format<1>,
-    /// Absent in a founder that has yet to start.
+    /// Absent in a first member that has yet to start.
     #[serde(rename = "ticket")]
     pub join_token: Option<JoinToken>,
     /// The server has answered under it, so others may count on what it stored.
@@ -20,7 +20,7 @@ pub struct JoinRecord {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
     Resume,
-    Found,
+    Bootstrap,
     /// Erase what is left of an earlier entry first.
     Join,
     /// Drop every other member from the list.
@@ -39,13 +39,13 @@ impl Start {
         match (holder.mode, same) {
             (_, Some(_)) if has_data => Some(Self::Resume),
             (_, Some(JoinRecord { has_run: true, .. })) => None,
-            (JoinMode::Founds, _) if has_data => Some(Self::Resume),
-            (JoinMode::Founds, _) => entry.id.is_none().then_some(Self::Found),
+            (JoinMode::Bootstraps, _) if has_data => Some(Self::Resume),
+            (JoinMode::Bootstraps, _) => entry.id.is_none().then_some(Self::Bootstrap),
             (JoinMode::Recovers, _) if entry.id.is_some() => has_data.then_some(Self::Resume),
             (JoinMode::Recovers, _) => has_data.then_some(Self::Recover),
             (JoinMode::Joins, _) if entry.votes => None,
             (JoinMode::Joins, _) => Some(Self::Join),
-            (JoinMode::CoFounds, _) => entry.id.is_none().then_some(Self::Join),
+            (JoinMode::StartsWithFirst, _) => entry.id.is_none().then_some(Self::Join),
         }
     }
 }
@@ -84,7 +84,7 @@ mod tests {
 
     #[test]
     fn a_voter_resumes_with_its_data_and_never_starts_without() {
-        for mode in [JoinMode::Founds, JoinMode::CoFounds, JoinMode::Joins, JoinMode::Recovers] {
+        for mode in [JoinMode::Bootstraps, JoinMode::StartsWithFirst, JoinMode::Joins, JoinMode::Recovers] {
             assert_eq!(start(Some((2, true)), mode, true, true), Some(Start::Resume));
             for noted in [None, Some((1, true)), Some((2, false)), Some((2, true))] {
                 assert_eq!(start(noted, mode, true, false), None);

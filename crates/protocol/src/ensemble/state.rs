@@ -14,7 +14,7 @@ pub struct EnsembleState {
 /// What one version of an engine can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EnsembleRules {
-    /// Its member list cannot change once the group is founded.
+    /// Its member list cannot change once the group is bootstrapped.
     pub has_fixed_members: bool,
     /// Otherwise its leader can only stop, or leave the list, and the engine then picks another.
     pub can_transfer_leadership: bool,
@@ -25,7 +25,7 @@ pub struct EnsembleRules {
 pub struct Ensemble {
     #[serde(rename = "seats")]
     pub entries: Vec<MemberEntry>,
-    /// When the ensemble was founded, or last recovered. Members from before that must not be listened to.
+    /// When the ensemble was bootstrapped, or last recovered. Members from before that must not be listened to.
     pub begun: JoinToken,
     /// How many entries have been added since.
     #[serde(rename = "seatsGiven")]
@@ -73,12 +73,13 @@ pub struct JoinToken(pub AssignmentVersion);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JoinMode {
     /// Alone and empty.
-    Founds,
+    #[serde(rename = "Founds")]
+    Bootstraps,
     /// Empty and without a vote. It copies the leader.
     Joins,
     /// Empty and with a vote, because a fixed list lets nobody start alone. Such members are one short of a quorum.
     #[serde(rename = "Seconds")]
-    CoFounds,
+    StartsWithFirst,
     /// Alone with the data that it has, at a person's request.
     Recovers,
 }

@@ -5,7 +5,7 @@ use ballast_model::MemberId;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LeaderlessState {
     /// The member that started first. It has no special role afterwards.
-    pub founder: MemberId,
+    pub first_member: MemberId,
 }
 
 /// How many members have to work for the group to serve.

@@ -148,11 +148,11 @@ impl Member {
         if offered.version <= held.version || (held.lineage != offered.lineage && held.is_bootstrapped()) {
             return Reception::Refuse;
         }
-        // A founder serves nobody until it has stored the end of the bootstrap, so nothing is lost here.
-        let was_replaced_as_founder = self.duty() == Duty::Bootstrap
+        // A first member serves nobody until it has stored the end of the bootstrap, so nothing is lost here.
+        let was_replaced_as_first_member = self.duty() == Duty::Bootstrap
             && !self.is_awaiting_import()
-            && *offered.primary_or_founder() != self.id;
-        if was_replaced_as_founder { Reception::DiscardDataAndPersist } else { Reception::Persist }
+            && *offered.primary_or_first_member() != self.id;
+        if was_replaced_as_first_member { Reception::DiscardDataAndPersist } else { Reception::Persist }
     }
 
     /// Takes on an assignment that is already on the volume.
@@ -227,7 +227,7 @@ impl Member {
         self.terminating_since.get_or_insert(now);
     }
 
-    /// Whether the volume is another operator's, whose data may be the only copy, and no group has been founded on it yet.
+    /// Whether the volume is another operator's, whose data may be the only copy, and no group has been bootstrapped on it yet.
     pub(crate) fn is_awaiting_import(&self) -> bool {
         self.findings.inspection.is_some() && self.assignment.as_ref().is_none_or(|it| !it.is_bootstrapped())
     }
@@ -244,7 +244,7 @@ impl Member {
         let Some(assignment) = &self.assignment else { return Duty::Idle };
         let as_member = |duty| if assignment.is_member(&self.id) { duty } else { Duty::Idle };
         match &assignment.state {
-            GroupState::Bootstrapping(bootstrap) if bootstrap.founder == self.id => Duty::Bootstrap,
+            GroupState::Bootstrapping(bootstrap) if bootstrap.first_member == self.id => Duty::Bootstrap,
             GroupState::Bootstrapping(_) => Duty::Idle,
             GroupState::Appointed(state) => match state.phase {
                 AppointedPhase::Electing => Duty::Fence,

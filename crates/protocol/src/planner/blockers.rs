@@ -26,8 +26,8 @@ pub fn member_blocker(
     let member = MemberId { name: name.clone(), incarnation: report.incarnation.clone() };
     let of_peer = || elected::planner::member_blocker(&member, report, assignment.primary());
     match &assignment.state {
-        // The founder's blocker covers the whole group.
-        GroupState::Bootstrapping(bootstrap) => (member == bootstrap.founder)
+        // The first member's blocker covers the whole group.
+        GroupState::Bootstrapping(bootstrap) => (member == bootstrap.first_member)
             .then(|| Blocker::on_pod(Code::Initializing, name, "creating the database")),
         GroupState::Appointed(state) => {
             appointed::planner::member_blocker(&member, report, assignment, state, view)

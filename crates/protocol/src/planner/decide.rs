@@ -6,7 +6,7 @@ use crate::{
     Decision, GroupState, Record, View, addon, appointed,
     common::{membership, trial},
     elected, ensemble, leaderless,
-    planner::{founding, kind, rebuild},
+    planner::{bootstrap, kind, rebuild},
 };
 
 pub fn decide(stored: Option<&Record>, view: &View) -> Decision {
@@ -16,15 +16,15 @@ pub fn decide(stored: Option<&Record>, view: &View) -> Decision {
         Some(stored) if !stored.assignment.is_bootstrapped() && rebuild::finds_data(view) => {
             rebuild::attempt(None, view, &mut decision)
         }
-        Some(stored) if founding::is_outranked(&stored.assignment, view) => {
-            founding::attempt(view, &mut decision)
+        Some(stored) if bootstrap::is_outranked(&stored.assignment, view) => {
+            bootstrap::attempt(view, &mut decision)
         }
         Some(stored) if rebuild::is_needed(stored, view) => {
             rebuild::attempt(Some(stored), view, &mut decision)
         }
         Some(stored) => Ok(revised(stored, advance(stored.clone(), view, &mut decision))),
         None if rebuild::finds_data(view) => rebuild::attempt(None, view, &mut decision),
-        None => founding::attempt(view, &mut decision),
+        None => bootstrap::attempt(view, &mut decision),
     };
     let record = outcome.map_err(|blocker| decision.blockers.push(blocker)).ok().or_else(|| stored.cloned());
     Decision { record, ..decision }
@@ -57,7 +57,7 @@ fn advance(record: Record, view: &View, decision: &mut Decision) -> Record {
     membership::admit(&mut record.assignment, view);
     trial::advance(&mut record, view);
     match record.assignment.state.clone() {
-        GroupState::Bootstrapping(state) => founding::advance(record.with_state(state), view),
+        GroupState::Bootstrapping(state) => bootstrap::advance(record.with_state(state), view),
         GroupState::Appointed(state) => appointed::planner::advance(record.with_state(state), view, decision),
         GroupState::Standby(state) => {
             appointed::planner::standby::advance(record.with_state(state), view, decision)

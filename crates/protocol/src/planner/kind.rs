@@ -20,9 +20,11 @@ pub fn conform(record: Record, view: &View) -> Record {
 pub fn of_kind(leadership: Leadership, actions: Box<ActionState>, kind: &GroupKind) -> GroupState {
     let leadership = match (leadership, kind.is_leaderless()) {
         (Leadership::Elected(state), true) => {
-            Leadership::Leaderless(LeaderlessState { founder: state.primary })
+            Leadership::Leaderless(LeaderlessState { first_member: state.primary })
         }
-        (Leadership::Leaderless(state), false) => Leadership::Elected(ElectedState::serving(state.founder)),
+        (Leadership::Leaderless(state), false) => {
+            Leadership::Elected(ElectedState::serving(state.first_member))
+        }
         (unchanged, _) => unchanged,
     };
     match (leadership, kind) {

@@ -1,18 +1,18 @@
 //! The operator's side of the protocol: from a record and a view to the next record.
 //!
-//! [`decide()`] founds a group, rebuilds a lost record, or hands the record to the planner of its kind. The other
+//! [`decide()`] bootstraps a group, rebuilds a lost record, or hands the record to the planner of its kind. The other
 //! functions answer what the group planner needs to know about any kind of group.
 
 mod blockers;
+mod bootstrap;
 mod decide;
-mod founding;
 mod health;
 mod kind;
 mod rebuild;
 
 pub use blockers::member_blocker;
+pub use bootstrap::imported_primary;
 pub use decide::{decide, pre_terminate};
-pub use founding::imported_primary;
 pub use health::{can_do_without, has_settled_members, health};
 
 pub use crate::common::{logical_slots::lost_slots, restart::settings_blockers, trial::has_settings};

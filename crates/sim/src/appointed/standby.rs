@@ -92,7 +92,7 @@ impl World {
             .map(|it| &it.assignment)
             .filter(|it| was_standby && it.appointed().is_some());
         let Some(assignment) = promoted else { return Ok(()) };
-        let winner = self.index_of(&assignment.primary_or_founder().name);
+        let winner = self.index_of(&assignment.primary_or_first_member().name);
         // The winner may have lost its volume since it reported.
         let Some(own) =
             winner.filter(|it| self.id(*it).as_ref() == assignment.primary()).and_then(|it| self.log(it))

@@ -183,7 +183,7 @@ impl World {
         (0..NODES).any(|it| {
             self.takes_writes(it)
                 && self.is_named(it)
-                && primary.is_some_and(|held| self.is(it, held.primary_or_founder()))
+                && primary.is_some_and(|held| self.is(it, held.primary_or_first_member()))
         })
     }
 
@@ -214,8 +214,9 @@ impl World {
         let mut remedies = 0;
         while self.engine != Engine::Elected(Mode::Leaderless) && self.stored.spec.replicas > 1 {
             self.round()?;
-            let is_founded = self.stored.record.as_ref().is_some_and(|it| it.assignment.is_bootstrapped());
-            if (self.is_served() && self.now + TIME_TO_FAIL_OVER / 2 > give_up) || !is_founded {
+            let is_bootstrapped =
+                self.stored.record.as_ref().is_some_and(|it| it.assignment.is_bootstrapped());
+            if (self.is_served() && self.now + TIME_TO_FAIL_OVER / 2 > give_up) || !is_bootstrapped {
                 break;
             } else if self.now > give_up {
                 let blockers = self.operators[0].blockers.clone();

@@ -195,8 +195,11 @@ impl World {
         if let Server::Peer = self.nodes[index].server {
             self.health(index);
             let state = &self.peers[index];
-            let waits_for_replicas = state.follows.is_none() && (state.runtime.synced_at.is_some() || !self.followers(index).is_empty());
-            let followers = Vec::from_iter((0..NODES).filter(|it| waits_for_replicas && self.upstream(*it) == Some(index)));
+            let waits_for_replicas = state.follows.is_none()
+                && (state.runtime.synced_at.is_some() || !self.followers(index).is_empty());
+            let followers = Vec::from_iter(
+                (0..NODES).filter(|it| waits_for_replicas && self.upstream(*it) == Some(index)),
+            );
             for follower in followers {
                 self.set_log(follower, self.log(index).map(<[_]>::to_vec));
                 self.peers[follower].runtime.synced_at.get_or_insert(self.now);

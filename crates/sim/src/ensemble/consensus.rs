@@ -20,7 +20,7 @@ pub enum Kind {
 #[derive(Clone, Debug)]
 pub struct Folder {
     pub id: EngineId,
-    /// A founding or a recovery begins a new one.
+    /// A bootstrap or a recovery begins a new one.
     history: usize,
     /// How much of that it holds.
     pub length: usize,

@@ -75,7 +75,7 @@ impl World {
         let Some(start) = start.or(self.is_without(Sabotage::JoinRecord).then_some(Start::Join)) else {
             return Some(Launch::DataLost);
         };
-        if matches!(start, Start::Found | Start::Join) {
+        if matches!(start, Start::Bootstrap | Start::Join) {
             self.note_join(index, Some(holder.join_token), false);
         }
         let consensus = self.consensus();
@@ -87,8 +87,8 @@ impl World {
             (Start::Resume, Kind::Fixed) => consensus.folders[index].as_mut()?.id = id,
             (Start::Resume, _) => {}
             (Start::Join, _) => consensus.join(begun, index, id, 0),
-            (Start::Found | Start::Recover, Kind::Fixed) => consensus.join(begun, index, id, 1),
-            (Start::Found | Start::Recover, _) => consensus.begin(begun, index, &me.name, id),
+            (Start::Bootstrap | Start::Recover, Kind::Fixed) => consensus.join(begun, index, id, 1),
+            (Start::Bootstrap | Start::Recover, _) => consensus.begin(begun, index, &me.name, id),
         }
         consensus.leader.take_if(|leader| *leader == index);
         (self.ensemble.join_tokens[index], self.nodes[index].server) =

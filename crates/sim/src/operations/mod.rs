@@ -26,7 +26,7 @@ const TIME_TO_FINISH: Duration = Duration::from_secs(600);
 impl World {
     pub fn run_operations(mut self) -> Result<Tally, Violation> {
         let features = Feature::draw(&mut self.rng);
-        self.found(&features);
+        self.create_cluster(&features);
         self.calm = true;
         // Some requests come while the cluster is still being created.
         if self.rng.u8(..4) > 0 {
@@ -52,7 +52,7 @@ impl World {
         Ok(self.tally)
     }
 
-    fn found(&mut self, features: &[Feature]) {
+    fn create_cluster(&mut self, features: &[Feature]) {
         self.trace(format_args!("FEATURES {features:?}"));
         let store =
             Store::new(features::manifest(self.stored.spec.replicas, self.stored.spec.durability, features));

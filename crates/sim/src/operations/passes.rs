@@ -203,7 +203,7 @@ impl World {
         let agents = self.nodes.iter().enumerate().filter_map(|(index, node)| {
             let pod = store.api.pods.iter().find(|pod| pod.name_any() == node.name.as_str())?;
             let (capabilities, heard) =
-                (Capability::ALL.iter().copied().collect(), view.reports.get(&node.name)?.clone());
+                (Capability::known().collect(), view.reports.get(&node.name)?.clone());
             Some((pod.uid()?, Agent { address: address(index), capabilities, last_report: heard }))
         });
         self.group_pass(&component, agents.collect(), &view);

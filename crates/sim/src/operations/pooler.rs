@@ -47,7 +47,7 @@ impl World {
         let now = self.now;
         let agent = |member: &Member| Agent {
             address: Ipv4Addr::LOCALHOST.into(),
-            capabilities: Capability::ALL.iter().copied().collect(),
+            capabilities: Capability::known().collect(),
             last_report: LastReport {
                 report: member.report(now),
                 link: Link::Open(Duration::ZERO),

@@ -52,7 +52,7 @@ impl World {
             .stored
             .record
             .as_ref()
-            .map(|record| record.assignment.primary_or_founder().name.to_string())
+            .map(|record| record.assignment.primary_or_first_member().name.to_string())
             .unwrap_or_default();
         let ((key, value), count) = (self.any_parameter(), self.rng.u32(1..3));
         let (member, heads) = (self.nodes[member].name.clone(), self.rng.bool());

@@ -14,7 +14,7 @@ const ROUNDS_PER_LEAP: usize = 12;
 
 impl World {
     pub fn run_waiting(mut self) -> Result<Tally, Violation> {
-        self.found(&[Feature::Users]);
+        self.create_cluster(&[Feature::Users]);
         self.calm = true;
         let leaps = self.rng.u32(6..22);
         let cause = if self.rng.u8(..4) == 0 { self.withhold_class()? } else { self.cut_power()? };

@@ -155,7 +155,7 @@ impl Nodes {
             namespace,
             component,
             address,
-            capabilities: ballast_model::Capability::ALL.iter().copied().collect(),
+            capabilities: ballast_model::Capability::known().collect(),
         };
         let mut groups = self.groups.borrow_mut();
         let group = groups.entry(cluster).or_insert_with(|| agents::start(identity, self.operators.clone()));

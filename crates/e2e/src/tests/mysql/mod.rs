@@ -15,7 +15,7 @@ type Db = Database<MySql>;
 pub fn all() -> Vec<Test> {
     tests_of!("mysql");
     vec![
-        test!(upkeep::founding_within_half_a_gibibyte).in_namespace("default"),
+        test!(upkeep::bootstrap_within_half_a_gibibyte).in_namespace("default"),
         test!(upkeep::a_volume_may_come_with_lost_and_found).extra(),
         test!(upkeep::runs_as_any_user).extra(),
         test!(upkeep::a_switchover_restarts_no_server).extra(),

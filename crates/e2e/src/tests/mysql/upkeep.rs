@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Db, manifest, no_container_restarted, started};
 use crate::harness::{Engine, MySql, Request, Site, Writer, eventually};
 
-const FOUNDING: &str = include_str!("../../../manifests/mysql.yaml");
+const MANIFEST: &str = include_str!("../../../manifests/mysql.yaml");
 
 /// Adds that many megabytes to `test.bulk`.
 pub async fn load(session: &MySql, megabytes: usize) -> Result<()> {
@@ -21,8 +21,8 @@ pub async fn load(session: &MySql, megabytes: usize) -> Result<()> {
 }
 
 /// The manifest hung in Creating under another operator, and is exactly as it was reported.
-pub async fn founding_within_half_a_gibibyte(site: Site) -> Result<()> {
-    let db: Db = site.database(&site.apply(FOUNDING).await?);
+pub async fn bootstrap_within_half_a_gibibyte(site: Site) -> Result<()> {
+    let db: Db = site.database(&site.apply(MANIFEST).await?);
     db.running().await?;
     let (writer, member) = (Writer::start(&db).await?, db.member(0));
     let (session, before) = (db.connect().await?, db.outlooks().await?);

@@ -1,8 +1,8 @@
 //! What is particular to Redis. Most of it runs only with `--all`.
 
 mod announced;
+mod bootstrap;
 mod busy;
-mod founding;
 mod memory;
 mod safety;
 mod sentinel;
@@ -34,13 +34,13 @@ macro_rules! test {
 
 pub fn all() -> Vec<Test> {
     let by_default = vec![
-        test!(founding::three_shards_of_two).in_namespace("default"),
+        test!(bootstrap::three_shards_of_two).in_namespace("default"),
         test!(shards::come_and_go_with_their_keys),
     ];
     let extra = [
-        test!(founding::the_seed_does_not_fix_the_password),
-        test!(founding::pods_arrive_far_apart),
-        test!(founding::operators_die_on_the_way).alone(),
+        test!(bootstrap::the_seed_does_not_fix_the_password),
+        test!(bootstrap::pods_arrive_far_apart),
+        test!(bootstrap::operators_die_on_the_way).alone(),
         test!(shards::find_each_other_at_new_addresses),
         test!(shards::keep_their_ids_when_nodes_conf_is_emptied),
         test!(shards::serve_every_slot_before_a_start_is_called_done),

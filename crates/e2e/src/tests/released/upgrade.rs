@@ -31,7 +31,7 @@ type Sequel<'a> = LocalBoxFuture<'a, Result<()>>;
 
 pub async fn every_engine_outlasts_the_upgrade(site: Site) -> Result<()> {
     let (released, own_program) = (Path::new(ballast_released::PRODUCT), std::env::current_exe()?);
-    let foundings = [
+    let bootstraps = [
         before::<Sql>(&site).boxed_local(),
         before::<Zalando>(&site).boxed_local(),
         before::<MySql>(&site).boxed_local(),
@@ -45,7 +45,7 @@ pub async fn every_engine_outlasts_the_upgrade(site: Site) -> Result<()> {
     let under_the_release = async {
         site.lab.deploy(product(released, released)).await?;
         site.store().await?;
-        stream::iter(foundings).buffered(AT_ONCE).try_collect::<Vec<_>>().await
+        stream::iter(bootstraps).buffered(AT_ONCE).try_collect::<Vec<_>>().await
     };
     let upgrade = site.lab.deploy(product(own_program.parent().context("no folder")?, Path::new(".")));
     // The release could be silent. Later tests need this tree installed, whatever comes of this one.

@@ -20,7 +20,7 @@ const DEADLINE: Duration = Duration::from_secs(3);
 pub const FIRST_ROWS: Filling = Filling(300);
 
 pub struct Lifecycle<E> {
-    /// The cluster that was founded, or the last that was restored.
+    /// The cluster that was bootstrapped, or the last that was restored.
     pub db: Database<E>,
     /// Every write of the earlier steps that this cluster must have.
     pub ledger: Ledger,
@@ -38,7 +38,7 @@ impl<E: Engine> Lifecycle<E> {
             FIRST_ROWS.pour_into(&db).await?;
             db.customize().await.map(|consumer| (db, consumer))
         };
-        let (db, consumer) = timed::<E, _>("founding", found).await.context("the founding failed")?;
+        let (db, consumer) = timed::<E, _>("bootstrap", found).await.context("the bootstrap failed")?;
         let mut life = Self { db, consumer, ledger: Ledger::default(), backup: None, archive: None, turn };
         for step in steps {
             let name = step.name::<E>();

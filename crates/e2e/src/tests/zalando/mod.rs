@@ -1,7 +1,7 @@
 //! Zalando's dialect.
 
+mod bootstrap;
 mod dialect;
-mod founding;
 mod lost_servers;
 mod moving_in;
 mod origins;
@@ -12,8 +12,8 @@ use crate::harness::Test;
 pub fn all() -> Vec<Test> {
     tests_of!("zalando");
     vec![
-        test!(founding::waits_for_a_late_class_and_then_has_its_roles),
-        test!(founding::survives_a_power_cut_at_each_stage).alone().extra(),
+        test!(bootstrap::waits_for_a_late_class_and_then_has_its_roles),
+        test!(bootstrap::survives_a_power_cut_at_each_stage).alone().extra(),
         test!(dialect::has_zalandos_names_and_takes_commands).extra(),
         test!(dialect::pods_are_as_the_manifest_says).extra(),
         test!(dialect::a_window_holds_the_primary_back).extra(),
@@ -27,7 +27,7 @@ pub fn all() -> Vec<Test> {
         test!(pooler::applies_a_clients_options_or_refuses_them).extra(),
         test!(pooler::signs_in_as_its_users_deputy).extra(),
         test!(lost_servers::no_client_of_a_pooler_waits_for_a_lost_server).extra(),
-        test!(founding::one_bad_schema_holds_up_no_other).extra(),
+        test!(bootstrap::one_bad_schema_holds_up_no_other).extra(),
         test!(moving_in::patronis_volumes_move_in_and_out).extra(),
     ]
 }

@@ -100,7 +100,7 @@ pub fn next(observed: &Observed) -> Step {
     } else if !is_needed {
         return Step::Nothing;
     } else if let Some(why) = &outcomes.refusal {
-        return observed.publish(Standing::Unusable, vec![observed.failure(why)]);
+        return observed.publish(Usability::Unusable, vec![observed.failure(why)]);
     }
     let Some((credential, identity)) = &outcomes.secrets else { return Step::ReadSecrets };
     if let Some((namespace, name)) =
@@ -108,19 +108,19 @@ pub fn next(observed: &Observed) -> Step {
     {
         let why = format!("there is no Secret {name:?} in the namespace {namespace}");
         return observed
-            .publish(Standing::Unusable, vec![Blocker::new(Code::SecretMissing, "spec.credential", why)]);
+            .publish(Usability::Unusable, vec![Blocker::new(Code::SecretMissing, "spec.credential", why)]);
     }
     let (lowered, findings) = repo.lower(credential.as_ref());
-    let Some(repository) = lowered else { return observed.publish(Standing::Unusable, findings) };
+    let Some(repository) = lowered else { return observed.publish(Usability::Unusable, findings) };
     let publish =
-        |standing, blockers: Vec<Blocker>| observed.publish(standing, [findings, blockers].concat());
+        |usability, blockers: Vec<Blocker>| observed.publish(usability, [findings, blockers].concat());
     match observed.run_gateway(&repository, identity) {
         Stage::Next(step) => step,
-        Stage::Blocked(cause) => publish(Standing::Unusable, vec![cause]),
+        Stage::Blocked(cause) => publish(Usability::Unusable, vec![cause]),
         Stage::Done(_) => match observed.put_to_use(&repository) {
             Stage::Next(step) => step,
-            Stage::Blocked(cause) => publish(Standing::GatewayWorks, vec![cause]),
-            Stage::Done(notices) => publish(Standing::InUseAt(repository.store.location()), notices),
+            Stage::Blocked(cause) => publish(Usability::GatewayWorks, vec![cause]),
+            Stage::Done(notices) => publish(Usability::InUseAt(repository.store.location()), notices),
         },
     }
 }
@@ -132,7 +132,7 @@ enum Stage {
     Done(Vec<Blocker>),
 }
 
-enum Standing {
+enum Usability {
     Unusable,
     GatewayWorks,
     InUseAt(String),
@@ -199,7 +199,7 @@ impl Observed<'_> {
         }
     }
 
-    fn publish(&self, standing: Standing, mut blockers: Vec<Blocker>) -> Step {
+    fn publish(&self, usability: Usability, mut blockers: Vec<Blocker>) -> Step {
         blockers.extend(self.holder());
         let has = |severity| blockers.iter().any(|it| it.severity() == severity);
         let phase = match () {
@@ -208,10 +208,10 @@ impl Observed<'_> {
             () if has(Severity::Progress) => RepoPhase::PreChecking,
             () => RepoPhase::Ready,
         };
-        let does_gateway_work = !matches!(standing, Standing::Unusable);
-        let location = match standing {
-            Standing::InUseAt(location) => Some(location),
-            Standing::Unusable | Standing::GatewayWorks => {
+        let does_gateway_work = !matches!(usability, Usability::Unusable);
+        let location = match usability {
+            Usability::InUseAt(location) => Some(location),
+            Usability::Unusable | Usability::GatewayWorks => {
                 self.repo.status.as_ref().and_then(|it| it.location.clone())
             }
         };

@@ -58,7 +58,7 @@ pub fn tailor(group: &Group, blocker: Blocker) -> Blocker {
     let outside =
         group.assignment().filter(|it| matches!(it.phase(), GroupPhase::Bootstrapping | GroupPhase::Standby));
     let source = outside.and_then(|it| it.origin.source());
-    let secret = group.observed.component.spec.founding.source_password.as_ref();
+    let secret = group.observed.component.spec.bootstrap.source_password.as_ref();
     match (cause, blocker.code, source.zip(secret)) {
         (Some(Cause::Repository), Code::ArchiveFailing, _) => blocker,
         (Some(Cause::Passphrase), Code::ArchiveFailing, _) => {

@@ -1,4 +1,4 @@
-//! The first entries of an ensemble that is founded or recovered. Everybody else joins as they would later.
+//! The first entries of an ensemble that is bootstrapped or recovered. Everybody else joins as they would later.
 
 use ballast_model::{MemberId, MemberName};
 
@@ -14,10 +14,11 @@ pub fn first_state(
     rules: EnsembleRules,
     view: &View,
 ) -> Option<EnsembleState> {
-    let founder = &assignment.state.founder;
+    let first_member = &assignment.state.first_member;
     let fixed = view.wanted.iter().filter(|_| rules.has_fixed_members).cloned().collect();
-    let ensemble = begin((founder, JoinMode::Founds), fixed, assignment.member_ids(), assignment, view)?;
-    Some(EnsembleState { leadership: ElectedState::serving(founder.clone()), ensemble })
+    let ensemble =
+        begin((first_member, JoinMode::Bootstraps), fixed, assignment.member_ids(), assignment, view)?;
+    Some(EnsembleState { leadership: ElectedState::serving(first_member.clone()), ensemble })
 }
 
 /// With a fixed list, just so many of the `empty` members start with the first that every quorum includes the first.
@@ -33,7 +34,7 @@ pub fn begin<S>(
         |it: &MemberId| it != first && fixed.contains(&it.name) && view.live_member(it, assignment).is_some();
     let members = [(first.clone(), mode)]
         .into_iter()
-        .chain(empty.filter(is_fit).map(|member| (member, JoinMode::CoFounds)));
+        .chain(empty.filter(is_fit).map(|member| (member, JoinMode::StartsWithFirst)));
     let entry = |(number, (MemberId { name, incarnation }, mode))| MemberEntry {
         name,
         id: None,

@@ -100,7 +100,7 @@ fn quorum_data_lost(group: &EnsembleView) -> Blocker {
         .with_command(view.force(&best.name, group.assignment.epoch()))
 }
 
-/// A member that was joining, or that a recovery left out, cannot found a new quorum. Its volume must not be given up as empty.
+/// A member that was joining, or that a recovery left out, cannot begin a new quorum. Its volume must not be given up as empty.
 fn no_survivor(group: &EnsembleView, lost: &str) -> Blocker {
     let (view, evidence) = (group.view, format!("every voter has lost its data: {lost}"));
     let may_hold_copy = |name: &&MemberName| match group.ensemble.entries.iter().find(|it| it.name == **name)

@@ -40,7 +40,7 @@ impl Postgresql {
         ]);
         initdb.args(options.iter().map(|(name, value)| format!("--{name}={value}")));
         Process::spawn(&mut initdb, |_| Line::Evidence)?.finish("").await?;
-        let statements = accounts::at_founding(context).await?;
+        let statements = accounts::at_bootstrap(context).await?;
         Process::spawn(self.layout.single_user(&[]).envs(self.passwd_entry()?), |_| Line::Evidence)?
             .finish(&statements)
             .await?;

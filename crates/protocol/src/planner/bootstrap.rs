@@ -17,10 +17,10 @@ use crate::{
     planner::kind,
 };
 
-/// How long a new operator gives a founder to connect before it picks another.
-const FOUNDER_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a new operator gives a first member to connect before it picks another.
+const FIRST_MEMBER_PATIENCE: Duration = Duration::from_secs(10);
 
-/// Founds the group only when every volume has reported that it is empty.
+/// Bootstraps the group only when every volume has reported that it is empty.
 pub fn attempt(view: &View, decision: &mut Decision) -> Result<Record, Blocker> {
     let is_unknown = |name: &&MemberName| {
         !view.is_fresh(name) || view.live(name).is_some_and(|it| it.state == MemberState::Foreign)
@@ -32,7 +32,7 @@ pub fn attempt(view: &View, decision: &mut Decision) -> Result<Record, Blocker> 
             format!("nothing is created until the volumes of {} are known to be empty", list(unknown));
         return Err(Blocker::new(Code::AwaitingMembers, &view.group, evidence));
     }
-    let (founder, origin) = first_data(view)?;
+    let (first_member, origin) = first_data(view)?;
     let earlier = view
         .reports
         .values()
@@ -46,7 +46,7 @@ pub fn attempt(view: &View, decision: &mut Decision) -> Result<Record, Blocker> 
         origin,
         paused: view.requests.paused,
         suspect_after_ms: view.suspect_after_ms,
-        state: GroupState::Bootstrapping(Bootstrap { founder, decider: view.kind.decider() }),
+        state: GroupState::Bootstrapping(Bootstrap { first_member, decider: view.kind.decider() }),
     };
     membership::admit(&mut assignment, view);
     Ok(Record::new(assignment))
@@ -60,14 +60,14 @@ fn first_data(view: &View) -> Result<(MemberId, Origin), Blocker> {
         .filter_map(|(name, it)| Some((name, it.report.inspection.as_ref()?.data.as_ref()?)))
         .collect();
     if imported.is_empty() {
-        let nobody = || Blocker::new(Code::AwaitingMembers, &view.group, "it has no member to be founded on");
-        return Ok((founder(view, |_| true).ok_or_else(nobody)?, view.origin.clone()));
+        let nobody = || Blocker::new(Code::AwaitingMembers, &view.group, "it has no member to bootstrap on");
+        return Ok((first_member(view, |_| true).ok_or_else(nobody)?, view.origin.clone()));
     }
     let refusal = |evidence| Blocker::new(Code::MoveInRefused, &view.group, evidence);
     Ok((imported_primary(&imported, view).map_err(refusal)?, Origin::Inherited))
 }
 
-/// The one of another operator's volumes that the group is founded on.
+/// The one of another operator's volumes that the group is bootstrapped on.
 pub fn imported_primary(
     imported: &BTreeMap<&MemberName, &ImportedData>,
     view: &View,
@@ -79,7 +79,7 @@ pub fn imported_primary(
     Ok(MemberId { name: name.clone(), incarnation: report.incarnation.clone() })
 }
 
-/// Whether a member would refuse this founding, because a record that has since been lost gave it a later one.
+/// Whether a member would refuse this bootstrap, because a record that has since been lost gave it a later one.
 pub fn is_outranked(assignment: &Assignment, view: &View) -> bool {
     let mut held = view.reports.values().filter_map(|last| last.report.assignment.as_ref());
     !assignment.is_bootstrapped()
@@ -89,10 +89,10 @@ pub fn is_outranked(assignment: &Assignment, view: &View) -> bool {
 pub fn advance(mut record: Record<Bootstrap>, view: &View) -> Record {
     let assignment = &mut record.assignment;
     assignment.members.retain(|name, _| view.wanted.contains(name));
-    let is_member = assignment.is_member(&assignment.state.founder);
-    let is_lost =
-        view.live(&assignment.state.founder.name).is_none() && view.listening_for > FOUNDER_PATIENCE;
-    let report = view.current(&assignment.state.founder, assignment);
+    let is_member = assignment.is_member(&assignment.state.first_member);
+    let is_lost = view.live(&assignment.state.first_member.name).is_none()
+        && view.listening_for > FIRST_MEMBER_PATIENCE;
+    let report = view.current(&assignment.state.first_member, assignment);
 
     if let Some(epoch) = report.filter(|_| is_member).and_then(|report| first_epoch(report, assignment)) {
         assignment.set_epoch(epoch);
@@ -102,21 +102,21 @@ pub fn advance(mut record: Record<Bootstrap>, view: &View) -> Record {
         // No other volume can stand in for the one that was primary.
     } else if assignment.origin != view.origin && report.is_none_or(|it| !it.state.holds_data()) {
         assignment.origin = view.origin.clone();
-    } else if let Some(founder) =
-        founder(view, |it| assignment.is_member(it)).filter(|_| is_lost || !is_member)
+    } else if let Some(first_member) =
+        first_member(view, |it| assignment.is_member(it)).filter(|_| is_lost || !is_member)
     {
-        assignment.state.founder = founder;
+        assignment.state.first_member = first_member;
     }
     record.map_state(GroupState::Bootstrapping)
 }
 
-/// The epoch that the group begins in, once the founder has its data.
-fn first_epoch(founder: &Report, assignment: &Assignment<Bootstrap>) -> Option<Epoch> {
-    founder
+/// The epoch that the group begins in, once the first member has its data.
+fn first_epoch(first_member: &Report, assignment: &Assignment<Bootstrap>) -> Option<Epoch> {
+    first_member
         .assignment
         .as_ref()
-        .filter(|held| held.version == assignment.version && founder.state.holds_data())?;
-    match founder.state {
+        .filter(|held| held.version == assignment.version && first_member.state.holds_data())?;
+    match first_member.state {
         MemberState::Fenced(end) => Some(end.epoch),
         _ => (!assignment.origin.continues_a_log()).then_some(assignment.epoch()),
     }
@@ -124,22 +124,22 @@ fn first_epoch(founder: &Report, assignment: &Assignment<Bootstrap>) -> Option<E
 
 /// Nothing, while an ensemble has too few members to begin.
 fn first_state(assignment: &Assignment<Bootstrap>, view: &View) -> Option<GroupState> {
-    let founder = assignment.state.founder.clone();
+    let first_member = assignment.state.first_member.clone();
     Some(match (assignment.state.decider, &view.kind) {
         (Decider::Ballast, _) if matches!(assignment.origin, Origin::Standby(_)) => {
-            GroupState::Standby(StandbyState { leader: founder, phase: StandbyPhase::Following })
+            GroupState::Standby(StandbyState { leader: first_member, phase: StandbyPhase::Following })
         }
-        (Decider::Ballast, _) => GroupState::Appointed(appointed::planner::first_state(founder, view)),
+        (Decider::Ballast, _) => GroupState::Appointed(appointed::planner::first_state(first_member, view)),
         (Decider::Engine, GroupKind::Ensemble(rules)) => {
             GroupState::Ensemble(ensemble::planner::first_state(assignment, *rules, view)?)
         }
         (Decider::Engine, kind) => {
-            kind::of_kind(Leadership::Elected(ElectedState::serving(founder)), Box::default(), kind)
+            kind::of_kind(Leadership::Elected(ElectedState::serving(first_member)), Box::default(), kind)
         }
     })
 }
 
-fn founder(view: &View, is_eligible: impl Fn(&MemberId) -> bool) -> Option<MemberId> {
+fn first_member(view: &View, is_eligible: impl Fn(&MemberId) -> bool) -> Option<MemberId> {
     let live = view.wanted.iter().filter_map(|name| {
         Some(MemberId { name: name.clone(), incarnation: view.live(name)?.incarnation.clone() })
     });
