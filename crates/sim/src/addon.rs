@@ -66,8 +66,17 @@ impl World {
         self.id(index).is_some_and(|it| self.addon.members.get(&it.name) == Some(&it.incarnation))
     }
 
+    pub fn lists_a_lost_volume(&self) -> bool {
+        self.addon.members.keys().filter_map(|name| self.index_of(name)).any(|it| !self.is_listed(it))
+    }
+
     pub fn has_other_copy(&self, index: usize) -> bool {
-        self.stored.spec.wanted().any(|it| it != index && self.is_listed(it))
+        let actions = self.stored.record.as_ref().and_then(|it| it.assignment.actions());
+        let ordered = actions.into_iter().flat_map(|it| it.pending.iter().chain(&it.withdrawn));
+        let is_leaving = |it: usize| {
+            ordered.clone().any(|action| action.kind == ActionKind::Leave(self.nodes[it].name.clone()))
+        };
+        self.stored.spec.wanted().any(|it| it != index && self.is_listed(it) && !is_leaving(it))
     }
 
     fn serving_primary(&self) -> Option<usize> {
@@ -93,6 +102,7 @@ impl World {
                 self.boot(index);
                 return Some(Outcome::Launched(Launch::Started));
             }
+            _ if !self.runs(index) => return None,
             Step::Configure(it) => {
                 return Some(Outcome::Configured(self.config_status(index, &it.parameters)));
             }
@@ -134,7 +144,9 @@ impl World {
             &self.nodes[index].name,
             self.nodes[index].volume.as_ref().filter(|_| self.runs(index))?.receipt,
         );
-        let pending = self.assignment(index).and_then(|it| it.actions()?.pending.clone());
+        // An action's variables come from the operator, and are not kept on the volume.
+        let agent = self.nodes[index].agent.as_ref().filter(|it| it.has_credentials);
+        let pending = agent.and_then(|it| it.member.assignment()?.actions()?.pending.clone());
         let mut status = AddOnStatus { done, ..AddOnStatus::default() };
         if let Some(pending) = pending.filter(|it| it.is_due_on(name, done)) {
             if self.perform(index, &pending.kind).is_some() || self.is_without(Sabotage::ActionOutcome) {
@@ -161,12 +173,17 @@ impl World {
         Some(Health::Peer { peer, has_followers, needs_reconcile: false })
     }
 
-    /// A member's pod goes once it has left the record, so by then the engine must not count on it.
+    /// A member's pod goes once it has left the record, so by then the engine must not count on it. Only a join that
+    /// was withdrawn and then ran late may be undone afterwards.
     pub fn check_dismissals(&self, before: Option<&Record>) -> Result<(), Violation> {
         let Some((before, after)) = before.zip(self.stored.record.as_ref()) else { return Ok(()) };
         let mut dismissed =
             before.assignment.members.keys().filter(|it| !after.assignment.members.contains_key(*it));
-        match dismissed.find(|it| self.addon.members.contains_key(*it)) {
+        let withdrawn = before.assignment.actions().into_iter().flat_map(|it| &it.withdrawn);
+        let may_have_run_late = |name| {
+            withdrawn.clone().any(|it| matches!(&it.kind, ActionKind::Join(member) if member.name == name))
+        };
+        match dismissed.find(|it| self.addon.members.contains_key(*it) && !may_have_run_late((*it).clone())) {
             Some(name) => {
                 Err(Violation::Misapplied(format!("{name} is dismissed, and the engine still lists it")))
             }

@@ -22,10 +22,18 @@ pub struct Agent {
     pub report: Rc<Report>,
     watchdog: Watchdog,
     heartbeat_at: Duration,
-    has_credentials: bool,
+    pub has_credentials: bool,
     has_applied_accounts: bool,
     /// The server and the watchdog go on meanwhile.
     pub frozen_until: Duration,
+    pub deleted_at: Option<Duration>,
+}
+
+impl Agent {
+    pub fn delete_pod(&mut self, now: Duration) {
+        self.deleted_at.get_or_insert(now);
+        self.member.terminate(now);
+    }
 }
 
 /// A step can be abandoned, or its agent killed, between any two of these.
@@ -48,7 +56,7 @@ impl World {
         let is_needed = if self.kubernetes.is_some() { self.sync_pod(index) } else { is_needed };
         let (now, data, node) = (self.now, self.data(index), &mut self.nodes[index]);
         match &mut node.agent {
-            Some(agent) if !is_needed => agent.member.terminate(now),
+            Some(agent) if !is_needed => agent.delete_pod(now),
             None if is_needed && now >= node.down_until => {
                 let incarnation = Incarnation::from_random(self.rng.u64(..));
                 let volume = node.volume.get_or_insert(Volume::new(incarnation));
@@ -63,6 +71,7 @@ impl World {
                     has_credentials: false,
                     has_applied_accounts: false,
                     frozen_until: Duration::ZERO,
+                    deleted_at: None,
                 });
                 self.trace(format_args!("m{index} starts"));
             }

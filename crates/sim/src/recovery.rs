@@ -14,6 +14,8 @@ pub const TIME_TO_RECOVER: Duration = Duration::from_secs(180);
 pub const NEWS_TRAVELS: Duration = Duration::from_secs(3);
 /// Longer than the time to suspicion, so that a group that would go on changing does.
 const STAYS_WHOLE_FOR: Duration = Duration::from_secs(3);
+/// Half of a pod's grace period, so that the server has the other half to stop in.
+const TIME_TO_LEAVE: Duration = Duration::from_secs(30);
 const MOST_REMEDIES: u64 = 20;
 
 /// What faults have destroyed for good.
@@ -69,12 +71,14 @@ impl World {
         }
     }
 
-    /// The group planner, which is not run here, names a pod that has no agent or that is being deleted.
+    /// The group planner, which is not run here, names a pod that has no agent. It also names one that is being deleted,
+    /// but that explains a wait only for as long as the agent may take to leave.
     pub fn check_explained(&mut self) -> Result<(), Violation> {
-        let has_agent =
-            |index: usize| self.nodes[index].agent.as_ref().is_some_and(|it| !it.report.terminating);
-        let is_mute =
-            self.calm && self.operators[0].blockers.is_empty() && self.stored.spec.wanted().all(has_agent);
+        let mut deletions = self.nodes.iter().filter_map(|it| it.agent.as_ref()?.deleted_at);
+        let is_mute = self.calm
+            && self.operators[0].blockers.is_empty()
+            && self.stored.spec.wanted().all(|it| self.nodes[it].agent.is_some())
+            && deletions.all(|at| self.now > at + TIME_TO_LEAVE);
         let why = is_mute.then(|| self.why_not_whole()).flatten().filter(|_| self.is_undisturbed());
         let since = why.map(|_| self.unexplained_since.unwrap_or(self.now));
         self.unexplained_since = since;

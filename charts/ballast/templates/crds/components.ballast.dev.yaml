@@ -171,7 +171,7 @@ spec:
                 - size
                 type: object
               decider:
-                description: "Who picks a group's primary. It is fixed when the group is founded: a group never has two deciders."
+                description: "Who picks a group's primary. It is fixed when the group is bootstrapped: a group never has two deciders."
                 enum:
                 - Ballast
                 - Engine

@@ -138,7 +138,7 @@ fn at_rest(name: &str, spec: ComponentSpec) -> Component {
         spec.services.iter().map(|it| json!({"name": it.name, "ready": true})).collect();
     let status = json!({
         "phase": if spec.stopped { Phase::Stopped } else { Phase::Running },
-        "primary": has_roles.then(|| &members[0]["name"]), "members": members, "services": services,
+        "primary": members.first().filter(|_| has_roles).map(|it| &it["name"]), "members": members, "services": services,
     });
     Component { status: serde_json::from_value(status).unwrap(), ..Component::new(name, spec) }
 }

@@ -51,6 +51,12 @@ pub struct ActionState {
     pub pre_terminate: BTreeSet<Hook>,
     #[serde(rename = "errand", skip_serializing_if = "Option::is_none")]
     pub pending: Option<PendingAction>,
+    /// Changes of members and accounts that were withdrawn before they were reported done. Each may have taken effect.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub in_doubt: Vec<ActionKind>,
+    /// Actions that were withdrawn from members that have yet to hear of it, and so may still run them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub withdrawn: Vec<PendingAction>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -126,6 +132,30 @@ impl ActionKind {
         }
     }
 
+    /// Whether both change the same member's entry, or the same account.
+    fn overlaps(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Account { name, .. }, Self::Account { name: other, .. }) => name == other,
+            (Self::Join(_) | Self::Leave(_), Self::Join(_) | Self::Leave(_)) => {
+                self.subject() == other.subject()
+            }
+            _ => false,
+        }
+    }
+
+    /// The changes of members and accounts that the action consists of.
+    fn changes(&self) -> Vec<Self> {
+        match self {
+            Self::Provision(members) => members
+                .clone()
+                .into_iter()
+                .map(|(name, incarnation)| Self::Join(MemberId { name, incarnation }))
+                .collect(),
+            Self::Join(_) | Self::Leave(_) | Self::Account { .. } => vec![self.clone()],
+            Self::Switchover { .. } | Self::Shard(_) | Self::PreTerminate(_) => Vec::new(),
+        }
+    }
+
     pub(crate) fn describe(&self) -> String {
         match (self, self.subject()) {
             (Self::Account { name, .. }, _) => format!("{} of {name}", self.hook().name()),
@@ -136,7 +166,50 @@ impl ActionKind {
 }
 
 impl ActionState {
+    pub(crate) fn note_withdrawn(&mut self, action: PendingAction) {
+        if !action.kind.changes().is_empty() {
+            self.doubt(&action.kind);
+            self.withdrawn.push(action);
+        }
+    }
+
+    /// Forgets the withdrawn actions that nobody can run any more. Each may have undone what a later one did.
+    pub(crate) fn forget_withdrawn(&mut self, is_over: impl Fn(&PendingAction) -> bool) {
+        let over = Vec::from_iter(self.withdrawn.extract_if(.., |it| is_over(it)));
+        for change in over.iter().flat_map(|it| it.kind.changes()) {
+            if !self.reflects(&change) {
+                self.doubt(&change);
+            }
+        }
+    }
+
+    fn reflects(&self, change: &ActionKind) -> bool {
+        match change {
+            ActionKind::Join(member) => self.joined.get(&member.name) == Some(&member.incarnation),
+            ActionKind::Leave(name) => !self.joined.contains_key(name),
+            ActionKind::Account { name, digest } => self.accounts.get(name) == digest.as_ref(),
+            _ => true,
+        }
+    }
+
+    fn doubt(&mut self, kind: &ActionKind) {
+        self.settle(kind);
+        self.in_doubt.extend(kind.changes());
+    }
+
+    fn settle(&mut self, kind: &ActionKind) {
+        for change in kind.changes() {
+            self.in_doubt.retain(|it| !it.overlaps(&change));
+        }
+    }
+
+    /// The actions that may or may not have taken effect.
+    pub(crate) fn unfinished(&self) -> impl Iterator<Item = &ActionKind> {
+        self.pending.iter().map(|it| &it.kind).chain(&self.in_doubt)
+    }
+
     pub fn note_done(&mut self, kind: ActionKind) {
+        self.settle(&kind);
         match kind {
             ActionKind::Provision(members) => (self.is_provisioned, self.joined) = (true, members),
             ActionKind::Account { name, digest: Some(digest) } => drop(self.accounts.insert(name, digest)),
@@ -152,7 +225,8 @@ impl ActionState {
 
     /// Whether the engine may still count on this member.
     pub fn has_joined(&self, name: &MemberName) -> bool {
+        let is_about = |it: &ActionKind| it.subject() == Some(name);
         self.joined.contains_key(name)
-            || self.pending.as_ref().is_some_and(|it| it.kind.subject() == Some(name))
+            || self.unfinished().any(|it| is_about(it) || it.changes().iter().any(is_about))
     }
 }

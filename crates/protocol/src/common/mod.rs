@@ -12,3 +12,4 @@ pub mod restart;
 pub mod switchover;
 pub mod trial;
 pub mod view;
+pub mod volumes;

@@ -3,7 +3,8 @@
 use ballast_model::{Blocker, Code};
 
 use crate::{
-    Assignment, Decision, GroupState, Record, View, appointed, elected, ensemble, list, planner::kind,
+    Assignment, Decision, GroupState, Record, View, appointed, common::volumes::await_volumes, elected,
+    ensemble, list, planner::kind,
 };
 
 pub fn finds_data(view: &View) -> bool {
@@ -33,14 +34,18 @@ pub fn attempt(stored: Option<&Record>, view: &View, decision: &mut Decision) ->
         view.now.as_second().max(newest.record_epoch().created + 1);
     match record.assignment.state.clone() {
         // No member has accepted a write, so any record will do.
-        GroupState::Bootstrapping(_) | GroupState::Standby(_) => Ok(record),
+        GroupState::Bootstrapping(_) => Ok(record),
+        // A member that is silent may have been promoted since, and have writes of its own.
+        GroupState::Standby(_) => await_volumes(&record.assignment, view, decision).map(|()| record),
         GroupState::Appointed(state) => appointed::planner::rebuild(record.with_state(state), view, decision),
         GroupState::Ensemble(state) => {
             let has_heard_enough =
                 ensemble::planner::has_fresh_majority(&record.assignment, &state.ensemble, view);
             elected::planner::rebuild(record, has_heard_enough, view, decision)
         }
-        GroupState::Elected(_) | GroupState::AddOn(_) | GroupState::Leaderless(_) => {
+        // Any member may have been told to run an action that the others have not heard of.
+        GroupState::AddOn(_) => elected::planner::rebuild(record, false, view, decision),
+        GroupState::Elected(_) | GroupState::Leaderless(_) => {
             elected::planner::rebuild(record, true, view, decision)
         }
     }

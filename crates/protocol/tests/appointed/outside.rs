@@ -28,14 +28,35 @@ fn a_switchover_waits_for_every_pooler_but_not_for_ever() {
 
 #[test]
 fn a_standby_cluster_promotes_its_longest_log_once_all_have_stopped_following() {
-    let record = Record::new(common::assignment(GroupState::Standby(StandbyState {
-        leader: id("a"),
-        phase: StandbyPhase::Promoting,
-    })));
+    let record = standby("a", StandbyPhase::Promoting);
     let decided =
         |c| decide(Some(&record), &view(&record, &[("a", fenced(7, 10)), ("b", fenced(7, 20)), ("c", c)]));
     assert_eq!(outcome_of(&decided(STANDBY)).0, GroupPhase::Promoting);
     let decision = decided(fenced(6, 90));
     assert_eq!(outcome_of(&decision), (GroupPhase::Serving, "b"));
     assert_eq!(decision.record.unwrap().assignment.epoch(), Epoch(8));
+}
+
+fn standby(leader: &str, phase: StandbyPhase) -> Record {
+    Record::new(common::assignment(GroupState::Standby(StandbyState { leader: id(leader), phase })))
+}
+
+#[test]
+fn a_standby_cluster_is_not_rebuilt_while_a_member_that_may_have_been_promoted_is_silent() {
+    let record = standby("a", StandbyPhase::Following);
+    let decision = decide(None, &view(&record, &[("b", STANDBY), ("c", STANDBY)]));
+    assert_eq!(decision.record, None);
+    assert!(decision.blockers[0].evidence.contains("a may know of a later epoch"), "{:?}", decision.blockers);
+    assert!(decide(None, &view(&record, &[("a", STANDBY), ("b", STANDBY), ("c", STANDBY)])).record.is_some());
+}
+
+#[test]
+fn a_promotion_without_data_says_so_and_can_be_taken_back() {
+    let record = standby("a", StandbyPhase::Promoting);
+    let mut view = view(&record, &["a", "b", "c"].map(|name| (name, MemberState::Empty)));
+    assert_eq!(decide(Some(&record), &view).blockers[0].code, Code::DataLost);
+    let source =
+        ballast_model::Source { host: "source".into(), port: 5432, user: "standby".into(), slot: None };
+    view.origin = ballast_model::Origin::Standby(source);
+    assert_eq!(outcome_of(&decide(Some(&record), &view)).0, GroupPhase::Standby);
 }

@@ -163,3 +163,16 @@ fn a_password_that_is_being_set_goes_before_a_change_of_members_unless_it_fails(
         AddOnStatus { failures: [(Hook::AccountProvision, "no".into())].into(), ..AddOnStatus::default() };
     assert_eq!(pending(&pass(&begun, &failed, &["a", "b"])).unwrap().kind, ActionKind::Leave(id("c").name));
 }
+
+#[test]
+fn a_join_that_was_withdrawn_is_undone_before_its_member_goes() {
+    let (mut record, nothing) = (provisioned(), AddOnStatus::default());
+    joined(&mut record).remove(&id("c").name);
+    record = pass(&record, &nothing, &["a", "b", "c"]).record.unwrap();
+    assert_eq!(pending(&record).unwrap().kind, ActionKind::Join(id("c")));
+    let mut view = seen(&record, &nothing, &["a", "b", "c"]);
+    view.reports.remove(&id("c").name);
+    record = decide(Some(&record), &view).record.unwrap();
+    assert_eq!(pending(&record), None);
+    assert_eq!(ordered(&mut record, &["a", "b"]), [ActionKind::Leave(id("c").name)]);
+}

@@ -1,7 +1,7 @@
 //! What must hold of every status that the operator stores.
 
 use ballast_api::{
-    Phase, Summary,
+    AnyCluster, Phase, Summary,
     operations::{OpsRequest, OpsType},
 };
 use ballast_model::{Blocker, Severity};
@@ -40,6 +40,17 @@ impl Store {
         }
     }
 
+    /// A pooler is a component of its own, which a request for the database does not wait for.
+    fn waits_only_for_pooler(&self) -> bool {
+        let AnyCluster::KubeBlocks(cluster) = &self.cluster else { return false };
+        let unsettled = cluster
+            .status
+            .iter()
+            .flat_map(|it| &it.components)
+            .filter(|(_, it)| !matches!(it.phase, Phase::Running | Phase::Stopped));
+        unsettled.map(|(name, _)| name).eq(["postgresql-pooler"])
+    }
+
     pub fn check_success(&self, request: &OpsRequest) -> Result<(), Violation> {
         let (kind, summary) = (request.spec.type_, self.cluster.summary());
         let phase = summary.as_ref().map(|it| it.phase);
@@ -63,6 +74,7 @@ impl Store {
             }),
             _ => {
                 matches!(phase, Some(Phase::Running | Phase::Stopped))
+                    || self.waits_only_for_pooler()
                     || summary.is_some_and(|it| it.worst() == Some(Severity::Fault))
             }
         };

@@ -15,7 +15,7 @@ use crate::{
 
 impl World {
     pub fn act_as_user(&mut self) -> Result<(), Violation> {
-        let (pick, member) = (self.rng.usize(..), self.rng.usize(..self.stored.spec.replicas));
+        let (pick, member) = (self.rng.usize(..), self.rng.usize(..self.stored.spec.replicas.max(1)));
         let store = self.store();
         let earlier =
             pick.checked_rem(store.api.requests.len()).map(|index| store.api.requests[index].clone());

@@ -40,8 +40,11 @@ fn pass(repo: &BackupRepo, answers: Answers) -> (Vec<&'static str>, RepoStatus) 
         };
         steps.push(match next(&observed) {
             Step::ReadSecrets => {
-                let tls =
-                    Tls { authorities: "a".into(), certificate: "c".into(), key: ballast_model::Password::new("k") };
+                let tls = Tls {
+                    authorities: "a".into(),
+                    certificate: "c".into(),
+                    key: ballast_model::Password::new("k"),
+                };
                 outcomes.secrets = Some((None, Ok(tls)));
                 "secrets"
             }

@@ -1,6 +1,6 @@
 //! Which of an add-on's actions is due. Only one runs at a time.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
 use ballast_model::{
     Blocker, Code, MemberName,
@@ -44,7 +44,8 @@ pub fn advance(
     if let Some(pending) = state.pending.take_if(|pending| group.is_done(pending)) {
         state.note_done(pending.kind);
     }
-    state.pending = loop {
+    state.forget_withdrawn(|action| action.runners.iter().all(|name| !group.may_run(name, action)));
+    let next = loop {
         let due = match pre_terminate {
             Some(hooks) => hooks
                 .iter()
@@ -56,9 +57,17 @@ pub fn advance(
         let Some(kind) = due else { break None };
         match desired.actions.get(&kind.hook()) {
             Some(action) => break group.order(kind, action, state.pending.as_ref(), decision),
-            None => state.note_done(kind),
+            None => {
+                state.pending.take_if(|it| it.kind == kind);
+                state.note_done(kind)
+            }
         }
     };
+    if let Some(earlier) = mem::replace(&mut state.pending, next)
+        && state.pending.as_ref().is_none_or(|it| it.id != earlier.id)
+    {
+        state.note_withdrawn(earlier);
+    }
     if let Some(primary) =
         group.primary().filter(|it| state.joined.contains_key(it) && pre_terminate.is_none())
         && !view.kind.can_switch_over()
@@ -94,6 +103,15 @@ impl Group<'_> {
                 .all(|name| self.status_of(name).is_some_and(|it| it.done == Some(pending.id)))
     }
 
+    /// Whether a member may hold an assignment that orders this action, or may yet be sent one.
+    fn may_run(&self, name: &MemberName, action: &PendingAction) -> bool {
+        let held = self.view.live(name).and_then(|it| it.assignment.as_ref());
+        let has_later = held.is_some_and(|it| {
+            it.version > action.id && it.actions().and_then(|it| it.pending.as_ref()) != Some(action)
+        });
+        self.assignment.members.contains_key(name) && !has_later
+    }
+
     /// A primary switches over first. One that cannot may simply go, once a member that stays has caught up.
     fn may_leave(&self, name: &MemberName) -> bool {
         let has_candidate = self.health.current.iter().any(|name| self.view.should_stay(name));
@@ -123,11 +141,14 @@ impl Group<'_> {
         {
             return Some(pending.kind.clone());
         }
+        let is_in_doubt = |account: &String| {
+            state.unfinished().any(|it| matches!(it, ActionKind::Account { name, .. } if name == account))
+        };
         let account = || {
             let (name, digest) = desired
                 .accounts
                 .iter()
-                .find(|(name, digest)| state.accounts.get(*name) != digest.as_ref())?;
+                .find(|(name, digest)| state.accounts.get(*name) != digest.as_ref() || is_in_doubt(name))?;
             Some(ActionKind::Account { name: name.clone(), digest: digest.clone() })
         };
         let transition = || {
@@ -143,19 +164,33 @@ impl Group<'_> {
 
     fn change_of_members(&self, state: &ActionState) -> Option<ActionKind> {
         let Self { assignment, view, .. } = *self;
-        // A join that was begun may have worked unseen, so it is undone like any other.
-        let abandoned = state.pending.iter().filter_map(|it| match &it.kind {
-            ActionKind::Join(member) => Some(&member.name).filter(|name| !view.should_stay(name)),
-            ActionKind::Leave(name) => Some(name),
+        let is_joined = |name: &MemberName| {
+            state.joined.get(name).is_some_and(|it| assignment.members.get(name) == Some(it))
+        };
+        // A change that was begun may have worked unseen, so it is either finished or undone.
+        let abandoned = state.unfinished().filter_map(|it| match it {
+            ActionKind::Join(member) => {
+                let must_go = !view.should_stay(&member.name) && self.may_leave(&member.name);
+                (must_go || !assignment.is_member(member)).then_some(&member.name)
+            }
+            ActionKind::Leave(name) => {
+                let is_pending = state.pending.as_ref().is_some_and(|pending| pending.kind == *it);
+                ((is_pending && self.may_leave(name)) || !is_joined(name)).then_some(name)
+            }
             _ => None,
         });
+        let is_in_doubt = |name: &MemberName| {
+            state
+                .unfinished()
+                .any(|it| it.subject() == Some(name) && !matches!(it, ActionKind::Switchover { .. }))
+        };
         let replaced =
             state.joined.iter().filter(|(name, id)| assignment.members.get(name) != Some(id)).map(|it| it.0);
         // A member whose server does not run holds up no other work.
         let joining = || {
             view.peers(assignment)
                 .map(|it| it.0)
-                .find(|it| view.should_stay(&it.name) && !state.joined.contains_key(&it.name))
+                .find(|it| view.should_stay(&it.name) && (!is_joined(&it.name) || is_in_doubt(&it.name)))
         };
         let leaving = || state.joined.keys().rfind(|name| !view.should_stay(name) && self.may_leave(name));
         (abandoned.chain(replaced).next().cloned().map(ActionKind::Leave))
@@ -181,9 +216,7 @@ impl Group<'_> {
                     &view.group,
                     format!("{title} waits for {why}"),
                 ));
-                return pending
-                    .filter(|it| it.kind == kind || matches!(it.kind, ActionKind::Join(_)))
-                    .cloned();
+                return earlier.cloned();
             }
         };
         decision.blockers.extend(runners.iter().map(|name| {

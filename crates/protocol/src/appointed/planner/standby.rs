@@ -27,9 +27,10 @@ pub fn advance(mut record: Record<StandbyState>, view: &View, decision: &mut Dec
                 assignment.origin = Origin::Empty;
                 return record.with_state(GroupState::Appointed(quorum::first_state(primary, view)));
             }
-            Err(evidence) => {
-                decision.blockers.push(Blocker::new(Code::AwaitingMembers, &view.group, evidence))
+            Err(blocker) if blocker.code == Code::DataLost && matches!(view.origin, Origin::Standby(_)) => {
+                assignment.state.phase = StandbyPhase::Following
             }
+            Err(blocker) => decision.blockers.push(blocker),
         },
     }
     record.map_state(GroupState::Standby)
@@ -50,7 +51,8 @@ fn follow(assignment: &mut Assignment<StandbyState>, view: &View) {
     let rank = |member: &MemberId| {
         let is_current = *member == assignment.state.leader;
         let is_asked_for = view.requests.switchover.as_ref().is_some_and(|it| it.member == member.name);
-        (view.departure(&member.name).is_none() && !(is_current && must_restart), is_asked_for, is_current)
+        let is_undisturbed = view.departure(&member.name).is_none() && !(is_current && must_restart);
+        (is_undisturbed, !view.is_leaving(&member.name), is_asked_for, is_current)
     };
     if let Some(leader) = admitting_readers(assignment, view).max_by_key(rank) {
         assignment.members.retain(|name, _| view.wanted.contains(name) || *name == leader.name);
@@ -58,24 +60,35 @@ fn follow(assignment: &mut Assignment<StandbyState>, view: &View) {
     }
 }
 
-/// The longest log among the members that answer, and its first epoch as primary. Fails with what it waits for.
-fn elect(assignment: &Assignment<StandbyState>, view: &View) -> Result<(MemberId, Epoch), String> {
-    let (mut ends, mut awaited, mut is_anyone_away) = (Vec::new(), Vec::new(), false);
+/// The longest log among the members that answer, and its first epoch as primary.
+fn elect(assignment: &Assignment<StandbyState>, view: &View) -> Result<(MemberId, Epoch), Blocker> {
+    let (mut ends, mut awaited, mut away) = (Vec::new(), Vec::new(), Vec::new());
     for member in assignment.member_ids() {
         match view.live_member(&member, assignment).map(|report| &report.state) {
             Some(MemberState::Fenced(end)) => ends.push((*end, member == assignment.state.leader, member)),
             Some(state) if state.holds_data() => awaited.push(member.name),
             Some(_) => {}
             None if view.silence(&member.name) < view.suspect_after() => awaited.push(member.name),
-            None => is_anyone_away = true,
+            None => away.push(member.name),
         }
     }
+    let waiting = |evidence: String| Blocker::new(Code::AwaitingMembers, &view.group, evidence);
     if !awaited.is_empty() {
-        return Err(format!("it is promoted once {} have stopped following", list(awaited)));
+        return Err(waiting(format!("it is promoted once {} have stopped following", list(awaited))));
     }
-    let (end, _, winner) =
-        ends.into_iter().max().ok_or("it is to be promoted, and no member with data is there")?;
-    Ok((winner, Epoch(end.epoch.0.saturating_add(if is_anyone_away { EPOCHS_SKIPPED } else { 1 }))))
+    match ends.into_iter().max() {
+        Some((end, _, winner)) => {
+            let skipped = if away.is_empty() { 1 } else { EPOCHS_SKIPPED };
+            Ok((winner, Epoch(end.epoch.0.saturating_add(skipped))))
+        }
+        None if away.iter().all(|it| !view.with_volumes.contains(it)) => {
+            Err(Blocker::new(Code::DataLost, &view.group, "it is to be promoted, and no member has data")
+                .with_remedy(
+                    "Bring back a lost volume. Or make it a standby again, so that it copies its source.",
+                ))
+        }
+        None => Err(waiting(format!("it is to be promoted, and only {} can have data", list(away)))),
+    }
 }
 
 pub fn health<S>(assignment: &Assignment<S>, state: &StandbyState, view: &View) -> GroupHealth {

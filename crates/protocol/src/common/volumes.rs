@@ -1,0 +1,27 @@
+//! Hearing from every volume before a record is rebuilt.
+
+use ballast_model::{Blocker, Code, MemberName};
+
+use super::evidence::members_missing;
+use crate::{Assignment, Decision, View, list};
+
+/// Succeeds once no volume can hold a later assignment than this one, or a person has given up on those that are silent.
+pub fn await_volumes(assignment: &Assignment, view: &View, decision: &mut Decision) -> Result<(), Blocker> {
+    // While a record stands, a volume that was scaled away gets no pod, and so would never answer.
+    let has_pod = |name: &&MemberName| {
+        view.requests.rebuild_record.is_none()
+            || view.wanted.contains(name)
+            || assignment.members.contains_key(name)
+    };
+    let silent: Vec<_> =
+        view.with_volumes.iter().filter(has_pod).filter(|name| !view.is_fresh(name)).collect();
+    if silent.is_empty() || view.requests.forced_in(assignment.epoch()).is_some() {
+        return Ok(());
+    }
+    decision.refresh_reports(view);
+    let evidence = format!("the record is being rebuilt, and {} may know of a later epoch", list(silent));
+    Err(match decision.probe.is_empty() {
+        true => members_missing(assignment, view, evidence, |member| assignment.primary() == Some(member)),
+        false => Blocker::new(Code::AwaitingMembers, &view.group, evidence),
+    })
+}
