@@ -61,10 +61,16 @@ struct FlatCandidate {
 }
 
 impl Assignment {
-    /// Whether the two are one assignment. A program of the first release drops `leaderless` when it stores or reports
-    /// an assignment, so that field does not count.
+    /// Whether the two are one assignment. A program of the first release drops some fields when it stores or reports an
+    /// assignment, so those do not count.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        let as_released = |it: &Self| FlatAssignment { leaderless: false, ..it.flatten() };
+        let as_released = |it: &Self| {
+            let mut flat = FlatAssignment { leaderless: false, ..it.flatten() };
+            if let Some(actions) = &mut flat.actions {
+                (actions.in_doubt, actions.withdrawn) = Default::default();
+            }
+            flat
+        };
         self == other || (self.version == other.version && as_released(self) == as_released(other))
     }
 

@@ -228,9 +228,7 @@ impl World {
     pub fn needs_orders(&self, index: usize, assignment: &Assignment) -> bool {
         self.nodes[index].agent.as_ref().is_some_and(|agent| {
             !agent.has_credentials
-                || agent.member.assignment().is_none_or(|held| {
-                    (held.version, &held.lineage) != (assignment.version, &assignment.lineage)
-                })
+                || agent.member.assignment().is_none_or(|held| !held.is_same_as(assignment))
         })
     }
 

@@ -133,7 +133,7 @@ impl ActionKind {
     }
 
     /// Whether both change the same member's entry, or the same account.
-    fn overlaps(&self, other: &Self) -> bool {
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Account { name, .. }, Self::Account { name: other, .. }) => name == other,
             (Self::Join(_) | Self::Leave(_), Self::Join(_) | Self::Leave(_)) => {

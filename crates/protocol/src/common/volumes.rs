@@ -3,15 +3,18 @@
 use ballast_model::{Blocker, Code, MemberName};
 
 use super::evidence::members_missing;
-use crate::{Assignment, Decision, View, list};
+use crate::{Assignment, Decision, Record, View, list};
 
 /// Succeeds once no volume can hold a later assignment than this one, or a person has given up on those that are silent.
-pub fn await_volumes(assignment: &Assignment, view: &View, decision: &mut Decision) -> Result<(), Blocker> {
+pub fn await_volumes(
+    assignment: &Assignment,
+    stored: Option<&Record>,
+    view: &View,
+    decision: &mut Decision,
+) -> Result<(), Blocker> {
     // While a record stands, a volume that was scaled away gets no pod, and so would never answer.
     let has_pod = |name: &&MemberName| {
-        view.requests.rebuild_record.is_none()
-            || view.wanted.contains(name)
-            || assignment.members.contains_key(name)
+        view.wanted.contains(name) || stored.is_none_or(|it| it.assignment.members.contains_key(name))
     };
     let silent: Vec<_> =
         view.with_volumes.iter().filter(has_pod).filter(|name| !view.is_fresh(name)).collect();

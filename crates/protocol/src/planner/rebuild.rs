@@ -36,17 +36,17 @@ pub fn attempt(stored: Option<&Record>, view: &View, decision: &mut Decision) ->
         // No member has accepted a write, so any record will do.
         GroupState::Bootstrapping(_) => Ok(record),
         // A member that is silent may have been promoted since, and have writes of its own.
-        GroupState::Standby(_) => await_volumes(&record.assignment, view, decision).map(|()| record),
+        GroupState::Standby(_) => await_volumes(&record.assignment, stored, view, decision).map(|()| record),
         GroupState::Appointed(state) => appointed::planner::rebuild(record.with_state(state), view, decision),
         GroupState::Ensemble(state) => {
             let has_heard_enough =
                 ensemble::planner::has_fresh_majority(&record.assignment, &state.ensemble, view);
-            elected::planner::rebuild(record, has_heard_enough, view, decision)
+            elected::planner::rebuild(record, stored, has_heard_enough, view, decision)
         }
         // Any member may have been told to run an action that the others have not heard of.
-        GroupState::AddOn(_) => elected::planner::rebuild(record, false, view, decision),
+        GroupState::AddOn(_) => elected::planner::rebuild(record, stored, false, view, decision),
         GroupState::Elected(_) | GroupState::Leaderless(_) => {
-            elected::planner::rebuild(record, true, view, decision)
+            elected::planner::rebuild(record, stored, true, view, decision)
         }
     }
 }

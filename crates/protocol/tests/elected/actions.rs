@@ -176,3 +176,13 @@ fn a_join_that_was_withdrawn_is_undone_before_its_member_goes() {
     assert_eq!(pending(&record), None);
     assert_eq!(ordered(&mut record, &["a", "b"]), [ActionKind::Leave(id("c").name)]);
 }
+
+#[test]
+fn a_join_is_given_up_in_an_add_on_that_has_no_action_to_leave() {
+    let (mut record, nothing) = (provisioned(), AddOnStatus::default());
+    joined(&mut record).remove(&id("c").name);
+    record = pass(&record, &nothing, &["a", "b", "c"]).record.unwrap();
+    let mut view = seen(&record, &nothing, &["a", "b"]);
+    desired(&mut view).actions.remove(&Hook::MemberLeave);
+    assert_eq!(pending(&decide(Some(&record), &view).record.unwrap()), None);
+}

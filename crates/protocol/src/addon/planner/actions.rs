@@ -45,6 +45,9 @@ pub fn advance(
         state.note_done(pending.kind);
     }
     state.forget_withdrawn(|action| action.runners.iter().all(|name| !group.may_run(name, action)));
+    state
+        .in_doubt
+        .retain(|it| !matches!(it, ActionKind::Account { name, .. } if !desired.accounts.contains_key(name)));
     let next = loop {
         let due = match pre_terminate {
             Some(hooks) => hooks
@@ -58,7 +61,8 @@ pub fn advance(
         match desired.actions.get(&kind.hook()) {
             Some(action) => break group.order(kind, action, state.pending.as_ref(), decision),
             None => {
-                state.pending.take_if(|it| it.kind == kind);
+                // If the pending action stayed, it would make this one due again.
+                state.pending.take_if(|it| it.kind == kind || it.kind.overlaps(&kind));
                 state.note_done(kind)
             }
         }

@@ -14,6 +14,7 @@ use crate::{
 /// volume has to report.
 pub fn rebuild(
     mut record: Record,
+    stored: Option<&Record>,
     has_heard_enough: bool,
     view: &View,
     decision: &mut Decision,
@@ -23,7 +24,7 @@ pub fn rebuild(
         view.is_fresh(&member.name) && (assignment.primary().is_none() || peer.is_primary())
     });
     if !(is_led && has_heard_enough) {
-        await_volumes(assignment, view, decision)?;
+        await_volumes(assignment, stored, view, decision)?;
     }
     if let GroupState::Elected(state)
     | GroupState::Ensemble(EnsembleState { leadership: state, .. })
