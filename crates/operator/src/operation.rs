@@ -56,9 +56,16 @@ pub fn requests_for<'a>(
     readable(all).filter(move |it| it.spec.cluster() == cluster)
 }
 
-/// Ballast's clusters of one name.
-fn namesakes(operator: &Operator, namespace: &str, name: &str) -> Vec<AnyCluster> {
-    let cluster = operator.caches.clusters.get(namespace, name).and_then(|it| it.0.clone().ok());
+/// Ballast's clusters that have the name in the request.
+fn candidates(operator: &Operator, namespace: &str, request: &OpsRequest) -> Vec<AnyCluster> {
+    let name = request.spec.cluster();
+    let cluster = match operator.caches.clusters.get(namespace, name).map(|it| it.0.clone().ok()) {
+        // A request for a Cluster that cannot be read must not fall to a postgresql of the same name.
+        Some(None) if !request.spec.is_only_for_zalando() && request.owner_references().is_empty() => {
+            return Vec::new();
+        }
+        found => found.flatten(),
+    };
     let postgresql = operator.caches.postgresqls.get(namespace, name).and_then(|it| it.0.clone().ok());
     let postgresql =
         postgresql.filter(|it| Postgresql::is_ours(it.meta(), operator.dialects) || it.has_finalizer());
@@ -67,11 +74,11 @@ fn namesakes(operator: &Operator, namespace: &str, name: &str) -> Vec<AnyCluster
 
 async fn converge(operator: &Operator, request: &OpsRequest) -> Result<Option<Duration>, Error> {
     let (namespace, cluster_name) = (key_of(request).0, request.spec.cluster());
-    let namesakes = namesakes(operator, &namespace, cluster_name);
-    let (cluster, inventory) = (request.choose(&namesakes), Inventory::of(operator, &namespace));
+    let candidates = candidates(operator, &namespace, request);
+    let (cluster, inventory) = (request.choose(&candidates), Inventory::of(operator, &namespace));
     let of_cluster = cluster.map(|cluster| cluster::observe(operator, cluster.meta(), &inventory));
     let all = operator.caches.requests.starting_with(&namespace, "");
-    let target = |it: &OpsRequest| it.choose(&namesakes).map(|it| &it.meta().uid);
+    let target = |it: &OpsRequest| it.choose(&candidates).map(|it| &it.meta().uid);
     let is_sibling =
         |it: &&OpsRequest| it.metadata.name != request.metadata.name && target(it) == target(request);
     let plan = operation::plan(&Observed {

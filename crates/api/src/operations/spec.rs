@@ -1,9 +1,15 @@
-use kube::{CustomResource, ResourceExt};
+//! The OpsRequest resource.
+
+use kube::{CustomResource, Resource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{OpsStatus, payload::*};
-use crate::{AnyCluster, Dialect, Opaque, kubeblocks::text, zalando::Postgresql};
+use crate::{
+    AnyCluster, Dialect, Opaque,
+    kubeblocks::{Cluster, text},
+    zalando::Postgresql,
+};
 
 /// An annotation that lists requests which must succeed first.
 pub const DEPENDS_ON: &str = "operations.kubeblocks.io/dependent-on-successful-ops";
@@ -156,14 +162,17 @@ impl OpsRequestSpec {
 }
 
 impl OpsRequest {
-    /// Which of the clusters of its name it is for. It stays with the one that has adopted it.
-    pub fn choose<'a>(&self, namesakes: &'a [AnyCluster]) -> Option<&'a AnyCluster> {
-        let is_owner = |it: &AnyCluster| {
-            self.owner_references().iter().any(|owner| Some(&owner.uid) == it.meta().uid.as_ref())
+    /// Which of the clusters of its name it is for. It stays with the kind of cluster that has adopted it.
+    pub fn choose<'a>(&self, candidates: &'a [AnyCluster]) -> Option<&'a AnyCluster> {
+        let owner = self
+            .owner_references()
+            .iter()
+            .find(|it| it.kind == Cluster::kind(&()) || it.kind == Postgresql::kind(&()));
+        let is_meant = |it: &&AnyCluster| match owner {
+            Some(owner) => owner.kind == it.kind().kind,
+            None => matches!(it, AnyCluster::Zalando(_)) || !self.spec.is_only_for_zalando(),
         };
-        let is_zalando = |it: &AnyCluster| matches!(it, AnyCluster::Zalando(_));
-        let meant = namesakes.iter().filter(|it| is_zalando(it) || !self.spec.is_only_for_zalando());
-        meant.min_by_key(|it| (!is_owner(it), is_zalando(it)))
+        candidates.iter().filter(is_meant).min_by_key(|it| matches!(it, AnyCluster::Zalando(_)))
     }
 
     pub fn phase(&self) -> super::OpsPhase {

@@ -14,6 +14,7 @@ mod operate;
 mod payloads;
 mod submission;
 mod wait;
+mod without_request;
 
 use anyhow::Result;
 

@@ -5,7 +5,7 @@ use ballast_api::operations::{self, OpsRequest, OpsRequestSpec};
 use ballast_model::Code;
 use kube::api::{Patch, PatchParams};
 
-use super::{DryRun, Submission, choice::choose, flags::Operation, wait};
+use super::{DryRun, Submission, choice::choose, flags::Operation, wait, without_request};
 use crate::{
     output,
     overview::Overview,
@@ -55,6 +55,9 @@ pub async fn run(session: &Session, operation: &Operation) -> Result<()> {
     }
     if let Some(consequence) = operation.consequence().filter(|_| submission.dry_run == DryRun::None) {
         output::confirm(consequence, &found.name(), *auto_approve)?;
+    }
+    if without_request::is_needed(session, &found).await? {
+        return without_request::run(session, &found, &components, &spec, submission).await;
     }
     let stem = format!("{}-{:?}-", found.name(), spec.type_).to_lowercase();
     let mut request = OpsRequest::new("", spec);

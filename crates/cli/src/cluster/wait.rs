@@ -54,6 +54,15 @@ pub async fn for_request(session: &Session, name: &str, limit: Option<SignedDura
 
 /// Until it runs, or is stopped, as its current spec says.
 pub async fn for_cluster(session: &Session, name: &str, limit: Option<SignedDuration>) -> Result<()> {
+    for_cluster_and(session, name, limit, |_| true).await
+}
+
+pub async fn for_cluster_and(
+    session: &Session,
+    name: &str,
+    limit: Option<SignedDuration>,
+    holds: impl Fn(&[Component]) -> bool,
+) -> Result<()> {
     follow(session, limit, async || {
         let Some(cluster) = session.find_cluster(name).await? else {
             return Ok(Observation::Failed(format!("{name} was deleted")));
@@ -63,6 +72,7 @@ pub async fn for_cluster(session: &Session, name: &str, limit: Option<SignedDura
             && summary.observed_generation == cluster.meta().generation;
         let components = session.components(&cluster).await?;
         Ok(match components.iter().find_map(|it| refusal(it, cluster.meta().generation)) {
+            _ if !holds(&components) => underway(summary),
             Some(why) => Observation::Failed(format!(
                 "the manifest is changed, but the engine refused its parameters: {why}"
             )),

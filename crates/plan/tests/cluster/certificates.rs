@@ -183,7 +183,7 @@ fn members_stop_checking_before_they_are_shown_a_certificate_with_no_authority()
     let mut world = World::new(&catalogue);
     let (old, now) = (world.held(DATABASE), world.0.now);
     let key = || ballast_pki::fresh_key().unwrap();
-    let own = Authority::found(key(), now, YEAR).unwrap().issue(&["shop".into()], key(), now, YEAR).unwrap();
+    let own = Authority::create(key(), now, YEAR).unwrap().issue(&["shop".into()], key(), now, YEAR).unwrap();
     world.supply(&own);
     let mut step = |authorities: Option<SecretKey>| {
         world.1 = Some(TlsSource { certificate: at("cert"), key: at("key"), authorities });
@@ -202,7 +202,7 @@ fn an_intermediate_authority_without_its_root_is_refused() {
     let catalogue = ballast_api::catalogue();
     let mut world = World::new(&catalogue);
     let (old, now, key) = (world.held(DATABASE), world.0.now, || ballast_pki::fresh_key().unwrap());
-    let successor = Authority::found(key(), now, YEAR).unwrap().successor(key(), now, YEAR).unwrap();
+    let successor = Authority::create(key(), now, YEAR).unwrap().successor(key(), now, YEAR).unwrap();
     let mut own = successor.issue(&["shop".into()], key(), now, YEAR).unwrap();
     // After the leaf comes the successor's key, as its predecessor signed it.
     own.authorities = ballast_pki::bundle(&parsed(&own.certificate)[1..]);

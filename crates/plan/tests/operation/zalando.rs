@@ -26,7 +26,8 @@ fn scaling(entry: Value) -> Value {
 
 /// Returns the manifest that it has left.
 fn carry_out(world: &mut World, request: Value) -> Value {
-    assert_eq!(world.ask(request.clone()).phase, OpsPhase::Running, "{request}");
+    let status = world.ask(request.clone());
+    assert_eq!(status.phase, OpsPhase::Running, "{request}: {:?}", status.message);
     world.converge();
     let status = world.run();
     assert_eq!(status.phase, OpsPhase::Succeed, "{request}: {:?}", status.reason);
@@ -61,8 +62,10 @@ fn each_request_edits_the_field_that_a_person_would() {
 fn a_start_brings_back_as_many_instances_as_the_stop_took() {
     let mut world = World::of_zalando(EXAMPLE);
     assert_eq!(carry_out(&mut world, json!({"type": "Stop"}))["spec"]["numberOfInstances"], 0);
+    // Every request in this world has the same UID, so the second must not find the mark of the first.
+    world.cluster.meta_mut().annotations.as_mut().unwrap().remove(ballast_api::labels::APPLIED);
     assert_eq!(carry_out(&mut world, json!({"type": "Start"}))["spec"]["numberOfInstances"], 2);
-    assert!(world.cluster.annotations().is_empty(), "{:?}", world.cluster.annotations());
+    assert_eq!(Vec::from_iter(world.cluster.annotations().keys()), [ballast_api::labels::APPLIED]);
 }
 
 #[test]
@@ -101,11 +104,15 @@ fn what_the_manifest_cannot_say_is_refused_and_changes_nothing() {
 #[test]
 fn a_cluster_of_the_same_name_is_meant_unless_the_request_says_otherwise() {
     let World { cluster, mut request, .. } = World::of_zalando(EXAMPLE);
-    let namesakes = [cluster, Cluster::new("acid-shop", Default::default()).into()];
+    let candidates = [cluster, Cluster::new("acid-shop", Default::default()).into()];
     request.spec.cluster_name = "acid-shop".into();
-    assert!(matches!(request.choose(&namesakes), Some(AnyCluster::KubeBlocks(_))));
-    assert!(matches!(request.choose(&namesakes[..1]), Some(AnyCluster::Zalando(_))));
+    assert!(matches!(request.choose(&candidates), Some(AnyCluster::KubeBlocks(_))));
+    assert!(matches!(request.choose(&candidates[..1]), Some(AnyCluster::Zalando(_))));
     request.spec.cluster_name = "pg/acid-shop".into();
-    assert!(matches!(request.choose(&namesakes), Some(AnyCluster::Zalando(_))));
-    assert!(request.choose(&namesakes[1..]).is_none());
+    assert!(matches!(request.choose(&candidates), Some(AnyCluster::Zalando(_))));
+    assert!(request.choose(&candidates[1..]).is_none());
+    request.spec.cluster_name = "acid-shop".into();
+    let owner = json!([{"apiVersion": "v1", "kind": "Cluster", "name": "acid-shop", "uid": "gone"}]);
+    request.metadata.owner_references = serde_json::from_value(owner).unwrap();
+    assert!(request.choose(&candidates[..1]).is_none(), "a Cluster has adopted it");
 }
