@@ -1,3 +1,5 @@
+//! The clock that the agent's leases and deadlines go by.
+
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};

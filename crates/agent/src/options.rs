@@ -1,3 +1,5 @@
+//! The agent's command line, which the operator writes into each pod.
+
 use std::{net::IpAddr, path::PathBuf, str::FromStr};
 
 use ballast_link::Peer;

@@ -1,3 +1,5 @@
+//! MySQL's versions, images, ports, Services and accounts.
+
 use std::collections::BTreeMap;
 
 use ballast_model::backup::Rules;

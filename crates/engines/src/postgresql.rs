@@ -1,3 +1,5 @@
+//! PostgreSQL's versions, images, ports, Services and accounts.
+
 use std::collections::BTreeMap;
 
 use ballast_model::backup::Rules;

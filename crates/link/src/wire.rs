@@ -1,3 +1,5 @@
+//! Sending and receiving messages on one connection.
+
 use std::{marker::PhantomData, time::Duration};
 
 use ballast_model::limits::MAX_MESSAGE_BYTES;

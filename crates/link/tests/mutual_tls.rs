@@ -11,7 +11,7 @@ type Ends = (Result<Wire<u32, u32>, Error>, Result<Wire<u32, u32>, Error>);
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 
 fn authority() -> Authority {
-    Authority::found(fresh_key().unwrap(), Timestamp::now(), HOUR).unwrap()
+    Authority::create(fresh_key().unwrap(), Timestamp::now(), HOUR).unwrap()
 }
 
 fn issue(authority: &Authority, peer: Peer) -> Identity {

@@ -1,3 +1,5 @@
+//! The format version that stored data is marked with.
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 /// The version field of a stored format. Reading any other version fails, so that an older

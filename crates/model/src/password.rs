@@ -1,3 +1,5 @@
+//! A secret that cannot be printed by mistake.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};

@@ -57,7 +57,7 @@ pub struct User {
     pub flags: BTreeMap<Flag, bool>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub member_of: Vec<String>,
-    /// Its members that may make others so.
+    /// The roles that may grant this role to others.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub admins: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -1,3 +1,5 @@
+//! An engine's version, such as 16.4.0.
+
 use std::{fmt, num::ParseIntError, str::FromStr};
 
 use serde::{Deserialize, Serialize};

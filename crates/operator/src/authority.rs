@@ -50,7 +50,7 @@ impl Keeper {
     /// The first replica to start bootstraps it.
     pub async fn load(client: &Client, namespace: &str, lifetimes: Lifetimes) -> anyhow::Result<Self> {
         let secrets = Api::namespaced(client.clone(), namespace);
-        let fresh = Authority::found(fresh_key()?, Timestamp::now(), lifetimes.authority)?;
+        let fresh = Authority::create(fresh_key()?, Timestamp::now(), lifetimes.authority)?;
         let authority = match stored(&secrets, &fresh, lifetimes).await {
             Ok(authority) => authority,
             // The other replica may have been first.

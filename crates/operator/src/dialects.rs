@@ -4,7 +4,7 @@ use ballast_api::{
     Dialect, Summary,
     kubeblocks::Cluster,
     labels,
-    zalando::{Claim, Postgresql},
+    zalando::{Postgresql, Selection},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Resource;
@@ -82,7 +82,7 @@ impl Served for Postgresql {
     }
 
     fn is_ours(cluster: &ObjectMeta, dialects: Dialects) -> bool {
-        if dialects.zalando == Zalando::Alone { Claim::Unassigned } else { Claim::OnlyAssigned }
+        if dialects.zalando == Zalando::Alone { Selection::Unassigned } else { Selection::OnlyAssigned }
             .covers(cluster)
     }
 

@@ -1,3 +1,5 @@
+//! The operator's command line, which the chart sets.
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::IpAddr,

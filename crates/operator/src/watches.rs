@@ -163,13 +163,10 @@ impl Watches {
             let mut events = events(api::objects::<K>(&operator.client, &scope), config.clone());
             self.tasks.spawn(async move {
                 while let Some(event) = events.next().await {
-                    match event {
-                        Ok(event) => {
- let Some(event) = parse(event, abridge) else { continue };
- cache(&operator.caches).apply(&event, &scope, count).iter().for_each(|it| changed(&operator, it));
- }
-                        Err(error) => tracing::warn!(%error, kind = %K::kind(&()), "a watch failed, and will be retried"),
-                    }
+                    let event = event.inspect_err(|error| warn_of_watch(error, &K::kind(&())));
+                    let Some(event) = event.ok().and_then(|it| parse(it, abridge)) else { continue };
+                    let changes = cache(&operator.caches).apply(&event, &scope, count);
+                    changes.iter().for_each(|it| changed(&operator, it));
                 }
             });
         }
@@ -220,4 +217,8 @@ impl Iterator for EverySecond {
 
 impl Backoff for EverySecond {
     fn reset(&mut self) {}
+}
+
+fn warn_of_watch(error: &watcher::Error, kind: &str) {
+    tracing::warn!(%error, kind, "a watch failed, and will be retried");
 }

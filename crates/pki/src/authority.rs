@@ -1,3 +1,5 @@
+//! A certificate authority, which issues certificates and can be rotated.
+
 use ballast_model::{Password, Tls};
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
@@ -22,7 +24,7 @@ pub struct Authority {
 }
 
 impl Authority {
-    pub fn found(key: Password, now: Timestamp, lifetime: SignedDuration) -> Result<Self, Error> {
+    pub fn create(key: Password, now: Timestamp, lifetime: SignedDuration) -> Result<Self, Error> {
         let pair = pair(&key)?;
         let signed =
             dated(authority_of(&pair), now, now + lifetime)?.self_signed(&pair).map_err(Error::of)?;
@@ -35,7 +37,7 @@ impl Authority {
     }
 
     pub fn successor(&self, key: Password, now: Timestamp, lifetime: SignedDuration) -> Result<Self, Error> {
-        let mut next = Self::found(key, now, lifetime)?;
+        let mut next = Self::create(key, now, lifetime)?;
         if self.certificate.is_valid_at(now) {
             let (pair, end) = (pair(&next.key)?, self.certificate.not_after.min(next.certificate.not_after));
             next.bridges = [self.sign(dated(authority_of(&pair), now, end)?, &pair)?]
@@ -150,7 +152,7 @@ mod tests {
 
     #[test]
     fn a_successors_chain_leads_to_its_predecessor_for_as_long_as_that_lives() {
-        let old = Authority::found(fresh_key().unwrap(), day(0), DAY * 10).unwrap();
+        let old = Authority::create(fresh_key().unwrap(), day(0), DAY * 10).unwrap();
         let new = old.successor(fresh_key().unwrap(), day(5), DAY * 10).unwrap();
         let new = Authority::restore(&new.stored()).unwrap();
         let only_old = [old.certificate];
@@ -161,7 +163,7 @@ mod tests {
 
     #[test]
     fn a_chain_serves_until_half_its_life_is_over_or_anything_about_it_changes() {
-        let authority = Authority::found(fresh_key().unwrap(), day(0), DAY * 100).unwrap();
+        let authority = Authority::create(fresh_key().unwrap(), day(0), DAY * 100).unwrap();
         let (issued, names) = (chain(&authority, 1), ["db".to_owned()]);
         assert_eq!(authority.serves_until(&issued, &names, DAY * 4), Some(day(3)));
         assert_eq!(authority.serves_until(&issued, &names, DAY * 2), Some(day(2)));
@@ -172,7 +174,7 @@ mod tests {
 
     #[test]
     fn a_key_is_refused_for_another_certificate() {
-        let authority = Authority::found(fresh_key().unwrap(), day(0), DAY).unwrap();
+        let authority = Authority::create(fresh_key().unwrap(), day(0), DAY).unwrap();
         let error = crate::key_for(&authority.certificate, fresh_key().unwrap().expose()).unwrap_err();
         assert!(error.to_string().contains("does not go with"), "{error}");
     }

@@ -1,3 +1,5 @@
+//! Reading certificates.
+
 use std::net::IpAddr;
 
 use jiff::{SignedDuration, Timestamp};

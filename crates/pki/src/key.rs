@@ -1,3 +1,5 @@
+//! Private keys.
+
 use ballast_model::Password;
 use pkcs8::{PrivateKeyInfo, SubjectPublicKeyInfoRef, der::Encode};
 use rustls::{

@@ -36,7 +36,7 @@ pub struct GroupMembers {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Contact {
     pub incarnation: Incarnation,
-    /// Its pod's.
+    /// The IP address of the member's pod.
     pub address: Option<IpAddr>,
     /// What it tells clients and other members. Absent while it has no pod, or its Service no address.
     pub endpoint: Option<Endpoint>,

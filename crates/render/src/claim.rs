@@ -1,3 +1,5 @@
+//! A member's volume claims.
+
 use ballast_api::{ClaimTemplate, labels::STORAGE_CLASS};
 use ballast_model::{ExtraVolume, MemberName};
 use k8s_openapi::api::core::v1::{

@@ -347,7 +347,7 @@ spec:
                                 items:
                                   properties:
                                     end:
-                                      description: It is included.
+                                      description: The last ordinal in the range.
                                       format: uint32
                                       minimum: 0.0
                                       type: integer
@@ -1001,7 +1001,7 @@ spec:
                           items:
                             properties:
                               end:
-                                description: It is included.
+                                description: The last ordinal in the range.
                                 format: uint32
                                 minimum: 0.0
                                 type: integer
@@ -3620,7 +3620,7 @@ spec:
                                     items:
                                       properties:
                                         end:
-                                          description: It is included.
+                                          description: The last ordinal in the range.
                                           format: uint32
                                           minimum: 0.0
                                           type: integer
@@ -3804,7 +3804,7 @@ spec:
                               items:
                                 properties:
                                   end:
-                                    description: It is included.
+                                    description: The last ordinal in the range.
                                     format: uint32
                                     minimum: 0.0
                                     type: integer
@@ -4462,7 +4462,7 @@ spec:
                                     items:
                                       properties:
                                         end:
-                                          description: It is included.
+                                          description: The last ordinal in the range.
                                           format: uint32
                                           minimum: 0.0
                                           type: integer
@@ -5116,7 +5116,7 @@ spec:
                               items:
                                 properties:
                                   end:
-                                    description: It is included.
+                                    description: The last ordinal in the range.
                                     format: uint32
                                     minimum: 0.0
                                     type: integer
@@ -7349,7 +7349,7 @@ spec:
                                 items:
                                   properties:
                                     end:
-                                      description: It is included.
+                                      description: The last ordinal in the range.
                                       format: uint32
                                       minimum: 0.0
                                       type: integer
@@ -8003,7 +8003,7 @@ spec:
                           items:
                             properties:
                               end:
-                                description: It is included.
+                                description: The last ordinal in the range.
                                 format: uint32
                                 minimum: 0.0
                                 type: integer
@@ -10622,7 +10622,7 @@ spec:
                                     items:
                                       properties:
                                         end:
-                                          description: It is included.
+                                          description: The last ordinal in the range.
                                           format: uint32
                                           minimum: 0.0
                                           type: integer
@@ -10806,7 +10806,7 @@ spec:
                               items:
                                 properties:
                                   end:
-                                    description: It is included.
+                                    description: The last ordinal in the range.
                                     format: uint32
                                     minimum: 0.0
                                     type: integer
@@ -11464,7 +11464,7 @@ spec:
                                     items:
                                       properties:
                                         end:
-                                          description: It is included.
+                                          description: The last ordinal in the range.
                                           format: uint32
                                           minimum: 0.0
                                           type: integer
@@ -12118,7 +12118,7 @@ spec:
                               items:
                                 properties:
                                   end:
-                                    description: It is included.
+                                    description: The last ordinal in the range.
                                     format: uint32
                                     minimum: 0.0
                                     type: integer

@@ -334,7 +334,7 @@ spec:
                                     items:
                                       properties:
                                         end:
-                                          description: It is included.
+                                          description: The last ordinal in the range.
                                           format: uint32
                                           minimum: 0.0
                                           type: integer

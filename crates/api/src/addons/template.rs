@@ -20,7 +20,7 @@ use super::{
 pub const PARAMETERS: &str = "parameters";
 const GO_FUNCTIONS: &str =
     "and call eq ge gt html index js le len lt ne not or print printf println slice urlquery";
-/// Of all its ranges together.
+/// The most iterations that all the `range` loops of one template may make together.
 const MOST_TURNS: u64 = 10_000;
 /// These two bound the parsed trees, which the operator keeps.
 const MOST_SOURCE_BYTES: usize = 256 << 10;

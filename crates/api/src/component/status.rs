@@ -1,3 +1,5 @@
+//! The status of a Component.
+
 use std::{collections::BTreeMap, net::IpAddr};
 
 use ballast_model::{MemberName, Role, Slots, TlsDigests};

@@ -1,3 +1,5 @@
+//! The status of an OpsRequest, which also stores how far it has got.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use ballast_model::{Blocker, Format, MemberName};

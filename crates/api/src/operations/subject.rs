@@ -14,7 +14,7 @@ pub struct Subject<'a> {
     pub path: String,
     /// By their names: one, or those of a sharding's shards that the entry concerns.
     pub components: Vec<(&'a str, &'a ComponentSpec)>,
-    /// These two are of the first.
+    /// The name and the spec of the first of `components`.
     pub name: &'a str,
     pub spec: &'a ComponentSpec,
 }

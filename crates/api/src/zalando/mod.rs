@@ -16,7 +16,7 @@ mod status;
 
 pub use fields::{FIELDS, Field, Support, fields_table};
 pub use lower::lower;
-pub use names::{CONTROLLER, Claim};
+pub use names::{CONTROLLER, Selection};
 pub(crate) use operations::edit;
 pub use settings::remarks;
 pub use spec::*;

@@ -14,14 +14,14 @@ pub const REPLICATION_USER: &str = "standby";
 
 /// Which clusters are Ballast's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Claim {
+pub enum Selection {
     /// All that name no other controller.
     Unassigned,
     /// Zalando's operator is there too.
     OnlyAssigned,
 }
 
-impl Claim {
+impl Selection {
     pub fn covers(self, cluster: &ObjectMeta) -> bool {
         match cluster.annotations.as_ref().and_then(|it| it.get(CONTROLLER)).map_or("", |it| it.trim()) {
             "" => self == Self::Unassigned,

@@ -16,7 +16,7 @@ const PORT: u16 = 5432;
 const INITDB: &str = "encoding locale lc-collate lc-ctype lc-monetary lc-numeric lc-time locale-provider icu-locale \
     icu-rules builtin-locale text-search-config";
 
-/// With where the source's password is.
+/// Where the first data comes from, and which Secret has that source's password.
 pub fn lower(
     cluster: &str,
     written: &PostgresqlSpec,

@@ -47,8 +47,12 @@ impl Store {
         if has_tls {
             let (now, day, certificates) =
                 (Timestamp::now(), SignedDuration::from_hours(24), folder.path().join(".minio/certs"));
-            let tls =
-                Authority::found(fresh_key()?, now, day)?.issue(&["store".into()], fresh_key()?, now, day)?;
+            let tls = Authority::create(fresh_key()?, now, day)?.issue(
+                &["store".into()],
+                fresh_key()?,
+                now,
+                day,
+            )?;
             std::fs::create_dir_all(&certificates)?;
             std::fs::write(certificates.join("public.crt"), tls.certificate)?;
             std::fs::write(certificates.join("private.key"), tls.key.expose())?;

@@ -160,7 +160,7 @@ async fn shards_move_slots(site: Site) -> Result<()> {
 /// As cert-manager does: all three keys at once, with no trace of the old authority.
 async fn supply(site: &Site, names: &[String]) -> Result<Authority> {
     let (now, lifetime) = (Timestamp::now(), SignedDuration::from_hours(24));
-    let authority = Authority::found(fresh_key()?, now, lifetime)?;
+    let authority = Authority::create(fresh_key()?, now, lifetime)?;
     // A successor serves as an intermediate.
     let tls = authority.successor(fresh_key()?, now, lifetime)?.issue(names, fresh_key()?, now, lifetime)?;
     let data = json!({"ca.crt": bundle([&authority.certificate]), "tls.crt": tls.certificate, "tls.key": tls.key.expose()});

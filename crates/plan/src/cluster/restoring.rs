@@ -48,7 +48,7 @@ pub fn resolve(desired: &Blueprint, observed: &Observed, plan: &mut Plan) -> Res
         let (origin, restore) = match &spec.bootstrap.restore {
             None => (origin.clone(), None),
             Some(request) if is_final(name, request, observed) => {
-                let why = "it had its data before this was asked for, so it is not that; a restore makes a new cluster";
+                let why = "it already had data when the restore was asked for, so it was not restored; a restore makes a new cluster";
                 if as_stored().as_ref() != Some(request) && ordinal(spec) == 0 {
                     plan.blockers.push(Blocker::new(Code::FieldIgnored, format!("Component/{name}"), why));
                 }

@@ -25,7 +25,7 @@ impl Shard<'_> {
         self.asked.is_some() && self.asked.as_ref() != self.done()
     }
 
-    /// It is whole, and has nothing else to do.
+    /// Whether the shard is provisioned and healthy, with no action pending.
     fn is_ready(&self) -> bool {
         let actions = self.component.and_then(|it| it.record()?.assignment.actions());
         actions.is_some_and(|it| it.is_provisioned && it.pending.is_none())

@@ -1,3 +1,5 @@
+//! The lifecycle actions that an add-on declares.
+
 use ballast_model::addon::Readiness;
 use k8s_openapi::api::core::v1::EnvVar;
 use schemars::JsonSchema;

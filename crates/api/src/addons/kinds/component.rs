@@ -1,3 +1,5 @@
+//! The ComponentDefinition resource.
+
 use k8s_openapi::api::core::v1::{PodSpec, ServiceSpec};
 use kube::CustomResource;
 use schemars::JsonSchema;

@@ -1,3 +1,5 @@
+//! The ComponentVersion, ClusterDefinition and ShardingDefinition resources.
+
 use std::collections::BTreeMap;
 
 use kube::CustomResource;

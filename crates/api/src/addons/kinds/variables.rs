@@ -1,3 +1,5 @@
+//! The variables that an add-on declares, and where their values come from.
+
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{ConfigMapKeySelector, SecretKeySelector};

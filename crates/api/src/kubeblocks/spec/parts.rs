@@ -155,7 +155,7 @@ pub struct Ordinals {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OrdinalRange {
     pub start: u32,
-    /// It is included.
+    /// The last ordinal in the range.
     pub end: u32,
 }
 

@@ -47,7 +47,7 @@ pub fn authority(
         let next = match observed.secret(&name).map(restore).transpose()? {
             Some(stored) if now < stored.certificate.due_at(lifetime) => return Ok(Default::default()),
             Some(stored) => stored.successor(generator.key()?, now, lifetime),
-            None => Authority::found(generator.key()?, now, lifetime),
+            None => Authority::create(generator.key()?, now, lifetime),
         };
         Ok(secret::tls_data(&next.map_err(|error| error.to_string())?.stored(), secret::AGENT_FILES))
     });
