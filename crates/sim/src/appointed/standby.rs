@@ -3,8 +3,7 @@
 use ballast_model::{Epoch, Origin};
 use ballast_protocol::{
     GroupPhase, GroupState, MemberState, Record, View,
-    appointed::AppointedStep,
-    member::{Outcome, Step},
+    member::{Outcome, Shutdown, Step},
 };
 
 use crate::{
@@ -64,7 +63,10 @@ impl World {
             Step::Initialize => {
                 self.assignment(index).is_some_and(|it| matches!(it.origin, Origin::Standby(_)))
             }
-            Step::Appointed(AppointedStep::Detach) => matches!(self.nodes[index].server, Server::Following),
+            Step::Stop(Shutdown::Clean) => {
+                self.is_without(Sabotage::LeavingSource)
+                    && matches!(self.nodes[index].server, Server::Following)
+            }
             _ => false,
         }
     }
@@ -76,8 +78,7 @@ impl World {
                 self.nodes[index].server = self.log(index).map(|_| Server::Following)?;
                 self.boot(index);
             }
-            _ if self.is_without(Sabotage::LeavingSource) => {}
-            _ => self.nodes[index].server = Server::Standby(None),
+            _ => {}
         }
         Some(Outcome::Done)
     }
