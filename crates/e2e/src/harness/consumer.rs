@@ -74,7 +74,9 @@ impl Consumer {
 
     /// Waits until it has been sent every row that the database has.
     pub async fn verify<E: Engine>(&self, db: &Database<E>) -> Result<()> {
-        let (sent, session) = (self.received.borrow().rows.clone(), db.connect().await?);
+        // A borrow that lasted through a wait would block the task that receives, and with it the runtime's thread.
+        let sent = self.received.borrow().rows.clone();
+        let session = db.connect().await?;
         let rows = BTreeSet::from_iter(session.ledger().await?);
         // Other servers send a commit before any replica has it.
         if self.stream == Stream::LogicalSlot && session.outlook().await?.version.as_str() >= "17" {
