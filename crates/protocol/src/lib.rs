@@ -45,7 +45,7 @@ pub use common::{
     health::{GroupHealth, PendingChange},
     view::{DesiredSettings, GroupKind, LastReport, Link, View},
 };
-pub use record::{Cause, Damage, Election, PrimaryChange, Record};
+pub use record::{Cause, Damage, Election, PrimaryChange, Record, Silence};
 pub use report::{Failure, LastPrimacy, LogicalSlots, MemberState, Replicated, Report, Trouble};
 pub use requests::{Rebuild, Requests, Takeover};
 pub use settings::{ConfigStatus, Outstanding, Refusal, Restart, RunId, Settings, Trial};

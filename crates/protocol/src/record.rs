@@ -102,11 +102,20 @@ pub struct Election {
     /// It wins a tie. In a forced election, its position alone is enough to decide.
     #[serde(rename = "favourite", default, skip_serializing_if = "Option::is_none")]
     pub preferred_candidate: Option<MemberName>,
+    /// In a self-electing group, once a member has been silent during the election.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub silence: Option<Silence>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Silence {
+    Ongoing,
+    EndedAt(Timestamp),
 }
 
 impl Election {
     pub(crate) fn new(cause: Cause, since: Timestamp) -> Self {
-        Self { cause, since, preferred_candidate: None }
+        Self { cause, since, preferred_candidate: None, silence: None }
     }
 
     pub(crate) fn preferring(self, candidate: &MemberName) -> Self {

@@ -62,6 +62,18 @@ fn a_first_bootstrap_waits_for_days_and_says_why() {
 }
 
 #[test]
+fn rare_schedules_that_found_bugs_pass() {
+    for (schedule, seed, bug) in [
+        (Schedule::Appointed, 158_782, "a trial of parameters never ended after a rewind"),
+        (Schedule::Elected, 6940, "a forced promotion was spent on a nominee that did not work yet"),
+        (Schedule::Elected, 15_504, "a crashed primary was nominated on reports from before its election"),
+        (Schedule::Elected, 18_371, "clients were routed back to a primary that had just switched over"),
+    ] {
+        assert_eq!(run(seed, Options { schedule, ..Options::default() }).err(), None, "{bug}");
+    }
+}
+
+#[test]
 fn a_seed_always_gives_the_same_schedule() {
     use Schedule::*;
     for schedule in [Appointed, Standby, Elected, Ensemble, AddOn] {

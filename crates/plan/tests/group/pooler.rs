@@ -59,7 +59,8 @@ fn a_pooler_that_is_silent_or_beside_a_silent_primary_gets_no_clients() {
     assert_eq!(routes(&database, Some(0)), only_the_second);
 
     let mut elect = |cause| {
-        let election = Election { cause, since: Timestamp::UNIX_EPOCH, preferred_candidate: None };
+        let election =
+            Election { cause, since: Timestamp::UNIX_EPOCH, preferred_candidate: None, silence: None };
         database.status.as_mut().unwrap().record.as_mut().unwrap().election = Some(election);
         database.clone()
     };

@@ -55,7 +55,8 @@ impl Tuning {
     }
 
     pub fn server_answered(&mut self) {
-        if self.unproven.take().is_some() {
+        // A rewind starts the server too, and never with the parameters on trial.
+        if self.unproven.take().is_some() || self.doubt.as_ref().is_some_and(Doubt::is_strong) {
             self.doubt =
                 self.doubt.take().filter(Doubt::is_strong).map(|doubt| Doubt { is_proven: true, ..doubt });
         }

@@ -39,6 +39,7 @@ fn a_switchover_waits_for_a_fresh_copy_to_fetch_the_unarchived_log() {
 fn a_primary_that_has_stepped_down_takes_the_role_back_if_only_it_has_a_new_slot() {
     let mut record = record(AppointedPhase::Electing);
     record.election = Some(Election {
+        silence: None,
         cause: Cause::Requested,
         since: Timestamp::UNIX_EPOCH,
         preferred_candidate: Some("b".into()),

@@ -23,8 +23,12 @@ use jiff::Timestamp;
 fn record(phase: AppointedPhase) -> Record {
     let quorum = Quorum { members: [id("b"), id("c")].into(), copies: 1 };
     let state = AppointedState { phase, quorum, ..AppointedState::serving(id("a")) };
-    let election =
-        Election { cause: Cause::Unreachable, since: Timestamp::UNIX_EPOCH, preferred_candidate: None };
+    let election = Election {
+        cause: Cause::Unreachable,
+        since: Timestamp::UNIX_EPOCH,
+        preferred_candidate: None,
+        silence: None,
+    };
     Record {
         election: (phase == AppointedPhase::Electing).then_some(election),
         ..Record::new(common::assignment(GroupState::Appointed(state)))

@@ -22,6 +22,7 @@ fn record_in(phase: ElectedPhase) -> Record {
         cause: Cause::EngineElected,
         since: Timestamp::UNIX_EPOCH,
         preferred_candidate: None,
+        silence: None,
     });
     Record { election, engine_term: Some(5), ..Record::new(assignment) }
 }
@@ -75,6 +76,16 @@ fn a_member_is_nominated_only_where_it_can_outbid_nobody() {
     for (case, said, expected) in cases {
         assert_eq!(nominee(decided(&record(), &said)), expected.map(id), "{case}");
     }
+}
+
+#[test]
+fn a_member_that_was_silent_gets_time_to_say_that_it_was_elected() {
+    let record = decided(&record(), &[stopped(false), replica(true)]).record.unwrap();
+    let mut view = view(&record, &[stopped(false), replica(true), replica(true)]);
+    let record = decide(Some(&record), &view).record.unwrap();
+    assert_eq!(nominee(decide(Some(&record), &view)), None);
+    view.now += view.suspect_after();
+    assert_eq!(nominee(decide(Some(&record), &view)), Some(id("b")));
 }
 
 #[test]

@@ -50,7 +50,7 @@ impl World {
             let is_overlooked = assignment.elected().is_some_and(|it| it.is_candidate(&me.incarnation))
                 && self.ledger.overlooked[it];
             // What a deposed primary wrote is forfeit by the engine's own rules.
-            let is_replica = self.peers[it].follows.is_some();
+            let is_replica = self.peers[it].follows.is_some() && !self.peers[it].runtime.has_own_writes;
             is_replica
                 && self.is_in_sync(it)
                 && self.id(it).is_some_and(|it| assignment.is_member(&it))
@@ -65,7 +65,9 @@ impl World {
         let Some(Comeback { length, owed }) = &self.peers[source].runtime.comeback else { return Ok(()) };
         let (ours, theirs) = (self.log(index).unwrap_or_default(), self.log(source).unwrap_or_default());
         let holds_more = ours.len() > *length && theirs.get(..*length).is_some_and(|it| is_prefix(it, ours));
-        if owed[index] && self.is_in_sync(index) && holds_more {
+        // Once the engine has a successor, every replica gives up what that one lacks.
+        let is_succeeded = (0..NODES).any(|it| it != source && self.is_named(it) && self.runs(it));
+        if owed[index] && self.is_in_sync(index) && holds_more && !is_succeeded {
             let detail =
                 format!("m{source} came back with {length} writes, over m{index} with {}", ours.len());
             return Err(Violation::LostWrite(detail));
@@ -138,7 +140,9 @@ impl World {
         let serving = (0..NODES).find(|&it| {
             let is_settled =
                 self.peers[it].runtime.serving_since.is_some_and(|at| self.now > at + NEWS_TRAVELS);
-            is_settled && self.takes_writes(it) && self.is_named(it) && !self.is(it, candidate)
+            // A member that was dismissed runs only until its pod is gone.
+            let is_member = record.assignment.members.contains_key(&self.nodes[it].name);
+            is_settled && is_member && self.takes_writes(it) && self.is_named(it) && !self.is(it, candidate)
         });
         // A former primary resumes in its own old term, which the engine does not let outbid a later one.
         let only_resumes = view.live(&candidate.name).is_some_and(|it| it.last_primacy.is_some());

@@ -60,6 +60,8 @@ struct Runtime {
     /// When it first had a primary's whole data.
     synced_at: Option<Duration>,
     is_linked: bool,
+    /// Its log ends in writes that it took as primary, and that it has not handed to a successor.
+    has_own_writes: bool,
     role_config: RoleConfig,
     watch: Watch,
     /// In a shard: when it last had reason to think that it is not cut off.
@@ -161,6 +163,7 @@ impl World {
             let Some(volume) = &mut self.nodes[index].volume else { return Ok(()) };
             let log = volume.log.get_or_insert_default();
             log.push(entry);
+            self.peers[index].runtime.has_own_writes = true;
             self.ledger.last_write = Some((log.len(), entry));
             self.tally.acknowledged += 1;
         }
@@ -177,6 +180,7 @@ impl World {
         self.set_log(index, Some(theirs));
         let runtime = &mut self.peers[index].runtime;
         (runtime.is_linked, runtime.synced_at) = (true, runtime.synced_at.or(Some(self.now)));
+        runtime.has_own_writes = false;
         Ok(())
     }
 

@@ -95,6 +95,7 @@ impl World {
         }
         self.elect(candidate);
         self.follow(primary, self.id(candidate));
+        self.peers[primary].runtime.has_own_writes = false;
         self.peers[primary].known = self.voters.verdict.clone();
         self.tally.switchovers += 1;
     }

@@ -1,6 +1,8 @@
 //! While no member says that it is primary. The engine gets its turn first, and a member is nominated only when the
 //! former primary is known not to serve.
 
+use std::time::Duration;
+
 use ballast_model::{Blocker, Code, MemberId, MemberName};
 
 use super::primary;
@@ -9,6 +11,7 @@ use crate::{
     common::{evidence::members_missing, membership::count_ahead},
     elected::{ElectedPhase, ElectedState},
     list,
+    record::Silence,
 };
 
 /// In failure timeouts: enough for an engine to suspect its primary, vote, and vote again after a tie.
@@ -31,13 +34,26 @@ pub fn advance(record: &mut Record<ElectedState>, view: &View, decision: &mut De
         primary::withdraw(record);
     }
 
-    let since = record.election.get_or_insert(Election::new(Cause::EngineElected, view.now)).since;
+    let is_any_silent = silent(&record.assignment, view).next().is_some();
+    let election = record.election.get_or_insert(Election::new(Cause::EngineElected, view.now));
+    election.silence = match election.silence {
+        _ if is_any_silent => Some(Silence::Ongoing),
+        Some(Silence::Ongoing) => Some(Silence::EndedAt(view.now)),
+        unchanged => unchanged,
+    };
+    // An agent that was frozen first reports old news, and its server may have been elected meanwhile.
+    let until_news = match election.silence {
+        Some(Silence::EndedAt(end)) => view.suspect_after().saturating_sub(view.since(end)),
+        _ => Duration::ZERO,
+    };
+    let may_nominate = |(member, _): &(MemberId, Cause)| {
+        until_news.is_zero() || view.live(&member.name).is_some_and(|it| it.last_primacy.is_some())
+    };
+    let since = election.since;
     let left = (view.suspect_after() * ENGINES_TURN).saturating_sub(view.since(since));
-    if !left.is_zero() {
-        decision.recheck_within(left);
-    }
-    if let Some((member, cause)) =
-        forced(&record.assignment, view).or_else(|| nominee(record, view, left.is_zero()))
+    [left, until_news].into_iter().filter(|it| !it.is_zero()).for_each(|it| decision.recheck_within(it));
+    if let Some((member, cause)) = forced(&record.assignment, view)
+        .or_else(|| nominee(record, view, left.is_zero()).filter(may_nominate))
     {
         record.election = Some(Election::new(cause, since).preferring(&member.name));
         record.assignment.state.phase = ElectedPhase::Electing(member);
@@ -67,7 +83,9 @@ fn nominee(record: &Record<ElectedState>, view: &View, is_overdue: bool) -> Opti
     let (assignment, state) = (&record.assignment, &record.assignment.state);
     // A silent member may have been elected unseen.
     let is_any_silent = silent(assignment, view).next().is_some();
-    if state.nominee().is_some() || (is_any_silent && !is_overdue) {
+    // A report from before the last change of primary does not show that its member could be elected now.
+    let is_any_behind = assignment.member_ids().any(|it| view.current(&it, assignment).is_none());
+    if state.nominee().is_some() || (is_any_behind && !is_overdue) {
         return None;
     }
 

@@ -40,7 +40,7 @@ pub fn find(
         };
         let rank =
             (was_voted_for.then_some(peer.term), is_candidate, peer.term, is_preferred(peer), is_recorded);
-        (is_believed || is_recorded).then_some((rank, member))
+        (is_believed || (is_recorded && state.nominee() != Some(&member))).then_some((rank, member))
     });
     ranked.max().map(|((_, _, term, ..), member)| Elected { member, term })
 }
@@ -57,7 +57,12 @@ fn is_later(member: &MemberId, peer: &Peer, record: &Record<ElectedState>, view:
         // A nominee takes over in the voters' current term, and its nomination may since have been withdrawn.
         Ordering::Equal => has_stepped_down || (peer.is_working && is_in_touch),
         // Voters can lose count of the terms. From a member that is out of touch, an earlier term is merely old.
-        Ordering::Less => has_stepped_down && is_in_touch,
+        // Just after a switchover, both members may also have yet to report it.
+        Ordering::Less => {
+            let has_lasted =
+                record.election.as_ref().is_some_and(|it| view.since(it.since) >= view.suspect_after());
+            has_stepped_down && is_in_touch && has_lasted
+        }
     }
 }
 
