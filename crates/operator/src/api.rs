@@ -1,7 +1,7 @@
 //! Calls to the API server, each with a deadline.
 //!
 //! Objects travel as `DynamicObject`s, and are parsed in one place. With an `Api` for each kind, the compiler would copy
-//! kube's client for every kind and each kind's parser for every use, which more than doubles the time of a build.
+//! kube's client for every kind and each kind's parser for every use, which makes a build slower.
 
 use std::{sync::Arc, time::Duration};
 
