@@ -30,6 +30,9 @@ pub struct AddOn {
     accounts: BTreeMap<String, String>,
     primary: Option<usize>,
     primary_seen_at: Duration,
+    /// When each member last left.
+    left_at: BTreeMap<MemberName, Duration>,
+    pub wiped_at: Duration,
 }
 
 impl AddOn {
@@ -66,17 +69,8 @@ impl World {
         self.id(index).is_some_and(|it| self.addon.members.get(&it.name) == Some(&it.incarnation))
     }
 
-    pub fn lists_a_lost_volume(&self) -> bool {
-        self.addon.members.keys().filter_map(|name| self.index_of(name)).any(|it| !self.is_listed(it))
-    }
-
-    pub fn has_other_copy(&self, index: usize) -> bool {
-        let actions = self.stored.record.as_ref().and_then(|it| it.assignment.actions());
-        let ordered = actions.into_iter().flat_map(|it| it.pending.iter().chain(&it.withdrawn));
-        let is_leaving = |it: usize| {
-            ordered.clone().any(|action| action.kind == ActionKind::Leave(self.nodes[it].name.clone()))
-        };
-        self.stored.spec.wanted().any(|it| it != index && self.is_listed(it) && !is_leaving(it))
+    fn has_copy(&self) -> bool {
+        (0..NODES).any(|it| self.is_listed(it))
     }
 
     fn serving_primary(&self) -> Option<usize> {
@@ -114,14 +108,27 @@ impl World {
     /// Every action may be run twice, as the manual demands. One can also take effect and then fail.
     fn perform(&mut self, runner: usize, kind: &ActionKind) -> Option<()> {
         let is_led = self.serving_primary().is_some_and(|it| it == runner || self.connects(runner, it));
-        if self.mishap(3) || (self.addon.has_roles && !is_led && !matches!(kind, ActionKind::Provision(_))) {
+        let has_source = (0..NODES).any(|it| self.runs(it) && self.is_listed(it));
+        let is_possible = match kind {
+            ActionKind::Provision(_) => true,
+            _ if self.addon.has_roles => is_led,
+            ActionKind::Join(_) => has_source,
+            _ => true,
+        };
+        if self.mishap(3) || !is_possible {
             return None;
         }
         match kind.clone() {
-            ActionKind::Provision(members) if self.addon.members.is_empty() => self.addon.members = members,
+            ActionKind::Provision(members) if !self.has_copy() => {
+                (self.addon.members, self.addon.accounts) = (members, BTreeMap::new());
+            }
             ActionKind::Provision(members) => self.addon.members.extend(members),
             ActionKind::Join(member) => _ = self.addon.members.insert(member.name, member.incarnation),
-            ActionKind::Leave(name) => _ = self.addon.members.remove(&name),
+            ActionKind::Leave(name) => {
+                if self.addon.members.remove(&name).is_some() {
+                    self.addon.left_at.insert(name, self.now);
+                }
+            }
             ActionKind::Account { name, digest: Some(digest) } => {
                 _ = self.addon.accounts.insert(name, digest)
             }
@@ -179,6 +186,14 @@ impl World {
         let Some((before, after)) = before.zip(self.stored.record.as_ref()) else { return Ok(()) };
         let mut dismissed =
             before.assignment.members.keys().filter(|it| !after.assignment.members.contains_key(*it));
+        let left_after_the_wipe =
+            |name| self.addon.left_at.get(name).is_some_and(|at| *at > self.addon.wiped_at);
+        let is_given_up = self.tally.forced > 0;
+        if let Some(name) =
+            dismissed.clone().find(|it| left_after_the_wipe(*it) && !self.has_copy() && !is_given_up)
+        {
+            return Err(Violation::Misapplied(format!("{name} is dismissed, and had the last copy")));
+        }
         let withdrawn = before.assignment.actions().into_iter().flat_map(|it| &it.withdrawn);
         let may_have_run_late = |name| {
             withdrawn.clone().any(|it| matches!(&it.kind, ActionKind::Join(member) if member.name == name))

@@ -126,17 +126,12 @@ impl World {
                 }
             }
             DeletePod => self.nodes[node].agent.iter_mut().for_each(|agent| agent.delete_pod(now)),
-            // Nothing would be left of the group, and its add-on has no way to begin again.
-            Wipe if self.engine == Engine::AddOn && !self.has_other_copy(node) => {}
-            // An add-on's engine cannot be asked what it was told, so an action that only this volume knew of is forgotten.
-            Wipe if self.engine == Engine::AddOn && self.losses.of_record => {}
-            // The last copy could be scaled away before the operator has heard that the other is gone.
-            Scale if self.engine == Engine::AddOn && self.lists_a_lost_volume() => {}
+
             Wipe => {
                 self.kill_container(node);
                 (self.nodes[node].volume, self.peers[node]) = (None, Default::default());
                 self.ensemble.lose_folder(node);
-                self.losses.of_data = true;
+                (self.losses.of_data, self.addon.wiped_at) = (true, now);
             }
             LoseFolder => {
                 self.kill_container(node);
@@ -148,7 +143,7 @@ impl World {
             ChangeAccount => self.change_account(),
             Scale if self.engine == Engine::Ensemble => self.scale_ensemble(),
             // With data lost as well, nothing would be left to rebuild the record from.
-            LoseRecord if matches!(self.engine, Engine::Ensemble | Engine::AddOn) && self.losses.of_data => {}
+            LoseRecord if self.engine == Engine::Ensemble && self.losses.of_data => {}
             Cut => self.sever(until, |a, _| a == node),
             CutFromOperators => self.sever(until, |a, b| a == node && (operator_host(0)..HOSTS).contains(&b)),
             CutOneWay => self.network.cut_until[node][self.rng.usize(..HOSTS)] = until,

@@ -40,7 +40,7 @@ fn no_change_of_an_ensemble_makes_two_quorums_or_loses_a_write() {
 #[test]
 fn an_add_on_is_told_of_every_member_and_account() {
     let tally = tally_of(300, Schedule::AddOn, "--addon");
-    assert!(tally.actions > 1000 && tally.switchovers > 10, "too tame: {tally:?}");
+    assert!(tally.actions > 1000 && tally.switchovers > 10 && tally.forced > 10, "too tame: {tally:?}");
 }
 
 #[test]
@@ -65,6 +65,7 @@ fn a_first_bootstrap_waits_for_days_and_says_why() {
 fn rare_schedules_that_found_bugs_pass() {
     for (schedule, seed, bug) in [
         (Schedule::Appointed, 158_782, "a trial of parameters never ended after a rewind"),
+        (Schedule::AddOn, 8681, "a primary kept trying to hand over to a member that had left"),
         (Schedule::Elected, 6940, "a forced promotion was spent on a nominee that did not work yet"),
         (Schedule::Elected, 15_504, "a crashed primary was nominated on reports from before its election"),
         (Schedule::Elected, 18_371, "clients were routed back to a primary that had just switched over"),

@@ -166,6 +166,23 @@ impl ActionKind {
 }
 
 impl ActionState {
+    /// Makes `postProvision` and every account due again.
+    pub(crate) fn start_over(&mut self) {
+        self.is_provisioned = false;
+        self.accounts.clear();
+    }
+
+    /// For a record that was rebuilt without a lost volume, which alone may have known of the last actions.
+    pub(crate) fn doubt_all(&mut self, members: impl Iterator<Item = MemberId>, desired: &DesiredActions) {
+        let accounts = desired.accounts.clone().into_iter();
+        let accounts = accounts.map(|(name, digest)| ActionKind::Account { name, digest });
+        for change in members.map(ActionKind::Join).chain(accounts) {
+            if !self.unfinished().any(|it| it.overlaps(&change)) {
+                self.in_doubt.push(change);
+            }
+        }
+    }
+
     pub(crate) fn note_withdrawn(&mut self, action: PendingAction) {
         if !action.kind.changes().is_empty() {
             self.doubt(&action.kind);
@@ -221,6 +238,17 @@ impl ActionState {
             // The role probes say whether it worked.
             ActionKind::Switchover { .. } => {}
         }
+    }
+
+    /// Whether a join or a leave of this member may or may not have taken effect.
+    pub(crate) fn is_changing(&self, name: &MemberName) -> bool {
+        self.unfinished().any(|it| it.overlaps(&ActionKind::Leave(name.clone())))
+    }
+
+    /// Whether the member has joined, and no action that was ordered can have made it leave.
+    pub(crate) fn is_settled(&self, name: &MemberName) -> bool {
+        let may_yet_leave = self.withdrawn.iter().any(|it| it.kind == ActionKind::Leave(name.clone()));
+        self.joined.contains_key(name) && !self.is_changing(name) && !may_yet_leave
     }
 
     /// Whether the engine may still count on this member.

@@ -3,8 +3,8 @@
 use ballast_model::{Blocker, Code};
 
 use crate::{
-    Assignment, Decision, GroupState, Record, View, appointed, common::volumes::await_volumes, elected,
-    ensemble, list, planner::kind,
+    Assignment, Decision, GroupState, Record, View, addon, appointed, common::volumes::await_volumes,
+    elected, ensemble, list, planner::kind,
 };
 
 pub fn finds_data(view: &View) -> bool {
@@ -43,8 +43,7 @@ pub fn attempt(stored: Option<&Record>, view: &View, decision: &mut Decision) ->
                 ensemble::planner::has_fresh_majority(&record.assignment, &state.ensemble, view);
             elected::planner::rebuild(record, stored, has_heard_enough, view, decision)
         }
-        // Any member may have been told to run an action that the others have not heard of.
-        GroupState::AddOn(_) => elected::planner::rebuild(record, stored, false, view, decision),
+        GroupState::AddOn(state) => addon::planner::rebuild(record.with_state(state), stored, view, decision),
         GroupState::Elected(_) | GroupState::Leaderless(_) => {
             elected::planner::rebuild(record, stored, true, view, decision)
         }

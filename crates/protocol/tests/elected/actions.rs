@@ -186,3 +186,49 @@ fn a_join_is_given_up_in_an_add_on_that_has_no_action_to_leave() {
     desired(&mut view).actions.remove(&Hook::MemberLeave);
     assert_eq!(pending(&decide(Some(&record), &view).record.unwrap()), None);
 }
+
+fn replace_volume(view: &mut View, name: &str) {
+    let report = &mut view.reports.get_mut(&id(name).name).unwrap().report;
+    (report.incarnation, report.assignment) = (format!("{name}-2").as_str().into(), None);
+}
+
+#[test]
+fn a_member_that_has_left_is_kept_until_one_that_stays_has_stored_that() {
+    let (before, mut record) = (provisioned(), provisioned());
+    joined(&mut record).retain(|name, _| name.as_str() == "a");
+    record.assignment.version.revision += 1;
+    let members_after = |reported: &Record| {
+        let view = seen(reported, &AddOnStatus::default(), &["a"]);
+        decide(Some(&record), &view).record.unwrap().assignment.members.len()
+    };
+    assert_eq!((members_after(&before), members_after(&record)), (3, 1));
+}
+
+#[test]
+fn a_group_that_has_lost_every_volume_is_provisioned_again_only_by_force() {
+    let (record, all) = (provisioned(), ["a", "b", "c"]);
+    let mut view = seen(&record, &AddOnStatus::default(), &all);
+    all.iter().for_each(|name| replace_volume(&mut view, name));
+    let decision = decide(Some(&record), &view);
+    let blocker = decision.blockers.iter().find(|it| it.code == Code::DataLost).unwrap();
+    let record = decision.record.unwrap();
+    assert_eq!(pending(&record), None);
+
+    let command = blocker.commands().next().unwrap();
+    view.requests.force_promotion = Some(command.rsplit_once('=').unwrap().1.parse().unwrap());
+    let record = decide(Some(&record), &view).record.unwrap();
+    assert_eq!(pending(&record).unwrap().kind, ActionKind::Provision(record.assignment.members.clone()));
+}
+
+#[test]
+fn accounts_are_set_again_if_a_record_is_rebuilt_without_one_of_its_volumes() {
+    let doubts_with = |lost: &[&str]| {
+        let mut view = seen(&provisioned(), &AddOnStatus::default(), &["a", "b", "c"]);
+        desired(&mut view).accounts.insert("app".into(), Some("digest".into()));
+        lost.iter().for_each(|name| replace_volume(&mut view, name));
+        decide(None, &view).record.unwrap().assignment.actions().unwrap().in_doubt.clone()
+    };
+    assert_eq!(doubts_with(&[]), []);
+    let account = ActionKind::Account { name: "app".into(), digest: Some("digest".into()) };
+    assert!(doubts_with(&["c"]).contains(&account));
+}

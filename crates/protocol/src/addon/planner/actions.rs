@@ -8,6 +8,7 @@ use ballast_model::{
 };
 
 use super::{
+    copies,
     health::{has_failed, health, status_of},
     runners::runners,
 };
@@ -76,7 +77,7 @@ pub fn advance(
         group.primary().filter(|it| state.joined.contains_key(it) && pre_terminate.is_none())
         && !view.kind.can_switch_over()
         && !view.should_stay(primary)
-        && !group.may_leave(primary)
+        && !group.may_leave(primary, &state)
     {
         let evidence = "it is to be removed, and no member that stays has caught up";
         decision.blockers.push(Blocker::on_pod(Code::SwitchoverWaiting, primary, evidence));
@@ -117,9 +118,13 @@ impl Group<'_> {
     }
 
     /// A primary switches over first. One that cannot may simply go, once a member that stays has caught up.
-    fn may_leave(&self, name: &MemberName) -> bool {
+    fn may_leave(&self, name: &MemberName, state: &ActionState) -> bool {
         let has_candidate = self.health.current.iter().any(|name| self.view.should_stay(name));
-        self.primary() != Some(name) || (!self.view.kind.can_switch_over() && has_candidate)
+        let joined = copies::joined(self.assignment, state, self.view);
+        let leaves_a_copy =
+            !copies::has_data(state, self.view) || joined.iter().any(|it| self.view.should_stay(&it.name));
+        leaves_a_copy
+            && (self.primary() != Some(name) || (!self.view.kind.can_switch_over() && has_candidate))
     }
 
     fn due(&self, state: &ActionState) -> Option<ActionKind> {
@@ -127,6 +132,13 @@ impl Group<'_> {
         if !state.is_provisioned {
             let staying = assignment.member_ids().filter(|it| view.should_stay(&it.name));
             return Some(ActionKind::Provision(staying.map(|it| (it.name, it.incarnation)).collect()));
+        }
+        // Without a member that has the data, a join would only make an empty one look whole. One that was begun may
+        // have worked, though.
+        if copies::has_data(state, view) && copies::joined(assignment, state, view).is_empty() {
+            let is_join =
+                |it: &&ActionKind| matches!(it, ActionKind::Join(member) if assignment.is_member(member));
+            return state.unfinished().find(is_join).cloned();
         }
         if let Some(leadership) = self.leadership()
             && let Some(candidate) = leadership.switchover_target()
@@ -174,29 +186,26 @@ impl Group<'_> {
         // A change that was begun may have worked unseen, so it is either finished or undone.
         let abandoned = state.unfinished().filter_map(|it| match it {
             ActionKind::Join(member) => {
-                let must_go = !view.should_stay(&member.name) && self.may_leave(&member.name);
+                let must_go = !view.should_stay(&member.name) && self.may_leave(&member.name, state);
                 (must_go || !assignment.is_member(member)).then_some(&member.name)
             }
             ActionKind::Leave(name) => {
                 let is_pending = state.pending.as_ref().is_some_and(|pending| pending.kind == *it);
-                ((is_pending && self.may_leave(name)) || !is_joined(name)).then_some(name)
+                ((is_pending && self.may_leave(name, state)) || !is_joined(name)).then_some(name)
             }
             _ => None,
         });
-        let is_in_doubt = |name: &MemberName| {
-            state
-                .unfinished()
-                .any(|it| it.subject() == Some(name) && !matches!(it, ActionKind::Switchover { .. }))
-        };
+
         let replaced =
             state.joined.iter().filter(|(name, id)| assignment.members.get(name) != Some(id)).map(|it| it.0);
         // A member whose server does not run holds up no other work.
         let joining = || {
-            view.peers(assignment)
-                .map(|it| it.0)
-                .find(|it| view.should_stay(&it.name) && (!is_joined(&it.name) || is_in_doubt(&it.name)))
+            view.peers(assignment).map(|it| it.0).find(|it| {
+                view.should_stay(&it.name) && (!is_joined(&it.name) || state.is_changing(&it.name))
+            })
         };
-        let leaving = || state.joined.keys().rfind(|name| !view.should_stay(name) && self.may_leave(name));
+        let leaving =
+            || state.joined.keys().rfind(|name| !view.should_stay(name) && self.may_leave(name, state));
         (abandoned.chain(replaced).next().cloned().map(ActionKind::Leave))
             .or_else(|| joining().map(ActionKind::Join))
             .or_else(|| leaving().cloned().map(ActionKind::Leave))

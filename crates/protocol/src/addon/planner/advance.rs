@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ballast_model::{Blocker, Code, MemberName, addon::Hook};
 
-use super::actions;
+use super::{actions, copies, health::has_failed};
 use crate::{
     Assignment, Cause, Decision, Election, GroupState, Record, Restart, View,
     addon::{ActionState, AddOnState, Leadership},
@@ -18,6 +18,8 @@ const ELECTION_PATIENCE: Duration = Duration::from_secs(30);
 
 pub fn advance(mut record: Record<AddOnState>, view: &View, decision: &mut Decision) -> Record {
     restart_broken(&mut record.assignment, view);
+    let is_stalled = is_stalled(&record, view);
+    decision.blockers.extend(copies::check(&mut record.assignment, is_stalled, view).err());
     let AddOnState { leadership, actions } = record.assignment.state.clone();
     let mut record = match leadership {
         Leadership::Elected(state) => {
@@ -26,12 +28,8 @@ pub fn advance(mut record: Record<AddOnState>, view: &View, decision: &mut Decis
             record.map_state(|state| AddOnState { leadership: Leadership::Elected(state), actions })
         }
         Leadership::Leaderless(_) => {
-            leaderless::planner::maintain(
-                &mut record.assignment,
-                view,
-                |name| actions.has_joined(name),
-                decision,
-            );
+            let keeps = keeps(&record.assignment, &actions, view);
+            leaderless::planner::maintain(&mut record.assignment, view, keeps, decision);
             record
         }
     };
@@ -64,6 +62,22 @@ fn restart_broken(assignment: &mut Assignment<AddOnState>, view: &View) {
         assignment.settings.restart.clone().or_else(|| view.wanted.iter().find_map(order));
 }
 
+fn is_stalled(record: &Record<AddOnState>, view: &View) -> bool {
+    let pending = record.assignment.state.actions.pending.as_ref();
+    record.election.as_ref().is_some_and(|it| view.since(it.since) > ELECTION_PATIENCE)
+        || pending.is_some_and(|it| has_failed(it, &record.assignment, view))
+}
+
+/// Says which members must not be dismissed yet.
+fn keeps<'a, S>(
+    assignment: &Assignment<S>,
+    actions: &'a ActionState,
+    view: &View,
+) -> impl Fn(&MemberName) -> bool + use<'a, S> {
+    let may_dismiss = copies::may_dismiss(assignment, actions, view);
+    move |name| !may_dismiss || actions.has_joined(name)
+}
+
 fn follow_engine(
     record: &mut Record<ElectedState>,
     actions: &ActionState,
@@ -75,10 +89,13 @@ fn follow_engine(
         Some(elected) => {
             if primary::follow(record, elected, view, decision).is_continue() {
                 let health = elected::planner::health(&record.assignment, &record.assignment.state, view);
-                primary::dismiss(&mut record.assignment, &health, view, |name| actions.has_joined(name));
+                let keeps = keeps(&record.assignment, actions, view);
+                primary::dismiss(&mut record.assignment, &health, view, keeps);
                 // The primary itself may just have been dismissed.
-                let health = elected::planner::health(&record.assignment, &record.assignment.state, view);
+                let mut health = elected::planner::health(&record.assignment, &record.assignment.state, view);
                 let for_settings = restart::advance(&mut record.assignment, &health, view);
+                // A member's report can predate its leave, and nobody can hand over to one that has left.
+                health.current.retain(|name| actions.is_settled(name));
                 primary::consider_switchover(record, &health, view, for_settings, decision);
             }
         }
