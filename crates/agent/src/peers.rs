@@ -20,7 +20,7 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-use crate::{backups::Respondent, input::Input, network, options::Options};
+use crate::{backups::Responder, input::Input, network, options::Options};
 
 /// After this long a connection is made afresh, in case the other end has moved.
 const SILENCE: Duration = Duration::from_secs(5);
@@ -39,7 +39,7 @@ pub struct Watched {
 pub struct Peers {
     pub options: Arc<Options>,
     pub inputs: mpsc::Sender<Input>,
-    pub respondent: Respondent,
+    pub responder: Responder,
 }
 
 impl Peers {
@@ -60,7 +60,7 @@ impl Peers {
         wire.check_owner(identity.owner().as_deref())?;
         match wire.purpose() {
             Purpose::Usual => self.send_heartbeats(wire.then(), heartbeats).await,
-            Purpose::Log => self.respondent.serve(wire.then()).await,
+            Purpose::Log => self.responder.serve(wire.then()).await,
         }
     }
 
@@ -122,13 +122,13 @@ impl Peers {
             let identity = network::identity()?;
             let mut wire: Wire<HeartbeatAck, Heartbeat> = identity.dial(address, self.options.peer()).await?;
             wire.check_owner(identity.owner().as_deref())?;
-            let mut upheld = Instant::now();
+            let mut last_heartbeat = Instant::now();
             loop {
-                let heartbeat = timeout_at(upheld + SILENCE, wire.receive()).await??;
+                let heartbeat = timeout_at(last_heartbeat + SILENCE, wire.receive()).await??;
                 let (reply, ack) = oneshot::channel();
                 self.tell(Input::Heartbeat { heartbeat, from: address.ip(), reply }).await?;
                 if let Ok(ack) = ack.await {
-                    (upheld, had_heartbeat) = (Instant::now(), true);
+                    (last_heartbeat, had_heartbeat) = (Instant::now(), true);
                     wire.send(&ack).await?;
                 }
             }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ballast_model::{Blocker, Code, Decider, MemberName, Parameters, TlsScope, Version};
-use ballast_protocol::{Requests, Takeover};
+use ballast_protocol::{PromotionRequest, Requests};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -43,7 +43,7 @@ impl Blueprint {
     /// Sets every Component's requests. One about a pod goes only to the Component that has it.
     pub fn ask(&mut self, requests: &Requests) {
         let addressee =
-            |it: &Option<Takeover>| Some(self.component_of(it.as_ref()?.member.as_str())?.to_owned());
+            |it: &Option<PromotionRequest>| Some(self.component_of(it.as_ref()?.member.as_str())?.to_owned());
         let (switching, forced) = (addressee(&requests.switchover), addressee(&requests.force_promotion));
         for (name, spec) in &mut self.components {
             spec.requests = requests.clone();

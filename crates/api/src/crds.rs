@@ -97,7 +97,7 @@ fn template(
 }
 
 /// A third copy of Kubernetes' largest types would make the CRD too large for `kubectl apply`.
-fn abridge(schema: &mut JSONSchemaProps) {
+fn strip(schema: &mut JSONSchemaProps) {
     for (name, field) in schema.properties.iter_mut().flatten() {
         match name.as_str() {
             "schedulingPolicy" | "volumes" => {
@@ -105,11 +105,11 @@ fn abridge(schema: &mut JSONSchemaProps) {
                 *field =
                     JSONSchemaProps { nullable, x_kubernetes_preserve_unknown_fields, ..Default::default() };
             }
-            _ => abridge(field),
+            _ => strip(field),
         }
     }
     if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
-        abridge(items);
+        strip(items);
     }
 }
 
@@ -121,7 +121,7 @@ fn trim(schema: &mut JSONSchemaProps, is_kubernetes_type: bool) {
     }
     for (name, field) in schema.properties.iter_mut().flatten() {
         if name == "shardingSpecs" {
-            abridge(field);
+            strip(field);
         }
         let is_service = field.properties.as_ref().is_some_and(|fields| fields.contains_key("clusterIP"));
         trim(field, is_kubernetes_type || is_service || KUBERNETES_FIELDS.contains(&name.as_str()));

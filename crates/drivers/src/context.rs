@@ -61,7 +61,7 @@ impl Context {
 /// What the manifest wants inside the database.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Declared {
-    pub edition: String,
+    pub digest: String,
     pub provisions: Provisions,
     pub accounts: Vec<Account>,
 }
@@ -70,7 +70,7 @@ impl Declared {
     pub fn of(credentials: &Credentials) -> Self {
         let accounts =
             credentials.accounts.iter().filter(|it| it.privilege == Privilege::Declared).cloned().collect();
-        Self { edition: credentials.edition.clone(), provisions: credentials.provisions.clone(), accounts }
+        Self { digest: credentials.digest.clone(), provisions: credentials.provisions.clone(), accounts }
     }
 
     pub(crate) fn account(&self, user: &str) -> Option<&Account> {

@@ -99,7 +99,11 @@ impl Process {
             // If it has exited already, its own words say more than a broken pipe.
             let _ = stdin.write_all(input.as_bytes()).await;
         }
-        if self.child.wait().await?.success() { Ok(()) } else { Err(io::Error::other(self.epitaph().await)) }
+        if self.child.wait().await?.success() {
+            Ok(())
+        } else {
+            Err(io::Error::other(self.exit_report().await))
+        }
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -118,7 +122,7 @@ impl Process {
     }
 
     /// How it ended, and its last words.
-    pub async fn epitaph(mut self) -> String {
+    pub async fn exit_report(mut self) -> String {
         let _ = timeout(Duration::from_millis(200), &mut self.reader).await;
         let status = self.status().map_or("it is still running".to_owned(), |status| status.to_string());
         let lines = self.last_lines.lock().unwrap_or_else(PoisonError::into_inner);
@@ -205,7 +209,7 @@ pub async fn verdict(command: Command) -> io::Result<String> {
 /// Says how a server ended.
 pub async fn last_words(server: Option<Process>) -> String {
     match server {
-        Some(server) => server.epitaph().await,
+        Some(server) => server.exit_report().await,
         None => "it is not running".to_owned(),
     }
 }

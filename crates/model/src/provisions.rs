@@ -130,8 +130,9 @@ pub struct Lookup {
 /// What came of a primary's last attempt.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Provisioning {
-    /// As in the credentials that it was sent.
-    pub edition: String,
+    /// The digest of the provisions, as in the credentials that the primary was sent.
+    #[serde(rename = "edition")]
+    pub digest: String,
     /// Each in the engine's own words. One holds up only what depends on it.
     pub errors: Vec<String>,
 }

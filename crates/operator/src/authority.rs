@@ -30,7 +30,7 @@ pub struct Trust {
     identity_is_due: Timestamp,
 }
 
-pub struct Keeper {
+pub struct Rotator {
     secrets: Api<Secret>,
     current: watch::Sender<Arc<Trust>>,
 }
@@ -46,7 +46,7 @@ impl Trust {
     }
 }
 
-impl Keeper {
+impl Rotator {
     /// The first replica to start bootstraps it.
     pub async fn load(client: &Client, namespace: &str, lifetimes: Lifetimes) -> anyhow::Result<Self> {
         let secrets = Api::namespaced(client.clone(), namespace);

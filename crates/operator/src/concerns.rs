@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use crate::{Operator, api::Guarded, backups, operation::requests_for, triggers::Subject};
 
 /// Runs a pass for those of a cluster's requests that the change may move on.
-fn nudge_requests(operator: &Operator, neighbour: &impl ResourceExt, cluster: &str) {
+fn trigger_requests(operator: &Operator, neighbour: &impl ResourceExt, cluster: &str) {
     let namespace = neighbour.namespace().unwrap_or_default();
     let all = operator.caches.requests.starting_with(&namespace, "");
     for request in affected(&Vec::from_iter(requests_for(&all, cluster))) {
@@ -17,7 +17,7 @@ fn nudge_requests(operator: &Operator, neighbour: &impl ResourceExt, cluster: &s
 }
 
 pub fn cluster_changed(operator: &Operator, cluster: &impl ResourceExt) {
-    nudge_requests(operator, cluster, &cluster.name_any());
+    trigger_requests(operator, cluster, &cluster.name_any());
 }
 
 pub fn component_changed(operator: &Operator, component: &Guarded<Component>) {
@@ -26,13 +26,13 @@ pub fn component_changed(operator: &Operator, component: &Guarded<Component>) {
     for link in component.0.iter().flat_map(|component| &component.spec.links) {
         operator.triggers.group(&component.namespace().unwrap_or_default(), link);
     }
-    component.labels().get(labels::CLUSTER).inspect(|cluster| nudge_requests(operator, component, cluster));
+    component.labels().get(labels::CLUSTER).inspect(|cluster| trigger_requests(operator, component, cluster));
 }
 
 pub fn request_changed(operator: &Operator, request: &Guarded<OpsRequest>) {
     if let Ok(request) = &request.0 {
         operator.triggers.cluster(&request.namespace().unwrap_or_default(), request.spec.cluster());
-        nudge_requests(operator, request, request.spec.cluster());
+        trigger_requests(operator, request, request.spec.cluster());
     }
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use ballast_api::{
     Catalogue,
-    addons::{Files, Library, Listing, Verdicts},
+    addons::{Files, Library, Listing, Validations},
 };
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Resource};
@@ -34,7 +34,7 @@ pub struct AddOnRegistry {
 
 /// What the catalogue was last made from, and what was found.
 #[derive(Default)]
-pub struct Reading(Library, Verdicts);
+pub struct Reading(Library, Validations);
 
 impl AddOnRegistry {
     pub fn new(built_in: Catalogue) -> Self {
@@ -66,10 +66,10 @@ impl AddOnRegistry {
         if library == last.0 {
             return last;
         }
-        let (catalogue, verdicts) = library.assemble(self.built_in.clone());
+        let (catalogue, validations) = library.assemble(self.built_in.clone());
         self.current.send_replace(catalogue.into());
         operator.triggers.all_clusters();
-        Reading(library, verdicts)
+        Reading(library, validations)
     }
 
     pub async fn keep(&self, operator: &Operator, mut reading: Reading) -> ! {
@@ -88,7 +88,7 @@ impl AddOnRegistry {
     }
 }
 
-/// It fails only if the API server gave no verdict.
+/// It fails only if the API server gave no validation.
 async fn files(operator: &Operator, (namespace, name): &(String, String)) -> Result<Files, Error> {
     match call(Api::<ConfigMap>::namespaced(operator.client.clone(), namespace).get_opt(name)).await {
         Ok(Some(found)) if found.binary_data.is_some() => {

@@ -44,7 +44,7 @@ use tokio::{
 use tracing_subscriber::EnvFilter;
 
 use crate::{
-    authority::Keeper,
+    authority::Rotator,
     dialects::Dialects,
     events::Events,
     hub::Hub,
@@ -61,7 +61,7 @@ struct Operator {
     client: Client,
     addons: AddOnRegistry,
     platform: Platform,
-    authority: Keeper,
+    authority: Rotator,
     dialects: Dialects,
     cluster_domain: String,
     caches: Arc<Caches>,
@@ -91,7 +91,7 @@ async fn main() -> anyhow::Result<()> {
     // A pass that fails is planned afresh, which is better than repeating a stale write.
     config.default_retry = false;
     let client = Client::try_from(config)?;
-    let authority = Keeper::load(&client, &options.namespace, options.lifetimes()?).await?;
+    let authority = Rotator::load(&client, &options.namespace, options.lifetimes()?).await?;
     let (triggers, pulled) = Triggers::new();
     let caches = Arc::<Caches>::default();
     let operator = Arc::new(Operator {

@@ -103,6 +103,7 @@ impl Options {
             pull_secrets: self.engines.image_pull_secrets.clone(),
             operator_host: self.operator_host.clone(),
             picks_user: self.platform_picks_user,
+            ignores_ops_requests: !self.dialects.ops_requests,
         }
     }
 }

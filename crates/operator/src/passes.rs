@@ -60,7 +60,7 @@ pub async fn run(operator: Arc<Operator>, mut triggers: UnboundedReceiver<Trigge
         } else if exists(&operator, &object) {
             let bell = bells.entry(object.clone()).or_default().clone();
             let place = Place::new(operator.turns.clone(), bell, owner(&operator, &object));
-            tasks.spawn(tend(operator.clone(), object, place));
+            tasks.spawn(run_passes(operator.clone(), object, place));
         }
     }
 }
@@ -95,7 +95,7 @@ fn owner(operator: &Operator, (subject, (namespace, name)): &(Subject, Key)) -> 
 }
 
 /// Returns the object once it has gone.
-async fn tend(operator: Arc<Operator>, object: (Subject, Key), mut place: Place) -> (Subject, Key) {
+async fn run_passes(operator: Arc<Operator>, object: (Subject, Key), mut place: Place) -> (Subject, Key) {
     while exists(&operator, &object) {
         if !operator.lease.is_held() {
             place.rest(AT_REST).await;

@@ -78,33 +78,33 @@ impl Watches {
             (operator.dialects, Self { operator, tasks: JoinSet::new(), lists: JoinSet::new() });
         // A dialect that is off may have no CRD to watch.
         if dialects.kubeblocks {
-            watches.tend(Subject::Cluster, |it| &it.clusters, cluster_changed);
+            watches.reconcile(Subject::Cluster, |it| &it.clusters, cluster_changed);
             watches.watch("", |it| &it.definitions, |_| {}, |it, _| it.addons.changed.notify_one());
             watches.watch("", |it| &it.versions, |_| {}, |it, _| it.addons.changed.notify_one());
             watches.watch("", |it| &it.shardings, |_| {}, |it, _| it.addons.changed.notify_one());
             watches.watch("", |it| &it.topologies, |_| {}, |it, _| it.addons.changed.notify_one());
         }
         if dialects.zalando != Zalando::Off {
-            watches.tend(Subject::Postgresql, |it| &it.postgresqls, cluster_changed);
+            watches.reconcile(Subject::Postgresql, |it| &it.postgresqls, cluster_changed);
         }
         if dialects.ops_requests {
-            watches.tend(Subject::OpsRequest, |it| &it.requests, request_changed);
+            watches.reconcile(Subject::OpsRequest, |it| &it.requests, request_changed);
         }
         if dialects.backups {
-            watches.tend(Subject::Backup, |it| &it.backups, backups::backup_changed);
-            watches.tend(Subject::BackupPolicy, |it| &it.policies, backups::policy_changed);
-            watches.tend(
+            watches.reconcile(Subject::Backup, |it| &it.backups, backups::backup_changed);
+            watches.reconcile(Subject::BackupPolicy, |it| &it.policies, backups::policy_changed);
+            watches.reconcile(
                 Subject::BackupSchedule,
                 |it| &it.schedules,
                 |it, schedule| it.triggers.cluster_of(schedule),
             );
-            watches.tend(Subject::BackupRepo, |it| &it.repos, |it, _| it.triggers.everything());
+            watches.reconcile(Subject::BackupRepo, |it| &it.repos, |it, _| it.triggers.everything());
         }
-        watches.tend(Subject::Component, |it| &it.components, component_changed);
+        watches.reconcile(Subject::Component, |it| &it.components, component_changed);
         // Kubernetes copies a Service's labels to the slices that it makes itself.
         let own_slices = format!("{}={}", labels::SLICE_MANAGER.0, labels::SLICE_MANAGER.1);
         watches.watch(&own_slices, |it| &it.slices, |_| {}, |it, slice| it.triggers.group_of(slice));
-        watches.watch(labels::OWNER, |it| &it.pods, group::abridge, |it, pod| it.triggers.group_of(pod));
+        watches.watch(labels::OWNER, |it| &it.pods, group::strip, |it, pod| it.triggers.group_of(pod));
         watches.watch(labels::OWNER, |it| &it.claims, |_| {}, |it, claim| it.triggers.both_of(claim));
         watches.watch(labels::OWNER, |it| &it.services, |_| {}, |it, service| it.triggers.group_of(service));
         watches.watch(
@@ -130,7 +130,7 @@ impl Watches {
     }
 
     /// Watches a kind that has passes of its own.
-    fn tend<K: Watched>(
+    fn reconcile<K: Watched>(
         &mut self,
         subject: Subject,
         cache: fn(&Caches) -> &Cache<K>,
@@ -152,7 +152,7 @@ impl Watches {
         &mut self,
         selector: &str,
         cache: fn(&Caches) -> &Holding<F>,
-        abridge: fn(&mut K),
+        strip: fn(&mut K),
         changed: impl Fn(&Operator, &K) + Copy + Send + 'static,
     ) {
         let scopes =
@@ -164,7 +164,7 @@ impl Watches {
             self.tasks.spawn(async move {
                 while let Some(event) = events.next().await {
                     let event = event.inspect_err(|error| warn_of_watch(error, &K::kind(&())));
-                    let Some(event) = event.ok().and_then(|it| parse(it, abridge)) else { continue };
+                    let Some(event) = event.ok().and_then(|it| parse(it, strip)) else { continue };
                     let changes = cache(&operator.caches).apply(&event, &scope, count);
                     changes.iter().for_each(|it| changed(&operator, it));
                 }
@@ -183,12 +183,12 @@ fn events(
 }
 
 /// Only one of Kubernetes' own kinds can fail to parse, and then that object is left out.
-fn parse<K: Watched>(event: Event<DynamicObject>, abridge: fn(&mut K)) -> Option<Event<K>> {
+fn parse<K: Watched>(event: Event<DynamicObject>, strip: fn(&mut K)) -> Option<Event<K>> {
     let typed = |object| {
         let parsed = K::parse(object)
             .inspect_err(|error| tracing::warn!(%error, kind = %K::kind(&()), "an object cannot be read"));
         parsed.ok().map(|mut object| {
-            abridge(&mut object);
+            strip(&mut object);
             object
         })
     };

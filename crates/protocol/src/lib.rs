@@ -47,6 +47,6 @@ pub use common::{
 };
 pub use record::{Cause, Damage, Election, PrimaryChange, Record, Silence};
 pub use report::{Failure, LastPrimacy, LogicalSlots, MemberState, Replicated, Report, Trouble};
-pub use requests::{Rebuild, Requests, Takeover};
+pub use requests::{PromotionRequest, Rebuild, Requests};
 pub use settings::{ConfigStatus, Outstanding, Refusal, Restart, RunId, Settings, Trial};
 pub use version::{AssignmentVersion, RecordEpoch};

@@ -12,7 +12,7 @@ const MOST_PERSISTED_BYTES: usize = 8 << 10;
 
 impl Report {
     /// Cuts what it quotes from an engine, whose words may echo any amount of a user's input.
-    pub fn abridge(&mut self) {
+    pub fn truncate(&mut self) {
         let cut = |text: &mut String| text.truncate(text.floor_char_boundary(MOST_QUOTED_BYTES));
         self.failure.iter_mut().for_each(|failure| cut(&mut failure.evidence));
         self.backups.archive_failure.iter_mut().for_each(cut);

@@ -56,7 +56,7 @@ pub struct LeaseRequest {
 }
 
 impl LeaseRequest {
-    pub fn is_upheld_by(&self, assignment: &Assignment) -> bool {
+    pub fn is_granted_by(&self, assignment: &Assignment) -> bool {
         assignment.lineage == self.lineage
             && assignment.record_epoch() == self.record_epoch
             && assignment.primary() == Some(&self.primary)
@@ -148,8 +148,8 @@ pub struct Credentials {
     #[serde(default)]
     pub provisions: Provisions,
     /// Names this state of the provisions, for the report on them.
-    #[serde(default)]
-    pub edition: String,
+    #[serde(rename = "edition", default)]
+    pub digest: String,
     /// For the server that the group's origin names.
     #[serde(default)]
     pub source_password: Option<Password>,

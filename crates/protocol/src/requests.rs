@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 pub struct Requests {
     pub paused: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub switchover: Option<Takeover>,
+    pub switchover: Option<PromotionRequest>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub force_promotion: Option<Takeover>,
+    pub force_promotion: Option<PromotionRequest>,
     /// Rebuild the record from the volumes, if it is from before this time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rebuild_record: Option<Timestamp>,
@@ -44,8 +44,8 @@ impl Requests {
     pub(crate) fn forced_in(&self, epoch: Epoch) -> Option<&MemberName> {
         self.force_promotion
             .as_ref()
-            .filter(|takeover| takeover.epoch == epoch)
-            .map(|takeover| &takeover.member)
+            .filter(|promotion| promotion.epoch == epoch)
+            .map(|promotion| &promotion.member)
     }
 }
 
@@ -64,7 +64,7 @@ pub struct Rebuild {
 
 /// Asks that `member` take over from the primary of `epoch`. Written `member@epoch`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Takeover {
+pub struct PromotionRequest {
     pub member: MemberName,
     pub epoch: Epoch,
 }
@@ -73,7 +73,7 @@ pub struct Takeover {
 #[error("expected a pod's name and the current epoch, such as \"pg-postgresql-1@3\"")]
 pub struct MalformedTakeover;
 
-impl FromStr for Takeover {
+impl FromStr for PromotionRequest {
     type Err = MalformedTakeover;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -82,7 +82,7 @@ impl FromStr for Takeover {
     }
 }
 
-impl fmt::Display for Takeover {
+impl fmt::Display for PromotionRequest {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}@{}", self.member, self.epoch)
     }

@@ -51,6 +51,7 @@ pub struct Platform {
     pub operator_host: String,
     /// Leave the user and group to an admission controller, as OpenShift requires.
     pub picks_user: bool,
+    pub ignores_ops_requests: bool,
 }
 
 /// The cluster that objects belong to.

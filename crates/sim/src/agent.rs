@@ -164,8 +164,7 @@ impl World {
     fn probe(&mut self, index: usize) {
         if let Some(agent) = self.nodes[index].agent.as_ref().filter(|agent| agent.member.wants_probes()) {
             let store = self.kubernetes.as_ref().filter(|_| agent.has_applied_accounts);
-            let provisioning =
-                store.map(|it| Provisioning { edition: it.edition.clone(), errors: Vec::new() });
+            let provisioning = store.map(|it| Provisioning { digest: it.digest.clone(), errors: Vec::new() });
             let health = self.health(index);
             let probe = Probe { provisioning, ..Probe::from(health) };
             self.nodes[index].agent.iter_mut().for_each(|agent| agent.member.probed(probe.clone(), self.now));

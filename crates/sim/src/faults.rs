@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ballast_model::Durability;
-use ballast_protocol::Takeover;
+use ballast_protocol::PromotionRequest;
 
 use crate::{
     Violation,
@@ -167,7 +167,7 @@ impl World {
         let parameter = self.any_parameter();
         let (member, now, rng) = (self.nodes[node].name.clone(), self.wall_clock(), &mut self.rng);
         self.stored.edit(|spec| match request {
-            Switchover => spec.requests.switchover = Some(Takeover { member, epoch }),
+            Switchover => spec.requests.switchover = Some(PromotionRequest { member, epoch }),
             Reconfigure => spec.parameters = [parameter].into(),
             Cordon => spec.cordoned = Some(node),
             Scale => spec.replicas = [1, 2, 3, 5][rng.usize(..4)],

@@ -77,7 +77,7 @@ impl Object {
 }
 
 #[derive(Clone, Default)]
-struct Line {
+struct Connection {
     report: Option<Rc<Report>>,
     silent_since: Option<Duration>,
     closed: bool,
@@ -87,7 +87,7 @@ struct Line {
 
 pub struct Operator {
     cached: Object,
-    lines: [Line; NODES],
+    connections: [Connection; NODES],
     started: Duration,
     pub stale_until: Duration,
     /// When it must plan again even if it hears nothing new.
@@ -99,7 +99,7 @@ impl Operator {
     pub fn new(cached: Object, started: Duration) -> Self {
         Self {
             cached,
-            lines: Default::default(),
+            connections: Default::default(),
             started,
             stale_until: Duration::ZERO,
             next_pass: Duration::ZERO,
@@ -108,11 +108,11 @@ impl Operator {
     }
 
     pub fn forget(&mut self, node: usize) {
-        self.lines[node] = Line::default();
+        self.connections[node] = Connection::default();
     }
 
     pub fn knows(&self, node: usize, report: &Rc<Report>) -> bool {
-        self.lines[node].report.as_ref().is_some_and(|known| Rc::ptr_eq(known, report))
+        self.connections[node].report.as_ref().is_some_and(|known| Rc::ptr_eq(known, report))
     }
 }
 
@@ -123,15 +123,15 @@ impl World {
 
     pub fn operator_hears(&mut self, index: usize, node: usize, report: Rc<Report>) {
         let operator = &mut self.operators[index];
-        operator.lines[node] =
-            Line { report: Some(report), silent_since: None, closed: false, fresh_at: None };
+        operator.connections[node] =
+            Connection { report: Some(report), silent_since: None, closed: false, fresh_at: None };
         operator.next_pass = Duration::ZERO;
     }
 
     pub fn operator_considers(&mut self, index: usize, node: usize, lease_request: LeaseRequest) {
-        let is_upheld =
-            self.stored.record.as_ref().is_some_and(|record| lease_request.is_upheld_by(&record.assignment));
-        if is_upheld && self.now >= self.api_down_until {
+        let is_granted =
+            self.stored.record.as_ref().is_some_and(|record| lease_request.is_granted_by(&record.assignment));
+        if is_granted && self.now >= self.api_down_until {
             self.send(operator_host(index), node, Message::LeaseGranted(lease_request));
         }
     }
@@ -245,17 +245,17 @@ impl World {
                     && agent.report.assignment.as_ref().map(|it| it.version)
                         == agent.member.assignment().map(|it| it.version)
             });
-            let line = &mut operator.lines[node];
+            let connection = &mut operator.connections[node];
             if answers && is_abreast {
-                line.fresh_at = Some(operator.cached.version);
+                connection.fresh_at = Some(operator.cached.version);
             }
             // An agent that reconnects begins with its report.
-            let is_back = line.closed || line.silent_since.is_some();
+            let is_back = connection.closed || connection.silent_since.is_some();
             let answers = answers && (is_appointed || is_abreast || !is_back);
-            let before = (line.closed, line.silent_since);
-            line.closed = (line.closed && !answers) || (connects && is_dead);
-            line.silent_since = if answers { None } else { line.silent_since.or(Some(now)) };
-            if line.report.is_some() && before != (line.closed, line.silent_since) {
+            let before = (connection.closed, connection.silent_since);
+            connection.closed = (connection.closed && !answers) || (connects && is_dead);
+            connection.silent_since = if answers { None } else { connection.silent_since.or(Some(now)) };
+            if connection.report.is_some() && before != (connection.closed, connection.silent_since) {
                 operator.next_pass = Duration::ZERO;
             }
         }
@@ -264,20 +264,20 @@ impl World {
     pub fn view(&mut self, index: usize) -> View {
         let operator = &self.operators[index];
         let spec = &operator.cached.spec;
-        let heard = self.nodes.iter().zip(&operator.lines).filter_map(|(node, line)| {
-            let link = if line.closed {
+        let heard = self.nodes.iter().zip(&operator.connections).filter_map(|(node, connection)| {
+            let link = if connection.closed {
                 Link::Closed
             } else {
-                Link::Open(line.silent_since.map_or(Duration::ZERO, |since| self.now - since))
+                Link::Open(connection.silent_since.map_or(Duration::ZERO, |since| self.now - since))
             };
             Some((
                 node.name.clone(),
                 LastReport {
-                    report: Report::clone(line.report.as_ref()?),
+                    report: Report::clone(connection.report.as_ref()?),
                     link,
                     // The quickest that it could be: as if the probe had gone out with the first ping that was missed.
-                    probed_for: line.silent_since.map_or(Duration::ZERO, |since| self.now - since),
-                    is_fresh: line.fresh_at == Some(operator.cached.version),
+                    probed_for: connection.silent_since.map_or(Duration::ZERO, |since| self.now - since),
+                    is_fresh: connection.fresh_at == Some(operator.cached.version),
                 },
             ))
         });

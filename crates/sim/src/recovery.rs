@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ballast_api::labels::FORCE_PROMOTION;
 use ballast_model::{Blocker, Code};
-use ballast_protocol::Takeover;
+use ballast_protocol::PromotionRequest;
 
 use crate::{Violation, engine::Engine, world::World};
 
@@ -116,17 +116,17 @@ impl World {
 
     /// Forces the promotion that the blocker offers. Returns false if it offers none.
     pub fn follow_remedy(&mut self) -> bool {
-        let Some(takeover) = offered_promotion(&self.operators[0].blockers) else { return false };
-        self.trace(format_args!("FORCE {takeover}"));
+        let Some(promotion) = offered_promotion(&self.operators[0].blockers) else { return false };
+        self.trace(format_args!("FORCE {promotion}"));
         self.promise.waive();
         self.tally.forced += 1;
-        self.stored.edit(|spec| spec.requests.force_promotion = Some(takeover));
+        self.stored.edit(|spec| spec.requests.force_promotion = Some(promotion));
         true
     }
 }
 
 /// The promotion that a remedy's command would force.
-fn offered_promotion(blockers: &[Blocker]) -> Option<Takeover> {
+fn offered_promotion(blockers: &[Blocker]) -> Option<PromotionRequest> {
     let mut commands = blockers.iter().flat_map(Blocker::commands);
     commands.find_map(|command| command.split_once(FORCE_PROMOTION)?.1.strip_prefix('=')?.parse().ok())
 }

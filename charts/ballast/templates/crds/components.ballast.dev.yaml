@@ -466,6 +466,9 @@ spec:
                   - type
                   type: object
                 type: array
+              ignoresOpsRequests:
+                description: The operator serves no OpsRequests, so the command line must make none.
+                type: boolean
               members:
                 description: Those that are wanted, and those that still have a pod.
                 items:

@@ -24,7 +24,7 @@ const CATCHING_UP: Duration = Duration::from_secs(60);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
 pub struct Work {
-    take: String,
+    run_id: String,
     transfer: watch::Sender<Transfer>,
     ending: watch::Sender<Option<JobState>>,
     task: Option<Task>,
@@ -32,7 +32,7 @@ pub struct Work {
 
 impl Default for Work {
     fn default() -> Self {
-        Self { take: fresh_run_id(), transfer: Default::default(), ending: Default::default(), task: None }
+        Self { run_id: fresh_run_id(), transfer: Default::default(), ending: Default::default(), task: None }
     }
 }
 
@@ -58,7 +58,7 @@ impl Work {
     ) {
         self.transfer.send_replace(Transfer::default());
         let gateway = super::destination::gateway(options, &location, PATIENCE, self.transfer.clone());
-        let (folder, ending) = (format!("{}/{}", location.full(backup), self.take), self.ending.clone());
+        let (folder, ending) = (format!("{}/{}", location.full(backup), self.run_id), self.ending.clone());
         let options = options.clone();
         let work = async move {
             let _turn = turn.lock().await;
@@ -82,7 +82,7 @@ impl Work {
     pub fn report(&self) -> JobReport {
         let state =
             self.ending.borrow().clone().unwrap_or_else(|| JobState::Running(self.transfer.borrow().clone()));
-        JobReport { take: self.take.clone(), state }
+        JobReport { run_id: self.run_id.clone(), state }
     }
 }
 

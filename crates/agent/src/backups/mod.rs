@@ -4,7 +4,7 @@ mod archive;
 mod destination;
 mod exchange;
 mod job;
-mod respondent;
+mod responder;
 mod restore;
 mod unarchived;
 
@@ -33,7 +33,7 @@ use crate::options::Options;
 
 pub use self::{
     destination::Destination,
-    respondent::Respondent,
+    responder::Responder,
     restore::{Restorer, restorable},
 };
 
@@ -108,8 +108,8 @@ impl Backups {
         }
     }
 
-    pub fn respondent(&self) -> Respondent {
-        Respondent {
+    pub fn responder(&self) -> Responder {
+        Responder {
             source: self.source.subscribe(),
             archived: self.archived.clone(),
             unarchived: self.unarchived.clone(),

@@ -40,7 +40,7 @@ impl Outputs {
         let mut report = member.report(now);
         report.failure = volume_failure.cloned().or(report.failure);
         report.backups = backups;
-        report.abridge();
+        report.truncate();
         let report_changed = update(&self.report, report);
         if let Some(order) =
             member.watchdog(now).filter(|order| (is_tick || report_changed) && self.watchdog != Some(*order))

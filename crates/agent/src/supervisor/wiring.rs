@@ -106,7 +106,7 @@ async fn start_tasks(
     let listen = async |port| {
         network::listen(options.pod_ip, port).await.with_context(|| format!("listening on port {port}"))
     };
-    let peers = Peers { options: options.clone(), inputs: inputs.clone(), respondent: backups.respondent() };
+    let peers = Peers { options: options.clone(), inputs: inputs.clone(), responder: backups.responder() };
     let (report, operator_request) = (outputs.report.subscribe(), outputs.operator_request.subscribe());
     let gauges = Arc::new(Gauges {
         engine: options.engine,

@@ -7,7 +7,7 @@ use kube::{Resource, ResourceExt};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::{Library, Verdict, Verdicts, key_of, kinds::*};
+use super::{Library, Validation, Validations, key_of, kinds::*};
 use crate::{Catalogue, labels};
 
 #[derive(Default)]
@@ -46,13 +46,13 @@ fn digest(spec: &impl Serialize) -> String {
     format!("{:.16x}", Sha256::digest(serde_json::to_vec(spec).unwrap_or_default()))
 }
 
-/// The verdicts on the objects that have a built-in engine's name.
-pub(super) fn shadowed(library: &Library, catalogue: &Catalogue) -> Verdicts {
-    fn verdict<K: Resource<DynamicType = ()>>(
+/// The validations on the objects that have a built-in engine's name.
+pub(super) fn shadowed(library: &Library, catalogue: &Catalogue) -> Validations {
+    fn validation<K: Resource<DynamicType = ()>>(
         object: &K,
         spec: &impl Serialize,
         catalogue: &Catalogue,
-    ) -> Option<((String, String), Verdict)> {
+    ) -> Option<((String, String), Validation)> {
         let (name, is_ballasts) =
             (object.name_any(), object.labels().get(labels::BUILT_IN) == Some(&digest(spec)));
         let releases = Some(series_named(catalogue, &name)).filter(|it| !it.is_empty())?;
@@ -68,7 +68,7 @@ pub(super) fn shadowed(library: &Library, catalogue: &Catalogue) -> Verdicts {
         let findings = Vec::from_iter((!is_ballasts).then(note));
         Some((
             key_of(object),
-            Verdict {
+            Validation {
                 generation: object.meta().generation,
                 findings,
                 service_versions: versions(releases),
@@ -76,10 +76,10 @@ pub(super) fn shadowed(library: &Library, catalogue: &Catalogue) -> Verdicts {
             },
         ))
     }
-    let all = library.definitions.iter().filter_map(|it| verdict(it, &it.spec, catalogue));
-    all.chain(library.versions.iter().filter_map(|it| verdict(it, &it.spec, catalogue)))
-        .chain(library.shardings.iter().filter_map(|it| verdict(it, &it.spec, catalogue)))
-        .chain(library.topologies.iter().filter_map(|it| verdict(it, &it.spec, catalogue)))
+    let all = library.definitions.iter().filter_map(|it| validation(it, &it.spec, catalogue));
+    all.chain(library.versions.iter().filter_map(|it| validation(it, &it.spec, catalogue)))
+        .chain(library.shardings.iter().filter_map(|it| validation(it, &it.spec, catalogue)))
+        .chain(library.topologies.iter().filter_map(|it| validation(it, &it.spec, catalogue)))
         .collect()
 }
 

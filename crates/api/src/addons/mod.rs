@@ -50,7 +50,7 @@ pub struct Library {
 
 /// What Ballast makes of one object.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Verdict {
+pub struct Validation {
     pub generation: Option<i64>,
     pub findings: Vec<Blocker>,
     pub service_versions: String,
@@ -58,7 +58,7 @@ pub struct Verdict {
 }
 
 /// By kind and name.
-pub type Verdicts = BTreeMap<(String, String), Verdict>;
+pub type Validations = BTreeMap<(String, String), Validation>;
 
 pub fn key_of<K: Resource<DynamicType = ()>>(object: &K) -> (String, String) {
     (K::kind(&()).into(), object.name_any())
@@ -77,47 +77,47 @@ impl Library {
     }
 
     /// Adds all that can be used to the built-in engines.
-    pub fn assemble(&self, mut catalogue: Catalogue) -> (Catalogue, Verdicts) {
-        let mut verdicts = listing::shadowed(self, &catalogue);
+    pub fn assemble(&self, mut catalogue: Catalogue) -> (Catalogue, Validations) {
+        let mut validations = listing::shadowed(self, &catalogue);
         let mut versions = Vec::new();
         for version in &self.versions {
-            judge(version, &mut catalogue, &mut verdicts, |_, findings| {
+            judge(version, &mut catalogue, &mut validations, |_, findings| {
                 versions.extend(versions::releases(&version.spec, findings).map(|it| (version, it)));
                 let mut offered: Vec<_> =
                     version.spec.releases.iter().map(|it| it.service_version.trim()).collect();
                 offered.dedup();
-                Verdict { service_versions: offered.join(","), ..Verdict::default() }
+                Validation { service_versions: offered.join(","), ..Validation::default() }
             });
         }
         for definition in &self.definitions {
-            judge(definition, &mut catalogue, &mut verdicts, |catalogue, findings| {
+            judge(definition, &mut catalogue, &mut validations, |catalogue, findings| {
                 let Some((definition, recipe)) =
                     recipe::lower(definition, &versions, &self.templates, findings)
                 else {
-                    return Verdict::default();
+                    return Validation::default();
                 };
                 let service_versions = listing::versions(&definition.releases);
                 catalogue.recipes.insert(definition.name.clone(), recipe.into());
                 catalogue.definitions.push(definition);
-                Verdict { service_versions, ..Verdict::default() }
+                Validation { service_versions, ..Validation::default() }
             });
         }
         for sharding in &self.shardings {
-            judge(sharding, &mut catalogue, &mut verdicts, |catalogue, findings| {
+            judge(sharding, &mut catalogue, &mut validations, |catalogue, findings| {
                 let recipe = topology::sharding(&sharding.spec, catalogue, findings);
                 catalogue.shardings.extend(recipe.map(|it| (sharding.name_any(), it)));
-                Verdict::default()
+                Validation::default()
             });
         }
         for definition in &self.topologies {
-            judge(definition, &mut catalogue, &mut verdicts, |catalogue, findings| {
+            judge(definition, &mut catalogue, &mut validations, |catalogue, findings| {
                 let lowered = topology::lower(definition, catalogue, findings);
                 let topologies = lowered.iter().map(|it| it.name.as_str()).collect::<Vec<_>>().join(",");
                 catalogue.topologies.extend(lowered);
-                Verdict { topologies, ..Verdict::default() }
+                Validation { topologies, ..Validation::default() }
             });
         }
-        (catalogue, verdicts)
+        (catalogue, validations)
     }
 }
 
@@ -125,20 +125,23 @@ impl Library {
 fn judge<K: Resource<DynamicType = ()>>(
     object: &K,
     catalogue: &mut Catalogue,
-    verdicts: &mut Verdicts,
-    lower: impl FnOnce(&mut Catalogue, &mut Findings) -> Verdict,
+    validations: &mut Validations,
+    lower: impl FnOnce(&mut Catalogue, &mut Findings) -> Validation,
 ) {
-    verdicts.entry(key_of(object)).or_insert_with(|| {
+    validations.entry(key_of(object)).or_insert_with(|| {
         let mut findings = Findings::default();
-        let verdict = lower(catalogue, &mut findings);
-        let verdict =
-            Verdict { generation: object.meta().generation, findings: findings.into_blockers(), ..verdict };
-        catalogue.unavailable.extend(verdict.refusal().map(|why| (key_of(object), why.to_string())));
-        verdict
+        let validation = lower(catalogue, &mut findings);
+        let validation = Validation {
+            generation: object.meta().generation,
+            findings: findings.into_blockers(),
+            ..validation
+        };
+        catalogue.unavailable.extend(validation.refusal().map(|why| (key_of(object), why.to_string())));
+        validation
     });
 }
 
-impl Verdict {
+impl Validation {
     pub fn refusal(&self) -> Option<&Blocker> {
         self.findings.iter().find(|it| it.code == Code::InvalidSpec)
     }

@@ -33,6 +33,9 @@ pub struct ComponentStatus {
     /// Those that exist.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub services: Vec<ServiceStatus>,
+    /// The operator serves no OpsRequests, so the command line must make none.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ignores_ops_requests: bool,
     /// Who is primary, and who holds each commit. Failover rests on it: do not edit it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "whole_object")]

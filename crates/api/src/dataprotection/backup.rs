@@ -139,7 +139,7 @@ pub struct TimeRange {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Verdict {
+pub enum VerificationPhase {
     #[default]
     Running,
     Passed,
@@ -152,7 +152,7 @@ pub struct Verification {
     /// The value of the annotation that asked for it.
     pub request: String,
     #[schemars(with = "String")]
-    pub result: Verdict,
+    pub result: VerificationPhase,
     pub start_timestamp: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duration: Option<String>,
@@ -229,7 +229,8 @@ pub struct Attempt {
     pub name: String,
     pub member: MemberName,
     pub since: Timestamp,
-    pub take: Option<String>,
+    #[serde(rename = "take")]
+    pub run_id: Option<String>,
 }
 
 /// A backup in the repository's catalogue, from which any Kubernetes can make its object.
@@ -283,7 +284,7 @@ impl Backup {
         self.is_whole() || has_range && self.metadata.deletion_timestamp.is_none()
     }
 
-    pub fn verdict(&self) -> Option<Verdict> {
+    pub fn verification_phase(&self) -> Option<VerificationPhase> {
         Some(self.status.as_ref()?.verification.as_ref()?.result)
     }
 }

@@ -152,13 +152,13 @@ pub fn settings(
 }
 
 /// Where a cluster is, and the two ways in which its manifest can ask for a restore.
-pub struct Asking<'a> {
+pub struct RestoreInputs<'a> {
     pub namespace: Option<&'a str>,
     pub annotations: &'a Labels,
     pub restore: &'a Opaque,
 }
 
-impl Asking<'_> {
+impl RestoreInputs<'_> {
     pub fn lower(&self, blueprint: &mut Blueprint, catalogue: &Catalogue, findings: &mut Findings) {
         let mut entries: Vec<String> =
             with_data(blueprint, catalogue).map(|it| it.entry_name().to_owned()).collect();

@@ -9,7 +9,7 @@ mod timing;
 
 pub use backup::{
     Attempt, Backup, BackupPhase, BackupRecord, BackupSpec, BackupStatus, Entry, GroupBackup, Scratch,
-    TimeRange, Verdict, Verification,
+    TimeRange, Verification, VerificationPhase,
 };
 pub use desired::{ClusterBackup, DesiredBackups, DesiredRestore, RESTORE_ANNOTATION, RestoreSource};
 pub use policy::{

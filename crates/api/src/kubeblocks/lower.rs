@@ -165,12 +165,12 @@ fn blueprint(
         pooler::add(&cluster.name_any(), listed, catalogue, &mut blueprint, findings);
     }
     services::check_distinct(&blueprint, findings);
-    let asking = desired::Asking {
+    let restore_inputs = desired::RestoreInputs {
         namespace: cluster.metadata.namespace.as_deref(),
         annotations: cluster.annotations(),
         restore,
     };
-    asking.lower(&mut blueprint, catalogue, findings);
+    restore_inputs.lower(&mut blueprint, catalogue, findings);
     requests::check_addressees(requests, &blueprint, findings);
     blueprint.ask(requests);
     limits::check(&blueprint, |spec, part| field_of(&entries, spec, part), findings);

@@ -4,7 +4,7 @@ use ballast_model::{Port, Role};
 use k8s_openapi::{api::core::v1::ServicePort, apimachinery::pkg::util::intstr::IntOrString};
 
 use super::{findings::Findings, names::Names, watchers::Listed};
-use crate::{Blueprint, Catalogue, Naming, PoolerSpec, ServiceSpec, lowering::pooler::Placing};
+use crate::{Blueprint, Catalogue, Naming, PoolerSpec, ServiceSpec, lowering::pooler::PoolerInputs};
 
 pub fn name_of(component: &str) -> String {
     format!("{component}-pooler")
@@ -28,7 +28,7 @@ pub fn add(
     let mut labels = database.naming.labels.clone();
     labels.insert("app.kubernetes.io/component".into(), "pooler".into());
     labels.insert("apps.kubeblocks.io/component-name".into(), short_name.clone());
-    let placing = Placing {
+    let inputs = PoolerInputs {
         path,
         name,
         secrets: vec![Names { cluster, component: &short_name }.tls_secret()],
@@ -47,7 +47,7 @@ pub fn add(
         },
         requires_tls: false,
     };
-    let pooler = written.lower(placing, database, catalogue, findings)?;
+    let pooler = written.lower(inputs, database, catalogue, findings)?;
     // No database pod has a port of the pooler's name, so only the pooler's own EndpointSlice gives it endpoints.
     let ports = listed.definition.ports.iter().chain(&catalogue.definition(&pooler.definition)?.ports);
     database.services[write_service?].spec.ports = Some(ports.map(by_name).collect());

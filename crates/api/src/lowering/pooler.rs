@@ -32,7 +32,7 @@ pub struct Pooler {
 }
 
 /// What a dialect decides about one pooler.
-pub struct Placing<'a> {
+pub struct PoolerInputs<'a> {
     pub path: &'a str,
     pub name: &'a str,
     pub short_name: String,
@@ -46,12 +46,12 @@ pub struct Placing<'a> {
 impl Pooler {
     pub fn lower(
         &self,
-        placing: Placing,
+        inputs: PoolerInputs,
         database: &ComponentSpec,
         catalogue: &Catalogue,
         findings: &mut Findings,
     ) -> Option<ComponentSpec> {
-        let Placing { path, name, short_name, naming, service, role, requires_tls, secrets } = placing;
+        let PoolerInputs { path, name, short_name, naming, service, role, requires_tls, secrets } = inputs;
         let offered = catalogue
             .definition(&database.definition)
             .and_then(|it| catalogue.definition(it.pooler.as_ref()?));

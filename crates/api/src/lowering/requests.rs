@@ -33,11 +33,11 @@ pub fn requests(annotations: &Labels, findings: &mut Findings) -> Requests {
 }
 
 pub fn check_addressees(requests: &Requests, blueprint: &Blueprint, findings: &mut Findings) {
-    for (key, takeover) in
+    for (key, promotion) in
         [(labels::SWITCHOVER, &requests.switchover), (labels::FORCE_PROMOTION, &requests.force_promotion)]
     {
         if let Some(stray) =
-            takeover.as_ref().filter(|it| blueprint.component_of(it.member.as_str()).is_none())
+            promotion.as_ref().filter(|it| blueprint.component_of(it.member.as_str()).is_none())
         {
             findings.ignore(path(key), format!("{} is no pod of this cluster", stray.member));
         }

@@ -1,7 +1,7 @@
 //! KubeBlocks' `OpsRequest`: its schema, and the edit that each one means for a cluster of either dialect.
 
 mod edit;
-mod meaning;
+mod effect;
 mod payload;
 
 mod spec;
@@ -11,7 +11,7 @@ mod translate;
 mod validation;
 
 pub use edit::{Edit, Root, apply, diff};
-pub use meaning::{Meaning, RequestTarget};
+pub use effect::{RequestEffect, RequestTarget};
 pub use payload::*;
 pub use spec::{DEPENDS_ON, OpsRequest, OpsRequestSpec, OpsType};
 pub use status::{

@@ -14,13 +14,13 @@ use crate::{
     lowering::{
         findings::{Findings, choices},
         limits::{self, Part},
-        pooler::Placing,
+        pooler::PoolerInputs,
         requests,
     },
 };
 use crate::{
     Opaque,
-    dataprotection::{DesiredBackups, desired::Asking},
+    dataprotection::{DesiredBackups, desired::RestoreInputs},
 };
 
 /// `existing` is by the name of the Component.
@@ -34,12 +34,12 @@ pub fn lower(cluster: &Postgresql, catalogue: &Catalogue, existing: &BTreeMap<St
     if let Some(blueprint) = &mut blueprint {
         requests::check_addressees(&requests, blueprint, &mut findings);
         blueprint.ask(&requests);
-        let asking = Asking {
+        let restore_inputs = RestoreInputs {
             namespace: cluster.metadata.namespace.as_deref(),
             annotations: cluster.annotations(),
             restore: &Opaque::default(),
         };
-        asking.lower(blueprint, catalogue, &mut findings);
+        restore_inputs.lower(blueprint, catalogue, &mut findings);
         limits::check(blueprint, |_, part| field_of(&cluster.spec, part).into(), &mut findings);
     }
     let components = [names::pooler(&name, false), names::pooler(&name, true), name];
@@ -259,7 +259,7 @@ fn pooler(
     let role = (names::ROLE_LABEL, names::role(is_for_replicas));
     labels.extend(names::pairs([("application", "db-connection-pooler"), ("connection-pooler", name), role]));
     let naming = names::naming(name, labels, database.naming.pod_annotations.clone());
-    let placing = Placing {
+    let inputs = PoolerInputs {
         path: "spec.connectionPooler",
         name,
         short_name: name.strip_prefix(&format!("{of}-"))?.to_owned(),
@@ -270,5 +270,5 @@ fn pooler(
         requires_tls: true,
         secrets: Vec::new(),
     };
-    written.connection_pooler.clone().unwrap_or_default().pooler.lower(placing, database, catalogue, findings)
+    written.connection_pooler.clone().unwrap_or_default().pooler.lower(inputs, database, catalogue, findings)
 }

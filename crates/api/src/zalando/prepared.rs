@@ -22,14 +22,14 @@ const EXTENSIONS: &str = "amcheck autoinc bloom btree_gin btree_gist citext cube
     uuid-ossp xml2";
 
 /// The roles whose names begin alike.
-struct Trio {
+struct DefaultRoles {
     owner: String,
     reader: String,
     writer: String,
     has_users: bool,
 }
 
-impl Trio {
+impl DefaultRoles {
     fn new(prefix: &str, has_users: Option<bool>) -> Self {
         let [owner, reader, writer] = ["owner", "reader", "writer"].map(|it| format!("{prefix}_{it}"));
         Self { owner, reader, writer, has_users: has_users == Some(true) }
@@ -108,7 +108,7 @@ pub fn lower(
 fn prepare(name: &str, prepared: PreparedDatabase) -> (Database, Vec<User>) {
     let schemas =
         prepared.schemas.filter(|it| !it.is_empty()).unwrap_or([(USUAL_SCHEMA.to_owned(), None)].into());
-    let whole = Trio::new(name, prepared.default_users);
+    let whole = DefaultRoles::new(name, prepared.default_users);
     let mut roles = whole.roles(ADMIN, &schemas.keys().map(String::as_str).collect::<Vec<_>>());
     let mut database = Database {
         name: name.into(),
@@ -119,8 +119,8 @@ fn prepare(name: &str, prepared: PreparedDatabase) -> (Database, Vec<User>) {
     };
     for (schema, written) in &schemas {
         let PreparedSchema { default_roles, default_users } = written.clone().unwrap_or_default();
-        let own =
-            (default_roles != Some(false)).then(|| Trio::new(&format!("{name}_{schema}"), default_users));
+        let own = (default_roles != Some(false))
+            .then(|| DefaultRoles::new(&format!("{name}_{schema}"), default_users));
         let owning = own.as_ref().unwrap_or(&whole);
         database.defaults.extend(whole.shares_in(owning, Some(schema)));
         if let Some(own) = &own {
@@ -129,8 +129,10 @@ fn prepare(name: &str, prepared: PreparedDatabase) -> (Database, Vec<User>) {
                 .defaults
                 .extend([&whole, own].into_iter().flat_map(|makers| own.shares_in(makers, Some(schema))));
         }
-        let users =
-            [&whole].into_iter().chain(&own).flat_map(|trio| [trio.reader.clone(), trio.writer.clone()]);
+        let users = [&whole]
+            .into_iter()
+            .chain(&own)
+            .flat_map(|default_roles| [default_roles.reader.clone(), default_roles.writer.clone()]);
         database.schemas.push(Schema {
             name: schema.clone(),
             owner: owning.owner.clone(),

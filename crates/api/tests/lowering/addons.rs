@@ -1,6 +1,6 @@
 use ballast_api::{
     Catalogue,
-    addons::{Library, Verdicts},
+    addons::{Library, Validations},
 };
 
 use super::*;
@@ -17,7 +17,7 @@ const REPLICA_SET: &str = include_str!("../../../../examples/mongodb.yaml");
 const SHARDS: &str = include_str!("../../../../examples/valkey.yaml");
 
 /// With one piece of its text replaced.
-fn installed(files: [&str; 2], old: &str, new: &str) -> (Catalogue, Verdicts) {
+fn installed(files: [&str; 2], old: &str, new: &str) -> (Catalogue, Validations) {
     let (text, mut library) = (files.join("---\n"), Library::default());
     assert!(text.contains(old), "{old}");
     for object in serde_saphyr::from_multiple::<Value>(&text.replacen(old, new, 1)).unwrap() {
@@ -68,9 +68,9 @@ fn a_definition_that_cannot_work_names_its_field_and_so_do_its_clusters() {
         ("images: {mongodb:", "images: {other:", "has an image for version 8.0.23"),
     ];
     for (old, new, expected) in cases {
-        let (catalogue, verdicts) = installed(MONGODB, old, new);
+        let (catalogue, validations) = installed(MONGODB, old, new);
         let refusal =
-            verdicts[&("ComponentDefinition".into(), "mongodb".into())].refusal().unwrap().to_string();
+            validations[&("ComponentDefinition".into(), "mongodb".into())].refusal().unwrap().to_string();
         assert!(refusal.contains(expected), "{refusal}");
         assert_refused(&cluster(&catalogue, REPLICA_SET, &[]), expected);
     }
@@ -107,9 +107,9 @@ fn more_members_or_shards_or_a_mended_script_replace_no_pod() {
 
 #[test]
 fn a_built_in_engine_keeps_its_name() {
-    let (catalogue, verdicts) = installed(MONGODB, "  name: mongodb\n", "  name: postgresql-18-1.0.2\n");
-    let verdict = &verdicts[&("ComponentDefinition".into(), "postgresql-18-1.0.2".into())];
-    assert_eq!(verdict.findings[0].code, Code::BuiltInUsed);
+    let (catalogue, validations) = installed(MONGODB, "  name: mongodb\n", "  name: postgresql-18-1.0.2\n");
+    let validation = &validations[&("ComponentDefinition".into(), "postgresql-18-1.0.2".into())];
+    assert_eq!(validation.findings[0].code, Code::BuiltInUsed);
     assert_eq!(cluster(&catalogue, EXAMPLE, &[]), lowered(&[]));
 }
 

@@ -5,7 +5,7 @@ use ballast_api::{
     dataprotection::{Cron, Period, parse_time},
 };
 use ballast_model::{Slots, Version};
-use ballast_protocol::Takeover;
+use ballast_protocol::PromotionRequest;
 use k8s_openapi::jiff::{self, Timestamp};
 use proptest::prelude::*;
 
@@ -22,7 +22,7 @@ proptest! {
             text.parse::<RunAs>().err().map(|it| it.to_string()),
             text.parse::<Cron>().err().map(|it| it.to_string()),
             text.parse::<Period>().err().map(|it| it.to_string()),
-            text.parse::<Takeover>().err().map(|it| it.to_string()),
+            text.parse::<PromotionRequest>().err().map(|it| it.to_string()),
             text.parse::<Version>().err().map(|it| it.to_string()),
             parse_time(&text).err(),
         ];

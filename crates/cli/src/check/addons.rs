@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ballast_api::{
     Catalogue,
     addons::{
-        ClusterDefinition, ComponentDefinition, ComponentVersion, Library, ShardingDefinition, Verdicts,
+        ClusterDefinition, ComponentDefinition, ComponentVersion, Library, ShardingDefinition, Validations,
     },
 };
 use ballast_model::Blocker;
@@ -20,7 +20,7 @@ pub const KINDS: [&str; 4] =
 
 pub struct AddOnLibrary {
     pub catalogue: Catalogue,
-    verdicts: Verdicts,
+    validations: Validations,
 }
 
 /// Returns whether it could be read.
@@ -63,16 +63,16 @@ impl AddOnLibrary {
         };
         library.templates =
             BTreeMap::from_iter(library.template_names().map(|name| (name.clone(), files(&name))));
-        let (catalogue, verdicts) = library.assemble(ballast_api::catalogue());
-        Self { catalogue, verdicts }
+        let (catalogue, validations) = library.assemble(ballast_api::catalogue());
+        Self { catalogue, validations }
     }
 
     /// Returns whether it was read to its end.
     pub fn judge(&self, document: &Document, findings: &mut Vec<Blocker>) -> bool {
         let is_read = add(&mut Library::default(), document, findings);
-        let verdict =
-            self.verdicts.get(&(document.text("/kind").into(), document.text("/metadata/name").into()));
-        findings.extend(verdict.iter().flat_map(|it| it.findings.clone()));
+        let validation =
+            self.validations.get(&(document.text("/kind").into(), document.text("/metadata/name").into()));
+        findings.extend(validation.iter().flat_map(|it| it.findings.clone()));
         is_read && findings.iter().all(|it| it.code != ballast_model::Code::BuiltInUsed)
     }
 }

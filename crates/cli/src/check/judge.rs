@@ -206,7 +206,7 @@ fn request_findings(request: &OpsRequest, all: &[Document], catalogue: &Catalogu
     if let (Some(cluster), Some(lowered), Some(blueprint), false) = (cluster, &lowered, blueprint, is_refused)
     {
         let target = RequestTarget { cluster, lowered, blueprint, catalogue, existing: &Default::default() };
-        findings.extend(target.meaning(&request.spec).err().unwrap_or_default());
+        findings.extend(target.effect(&request.spec).err().unwrap_or_default());
     }
     findings
 }

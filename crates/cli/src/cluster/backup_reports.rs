@@ -62,7 +62,7 @@ pub async fn list(session: &Session, scope: &Scope) -> Result<()> {
             cell(status.duration),
             time(status.completion_timestamp),
             time(status.expiration),
-            cell(backup.verdict().map(|it| format!("{it:?}"))),
+            cell(backup.verification_phase().map(|it| format!("{it:?}"))),
             cell(ranges),
             status.outline.reason.unwrap_or_default(),
         ]

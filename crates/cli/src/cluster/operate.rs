@@ -56,7 +56,7 @@ pub async fn run(session: &Session, operation: &Operation) -> Result<()> {
     if let Some(consequence) = operation.consequence().filter(|_| submission.dry_run == DryRun::None) {
         output::confirm(consequence, &found.name(), *auto_approve)?;
     }
-    if without_request::is_needed(session, &found).await? {
+    if without_request::is_needed(&components) {
         return without_request::run(session, &found, &components, &spec, submission).await;
     }
     let stem = format!("{}-{:?}-", found.name(), spec.type_).to_lowercase();

@@ -1,6 +1,6 @@
 //! `--wait`: a line on standard error for each change of progress or blocker.
 
-use ballast_api::dataprotection::{Backup, BackupPhase, Verdict};
+use ballast_api::dataprotection::{Backup, BackupPhase, VerificationPhase};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::time::Duration;
 
@@ -127,11 +127,11 @@ pub async fn for_verification(
         let status = backup.status.unwrap_or_default();
         let found = status.verification.filter(|it| it.request == request).unwrap_or_default();
         Ok(match found.result {
-            Verdict::Passed => Observation::Done,
-            Verdict::Failed => {
+            VerificationPhase::Passed => Observation::Done,
+            VerificationPhase::Failed => {
                 Observation::Failed(format!("{name} failed its verification: {}", found.message))
             }
-            Verdict::Running => {
+            VerificationPhase::Running => {
                 let waits = status.outline.blockers.into_iter().filter(|it| it.code == Code::BackupWaiting);
                 Observation::Underway(line("Verifying", None, &waits.collect::<Vec<_>>()))
             }

@@ -1,18 +1,19 @@
 //! Operating a `postgresql` where Ballast serves no OpsRequests. The command then makes the request's edit itself.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use ballast_api::{
     AnyCluster, Component, Dialect, Existing, labels,
-    operations::{OpsRequest, OpsRequestSpec, OpsType, RequestTarget, each},
+    operations::{OpsRequestSpec, OpsType, RequestTarget, each},
     without_nulls,
     zalando::Postgresql,
 };
-use ballast_protocol::{Takeover, list};
+use ballast_protocol::{PromotionRequest, list};
 use jiff::{SignedDuration, Timestamp};
 use kube::{
-    Resource, ResourceExt,
+    ResourceExt,
     api::{Patch, PatchParams},
 };
+use serde_json::json;
 
 use super::{DryRun, Submission, wait};
 use crate::{
@@ -21,16 +22,9 @@ use crate::{
     session::{Session, call},
 };
 
-/// Only KubeBlocks itself serves this group. Where it is installed, the OpsRequests are its own.
-const KUBEBLOCKS_GROUP: &str = "workloads.kubeblocks.io";
-
-pub async fn is_needed(session: &Session, cluster: &AnyCluster) -> Result<bool> {
-    if let AnyCluster::KubeBlocks(_) = cluster {
-        return Ok(false);
-    }
-    let groups = call(session.client.list_api_groups()).await?.groups;
-    let is_served = |name: &str| groups.iter().any(|it| it.name == name);
-    Ok(is_served(KUBEBLOCKS_GROUP) || !is_served(&OpsRequest::group(&())))
+/// An OpsRequest CRD proves nothing: it may be KubeBlocks' own, or left from an earlier installation.
+pub fn is_needed(components: &[Component]) -> bool {
+    components.iter().flat_map(|it| &it.status).any(|it| it.ignores_ops_requests)
 }
 
 pub async fn run(
@@ -40,12 +34,18 @@ pub async fn run(
     request: &OpsRequestSpec,
     submission: &Submission,
 ) -> Result<()> {
+    let refusal =
+        "Ballast serves no OpsRequests here; edit the Cluster, or set the chart's opsRequests to true";
+    ensure!(matches!(cluster, AnyCluster::Zalando(_)), refusal);
     let database =
         components.iter().find(|it| it.spec.pooler.is_none()).context("it has no instances yet")?;
-    let patch = patch(cluster, database, request)?;
+    let mut patch = patch(cluster, database, request)?;
     if submission.dry_run != DryRun::None {
         return output::print(Data::Yaml.text(&patch)?);
     }
+    // A namesake that was created meanwhile must not get the edit.
+    let same_cluster = json!({"op": "test", "path": "/metadata/uid", "value": cluster.meta().uid});
+    patch.0.insert(0, serde_json::from_value(same_cluster)?);
     call(session.api::<Postgresql>().patch(
         &cluster.name(),
         &PatchParams::default(),
@@ -81,7 +81,7 @@ fn patch(cluster: &AnyCluster, database: &Component, request: &OpsRequestSpec) -
     let blueprint =
         lowered.blueprint.as_ref().context("its manifest is refused; `ballast explain` says why")?;
     let target = RequestTarget { cluster, lowered, blueprint, catalogue, existing };
-    let mut edited = target.meaning(request).map_err(|refusals| anyhow!(list(refusals)))?.edited;
+    let mut edited = target.effect(request).map_err(|refusals| anyhow!(list(refusals)))?.edited;
     let mut annotate =
         |key: &str, value| edited.meta_mut().annotations.get_or_insert_default().insert(key.into(), value);
     match request.type_ {
@@ -89,7 +89,7 @@ fn patch(cluster: &AnyCluster, database: &Component, request: &OpsRequestSpec) -
         OpsType::Restart => {
             annotate(labels::RESTART, format!("{:.0}", Timestamp::now() + SignedDuration::from_secs(1)))
         }
-        OpsType::Switchover => annotate(labels::SWITCHOVER, takeover(database, request)?.to_string()),
+        OpsType::Switchover => annotate(labels::SWITCHOVER, promotion(database, request)?.to_string()),
         OpsType::RebuildInstance => {
             bail!("delete a replica's claim and then its pod, and it is copied afresh")
         }
@@ -98,7 +98,7 @@ fn patch(cluster: &AnyCluster, database: &Component, request: &OpsRequestSpec) -
     Ok(json_patch::diff(&without_nulls(cluster), &without_nulls(&edited)))
 }
 
-fn takeover(database: &Component, request: &OpsRequestSpec) -> Result<Takeover> {
+fn promotion(database: &Component, request: &OpsRequestSpec) -> Result<PromotionRequest> {
     let candidate = each(&request.switchover).iter().find_map(|it| it.candidate_name.as_deref());
     let (status, record) =
         database.status.as_ref().zip(database.record()).context("it has no primary to move")?;
@@ -108,5 +108,5 @@ fn takeover(database: &Component, request: &OpsRequestSpec) -> Result<Takeover> 
         .filter(|it| candidate.is_none_or(|name| name == it.name.as_str()))
         .min_by_key(|it| (!it.ready, it.role.is_none()))
         .with_context(|| format!("{} is no replica", candidate.unwrap_or("there")))?;
-    Ok(Takeover { member: member.name.clone(), epoch: record.assignment.epoch() })
+    Ok(PromotionRequest { member: member.name.clone(), epoch: record.assignment.epoch() })
 }

@@ -1,6 +1,6 @@
 //! An add-on's engine. The driver starts its command, and runs the actions that it declares. It knows nothing else of it.
 
-mod actor;
+mod executor;
 mod folders;
 mod pending;
 mod probes;
@@ -22,7 +22,7 @@ use ballast_protocol::{
 use tokio::{process::Command, sync::watch, time::sleep};
 
 use self::{
-    actor::{Actor, Script},
+    executor::{ActionInputs, Executor},
     pending::Receipt,
     runtime::Runtime,
 };
@@ -38,7 +38,7 @@ pub struct AddOn {
     name: String,
     receipt: PathBuf,
     done: Option<AssignmentVersion>,
-    script: watch::Sender<Script>,
+    inputs: watch::Sender<ActionInputs>,
     /// Those that the files hold.
     settings: Parameters,
     runtime: Option<Runtime>,
@@ -57,9 +57,9 @@ impl AddOn {
         name: String,
     ) -> io::Result<Self> {
         let (seed, receipt) = (folders::seed()?, environment.volume.join("ballast/errand.json"));
-        let script = Script {
+        let inputs = ActionInputs {
             addon_inputs: AddOnInputs { program: seed.program, ..AddOnInputs::default() }.into(),
-            ..Script::default()
+            ..ActionInputs::default()
         };
         let done = files::read_json::<Receipt>(&receipt)?.map(|it| it.done);
         Ok(Self {
@@ -68,22 +68,22 @@ impl AddOn {
             name,
             receipt,
             done,
-            script: watch::Sender::new(script),
+            inputs: watch::Sender::new(inputs),
             settings: seed.settings,
             runtime: None,
         })
     }
 
-    fn actor(&self) -> Actor {
-        Actor(self.script.subscribe())
+    fn executor(&self) -> Executor {
+        Executor(self.inputs.subscribe())
     }
 
     /// New scripts are in place before any action hears of them.
     fn take_in(&mut self, context: &Context) -> io::Result<()> {
-        let mut script = self.script.borrow().clone();
-        script.passwords.extend(context.accounts.iter().map(|it| it.password.expose().to_owned()));
+        let mut inputs = self.inputs.borrow().clone();
+        inputs.passwords.extend(context.accounts.iter().map(|it| it.password.expose().to_owned()));
         if let Some(addon_inputs) = &context.addon_inputs {
-            if addon_inputs.program != script.addon_inputs.program {
+            if addon_inputs.program != inputs.addon_inputs.program {
                 folders::write(&addon_inputs.program, &self.settings)?;
             }
             // While a password changes, these are not all in the accounts' Secrets.
@@ -92,15 +92,15 @@ impl AddOn {
                 .iter()
                 .filter(|(name, _)| addon_inputs.program.secrets.contains(*name));
             let next = addon_inputs.pending_variables.get_key_value("KB_ACCOUNT_PASSWORD");
-            script.passwords.extend(current.chain(next).map(|(_, it)| it.expose().to_owned()));
-            script.addon_inputs = addon_inputs.clone();
+            inputs.passwords.extend(current.chain(next).map(|(_, it)| it.expose().to_owned()));
+            inputs.addon_inputs = addon_inputs.clone();
         }
-        self.script.send_if_modified(|known| std::mem::replace(known, script) != *known);
+        self.inputs.send_if_modified(|known| std::mem::replace(known, inputs) != *known);
         Ok(())
     }
 
     fn write_settings(&mut self, settings: &Parameters) -> io::Result<Parameters> {
-        folders::write(&self.script.borrow().addon_inputs.program, settings)?;
+        folders::write(&self.inputs.borrow().addon_inputs.program, settings)?;
         Ok(std::mem::replace(&mut self.settings, settings.clone()))
     }
 
@@ -112,8 +112,8 @@ impl AddOn {
         let mut command = Command::new(program);
         command
             .args(arguments)
-            .envs(self.script.borrow().env().map(|(name, value)| (name, value.expose().to_owned())));
-        let runtime = Runtime::begin(command, self.actor());
+            .envs(self.inputs.borrow().env().map(|(name, value)| (name, value.expose().to_owned())));
+        let runtime = Runtime::begin(command, self.executor());
         self.runtime = Some(runtime.map_err(|error| io::Error::other(run::why_not(program, &error)))?);
         Ok(())
     }
@@ -121,7 +121,7 @@ impl AddOn {
     async fn reconfigure(&mut self, wanted: &Parameters) -> io::Result<ConfigStatus> {
         let (changed, volumes) = (
             crate::changed(wanted, &self.settings),
-            self.script.borrow().addon_inputs.program.volumes.clone(),
+            self.inputs.borrow().addon_inputs.program.volumes.clone(),
         );
         let needs_restart = |key: &&String| {
             key.split_once('/').and_then(|it| volumes.get(it.0)).is_none_or(|it| it.needs_restart)
@@ -133,11 +133,12 @@ impl AddOn {
             }
             _ => {}
         }
-        let (actor, before) = (self.actor(), self.settings.clone());
+        let (executor, before) = (self.executor(), self.settings.clone());
         // Until the action has worked the server counts as having the old ones, since this step may be cut short.
-        folders::write(&actor.0.borrow().addon_inputs.program, wanted)?;
-        let reconfigure =
-            async |old, new| actor.perform(Hook::Reconfigure, folders::differences(old, new), |_| None).await;
+        folders::write(&executor.0.borrow().addon_inputs.program, wanted)?;
+        let reconfigure = async |old, new| {
+            executor.perform(Hook::Reconfigure, folders::differences(old, new), |_| None).await
+        };
         let mut outcome = reconfigure(&before, wanted).await;
         for pause in RECONFIGURE_PAUSES {
             if outcome.is_err() {
@@ -145,15 +146,15 @@ impl AddOn {
                 outcome = reconfigure(&before, wanted).await;
             }
         }
-        let Err(mishap) = outcome else { return self.write_settings(wanted).map(|_| ConfigStatus::InForce) };
+        let Err(error) = outcome else { return self.write_settings(wanted).map(|_| ConfigStatus::InForce) };
         // It may have taken some of them.
         self.write_settings(&before)?;
         let _ = reconfigure(wanted, &before).await;
-        Ok(ConfigStatus::Refused(format!("{}: {}", Hook::Reconfigure.name(), mishap.evidence)))
+        Ok(ConfigStatus::Refused(format!("{}: {}", Hook::Reconfigure.name(), error.evidence)))
     }
 
     /// Starts what is due, and says how the server is once it counts as started.
-    async fn tend(&mut self, context: &Context) -> Option<Peer> {
+    async fn run_due(&mut self, context: &Context) -> Option<Peer> {
         let runtime = self.runtime.as_mut()?;
         if !runtime.has_started(self.address).await {
             return None;
@@ -206,18 +207,18 @@ impl Server for AddOn {
         }
         if self.runtime.as_mut().is_none_or(|runtime| runtime.server.status().is_some()) {
             let words = process::last_words(self.runtime.take().map(|runtime| runtime.server)).await;
-            let script = self.script.borrow();
+            let inputs = self.inputs.borrow();
             let (status, lines) = words.split_once('\n').unwrap_or((&words, ""));
-            return Health::Exited(format!("{status}\n{}", script.last_lines(lines))).into();
+            return Health::Exited(format!("{status}\n{}", inputs.last_lines(lines))).into();
         }
-        let Some(peer) = self.tend(context).await else { return Health::Starting.into() };
+        let Some(peer) = self.run_due(context).await else { return Health::Starting.into() };
         let others = context
             .address_book
             .iter()
             .flat_map(|it| it.own.members.values())
             .filter(|it| it.address.is_some_and(|it| it != self.address));
         let has_followers = peer.role == Some(Role::Primary)
-            && self.actor().action(Hook::Switchover).is_some()
+            && self.executor().action(Hook::Switchover).is_some()
             && others.count() > 0;
         Health::Peer { peer, has_followers, needs_reconcile: false }.into()
     }

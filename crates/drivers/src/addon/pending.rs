@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::{
-    actor::{Actor, Mishap},
+    executor::{ActionError, Executor},
     probes::is_alike,
 };
 use crate::{files, task::Task};
@@ -28,23 +28,23 @@ pub struct Attempt {
     pub id: AssignmentVersion,
     pub hook: Hook,
     /// Absent until it has first ended.
-    pub outcome: watch::Receiver<Option<Result<(), Mishap>>>,
+    pub outcome: watch::Receiver<Option<Result<(), ActionError>>>,
     _task: Task,
 }
 
 impl Attempt {
-    pub fn start(pending: &PendingAction, mut actor: Actor, receipt: PathBuf) -> Self {
+    pub fn start(pending: &PendingAction, mut executor: Executor, receipt: PathBuf) -> Self {
         let (id, hook, (sender, outcome)) = (pending.id, pending.kind.hook(), watch::channel(None));
         let task = Task::spawn(async move {
             let mut pause = FIRST_PAUSE;
             loop {
-                let variables = Vec::from_iter(actor.0.borrow().addon_inputs.pending_variables.clone());
-                let Err(mishap) = actor.perform(hook, variables, |_| None).await else { break };
-                tracing::warn!(action = hook.name(), "failed: {}", mishap.evidence);
-                if !matches!(&*sender.borrow(), Some(Err(known)) if is_alike(known, &mishap)) {
-                    sender.send_replace(Some(Err(mishap)));
+                let variables = Vec::from_iter(executor.0.borrow().addon_inputs.pending_variables.clone());
+                let Err(error) = executor.perform(hook, variables, |_| None).await else { break };
+                tracing::warn!(action = hook.name(), "failed: {}", error.evidence);
+                if !matches!(&*sender.borrow(), Some(Err(known)) if is_alike(known, &error)) {
+                    sender.send_replace(Some(Err(error)));
                 }
-                actor.pause(pause).await;
+                executor.pause(pause).await;
                 pause = (pause * 2).min(LONGEST_PAUSE);
             }
             tracing::info!(action = hook.name(), "done");

@@ -9,8 +9,8 @@ use tokio::{
 };
 
 use super::{
-    actor::{Actor, Mishap},
-    run::Fate,
+    executor::{ActionError, Executor},
+    run::Termination,
 };
 use crate::task::Task;
 
@@ -26,8 +26,8 @@ pub enum Finding {
     /// With the role, which may be empty, and then with the probe's own words on that.
     Passes(String, String),
     /// It has not passed yet, and that is not strange so far.
-    Early(Mishap),
-    Fails(Mishap),
+    Early(ActionError),
+    Fails(ActionError),
 }
 
 /// Keeps a finding until enough answers in a row speak against it.
@@ -38,28 +38,30 @@ struct Tally {
 }
 
 impl Tally {
-    fn count(&mut self, answer: Result<Finding, Mishap>, pace: Pace, is_early: bool) {
+    fn count(&mut self, answer: Result<Finding, ActionError>, pace: Pace, is_early: bool) {
         self.dissent += 1;
         let next = match (&self.finding, answer) {
             (Finding::Fails(_), Ok(_)) if self.dissent < pace.successes => return,
             (_, Ok(passes)) => passes,
-            (_, Err(mishap)) if matches!(mishap.fate, Fate::Impossible(_)) => Finding::Fails(mishap),
+            (_, Err(error)) if matches!(error.termination, Termination::Impossible(_)) => {
+                Finding::Fails(error)
+            }
             (Finding::Passes(..), Err(_)) if self.dissent < pace.failures => return,
             // Its words may have the time in them, and each change would be a write of the status.
-            (Finding::Fails(known), Err(mishap)) if is_alike(known, &mishap) => self.finding.clone(),
-            (Finding::Early(known), Err(mishap)) if is_early && is_alike(known, &mishap) => {
+            (Finding::Fails(known), Err(error)) if is_alike(known, &error) => self.finding.clone(),
+            (Finding::Early(known), Err(error)) if is_early && is_alike(known, &error) => {
                 self.finding.clone()
             }
-            (Finding::Unknown | Finding::Early(_), Err(mishap)) if is_early => Finding::Early(mishap),
-            (_, Err(mishap)) => Finding::Fails(mishap),
+            (Finding::Unknown | Finding::Early(_), Err(error)) if is_early => Finding::Early(error),
+            (_, Err(error)) => Finding::Fails(error),
         };
         *self = Self { finding: next, dissent: 0 };
     }
 }
 
-pub fn is_alike(a: &Mishap, b: &Mishap) -> bool {
-    let letters = |it: &Mishap| it.evidence.replace(|it: char| it.is_ascii_hexdigit(), "");
-    a.fate == b.fate && letters(a) == letters(b)
+pub fn is_alike(a: &ActionError, b: &ActionError) -> bool {
+    let letters = |it: &ActionError| it.evidence.replace(|it: char| it.is_ascii_hexdigit(), "");
+    a.termination == b.termination && letters(a) == letters(b)
 }
 
 pub struct Probe {
@@ -69,18 +71,18 @@ pub struct Probe {
 
 impl Probe {
     /// It is quick while `is_urgent` holds.
-    pub fn start(hook: Hook, mut actor: Actor, mut is_urgent: watch::Receiver<bool>) -> Self {
+    pub fn start(hook: Hook, mut executor: Executor, mut is_urgent: watch::Receiver<bool>) -> Self {
         let (sender, finding) = watch::channel(Finding::Unknown);
         let task = Task::spawn(async move {
-            let pace = |actor: &Actor| actor.action(hook).map(|it| it.pace);
-            sleep(Duration::from_secs(pace(&actor).map_or(0, |it| it.delay_seconds.into()))).await;
+            let pace = |executor: &Executor| executor.action(hook).map(|it| it.pace);
+            sleep(Duration::from_secs(pace(&executor).map_or(0, |it| it.delay_seconds.into()))).await;
             let (mut tally, started) = (Tally::default(), Instant::now());
             loop {
-                let answer = ask(hook, &actor).await;
-                tally.count(answer, pace(&actor).unwrap_or_default(), started.elapsed() < WARM_UP);
+                let answer = ask(hook, &executor).await;
+                tally.count(answer, pace(&executor).unwrap_or_default(), started.elapsed() < WARM_UP);
                 sender.send_replace(tally.finding.clone());
                 let is_settled = matches!(&tally.finding, Finding::Passes(role, _) if hook != Hook::RoleProbe || !role.is_empty());
-                let period = match pace(&actor) {
+                let period = match pace(&executor) {
                     None => Duration::MAX,
                     Some(pace) if is_settled && !*is_urgent.borrow_and_update() => {
                         Duration::from_secs(pace.period_seconds.into())
@@ -88,7 +90,7 @@ impl Probe {
                     Some(_) => QUICK,
                 };
                 tokio::select! {
-                    () = actor.pause(period) => {}
+                    () = executor.pause(period) => {}
                     Ok(()) = is_urgent.changed() => {}
                 }
             }
@@ -97,16 +99,16 @@ impl Probe {
     }
 }
 
-async fn ask(hook: Hook, actor: &Actor) -> Result<Finding, Mishap> {
-    let script = actor.0.borrow().clone();
-    let roles = &script.addon_inputs.program.roles;
+async fn ask(hook: Hook, executor: &Executor) -> Result<Finding, ActionError> {
+    let inputs = executor.0.borrow().clone();
+    let roles = &inputs.addon_inputs.program.roles;
     let named = |output: &str| roles.iter().find(|it| it.eq_ignore_ascii_case(output.trim())).cloned();
     let check = |output: &str| {
         let is_strange = hook == Hook::RoleProbe && !output.trim().is_empty() && named(output).is_none();
         is_strange.then(|| format!("printed none of the roles {}", roles.join(", ")))
     };
-    let ending = actor.perform(hook, Vec::new(), check).await?;
-    Ok(Finding::Passes(named(&ending.output).unwrap_or_default(), script.last_lines(&ending.errors)))
+    let ending = executor.perform(hook, Vec::new(), check).await?;
+    Ok(Finding::Passes(named(&ending.output).unwrap_or_default(), inputs.last_lines(&ending.errors)))
 }
 
 #[cfg(test)]
@@ -115,8 +117,11 @@ mod tests {
 
     const PACE: Pace = Pace { delay_seconds: 0, period_seconds: 1, failures: 2, successes: 1 };
 
-    fn failed(evidence: &str) -> Mishap {
-        Mishap { fate: Fate::Failed("exited with code 1".into()), evidence: evidence.into() }
+    fn failed(evidence: &str) -> ActionError {
+        ActionError {
+            termination: Termination::Failed("exited with code 1".into()),
+            evidence: evidence.into(),
+        }
     }
 
     #[test]

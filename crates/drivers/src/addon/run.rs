@@ -38,13 +38,13 @@ pub struct Call {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
-    pub fate: Fate,
+    pub termination: Termination,
     pub output: String,
     pub errors: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Fate {
+pub enum Termination {
     #[default]
     Succeeded,
     /// With how it ended.
@@ -53,9 +53,9 @@ pub enum Fate {
     Impossible(String),
 }
 
-impl From<Fate> for Ending {
-    fn from(fate: Fate) -> Self {
-        Self { fate, ..Self::default() }
+impl From<Termination> for Ending {
+    fn from(termination: Termination) -> Self {
+        Self { termination, ..Self::default() }
     }
 }
 
@@ -65,24 +65,26 @@ pub async fn run(call: &Call, helper: Option<&str>) -> Ending {
         .await
         .unwrap_or(Err(io::ErrorKind::TimedOut.into()));
     outcome.unwrap_or_else(|error| {
-        Fate::Failed(format!("could not be run by the container {helper}: {error}")).into()
+        Termination::Failed(format!("could not be run by the container {helper}: {error}")).into()
     })
 }
 
 async fn here(call: &Call) -> Ending {
     let Some((program, arguments)) = call.command.split_first() else {
-        return Fate::Impossible("is empty".into()).into();
+        return Termination::Impossible("is empty".into()).into();
     };
     let mut command = Command::new(program);
     command.args(arguments).envs(call.env.iter().map(|(name, value)| (name, value.expose())));
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
     let mut child = match command.spawn() {
         Ok(child) => child,
-        Err(error) => return Fate::Impossible(format!("cannot run: {}", why_not(program, &error))).into(),
+        Err(error) => {
+            return Termination::Impossible(format!("cannot run: {}", why_not(program, &error))).into();
+        }
     };
     let _family = Family::of(&child);
     let (mut output, mut errors) = (Tail::default(), Tail::default());
-    let fate = {
+    let termination = {
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
         let mut printing =
             std::pin::pin!(async { tokio::join!(output.follow(stdout), errors.follow(stderr)) });
@@ -95,17 +97,17 @@ async fn here(call: &Call) -> Ending {
             }
         };
         match status.map(|it| it.map(|status| (status.code(), status))) {
-            Ok(Ok((Some(0), _))) => Fate::Succeeded,
-            Ok(Ok((Some(127), _))) => Fate::Impossible(
+            Ok(Ok((Some(0), _))) => Termination::Succeeded,
+            Ok(Ok((Some(127), _))) => Termination::Impossible(
                 "exited with code 127, as when a program or an interpreter is not in the image".into(),
             ),
-            Ok(Ok((Some(code), _))) => Fate::Failed(format!("exited with code {code}")),
-            Ok(Ok((None, status))) => Fate::Failed(format!("was ended by {status}")),
-            Ok(Err(error)) => Fate::Failed(format!("was lost: {error}")),
-            Err(_) => Fate::Failed(format!("did not end within {} s", call.timeout.as_secs())),
+            Ok(Ok((Some(code), _))) => Termination::Failed(format!("exited with code {code}")),
+            Ok(Ok((None, status))) => Termination::Failed(format!("was ended by {status}")),
+            Ok(Err(error)) => Termination::Failed(format!("was lost: {error}")),
+            Err(_) => Termination::Failed(format!("did not end within {} s", call.timeout.as_secs())),
         }
     };
-    Ending { fate, output: output.text(), errors: errors.text() }
+    Ending { termination, output: output.text(), errors: errors.text() }
 }
 
 /// The kernel says "no such file" of a script whose interpreter is missing, too.
@@ -202,16 +204,19 @@ mod tests {
 
     #[tokio::test]
     async fn endless_output_is_cut_and_the_deadline_holds() {
-        let Ending { fate, output, .. } = shell("yes some words", Duration::from_secs(1)).await;
-        assert_eq!(fate, Fate::Failed("did not end within 1 s".into()));
+        let Ending { termination, output, .. } = shell("yes some words", Duration::from_secs(1)).await;
+        assert_eq!(termination, Termination::Failed("did not end within 1 s".into()));
         assert!(output.len() <= KEPT_BYTES && output.starts_with("some words\n"), "{output}");
     }
 
     #[tokio::test]
     async fn what_it_leaves_behind_neither_holds_it_up_nor_lives_on() {
-        let Ending { fate, output, errors } =
+        let Ending { termination, output, errors } =
             shell("sleep 600 & echo $!; echo oops >&2; exit 3", Duration::from_secs(600)).await;
-        assert_eq!((fate, errors.as_str()), (Fate::Failed("exited with code 3".into()), "oops\n"));
+        assert_eq!(
+            (termination, errors.as_str()),
+            (Termination::Failed("exited with code 3".into()), "oops\n")
+        );
         while fs::read_link(format!("/proc/{}/exe", output.trim())).is_ok() {
             tokio::task::yield_now().await;
         }

@@ -17,7 +17,7 @@ use tokio::{
 };
 
 use super::{
-    actor::Actor,
+    executor::Executor,
     pending::Attempt,
     probes::{self, Finding},
 };
@@ -34,7 +34,7 @@ const CONNECT: Duration = Duration::from_secs(1);
 pub struct Runtime {
     pub server: Process,
     family: Family,
-    actor: Actor,
+    executor: Executor,
     started: Instant,
     has_listened: bool,
     /// Of the role, and of availability.
@@ -44,12 +44,12 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    pub fn begin(command: Command, actor: Actor) -> io::Result<Self> {
+    pub fn begin(command: Command, executor: Executor) -> io::Result<Self> {
         let (server, family) = Process::spawn_quoting_all(command)?;
         Ok(Self {
             server,
             family,
-            actor,
+            executor,
             started: Instant::now(),
             has_listened: false,
             probes: None,
@@ -72,7 +72,7 @@ impl Runtime {
     }
 
     pub async fn has_started(&mut self, address: IpAddr) -> bool {
-        let port = self.actor.0.borrow().addon_inputs.program.port;
+        let port = self.executor.0.borrow().addon_inputs.program.port;
         self.has_listened = match port {
             _ if self.has_listened => true,
             Some(port) => matches!(timeout(CONNECT, TcpStream::connect((address, port))).await, Ok(Ok(_))),
@@ -83,7 +83,7 @@ impl Runtime {
 
     /// Keeps the probes going.
     pub fn probe(&mut self, is_urgent: bool) {
-        let start = |hook| probes::Probe::start(hook, self.actor.clone(), self.is_urgent.subscribe());
+        let start = |hook| probes::Probe::start(hook, self.executor.clone(), self.is_urgent.subscribe());
         self.probes.get_or_insert_with(|| [Hook::RoleProbe, Hook::AvailableProbe].map(start));
         self.is_urgent.send_if_modified(|known| std::mem::replace(known, is_urgent) != is_urgent);
     }
@@ -96,13 +96,13 @@ impl Runtime {
     /// Starts `pending` unless it is running, and gives up any other action.
     pub fn work_on(&mut self, pending: Option<&PendingAction>, receipt: &Path) {
         if pending.map(|it| it.id) != self.attempt.as_ref().map(|it| it.id) {
-            self.attempt = pending.map(|it| Attempt::start(it, self.actor.clone(), receipt.to_owned()));
+            self.attempt = pending.map(|it| Attempt::start(it, self.executor.clone(), receipt.to_owned()));
         }
     }
 
     pub fn peer(&self, done: Option<AssignmentVersion>) -> Peer {
-        let (script, mut status) = (self.actor.0.borrow(), AddOnStatus { done, ..AddOnStatus::default() });
-        let program = &script.addon_inputs.program;
+        let (inputs, mut status) = (self.executor.0.borrow(), AddOnStatus { done, ..AddOnStatus::default() });
+        let program = &inputs.addon_inputs.program;
         let mut waits_for =
             program.port.filter(|_| !self.has_listened).map(|port| format!("nothing listens on port {port}"));
         for (hook, probe) in
@@ -118,8 +118,8 @@ impl Runtime {
                     continue;
                 }
                 Finding::Unknown => format!("its {} has not answered yet", hook.name()),
-                Finding::Early(mishap) => format!("{}: {}", hook.name(), mishap.evidence),
-                Finding::Fails(mishap) => status.failures.entry(hook).or_insert(mishap.evidence).clone(),
+                Finding::Early(error) => format!("{}: {}", hook.name(), error.evidence),
+                Finding::Fails(error) => status.failures.entry(hook).or_insert(error.evidence).clone(),
             };
             waits_for.get_or_insert(why);
         }

@@ -130,13 +130,13 @@ impl Etcd {
             Remediation::Make(Change::Defragment(_)) => self.gateway.defragment().await,
             Remediation::TransferLeadership(id) => self.gateway.transfer(id).await,
             Remediation::RaiseAlarm(me) => self.gateway.set_alarm(me, true).await,
-            Remediation::Relieve { has_room } => self.relieve(*has_room, ensemble).await,
+            Remediation::Relieve { has_room } => self.disarm_alarms(*has_room, ensemble).await,
             Remediation::KeepRoot => self.keep_root(context).await,
         }
     }
 
     /// Each member ends its own alarm, and the leader those of members that have left.
-    async fn relieve(&self, has_room: bool, ensemble: &Ensemble) -> Result<()> {
+    async fn disarm_alarms(&self, has_room: bool, ensemble: &Ensemble) -> Result<()> {
         let status = self.gateway.status().await?;
         if status.leads() {
             self.gateway.compact(&status.header.revision).await?;

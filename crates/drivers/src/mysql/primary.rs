@@ -148,7 +148,7 @@ impl Mysql {
 
     /// Parks a primary. Clients' sockets are closed first, and the guard against writes then waits
     /// for the commits that are under way.
-    pub(super) async fn abdicate(&mut self, context: &Context) -> Result<()> {
+    pub(super) async fn step_down(&mut self, context: &Context) -> Result<()> {
         if !matches!(self.server()?.contact(), Contact::Made(_)) {
             return Err(unexpected("the server does not answer"));
         }

@@ -158,7 +158,7 @@ impl Mysql {
         let threads = client_gate::threads(&sessions.watch).await?;
         let (executed, purged) = self.notice_load(sessions).await?;
         self.watch_load(context)?;
-        if self.is_jammed(&threads, executed.count(|_| true))? {
+        if self.is_blocked(&threads, executed.count(|_| true))? {
             let why = "a commit waits for a replica, and keeps that replica from logging in or copying";
             return self.put_down(why.to_owned(), context).await;
         }
@@ -216,7 +216,7 @@ impl Mysql {
     /// A change of accounts that waits for a replica blocks every login, and any commit that waits
     /// blocks the end of a clone. No statement frees it. After a restart it is committed, and
     /// the server stays closed until the synchronous replicas hold it.
-    fn is_jammed(&mut self, threads: &[Thread], executed: u64) -> Result<bool> {
+    fn is_blocked(&mut self, threads: &[Thread], executed: u64) -> Result<bool> {
         let waits = threads.iter().any(|it| it.state.starts_with("Waiting for semi-sync ACK"));
         let is_held_up = |it: &Thread| it.state == "Waiting for acl cache lock" || it.command == "clone";
         let primary_state = self.primary_state()?;

@@ -60,8 +60,7 @@ impl Mysql {
                 async { self.change_accounts(sessions, for_database(database, &sessions.work).await?).await };
             note("database", &database.name, change.await)?;
         }
-        self.provisioning =
-            Some((Provisioning { edition: declared.edition.clone(), errors }, Instant::now()));
+        self.provisioning = Some((Provisioning { digest: declared.digest.clone(), errors }, Instant::now()));
         Ok(())
     }
 }

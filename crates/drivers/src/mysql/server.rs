@@ -225,7 +225,7 @@ impl Mysql {
         }
         if self.server.as_ref().is_some_and(|server| matches!(server.role, Role::Primary(_))) {
             // A server that shuts down reports success for the commits that wait, so none may be left.
-            if let Err(error) = self.abdicate(context).await {
+            if let Err(error) = self.step_down(context).await {
                 tracing::warn!(%error, "the server could not be brought to rest, and is killed");
                 return self.kill().await;
             }

@@ -8,7 +8,7 @@ use super::{
     Mysql, Result, config,
     server::Role,
     session::{Session, identifier},
-    tuning::{self, Verdict},
+    tuning::{self, SetOutcome},
 };
 use crate::{Context, files};
 
@@ -84,7 +84,7 @@ impl Mysql {
         for (name, value) in values.iter().filter(|(name, _)| is_open || *name != CONNECTIONS) {
             let is_in_force = match !before.is_due && before.values.get(name) == Some(value) {
                 true => !before.void.contains(name),
-                false => matches!(tuning::set(work, "GLOBAL", name, Some(value)).await?, Verdict::Set),
+                false => matches!(tuning::set(work, "GLOBAL", name, Some(value)).await?, SetOutcome::Set),
             };
             void.extend((!is_in_force).then(|| name.clone()));
         }

@@ -56,7 +56,7 @@ impl Tuned {
     }
 }
 
-pub enum Verdict {
+pub enum SetOutcome {
     Set,
     AtStart,
     Refused(String),
@@ -125,9 +125,9 @@ impl Mysql {
             objections.clear();
             for name in std::mem::take(&mut pending) {
                 match set(&work, "GLOBAL", name, values.get(name).map(String::as_str)).await? {
-                    Verdict::Set => {}
-                    Verdict::AtStart => drop(server.tuned.fixed.insert(name.clone())),
-                    Verdict::Refused(words) => {
+                    SetOutcome::Set => {}
+                    SetOutcome::AtStart => drop(server.tuned.fixed.insert(name.clone())),
+                    SetOutcome::Refused(words) => {
                         pending.push(name);
                         objections.push(words);
                     }
@@ -173,7 +173,7 @@ fn expression(value: &str) -> String {
 }
 
 /// `scope` is that of a `SET` statement.
-pub async fn set(session: &Session, scope: &str, name: &str, value: Option<&str>) -> Result<Verdict> {
+pub async fn set(session: &Session, scope: &str, name: &str, value: Option<&str>) -> Result<SetOutcome> {
     // Its DEFAULT is whatever the server was started with.
     let (variable, value) = match name {
         "default_time_zone" => (identifier("time_zone"), value.or(Some("SYSTEM"))),
@@ -187,23 +187,23 @@ pub async fn set(session: &Session, scope: &str, name: &str, value: Option<&str>
     if let Err(error) = outcome {
         return match error.code() {
             // It has passed as an option, then.
-            Some(READ_ONLY_VARIABLE | UNKNOWN_VARIABLE) => Ok(Verdict::AtStart),
-            Some(_) => Ok(Verdict::Refused(format!("{name}: {error}"))),
+            Some(READ_ONLY_VARIABLE | UNKNOWN_VARIABLE) => Ok(SetOutcome::AtStart),
+            Some(_) => Ok(SetOutcome::Refused(format!("{name}: {error}"))),
             None => Err(error),
         };
     }
     // A number out of range gets only a warning, as does one that is rounded. The pool grows slowly.
     let Some(wanted) = value.and_then(config::number).filter(|_| name != "innodb_buffer_pool_size") else {
-        return Ok(Verdict::Set);
+        return Ok(SetOutcome::Set);
     };
     let warning =
         session.rows("SHOW WARNINGS").await?.pop().map(|row| row.get::<String>("Message")).transpose()?;
     let found: String = session.value(&format!("@@global.{variable}")).await?;
     Ok(match (warning, found.parse::<u64>()) {
         (Some(words), Ok(found)) if found.abs_diff(wanted) > wanted / 20 => {
-            Verdict::Refused(format!("{words}; the server would make it {found}"))
+            SetOutcome::Refused(format!("{words}; the server would make it {found}"))
         }
-        _ => Verdict::Set,
+        _ => SetOutcome::Set,
     })
 }
 

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::Context;
 
-pub struct Visit {
+pub struct UpstreamSession {
     pub session: Session,
     pub replication_account: ReplicationAccount,
     pub written: Gtids,
@@ -23,7 +23,7 @@ pub fn is_to_acknowledge(replication_account: &ReplicationAccount, context: &Con
 
 impl Mysql {
     /// Fails unless this is the primary of the epoch. It alone says whether this member may acknowledge.
-    pub(super) async fn visit(&mut self, upstream: &Upstream, context: &Context) -> Result<Visit> {
+    pub(super) async fn visit(&mut self, upstream: &Upstream, context: &Context) -> Result<UpstreamSession> {
         let password = self.peer_secret(context)?.password;
         let mut replication_account = ReplicationAccount {
             member: self.environment.incarnation.clone(),
@@ -48,6 +48,6 @@ impl Mysql {
                 upstream.primary.name, upstream.epoch
             )));
         }
-        Ok(Visit { session, replication_account, written })
+        Ok(UpstreamSession { session, replication_account, written })
     }
 }

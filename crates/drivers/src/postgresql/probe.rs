@@ -82,7 +82,7 @@ impl Postgresql {
         let (names, slots) = (self.settings.standby_names(), self.slots.len());
         let epoch = self.settings.acks.as_ref().map(|acks| acks.epoch).unwrap_or_default();
         let row = self.session().await?.row(STANDBY, &[SLOT_PREFIX, AGENT]).await?;
-        if let Err(error) = self.tend_logical_slots(row.try_get(5)?, context).await {
+        if let Err(error) = self.sync_logical_slots(row.try_get(5)?, context).await {
             tracing::warn!(%error, "could not look after the logical slots");
         }
         self.logged = row.try_get::<_, PgLsn>(6)?.into();

@@ -60,7 +60,7 @@ pub fn provisioning(declared: &Declared) -> Provisioning {
     let refused = declared.provisions.users.iter().filter(|user| !is_name(&user.name));
     let errors =
         refused.map(|it| format!("user {:?}: a name cannot have white space or control characters", it.name));
-    Provisioning { edition: declared.edition.clone(), errors: errors.collect() }
+    Provisioning { digest: declared.digest.clone(), errors: errors.collect() }
 }
 
 fn hash(password: &Password) -> String {
@@ -277,7 +277,7 @@ mod tests {
             password: Password::new("p"),
         };
         let declared = Declared {
-            edition: String::new(),
+            digest: String::new(),
             provisions: Provisions { users: users.into(), ..Provisions::default() },
             accounts: users.iter().filter(|it| it.has(Flag::Login)).map(account).collect(),
         };

@@ -66,7 +66,7 @@ impl Redis {
         }
         let wanted = config::tuned(configuration, context, mode);
         if wanted != self.runtime.tuned {
-            let objection = match self.rehearse(&wanted).await? {
+            let objection = match self.dry_run(&wanted).await? {
                 Ok(target) => self.take_on(&target).await?,
                 Err(objection) => Some(objection),
             };
@@ -83,7 +83,7 @@ impl Redis {
     }
 
     /// The settings that change, as a server that started with `wanted` has them.
-    async fn rehearse(&self, wanted: &Values) -> Result<std::result::Result<Values, String>> {
+    async fn dry_run(&self, wanted: &Values) -> Result<std::result::Result<Values, String>> {
         let stage = self.layout.run.join("rehearsal");
         files::remove_tree(&stage)?;
         files::create_dir(&stage)?;
@@ -111,7 +111,7 @@ impl Redis {
             }
         };
         let Some(client) = timeout(DEADLINE, answer).await? else {
-            let words = understudy.epitaph().await;
+            let words = understudy.exit_report().await;
             return Ok(Err(words.split_once('\n').map_or(words.as_str(), |(_, said)| said).to_owned()));
         };
         let all = wanted.keys().chain(self.runtime.tuned.keys());

@@ -166,6 +166,6 @@ impl ZooKeeper {
                 _ => sleep(Duration::from_millis(200)).await,
             }
         }
-        Err(io::Error::other(server.epitaph().await))
+        Err(io::Error::other(server.exit_report().await))
     }
 }

@@ -78,7 +78,7 @@ pub async fn endure<E: Engine>(
     rng: &mut StdRng,
     totals: &mut Totals,
 ) -> Result<()> {
-    let db = site.found_with_everything::<E>(&Profile::of_three(version)).await?;
+    let db = site.create_with_everything::<E>(&Profile::of_three(version)).await?;
     // Even an engine that may lose its last writes must keep these.
     let filling = Filling(if E::IS_SYNCHRONOUS { 0 } else { 1000 }).pour_into(&db).await?;
     let consumer = db.customize().await?;

@@ -80,7 +80,7 @@ impl Trial {
         let mut toll = Toll::default();
         let per_cluster = if self == Self::Switchover { rounds } else { FAULTS_PER_CLUSTER };
         while toll.lost.len() < rounds {
-            let db = site.found_with_everything::<E>(&Profile::of_three(version)).await?;
+            let db = site.create_with_everything::<E>(&Profile::of_three(version)).await?;
             let filling = Filling(1000).pour_into(&db).await?;
             for _ in 0..per_cluster.min(rounds - toll.lost.len()) {
                 let group = match self {

@@ -44,7 +44,7 @@ impl Kept {
     pub async fn is_underway(&self) -> Result<String> {
         let member = |status: &BackupStatus| {
             let attempt = status.record.as_ref()?.group_backups.first()?.attempt.as_ref()?;
-            attempt.take.as_ref().map(|_| attempt.member.to_string())
+            attempt.run_id.as_ref().map(|_| attempt.member.to_string())
         };
         member(&self.until("the start", |it| member(it).is_some()).await?).context("no attempt")
     }

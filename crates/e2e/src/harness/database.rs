@@ -171,9 +171,9 @@ impl<E: Engine> Database<E> {
         self.node_of(&self.primary().await?).await
     }
 
-    /// Sets one field of the component, as a person or a GitOps tool would. `field` is as a Cluster spells it.
-    pub async fn edit(&self, field: &str, value: impl Into<Value>) -> Result<()> {
-        let path = match (E::DIALECT, E::LAYOUT) {
+    /// Where in the spec a field of the component is. `field` is as a Cluster spells it.
+    fn path_of(field: &str) -> String {
+        match (E::DIALECT, E::LAYOUT) {
             (Dialect::KubeBlocks, Layout::Sharded) => format!("shardings/0/template/{field}"),
             (Dialect::KubeBlocks, _) => format!("componentSpecs/0/{field}"),
             (Dialect::Zalando, _) => match field {
@@ -182,8 +182,12 @@ impl<E: Engine> Database<E> {
                 _ if field.starts_with("parameters") => format!("postgresql/{field}"),
                 _ => field.into(),
             },
-        };
-        self.edit_spec(&path, value).await
+        }
+    }
+
+    /// Sets one field of the component, as a person or a GitOps tool would.
+    pub async fn edit(&self, field: &str, value: impl Into<Value>) -> Result<()> {
+        self.edit_spec(&Self::path_of(field), value).await
     }
 
     pub async fn edit_spec(&self, path: &str, value: impl Into<Value>) -> Result<()> {
@@ -196,10 +200,9 @@ impl<E: Engine> Database<E> {
     }
 
     pub async fn written(&self, field: &str) -> Result<String> {
-        let component =
-            if E::LAYOUT == Layout::Sharded { "shardings[0].template" } else { "componentSpecs[0]" };
-        let output = format!("jsonpath={{.spec.{component}.{field}}}");
-        self.site.kubectl(&["get", "cluster", &self.name, "-o", &output]).await
+        let output =
+            format!("jsonpath={{.spec.{}}}", Self::path_of(field).replace("/0", "[0]").replace('/', "."));
+        self.site.kubectl(&["get", E::DIALECT.kind(), &self.name, "-o", &output]).await
     }
 
     /// At once, and those of every component.

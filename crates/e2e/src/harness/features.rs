@@ -50,7 +50,7 @@ impl<'a> Profile<'a> {
 
 impl Site {
     /// Waits until it runs and has begun its archive.
-    pub async fn found_with_everything<E: Engine>(&self, profile: &Profile<'_>) -> Result<Database<E>> {
+    pub async fn create_with_everything<E: Engine>(&self, profile: &Profile<'_>) -> Result<Database<E>> {
         if E::has(Feature::Backups) && self.own_store().is_err() {
             self.store().await?;
         }

@@ -210,7 +210,8 @@ pub struct Activity {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobReport {
     /// Drawn when the agent takes the job on, so that one which has restarted is told apart.
-    pub take: String,
+    #[serde(rename = "take")]
+    pub run_id: String,
     pub state: JobState,
 }
 

@@ -25,7 +25,7 @@ use crate::{
     watches::readable,
 };
 
-const WHILE_HINDERED: Duration = Duration::from_secs(3);
+const WHILE_BLOCKED: Duration = Duration::from_secs(3);
 
 pub async fn pass(operator: &Operator, (namespace, name): &Key) -> Result<Option<Duration>, Error> {
     let span = tracing::info_span!("backup", namespace, name);
@@ -81,18 +81,18 @@ async fn converge(operator: &Operator, backup: &Backup) -> Result<Option<Duratio
         namespace_uid,
     };
     let plan = backup::plan(&observed, &mut SecretGenerator(&operator.authority.current()));
-    let mut hindrance =
+    let mut blocker =
         act::carry_out::<Backup>(client, &owner(backup), backup.meta(), &plan.actions).await?.pop();
-    if hindrance.is_none() && !plan.writes.is_empty() {
+    if blocker.is_none() && !plan.writes.is_empty() {
         api::Handle::of::<Backup>(client, backup.meta()).confirm_current().await?;
         let outcome = write_to_repository(operator, &observed.index, backup, &plan.status, plan.writes).await;
         let object = format!("Backup/{}", backup.name_any());
-        hindrance = outcome.err().map(|error| Blocker::new(Code::BackupWaiting, object, error.to_string()));
+        blocker = outcome.err().map(|error| Blocker::new(Code::BackupWaiting, object, error.to_string()));
     }
-    match hindrance {
+    match blocker {
         Some(blocker) => {
-            let status = backup::hindered(backup, &plan.status, blocker, observed.now);
-            store(operator, backup, &status).await.map(|()| Some(WHILE_HINDERED))
+            let status = backup::blocked(backup, &plan.status, blocker, observed.now);
+            store(operator, backup, &status).await.map(|()| Some(WHILE_BLOCKED))
         }
         None if plan.finished => api::Handle::of::<Backup>(client, backup.meta())
             .set_finalizer(labels::FINALIZER, false)

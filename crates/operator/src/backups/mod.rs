@@ -89,7 +89,7 @@ pub fn backup_changed(operator: &Operator, backup: &Guarded<Backup>) {
     let (Ok(backup), triggers) = (&backup.0, &operator.triggers) else { return };
     let namespace = backup.namespace().unwrap_or_default();
     triggers.cluster_of(backup);
-    repository::nudge(operator, |repo| access::of_verifier(repo, backup), &namespace);
+    repository::trigger(operator, |repo| access::of_verifier(repo, backup), &namespace);
     if !backup.is_archive() || ballast_plan::backup::awaited(backup).is_some() {
         group_backups(backup)
             .iter()
@@ -98,7 +98,7 @@ pub fn backup_changed(operator: &Operator, backup: &Guarded<Backup>) {
     if backup.is_archive() {
         return;
     }
-    nudge_schedules(operator, &namespace, &backup.spec.backup_policy_name);
+    trigger_schedules(operator, &namespace, &backup.spec.backup_policy_name);
     // The last good backup outlives its expiry until there is a newer one.
     let is_overdue = |it: &&Backup| {
         it.status.as_ref().and_then(|it| it.expiration).is_some_and(|it| it < Timestamp::now())
@@ -114,19 +114,19 @@ pub fn backup_changed(operator: &Operator, backup: &Guarded<Backup>) {
 pub fn policy_changed(operator: &Operator, policy: &Guarded<BackupPolicy>) {
     let (namespace, name) = key_of(policy);
     operator.triggers.cluster_of(policy);
-    nudge_schedules(operator, &namespace, &name);
+    trigger_schedules(operator, &namespace, &name);
 }
 
 pub fn component_changed(operator: &Operator, component: &Component) {
     let (namespace, policy) = (component.namespace().unwrap_or_default(), component.policy_name());
-    repository::nudge(operator, |repo| access::of_group(repo, component), &namespace);
+    repository::trigger(operator, |repo| access::of_group(repo, component), &namespace);
     if operator.caches.policies.get(&namespace, &policy).is_some() {
         operator.triggers.pull(Subject::BackupPolicy, &namespace, &policy);
-        nudge_schedules(operator, &namespace, &policy);
+        trigger_schedules(operator, &namespace, &policy);
     }
 }
 
-fn nudge_schedules(operator: &Operator, namespace: &str, policy: &str) {
+fn trigger_schedules(operator: &Operator, namespace: &str, policy: &str) {
     for schedule in readable(&operator.caches.schedules.starting_with(namespace, "")) {
         if schedule.spec.backup_policy_name.trim() == policy.trim() {
             operator.triggers.pull(Subject::BackupSchedule, namespace, &schedule.name_any());

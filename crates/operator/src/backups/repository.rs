@@ -50,7 +50,7 @@ pub struct Repositories {
 }
 
 /// Runs a pass for each repository whose access list lacks what somebody in this namespace now needs.
-pub fn nudge(operator: &Operator, needs: impl Fn(&str) -> Option<Access>, namespace: &str) {
+pub fn trigger(operator: &Operator, needs: impl Fn(&str) -> Option<Access>, namespace: &str) {
     for (repo, list) in &*lock(&operator.repositories.access_lists) {
         let needed = needs(repo).filter(|it| it.own.is_some() || !it.read_only.is_empty());
         let mut listed = list.0.get(namespace).into_iter().flat_map(BTreeMap::values);

@@ -39,22 +39,22 @@ pub struct Hub {
     caches: Arc<Caches>,
     triggers: Triggers,
     /// By Component, then by the UID of the pod.
-    lines: Mutex<BTreeMap<Key, BTreeMap<String, Arc<Line>>>>,
+    connections: Mutex<BTreeMap<Key, BTreeMap<String, Arc<Connection>>>>,
 }
 
 /// One connection.
-struct Line {
+struct Connection {
     address: IpAddr,
     capabilities: BTreeSet<Capability>,
-    state: Mutex<LineState>,
+    state: Mutex<ConnectionState>,
     orders: watch::Sender<Option<Arc<Orders>>>,
     probe: Notify,
-    /// Shared by the lines of one Component, so that it also counts those that were replaced and are still open.
+    /// Shared by the connections of one Component, so that it also counts those that were replaced and are still open.
     tally: Arc<()>,
 }
 
 #[derive(Default)]
-struct LineState {
+struct ConnectionState {
     report: Option<Report>,
     /// When the ping that is still unanswered was sent.
     asked_at: Option<Instant>,
@@ -67,7 +67,7 @@ struct LineState {
 
 impl Hub {
     pub fn new(client: Client, caches: Arc<Caches>, triggers: Triggers) -> Arc<Self> {
-        Arc::new(Self { started: Instant::now(), client, caches, triggers, lines: Mutex::default() })
+        Arc::new(Self { started: Instant::now(), client, caches, triggers, connections: Mutex::default() })
     }
 
     pub async fn serve(
@@ -84,13 +84,13 @@ impl Hub {
     }
 
     pub fn agents(&self, component: &Key, record_seen: Instant) -> BTreeMap<String, Agent> {
-        let agent = |line: &Line| {
-            let state = lock(&line.state);
+        let agent = |connection: &Connection| {
+            let state = lock(&connection.state);
             let unanswered = state.asked_at.map_or(Duration::ZERO, |asked| asked.elapsed());
             let link = if state.closed { Link::Closed } else { Link::Open(unanswered) };
             Some(Agent {
-                address: line.address,
-                capabilities: line.capabilities.clone(),
+                address: connection.address,
+                capabilities: connection.capabilities.clone(),
                 last_report: LastReport {
                     report: state.report.clone()?,
                     link,
@@ -99,43 +99,46 @@ impl Hub {
                 },
             })
         };
-        let lines = lock(&self.lines);
-        lines
+        let connections = lock(&self.connections);
+        connections
             .get(component)
             .into_iter()
             .flatten()
-            .filter_map(|(pod, line)| Some((pod.clone(), agent(line)?)))
+            .filter_map(|(pod, connection)| Some((pod.clone(), agent(connection)?)))
             .collect()
     }
 
     /// What the agents of a namespace that still answer are doing about backups, by Component and UID of the pod.
     pub fn activities(&self, namespace: &str) -> BTreeMap<(String, String), Activity> {
-        let activity = |line: &Line| {
-            let state = lock(&line.state);
+        let activity = |connection: &Connection| {
+            let state = lock(&connection.state);
             let is_live =
                 !state.closed && state.asked_at.is_none_or(|asked| asked.elapsed() < GIVEN_UP_AFTER);
             state.report.as_ref().filter(|_| is_live).map(|it| it.backups.clone())
         };
-        let lines = lock(&self.lines);
+        let connections = lock(&self.connections);
         let within =
-            lines.range((namespace.to_owned(), String::new())..).take_while(|it| it.0.0 == namespace);
-        let each = within.flat_map(|((_, component), lines)| lines.iter().map(move |it| (component, it)));
-        each.filter_map(|(component, (pod, line))| Some(((component.clone(), pod.clone()), activity(line)?)))
-            .collect()
+            connections.range((namespace.to_owned(), String::new())..).take_while(|it| it.0.0 == namespace);
+        let each = within
+            .flat_map(|((_, component), connections)| connections.iter().map(move |it| (component, it)));
+        each.filter_map(|(component, (pod, connection))| {
+            Some(((component.clone(), pod.clone()), activity(connection)?))
+        })
+        .collect()
     }
 
     /// Each agent is sent them once, and again for as long as it reports others.
     pub fn send(&self, component: &Key, pods: &[String], orders: &Orders) {
         let orders = Some(Arc::new(orders.clone()));
-        for line in pods.iter().filter_map(|pod| self.line(component, pod)) {
-            line.orders.send_if_modified(|sent| std::mem::replace(sent, orders.clone()) != orders);
+        for connection in pods.iter().filter_map(|pod| self.connection(component, pod)) {
+            connection.orders.send_if_modified(|sent| std::mem::replace(sent, orders.clone()) != orders);
         }
     }
 
     pub fn probe(&self, component: &Key, pod: &str) {
-        if let Some(line) = self.line(component, pod) {
-            lock(&line.state).probed_at.get_or_insert_with(Instant::now);
-            line.probe.notify_one();
+        if let Some(connection) = self.connection(component, pod) {
+            lock(&connection.state).probed_at.get_or_insert_with(Instant::now);
+            connection.probe.notify_one();
         }
     }
 
@@ -144,7 +147,7 @@ impl Hub {
         (self.started + Duration::from_millis(due - due % PING_BATCH_MS)).into()
     }
 
-    fn line(&self, component: &Key, pod: &str) -> Option<Arc<Line>> {
-        lock(&self.lines).get(component)?.get(pod).cloned()
+    fn connection(&self, component: &Key, pod: &str) -> Option<Arc<Connection>> {
+        lock(&self.connections).get(component)?.get(pod).cloned()
     }
 }

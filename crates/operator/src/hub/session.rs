@@ -17,7 +17,7 @@ use tokio::{
     time::{sleep, sleep_until},
 };
 
-use super::{Hub, Line};
+use super::{Connection, Hub};
 use crate::{
     api,
     authority::Trust,
@@ -41,28 +41,28 @@ pub async fn run(hub: Arc<Hub>, trust: Arc<Trust>, socket: TcpStream) {
         Err(error) => return tracing::warn!(%error, "turned a connection away"),
     };
     let key = (hello.namespace.clone(), hello.component.clone());
-    let line = match admit(&hub, &hello) {
-        Ok(line) => line,
+    let connection = match admit(&hub, &hello) {
+        Ok(connection) => connection,
         Err(why) => return tracing::warn!(namespace = key.0, component = key.1, why, "turned an agent away"),
     };
-    let session = Session { hub: &hub, key: &key, line: &line };
+    let session = Session { hub: &hub, key: &key, connection: &connection };
     let Err(error) = session.converse(wire).await;
     tracing::info!(namespace = key.0, member = %hello.member, %error, "lost an agent");
-    lock(&line.state).closed = true;
+    lock(&connection.state).closed = true;
     session.changed();
-    let remembered = Arc::downgrade(&line);
-    drop(line);
+    let remembered = Arc::downgrade(&connection);
+    drop(connection);
     sleep(REMEMBER_CLOSED).await;
-    let mut lines = lock(&hub.lines);
-    if let Some(of_component) = lines.get_mut(&key) {
+    let mut connections = lock(&hub.connections);
+    if let Some(of_component) = connections.get_mut(&key) {
         of_component.retain(|_, other| Arc::as_ptr(other) != remembered.as_ptr());
         if of_component.is_empty() {
-            lines.remove(&key);
+            connections.remove(&key);
         }
     }
 }
 
-fn admit(hub: &Hub, hello: &Hello) -> Result<Arc<Line>, &'static str> {
+fn admit(hub: &Hub, hello: &Hello) -> Result<Arc<Connection>, &'static str> {
     // A certificate matches every spelling.
     if [&hello.namespace, &hello.component].iter().any(|it| it.contains(char::is_uppercase)) {
         return Err("its names are not in lower case");
@@ -70,13 +70,13 @@ fn admit(hub: &Hub, hello: &Hello) -> Result<Arc<Line>, &'static str> {
     if hello.protocol > messages::VERSION {
         return Err("its protocol is newer than this operator's");
     }
-    let mut lines = lock(&hub.lines);
-    let of_component = lines.entry((hello.namespace.clone(), hello.component.clone())).or_default();
+    let mut connections = lock(&hub.connections);
+    let of_component = connections.entry((hello.namespace.clone(), hello.component.clone())).or_default();
     let tally = of_component.values().next().map(|it| it.tally.clone()).unwrap_or_default();
     if Arc::strong_count(&tally) > MOST_LINES {
         return Err("its component has too many connections");
     }
-    let line = Arc::new(Line {
+    let connection = Arc::new(Connection {
         address: hello.address,
         capabilities: hello.capabilities.clone(),
         state: Mutex::default(),
@@ -84,8 +84,8 @@ fn admit(hub: &Hub, hello: &Hello) -> Result<Arc<Line>, &'static str> {
         probe: Notify::new(),
         tally,
     });
-    of_component.insert(hello.pod_uid.clone(), line.clone());
-    Ok(line)
+    of_component.insert(hello.pod_uid.clone(), connection.clone());
+    Ok(connection)
 }
 
 async fn greet(
@@ -104,12 +104,12 @@ async fn greet(
 struct Session<'a> {
     hub: &'a Arc<Hub>,
     key: &'a Key,
-    line: &'a Line,
+    connection: &'a Connection,
 }
 
 impl Session<'_> {
     async fn converse(&self, mut wire: Wire<ToAgent, ToOperator>) -> Result<Infallible, Error> {
-        let mut orders = self.line.orders.subscribe();
+        let mut orders = self.connection.orders.subscribe();
         let mut leases = JoinSet::new();
         let mut next_ping = self.hub.next_ping();
         loop {
@@ -119,14 +119,14 @@ impl Session<'_> {
                 message = wire.receive() => match self.heard(message?) {
                     ToOperator::Ping => Some(ToAgent::Pong),
                     ToOperator::Lease(lease_request) if leases.is_empty() => {
-                        leases.spawn(uphold(self.hub.clone(), self.key.clone(), lease_request));
+                        leases.spawn(grant_lease(self.hub.clone(), self.key.clone(), lease_request));
                         None
                     }
                     _ => None,
                 },
                 Ok(()) = orders.changed() => orders.borrow_and_update().as_ref().map(|it| ToAgent::Orders(Box::new((**it).clone()))),
-                Some(upheld) = leases.join_next() => upheld.ok().flatten().map(ToAgent::Lease),
-                () = self.line.probe.notified() => self.ask(),
+                Some(granted) = leases.join_next() => granted.ok().flatten().map(ToAgent::Lease),
+                () = self.connection.probe.notified() => self.ask(),
                 () = sleep_until(next_ping) => {
                     next_ping = self.hub.next_ping();
                     if self.lags_behind_orders() {
@@ -150,7 +150,7 @@ impl Session<'_> {
     }
 
     fn heard(&self, message: ToOperator) -> ToOperator {
-        let mut state = lock(&self.line.state);
+        let mut state = lock(&self.connection.state);
         let answered = state.asked_at.take_if(|_| message == ToOperator::Pong);
         let was_silent = answered.is_some_and(|asked| asked.elapsed() > Duration::from_millis(500));
         if answered.is_some() {
@@ -167,7 +167,7 @@ impl Session<'_> {
 
     /// A ping, unless one is still unanswered.
     fn ask(&self) -> Option<ToAgent> {
-        let asked_at = &mut lock(&self.line.state).asked_at;
+        let asked_at = &mut lock(&self.connection.state).asked_at;
         asked_at.is_none().then(|| {
             *asked_at = Some(Instant::now());
             ToAgent::Ping
@@ -176,13 +176,13 @@ impl Session<'_> {
 
     /// Its agent may have dialled again since.
     fn check_current(&self) -> Result<(), Error> {
-        let lines = lock(&self.hub.lines);
-        let mut current = lines.get(self.key).into_iter().flat_map(|it| it.values());
-        current.any(|it| std::ptr::eq(&**it, self.line)).then_some(()).ok_or(Error::Closed)
+        let connections = lock(&self.hub.connections);
+        let mut current = connections.get(self.key).into_iter().flat_map(|it| it.values());
+        current.any(|it| std::ptr::eq(&**it, self.connection)).then_some(()).ok_or(Error::Closed)
     }
 
     fn check_silence(&self) -> Result<(), Error> {
-        let asked_at = lock(&self.line.state).asked_at;
+        let asked_at = lock(&self.connection.state).asked_at;
         match asked_at {
             Some(asked) if asked.elapsed() > GIVE_UP => {
                 return Err(std::io::Error::from(std::io::ErrorKind::TimedOut).into());
@@ -194,9 +194,9 @@ impl Session<'_> {
     }
 
     fn lags_behind_orders(&self) -> bool {
-        let state = lock(&self.line.state);
+        let state = lock(&self.connection.state);
         let held = state.report.as_ref().and_then(|report| report.assignment.as_ref());
-        self.line
+        self.connection
             .orders
             .borrow()
             .as_ref()
@@ -209,7 +209,11 @@ impl Session<'_> {
 }
 
 /// Any replica may grant a lease, because the record is read afresh for each.
-async fn uphold(hub: Arc<Hub>, (namespace, name): Key, lease_request: LeaseRequest) -> Option<LeaseRequest> {
+async fn grant_lease(
+    hub: Arc<Hub>,
+    (namespace, name): Key,
+    lease_request: LeaseRequest,
+) -> Option<LeaseRequest> {
     let component = api::get::<Component>(&hub.client, &namespace, &name).await.ok()??;
-    lease_request.is_upheld_by(&component.record()?.assignment).then_some(lease_request)
+    lease_request.is_granted_by(&component.record()?.assignment).then_some(lease_request)
 }

@@ -63,7 +63,7 @@ pub fn advance(observed: &Observed, record: &mut BackupRecord, work: &mut Work) 
                     (Some(member), _) => {
                         let name = format!("{}-{}", record.id, observed.now.as_millisecond());
                         let attempt =
-                            Attempt { name, member: member.name.clone(), since: observed.now, take: None };
+                            Attempt { name, member: member.name.clone(), since: observed.now, run_id: None };
                         sending(observed, group_backup.attempt.insert(attempt))
                     }
                 })
@@ -160,7 +160,7 @@ fn follow(
             Outcome::Waiting(sending(observed, attempt))
         };
     };
-    if *attempt.take.get_or_insert_with(|| report.take.clone()) != report.take {
+    if *attempt.run_id.get_or_insert_with(|| report.run_id.clone()) != report.run_id {
         return Outcome::Failed("its pod or its agent restarted".into());
     }
     match &report.state {

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{Action, Change, Edits, Kind, Object, Target};
 
-enum Hitch {
+enum Obstacle {
     NotNow(String),
     Never(String),
 }
@@ -62,8 +62,8 @@ pub fn begin(observed: &Observed, work: &mut Work) -> Outcome {
         Some(Err(why)) => Outcome::Waiting(observed.waiting(why)),
         _ => match record(observed) {
             Ok((record, group)) => Outcome::Waiting(start(observed, record, group, work)),
-            Err(Hitch::NotNow(why)) => Outcome::Waiting(observed.waiting(why)),
-            Err(Hitch::Never(why)) => Outcome::Failed(why),
+            Err(Obstacle::NotNow(why)) => Outcome::Waiting(observed.waiting(why)),
+            Err(Obstacle::Never(why)) => Outcome::Failed(why),
         },
     }
 }
@@ -131,27 +131,27 @@ fn accounts(observed: &Observed, record: &BackupRecord, group: &Component) -> Se
     Secret { metadata, data: Some(passwords.collect()), ..Secret::default() }
 }
 
-fn record<'a>(observed: &Observed<'a>) -> Result<(BackupRecord, &'a Component), Hitch> {
+fn record<'a>(observed: &Observed<'a>) -> Result<(BackupRecord, &'a Component), Obstacle> {
     let (backup, spec) = (observed.backup, &observed.backup.spec);
     if let Some(refusal) = spec.findings("spec").iter().find(|it| it.code == Code::InvalidSpec) {
-        return Err(Hitch::NotNow(refusal.to_string()));
+        return Err(Obstacle::NotNow(refusal.to_string()));
     }
     let policy = observed.index.policy(&spec.backup_policy_name).ok_or_else(|| {
         let known = choices(observed.index.policies.iter().map(|it| it.name_any()));
-        Hitch::NotNow(format!(
+        Obstacle::NotNow(format!(
             "there is no BackupPolicy {:?}; this namespace has: {known}",
             spec.backup_policy_name
         ))
     })?;
     let groups = super::schedule::groups(policy, &observed.components);
     let first =
-        *groups.first().ok_or(Hitch::NotNow(format!("{} belongs to no component", policy.name_any())))?;
+        *groups.first().ok_or(Obstacle::NotNow(format!("{} belongs to no component", policy.name_any())))?;
     let rules = observed.catalogue.definition(&first.spec.definition).and_then(|it| it.backup.as_ref());
-    let rules = rules.ok_or(Hitch::Never(format!("{} has no data", first.spec.definition)))?;
+    let rules = rules.ok_or(Obstacle::Never(format!("{} has no data", first.spec.definition)))?;
     let log = rules.log.as_ref().filter(|it| it.is_called(&spec.backup_method));
     if log.is_none() && !rules.full.is_called(&spec.backup_method) {
         let (method, engine) = (&spec.backup_method, &first.spec.definition);
-        return Err(Hitch::Never(format!(
+        return Err(Obstacle::Never(format!(
             "{method:?} is no method of {engine}; choose from: {}",
             choices(rules.full.names())
         )));
@@ -159,10 +159,10 @@ fn record<'a>(observed: &Observed<'a>) -> Result<(BackupRecord, &'a Component), 
     let (id, group_backups) = if log.is_some() {
         let location = first
             .archive()
-            .ok_or(Hitch::NotNow("the log is not being archived; set spec.backup.pitrEnabled".into()))?;
+            .ok_or(Obstacle::NotNow("the log is not being archived; set spec.backup.pitrEnabled".into()))?;
         (format!("log-{}", digest(&location.folder)), vec![group_backup(first, location, None)])
     } else {
-        let repo = observed.index.destination(policy).map_err(Hitch::NotNow)?.name_any();
+        let repo = observed.index.destination(policy).map_err(Obstacle::NotNow)?.name_any();
         let location =
             |folder| BackupLocation { repo: repo.clone(), folder, passphrase: policy.spec.passphrase() };
         let of_group = |group: &&Component| {
@@ -173,16 +173,16 @@ fn record<'a>(observed: &Observed<'a>) -> Result<(BackupRecord, &'a Component), 
             Ok(group_backup(group, location(folder), slots(group)?))
         };
         let group_backups: Vec<GroupBackup> =
-            groups.iter().map(of_group).collect::<Result<_, String>>().map_err(Hitch::NotNow)?;
+            groups.iter().map(of_group).collect::<Result<_, String>>().map_err(Obstacle::NotNow)?;
         if first.spec.shard.is_some()
             && Slots::union(group_backups.iter().flat_map(|it| &it.slots)).len() < Slots::COUNT
         {
-            return Err(Hitch::NotNow("some slots have no owner".into()));
+            return Err(Obstacle::NotNow("some slots have no owner".into()));
         }
         (backup.uid().unwrap_or_default(), group_backups)
     };
     if let Some(why) = group_backups.first().and_then(|it| observed.obstacle(&it.location.repo)) {
-        return Err(Hitch::NotNow(why));
+        return Err(Obstacle::NotNow(why));
     }
     let record = BackupRecord {
         format: Format,

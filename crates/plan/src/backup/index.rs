@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use ballast_api::{
     Component,
-    dataprotection::{Backup, BackupPolicy, BackupRepo, BackupSchedule, GroupBackup, TimeRange, Verdict},
+    dataprotection::{
+        Backup, BackupPolicy, BackupRepo, BackupSchedule, GroupBackup, TimeRange, VerificationPhase,
+    },
 };
 use ballast_model::{
     backup::{BackupLocation, CompletedBackup, Coverage, Job, Run},
@@ -37,7 +39,7 @@ pub fn group_backups(backup: &Backup) -> &[GroupBackup] {
 
 /// Nothing is known against it.
 pub fn is_good(backup: &Backup) -> bool {
-    backup.is_whole() && backup.verdict() != Some(Verdict::Failed)
+    backup.is_whole() && backup.verification_phase() != Some(VerificationPhase::Failed)
 }
 
 pub fn completed(backup: &Backup) -> Option<Timestamp> {

@@ -23,6 +23,6 @@ pub use self::{
     beginning::{accounts_secret, imported},
     context::{Answer, Observed, Plan, Question, RepositoryWrite, annotate, question, request},
     index::{BackupIndex, completed, folder, group_backups, is_good, is_of, jobs},
-    pass::{hindered, plan},
+    pass::{blocked, plan},
     verification::PREFIX as VERIFIER_PREFIX,
 };

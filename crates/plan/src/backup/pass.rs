@@ -46,7 +46,7 @@ pub fn plan(observed: &Observed, generator: &mut dyn SecretGenerator) -> Plan {
 }
 
 /// The status of a Backup whose writes to the repository failed with these words.
-pub fn hindered(backup: &Backup, planned: &BackupStatus, blocker: Blocker, now: Timestamp) -> BackupStatus {
+pub fn blocked(backup: &Backup, planned: &BackupStatus, blocker: Blocker, now: Timestamp) -> BackupStatus {
     let mut status = backup.status.clone().unwrap_or_default();
     let phase =
         if planned.outline.phase == BackupPhase::Deleting { BackupPhase::Deleting } else { backup.phase() };

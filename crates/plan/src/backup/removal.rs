@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ballast_api::dataprotection::{Backup, BackupPhase, BackupRecord, Verdict};
+use ballast_api::dataprotection::{Backup, BackupPhase, BackupRecord, VerificationPhase};
 use ballast_model::{
     Blocker,
     backup::{Replay, Restore},
@@ -58,7 +58,7 @@ pub fn expire(observed: &Observed, work: &mut Work) {
     // One whose verification failed may be all that there is, and the failure may have been the store's.
     let is_replaced = siblings.any(|it| {
         is_good(it)
-            && it.verdict() != Some(Verdict::Running)
+            && it.verification_phase() != Some(VerificationPhase::Running)
             && cluster(it) == cluster(backup)
             && (completed(it) > completed(backup) || !is_good(backup))
     });

@@ -6,7 +6,7 @@ use ballast_api::{
     Catalogue, Component, Outline,
     dataprotection::{
         Availability, Backup, BackupPolicy, BackupSchedule, BackupSpec, Cron, Schedule, ScheduleState,
-        ScheduleStatus, Verdict,
+        ScheduleStatus, VerificationPhase,
     },
     kubeblocks::{choices, text},
     labels,
@@ -65,8 +65,8 @@ impl Observed<'_> {
 
     pub fn policy_status(&self, policy: &BackupPolicy) -> Outline<Availability> {
         let (mut blockers, object) = (policy.spec.findings(), format!("BackupPolicy/{}", policy.name_any()));
-        let hitch = self.rules(policy).and(self.index.destination(policy)).err();
-        blockers.extend(hitch.map(|why| Blocker::new(Code::BackupWaiting, object, why)));
+        let obstacle = self.rules(policy).and(self.index.destination(policy)).err();
+        blockers.extend(obstacle.map(|why| Blocker::new(Code::BackupWaiting, object, why)));
         policy.status.clone().unwrap_or_default().next(
             policy.metadata.generation,
             availability(&blockers),
@@ -169,7 +169,9 @@ impl Observed<'_> {
         let whole = self.index.of_policy(&schedule.spec.backup_policy_name).filter(|it| it.is_whole());
         let newest = whole.max_by_key(|it| completed(it));
         let archive = newest.and_then(|it| self.index.archive_at(it.record()?.location()?));
-        let is_free = |it: &&Backup| it.can_be_verified() && it.verdict() != Some(Verdict::Running);
+        let is_free = |it: &&Backup| {
+            it.can_be_verified() && it.verification_phase() != Some(VerificationPhase::Running)
+        };
         newest
             .into_iter()
             .chain(archive)

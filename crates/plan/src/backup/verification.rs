@@ -2,7 +2,7 @@
 
 use ballast_api::{
     Component, ComponentSpec, Naming,
-    dataprotection::{Backup, BackupRecord, Verdict, Verification},
+    dataprotection::{Backup, BackupRecord, Verification, VerificationPhase},
     labels, whole_seconds,
 };
 use ballast_model::{Blocker, Code, backup::Restore};
@@ -37,18 +37,18 @@ pub fn converge(
     }
     // By the stored state, so that the pods stay until their verdict is safe.
     let stored = backup.status.as_ref().and_then(|it| it.verification.as_ref());
-    let running = stored.filter(|it| it.result == Verdict::Running && Some(*it) == state.as_ref());
+    let running = stored.filter(|it| it.result == VerificationPhase::Running && Some(*it) == state.as_ref());
     let name = running.and(verifier(backup));
     if let Some((name, state)) = name.as_ref().zip(state.as_mut()) {
         let outcome =
             restores(observed, record, state).and_then(|it| run(observed, it, name, generator, work));
         match outcome.unwrap_or_else(Outcome::Failed) {
             Outcome::Waiting(cause) => work.wait(cause),
-            Outcome::Done(found) => (state.result, state.message) = (Verdict::Passed, found),
-            Outcome::Failed(why) => (state.result, state.message) = (Verdict::Failed, why),
+            Outcome::Done(found) => (state.result, state.message) = (VerificationPhase::Passed, found),
+            Outcome::Failed(why) => (state.result, state.message) = (VerificationPhase::Failed, why),
         }
-        state.duration =
-            (state.result != Verdict::Running).then(|| duration(state.start_timestamp, observed.now));
+        state.duration = (state.result != VerificationPhase::Running)
+            .then(|| duration(state.start_timestamp, observed.now));
     }
     let pods = observed.verifiers.iter().map(|it| (Kind::Pod, &it.metadata));
     for (kind, object) in pods.chain(observed.secrets.iter().map(|it| (Kind::Secret, &it.metadata))) {
@@ -57,7 +57,7 @@ pub fn converge(
             work.plan.actions.extend(Action::delete(kind, object));
         }
     }
-    if let Some(failed) = state.as_ref().filter(|it| it.result == Verdict::Failed) {
+    if let Some(failed) = state.as_ref().filter(|it| it.result == VerificationPhase::Failed) {
         let evidence = format!("its verification failed: {}", failed.message);
         let blocker = Blocker::new(Code::BackupFailing, observed.object(), evidence);
         work.blockers.push(match &failed.base {
@@ -72,7 +72,8 @@ pub fn converge(
 
 /// What stands for a Component's name in the pods of the verification that is under way.
 pub fn verifier(backup: &Backup) -> Option<String> {
-    let running = backup.status.as_ref()?.verification.as_ref().filter(|it| it.result == Verdict::Running)?;
+    let running =
+        backup.status.as_ref()?.verification.as_ref().filter(|it| it.result == VerificationPhase::Running)?;
     Some(format!("{PREFIX}{:.10}", digest(&(backup.uid(), &running.request, running.start_timestamp))))
 }
 
@@ -82,8 +83,10 @@ fn base(observed: &Observed, record: &BackupRecord, last: Option<&Verification>)
     let mut bases = observed.index.bases(record.location()?);
     bases.retain(|it| is_good(it.backup) && it.range(&run).is_some());
     let known = last.and_then(|last| match last.result {
-        Verdict::Passed => bases.iter().rfind(|it| it.taken.finished <= last.start_timestamp),
-        Verdict::Failed | Verdict::Running => bases.iter().find(|it| Some(it.backup.name_any()) == last.base),
+        VerificationPhase::Passed => bases.iter().rfind(|it| it.taken.finished <= last.start_timestamp),
+        VerificationPhase::Failed | VerificationPhase::Running => {
+            bases.iter().find(|it| Some(it.backup.name_any()) == last.base)
+        }
     });
     Some(known.or(bases.first())?.backup.name_any())
 }
@@ -108,7 +111,9 @@ fn restores<'a>(
 
 /// The archive whose verification is replaying its log on this backup.
 pub fn reader(observed: &Observed) -> Option<String> {
-    let reads = |it: &Verification| it.result == Verdict::Running && it.base == observed.backup.metadata.name;
+    let reads = |it: &Verification| {
+        it.result == VerificationPhase::Running && it.base == observed.backup.metadata.name
+    };
     let mut staying = observed.index.backups.iter().filter(|it| it.metadata.deletion_timestamp.is_none());
     staying.find(|it| it.status.iter().flat_map(|it| &it.verification).any(reads)).map(|it| it.name_any())
 }

@@ -49,7 +49,7 @@ pub fn plan(lowered: &Lowered, observed: &Observed) -> Option<Plan> {
     let secrets = observed.secrets.iter().filter(|secret| is_ours(&secret.metadata, &observed.owner));
     let protection = super::protection::disposal(lowered.backups.wipes && fates.is_some(), observed);
     let actions: Vec<Action> = if !components.is_empty() {
-        // Specs from two editions of a topology could each wait for the other.
+        // Specs from two versions of a topology could each wait for the other.
         let is_knotted = !components.iter().any(|it| is_next_to_go(it, &components));
         components
             .iter()

@@ -6,7 +6,7 @@ use ballast_api::{
     Archive, Blueprint, ComponentSpec, Opaque,
     dataprotection::{
         Backup, BackupPhase, BackupPolicy, BackupSchedule, BackupSpec, ClusterBackup, DesiredBackups,
-        Encryption, Schedule, Verdict, policy_name, schedule_name,
+        Encryption, Schedule, VerificationPhase, policy_name, schedule_name,
     },
     kubeblocks::text,
     labels,
@@ -227,13 +227,15 @@ fn notice(
     let last = full()
         .filter(|it| !it.is_unfinished())
         .max_by_key(|it| it.status.as_ref().map(|it| it.completion_timestamp));
-    let failed = last.filter(|it| it.phase() == BackupPhase::Failed || it.verdict() == Some(Verdict::Failed));
+    let failed = last.filter(|it| {
+        it.phase() == BackupPhase::Failed || it.verification_phase() == Some(VerificationPhase::Failed)
+    });
     let of_backups = full()
         .filter(|it| it.is_unfinished())
         .chain(failed)
         .chain(
             last.and_then(|it| index.archive_at(it.record()?.location()?))
-                .filter(|it| it.verdict() == Some(Verdict::Failed)),
+                .filter(|it| it.verification_phase() == Some(VerificationPhase::Failed)),
         )
         .filter_map(|it| it.status.as_ref())
         .flat_map(|it| &it.outline.blockers);

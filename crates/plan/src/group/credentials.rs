@@ -59,7 +59,7 @@ pub fn credentials(observed: &Observed) -> Option<Credentials> {
     Some(Credentials {
         replication: secret::password(for_agents, secret::REPLICATION_PASSWORD)?,
         source_password: secret::password(for_agents, secret::SOURCE_PASSWORD),
-        edition: digest(&(&provisions, accounts.iter().map(|it| &it.name).collect::<Vec<_>>())),
+        digest: digest(&(&provisions, accounts.iter().map(|it| &it.name).collect::<Vec<_>>())),
         accounts,
         provisions,
         overlap: Duration::from_secs(spec.password_overlap_seconds.into()),

@@ -74,8 +74,8 @@ pub fn explain(group: &Group, work: &mut Work) {
 
 fn provisions_blocker(group: &Group) -> Option<Blocker> {
     let primary = group.serving_primary().filter(|_| !group.observed.component.spec.provisions.is_empty())?;
-    let edition = credentials(group.observed)?.edition;
-    match group.view.live(primary)?.provisioning.as_ref().filter(|it| it.edition == edition) {
+    let digest = credentials(group.observed)?.digest;
+    match group.view.live(primary)?.provisioning.as_ref().filter(|it| it.digest == digest) {
         Some(done) if done.errors.is_empty() => None,
         Some(done) => Some(Blocker::on_pod(Code::ProvisioningFailed, primary, done.errors.join("\n"))),
         None => Some(Blocker::on_pod(Code::Provisioning, primary, "it is setting up users and databases")),

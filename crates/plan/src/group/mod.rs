@@ -44,7 +44,7 @@ mod workload;
 
 use context::{Group, Work};
 pub use diagnosis::EvidenceRequest;
-pub use observed::{Agent, NodeState, Note, Observed, abridge};
+pub use observed::{Agent, NodeState, Note, Observed, strip};
 pub use pass::{Plan, plan};
 pub use placement::volume_node;
 pub use restore_point::{RestorePoint, restore_points};

@@ -30,7 +30,7 @@ pub struct Observed<'a> {
     pub fresh_lineage: Lineage,
     /// The Components that its spec links it to.
     pub linked: Vec<Arc<Component>>,
-    /// Perhaps [abridged](abridge).
+    /// Perhaps [stripped](strip).
     pub pods: Vec<Arc<Pod>>,
     pub claims: Vec<Arc<PersistentVolumeClaim>>,
     pub services: Vec<Arc<Service>>,
@@ -98,7 +98,7 @@ impl Note {
 }
 
 /// Keeps of a pod what planners read. The rest would be most of the operator's memory.
-pub fn abridge(pod: &mut Pod) {
+pub fn strip(pod: &mut Pod) {
     let sized = |all: Vec<Container>| {
         all.into_iter()
             .map(|it| Container { name: it.name, resources: it.resources, ..Container::default() })

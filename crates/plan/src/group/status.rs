@@ -97,6 +97,7 @@ pub fn status(group: &Group, work: &Work) -> ComponentStatus {
             .iter()
             .find_map(|instance| Some(group.view.live(&instance.name)?.backups.restore.as_ref()?.progress)),
         services: services::status(group),
+        ignores_ops_requests: group.observed.platform.ignores_ops_requests,
         record: group.record.clone(),
     }
 }

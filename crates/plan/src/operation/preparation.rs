@@ -7,12 +7,12 @@ use ballast_api::{
     AnyCluster, Blueprint, Component, ComponentSpec,
     kubeblocks::text,
     operations::{
-        self, Goal, Meaning, OpsRequestSpec, OpsType, RebuildFrom, RequestTarget, Script, Subject,
+        self, Goal, OpsRequestSpec, OpsType, RebuildFrom, RequestEffect, RequestTarget, Script, Subject,
         Switchover, each,
     },
 };
 use ballast_model::{Blocker, Epoch, Format, MemberName, Role, backup::Restore};
-use ballast_protocol::{Rebuild, Takeover};
+use ballast_protocol::{PromotionRequest, Rebuild};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
@@ -41,7 +41,7 @@ pub fn script(observed: &Observed, cluster: &AnyCluster) -> Result<Script, Obsta
     }
     let (catalogue, existing) = (observed.catalogue, &observed.existing);
     let target = RequestTarget { cluster, lowered, blueprint: before, catalogue, existing };
-    let Meaning { subjects, edited, lowered } = target.meaning(request).map_err(|it| invalid(&it))?;
+    let RequestEffect { subjects, edited, lowered } = target.effect(request).map_err(|it| invalid(&it))?;
     if let Some(refusal) = lowered.refusals().next().filter(|_| needs_spec(request)) {
         return Err(Obstacle::NotNow(format!("no edit takes effect while the spec is refused: {refusal}")));
     }
@@ -139,7 +139,7 @@ fn aim(observed: &Observed, subject: &Subject, change: &Change, goal: &mut Goal)
         );
     }
     if let Some(entry) = subject.entry(&request.switchover) {
-        if goal.requests.switchover.replace(takeover(observed, entry, component()?)?).is_some() {
+        if goal.requests.switchover.replace(promotion(observed, entry, component()?)?).is_some() {
             return Err(Obstacle::Invalid(format!("{name} is listed twice")));
         }
         goal.members = [entry.instance_name.trim().into()].into();
@@ -153,7 +153,11 @@ fn aim(observed: &Observed, subject: &Subject, change: &Change, goal: &mut Goal)
     Ok(())
 }
 
-fn takeover(observed: &Observed, entry: &Switchover, component: &Component) -> Result<Takeover, Obstacle> {
+fn promotion(
+    observed: &Observed,
+    entry: &Switchover,
+    component: &Component,
+) -> Result<PromotionRequest, Obstacle> {
     let (status, old) = (component.status.clone().unwrap_or_default(), entry.instance_name.trim());
     let members = component.spec.members(&component.name_any());
     if let Some(stranger) =
@@ -180,8 +184,11 @@ fn takeover(observed: &Observed, entry: &Switchover, component: &Component) -> R
             )));
         };
         if text(&entry.candidate_name).is_none_or(|it| it == primary.as_str()) {
-            // A takeover from an epoch that has ended asks for nothing, and counts as done.
-            return Ok(Takeover { member: primary.clone(), epoch: Epoch(change.epoch.0.saturating_sub(1)) });
+            // A promotion from an epoch that has ended asks for nothing, and counts as done.
+            return Ok(PromotionRequest {
+                member: primary.clone(),
+                epoch: Epoch(change.epoch.0.saturating_sub(1)),
+            });
         }
     }
     let any = status
@@ -190,7 +197,7 @@ fn takeover(observed: &Observed, entry: &Switchover, component: &Component) -> R
         .find(|it| it.role == Some(Role::Secondary) && it.ready)
         .map(|it| it.name.clone());
     let member = text(&entry.candidate_name).map(MemberName::from).or(any);
-    Ok(Takeover {
+    Ok(PromotionRequest {
         member: member.ok_or(Obstacle::Transient("no replica has caught up".into()))?,
         epoch: record.assignment.epoch(),
     })

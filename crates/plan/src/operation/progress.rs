@@ -48,9 +48,9 @@ pub fn measure(
                 let has_edit =
                     component.cluster_generation() >= status.cluster_generation || !needs_spec(request);
                 let is_current = has_edit && component.current_summary().is_some();
-                let gauge = Gauge { request, cluster, component, goal, is_current };
-                let details = gauge.details();
-                progress = progress.max(gauge.progress(&details, script));
+                let group = GroupProgress { request, cluster, component, goal, is_current };
+                let details = group.details();
+                progress = progress.max(group.progress(&details, script));
                 (component.spec.entry_name(), component.status.as_ref().map(|it| it.summary.phase), details)
             }
             (None, Some(blueprint), Some(sharding)) if blueprint.shards(sharding).next().is_some() => {
@@ -76,16 +76,19 @@ pub fn measure(
     }
     let mut status = status.clone();
     status.components.extend(measured);
-    let reshardings: Vec<_> =
-        script.reshardings.iter().map(|(name, it)| resharding::Gauge::new(observed, name, *it)).collect();
+    let reshardings: Vec<_> = script
+        .reshardings
+        .iter()
+        .map(|(name, it)| resharding::ShardProgress::new(observed, name, *it))
+        .collect();
     if let Some(unfinished) = reshardings.iter().find(|it| !it.is_done(cluster, blueprint)) {
         progress = progress.max(Progress::Underway(unfinished.awaited()));
     }
     let details = || status.components.values().flat_map(|it| &it.progress_details);
-    let (done, all) = match reshardings.iter().map(resharding::Gauge::to_move).sum() {
+    let (done, all) = match reshardings.iter().map(resharding::ShardProgress::to_move).sum() {
         0 => (Some(details().filter(|it| it.status == StepStatus::Succeed).count()), details().count()),
         all if progress == Progress::Done => (Some(all), all),
-        all => (reshardings.iter().map(resharding::Gauge::moved).sum(), all),
+        all => (reshardings.iter().map(resharding::ShardProgress::moved).sum(), all),
     };
     // While a shard does not say what it owns, the last count stands.
     if let Some(done) = done.or((status.progress == OpsStatus::UNCOUNTED).then_some(0)).filter(|_| all > 0) {
@@ -102,7 +105,7 @@ fn detail(object_key: String, is_done: bool) -> ProgressDetail {
     ProgressDetail { object_key, status: if is_done { StepStatus::Succeed } else { StepStatus::Processing } }
 }
 
-struct Gauge<'a> {
+struct GroupProgress<'a> {
     request: &'a OpsRequestSpec,
     cluster: &'a AnyCluster,
     component: &'a Component,
@@ -111,7 +114,7 @@ struct Gauge<'a> {
     is_current: bool,
 }
 
-impl Gauge<'_> {
+impl GroupProgress<'_> {
     fn details(&self) -> Vec<ProgressDetail> {
         let grown =
             each(&self.request.volume_expansion).iter().flat_map(|it| &it.volume_claim_templates).next();

@@ -29,14 +29,14 @@ pub fn aim(
     Resharding { from: staying(before), to: staying(after) }
 }
 
-pub struct Gauge<'a> {
+pub struct ShardProgress<'a> {
     sharding: &'a str,
     counts: Resharding,
     /// Those that exist, by their ordinals.
     shards: BTreeMap<usize, &'a Component>,
 }
 
-impl<'a> Gauge<'a> {
+impl<'a> ShardProgress<'a> {
     pub fn new(observed: &Observed<'a>, sharding: &'a str, counts: Resharding) -> Self {
         let shards = observed.components.iter().filter_map(|component| {
             let shard = component.spec.shard.as_ref().filter(|shard| shard.sharding == sharding)?;

@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use ballast_api::dataprotection::{
-    Backup, BackupPhase, BackupRepo, BackupSchedule, DesiredRestore, RestoreSource, TimeRange, Verdict,
-    Verification,
+    Backup, BackupPhase, BackupRepo, BackupSchedule, DesiredRestore, RestoreSource, TimeRange, Verification,
+    VerificationPhase,
 };
 use ballast_model::{
     Epoch, Position,
@@ -106,7 +106,7 @@ fn a_backup_expires_only_once_a_good_one_is_newer() {
     let (mut failed, mut disproved) = (new.clone(), new.clone());
     failed.status.as_mut().unwrap().outline.phase = BackupPhase::Failed;
     disproved.status.as_mut().unwrap().verification =
-        Some(Verification { result: Verdict::Failed, ..Default::default() });
+        Some(Verification { result: VerificationPhase::Failed, ..Default::default() });
     let expires =
         |backups: &[&Backup]| pass(backups, |_| ()).actions.iter().any(|it| matches!(it, Action::Delete(_)));
     assert!(expires(&[&old, &new]) && !expires(&[&new, &old]));
@@ -167,7 +167,7 @@ fn a_time_is_restored_from_the_newest_backup_before_it_and_never_across_a_gap() 
 #[test]
 fn an_archives_verification_replays_the_log_that_none_has_passed_and_keeps_its_base() {
     let bases = [full("before-gap", 1), full("a", 4), full("b", 6), full("c", 8)];
-    let begin = |last: Option<(Verdict, &str)>| {
+    let begin = |last: Option<(VerificationPhase, &str)>| {
         let mut log = archive(&[(0, 2), (3, 9)]);
         log.metadata.annotations = Some([(labels::VERIFY.to_owned(), "again".to_owned())].into());
         let status = log.status.as_mut().unwrap();
@@ -182,7 +182,10 @@ fn an_archives_verification_replays_the_log_that_none_has_passed_and_keeps_its_b
         log
     };
     let base = |last| begin(last).status.unwrap().verification.unwrap().base.unwrap();
-    assert_eq!([None, Some((Verdict::Passed, "a")), Some((Verdict::Failed, "a"))].map(base), ["a", "b", "a"]);
+    assert_eq!(
+        [None, Some((VerificationPhase::Passed, "a")), Some((VerificationPhase::Failed, "a"))].map(base),
+        ["a", "b", "a"]
+    );
     let goes = |index: usize| pass(&[&deleted(bases[index].clone()), &begin(None)], |_| ()).finished;
     assert!(!goes(1) && goes(2));
 }

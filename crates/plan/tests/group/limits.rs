@@ -73,7 +73,7 @@ fn a_report_quotes_only_so_much() {
     let report = world.report(0);
     (report.config_status, report.backups.archive_failure) = (ConfigStatus::Refused(huge()), Some(huge()));
     report.provisioning =
-        Some(Provisioning { edition: String::new(), errors: vec!["refused".repeat(500); 500] });
-    report.abridge();
+        Some(Provisioning { digest: String::new(), errors: vec!["refused".repeat(500); 500] });
+    report.truncate();
     assert!(serde_json::to_vec(report).unwrap().len() < MAX_MESSAGE_BYTES / 8);
 }

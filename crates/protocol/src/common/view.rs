@@ -12,7 +12,7 @@ use ballast_model::{
 use jiff::Timestamp;
 
 use crate::{
-    Assignment, Cause, MemberState, Report, Requests, Takeover, addon::DesiredActions, elected::Peer,
+    Assignment, Cause, MemberState, PromotionRequest, Report, Requests, addon::DesiredActions, elected::Peer,
     ensemble::EnsembleRules, leaderless::Availability,
 };
 
@@ -219,8 +219,10 @@ impl View {
 
     /// The command with which a person promotes a member that Ballast may not.
     pub(crate) fn force(&self, member: &MemberName, epoch: Epoch) -> String {
-        self.commands
-            .annotate(format_args!("{FORCE_PROMOTION}={}", Takeover { member: member.clone(), epoch }))
+        self.commands.annotate(format_args!(
+            "{FORCE_PROMOTION}={}",
+            PromotionRequest { member: member.clone(), epoch }
+        ))
     }
 
     pub fn since(&self, time: Timestamp) -> Duration {

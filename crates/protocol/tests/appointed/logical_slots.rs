@@ -11,7 +11,7 @@ fn hold(view: &mut View, member: &str, slots: &[&str]) {
 fn a_switchover_waits_for_its_candidates_copies_and_says_so() {
     let record = record(AppointedPhase::Serving);
     let mut view = view(&record, &[("a", serving(&["b", "c"], &[])), ("b", STANDBY), ("c", STANDBY)]);
-    view.requests.switchover = Some(Takeover { member: "b".into(), epoch: Epoch(3) });
+    view.requests.switchover = Some(PromotionRequest { member: "b".into(), epoch: Epoch(3) });
     hold(&mut view, "a", &["orders"]);
     hold(&mut view, "b", &[]);
     let decision = decide(Some(&record), &view);
@@ -27,7 +27,7 @@ fn a_switchover_waits_for_its_candidates_copies_and_says_so() {
 fn a_switchover_waits_for_a_fresh_copy_to_fetch_the_unarchived_log() {
     let record = record(AppointedPhase::Serving);
     let mut view = view(&record, &[("a", serving(&["b", "c"], &[])), ("b", STANDBY), ("c", STANDBY)]);
-    view.requests.switchover = Some(Takeover { member: "b".into(), epoch: Epoch(3) });
+    view.requests.switchover = Some(PromotionRequest { member: "b".into(), epoch: Epoch(3) });
     let mut outcome = |lacks_log| {
         last_report(&mut view, "b").report.backups.lacks_log = lacks_log;
         outcome_of(&decide(Some(&record), &view)).0

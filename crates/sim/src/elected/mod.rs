@@ -20,7 +20,7 @@ use ballast_protocol::{
     member::{Health, Outcome, Shutdown, Step, VolumeFacts},
 };
 
-use self::{checks::Comeback, redis::Orders, voters::Verdict};
+use self::{checks::Comeback, redis::Orders, voters::ElectionResult};
 use crate::{
     Sabotage, Violation,
     engine::Engine,
@@ -47,7 +47,7 @@ pub struct PeerState {
     pub last_primacy: Option<LastPrimacy>,
     follows: Option<MemberId>,
     /// In a shard: the latest owner of the slots that it has heard of.
-    known: Verdict,
+    known: ElectionResult,
     runtime: Runtime,
 }
 

@@ -16,7 +16,7 @@ use ballast_protocol::elected::{
 use super::{
     SUSPICION,
     redis::{Orders, PORT},
-    voters::Verdict,
+    voters::ElectionResult,
 };
 use crate::{
     Sabotage,
@@ -41,7 +41,7 @@ impl World {
         let hears_voters = self.hears_voters(index);
         if hears_voters {
             self.peers[index].runtime.accompanied_at = Some(self.now);
-            if self.peers[index].known > self.voters.verdict {
+            if self.peers[index].known > self.voters.result {
                 self.name(self.peers[index].known.clone());
             }
         }
@@ -53,8 +53,7 @@ impl World {
             self.follow(index, Some(top));
         }
         let others = (0..NODES).filter(|&it| self.runs(it) && self.connects(index, it));
-        let heard =
-            others.map(|it| &self.peers[it].known).chain(hears_voters.then_some(&self.voters.verdict));
+        let heard = others.map(|it| &self.peers[it].known).chain(hears_voters.then_some(&self.voters.result));
         let Some(latest) = heard.max().filter(|it| **it > self.peers[index].known).cloned() else { return };
         if self.owns_slots(index) || self.peers[index].follows.is_some() {
             self.follow(index, latest.named.clone());
@@ -68,7 +67,7 @@ impl World {
         self.now >= self.voters.slots_from
             && primary.is_some_and(|it| self.is(index, it))
             && self.hears_voters(index)
-            && self.peers[index].known == self.voters.verdict
+            && self.peers[index].known == self.voters.result
     }
 
     /// The members, and whoever else the node follows or takes for the owner.
@@ -147,10 +146,10 @@ impl World {
                     }
                 }
                 // Either outbids the last owner that the node knows of, with no vote.
-                Remediation::Takeover | Remediation::AddSlots => {
+                Remediation::PromotionRequest | Remediation::AddSlots => {
                     self.follow(index, None);
                     let known = &mut self.peers[index].known;
-                    *known = Verdict { term: known.term + 1, named: Some(orders.me.clone()) };
+                    *known = ElectionResult { term: known.term + 1, named: Some(orders.me.clone()) };
                 }
                 Remediation::Meet(_) | Remediation::Forget(_) | Remediation::Send(_) => {
                     unreachable!("the model's nodes know all members, and no other shard: {remediation:?}")

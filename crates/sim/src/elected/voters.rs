@@ -14,14 +14,14 @@ use crate::{
 
 /// Who is primary, and in which term. The greater of two prevails.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Verdict {
+pub struct ElectionResult {
     pub term: u64,
     pub named: Option<MemberId>,
 }
 
 #[derive(Default)]
 pub struct Voters {
-    pub(super) verdict: Verdict,
+    pub(super) result: ElectionResult,
     silent_since: Option<Duration>,
     pub away_until: Duration,
     /// A shard is given no slots before this.
@@ -34,29 +34,29 @@ impl World {
     }
 
     pub(super) fn is_named(&self, index: usize) -> bool {
-        self.voters.verdict.named.as_ref().is_some_and(|named| self.is(index, named))
+        self.voters.result.named.as_ref().is_some_and(|named| self.is(index, named))
     }
 
     pub(super) fn is_named_down(&self) -> bool {
         self.voters.silent_since.is_some_and(|since| self.now >= since + SUSPICION)
     }
 
-    pub(super) fn name(&mut self, verdict: Verdict) {
-        self.trace(format_args!("the voters hold {verdict:?}"));
-        (self.voters.verdict, self.voters.silent_since) = (verdict, None);
+    pub(super) fn name(&mut self, result: ElectionResult) {
+        self.trace(format_args!("the voters hold {result:?}"));
+        (self.voters.result, self.voters.silent_since) = (result, None);
     }
 
     pub fn run_voters(&mut self) {
         if self.now < self.voters.away_until {
             return self.voters.silent_since = None;
         }
-        let named = self.voters.verdict.named.clone();
+        let named = self.voters.result.named.clone();
         let answers = named.as_ref().is_some_and(|it| self.find_primary(OUTSIDE, it).is_some());
         self.voters.silent_since = (!answers).then(|| self.voters.silent_since.unwrap_or(self.now));
         if self.engine == Engine::Elected(Mode::Watched)
             && let Some(primary) = self.repoint_sentinels()
         {
-            return self.name(Verdict { term: self.voters.verdict.term, named: Some(primary) });
+            return self.name(ElectionResult { term: self.voters.result.term, named: Some(primary) });
         }
         // A vote can be tied.
         if !self.is_named_down() || self.rng.u8(..3) > 0 {
@@ -74,10 +74,10 @@ impl World {
     }
 
     fn elect(&mut self, winner: usize) {
-        let verdict = Verdict { term: self.voters.verdict.term + 1, named: self.id(winner) };
+        let result = ElectionResult { term: self.voters.result.term + 1, named: self.id(winner) };
         self.follow(winner, None);
-        self.peers[winner].known = verdict.clone();
-        self.name(verdict);
+        self.peers[winner].known = result.clone();
+        self.name(result);
         self.tally.promotions += 1;
         if self.engine == Engine::Elected(Mode::Watched) {
             for other in 0..NODES {
@@ -96,7 +96,7 @@ impl World {
         self.elect(candidate);
         self.follow(primary, self.id(candidate));
         self.peers[primary].runtime.has_own_writes = false;
-        self.peers[primary].known = self.voters.verdict.clone();
+        self.peers[primary].known = self.voters.result.clone();
         self.tally.switchovers += 1;
     }
 }

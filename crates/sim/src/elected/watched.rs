@@ -37,8 +37,8 @@ impl World {
             },
         };
         Some(SentinelView {
-            epoch: self.voters.verdict.term,
-            primary: address(&self.voters.verdict.named.as_ref()?.name),
+            epoch: self.voters.result.term,
+            primary: address(&self.voters.result.named.as_ref()?.name),
             is_down: self.is_named_down(),
             reply: Reply::AsPrimary,
             down_after_ms: SUSPICION.as_millis() as u64,

@@ -109,7 +109,7 @@ impl World {
         let jobs = || store.orders.get(store.database).into_iter().flat_map(|it| &it.backup_tasks.jobs);
         let activity = |node: &crate::world::Node| {
             let pod = store.api.pods.iter().find(|pod| pod.name_any() == node.name.as_str())?.uid()?;
-            let report = JobReport { take: pod.clone(), state: state.clone() };
+            let report = JobReport { run_id: pod.clone(), state: state.clone() };
             let own = jobs()
                 .filter(|(_, job)| job.member == node.name)
                 .map(|(name, _)| (name.clone(), report.clone()));

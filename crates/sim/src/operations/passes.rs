@@ -209,7 +209,7 @@ impl World {
         self.group_pass(&component, agents.collect(), &view);
         let store = self.store();
         let credentials = store.orders.get(store.database).and_then(|it| it.credentials.as_ref());
-        store.edition = credentials.map(|it| it.edition.clone()).unwrap_or_default();
+        store.digest = credentials.map(|it| it.digest.clone()).unwrap_or_default();
         let record = store.database().and_then(|it| it.record()).cloned();
         let spec = Rc::make_mut(&mut self.stored.spec);
         (spec.replicas, spec.parameters) =
@@ -252,7 +252,7 @@ impl World {
             now: view.now,
             listening_for: view.listening_for,
             fresh_lineage: view.fresh_lineage.clone(),
-            pods: store.api.pods.iter().filter(|it| is_its(&it.metadata)).map(abridged).collect(),
+            pods: store.api.pods.iter().filter(|it| is_its(&it.metadata)).map(stripped).collect(),
             claims: store.api.claims.iter().filter(|it| is_its(&it.metadata)).cloned().collect(),
             services: store.api.services.clone(),
             budgets: store.api.budgets.iter().filter(|it| it.name_any() == name).cloned().collect(),
@@ -282,8 +282,8 @@ impl World {
 }
 
 /// As the operator's cache has it.
-fn abridged(pod: &Arc<Pod>) -> Arc<Pod> {
+fn stripped(pod: &Arc<Pod>) -> Arc<Pod> {
     let mut pod = Pod::clone(pod);
-    ballast_plan::group::abridge(&mut pod);
+    ballast_plan::group::strip(&mut pod);
     pod.into()
 }

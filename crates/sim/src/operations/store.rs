@@ -31,7 +31,7 @@ pub struct Store {
     /// Without it no claim binds.
     pub has_class: bool,
     /// Of the credentials in the latest orders.
-    pub edition: String,
+    pub digest: String,
 }
 
 impl Store {
@@ -58,7 +58,7 @@ impl Store {
             stale: None,
             applications: BTreeMap::new(),
             has_class: true,
-            edition: String::new(),
+            digest: String::new(),
         }
     }
 

@@ -65,7 +65,7 @@ impl Shadow {
                 Err(error) => error,
             };
             if let Some(server) = self.server.take_if(|server| server.status().is_some()) {
-                return Err(Error::Unexpected(server.epitaph().await));
+                return Err(Error::Unexpected(server.exit_report().await));
             }
             let words = error.to_string();
             let missed = words.split_once("could not open file \"").and_then(|it| it.1.split('"').next());

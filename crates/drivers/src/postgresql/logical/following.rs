@@ -96,12 +96,12 @@ impl Postgresql {
         let Some(primary) = primary else { return Ok(()) };
         let follower = logical.follower.get_or_insert_with(|| {
             let (sender, copies) = watch::channel(None);
-            let keeper = Keeper {
+            let slot_sync = SlotSync {
                 own_slot: slot_name(&self.environment.incarnation),
                 known: logical.saved.slots.keys().cloned().collect(),
                 copies: sender,
             };
-            Follower { primary: primary.clone(), copies, _task: Task::spawn(keeper.run(primary)) }
+            Follower { primary: primary.clone(), copies, _task: Task::spawn(slot_sync.run(primary)) }
         });
         let Some(copies) = follower.copies.borrow().clone() else { return Ok(()) };
         logical.attempts.retain(|name, _| copies.contains_key(name));
@@ -110,7 +110,7 @@ impl Postgresql {
     }
 }
 
-struct Keeper {
+struct SlotSync {
     /// The physical slot on the primary that takes this standby's feedback.
     own_slot: String,
     /// The slots that came from a primary. Others were made for decoding on this standby, and are their users'.
@@ -118,7 +118,7 @@ struct Keeper {
     copies: watch::Sender<Option<BTreeMap<String, Copy>>>,
 }
 
-impl Keeper {
+impl SlotSync {
     async fn run(mut self, primary: Primary) {
         let mut last_words = String::new();
         loop {

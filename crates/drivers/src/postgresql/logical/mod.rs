@@ -100,7 +100,7 @@ impl Logical {
 
 impl Postgresql {
     /// `are_there` says whether the server has any logical slot, or has been told of one.
-    pub(super) async fn tend_logical_slots(&mut self, are_there: bool, context: &Context) -> Result<()> {
+    pub(super) async fn sync_logical_slots(&mut self, are_there: bool, context: &Context) -> Result<()> {
         if context.is_paused() {
             self.logical.stop();
             return Ok(());

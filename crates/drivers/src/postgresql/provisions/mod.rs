@@ -82,7 +82,7 @@ async fn keep_providing(
         };
         let round = round.await;
         let done = errors.note("the server", "", round).filter(|_| errors.0.is_empty());
-        outcome.send_replace(Some(Provisioning { edition: declared.edition.clone(), errors: errors.0 }));
+        outcome.send_replace(Some(Provisioning { digest: declared.digest.clone(), errors: errors.0 }));
         match done {
             Some((session, before)) => drop(timeout(AT_REST, until_changed(&session, &names, &before)).await),
             None => sleep(AFTER_ERRORS).await,
@@ -145,7 +145,7 @@ async fn provide(
                     .execute_patiently(&statements::database(database, owners.contains_key(&database.name)))
                     .await?;
             }
-            furnish(database, errors).await
+            provision_database(database, errors).await
         };
         let outcome = outcome.await;
         errors.note("database", &database.name, outcome);
@@ -153,7 +153,7 @@ async fn provide(
     Ok(())
 }
 
-async fn furnish(database: &Database, errors: &mut Errors) -> Result<()> {
+async fn provision_database(database: &Database, errors: &mut Errors) -> Result<()> {
     if database.schemas.is_empty() && database.extensions.is_empty() {
         return Ok(());
     }

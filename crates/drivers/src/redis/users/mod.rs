@@ -63,7 +63,7 @@ impl Redis {
         let (place, managed) = purpose?;
         let sharing = self.runtime.sharing.get_or_insert_with(|| {
             let (sender, difference) = watch::channel(None);
-            let keeper = Keeper {
+            let user_sync = UserSync {
                 layout: self.layout.clone(),
                 password: self.password.clone(),
                 place: place.clone(),
@@ -72,7 +72,7 @@ impl Redis {
                 parent: None,
                 saved: None,
             };
-            Sharing { purpose: (place, managed), difference, _task: Task::spawn(keeper.run(sender)) }
+            Sharing { purpose: (place, managed), difference, _task: Task::spawn(user_sync.run(sender)) }
         });
         sharing.difference.borrow().clone()
     }
@@ -96,7 +96,7 @@ impl Redis {
     }
 }
 
-struct Keeper {
+struct UserSync {
     layout: Layout,
     password: Password,
     place: Place,
@@ -110,7 +110,7 @@ struct Keeper {
 /// The server's words for each user that it would not take.
 type Refusals = BTreeMap<String, String>;
 
-impl Keeper {
+impl UserSync {
     async fn run(mut self, difference: watch::Sender<Option<String>>) {
         loop {
             // The probe reports a server that does not answer.

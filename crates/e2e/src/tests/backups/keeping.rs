@@ -1,7 +1,7 @@
 //! Repositories, and how long backups stay in them.
 
 use anyhow::{Context, Result, ensure};
-use ballast_api::dataprotection::{Backup, RepoPhase, Verdict};
+use ballast_api::dataprotection::{Backup, RepoPhase, VerificationPhase};
 use ballast_model::Code;
 use kube::ResourceExt;
 use serde_json::json;
@@ -97,7 +97,7 @@ pub async fn only_the_last_good_backup_outlives_its_time(site: Site) -> Result<(
     old.until("the expiry", |it| it.expiration.is_some_and(is_overdue)).await?;
     let status = old
         .until("the verification", |it| {
-            it.verification.as_ref().is_some_and(|it| it.result == Verdict::Passed)
+            it.verification.as_ref().is_some_and(|it| it.result == VerificationPhase::Passed)
         })
         .await?;
     db.back_up("new").await?;

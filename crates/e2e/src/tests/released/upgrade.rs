@@ -25,6 +25,7 @@ const ROWS: Filling = Filling(200);
 /// Every cluster has a writer all along.
 const PACE: Duration = Duration::from_millis(100);
 const DEADLINE: Duration = Duration::from_secs(3);
+const MOST_CRASHES: usize = 5;
 
 /// What remains to be done with one cluster once Ballast has been upgraded.
 type Sequel<'a> = LocalBoxFuture<'a, Result<()>>;
@@ -63,7 +64,7 @@ fn product(programs: &Path, source: &Path) -> Product {
 }
 
 async fn before<E: Engine>(site: &Site) -> Result<Sequel<'_>> {
-    let old = Old::<E>::found(site).await.with_context(|| format!("{} under the release", E::TITLE))?;
+    let old = Old::<E>::create(site).await.with_context(|| format!("{} under the release", E::TITLE))?;
     Ok(async { old.goes_on().await.with_context(|| format!("{} after the upgrade", E::TITLE)) }.boxed_local())
 }
 
@@ -77,10 +78,10 @@ struct Old<E> {
 }
 
 impl<E: Engine> Old<E> {
-    async fn found(site: &Site) -> Result<Self> {
+    async fn create(site: &Site) -> Result<Self> {
         let name = &E::TITLE.replace('_', "-");
         let profile = Profile { name, schedule: "0 0 1 7 *", ..Profile::smallest::<E>() };
-        let db = site.found_with_everything::<E>(&profile).await?;
+        let db = site.create_with_everything::<E>(&profile).await?;
         ROWS.pour_into(&db).await?;
         let writer =
             Writer::start_paced::<E>(db.application().await?, E::DEADLINE.max(DEADLINE), PACE).await?;
@@ -133,11 +134,18 @@ async fn old_agents_work<E: Engine>(db: &Database<E>, writer: &Writer) -> Result
     let group = db.first_group().await?;
     let (primary, before) = (group.primary().await?, group.assignment().await?);
     writer.through(db, db.crash(&primary)).await?;
-    // An ensemble or an add-on may elect the same member again.
-    if !E::ANY_MEMBER_WRITES && E::ADDON.is_none() {
-        group.has_replaced_primary(&before).await?;
-    }
     db.running().await?;
+    // An ensemble or an add-on may elect the same member again.
+    let must_replace = !E::ANY_MEMBER_WRITES && E::ADDON.is_none();
+    // A server that is back before the operator has acted stays primary, and the new operator has nine clusters to take up.
+    let mut crashes = 1;
+    while must_replace && let Err(error) = group.check_primary_replaced(&before).await {
+        ensure!(crashes < MOST_CRASHES, "{crashes} crashes caused no failover: {error:#}");
+        db.can_lose_a_member().await?;
+        writer.through(db, db.crash(&primary)).await?;
+        db.running().await?;
+        crashes += 1;
+    }
     if E::HANDS_OVER {
         let (from, to) = (&group.primary().await?, &group.replicas().await?.pop().context("no replica")?);
         Change::SwitchOver { from, to }.make(db, Way::Request).await?;

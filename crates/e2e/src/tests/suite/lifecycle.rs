@@ -34,7 +34,7 @@ pub struct Lifecycle<E> {
 impl<E: Engine> Lifecycle<E> {
     pub async fn run(site: Site, turn: Rc<Turn>, steps: Vec<Step>) -> Result<()> {
         let found = async {
-            let db = site.found_with_everything::<E>(&Profile::smallest::<E>()).await?;
+            let db = site.create_with_everything::<E>(&Profile::smallest::<E>()).await?;
             FIRST_ROWS.pour_into(&db).await?;
             db.customize().await.map(|consumer| (db, consumer))
         };

@@ -158,7 +158,7 @@ pub async fn beside_zalandos_operator_only_assigned_clusters_are_taken(site: Sit
     let writer = ours.writer().await?;
     ours.operate("configure", &["--set", "work_mem=9MB"]).await?;
     ours.on_every_member(async |it| it.expect("SHOW work_mem", "9MB").await).await?;
-    operates_beside_kubeblocks(&site, &ours).await?;
+    operates_without_requests(&site, &ours).await?;
     ours.verify(writer).await?;
     let status = site.kubectl(&["get", "pg", "ours", "-o", "jsonpath={.status}"]).await?;
     ensure!(status == r#"{"PostgresClusterStatus":"Running"}"#, "{status}");
@@ -176,31 +176,20 @@ pub async fn beside_zalandos_operator_only_assigned_clusters_are_taken(site: Sit
     eventually("the other dialect", async || other.running().await).await
 }
 
-/// KubeBlocks is known by one of its API groups. Its OpsRequests would be its own, so the commands must make none.
-async fn operates_beside_kubeblocks(site: &Site, db: &Acid) -> Result<()> {
-    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
-    let crd = json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": "markers.workloads.kubeblocks.io"},
-        "spec": {
-            "group": "workloads.kubeblocks.io", "scope": "Namespaced", "versions": [version],
-            "names": {"kind": "Marker", "plural": "markers"},
-        },
-    });
-    let crd = site.apply(&crd.to_string()).await?;
-    let outcome = async {
-        eventually("the API group", async || {
-            site.kubectl(&["get", "--raw=/apis/workloads.kubeblocks.io"]).await
-        })
-        .await?;
-        let requests = site.kubectl(&["get", "ops", "-o", "name"]).await?;
-        db.operate("configure", &["--set", "work_mem=10MB"]).await?;
-        db.on_every_member(async |it| it.expect("SHOW work_mem", "10MB").await).await?;
-        db.operate("promote", &[]).await?;
-        ensure!(site.kubectl(&["get", "ops", "-o", "name"]).await? == requests, "a command made a request");
+/// The CRD stays installed, as it is beside KubeBlocks, and nobody would answer a request.
+async fn operates_without_requests(site: &Site, db: &Acid) -> Result<()> {
+    site.reinstall(&["doors.zalando=beside", "doors.kubeblocks=false", "opsRequests=false"]).await?;
+    eventually("the status to say that requests are not served", async || {
+        let path = "jsonpath={.items[*].status.ignoresOpsRequests}";
+        let said = site.kubectl(&["get", "components.ballast.dev", "-o", path]).await?;
+        ensure!(said == "true", "it says {said:?}");
         Ok(())
-    };
-    let outcome = outcome.await;
-    site.kubectl(&["delete", "crd", &crd]).await?;
-    outcome
+    })
+    .await?;
+    let requests = site.kubectl(&["get", "ops", "-o", "name"]).await?;
+    db.operate("configure", &["--set", "work_mem=10MB"]).await?;
+    db.on_every_member(async |it| it.expect("SHOW work_mem", "10MB").await).await?;
+    db.operate("promote", &[]).await?;
+    ensure!(site.kubectl(&["get", "ops", "-o", "name"]).await? == requests, "a command made a request");
+    Ok(())
 }

@@ -79,7 +79,7 @@ impl Member {
         from: IpAddr,
         now: Duration,
     ) -> Option<HeartbeatAck> {
-        if self.duty() != Duty::Follow || !heartbeat.lease_request.is_upheld_by(self.assignment.as_ref()?) {
+        if self.duty() != Duty::Follow || !heartbeat.lease_request.is_granted_by(self.assignment.as_ref()?) {
             return None;
         }
         let heard = &mut self.appointed.heartbeats;
@@ -215,6 +215,6 @@ impl Member {
 
     fn is_own(&self, request: &LeaseRequest) -> bool {
         request.primary == self.id
-            && self.assignment.as_ref().is_some_and(|assignment| request.is_upheld_by(assignment))
+            && self.assignment.as_ref().is_some_and(|assignment| request.is_granted_by(assignment))
     }
 }

@@ -19,7 +19,7 @@ pub struct RequestTarget<'a> {
     pub existing: &'a BTreeMap<String, Existing>,
 }
 
-pub struct Meaning<'a> {
+pub struct RequestEffect<'a> {
     pub subjects: Vec<Subject<'a>>,
     /// The cluster as the request wants it.
     pub edited: AnyCluster,
@@ -28,7 +28,7 @@ pub struct Meaning<'a> {
 
 impl<'a> RequestTarget<'a> {
     /// Fails with what is wrong with the request, and with what it would make wrong with the cluster.
-    pub fn meaning(&self, request: &OpsRequestSpec) -> Result<Meaning<'a>, Vec<Blocker>> {
+    pub fn effect(&self, request: &OpsRequestSpec) -> Result<RequestEffect<'a>, Vec<Blocker>> {
         let subjects = Subject::all(request, self.blueprint).map_err(|refusal| vec![refusal])?;
         let (mut edited, mut findings) = (self.cluster.clone(), Findings::default());
         for subject in &subjects {
@@ -56,7 +56,7 @@ impl<'a> RequestTarget<'a> {
         let of_request =
             |it| Blocker::new(Code::InvalidSpec, request.payload().0, format!("in the cluster, {it}"));
         let refusals: Vec<Blocker> = lowered.refusals_beyond(self.lowered).map(of_request).collect();
-        if refusals.is_empty() { Ok(Meaning { subjects, edited, lowered }) } else { Err(refusals) }
+        if refusals.is_empty() { Ok(RequestEffect { subjects, edited, lowered }) } else { Err(refusals) }
     }
 
     fn check_switchover(&self, Subject { path, name, spec, .. }: &Subject, findings: &mut Findings) {

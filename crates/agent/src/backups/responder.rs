@@ -13,13 +13,13 @@ use ballast_link::{Error, Wire};
 use tokio::sync::watch;
 
 #[derive(Clone)]
-pub struct Respondent {
+pub struct Responder {
     pub(super) source: watch::Receiver<Option<Source>>,
     pub(super) archived: watch::Receiver<Option<Archived>>,
     pub(super) unarchived: Unarchived,
 }
 
-impl Respondent {
+impl Responder {
     pub async fn serve(&self, mut wire: Wire<Answer, Question>) -> Result<(), Error> {
         let question = wire.receive_within(ANSWER).await?;
         let source = self.source.borrow().clone();

@@ -8,7 +8,7 @@ use ballast_model::{
 };
 use tokio::sync::watch;
 
-use super::run::{self, Call, Ending, Fate};
+use super::run::{self, Call, Ending, Termination};
 
 const COMMAND_CHARS: usize = 120;
 const LINES: usize = 6;
@@ -16,22 +16,22 @@ const LINES: usize = 6;
 const QUOTED_CHARS: usize = 1200;
 
 #[derive(Clone, Default, PartialEq)]
-pub struct Script {
+pub struct ActionInputs {
     pub addon_inputs: Arc<AddOnInputs>,
     /// Every password that this agent has known.
     pub passwords: BTreeSet<String>,
 }
 
 #[derive(Clone)]
-pub struct Actor(pub watch::Receiver<Script>);
+pub struct Executor(pub watch::Receiver<ActionInputs>);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Mishap {
-    pub fate: Fate,
+pub struct ActionError {
+    pub termination: Termination,
     pub evidence: String,
 }
 
-impl Script {
+impl ActionInputs {
     pub fn env(&self) -> impl Iterator<Item = (String, Password)> {
         let texts = self
             .addon_inputs
@@ -74,7 +74,7 @@ fn shortened(text: &str, most: usize) -> String {
     text.char_indices().nth(most).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
-impl Actor {
+impl Executor {
     pub fn action(&self, hook: Hook) -> Option<Action> {
         self.0.borrow().addon_inputs.program.actions.get(&hook).cloned()
     }
@@ -85,25 +85,27 @@ impl Actor {
         hook: Hook,
         variables: Vec<(String, Password)>,
         check: impl Fn(&str) -> Option<String>,
-    ) -> Result<Ending, Mishap> {
-        let (script, Some(action)) = (self.0.borrow().clone(), self.action(hook)) else {
+    ) -> Result<Ending, ActionError> {
+        let (inputs, Some(action)) = (self.0.borrow().clone(), self.action(hook)) else {
             return Ok(Ending::default());
         };
         let own = action.env.iter().map(|(name, text)| (name.clone(), Password::new(text)));
         let call = Call {
             command: action.command.clone(),
-            env: script.env().chain(own).chain(variables).collect(),
+            env: inputs.env().chain(own).chain(variables).collect(),
             timeout: Duration::from_secs(action.timeout_seconds.into()),
         };
         let ending = run::run(&call, action.helper.as_deref()).await;
-        let fate = match &ending.fate {
-            Fate::Succeeded => check(&ending.output).map_or(Fate::Succeeded, Fate::Impossible),
+        let termination = match &ending.termination {
+            Termination::Succeeded => {
+                check(&ending.output).map_or(Termination::Succeeded, Termination::Impossible)
+            }
             other => other.clone(),
         };
-        match &fate {
-            Fate::Succeeded => Ok(ending),
-            Fate::Failed(how) | Fate::Impossible(how) => {
-                Err(Mishap { evidence: script.evidence(&action, how, &ending), fate })
+        match &termination {
+            Termination::Succeeded => Ok(ending),
+            Termination::Failed(how) | Termination::Impossible(how) => {
+                Err(ActionError { evidence: inputs.evidence(&action, how, &ending), termination })
             }
         }
     }
@@ -124,14 +126,14 @@ mod tests {
 
     #[test]
     fn no_part_of_a_password_is_quoted() {
-        let script = Script {
+        let inputs = ActionInputs {
             passwords: ["s3cret".into(), "s3cret-longer".into(), "first\nsecond".into()].into(),
-            ..Script::default()
+            ..ActionInputs::default()
         };
         let action = Action { command: vec!["login".into(), "s3cret".into()], ..Action::default() };
         let errors = format!("{}s3cret-longer\nsecond\n", "x".repeat(QUOTED_CHARS / 2 - 3));
         let evidence =
-            script.evidence(&action, "exited with code 1", &Ending { errors, ..Ending::default() });
+            inputs.evidence(&action, "exited with code 1", &Ending { errors, ..Ending::default() });
         assert_eq!(
             evidence,
             format!(
