@@ -88,7 +88,7 @@ impl AddOnRegistry {
     }
 }
 
-/// It fails only if the API server gave no validation.
+/// It fails only if the API server gave no answer.
 async fn files(operator: &Operator, (namespace, name): &(String, String)) -> Result<Files, Error> {
     match call(Api::<ConfigMap>::namespaced(operator.client.clone(), namespace).get_opt(name)).await {
         Ok(Some(found)) if found.binary_data.is_some() => {

@@ -71,14 +71,17 @@ pub struct PromotionRequest {
 
 #[derive(Debug, thiserror::Error)]
 #[error("expected a pod's name and the current epoch, such as \"pg-postgresql-1@3\"")]
-pub struct MalformedTakeover;
+pub struct MalformedPromotionRequest;
 
 impl FromStr for PromotionRequest {
-    type Err = MalformedTakeover;
+    type Err = MalformedPromotionRequest;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (member, epoch) = text.split_once('@').ok_or(MalformedTakeover)?;
-        Ok(Self { member: member.into(), epoch: Epoch(epoch.parse().map_err(|_| MalformedTakeover)?) })
+        let (member, epoch) = text.split_once('@').ok_or(MalformedPromotionRequest)?;
+        Ok(Self {
+            member: member.into(),
+            epoch: Epoch(epoch.parse().map_err(|_| MalformedPromotionRequest)?),
+        })
     }
 }
 

@@ -46,7 +46,7 @@ fn digest(spec: &impl Serialize) -> String {
     format!("{:.16x}", Sha256::digest(serde_json::to_vec(spec).unwrap_or_default()))
 }
 
-/// The validations on the objects that have a built-in engine's name.
+/// The validations of the objects that have a built-in engine's name.
 pub(super) fn shadowed(library: &Library, catalogue: &Catalogue) -> Validations {
     fn validation<K: Resource<DynamicType = ()>>(
         object: &K,

@@ -76,6 +76,7 @@ pub fn desired_actions(observed: &Observed) -> Option<DesiredActions> {
         actions: addon.program.actions.clone(),
         accounts,
         transition: addon.transition.clone(),
+        is_shard: observed.component.spec.shard.is_some(),
         absent_neighbours: absent.map(|it| it.name_any()).collect(),
     })
 }

@@ -43,8 +43,9 @@ fn is_warming_up(group: &Group) -> bool {
 pub fn status(group: &Group, work: &Work) -> ComponentStatus {
     let component = group.observed.component;
     let previous = component.status.clone().unwrap_or_default();
+    let ignores_ops_requests = group.observed.platform.ignores_ops_requests;
     if is_held_back(group) {
-        return ComponentStatus { record: group.record.clone(), ..previous };
+        return ComponentStatus { record: group.record.clone(), ignores_ops_requests, ..previous };
     }
     let (generation, now) = (component.metadata.generation, group.observed.now);
     let served_by = completion::write_target(group).ok();
@@ -97,7 +98,7 @@ pub fn status(group: &Group, work: &Work) -> ComponentStatus {
             .iter()
             .find_map(|instance| Some(group.view.live(&instance.name)?.backups.restore.as_ref()?.progress)),
         services: services::status(group),
-        ignores_ops_requests: group.observed.platform.ignores_ops_requests,
+        ignores_ops_requests,
         record: group.record.clone(),
     }
 }

@@ -31,6 +31,7 @@ pub struct DesiredActions {
     /// A digest of each account's password, and none for an account that is disabled.
     pub accounts: BTreeMap<String, Option<String>>,
     pub transition: Option<ShardTransition>,
+    pub is_shard: bool,
     /// The cluster's other groups that do not serve.
     pub absent_neighbours: Vec<String>,
 }
@@ -238,6 +239,12 @@ impl ActionState {
             // The role probes say whether it worked.
             ActionKind::Switchover { .. } => {}
         }
+    }
+
+    /// Ends the doubt about a member that is seen to be one, and drops a join that would repeat that.
+    pub(crate) fn confirm_member(&mut self, name: &MemberName) {
+        self.pending.take_if(|it| matches!(&it.kind, ActionKind::Join(member) if member.name == *name));
+        self.settle(&ActionKind::Leave(name.clone()));
     }
 
     /// Whether a join or a leave of this member may or may not have taken effect.

@@ -221,6 +221,39 @@ fn a_group_that_has_lost_every_volume_is_provisioned_again_only_by_force() {
 }
 
 #[test]
+fn a_force_that_is_not_needed_does_not_outlast_its_pass() {
+    let record = provisioned();
+    let mut view = seen(&record, &AddOnStatus::default(), &["a", "b", "c"]);
+    view.requests.force_promotion = Some(format!("a@{}", record.assignment.epoch()).parse().unwrap());
+    let record = decide(Some(&record), &view).record.unwrap();
+    ["a", "b", "c"].iter().for_each(|name| replace_volume(&mut view, name));
+    assert!(decide(Some(&record), &view).blockers.iter().any(|it| it.code == Code::DataLost));
+}
+
+#[test]
+fn a_total_loss_is_found_when_the_new_volumes_report_one_by_one_and_joining_takes_no_action() {
+    let (mut record, all) = (provisioned(), ["a", "b", "c"]);
+    let mut view = seen(&record, &AddOnStatus::default(), &all);
+    desired(&mut view).actions.clear();
+    let mut codes = Vec::new();
+    for name in all {
+        replace_volume(&mut view, name);
+        let decision = decide(Some(&record), &view);
+        (record, codes) = (decision.record.unwrap(), decision.blockers.iter().map(|it| it.code).collect());
+    }
+    assert!(codes.contains(&Code::DataLost), "{codes:?}");
+}
+
+#[test]
+fn a_primary_is_never_told_to_join_itself() {
+    let mut view = seen(&provisioned(), &AddOnStatus::default(), &["a", "b", "c"]);
+    replace_volume(&mut view, "c");
+    let mut record = decide(None, &view).record.unwrap();
+    let joins = [ActionKind::Join(id("b")), ActionKind::Join(id("c"))];
+    assert_eq!(ordered(&mut record, &["a", "b", "c"]), joins);
+}
+
+#[test]
 fn accounts_are_set_again_if_a_record_is_rebuilt_without_one_of_its_volumes() {
     let doubts_with = |lost: &[&str]| {
         let mut view = seen(&provisioned(), &AddOnStatus::default(), &["a", "b", "c"]);

@@ -146,7 +146,7 @@ impl World {
                     }
                 }
                 // Either outbids the last owner that the node knows of, with no vote.
-                Remediation::PromotionRequest | Remediation::AddSlots => {
+                Remediation::Takeover | Remediation::AddSlots => {
                     self.follow(index, None);
                     let known = &mut self.peers[index].known;
                     *known = ElectionResult { term: known.term + 1, named: Some(orders.me.clone()) };

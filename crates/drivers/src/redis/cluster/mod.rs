@@ -186,7 +186,7 @@ impl Redis {
             Remediation::SwitchOver(candidate) => {
                 reach(candidate, observation).await?.0.tell(&["CLUSTER", "FAILOVER"]).await
             }
-            Remediation::PromotionRequest => self.take_over(client, observation).await,
+            Remediation::Takeover => self.take_over(client, observation).await,
             Remediation::BecomeEmptyPrimary => match client.ask::<u64>(&["DBSIZE"]).await? {
                 0 => client.tell(&["CLUSTER", "RESET", "SOFT"]).await,
                 _ if observation.membership.assignment.phase() == GroupPhase::Electing => {

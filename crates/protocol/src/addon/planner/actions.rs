@@ -49,6 +49,13 @@ pub fn advance(
     state
         .in_doubt
         .retain(|it| !matches!(it, ActionKind::Account { name, .. } if !desired.accounts.contains_key(name)));
+    // A primary that serves is plainly a member, and an engine may refuse to let it join itself.
+    if let Some(primary) = &group.health.primary
+        && view.should_stay(primary)
+        && state.joined.get(primary).is_some_and(|it| assignment.members.get(primary) == Some(it))
+    {
+        state.confirm_member(primary);
+    }
     let next = loop {
         let due = match pre_terminate {
             Some(hooks) => hooks
@@ -59,6 +66,14 @@ pub fn advance(
             None => group.due(&state),
         };
         let Some(kind) = due else { break None };
+        if let ActionKind::Join(member) = &kind
+            && !state.unfinished().any(|it| *it == kind)
+            && !copies::may_join(member, assignment, &state, view)
+        {
+            let evidence = format!("{} waits for a member that has the data", kind.describe());
+            decision.blockers.push(Blocker::new(Code::ActionRunning, &view.group, evidence));
+            break None;
+        }
         match desired.actions.get(&kind.hook()) {
             Some(action) => break group.order(kind, action, state.pending.as_ref(), decision),
             None => {
@@ -133,8 +148,8 @@ impl Group<'_> {
             let staying = assignment.member_ids().filter(|it| view.should_stay(&it.name));
             return Some(ActionKind::Provision(staying.map(|it| (it.name, it.incarnation)).collect()));
         }
-        // Without a member that has the data, a join would only make an empty one look whole. One that was begun may
-        // have worked, though.
+        // Without a member that has the data, a join would make an empty member count as a copy. One that was begun
+        // may have worked, though.
         if copies::has_data(state, view) && copies::joined(assignment, state, view).is_empty() {
             let is_join =
                 |it: &&ActionKind| matches!(it, ActionKind::Join(member) if assignment.is_member(member));

@@ -4,7 +4,7 @@
 use ballast_model::{Blocker, Code, MemberId};
 
 use crate::{
-    Assignment, View,
+    Assignment, GroupKind, View,
     addon::{ActionState, AddOnState},
     list,
 };
@@ -18,6 +18,14 @@ pub fn joined<S>(assignment: &Assignment<S>, state: &ActionState, view: &View) -
 /// Whether there is data that removing the wrong member would destroy.
 pub fn has_data(state: &ActionState, view: &View) -> bool {
     state.is_provisioned && !view.with_volumes.is_empty() && !view.wanted.is_empty()
+}
+
+/// Whether a member with the data has stored that this one is a member. That shows that the data was still there, and
+/// lets a rebuilt record undo the join.
+pub fn may_join<S>(member: &MemberId, assignment: &Assignment<S>, state: &ActionState, view: &View) -> bool {
+    let joined = joined(assignment, state, view);
+    let mut held = joined.iter().filter_map(|it| view.live_member(it, assignment)?.assignment.as_ref());
+    !has_data(state, view) || held.any(|it| it.is_member(member))
 }
 
 /// Whether the volumes of the members that have left may go. A report could predate the loss of its own volume, so a
@@ -43,19 +51,29 @@ fn loss<S>(assignment: &Assignment<S>, state: &ActionState, is_stalled: bool, vi
 
 /// Says that the data is lost. If a person has given it up, the group is provisioned again.
 pub fn check(assignment: &mut Assignment<AddOnState>, is_stalled: bool, view: &View) -> Result<(), Blocker> {
-    let (state, epoch) = (&assignment.state.actions, assignment.epoch());
+    let is_forced = view.requests.forced_in(assignment.epoch()).is_some();
+    if is_forced {
+        // A force that stayed in effect would give up the data at a later loss, unasked.
+        assignment.set_epoch(assignment.epoch().next());
+    }
+    let state = &assignment.state.actions;
     let evidence = loss(assignment, state, is_stalled, view).filter(|_| has_data(state, view));
     let Some((mut evidence, member)) = evidence.zip(view.wanted.first()) else { return Ok(()) };
-    if view.requests.forced_in(epoch).is_some() {
+    // No action of an add-on takes a lost shard out of the others' engines.
+    let can_start_over = matches!(&view.kind, GroupKind::AddOn { desired, .. } if !desired.is_shard);
+    if is_forced && can_start_over {
         assignment.state.actions.start_over();
-        assignment.set_epoch(epoch.next());
         return Ok(());
     }
     let kept = Vec::from_iter(assignment.members.keys().filter(|name| !view.wanted.contains(name)));
     if !kept.is_empty() {
         evidence += &format!("; the data may still be on {}", list(kept));
     }
-    Err(Blocker::new(Code::DataLost, &view.group, evidence)
-        .with_line("To go on without the data:")
-        .with_command(view.force(member, epoch)))
+    let blocker = Blocker::new(Code::DataLost, &view.group, evidence);
+    Err(match can_start_over {
+        true => blocker
+            .with_line("To go on without the data:")
+            .with_command(view.force(member, assignment.epoch())),
+        false => blocker,
+    })
 }

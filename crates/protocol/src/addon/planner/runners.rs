@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use ballast_model::{
-    MemberId, MemberName,
+    MemberName,
     addon::{Action, Readiness, Target},
 };
 
-use super::copies;
 use crate::{
     Assignment, GroupHealth, View,
     addon::{ActionKind, AddOnState, DesiredActions, PendingAction},
@@ -54,14 +53,6 @@ pub fn runners(
         return Err("a primary".into());
     }
 
-    // If the new member's volume alone knew of its join, a rebuilt record could not undo that.
-    if let ActionKind::Join(member) = kind
-        && earlier.is_none()
-        && !is_known(member, assignment, view)
-    {
-        return Err(format!("another member to hear of {}", member.name));
-    }
-
     let fit = view
         .peers(assignment)
         .filter(|(member, peer)| is_targeted(&action.target, &member.name, peer))
@@ -80,12 +71,6 @@ pub fn runners(
         Target::Ordinal(ordinal) => format!("the server of member {ordinal}"),
         Target::Usual | Target::Any | Target::All => "a member's server".into(),
     })
-}
-
-fn is_known(member: &MemberId, assignment: &Assignment<AddOnState>, view: &View) -> bool {
-    let joined = copies::joined(assignment, &assignment.state.actions, view);
-    let mut held = joined.iter().filter_map(|it| view.live_member(it, assignment)?.assignment.as_ref());
-    joined.is_empty() || held.any(|it| it.members.contains_key(&member.name))
 }
 
 fn is_targeted(target: &Target, name: &MemberName, peer: &Peer) -> bool {

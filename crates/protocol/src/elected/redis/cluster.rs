@@ -21,7 +21,7 @@ pub enum Remediation {
     Replicate(String),
     /// Has the candidate ask for a failover: this primary pauses, the candidate catches up, and the other primaries vote.
     SwitchOver(MemberName),
-    PromotionRequest,
+    Takeover,
     /// The engine has no failover for a shard that owns no slot.
     BecomeEmptyPrimary,
     /// Take the [slots that are given to this shard](Observation::unassigned).
@@ -172,7 +172,7 @@ impl<'a> Observation<'a> {
         };
         match self.nodes.my_primary().filter(is_meant).filter(|_| self.membership.is_candidate()) {
             Some(former) if former.slots.is_empty() => return Some(Remediation::BecomeEmptyPrimary),
-            Some(_) if is_nominee && !self.info.is_linked => return Some(Remediation::PromotionRequest),
+            Some(_) if is_nominee && !self.info.is_linked => return Some(Remediation::Takeover),
             _ => {}
         }
         let leader = self.leader(&self.membership.address_book.own).filter(|it| !it.is_myself)?;
