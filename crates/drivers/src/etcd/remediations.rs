@@ -24,7 +24,7 @@ pub enum Remediation {
     TransferLeadership(EngineId),
     RaiseAlarm(EngineId),
     /// Do what this member can to end the alarm.
-    Relieve {
+    EndAlarm {
         has_room: bool,
     },
     KeepRoot,
@@ -51,7 +51,7 @@ impl Observation<'_> {
         let change = self.ensemble.change.as_ref().filter(is_mine).cloned().map(Remediation::Make);
         let of_room = match status.is_alarmed() {
             _ if status.leader.is_none() || status.is_learner => None,
-            true => Some(Remediation::Relieve { has_room: self.has_room() }),
+            true => Some(Remediation::EndAlarm { has_room: self.has_room() }),
             false => self.is_volume_full.then(|| Remediation::RaiseAlarm(me.clone())),
         };
         let of_root = self.is_root_in_doubt.then_some(Remediation::KeepRoot);
@@ -101,7 +101,7 @@ impl Etcd {
         };
         let outcome = self.carry_out(&remediation, context).await;
         let Some(runtime) = &mut self.runtime else { return outcome };
-        let rest = if matches!(remediation, Remediation::Relieve { .. }) { 2000 } else { 250 };
+        let rest = if matches!(remediation, Remediation::EndAlarm { .. }) { 2000 } else { 250 };
         runtime.rests_until = Instant::now() + Duration::from_millis(rest);
         match outcome {
             Err(Error::Refused(why)) if PUT_OFF.iter().any(|words| why.contains(words)) => {
@@ -130,16 +130,25 @@ impl Etcd {
             Remediation::Make(Change::Defragment(_)) => self.gateway.defragment().await,
             Remediation::TransferLeadership(id) => self.gateway.transfer(id).await,
             Remediation::RaiseAlarm(me) => self.gateway.set_alarm(me, true).await,
-            Remediation::Relieve { has_room } => self.disarm_alarms(*has_room, ensemble).await,
+            Remediation::EndAlarm { has_room } => self.end_alarm(*has_room, ensemble).await,
             Remediation::KeepRoot => self.keep_root(context).await,
         }
     }
 
+    /// etcd counts freed pages only at a later commit, and under an alarm it may make none, so no member would see that
+    /// it needs defragmenting. Alarms are among the few things that it still writes.
+    async fn cause_commit(&self) -> Result<()> {
+        let no_member = &EngineId::from("1");
+        self.gateway.set_alarm(no_member, true).await?;
+        self.gateway.set_alarm(no_member, false).await
+    }
+
     /// Each member ends its own alarm, and the leader those of members that have left.
-    async fn disarm_alarms(&self, has_room: bool, ensemble: &Ensemble) -> Result<()> {
+    async fn end_alarm(&self, has_room: bool, ensemble: &Ensemble) -> Result<()> {
         let status = self.gateway.status().await?;
         if status.leads() {
             self.gateway.compact(&status.header.revision).await?;
+            self.cause_commit().await?;
         }
         for id in self.gateway.alarmed().await? {
             let has_left = ensemble.entries.iter().all(|entry| entry.id.as_ref() != Some(&id));
