@@ -261,3 +261,19 @@ fn a_sentinel_that_forgot_the_others_just_as_the_primary_went_is_told_of_them_ag
     view.sentinels.push(other);
     assert_eq!(remediation(&view), None);
 }
+
+#[test]
+fn a_shards_replica_that_dials_its_primarys_old_address_is_told_to_replicate_it_again() {
+    let (told, Nodes { me: mut primary, mut others }) = (Told::to("2"), nodes(""));
+    let mut me = others.remove(0);
+    (primary.is_myself, me.is_myself) = (false, true);
+    others.push(primary);
+    let nodes = Nodes { me, others };
+    let remediations = |dialled| {
+        let info = Info { primary: Some(address(dialled)), ..Info::default() };
+        cluster::Observation { membership: told.membership(), nodes: &nodes, info: &info, ports: PORTS }
+            .remediations()
+    };
+    assert_eq!(remediations("1"), []);
+    assert_eq!(remediations("9"), [cluster::Remediation::Replicate(node_id(&"1".into()))]);
+}

@@ -26,6 +26,8 @@ use super::{
 };
 
 pub const PORT: u16 = 6379;
+/// Where members reach each other over TLS.
+pub const MEMBERS_PORT: u16 = 6380;
 const LEDGER: &str = "ledger:";
 
 pub struct Redis<T> {

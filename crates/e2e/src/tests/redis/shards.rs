@@ -16,7 +16,7 @@ use super::{filled, pair};
 use crate::{
     harness::{
         Database, Engine, Manifest, Process, Request, Site, Writer, eventually,
-        redis::{Cluster, ClusterNode, PORT, Redis, Server},
+        redis::{Cluster, ClusterNode, MEMBERS_PORT, PORT, Redis, Server},
         throughout,
     },
     tests::suite::started,
@@ -146,7 +146,10 @@ pub async fn hide_no_moved_key_when_a_giver_crashes(site: Site) -> Result<()> {
     let (number, password) = (&slot.to_string(), &db.secret("default", "password").await?);
     taker.run(&["CLUSTER", "SETSLOT", number, "IMPORTING", &from.id]).await?;
     giver.run(&["CLUSTER", "SETSLOT", number, "MIGRATING", &to.id]).await?;
-    giver.run(&["MIGRATE", &to.address.host, &PORT.to_string(), KEY, "0", "5000", "AUTH", password]).await?;
+    // Members talk over TLS by default, and `MIGRATE` does as they do.
+    giver
+        .run(&["MIGRATE", &to.address.host, &MEMBERS_PORT.to_string(), KEY, "0", "5000", "AUTH", password])
+        .await?;
     eventually("the key to leave the replica", async || {
         ensure!(givers_replica.ask::<Vec<String>>(&["KEYS", KEY]).await?.is_empty(), "it is there");
         Ok(())

@@ -176,7 +176,12 @@ impl<'a> Observation<'a> {
             _ => {}
         }
         let leader = self.leader(&self.membership.address_book.own).filter(|it| !it.is_myself)?;
-        (me.follows.as_ref() != Some(&leader.id) && (!leader.is_failing || me.is_primary))
+        // A replica that learns its primary's new address by gossip goes on dialling the old one.
+        let hosts = self.info.primary.as_ref().zip(leader.bus.as_ref());
+        let dials_old_address =
+            !self.info.is_linked && hosts.is_some_and(|(dialled, bus)| dialled.host != bus.address.host);
+        let must_replicate = me.follows.as_ref() != Some(&leader.id) || dials_old_address;
+        (must_replicate && (!leader.is_failing || me.is_primary))
             .then(|| Remediation::Replicate(leader.id.clone()))
     }
 
