@@ -10,11 +10,12 @@ use ballast_model::{Engine, Incarnation};
 
 use crate::options::Options;
 
-pub fn driver(options: &Options, incarnation: Incarnation) -> io::Result<Box<dyn Server>> {
+pub fn driver(options: &Options, incarnation: Incarnation, is_foreign: bool) -> io::Result<Box<dyn Server>> {
     let environment = Environment {
         volume: options.volume.clone(),
         extra_volumes: options.extra_volumes.0.clone(),
         incarnation,
+        is_foreign,
     };
     let (address, peer_domain) = (options.pod_ip, options.peer_domain.clone());
     Ok(match options.engine {

@@ -20,6 +20,8 @@ pub struct Environment {
     pub volume: PathBuf,
     pub extra_volumes: Vec<ExtraVolume>,
     pub incarnation: Incarnation,
+    /// When the agent started, the volume was not Ballast's. The agent may then have no right to read it.
+    pub is_foreign: bool,
 }
 
 /// What a step may need besides its own arguments.

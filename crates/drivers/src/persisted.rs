@@ -20,8 +20,12 @@ pub struct Persisted {
 pub type Change<'a> = (&'a str, Option<&'a str>);
 
 impl Persisted {
+    pub fn new(file: PathBuf) -> Self {
+        Self { known: Default::default(), file, followed: None }
+    }
+
     pub fn read(file: PathBuf) -> io::Result<Self> {
-        Ok(Self { known: files::read_json(&file)?.unwrap_or_default(), file, followed: None })
+        Ok(Self { known: files::read_json(&file)?.unwrap_or_default(), ..Self::new(file) })
     }
 
     /// Nothing, unless there is news of the primary's. Call [`Self::follow`] once they are made.

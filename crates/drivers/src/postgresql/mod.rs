@@ -104,9 +104,14 @@ impl Postgresql {
     /// Fails if the image has no PostgreSQL.
     pub fn new(environment: Environment) -> io::Result<Self> {
         let layout = Layout::find(&environment.volume)?;
+        let file = layout.root.join("persisted.json");
+        let (logical, persisted) = match environment.is_foreign {
+            true => (Logical::default(), Persisted::new(file)),
+            false => (Logical::read(&layout)?, Persisted::read(file)?),
+        };
         Ok(Self {
-            logical: Logical::read(&layout)?,
-            persisted: Persisted::read(layout.root.join("persisted.json"))?,
+            logical,
+            persisted,
             logged: 0,
             layout,
             environment,

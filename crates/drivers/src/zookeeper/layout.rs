@@ -110,6 +110,7 @@ pub mod tests {
             volume: folder.join("first"),
             extra_volumes: vec![ExtraVolume { name: TRANSACTIONS_VOLUME.into(), path, holds_data: true }],
             incarnation: incarnation.into(),
+            is_foreign: false,
         })
     }
 

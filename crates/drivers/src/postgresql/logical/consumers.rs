@@ -12,8 +12,10 @@ pub enum Consumer {
 }
 
 /// What the agent has seen of a primary's slots before this look.
+#[derive(Default)]
 pub enum LastLook {
     /// It has just started or was paused, so a consumer may have come and gone unseen.
+    #[default]
     Missed,
     /// That was at the promotion, before any consumer was admitted.
     AtPromotion {

@@ -43,6 +43,7 @@ enum Continuity {
     Unproven,
 }
 
+#[derive(Default)]
 pub struct Logical {
     saved: SavedSlots,
     /// On a primary: each with the cause.
@@ -73,17 +74,7 @@ fn exists(data: &Path, slot: &str) -> bool {
 
 impl Logical {
     pub fn read(layout: &Layout) -> io::Result<Self> {
-        Ok(Self {
-            saved: files::read_json(&saved_file(layout))?.unwrap_or_default(),
-            lost: BTreeMap::new(),
-            last_look: LastLook::Missed,
-            to_drop: BTreeSet::new(),
-            marking: None,
-            follower: None,
-            attempts: BTreeMap::new(),
-            settings: Vec::new(),
-            has_asked_for_restart: false,
-        })
+        Ok(Self { saved: files::read_json(&saved_file(layout))?.unwrap_or_default(), ..Self::default() })
     }
 
     /// Ends the work on a server that is stopped, or that is to follow its primary no longer.
