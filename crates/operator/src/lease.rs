@@ -10,8 +10,8 @@ use k8s_openapi::{
     api::coordination::v1::{self, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
 };
-use kube::{Api, Client, api::PostParams};
-use tokio::time::{sleep, timeout};
+use kube::{Api, Client, Config, api::PostParams};
+use tokio::{runtime, time::sleep_until};
 
 use crate::{
     api::{Error, call},
@@ -23,37 +23,56 @@ const DURATION_SECONDS: u8 = 4;
 const DURATION: Duration = Duration::from_secs(DURATION_SECONDS as u64);
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 const LOOK_EVERY: Duration = Duration::from_millis(500);
-const ATTEMPT: Duration = Duration::from_secs(2);
 
 pub struct Lease {
-    api: Api<v1::Lease>,
+    namespace: String,
     holder: String,
     /// Counted from when the last renewal was sent.
     held_until: Mutex<Option<Instant>>,
 }
 
-/// A version of the lease, and when this replica first saw it. Other machines' clocks are never compared.
-type Sighting = Option<(Option<String>, Instant)>;
+struct Contender<'a> {
+    api: Api<v1::Lease>,
+    holder: &'a str,
+    /// What this replica last wrote. A renewal starts from it, and so takes one call.
+    written: Option<v1::Lease>,
+    /// A version of the lease, and when this replica first saw it. Other machines' clocks are never compared.
+    sighting: Option<(Option<String>, Instant)>,
+}
 
 impl Lease {
-    pub fn new(client: Client, namespace: &str, holder: &str) -> Self {
-        Self {
-            api: Api::namespaced(client, namespace),
-            holder: holder.to_owned(),
-            held_until: Mutex::default(),
-        }
+    pub fn new(namespace: &str, holder: &str) -> Self {
+        Self { namespace: namespace.to_owned(), holder: holder.to_owned(), held_until: Mutex::default() }
     }
 
     pub fn is_held(&self) -> bool {
         lock(&self.held_until).is_some_and(|until| Instant::now() < until)
     }
 
-    /// Calls `acquired` each time the lease is held again after a gap.
-    pub async fn contend(&self, acquired: impl Fn()) -> ! {
-        let mut sighting = None;
+    /// Contends until `stop` ends, and then lets the other replica take over at once. Calls `acquired` each time the
+    /// lease is held again after a gap.
+    ///
+    /// It blocks, and has a runtime and a connection of its own. A new leader plans every object, and a renewal that
+    /// queued behind those passes would come too late, which would start them all again.
+    pub fn hold(&self, config: Config, acquired: impl Fn(), stop: impl Future) -> anyhow::Result<()> {
+        runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            let api = Api::namespaced(Client::try_from(config)?, &self.namespace);
+            let mut contender = Contender { api, holder: &self.holder, written: None, sighting: None };
+            tokio::select! {
+                never = self.contend(&mut contender, acquired) => never,
+                _ = stop => *lock(&self.held_until) = None,
+            }
+            if let Err(error) = contender.release().await {
+                tracing::warn!(%error, "could not release the lease");
+            }
+            Ok(())
+        })
+    }
+
+    async fn contend(&self, contender: &mut Contender<'_>, acquired: impl Fn()) -> ! {
         loop {
             let sent = Instant::now();
-            match timeout(ATTEMPT, self.attempt(&mut sighting)).await.map_err(Error::from).flatten() {
+            match contender.attempt().await {
                 Ok(true) => {
                     let was_held = self.is_held();
                     *lock(&self.held_until) = Some(sent + DURATION);
@@ -66,48 +85,52 @@ impl Lease {
                 Err(error) if error.is_stale() => {}
                 Err(error) => tracing::warn!(%error, "could not reach the lease"),
             }
-            sleep(if self.is_held() { RENEW_EVERY } else { LOOK_EVERY }).await;
+            sleep_until((sent + if self.is_held() { RENEW_EVERY } else { LOOK_EVERY }).into()).await;
         }
     }
+}
 
-    /// Lets the other replica take over at once.
-    pub async fn release(&self) {
-        let release = async {
-            let mut lease = call(self.api.get(NAME)).await?;
-            // The time of the last renewal stays, for whoever asks when an operator last worked.
-            let holder = lease.spec.as_mut().and_then(|spec| spec.holder_identity.take());
-            if holder.as_ref() == Some(&self.holder) {
-                call(self.api.replace(NAME, &PostParams::default(), &lease)).await?;
-            }
-            Ok::<_, Error>(())
+impl Contender<'_> {
+    /// Says whether this replica now holds the lease.
+    async fn attempt(&mut self) -> Result<bool, Error> {
+        let known = match self.written.take() {
+            Some(lease) => Some(lease),
+            None => call(self.api.get_opt(NAME)).await?,
         };
-        *lock(&self.held_until) = None;
-        if let Err(error) = release.await {
-            tracing::warn!(%error, "could not release the lease");
-        }
-    }
-
-    async fn attempt(&self, sighting: &mut Sighting) -> Result<bool, Error> {
         let spec = Some(LeaseSpec {
-            holder_identity: Some(self.holder.clone()),
+            holder_identity: Some(self.holder.to_owned()),
             lease_duration_seconds: Some(DURATION_SECONDS.into()),
             renew_time: Some(MicroTime(Timestamp::now())),
             ..LeaseSpec::default()
         });
-        let Some(lease) = call(self.api.get_opt(NAME)).await? else {
-            let metadata = ObjectMeta { name: Some(NAME.into()), ..ObjectMeta::default() };
-            return call(self.api.create(&PostParams::default(), &v1::Lease { metadata, spec }))
-                .await
-                .map(|_| true);
+        let params = PostParams::default();
+        self.written = match known {
+            Some(lease) if self.is_held_by_another(&lease) => None,
+            // It carries the version that was read, so of two contenders only one succeeds.
+            Some(lease) => Some(call(self.api.replace(NAME, &params, &v1::Lease { spec, ..lease })).await?),
+            None => {
+                let metadata = ObjectMeta { name: Some(NAME.into()), ..ObjectMeta::default() };
+                Some(call(self.api.create(&params, &v1::Lease { metadata, spec })).await?)
+            }
         };
-        sighting.take_if(|(version, _)| *version != lease.metadata.resource_version);
-        let (_, first_seen) =
-            sighting.get_or_insert((lease.metadata.resource_version.clone(), Instant::now()));
-        let holder = lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_ref());
-        if holder.is_some_and(|holder| *holder != self.holder) && first_seen.elapsed() < DURATION {
-            return Ok(false);
+        Ok(self.written.is_some())
+    }
+
+    fn is_held_by_another(&mut self, lease: &v1::Lease) -> bool {
+        let version = &lease.metadata.resource_version;
+        self.sighting.take_if(|(seen, _)| seen != version);
+        let (_, first_seen) = self.sighting.get_or_insert((version.clone(), Instant::now()));
+        let holder = lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref());
+        holder.is_some_and(|holder| holder != self.holder) && first_seen.elapsed() < DURATION
+    }
+
+    async fn release(&self) -> Result<(), Error> {
+        let mut lease = call(self.api.get(NAME)).await?;
+        // The time of the last renewal stays, for whoever asks when an operator last worked.
+        let holder = lease.spec.as_mut().and_then(|spec| spec.holder_identity.take());
+        if holder.as_deref() == Some(self.holder) {
+            call(self.api.replace(NAME, &PostParams::default(), &lease)).await?;
         }
-        // It carries the version that was read, so of two contenders only one succeeds.
-        call(self.api.replace(NAME, &PostParams::default(), &v1::Lease { spec, ..lease })).await.map(|_| true)
+        Ok(())
     }
 }

@@ -40,6 +40,8 @@ use kube::{Client, Config};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
+    sync::oneshot,
+    task::spawn_blocking,
 };
 use tracing_subscriber::EnvFilter;
 
@@ -90,7 +92,7 @@ async fn main() -> anyhow::Result<()> {
     let mut config = Config::infer().await?;
     // A pass that fails is planned afresh, which is better than repeating a stale write.
     config.default_retry = false;
-    let client = Client::try_from(config)?;
+    let client = Client::try_from(config.clone())?;
     let authority = Rotator::load(&client, &options.namespace, options.lifetimes()?).await?;
     let (triggers, pulled) = Triggers::new();
     let caches = Arc::<Caches>::default();
@@ -102,7 +104,7 @@ async fn main() -> anyhow::Result<()> {
         dialects: options.dialects,
         cluster_domain: options::cluster_domain()?,
         hub: Hub::new(client.clone(), caches.clone(), triggers.clone()),
-        lease: Lease::new(client.clone(), &options.namespace, &options.pod_name),
+        lease: Lease::new(&options.namespace, &options.pod_name),
         events: Events::new(client.clone(), &options.pod_name),
         memos: group::Memos::default(),
         pull_secrets: options.pull_secrets.iter().filter(|it| !it.is_empty()).cloned().collect(),
@@ -117,15 +119,20 @@ async fn main() -> anyhow::Result<()> {
     });
     let mut terminate = signal(SignalKind::terminate())?;
     let scrapes = TcpListener::bind((options.pod_ip, HEALTH_PORT)).await.context("listening for scrapes")?;
+    // However this function ends, the sender is dropped, and the runtime waits for the lease to be released.
+    let (_running, ended) = oneshot::channel::<()>();
     let work = async {
         let mut watches = Watches::start(operator.clone()).synced().await;
         let reading = operator.addons.read(&operator, Default::default()).await;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "listening for agents");
+        let contender = operator.clone();
+        let lease =
+            spawn_blocking(move || contender.lease.hold(config, || contender.triggers.everything(), ended));
         tokio::select! {
             result = operator.hub.serve(options.pod_ip, operator.authority.subscribe()) => result.context("listening for agents"),
             _ = watches.join_next() => anyhow::bail!("a watch ended"),
             never = operator.addons.keep(&operator, reading) => never,
-            never = operator.lease.contend(|| operator.triggers.everything()) => never,
+            result = lease => result?.context("contending for the lease"),
         }
     };
     tokio::select! {
@@ -134,7 +141,7 @@ async fn main() -> anyhow::Result<()> {
         never = operator.turns.grant() => never,
         never = operator.authority.keep(|| operator.triggers.everything()) => never,
         never = metrics::serve(scrapes, operator.clone()) => never,
-        _ = terminate.recv() => operator.lease.release().await,
+        _ = terminate.recv() => {}
     }
     Ok(())
 }
