@@ -112,7 +112,9 @@ async fn converge(
                 &status.summary,
                 observed.now,
             );
-            return store(operator, component, &ComponentStatus { summary, ..status }).await.map(|()| None);
+            let ignores_ops_requests = operator.platform.ignores_ops_requests;
+            let status = ComponentStatus { summary, ignores_ops_requests, ..status };
+            return store(operator, component, &status).await.map(|()| None);
         }
     };
     for pod in &plan.probe {
