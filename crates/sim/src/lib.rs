@@ -57,6 +57,8 @@ pub enum Sabotage {
     LeavingSource,
     /// In an add-on's group: an action that failed is reported as done.
     ActionOutcome,
+    /// In an add-on's group: the planner sees no volumes, and so no data to keep.
+    LastCopy,
     /// In a leaderless group: a member says that it works before its server has started.
     Readiness,
 }

@@ -178,8 +178,11 @@ impl World {
 
     /// Returns whether what it decided is stored.
     fn plan(&mut self, index: usize, api_is_up: bool) -> Result<bool, Violation> {
-        let view = self.view(index);
+        let mut view = self.view(index);
         let mut cached = self.operators[index].cached.record.clone();
+        if self.is_without(Sabotage::LastCopy) && cached.is_some() {
+            view.with_volumes.clear();
+        }
         if let Some(record) = cached.as_mut().filter(|it| {
             self.options.sabotage == Some(Sabotage::QuorumRule)
                 && it.assignment.phase() == GroupPhase::Electing

@@ -116,3 +116,9 @@ fn a_member_that_misreports_makes_a_change_go_wrong() {
         assert!(is_found, "{sabotage:?}");
     }
 }
+
+#[test]
+fn without_its_guard_an_add_on_loses_its_last_copy() {
+    let mut found = found_without(Sabotage::LastCopy, Schedule::AddOn);
+    assert!(found.any(|it| matches!(it, Violation::Misapplied(text) if text.contains("last copy"))));
+}

@@ -133,14 +133,19 @@ impl ActionKind {
         }
     }
 
+    /// The member that joins or leaves.
+    pub(crate) fn changed_member(&self) -> Option<&MemberName> {
+        match self {
+            Self::Join(MemberId { name, .. }) | Self::Leave(name) => Some(name),
+            _ => None,
+        }
+    }
+
     /// Whether both change the same member's entry, or the same account.
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Account { name, .. }, Self::Account { name: other, .. }) => name == other,
-            (Self::Join(_) | Self::Leave(_), Self::Join(_) | Self::Leave(_)) => {
-                self.subject() == other.subject()
-            }
-            _ => false,
+            _ => self.changed_member().is_some_and(|name| other.changed_member() == Some(name)),
         }
     }
 
@@ -203,7 +208,7 @@ impl ActionState {
 
     fn reflects(&self, change: &ActionKind) -> bool {
         match change {
-            ActionKind::Join(member) => self.joined.get(&member.name) == Some(&member.incarnation),
+            ActionKind::Join(member) => self.is_joined(member),
             ActionKind::Leave(name) => !self.joined.contains_key(name),
             ActionKind::Account { name, digest } => self.accounts.get(name) == digest.as_ref(),
             _ => true,
@@ -244,12 +249,17 @@ impl ActionState {
     /// Ends the doubt about a member that is seen to be one, and drops a join that would repeat that.
     pub(crate) fn confirm_member(&mut self, name: &MemberName) {
         self.pending.take_if(|it| matches!(&it.kind, ActionKind::Join(member) if member.name == *name));
-        self.settle(&ActionKind::Leave(name.clone()));
+        self.in_doubt.retain(|it| it.changed_member() != Some(name));
+    }
+
+    /// Whether this member has joined with this volume.
+    pub(crate) fn is_joined(&self, member: &MemberId) -> bool {
+        self.joined.get(&member.name) == Some(&member.incarnation)
     }
 
     /// Whether a join or a leave of this member may or may not have taken effect.
     pub(crate) fn is_changing(&self, name: &MemberName) -> bool {
-        self.unfinished().any(|it| it.overlaps(&ActionKind::Leave(name.clone())))
+        self.unfinished().any(|it| it.changed_member() == Some(name))
     }
 
     /// Whether the member has joined, and no action that was ordered can have made it leave.
@@ -259,7 +269,7 @@ impl ActionState {
     }
 
     /// Whether the engine may still count on this member.
-    pub fn has_joined(&self, name: &MemberName) -> bool {
+    pub fn counts_on(&self, name: &MemberName) -> bool {
         let is_about = |it: &ActionKind| it.subject() == Some(name);
         self.joined.contains_key(name)
             || self.unfinished().any(|it| is_about(it) || it.changes().iter().any(is_about))

@@ -32,7 +32,7 @@ pub fn can_do_without(name: &MemberName, assignment: &Assignment, durability: Du
             !assignment.counts_on(name) || (is_last && durability == Durability::Required)
         }
         GroupState::Ensemble(state) => !state.ensemble.has(name),
-        GroupState::AddOn(state) => !state.actions.has_joined(name),
+        GroupState::AddOn(state) => !state.actions.counts_on(name),
         GroupState::Bootstrapping(_)
         | GroupState::Standby(_)
         | GroupState::Elected(_)

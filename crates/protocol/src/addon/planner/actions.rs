@@ -52,7 +52,7 @@ pub fn advance(
     // A primary that serves is plainly a member, and an engine may refuse to let it join itself.
     if let Some(primary) = &group.health.primary
         && view.should_stay(primary)
-        && state.joined.get(primary).is_some_and(|it| assignment.members.get(primary) == Some(it))
+        && group.is_joined(primary, &state)
     {
         state.confirm_member(primary);
     }
@@ -111,6 +111,10 @@ impl Group<'_> {
 
     fn status_of(&self, name: &MemberName) -> Option<&AddOnStatus> {
         status_of(name, self.assignment, self.view)
+    }
+
+    fn is_joined(&self, name: &MemberName, state: &ActionState) -> bool {
+        self.assignment.member_ids().any(|it| it.name == *name && state.is_joined(&it))
     }
 
     fn is_done(&self, pending: &PendingAction) -> bool {
@@ -195,9 +199,6 @@ impl Group<'_> {
 
     fn change_of_members(&self, state: &ActionState) -> Option<ActionKind> {
         let Self { assignment, view, .. } = *self;
-        let is_joined = |name: &MemberName| {
-            state.joined.get(name).is_some_and(|it| assignment.members.get(name) == Some(it))
-        };
         // A change that was begun may have worked unseen, so it is either finished or undone.
         let abandoned = state.unfinished().filter_map(|it| match it {
             ActionKind::Join(member) => {
@@ -206,7 +207,7 @@ impl Group<'_> {
             }
             ActionKind::Leave(name) => {
                 let is_pending = state.pending.as_ref().is_some_and(|pending| pending.kind == *it);
-                ((is_pending && self.may_leave(name, state)) || !is_joined(name)).then_some(name)
+                ((is_pending && self.may_leave(name, state)) || !self.is_joined(name, state)).then_some(name)
             }
             _ => None,
         });
@@ -216,7 +217,7 @@ impl Group<'_> {
         // A member whose server does not run holds up no other work.
         let joining = || {
             view.peers(assignment).map(|it| it.0).find(|it| {
-                view.should_stay(&it.name) && (!is_joined(&it.name) || state.is_changing(&it.name))
+                view.should_stay(&it.name) && (!state.is_joined(it) || state.is_changing(&it.name))
             })
         };
         let leaving =

@@ -62,9 +62,13 @@ fn restart_broken(assignment: &mut Assignment<AddOnState>, view: &View) {
         assignment.settings.restart.clone().or_else(|| view.wanted.iter().find_map(order));
 }
 
+fn is_overdue(election: &Election, view: &View) -> bool {
+    view.since(election.since) > ELECTION_PATIENCE
+}
+
 fn is_stalled(record: &Record<AddOnState>, view: &View) -> bool {
     let pending = record.assignment.state.actions.pending.as_ref();
-    record.election.as_ref().is_some_and(|it| view.since(it.since) > ELECTION_PATIENCE)
+    record.election.as_ref().is_some_and(|it| is_overdue(it, view))
         || pending.is_some_and(|it| has_failed(it, &record.assignment, view))
 }
 
@@ -75,7 +79,7 @@ fn keeps<'a, S>(
     view: &View,
 ) -> impl Fn(&MemberName) -> bool + use<'a, S> {
     let may_dismiss = copies::may_dismiss(assignment, actions, view);
-    move |name| !may_dismiss || actions.has_joined(name)
+    move |name| !may_dismiss || actions.counts_on(name)
 }
 
 fn follow_engine(
@@ -103,11 +107,10 @@ fn follow_engine(
         None if !actions.is_provisioned => {}
         // An add-on's engine cannot be told whom to elect, so there is nothing to do but wait.
         None => {
-            let since = record.election.get_or_insert(Election::new(Cause::EngineElected, view.now)).since;
+            let election = record.election.get_or_insert(Election::new(Cause::EngineElected, view.now));
             let last = &record.assignment.state.primary.name;
             let evidence = format!("no member's roleProbe says that it is primary; the last was {last}");
-            let code =
-                if view.since(since) > ELECTION_PATIENCE { Code::ElectionStalled } else { Code::Electing };
+            let code = if is_overdue(election, view) { Code::ElectionStalled } else { Code::Electing };
             decision.blockers.push(Blocker::new(code, &view.group, evidence));
         }
     }

@@ -11,8 +11,7 @@ use crate::{
 
 /// The members that have joined with the volumes that they have now.
 pub fn joined<S>(assignment: &Assignment<S>, state: &ActionState, view: &View) -> Vec<MemberId> {
-    let with_volumes = assignment.member_ids().filter(|it| view.with_volumes.contains(&it.name));
-    with_volumes.filter(|it| state.joined.get(&it.name) == Some(&it.incarnation)).collect()
+    assignment.member_ids().filter(|it| view.with_volumes.contains(&it.name) && state.is_joined(it)).collect()
 }
 
 /// Whether there is data that removing the wrong member would destroy.
@@ -20,23 +19,30 @@ pub fn has_data(state: &ActionState, view: &View) -> bool {
     state.is_provisioned && !view.with_volumes.is_empty() && !view.wanted.is_empty()
 }
 
+/// The assignment that a member has on its volume.
+fn stored_by<'a, S>(
+    member: &MemberId,
+    assignment: &'a Assignment<S>,
+    view: &'a View,
+) -> Option<&'a Assignment> {
+    view.live_member(member, assignment)?.assignment.as_ref()
+}
+
 /// Whether a member with the data has stored that this one is a member. That shows that the data was still there, and
 /// lets a rebuilt record undo the join.
 pub fn may_join<S>(member: &MemberId, assignment: &Assignment<S>, state: &ActionState, view: &View) -> bool {
     let joined = joined(assignment, state, view);
-    let mut held = joined.iter().filter_map(|it| view.live_member(it, assignment)?.assignment.as_ref());
-    !has_data(state, view) || held.any(|it| it.is_member(member))
+    let mut stored = joined.iter().filter_map(|it| stored_by(it, assignment, view));
+    !has_data(state, view) || stored.any(|it| it.is_member(member))
 }
 
 /// Whether the volumes of the members that have left may go. A report could predate the loss of its own volume, so a
 /// member that stays must first have stored the assignment which says that they left.
 pub fn may_dismiss<S>(assignment: &Assignment<S>, state: &ActionState, view: &View) -> bool {
-    let is_up_to_date = |member: &MemberId| {
-        let held = view.live_member(member, assignment).and_then(|it| it.assignment.as_ref());
-        held.is_some_and(|it| it.version == assignment.version)
-    };
-    !has_data(state, view)
-        || joined(assignment, state, view).iter().any(|it| view.should_stay(&it.name) && is_up_to_date(it))
+    let joined = joined(assignment, state, view);
+    let is_up_to_date =
+        |member| stored_by(member, assignment, view).is_some_and(|it| it.version == assignment.version);
+    !has_data(state, view) || joined.iter().any(|it| view.should_stay(&it.name) && is_up_to_date(it))
 }
 
 /// Why no member is known to have the data. `is_stalled` says that the engine elects nobody, or that an action fails.

@@ -4,7 +4,7 @@ use ballast_model::{Blocker, Code, MemberName, addon::Hook};
 
 use crate::{
     Assignment, GroupHealth, Report, View,
-    addon::{ActionKind, AddOnStatus, Leadership, PendingAction},
+    addon::{AddOnStatus, Leadership, PendingAction},
     elected, leaderless,
 };
 
@@ -31,11 +31,7 @@ pub fn has_failed<S>(pending: &PendingAction, assignment: &Assignment<S>, view: 
 /// The member that is joining or leaving, and whether its action has failed so far.
 pub fn change_of_members<'a>(assignment: &'a Assignment, view: &View) -> Option<(&'a MemberName, bool)> {
     let pending = assignment.actions()?.pending.as_ref()?;
-    let subject = pending
-        .kind
-        .subject()
-        .filter(|_| matches!(pending.kind, ActionKind::Join(_) | ActionKind::Leave(_)))?;
-    Some((subject, has_failed(pending, assignment, view)))
+    Some((pending.kind.changed_member()?, has_failed(pending, assignment, view)))
 }
 
 pub fn failed_probe(name: &MemberName, report: &Report) -> Option<Blocker> {
