@@ -90,9 +90,16 @@ data:
       until_true knows "$1" "$(at "$2" cluster myid)"
     }
 
+    is_replica_of() {
+      [ "$(field "$1" role info replication)" = slave ] &&
+        [[ $(at "$2" cluster replicas "$(at "$2" cluster myid)") == *"$(at "$1" cluster myid) "* ]]
+    }
+
     follow() {
       meet "$1" "$2"
       at "$1" cluster replicate "$(at "$2" cluster myid)" >/dev/null
+      # Valkey answers at once, and Ballast takes a join that has succeeded as final.
+      until_true is_replica_of "$1" "$2"
     }
 
     # Valkey mostly replaces nodes.conf without a sync, so start.sh needs the last whole one. The variables come last.
