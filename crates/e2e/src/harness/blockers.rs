@@ -1,6 +1,9 @@
 //! Holding Ballast to its promise that whatever is unfinished says why.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use anyhow::{Result, anyhow};
 use ballast_api::{
@@ -24,6 +27,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Site;
+
+const QUOTED_PODS: usize = 2;
+const QUOTED_LINES: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
@@ -153,8 +159,20 @@ impl Site {
         match outcome {
             Ok(value) if findings.silent.is_empty() => Ok(value),
             Ok(_) => Err(anyhow!("something was unfinished and did not say why{findings}")),
-            Err(error) => Err(anyhow!("{error:#}{findings}")),
+            Err(error) => Err(anyhow!("{error:#}{findings}{}", self.last_logs(&findings).await)),
         }
+    }
+
+    /// Of the pods that blockers name. Where a run's files are not kept, this is all that shows the cause.
+    async fn last_logs(&self, findings: &Findings) -> String {
+        let blockers = findings.unfinished.values().flat_map(|it| &it.blockers);
+        let pods = BTreeSet::from_iter(blockers.filter_map(|it| it.object.strip_prefix("Pod/")));
+        let mut text = String::new();
+        for pod in pods.into_iter().take(QUOTED_PODS) {
+            let log = self.kubectl(&["logs", pod, &format!("--tail={QUOTED_LINES}")]).await;
+            text += &format!("\nThe log of {pod} ends with:\n{}", log.unwrap_or_else(|it| format!("{it:#}")));
+        }
+        text
     }
 
     /// For work under an earlier release, which made no such promise.
