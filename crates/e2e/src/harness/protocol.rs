@@ -38,14 +38,13 @@ impl<E: Engine> Database<E> {
     /// Waits for the record to show that the primary of `before` was replaced. Status may show that only for a
     /// moment, because a shard's primary moves back if its successor shares a node with another shard's.
     pub async fn has_replaced_primary(&self, before: &Assignment) -> Result<()> {
-        eventually("a change of primary", async || self.check_primary_replaced(before).await).await
-    }
-
-    pub async fn check_primary_replaced(&self, before: &Assignment) -> Result<()> {
-        let primary_changes = self.component().await?.record.context("no record")?.primary_changes;
-        let mut later = primary_changes.iter().filter(|it| it.epoch > before.epoch());
-        ensure!(later.any(|it| Some(&it.to) != before.primary_name()), "{primary_changes:?}");
-        Ok(())
+        eventually("a change of primary", async || {
+            let primary_changes = self.component().await?.record.context("no record")?.primary_changes;
+            let mut later = primary_changes.iter().filter(|it| it.epoch > before.epoch());
+            ensure!(later.any(|it| Some(&it.to) != before.primary_name()), "{primary_changes:?}");
+            Ok(())
+        })
+        .await
     }
 
     /// How many replicas are synchronous, or 0 while the quorum or the primary is changing.

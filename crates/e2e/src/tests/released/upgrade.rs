@@ -25,7 +25,6 @@ const ROWS: Filling = Filling(200);
 /// Every cluster has a writer all along.
 const PACE: Duration = Duration::from_millis(100);
 const DEADLINE: Duration = Duration::from_secs(3);
-const MOST_CRASHES: usize = 5;
 
 /// What remains to be done with one cluster once Ballast has been upgraded.
 type Sequel<'a> = LocalBoxFuture<'a, Result<()>>;
@@ -130,22 +129,19 @@ async fn containers<E: Engine>(db: &Database<E>) -> Result<String> {
 }
 
 async fn old_agents_work<E: Engine>(db: &Database<E>, writer: &Writer) -> Result<()> {
+    if E::ADDON.is_none() {
+        // The status is the release's own until the new operator has taken the cluster up, and only that fails it over.
+        db.lists(Code::AgentOutdated, "").await?;
+    }
     db.can_lose_a_member().await?;
     let group = db.first_group().await?;
     let (primary, before) = (group.primary().await?, group.assignment().await?);
     writer.through(db, db.crash(&primary)).await?;
-    db.running().await?;
     // An ensemble or an add-on may elect the same member again.
-    let must_replace = !E::ANY_MEMBER_WRITES && E::ADDON.is_none();
-    // A server that is back before the operator has acted stays primary, and the new operator has nine clusters to take up.
-    let mut crashes = 1;
-    while must_replace && let Err(error) = group.check_primary_replaced(&before).await {
-        ensure!(crashes < MOST_CRASHES, "{crashes} crashes caused no failover: {error:#}");
-        db.can_lose_a_member().await?;
-        writer.through(db, db.crash(&primary)).await?;
-        db.running().await?;
-        crashes += 1;
+    if !E::ANY_MEMBER_WRITES && E::ADDON.is_none() {
+        group.has_replaced_primary(&before).await?;
     }
+    db.running().await?;
     if E::HANDS_OVER {
         let (from, to) = (&group.primary().await?, &group.replicas().await?.pop().context("no replica")?);
         Change::SwitchOver { from, to }.make(db, Way::Request).await?;
