@@ -142,8 +142,6 @@ impl World {
             PromoteStandby => self.promote_standby(),
             ChangeAccount => self.change_account(),
             Scale if self.engine == Engine::Ensemble => self.scale_ensemble(),
-            // With data lost as well, nothing would be left to rebuild the record from.
-            LoseRecord if self.engine == Engine::Ensemble && self.losses.of_data => {}
             Cut => self.sever(until, |a, _| a == node),
             CutFromOperators => self.sever(until, |a, b| a == node && (operator_host(0)..HOSTS).contains(&b)),
             CutOneWay => self.network.cut_until[node][self.rng.usize(..HOSTS)] = until,

@@ -65,6 +65,11 @@ fn a_first_bootstrap_waits_for_days_and_says_why() {
 fn rare_schedules_that_found_bugs_pass() {
     for (schedule, seed, bug) in [
         (Schedule::Appointed, 158_782, "a trial of parameters never ended after a rewind"),
+        (
+            Schedule::Ensemble,
+            19_798,
+            "a forced promotion that was carried out let a record be rebuilt from before it",
+        ),
         (Schedule::AddOn, 8681, "a primary kept trying to hand over to a member that had left"),
         (Schedule::Elected, 6940, "a forced promotion was spent on a nominee that did not work yet"),
         (Schedule::Elected, 15_504, "a crashed primary was nominated on reports from before its election"),

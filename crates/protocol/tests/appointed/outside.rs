@@ -51,6 +51,18 @@ fn a_standby_cluster_is_not_rebuilt_while_a_member_that_may_have_been_promoted_i
 }
 
 #[test]
+fn a_forced_promotion_rebuilds_no_record_while_its_own_member_is_silent() {
+    for record in [standby("a", StandbyPhase::Following), record(AppointedPhase::Serving)] {
+        let mut view = view(&record, &[("c", STANDBY)]);
+        let forcing = |name| format!("{name}@{}", record.assignment.epoch()).parse().ok();
+        view.requests.force_promotion = forcing("b");
+        assert_eq!(decide(None, &view).record, None);
+        view.requests.force_promotion = forcing("c");
+        assert!(decide(None, &view).record.is_some());
+    }
+}
+
+#[test]
 fn a_promotion_without_data_says_so_and_can_be_taken_back() {
     let record = standby("a", StandbyPhase::Promoting);
     let mut view = view(&record, &["a", "b", "c"].map(|name| (name, MemberState::Empty)));

@@ -8,6 +8,7 @@ use super::election;
 use crate::{
     Assignment, Cause, Decision, Election, GroupState, Record, View,
     appointed::{AppointedPhase, AppointedState, Quorum},
+    common::volumes,
     list,
 };
 
@@ -20,7 +21,7 @@ pub fn rebuild(
     let assignment = &record.assignment;
     let missing = missing(assignment, view);
     decision.refresh_reports(view);
-    let election = match view.requests.forced_in(assignment.epoch()) {
+    let election = match volumes::forced(assignment, view) {
         _ if missing.is_empty() => {
             Election::new(Cause::RecordRebuilt, view.now).preferring(&assignment.state.primary.name)
         }
