@@ -11,7 +11,10 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
 };
 use kube::{Api, Client, Config, api::PostParams};
-use tokio::{runtime, time::sleep_until};
+use tokio::{
+    runtime,
+    time::{sleep, sleep_until},
+};
 
 use crate::{
     api::{Error, call},
@@ -23,12 +26,15 @@ const DURATION_SECONDS: u8 = 4;
 const DURATION: Duration = Duration::from_secs(DURATION_SECONDS as u64);
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// An operator that has no heartbeat for this long is hung and not merely busy, so its lease is left to lapse.
+const HUNG_AFTER: Duration = Duration::from_secs(20);
 
 pub struct Lease {
     namespace: String,
     holder: String,
     /// Counted from when the last renewal was sent.
     held_until: Mutex<Option<Instant>>,
+    heartbeat: Mutex<Instant>,
 }
 
 struct Contender<'a> {
@@ -42,7 +48,20 @@ struct Contender<'a> {
 
 impl Lease {
     pub fn new(namespace: &str, holder: &str) -> Self {
-        Self { namespace: namespace.to_owned(), holder: holder.to_owned(), held_until: Mutex::default() }
+        Self {
+            namespace: namespace.to_owned(),
+            holder: holder.to_owned(),
+            held_until: Mutex::default(),
+            heartbeat: Mutex::new(Instant::now()),
+        }
+    }
+
+    /// To be run beside the operator's work, on the same runtime.
+    pub async fn beat(&self) -> ! {
+        loop {
+            *lock(&self.heartbeat) = Instant::now();
+            sleep(RENEW_EVERY).await;
+        }
     }
 
     pub fn is_held(&self) -> bool {
@@ -72,7 +91,9 @@ impl Lease {
     async fn contend(&self, contender: &mut Contender<'_>, acquired: impl Fn()) -> ! {
         loop {
             let sent = Instant::now();
-            match contender.attempt().await {
+            let is_hung = lock(&self.heartbeat).elapsed() > HUNG_AFTER;
+            let outcome = if is_hung { Ok(false) } else { contender.attempt().await };
+            match outcome {
                 Ok(true) => {
                     let was_held = self.is_held();
                     *lock(&self.held_until) = Some(sent + DURATION);

@@ -139,6 +139,7 @@ async fn main() -> anyhow::Result<()> {
         result = work => result?,
         panic = passes::run(operator.clone(), pulled) => return Err(panic.into()),
         never = operator.turns.grant() => never,
+        never = operator.lease.beat() => never,
         never = operator.authority.keep(|| operator.triggers.everything()) => never,
         never = metrics::serve(scrapes, operator.clone()) => never,
         _ = terminate.recv() => {}
