@@ -91,8 +91,9 @@ data:
     }
 
     is_replica_of() {
-      [ "$(field "$1" role info replication)" = slave ] &&
-        [[ $(at "$2" cluster replicas "$(at "$2" cluster myid)") == *"$(at "$1" cluster myid) "* ]]
+      local id
+      id=$(at "$1" cluster myid) && [ "$(field "$1" role info replication)" = slave ] &&
+        [[ $(at "$2" cluster replicas "$(at "$2" cluster myid)") == *"$id "* ]]
     }
 
     follow() {
