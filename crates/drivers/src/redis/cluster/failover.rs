@@ -4,15 +4,15 @@
 //! it takes writes. So a replica has `cluster-replica-no-failover` until its agent finds that the primary is gone.
 //!
 //! A replica knows nothing of half-moved slots. As primary it would call their moved keys missing, and take writes that
-//! later replace them. Only a primary can mark slots as migrating, so a replica that is to inherit some keeps its clients
-//! paused until it has done so.
+//! later replace them. Only a primary can mark slots as migrating, so a replica that is to inherit some keeps writes paused
+//! until it has done so. Reads go on, because pausing them would pause the agent's own commands too.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use ballast_protocol::{GroupMembers, elected::redis::cluster::Observation};
 use futures::future::join_all;
 use redis::{Pipeline, Value};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::ask_nodes;
 use crate::redis::{
@@ -22,36 +22,26 @@ use crate::redis::{
     liveness::{self, PATIENCE},
 };
 
-const PAUSE_MS: u32 = 50;
-const PAUSES: usize = 10;
+/// It outlasts a candidacy and its last command, and ends by itself if the agent gets no further.
+const PAUSE: Duration = Duration::from_secs(15);
+/// Reads can miss a moved key from the election until the agent has noticed that.
+const LOOK_EVERY: Duration = Duration::from_millis(1);
 /// After this long the agent looks at the server, and at its assignment, before it goes on.
 const CANDIDACY: Duration = Duration::from_secs(5);
 
 /// Each with the id of the node that imports it.
 type HalfMoved = BTreeMap<u16, String>;
 
-/// The server resumes paused clients in the order in which it held them up. This one comes first and pauses them again, so
-/// none gets a word in before the pipeline ends. The cluster bus goes on meanwhile, and with it the election.
-fn pause(pipeline: &mut Pipeline) -> &mut Pipeline {
-    pipeline.cmd("CLIENT").arg("PAUSE").arg(PAUSE_MS).arg("ALL")
+fn pause_writes(pipeline: &mut Pipeline) -> &mut Pipeline {
+    pipeline.cmd("CLIENT").arg(("PAUSE", PAUSE.as_millis().to_string(), "WRITE"))
 }
 
-/// A replica refuses these.
-fn mark<'a>(pipeline: &'a mut Pipeline, slots: &HalfMoved) -> &'a mut Pipeline {
-    slots
+/// A replica refuses to mark them.
+fn mark_and_resume<'a>(pipeline: &'a mut Pipeline, slots: &HalfMoved) -> &'a mut Pipeline {
+    let marked = slots
         .iter()
-        .fold(pipeline, |it, (slot, taker)| it.cmd("CLUSTER").arg(("SETSLOT", slot, "MIGRATING", taker)))
-}
-
-/// It can be elected only while this runs.
-fn candidacy(slots: &HalfMoved) -> Pipeline {
-    let mut pipeline = redis::pipe();
-    pipeline.ignore_errors().cmd("CONFIG").arg(("SET", NO_FAILOVER, "no"));
-    for _ in 0..PAUSES {
-        mark(pause(&mut pipeline), slots);
-    }
-    pipeline.cmd("CONFIG").arg(("SET", NO_FAILOVER, "yes"));
-    pipeline
+        .fold(pipeline, |it, (slot, taker)| it.cmd("CLUSTER").arg(("SETSLOT", slot, "MIGRATING", taker)));
+    marked.cmd("CLIENT").arg("UNPAUSE")
 }
 
 impl Redis {
@@ -80,7 +70,8 @@ impl Redis {
     pub(super) async fn take_over(&self, client: &Client, observation: &Observation<'_>) -> Result<()> {
         let slots = self.half_moved(observation).await.unwrap_or_default();
         let mut pipeline = redis::pipe();
-        client.ask_all(mark(pause(&mut pipeline).cmd("CLUSTER").arg(("FAILOVER", "TAKEOVER")), &slots)).await
+        pause_writes(&mut pipeline).cmd("CLUSTER").arg(("FAILOVER", "TAKEOVER"));
+        client.ask_all(mark_and_resume(&mut pipeline, &slots)).await
     }
 
     /// Those of its primary's slots that other shards are importing. It fails if one that is meant to does not answer.
@@ -126,12 +117,23 @@ impl Redis {
 }
 
 async fn stand_with(slots: &HalfMoved, client: &Client) -> Result<()> {
-    tracing::info!(half_moved = slots.len(), "standing for election with clients paused");
-    let (pipeline, began) = (candidacy(slots), Instant::now());
-    loop {
-        client.ask_all::<Value>(&pipeline).await?;
-        if began.elapsed() > CANDIDACY || ask_nodes(client).await?.me.is_primary {
-            return Ok(());
+    tracing::info!(half_moved = slots.len(), "standing for election with writes paused");
+    let candidacy = async {
+        client
+            .ask_all::<()>(pause_writes(&mut redis::pipe()).cmd("CONFIG").arg(("SET", NO_FAILOVER, "no")))
+            .await?;
+        let began = Instant::now();
+        while began.elapsed() < CANDIDACY && !is_primary(client).await? {
+            sleep(LOOK_EVERY).await;
         }
-    }
+        Ok(())
+    };
+    let (outcome, mut ending) = (candidacy.await, redis::pipe());
+    ending.ignore_errors().cmd("CONFIG").arg(("SET", NO_FAILOVER, "yes"));
+    client.ask_all::<Value>(mark_and_resume(&mut ending, slots)).await.and(outcome)
+}
+
+async fn is_primary(client: &Client) -> Result<bool> {
+    let role = client.ask::<Vec<Value>>(&["ROLE"]).await?;
+    Ok(matches!(role.first(), Some(Value::BulkString(name)) if name == b"master"))
 }

@@ -3,14 +3,17 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Deref,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
 use ballast_api::{Component, Phase, operations::OpsPhase};
 use ballast_model::Code;
+use futures::future::{join_all, try_join_all};
 use kube::ResourceExt;
 use rustix::process::Signal;
 use serde_json::json;
+use tokio::time::{Instant, interval_at};
 
 use super::{filled, pair};
 use crate::{
@@ -120,6 +123,8 @@ fn code(refusal: &anyhow::Error) -> Option<&str> {
 /// The cluster is paused, so that the slot stays half moved. That must not keep it from failing over.
 pub async fn hide_no_moved_key_when_a_giver_crashes(site: Site) -> Result<()> {
     const KEY: &str = "moved";
+    const CLIENTS: u32 = 40;
+    const PACE: Duration = Duration::from_millis(5);
     let (db, filling) = filled::<Cluster>(&site, &pair::<Cluster>()).await?;
     db.connect().await?.set(KEY, "kept").await?;
     db.request("paused=true").await?;
@@ -141,7 +146,8 @@ pub async fn hide_no_moved_key_when_a_giver_crashes(site: Site) -> Result<()> {
         |is_it: &dyn Fn(&ClusterNode) -> bool| nodes.iter().find(|(_, it)| is_it(it)).context("no such node");
     let (crashing, from) = find(&|it| it.slots.contains(slot))?;
     let (taking, to) = find(&|it| it.follows.is_none() && it.id != from.id)?;
-    let givers_replica = db.connect_member(find(&|it| it.follows.as_ref() == Some(&from.id))?.0).await?;
+    let replica = find(&|it| it.follows.as_ref() == Some(&from.id))?.0;
+    let givers_replica = db.connect_member(replica).await?;
     let (giver, taker) = (db.connect_member(crashing).await?, db.connect_member(taking).await?);
     let (number, password) = (&slot.to_string(), &db.secret("default", "password").await?);
     taker.run(&["CLUSTER", "SETSLOT", number, "IMPORTING", &from.id]).await?;
@@ -156,21 +162,28 @@ pub async fn hide_no_moved_key_when_a_giver_crashes(site: Site) -> Result<()> {
     })
     .await?;
 
-    Process::server::<Redis<Cluster>>(&db.pod(crashing).await?)?.signal(Signal::KILL)?;
-    let answer = eventually("the replica to take over", async || {
-        // With no rest in between, so that a moment in which it takes the write is not missed.
+    // They take turns, so that writes go on arriving while the first ones are held up.
+    let clients = try_join_all((0..CLIENTS).map(|_| db.connect_member(replica))).await?;
+    let write = async |(turn, client): (u32, &Redis<Cluster>)| {
+        let mut ticks = interval_at(Instant::now() + PACE * turn, PACE * CLIENTS);
         loop {
-            match givers_replica.run(&["SET", KEY, "replaced", "NX"]).await {
+            ticks.tick().await;
+            match client.run(&["SET", KEY, "replaced", "NX"]).await {
                 Err(refusal) if matches!(code(&refusal), Some("MOVED" | "CLUSTERDOWN")) => {}
-                answer => return Ok(answer),
+                answer => return answer,
             }
         }
-    })
-    .await?;
-    ensure!(
-        answer.as_ref().is_err_and(|it| code(it) == Some("ASK")),
-        "a write to the moved key got {answer:?}"
-    );
+    };
+    Process::server::<Redis<Cluster>>(&db.pod(crashing).await?)?.signal(Signal::KILL)?;
+    let answers =
+        eventually("the replica to take over", async || Ok(join_all((0..).zip(&clients).map(write)).await))
+            .await?;
+    for answer in answers {
+        ensure!(
+            answer.as_ref().is_err_and(|it| code(it) == Some("ASK")),
+            "a write to the moved key got {answer:?}"
+        );
+    }
 
     db.request("paused-").await?;
     db.is_formed(3).await?;
