@@ -56,6 +56,7 @@ impl World {
         self.change_account();
         self.suffer()?;
         self.recover()?;
+        self.force_needlessly()?;
         Ok(self.tally)
     }
 

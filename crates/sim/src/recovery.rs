@@ -71,6 +71,22 @@ impl World {
         }
     }
 
+    /// A promotion that is forced while the group is whole must lose nothing, and must not stay in effect.
+    pub fn force_needlessly(&mut self) -> Result<(), Violation> {
+        let epoch_of = |world: &Self| world.stored.record.as_ref().map(|it| it.assignment.epoch());
+        let is_whole = self.why_not_whole().is_none() && self.is_undisturbed();
+        let is_due = is_whole && !self.kind().is_leaderless() && self.rng.u8(..8) == 0;
+        let Some(epoch) = epoch_of(self).filter(|_| is_due) else { return Ok(()) };
+        let member = self.nodes[self.rng.usize(self.stored.spec.wanted())].name.clone();
+        self.trace(format_args!("FORCE {member} needlessly"));
+        self.stored.edit(|spec| spec.requests.force_promotion = Some(PromotionRequest { member, epoch }));
+        self.recover()?;
+        match epoch_of(self) == Some(epoch) {
+            true => Err(Violation::Misapplied("a forced promotion stays in effect".into())),
+            false => Ok(()),
+        }
+    }
+
     /// The group planner, which is not run here, names a pod that has no agent. It also names one that is being deleted,
     /// but that explains a wait only for as long as the agent may take to leave.
     pub fn check_explained(&mut self) -> Result<(), Violation> {

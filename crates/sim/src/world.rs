@@ -135,7 +135,8 @@ impl World {
     pub fn run(mut self) -> Result<Tally, Violation> {
         self.suffer()?;
         if self.options.sabotage.is_none() {
-            self.recover()
+            self.recover()?;
+            self.force_needlessly()
         } else {
             (0..40).try_for_each(|_| self.round())
         }?;

@@ -5,6 +5,7 @@
 
 pub mod decision;
 pub mod evidence;
+pub mod force;
 pub mod health;
 pub mod logical_slots;
 pub mod membership;

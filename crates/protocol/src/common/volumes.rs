@@ -2,20 +2,11 @@
 
 use ballast_model::{Blocker, Code, MemberName};
 
-use super::evidence::members_missing;
+use super::{
+    evidence::members_missing,
+    force::{self, InRebuild},
+};
 use crate::{Assignment, Decision, Record, View, list};
-
-/// The member that a person has chosen over the silent ones, in the epoch of the assignment that a record is rebuilt from.
-///
-/// A request stays after it is carried out, and then matches the assignment on any volume that has been away since. Only
-/// the chosen member's own volume can show that it was not carried out yet.
-pub fn forced<'a, S>(assignment: &Assignment<S>, view: &'a View) -> Option<&'a MemberName> {
-    let name = view.requests.forced_in(assignment.epoch()).filter(|name| view.is_fresh(name))?;
-    assignment
-        .member_ids()
-        .any(|it| it.name == *name && view.live_member(&it, assignment).is_some())
-        .then_some(name)
-}
 
 /// Succeeds once no volume can hold a later assignment than this one, or a person has given up on those that are silent.
 pub fn await_volumes(
@@ -30,7 +21,7 @@ pub fn await_volumes(
     };
     let silent: Vec<_> =
         view.with_volumes.iter().filter(has_pod).filter(|name| !view.is_fresh(name)).collect();
-    if silent.is_empty() || forced(assignment, view).is_some() {
+    if silent.is_empty() || matches!(force::in_rebuild(assignment, view), Some(InRebuild::Pending(_))) {
         return Ok(());
     }
     decision.refresh_reports(view);

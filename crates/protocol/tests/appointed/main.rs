@@ -160,6 +160,22 @@ fn an_asynchronous_primary_is_not_replaced_by_replicas_that_have_only_just_start
 }
 
 #[test]
+fn after_a_restart_without_the_primarys_volume_every_asynchronous_replica_is_awaited() {
+    let mut record = record(AppointedPhase::Serving);
+    state(&mut record).quorum.copies = 0;
+    let decided = |replicas: &[&str]| {
+        let replicas = replicas.iter().map(|name| (*name, MemberState::Stopped));
+        let mut view = view(&record, &Vec::from_iter(replicas.chain([("a", MemberState::Empty)])));
+        view.reports.values_mut().for_each(|it| it.report.is_stale = true);
+        decide(Some(&record), &view)
+    };
+    let waiting = decided(&["b"]);
+    assert_eq!(outcome_of(&waiting).0, GroupPhase::Serving);
+    assert_eq!(waiting.blockers[0].evidence, "c may have stopped with writes that no replica has");
+    assert_eq!(outcome_of(&decided(&["b", "c"])).0, GroupPhase::Electing);
+}
+
+#[test]
 fn a_fourth_crash_in_ten_minutes_waits_for_a_restart_in_place() {
     let mut record = record(AppointedPhase::Serving);
     let mut view = view(&record, &[("a", MemberState::Unresponsive), ("b", STANDBY), ("c", STANDBY)]);

@@ -63,6 +63,17 @@ fn a_forced_promotion_rebuilds_no_record_while_its_own_member_is_silent() {
 }
 
 #[test]
+fn a_silent_member_that_was_forced_may_have_gone_on_alone() {
+    let record = record(AppointedPhase::Serving);
+    let mut view = view(&record, &[("a", MemberState::Stopped), ("c", STANDBY)]);
+    assert!(decide(None, &view).record.is_some());
+    view.requests.force_promotion = format!("b@{}", record.assignment.epoch()).parse().ok();
+    let decision = decide(None, &view);
+    assert_eq!(decision.record, None);
+    assert!(decision.blockers[0].evidence.contains("b may know of a later epoch"), "{:?}", decision.blockers);
+}
+
+#[test]
 fn a_promotion_without_data_says_so_and_can_be_taken_back() {
     let record = standby("a", StandbyPhase::Promoting);
     let mut view = view(&record, &["a", "b", "c"].map(|name| (name, MemberState::Empty)));

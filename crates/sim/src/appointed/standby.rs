@@ -19,6 +19,7 @@ impl World {
         self.stored.edit(|spec| spec.is_standby = true);
         self.suffer()?;
         self.recover()?;
+        self.force_needlessly()?;
         if self.stored.spec.is_standby && self.why_not_whole().is_none() {
             self.promote_standby();
             self.recover()?;

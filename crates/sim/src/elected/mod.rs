@@ -86,6 +86,7 @@ impl World {
             self.outlast_a_node()?;
         }
         self.recover()?;
+        self.force_needlessly()?;
         Ok(self.tally)
     }
 

@@ -48,6 +48,7 @@ impl World {
         self.trace(format_args!("{:?}", self.ensemble.consensus.kind));
         self.suffer()?;
         self.recover()?;
+        self.force_needlessly()?;
         Ok(Tally { list_changes: self.ensemble.consensus.changes, ..self.tally })
     }
 

@@ -6,6 +6,7 @@ use ballast_model::{Blocker, Code, MemberId};
 use crate::{
     Assignment, GroupKind, View,
     addon::{ActionState, AddOnState},
+    common::force,
     list,
 };
 
@@ -57,11 +58,7 @@ fn loss<S>(assignment: &Assignment<S>, state: &ActionState, is_stalled: bool, vi
 
 /// Says that the data is lost. If a person has given it up, the group is provisioned again.
 pub fn check(assignment: &mut Assignment<AddOnState>, is_stalled: bool, view: &View) -> Result<(), Blocker> {
-    let is_forced = view.requests.forced_in(assignment.epoch()).is_some();
-    if is_forced {
-        // A force that stayed in effect would give up the data at a later loss, unasked.
-        assignment.set_epoch(assignment.epoch().next());
-    }
+    let is_forced = force::spend(assignment, view);
     let state = &assignment.state.actions;
     let evidence = loss(assignment, state, is_stalled, view).filter(|_| has_data(state, view));
     let Some((mut evidence, member)) = evidence.zip(view.wanted.first()) else { return Ok(()) };

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use ballast_model::{Blocker, Code, MemberId};
+use ballast_model::{Blocker, Code, MemberId, MemberName};
 
 use super::{election, health::serving_primary};
 use crate::{
     Assignment, Cause, Decision, Election, MemberState, Record, View, appointed::AppointedState,
-    common::decision::WHILE_PROBING,
+    common::decision::WHILE_PROBING, list,
 };
 
 /// This many failovers within the window are normal. Each further one waits longer.
@@ -20,10 +20,11 @@ const MOST_EXTRA_SILENCE: u32 = 2;
 /// The election to open, if any.
 pub fn judge(record: &Record<AppointedState>, view: &View, decision: &mut Decision) -> Option<Election> {
     let (assignment, state) = (&record.assignment, &record.assignment.state);
-    if let Some(member) = view.requests.forced_in(assignment.epoch())
-        && serving_primary(assignment, state, view).is_none()
-    {
-        return Some(Election::new(Cause::Forced, view.now).preferring(member));
+    if let Some(member) = view.requests.forced_in(assignment.epoch()) {
+        // A primary that serves is elected again. Only an election ends the epoch, and with it the request.
+        let is_needed = serving_primary(assignment, state, view).is_none();
+        let preferred = if is_needed { member } else { &state.primary.name };
+        return Some(Election::new(Cause::Forced, view.now).preferring(preferred));
     }
 
     let recent = record
@@ -43,8 +44,9 @@ pub fn judge(record: &Record<AppointedState>, view: &View, decision: &mut Decisi
             .extend((cause != Cause::ServerDown).then(|| election::blocked(assignment, view, can_answer)));
         return None;
     }
-    if would_erase_a_clean_stop(assignment, view, cause) {
-        let evidence = format!("{} may have stopped with writes that no replica has", state.primary.name);
+    let late = late_after_a_restart(assignment, view, cause);
+    if !late.is_empty() {
+        let evidence = format!("{} may have stopped with writes that no replica has", list(late));
         decision.blockers.push(election::members_missing(assignment, view, evidence));
         return None;
     }
@@ -64,15 +66,20 @@ pub fn judge(record: &Record<AppointedState>, view: &View, decision: &mut Decisi
     Some(Election::new(cause, view.now))
 }
 
-/// After every pod has restarted, an asynchronous primary may merely be the last to come back.
-fn would_erase_a_clean_stop(assignment: &Assignment<AppointedState>, view: &View, cause: Cause) -> bool {
-    let primary = &assignment.state.primary;
-    let has_failed = view.live_member(primary, assignment).is_some_and(|it| it.failure.is_some());
-    let mut replicas = assignment.member_ids().filter(|it| it != primary && !view.is_leaving(&it.name));
-    assignment.state.is_async()
-        && cause != Cause::VolumeLost
-        && !has_failed
-        && replicas.all(|member| view.live_member(&member, assignment).is_none_or(|it| it.is_stale))
+/// After every pod has restarted, the member of an asynchronous group that has most may merely be the last to come back.
+fn late_after_a_restart(
+    assignment: &Assignment<AppointedState>,
+    view: &View,
+    cause: Cause,
+) -> Vec<MemberName> {
+    let (primary, report) = (&assignment.state.primary, |it: &MemberId| view.live_member(it, assignment));
+    let replicas = || assignment.member_ids().filter(|it| it != primary && !view.is_leaving(&it.name));
+    if !assignment.state.is_async() || replicas().any(|it| report(&it).is_some_and(|it| !it.is_stale)) {
+        return Vec::new();
+    }
+    let may_return = cause != Cause::VolumeLost && report(primary).is_none_or(|it| it.failure.is_none());
+    let silent = replicas().filter(|it| report(it).is_none() && view.with_volumes.contains(&it.name));
+    may_return.then(|| primary.clone()).into_iter().chain(silent).map(|it| it.name).collect()
 }
 
 /// Whether the primary's volume is full and a replica's nearly so. That replica would only fail in turn.

@@ -8,7 +8,7 @@ use super::election;
 use crate::{
     Assignment, Cause, Decision, Election, GroupState, Record, View,
     appointed::{AppointedPhase, AppointedState, Quorum},
-    common::volumes,
+    common::force::{self, InRebuild},
     list,
 };
 
@@ -21,7 +21,7 @@ pub fn rebuild(
     let assignment = &record.assignment;
     let missing = missing(assignment, view);
     decision.refresh_reports(view);
-    let election = match volumes::forced(assignment, view) {
+    let election = match force::in_rebuild(assignment, view) {
         _ if missing.is_empty() => {
             Election::new(Cause::RecordRebuilt, view.now).preferring(&assignment.state.primary.name)
         }
@@ -32,8 +32,8 @@ pub fn rebuild(
                 "the record is being rebuilt from the volumes",
             ));
         }
-        Some(member) => Election::new(Cause::Forced, view.now).preferring(member),
-        None => {
+        Some(InRebuild::Pending(member)) => Election::new(Cause::Forced, view.now).preferring(member),
+        _ => {
             let names = list(missing.iter().map(|it| &it.name));
             let evidence = format!("the record is being rebuilt, and {names} may know of a later epoch");
             return Err(election::members_missing(assignment, view, evidence));
@@ -51,7 +51,7 @@ pub fn rebuild(
 }
 
 /// The silent members, if they could have settled an election among themselves. In the middle of an election, any
-/// member may have been promoted without another hearing of it.
+/// member may have been promoted without another hearing of it, and so may one whose promotion was forced.
 fn missing(assignment: &Assignment<AppointedState>, view: &View) -> BTreeSet<MemberId> {
     let state = &assignment.state;
     let is_silent =
@@ -64,6 +64,9 @@ fn missing(assignment: &Assignment<AppointedState>, view: &View) -> BTreeSet<Mem
         silent.extend(assignment.member_ids());
     } else if !is_silent(&state.primary) && !could_elect {
         silent.clear();
+    }
+    if let Some(InRebuild::MayBeSpent(name)) = force::in_rebuild(assignment, view) {
+        silent.extend(assignment.member_ids().filter(|it| it.name == *name));
     }
     silent.retain(is_silent);
     silent

@@ -8,7 +8,7 @@ use super::quorum;
 use crate::{
     Assignment, Decision, GroupHealth, GroupState, MemberState, Record, Report, View,
     appointed::{StandbyPhase, StandbyState},
-    common::restart,
+    common::{force, restart},
     list,
 };
 
@@ -18,12 +18,13 @@ const EPOCHS_SKIPPED: u32 = 100;
 
 pub fn advance(mut record: Record<StandbyState>, view: &View, decision: &mut Decision) -> Record {
     let assignment = &mut record.assignment;
+    force::spend(assignment, view);
     match assignment.state.phase {
         StandbyPhase::Following if matches!(view.origin, Origin::Standby(_)) => follow(assignment, view),
         StandbyPhase::Following => assignment.state.phase = StandbyPhase::Promoting,
         StandbyPhase::Promoting => match elect(assignment, view) {
             Ok((primary, epoch)) => {
-                assignment.set_epoch(epoch);
+                assignment.set_epoch(epoch.max(assignment.epoch().next()));
                 assignment.origin = Origin::Empty;
                 return record.with_state(GroupState::Appointed(quorum::first_state(primary, view)));
             }

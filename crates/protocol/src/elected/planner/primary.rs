@@ -6,7 +6,7 @@ use ballast_model::{Blocker, Code, MemberId, MemberName, Role};
 
 use crate::{
     Assignment, Cause, Decision, Election, GroupHealth, Record, View,
-    common::switchover,
+    common::{force, switchover},
     elected::{ElectedPhase, ElectedState, Peer},
 };
 
@@ -87,7 +87,10 @@ pub fn follow(
             }
             return ControlFlow::Break(());
         }
-        ElectedPhase::Serving | ElectedPhase::Electing(_) => record.election = None,
+        ElectedPhase::Serving | ElectedPhase::Electing(_) => {
+            record.election = None;
+            force::spend(&mut record.assignment, view);
+        }
     }
     ControlFlow::Continue(())
 }

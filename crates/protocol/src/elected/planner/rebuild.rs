@@ -5,7 +5,10 @@ use ballast_model::Blocker;
 use crate::{
     Decision, GroupState, Record, View,
     addon::{AddOnState, Leadership},
-    common::volumes::await_volumes,
+    common::{
+        force::{self, InRebuild},
+        volumes::await_volumes,
+    },
     elected::ElectedPhase,
     ensemble::EnsembleState,
 };
@@ -23,7 +26,8 @@ pub fn rebuild(
     let is_led = view.peers(assignment).any(|(member, peer)| {
         view.is_fresh(&member.name) && (assignment.primary().is_none() || peer.is_primary())
     });
-    if !(is_led && has_heard_enough) {
+    let may_be_deposed = matches!(force::in_rebuild(assignment, view), Some(InRebuild::MayBeSpent(_)));
+    if !(is_led && has_heard_enough) || may_be_deposed {
         await_volumes(assignment, stored, view, decision)?;
     }
     if let GroupState::Elected(state)

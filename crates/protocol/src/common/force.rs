@@ -1,0 +1,32 @@
+//! Making a forced promotion count once. Its annotation stays in place, so only the end of its epoch disarms it.
+
+use ballast_model::MemberName;
+
+use crate::{Assignment, View};
+
+/// Ends the epoch if a promotion is forced in it, and says whether one was. A request that stayed in effect would give
+/// writes up at a later fault, unasked.
+pub fn spend<S>(assignment: &mut Assignment<S>, view: &View) -> bool {
+    let is_forced = view.requests.forced_in(assignment.epoch()).is_some();
+    if is_forced {
+        assignment.set_epoch(assignment.epoch().next());
+    }
+    is_forced
+}
+
+/// What a forced promotion means for a record that is being rebuilt from an assignment of its epoch.
+pub enum InRebuild<'a> {
+    /// This member's volume shows that the request is yet to be carried out, so silent members are given up.
+    Pending(&'a MemberName),
+    /// The request may have been carried out, and this member may then have gone on alone.
+    MayBeSpent(&'a MemberName),
+}
+
+pub fn in_rebuild<'a, S>(assignment: &Assignment<S>, view: &'a View) -> Option<InRebuild<'a>> {
+    let name = view.requests.forced_in(assignment.epoch())?;
+    let held = view.live(name).filter(|_| view.is_fresh(name)).and_then(|it| it.assignment.as_ref());
+    Some(match held.is_some_and(|it| it.lineage == assignment.lineage) {
+        true => InRebuild::Pending(name),
+        false => InRebuild::MayBeSpent(name),
+    })
+}
