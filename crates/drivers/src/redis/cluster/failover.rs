@@ -7,7 +7,7 @@
 //! later replace them. Only a primary can mark slots as migrating, so a replica that is to inherit some keeps writes paused
 //! until it has done so. Reads go on, because pausing them would pause the agent's own commands too.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, io, time::Duration};
 
 use ballast_protocol::{GroupMembers, elected::redis::cluster::Observation};
 use futures::future::join_all;
@@ -55,7 +55,10 @@ impl Redis {
         if self.is_failover_due(observation).await {
             match self.half_moved(observation).await {
                 Ok(slots) if slots.is_empty() => may_stand = true,
-                Ok(slots) => return stand_with(&slots, client).await,
+                // A probe can be cut short, and a candidacy must still end by marking the slots.
+                Ok(slots) => {
+                    return tokio::spawn(stand_with(slots, client.clone())).await.map_err(io::Error::from)?;
+                }
                 Err(error) => tracing::warn!(%error, "it waits to hear which slots are half moved"),
             }
         }
@@ -116,21 +119,21 @@ impl Redis {
     }
 }
 
-async fn stand_with(slots: &HalfMoved, client: &Client) -> Result<()> {
+async fn stand_with(slots: HalfMoved, client: Client) -> Result<()> {
     tracing::info!(half_moved = slots.len(), "standing for election with writes paused");
     let candidacy = async {
         client
             .ask_all::<()>(pause_writes(&mut redis::pipe()).cmd("CONFIG").arg(("SET", NO_FAILOVER, "no")))
             .await?;
         let began = Instant::now();
-        while began.elapsed() < CANDIDACY && !is_primary(client).await? {
+        while began.elapsed() < CANDIDACY && !is_primary(&client).await? {
             sleep(LOOK_EVERY).await;
         }
         Ok(())
     };
     let (outcome, mut ending) = (candidacy.await, redis::pipe());
     ending.ignore_errors().cmd("CONFIG").arg(("SET", NO_FAILOVER, "yes"));
-    client.ask_all::<Value>(mark_and_resume(&mut ending, slots)).await.and(outcome)
+    client.ask_all::<Value>(mark_and_resume(&mut ending, &slots)).await.and(outcome)
 }
 
 async fn is_primary(client: &Client) -> Result<bool> {
