@@ -156,6 +156,8 @@ pub enum Cause {
     NodeCrowded,
     /// Its database is due to be defragmented, and it answers no client meanwhile.
     Tidying,
+    /// A promotion was forced although a primary served, and its epoch has to end.
+    NeedlessForce,
 }
 
 impl Cause {

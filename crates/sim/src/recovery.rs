@@ -81,7 +81,11 @@ impl World {
         self.trace(format_args!("FORCE {member} needlessly"));
         self.stored.edit(|spec| spec.requests.force_promotion = Some(PromotionRequest { member, epoch }));
         self.recover()?;
-        match epoch_of(self) == Some(epoch) {
+        // An appointed group ends its epoch by a switchover, and says so if it has nobody to hand over to.
+
+        let is_excused = self.stored.spec.replicas == 1
+            && self.operators[0].blockers.iter().any(|it| it.object == FORCE_PROMOTION);
+        match epoch_of(self) == Some(epoch) && !is_excused {
             true => Err(Violation::Misapplied("a forced promotion stays in effect".into())),
             false => Ok(()),
         }

@@ -1,6 +1,6 @@
 //! Making a forced promotion count once. Its annotation stays in place, so only the end of its epoch disarms it.
 
-use ballast_model::MemberName;
+use ballast_model::{Blocker, Code, FORCE_PROMOTION, MemberName};
 
 use crate::{Assignment, View};
 
@@ -12,6 +12,14 @@ pub fn spend<S>(assignment: &mut Assignment<S>, view: &View) -> bool {
         assignment.set_epoch(assignment.epoch().next());
     }
     is_forced
+}
+
+/// For a group that serves, and cannot end its epoch at once.
+pub fn notice<S>(assignment: &Assignment<S>, view: &View) -> Option<Blocker> {
+    let member = view.requests.forced_in(assignment.epoch())?;
+    let evidence =
+        format!("a primary serves, but if it failed in this epoch, {member} would still be forced");
+    Some(Blocker::new(Code::FieldIgnored, FORCE_PROMOTION, evidence).with_remedy("Remove the annotation."))
 }
 
 /// What a forced promotion means for a record that is being rebuilt from an assignment of its epoch.

@@ -172,7 +172,14 @@ fn after_a_restart_without_the_primarys_volume_every_asynchronous_replica_is_awa
     let waiting = decided(&["b"]);
     assert_eq!(outcome_of(&waiting).0, GroupPhase::Serving);
     assert_eq!(waiting.blockers[0].evidence, "c may have stopped with writes that no replica has");
-    assert_eq!(outcome_of(&decided(&["b", "c"])).0, GroupPhase::Electing);
+    let electing = decided(&["b", "c"]).record.unwrap();
+
+    let mut view = view(&electing, &[("b", fenced(3, 100)), ("c", MemberState::Stopped)]);
+    view.reports.values_mut().for_each(|it| it.report.is_stale = true);
+    view.now += std::time::Duration::from_secs(5);
+    assert_eq!(outcome_of(&decide(Some(&electing), &view)).0, GroupPhase::Electing);
+    last_report(&mut view, "c").report.state = fenced(3, 900);
+    assert_eq!(outcome_of(&decide(Some(&electing), &view)), (GroupPhase::Serving, "c"));
 }
 
 #[test]

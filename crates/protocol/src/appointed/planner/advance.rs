@@ -8,9 +8,9 @@ use super::{
     quorum, switchover,
 };
 use crate::{
-    Assignment, Decision, GroupState, MemberState, Record, View,
+    Assignment, Cause, Decision, GroupState, MemberState, Record, View,
     appointed::{AppointedPhase, AppointedState},
-    common::restart,
+    common::{force, restart},
 };
 
 pub fn advance(mut record: Record<AppointedState>, view: &View, decision: &mut Decision) -> Record {
@@ -32,7 +32,11 @@ fn serve(record: &mut Record<AppointedState>, view: &View, decision: &mut Decisi
     dismiss(&mut record.assignment, view);
     let health = health(&record.assignment, &record.assignment.state, view);
     let for_settings = restart::advance(&mut record.assignment, &health, view);
-    switchover::consider(record, &health, view, for_settings, decision);
+    // Only an election ends the epoch of a forced promotion that was not needed, and a switchover is the one that loses nothing.
+    let needless = force::notice(&record.assignment, view).filter(|_| health.is_serving);
+    let own_cause = for_settings.or(needless.as_ref().map(|_| Cause::NeedlessForce));
+    decision.blockers.extend(needless);
+    switchover::consider(record, &health, view, own_cause, decision);
 }
 
 /// A member that is no longer wanted may go once it holds nothing that the others lack.

@@ -118,8 +118,12 @@ fn candidates(
         .member_ids()
         .filter(|it| !positions.contains_key(it) && view.holds_data(it, assignment))
         .collect();
+    // After a restart of an asynchronous group, nothing but its position shows which replica has most.
+    let is_stale = |member| view.live_member(member, assignment).is_some_and(|it| it.is_stale);
+    let has_restarted = assignment.state.is_async() && candidates.keys().all(is_stale);
     let matters = |member: &MemberId| match is_planned {
         true => is_forced || member == former || election.prefers(member),
+        false if has_restarted && member != former => true,
         false => !replicas_suffice && assignment.state.is_in_quorum(member),
     };
     let wait = match () {

@@ -20,11 +20,10 @@ const MOST_EXTRA_SILENCE: u32 = 2;
 /// The election to open, if any.
 pub fn judge(record: &Record<AppointedState>, view: &View, decision: &mut Decision) -> Option<Election> {
     let (assignment, state) = (&record.assignment, &record.assignment.state);
-    if let Some(member) = view.requests.forced_in(assignment.epoch()) {
-        // A primary that serves is elected again. Only an election ends the epoch, and with it the request.
-        let is_needed = serving_primary(assignment, state, view).is_none();
-        let preferred = if is_needed { member } else { &state.primary.name };
-        return Some(Election::new(Cause::Forced, view.now).preferring(preferred));
+    if let Some(member) = view.requests.forced_in(assignment.epoch())
+        && serving_primary(assignment, state, view).is_none()
+    {
+        return Some(Election::new(Cause::Forced, view.now).preferring(member));
     }
 
     let recent = record
@@ -77,9 +76,11 @@ fn late_after_a_restart(
     if !assignment.state.is_async() || replicas().any(|it| report(&it).is_some_and(|it| !it.is_stale)) {
         return Vec::new();
     }
-    let may_return = cause != Cause::VolumeLost && report(primary).is_none_or(|it| it.failure.is_none());
-    let silent = replicas().filter(|it| report(it).is_none() && view.with_volumes.contains(&it.name));
-    may_return.then(|| primary.clone()).into_iter().chain(silent).map(|it| it.name).collect()
+    if cause == Cause::VolumeLost {
+        let silent = replicas().filter(|it| report(it).is_none() && view.with_volumes.contains(&it.name));
+        return silent.map(|it| it.name).collect();
+    }
+    Vec::from_iter(report(primary).is_none_or(|it| it.failure.is_none()).then(|| primary.name.clone()))
 }
 
 /// Whether the primary's volume is full and a replica's nearly so. That replica would only fail in turn.
