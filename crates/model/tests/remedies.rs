@@ -55,7 +55,6 @@ const TESTS: &[(Code, &str)] = &[
     (WitnessMissing, "a_lone_primary_is_replaced_only_by_force"),
     (FailoverDamped, "primaries_that_keep_crashing"),
     (ReplicationBroken, "broken_replication"),
-    (ReplicationBroken, "commands_mend_what_people_did"),
     (SwitchoverWaiting, "commands_mend_what_people_did"),
     (PreconditionUnmet, "wait_in_turn_and_say_why"),
     (ElectionStalled, "voters_that_cannot_reach_each_other"),

@@ -62,8 +62,15 @@ pub async fn commands_mend_what_people_did(site: Site) -> Result<()> {
     let sql = db.connect().await?;
     let account = sql.value("SELECT usename FROM pg_stat_replication").await?;
     sql.run(&format!("ALTER ROLE {account} PASSWORD 'another'")).await?;
-    sql.run("SELECT pg_terminate_backend(pid) FROM pg_stat_replication").await?;
-    follow(&db.blocked(Code::ReplicationBroken, "password authentication failed").await?, 0).await?;
+    let sender = sql.value("SELECT pid FROM pg_stat_replication").await?;
+    sql.run(&format!("SELECT pg_terminate_backend({sender})")).await?;
+    // This needs no command, because the primary's agent puts the password back.
+    eventually("the replica to log in again", async || {
+        let others =
+            format!("SELECT count(*) FROM pg_stat_replication WHERE pid <> {sender} AND state = 'streaming'");
+        sql.expect(&others, "1").await
+    })
+    .await?;
     writer.verify(&db).await?;
 
     site.kubectl(&["delete", "cluster", &db.name, "--wait=false"]).await?;
