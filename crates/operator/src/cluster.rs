@@ -61,6 +61,9 @@ async fn converge<D: Served>(operator: &Operator, cluster: &D) -> Result<Option<
         }
         return Ok(None);
     }
+    if observed.has_retired_shards() {
+        observed.components = api::list_owned(client, &observed.owner.namespace, &observed.owner.uid).await?;
+    }
     let mut lowered = cluster.lower(&inventory.catalogue, &observed.existing());
     let refusal = cluster::handover_refusal(&observed).filter(|_| !is_assigned);
     let is_ours = is_assigned || refusal.is_some();

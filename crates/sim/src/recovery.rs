@@ -82,7 +82,6 @@ impl World {
         self.stored.edit(|spec| spec.requests.force_promotion = Some(PromotionRequest { member, epoch }));
         self.recover()?;
         // An appointed group ends its epoch by a switchover, and says so if it has nobody to hand over to.
-
         let is_excused = self.stored.spec.replicas == 1
             && self.operators[0].blockers.iter().any(|it| it.object == FORCE_PROMOTION);
         match epoch_of(self) == Some(epoch) && !is_excused {

@@ -70,6 +70,7 @@ fn rare_schedules_that_found_bugs_pass() {
             19_798,
             "a forced promotion that was carried out let a record be rebuilt from before it",
         ),
+        (Schedule::Shards, 2245, "an old record had the claim of a new shard deleted, as a retired one's"),
         (Schedule::AddOn, 8681, "a primary kept trying to hand over to a member that had left"),
         (Schedule::Elected, 6940, "a forced promotion was spent on a nominee that did not work yet"),
         (Schedule::Elected, 15_504, "a crashed primary was nominated on reports from before its election"),

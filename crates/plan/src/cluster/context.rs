@@ -110,6 +110,13 @@ impl Observed<'_> {
         self.sources.iter().find(|secret| secret.name_any() == name)
     }
 
+    /// A retired shard's claims are deleted, and its name is used again. So a record that names one must be read from
+    /// the API server, after the claims: an old copy of it would condemn the claims of the next shard of that name.
+    pub fn has_retired_shards(&self) -> bool {
+        let mut records = self.own_components().filter_map(|it| it.spec.shard.as_ref()?.record.as_ref());
+        records.any(|it| !it.retired.is_empty())
+    }
+
     pub(super) fn own_claims(&self) -> impl Iterator<Item = &PersistentVolumeClaim> {
         self.claims.iter().map(Arc::as_ref).filter(|claim| is_ours(&claim.metadata, &self.owner))
     }

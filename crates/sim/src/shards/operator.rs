@@ -106,8 +106,8 @@ impl Planner {
         Self { catalogue: ballast_api::catalogue(), lowered: BTreeMap::new() }
     }
 
-    fn plan(&mut self, cached: Api) -> cluster::Plan {
-        let observed = cluster::Observed {
+    fn plan(&mut self, cached: Api, live: &ApiServer) -> cluster::Plan {
+        let mut observed = cluster::Observed {
             generation: None,
             index: None,
             owner: owner(),
@@ -122,6 +122,9 @@ impl Planner {
             cluster_domain: "cluster.local",
             now: Default::default(),
         };
+        if observed.has_retired_shards() {
+            observed.components.clone_from(&live.components);
+        }
         let existing = observed.existing();
         let lowered = self.lowered.entry((cached.wanted, existing.keys().cloned().collect()));
         let lowered = lowered
@@ -143,7 +146,7 @@ impl Sharding {
             return Ok(());
         }
         let (cached, generation) = (operator.cached.clone(), operator.cached.generation);
-        let plan = self.planner.plan(cached);
+        let plan = self.planner.plan(cached, &self.api.objects);
         (operator.rested_at, operator.blockers) = (state.filter(|_| plan.actions.is_empty()), plan.blockers);
         for action in plan.actions {
             let needs_cluster = matches!(action, Action::Delete(_) | Action::Create(_));
