@@ -58,7 +58,7 @@ impl Events {
             object,
             kind,
             reason,
-            format!("{to} follows {from} as primary, in epoch {epoch}: {cause:?}."),
+            format!("{to} replaces {from} as primary, in epoch {epoch}: {cause:?}."),
         );
     }
 

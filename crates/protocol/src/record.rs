@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ballast_model::{Epoch, Format, MemberId, MemberName};
+use ballast_model::{Epoch, Format, MemberId, MemberName, Move};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Assignment, GroupState, Refusal};
+use crate::{Assignment, GroupState, PromotionRequest, Refusal};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,6 +34,12 @@ pub struct Record<S = GroupState> {
     /// Asynchronous primaries that failed, and have not followed a successor since. Their last writes may be nowhere else.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub deposed: BTreeSet<MemberName>,
+    /// A forced promotion that was asked for before its epoch had begun, and so is ignored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub premature_promotion: Option<PromotionRequest>,
+    /// In a shard: the moves in which it may give slots away.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub moves: Vec<Move>,
 }
 
 impl<S> Record<S> {
@@ -48,6 +54,8 @@ impl<S> Record<S> {
             pooler_pause: None,
             damaged: BTreeMap::new(),
             deposed: BTreeSet::new(),
+            premature_promotion: None,
+            moves: Vec::new(),
         }
     }
 
@@ -62,6 +70,8 @@ impl<S> Record<S> {
             pooler_pause,
             damaged,
             deposed,
+            premature_promotion,
+            moves,
         } = self;
         let assignment = assignment.map_state(change);
         Record {
@@ -74,6 +84,8 @@ impl<S> Record<S> {
             pooler_pause,
             damaged,
             deposed,
+            premature_promotion,
+            moves,
         }
     }
 

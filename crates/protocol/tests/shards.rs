@@ -2,7 +2,7 @@
 //! When a move ends and when a shard may go. The simulation checks these together.
 
 use ballast_model::{Move, ShardingRecord};
-use ballast_protocol::shards::{Shard, decide};
+use ballast_protocol::shards::{Giver, Shard, decide};
 
 /// The last is leaving. `?` has no primary to say what it owns.
 fn shards(owned: [&str; 3]) -> Vec<Shard> {
@@ -47,4 +47,36 @@ fn a_shard_is_retired_only_when_the_others_own_every_slot() {
         let record = decide(&ShardingRecord::default(), &shards(owned)).record;
         assert_eq!(record.retired == ["c"], is_retired, "{owned:?}");
     }
+}
+
+/// `c` in [`moving`], with these slots in its status.
+fn giver(published: &str) -> Giver {
+    Giver { planned: moving().moves, published: published.parse().ok() }
+}
+
+#[test]
+fn a_shard_may_make_a_move_until_its_slots_are_gone_and_not_when_they_come_back() {
+    let cases = [
+        ("15000-16383", false, "15000-16383", true),
+        ("15000-16383", true, "?", true),
+        ("15000-16383", false, "?", false),
+        ("15000-16383", true, "15000-15999", false),
+        ("15000-15999", false, "15000-16383", false),
+    ];
+    for (published, is_stored, owned, may_move) in cases {
+        let stored = if is_stored { moving().moves } else { Vec::new() };
+        let moves = giver(published).moves(&stored, owned.parse().ok().as_ref());
+        assert_eq!(moves == moving().moves, may_move, "{published}, {is_stored}, {owned}");
+    }
+}
+
+#[test]
+fn the_end_of_a_move_is_published_only_once_the_agents_have_dropped_it() {
+    let (giver, left) = (giver("15000-16383"), "15000-15999".parse().unwrap());
+    assert_eq!(giver.slots(&left, None), giver.published);
+    assert_eq!(giver.slots(&left, Some(&moving().moves)), giver.published);
+    assert_eq!(giver.slots(&left, Some(&[])), Some(left));
+
+    let midway = "15000-16100".parse().unwrap();
+    assert_eq!(giver.slots(&midway, None), Some(midway));
 }

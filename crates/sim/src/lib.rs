@@ -51,6 +51,8 @@ pub enum Sabotage {
     AskingWhoLeads,
     /// In a sharding: a move that is no longer needed is forgotten.
     FinishingMoves,
+    /// In a sharding: a shard takes any orders, however old.
+    OrderVersion,
     /// In an ensemble: a member that has lost its data starts again under its join token.
     JoinRecord,
     /// In a standby cluster: a member says that it has stopped following the source, and goes on.

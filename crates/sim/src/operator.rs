@@ -292,6 +292,7 @@ impl World {
             origin: spec.origin(),
             first_parameters: Parameters::new(),
             is_neighbour_switching_over: false,
+            giver: Default::default(),
             group: String::new(),
             commands: Default::default(),
             now: self.wall_clock(),

@@ -114,10 +114,12 @@ fn without_any_one_safeguard_a_write_is_lost() {
 }
 
 #[test]
-fn a_member_that_misreports_makes_a_change_go_wrong() {
-    for (sabotage, schedule) in
-        [(Sabotage::ActionOutcome, Schedule::AddOn), (Sabotage::Readiness, Schedule::Elected)]
-    {
+fn a_member_that_misreports_or_takes_old_orders_makes_a_change_go_wrong() {
+    for (sabotage, schedule) in [
+        (Sabotage::ActionOutcome, Schedule::AddOn),
+        (Sabotage::Readiness, Schedule::Elected),
+        (Sabotage::OrderVersion, Schedule::Shards),
+    ] {
         let is_found = found_without(sabotage, schedule).any(|it| matches!(it, Violation::Misapplied(_)));
         assert!(is_found, "{sabotage:?}");
     }

@@ -3,12 +3,12 @@
 use std::{net::IpAddr, sync::Arc};
 
 use ballast_api::Component;
-use ballast_model::MemberName;
+use ballast_model::{MemberName, Move};
 use ballast_protocol::{AddressBook, Assignment, Contact, Endpoint, GroupMembers, GroupPhase};
 use ballast_render::secret;
 use kube::ResourceExt;
 
-use super::{Group, credentials::agents_secret, instance::Instance, services};
+use super::{Group, Observed, credentials::agents_secret, instance::Instance, services};
 
 pub fn address_book(group: &Group) -> Option<AddressBook> {
     let own = group.observed.component;
@@ -23,11 +23,12 @@ pub fn address_book(group: &Group) -> Option<AddressBook> {
         let of_status = |name: &MemberName| other.member(name).map(|it| (it.address, it.endpoint.clone()));
         members_of(group, other, &other.record()?.assignment, of_status)
     });
-    let record = shards(group).find_map(|component| component.spec.shard.as_ref()?.record.as_ref());
+    let (name, record) = (own.name_any(), group.record.as_ref()?);
+    let others = planned_moves(group.observed).filter(|it| it.from.as_ref() != Some(&name));
     Some(AddressBook {
-        own: members_of(group, own, group.assignment()?, of_instance)?,
+        own: members_of(group, own, &record.assignment, of_instance)?,
         linked: linked.collect(),
-        moves: record.map(|record| record.moves.clone()).unwrap_or_default(),
+        moves: record.moves.iter().chain(others).cloned().collect(),
     })
 }
 
@@ -63,7 +64,13 @@ pub fn endpoint(group: &Group, instance: &Instance) -> Option<Endpoint> {
     }
 }
 
-pub fn shards<'a>(group: &'a Group) -> impl Iterator<Item = &'a Component> {
-    let all = [group.observed.component].into_iter().chain(group.observed.linked.iter().map(AsRef::as_ref));
+/// The moves in the sharding's record, which its first shard has.
+pub fn planned_moves<'a>(observed: &'a Observed) -> impl Iterator<Item = &'a Move> {
+    let record = shards(observed).find_map(|component| component.spec.shard.as_ref()?.record.as_ref());
+    record.into_iter().flat_map(|record| &record.moves)
+}
+
+pub fn shards<'a>(observed: &'a Observed) -> impl Iterator<Item = &'a Component> {
+    let all = [observed.component].into_iter().chain(observed.linked.iter().map(AsRef::as_ref));
     all.filter(|component| component.spec.shard.is_some())
 }

@@ -23,7 +23,8 @@ struct Placement<'a> {
 pub fn unsuited(group: &Group) -> Vec<MemberName> {
     let own = group.observed.component;
     let sharding = |component: &Component| component.spec.shard.as_ref().map(|it| it.sharding.clone());
-    let shards = Vec::from_iter(address_book::shards(group).filter(|it| sharding(it) == sharding(own)));
+    let shards =
+        Vec::from_iter(address_book::shards(group.observed).filter(|it| sharding(it) == sharding(own)));
     let is_settled = match own.spec.addon {
         Some(_) => transitions::are_settled(&shards),
         None => shards.iter().all(|it| keeps_its_slots(it)),

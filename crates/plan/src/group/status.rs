@@ -88,10 +88,7 @@ pub fn status(group: &Group, work: &Work) -> ComponentStatus {
             .or(group.health.current.first())
             .and_then(|name| server_version(group, name))
             .or(previous.running_version),
-        slots: group
-            .assignment()
-            .filter(|_| !group.is_winding_down())
-            .and_then(|it| group.view.peer(it.primary_name()?, it)?.slots().cloned()),
+        slots: group.record.as_ref().filter(|_| !group.is_winding_down()).and_then(|it| group.view.slots(it)),
         members: members.collect(),
         restored: group
             .instances

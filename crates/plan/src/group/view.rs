@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use ballast_model::{Definition, MemberName, Replication};
 use ballast_protocol::{
     Cause, DesiredSettings, GroupKind, GroupPhase, View, ensemble::EnsembleRules, leaderless::Availability,
+    shards::Giver,
 };
 use ballast_render::Renderer;
 use jiff::SignedDuration;
 use kube::ResourceExt;
 
-use super::{Observed, addon, instance::Instance, limits, outdated, pooling};
+use super::{Observed, addon, address_book, instance::Instance, limits, outdated, pooling};
 
 pub fn view(observed: &Observed, render: &Renderer, instances: &[Instance]) -> View {
     let spec = &observed.component.spec;
@@ -35,6 +36,7 @@ pub fn view(observed: &Observed, render: &Renderer, instances: &[Instance]) -> V
         with_volumes: names(|it| it.has_volume()),
         departing: instances.iter().filter_map(|it| Some((it.name.clone(), departure(it)?))).collect(),
         is_neighbour_switching_over: is_neighbour_switching_over(observed),
+        giver: giver(observed),
         durability: spec.durability,
         suspect_after_ms: spec.suspect_after_ms,
         requests: spec.requests.clone(),
@@ -43,6 +45,17 @@ pub fn view(observed: &Observed, render: &Renderer, instances: &[Instance]) -> V
             .iter()
             .filter_map(|it| Some((it.name.clone(), it.agent?.last_report.clone())))
             .collect(),
+    }
+}
+
+fn giver(observed: &Observed) -> Giver {
+    let name = observed.component.name_any();
+    Giver {
+        planned: address_book::planned_moves(observed)
+            .filter(|it| it.from.as_ref() == Some(&name))
+            .cloned()
+            .collect(),
+        published: observed.component.status.as_ref().and_then(|it| it.slots.clone()),
     }
 }
 

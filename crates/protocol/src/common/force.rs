@@ -1,8 +1,30 @@
-//! Making a forced promotion count once. Its annotation stays in place, so only the end of its epoch disarms it.
+//! Making a forced promotion count once, and only for the fault that its author saw. Its annotation stays in place, so
+//! only the end of its epoch disarms it.
+
+use std::borrow::Cow;
 
 use ballast_model::{Blocker, Code, FORCE_PROMOTION, MemberName};
 
-use crate::{Assignment, View};
+use crate::{Assignment, Decision, PromotionRequest, Record, Requests, View};
+
+/// The request, if its epoch has not begun. It is mistyped or left over from an earlier cluster, and would give writes up
+/// at a fault that nobody has looked at.
+pub fn premature<'a>(assignment: &Assignment, view: &'a View) -> Option<&'a PromotionRequest> {
+    let request = view.requests.force_promotion.as_ref();
+    request.filter(|it| it.epoch > assignment.epoch() || !assignment.is_bootstrapped())
+}
+
+/// Returns the view without a request that is [`premature`], or was so. The record notes it until the annotation changes.
+pub fn ignore_premature<'a>(record: &mut Record, view: &'a View, decision: &mut Decision) -> Cow<'a, View> {
+    let noted =
+        record.premature_promotion.take().filter(|it| view.requests.force_promotion.as_ref() == Some(it));
+    record.premature_promotion = noted.or_else(|| premature(&record.assignment, view).cloned());
+    let Some(request) = &record.premature_promotion else { return Cow::Borrowed(view) };
+    let evidence = format!("{request} was asked for before epoch {} had begun", request.epoch);
+    let remedy = "Remove the annotation. If another blocker offers the same one, add it again once this notice has gone.";
+    decision.blockers.push(Blocker::new(Code::FieldIgnored, FORCE_PROMOTION, evidence).with_remedy(remedy));
+    Cow::Owned(View { requests: Requests { force_promotion: None, ..view.requests.clone() }, ..view.clone() })
+}
 
 /// Ends the epoch if a promotion is forced in it, and says whether one was. A request that stayed in effect would give
 /// writes up at a later fault, unasked.

@@ -7,13 +7,13 @@ use std::{
 
 use ballast_model::{
     Commands, Decider, Durability, Epoch, FORCE_PROMOTION, Lineage, MemberId, MemberName, Origin, Parameters,
-    addon::Hook,
+    Slots, addon::Hook,
 };
 use jiff::Timestamp;
 
 use crate::{
-    Assignment, Cause, MemberState, PromotionRequest, Report, Requests, addon::DesiredActions, elected::Peer,
-    ensemble::EnsembleRules, leaderless::Availability,
+    Assignment, Cause, MemberState, PromotionRequest, Record, Report, Requests, addon::DesiredActions,
+    elected::Peer, ensemble::EnsembleRules, leaderless::Availability, shards::Giver,
 };
 
 #[derive(Clone, Debug)]
@@ -40,6 +40,8 @@ pub struct View {
     pub departing: BTreeMap<MemberName, Cause>,
     /// Another shard is switching over, and two votes at once get in each other's way.
     pub is_neighbour_switching_over: bool,
+    /// Empty unless the group is a shard.
+    pub giver: Giver,
     pub durability: Durability,
     pub suspect_after_ms: u32,
     pub requests: Requests,
@@ -194,6 +196,20 @@ impl View {
 
     pub fn peer<'a, S>(&'a self, name: &MemberName, assignment: &'a Assignment<S>) -> Option<&'a Peer> {
         self.peers(assignment).find(|(member, _)| member.name == *name).map(|(_, peer)| peer)
+    }
+
+    /// What the recorded primary of a shard says that it owns.
+    pub(crate) fn owned_slots<'a>(&'a self, assignment: &'a Assignment) -> Option<&'a Slots> {
+        self.peer(assignment.primary_name()?, assignment)?.slots()
+    }
+
+    /// The slots for a shard's status.
+    pub fn slots(&self, record: &Record) -> Option<Slots> {
+        let (assignment, owned) = (&record.assignment, self.owned_slots(&record.assignment)?);
+        let mut reports = assignment.member_ids().filter_map(|member| self.live_member(&member, assignment));
+        let is_acknowledged =
+            reports.all(|it| it.assignment.as_ref().is_some_and(|held| held.version == assignment.version));
+        self.giver.slots(owned, is_acknowledged.then_some(&record.moves))
     }
 
     /// Why a member should not be primary for much longer.

@@ -4,7 +4,7 @@ use ballast_model::addon::Hook;
 
 use crate::{
     Decision, GroupState, Record, View, addon, appointed,
-    common::{membership, trial},
+    common::{force, membership, trial},
     elected, ensemble, leaderless,
     planner::{bootstrap, kind, rebuild},
 };
@@ -40,7 +40,7 @@ pub fn pre_terminate(stored: &Record, hooks: &[Hook], view: &View) -> Decision {
 }
 
 fn revised(stored: &Record, mut next: Record) -> Record {
-    if next.assignment != stored.assignment {
+    if next.assignment != stored.assignment || next.moves != stored.moves {
         next.assignment.version.revision += 1;
     }
     next
@@ -49,8 +49,10 @@ fn revised(stored: &Record, mut next: Record) -> Record {
 /// The record keeps its stored version throughout, so that planners can tell which members have stored that.
 fn advance(record: Record, view: &View, decision: &mut Decision) -> Record {
     let mut record = kind::conform(record, view);
+    let view = &*force::ignore_premature(&mut record, view, decision);
     record.assignment.paused = view.requests.paused;
     record.assignment.suspect_after_ms = view.suspect_after_ms;
+    record.moves = view.giver.moves(&record.moves, view.owned_slots(&record.assignment));
     if view.requests.paused {
         return record;
     }

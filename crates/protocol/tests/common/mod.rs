@@ -57,6 +57,7 @@ pub fn view(kind: GroupKind, record: &Record, states: &[(&str, MemberState)]) ->
         with_volumes: record.assignment.members.keys().cloned().collect(),
         departing: Default::default(),
         is_neighbour_switching_over: false,
+        giver: Default::default(),
         suspect_after_ms: 2000,
         requests: Requests::default(),
         settings: Default::default(),

@@ -1,6 +1,7 @@
 //! Schedules of resharding. Lowering and the cluster planner are the real ones, run by two operators
 //! with caches of their own. Each shard is one model server, with a key in each slot.
 
+mod group;
 mod operator;
 mod servers;
 
@@ -79,7 +80,7 @@ impl Sharding {
             match turn.checked_sub(self.operators.len()) {
                 None => self.run_operator(turn)?,
                 Some(it) if it % 2 == 0 => self.run_group(&names[it / 2]),
-                Some(it) => self.run_server(&names[it / 2]),
+                Some(it) => self.run_server(&names[it / 2])?,
             }
             self.tally.steps += 1;
         }

@@ -1,4 +1,4 @@
-//! The real cluster planner, and what the group planner does for a shard.
+//! The real cluster planner, in operators whose caches may be stale.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Sharding, servers::Server};
+use super::{Sharding, group::ShardRecord};
 use crate::{Sabotage, Violation, api_server::ApiServer, operations::AnySecrets};
 
 /// The manifest, and the objects that are made of it.
@@ -20,6 +20,8 @@ pub struct Api {
     pub generation: u64,
     pub wanted: usize,
     pub objects: ApiServer,
+    /// These belong to the Components of the same names, and are watched with them.
+    pub shard_records: BTreeMap<String, ShardRecord>,
 }
 
 impl Api {
@@ -45,7 +47,7 @@ impl Api {
 }
 
 pub struct Operator {
-    cached: Api,
+    pub cached: Api,
     /// Of the Cluster, of Components, and of claims and Secrets: each has a watch of its own.
     pub stale_until: [u64; 3],
     /// The state of the API server in which it last found nothing to do.
@@ -67,6 +69,7 @@ impl Operator {
         }
         if components {
             cached.objects.components.clone_from(&api.objects.components);
+            cached.shard_records.clone_from(&api.shard_records);
         }
         if rest {
             (cached.objects.claims, cached.objects.secrets) =
@@ -82,7 +85,7 @@ pub struct Planner {
     lowered: BTreeMap<(usize, Vec<String>), Lowered>,
 }
 
-fn owner() -> Owner {
+pub fn owner() -> Owner {
     Owner { namespace: "shop".into(), name: "rc".into(), uid: "rc".into() }
 }
 
@@ -174,40 +177,6 @@ impl Sharding {
             self.tally.shards_removed += 1;
         }
         Ok(())
-    }
-
-    /// One pass of the group planner, which may be long in coming. A shard's claim has the shard's own name.
-    pub(super) fn run_group(&mut self, name: &str) {
-        let Some(component) = self.api.component(name).cloned() else { return };
-        if self.mishap(2) {
-            return;
-        }
-        if component.metadata.deletion_timestamp.is_some() {
-            return self.api.objects.remove::<Component>(name);
-        }
-        if !self.servers.contains_key(name) {
-            let metadata = owner().metadata(name, &component.spec, name);
-            self.api
-                .objects
-                .create(PersistentVolumeClaim { metadata, ..Default::default() }, Timestamp::UNIX_EPOCH);
-            self.servers.insert(name.to_owned(), Server::default());
-            let (never_starts, down_until) = (self.mishap(8), self.round + self.rng.u64(..5));
-            self.edit(name, |it| (it.never_starts, it.down_until) = (never_starts, down_until));
-        }
-        // Once slots are lost, only the shard itself can prove that it has none of them.
-        let is_mended = self.calm && (!component.spec.is_leaving() || self.tally.forced > 0);
-        self.edit(name, |it| it.never_starts &= !is_mended);
-        if self.round < self.servers[name].unheard_until {
-            return;
-        }
-        let source = if self.mishap(3) { &self.operators[self.rng.usize(..2)].cached } else { &self.api };
-        let (orders, slots) =
-            (source.record().moves, self.is_up(name).then(|| self.servers[name].owns.clone()));
-        self.edit(name, |it| it.orders = orders);
-        if component.status.as_ref().and_then(|it| it.slots.as_ref()) != slots.as_ref() {
-            self.trace(format_args!("{name} reports {slots:?}"));
-            self.api.objects.edit(name, |it: &mut Component| it.status.get_or_insert_default().slots = slots);
-        }
     }
 }
 

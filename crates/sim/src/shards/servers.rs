@@ -10,6 +10,8 @@ pub struct Server {
     pub owns: Slots,
     pub keys: Slots,
     pub orders: Vec<Move>,
+    /// Of the assignment that came with the orders.
+    pub revision: u64,
     /// The batch that is half moved, and its taker.
     sending: Option<(String, Slots)>,
     /// It has no primary before this round.
@@ -25,16 +27,29 @@ impl Sharding {
             && self.servers.get(name).is_some_and(|it| !it.never_starts && self.round >= it.down_until)
     }
 
-    pub(super) fn run_server(&mut self, name: &str) {
+    pub(super) fn run_server(&mut self, name: &str) -> Result<(), Violation> {
         if !self.is_up(name) {
-            return;
+            return Ok(());
         }
         let given = self.servers[name].orders.iter().filter(|it| it.from.is_none() && it.to == name);
         let owned = Slots::union(self.servers.values().map(|it| &it.owns));
         let claimed = Slots::union(given.map(|it| &it.slots)).without(&owned);
         self.written = self.written.with(&claimed);
         self.edit(name, |it| (it.owns, it.keys) = (it.owns.with(&claimed), it.keys.with(&claimed)));
+        self.check_orders(name)?;
         self.send_batch(name);
+        Ok(())
+    }
+
+    /// Nobody would finish a move that the sharding's record has dropped, if it were cut short.
+    fn check_orders(&self, name: &str) -> Result<(), Violation> {
+        let (server, planned) = (&self.servers[name], self.api.record().moves);
+        let is_due =
+            |it: &&Move| it.from.as_deref() == Some(name) && !it.slots.among(&server.owns).is_empty();
+        match server.orders.iter().filter(is_due).find(|it| !planned.contains(it)) {
+            Some(ended) => Err(Violation::Misapplied(format!("{name} would repeat {ended:?}"))),
+            None => Ok(()),
+        }
     }
 
     fn send_batch(&mut self, name: &str) {

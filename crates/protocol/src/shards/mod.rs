@@ -3,10 +3,13 @@
 //! Nothing is remembered but the moves under way. Everything else is planned afresh from what the
 //! shards say that they own, so forming a cluster, growing it and shrinking it are the same thing.
 
+mod giver;
+
 use std::cmp::Reverse;
 
 use ballast_model::{Move, ShardingRecord, Slots};
 
+pub use self::giver::Giver;
 use crate::list;
 
 /// What a shard gives away before the spec is read again, so that a change of mind takes effect soon.
