@@ -3,7 +3,11 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use ballast_model::Lineage;
-use tokio::time::{sleep, timeout};
+use futures::TryFutureExt;
+use tokio::{
+    select,
+    time::{sleep, timeout},
+};
 
 use super::{
     Continuity,
@@ -15,7 +19,7 @@ use super::{
 use crate::{
     Context,
     postgresql::{
-        Postgresql, Result,
+        Error, Postgresql, Result,
         layout::{Layout, PORT, SOCKET_DIR},
         session::{DEADLINE, Session},
     },
@@ -50,6 +54,13 @@ fn losses(expected: &Consumers, found: &Slots) -> BTreeMap<String, String> {
     expected.keys().filter_map(|name| Some((name.clone(), cause(name)?.to_owned()))).collect()
 }
 
+/// Marking disconnects the consumer. If its first request after a promotion had not been seen by then, its second would
+/// be taken for the first, and found too far ahead.
+fn next_to_mark<'a>(expected: &Consumers, found: &'a Slots) -> Option<&'a String> {
+    let unmarked = found.iter().filter(|(_, it)| it.lacks_failover && !it.is_invalidated);
+    unmarked.map(|(name, _)| name).find(|name| expected.get(*name) == Some(&Consumer::InStep))
+}
+
 impl Postgresql {
     pub(in crate::postgresql) async fn lead_slots(&mut self, context: &Context) -> Result<()> {
         let Some(assignment) = context.assignment.as_ref().filter(|_| self.settings.open) else {
@@ -73,9 +84,8 @@ impl Postgresql {
             comment::write(self.session().await?, after.as_deref()).await?;
         }
         (self.logical.last_look, self.logical.lost) = (LastLook::Recent, losses(&expected, &found));
-        let unmarked = found.iter().find(|(_, it)| it.lacks_failover && !it.is_invalidated);
-        if let Some((name, _)) =
-            unmarked.filter(|_| self.logical.marking.as_ref().is_none_or(Task::has_ended))
+        if let Some(name) = next_to_mark(&expected, &found)
+            && self.logical.marking.as_ref().is_none_or(Task::has_ended)
         {
             self.logical.marking = Some(Task::spawn(mark(self.layout.clone(), name.clone())));
         }
@@ -131,7 +141,7 @@ impl Postgresql {
 /// while the slot is not in use, and only over a replication connection, which the client library cannot make.
 async fn mark(layout: Layout, slot: String) {
     let attempt = async {
-        catalog::disconnect(&Session::local(layout.agent()).await?, &slot).await?;
+        let session = Session::local(layout.agent()).await?;
         let target = format!(
             "host={SOCKET_DIR} port={PORT} user={} dbname=postgres replication=database",
             layout.agent()
@@ -139,12 +149,24 @@ async fn mark(layout: Layout, slot: String) {
         let mut psql = layout.command("psql");
         psql.args(["--no-psqlrc", "--no-password", "--dbname", &target]);
         psql.args(["--command", &format!("ALTER_REPLICATION_SLOT \"{slot}\" (FAILOVER true)")]);
-        Result::Ok(timeout(DEADLINE, Process::spawn(&mut psql, |_| Line::Evidence)?.finish("")).await??)
+        let alter = Process::spawn(&mut psql, |_| Line::Evidence)?.finish("").err_into::<Error>();
+        timeout(DEADLINE, async {
+            select! { outcome = alter => outcome, Err(error) = make_way(&session, &slot) => Err(error) }
+        })
+        .await?
     };
     if let Err(error) = attempt.await {
         tracing::warn!(%error, slot, "could not keep a slot's consumer behind the standbys");
         sleep(BETWEEN_MARKINGS).await;
     }
+}
+
+/// A consumer can come back sooner than a command starts, so it is disconnected only once the command waits for its slot.
+async fn make_way(session: &Session, slot: &str) -> Result<()> {
+    let is_waiting = "SELECT EXISTS (SELECT FROM pg_stat_activity \
+        WHERE usename = current_user AND backend_type = 'walsender' AND wait_event = 'ReplicationSlotDrop')";
+    session.until(is_waiting, &[]).await?;
+    catalog::disconnect(session, slot).await
 }
 
 #[cfg(test)]
@@ -159,5 +181,13 @@ mod tests {
         let expected = expected(&noted, |it| it != "missing", &found);
         assert_eq!(Vec::from_iter(expected.keys()), ["kept", "missing", "new"]);
         assert_eq!(Vec::from_iter(losses(&expected, &found).into_keys()), ["missing", "new"]);
+    }
+
+    #[test]
+    fn a_consumer_is_not_disconnected_before_its_first_request_has_been_seen() {
+        let found = Slots::from([("s".into(), Slot { lacks_failover: true, ..Slot::default() })]);
+        let is_marked = |consumer| next_to_mark(&[("s".into(), consumer)].into(), &found).is_some();
+        assert!(!is_marked(Consumer::Away { commits_from: 100 }));
+        assert!(is_marked(Consumer::InStep));
     }
 }
