@@ -17,7 +17,7 @@ use ballast_model::{
 use ballast_render::Platform;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Pod, Secret};
-use kube::{ResourceExt, api::ObjectMeta};
+use kube::{ResourceExt, core::ObjectMeta};
 
 use super::index::BackupIndex;
 use crate::{Action, Change, Edits, Kind, Target};
