@@ -40,14 +40,24 @@ pub fn rebuild(
         }
     };
     if assignment.state.phase == AppointedPhase::Electing {
-        // A promotion from the lost record may still be on its way to any member.
-        let possible =
-            assignment.member_ids().filter(|it| view.holds_data(it, assignment)).map(|it| Quorum::alone(&it));
+        // A promotion from the lost record may still be on its way to any member that could stand for election.
+        let possible = assignment
+            .member_ids()
+            .filter(|it| could_stand(it, assignment, view))
+            .map(|it| Quorum::alone(&it));
         let unlisted: Vec<Quorum> = possible.filter(|it| !assignment.state.outgoing.contains(it)).collect();
         record.assignment.state.outgoing.extend(unlisted);
     }
     election::open(&mut record, election, view);
     Ok(record.map_state(GroupState::Appointed))
+}
+
+/// A member that has not heard of the end of the bootstrap has stated no position. It may be a first member that was
+/// replaced, whose data is about to be discarded.
+fn could_stand(member: &MemberId, assignment: &Assignment<AppointedState>, view: &View) -> bool {
+    view.live_member(member, assignment).is_some_and(|report| {
+        report.state.holds_data() && report.assignment.as_ref().is_some_and(Assignment::is_bootstrapped)
+    })
 }
 
 /// The silent members, if they could have settled an election among themselves. In the middle of an election, any
