@@ -65,6 +65,7 @@ fn a_first_bootstrap_waits_for_days_and_says_why() {
 fn rare_schedules_that_found_bugs_pass() {
     for (schedule, seed, bug) in [
         (Schedule::Appointed, 158_782, "a trial of parameters never ended after a rewind"),
+        (Schedule::Appointed, 90_496, "a rebuilt record waited for a first member that had been replaced"),
         (
             Schedule::Ensemble,
             19_798,
@@ -73,6 +74,11 @@ fn rare_schedules_that_found_bugs_pass() {
         (Schedule::Shards, 2245, "an old record had the claim of a new shard deleted, as a retired one's"),
         (Schedule::AddOn, 8681, "a primary kept trying to hand over to a member that had left"),
         (Schedule::Elected, 6940, "a forced promotion was spent on a nominee that did not work yet"),
+        (
+            Schedule::Elected,
+            7600,
+            "a crashed primary came back before a replica had said that it had caught up",
+        ),
         (Schedule::Elected, 15_504, "a crashed primary was nominated on reports from before its election"),
         (Schedule::Elected, 18_371, "clients were routed back to a primary that had just switched over"),
     ] {

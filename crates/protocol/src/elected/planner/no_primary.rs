@@ -46,12 +46,22 @@ pub fn advance(record: &mut Record<ElectedState>, view: &View, decision: &mut De
         Some(Silence::EndedAt(end)) => view.suspect_after().saturating_sub(view.since(end)),
         _ => Duration::ZERO,
     };
-    let may_nominate = |(member, _): &(MemberId, Cause)| {
-        until_news.is_zero() || view.live(&member.name).is_some_and(|it| it.last_primacy.is_some())
-    };
     let since = election.since;
+    // A replica may have finished its copy just before the primary crashed, and not have said so yet.
+    let until_replicas_report = match view.peers(&record.assignment).next() {
+        Some(_) => view.suspect_after().saturating_sub(view.since(since)),
+        None => Duration::ZERO,
+    };
+    let may_nominate =
+        |(member, _): &(MemberId, Cause)| match view.live(&member.name).and_then(|it| it.last_primacy) {
+            Some(primacy) => primacy.stopped_cleanly || until_replicas_report.is_zero(),
+            None => until_news.is_zero(),
+        };
     let left = (view.suspect_after() * ENGINES_TURN).saturating_sub(view.since(since));
-    [left, until_news].into_iter().filter(|it| !it.is_zero()).for_each(|it| decision.recheck_within(it));
+    [left, until_news, until_replicas_report]
+        .into_iter()
+        .filter(|it| !it.is_zero())
+        .for_each(|it| decision.recheck_within(it));
     if let Some((member, cause)) = forced(&record.assignment, view)
         .or_else(|| nominee(record, view, left.is_zero()).filter(may_nominate))
     {
