@@ -1,11 +1,16 @@
 //! What applications do besides reading and writing rows.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use ballast_model::Code;
 use serde_json::json;
 
 use super::{Db, manifest, started};
-use crate::harness::{Engine, Manifest, MySql, Request, Site, eventually};
+use crate::harness::{Engine, Manifest, MySql, Request, Site, Writer, eventually};
+
+/// On a busy lab, a replica that has restarted does not catch up with a writer at the usual pace.
+const PACE: Duration = Duration::from_millis(250);
 
 fn with_an_owner(replicas: u32) -> Manifest {
     manifest(replicas).component("users", json!({"app": []})).component("databases", json!({"shop": "app"}))
@@ -17,7 +22,11 @@ async fn as_owner(db: &Db) -> Result<MySql> {
 }
 
 pub async fn enabled_events_run_on_every_primary(site: Site) -> Result<()> {
-    let (db, writer) = started(&site, with_an_owner(2), 1).await?;
+    let db = site.create_of::<MySql>(&with_an_owner(2)).await?;
+    db.has_synchronous_replicas(1).await?;
+    db.running().await?;
+    let writer = Writer::start_paced::<MySql>(db.application().await?, MySql::DEADLINE, PACE).await?;
+    writer.more(20).await?;
     let events = "SET NAMES latin1; CREATE TABLE ticks (id serial, event text, who text); \
         CREATE EVENT tick ON SCHEDULE EVERY 1 SECOND DO INSERT INTO ticks VALUES (NULL, 'tick', CURRENT_USER()); \
         CREATE EVENT off ON SCHEDULE EVERY 1 SECOND DISABLE DO INSERT INTO ticks VALUES (NULL, 'off', CURRENT_USER())";
