@@ -14,10 +14,12 @@ pub fn rebuild(
 ) -> Result<Record, Blocker> {
     let members = Vec::from_iter(record.assignment.member_ids());
     if let GroupKind::AddOn { desired, .. } = &view.kind
-        && record.assignment.state.actions.is_provisioned
         && members.iter().any(|it| view.live_member(it, &record.assignment).is_none())
     {
-        record.assignment.state.actions.doubt_all(members.into_iter(), desired);
+        let actions = &mut record.assignment.state.actions;
+        // `postProvision` may have ended unseen, and accounts may have followed. Running it again joins its members.
+        let joined = if actions.is_provisioned { members } else { Vec::new() };
+        actions.doubt_all(joined.into_iter(), desired);
     }
     elected::planner::rebuild(record.map_state(GroupState::AddOn), stored, false, view, decision)
 }
