@@ -132,7 +132,7 @@ impl Assignment {
             },
             _ => match self.elected().map(|state| &state.phase) {
                 Some(ElectedPhase::SwitchingOver(_)) => GroupPhase::SwitchingOver,
-                Some(ElectedPhase::Electing(_)) => GroupPhase::Electing,
+                Some(ElectedPhase::Electing(..)) => GroupPhase::Electing,
                 Some(ElectedPhase::Serving) | None => GroupPhase::Serving,
             },
         }

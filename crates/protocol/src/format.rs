@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{
-    Assignment, AssignmentVersion, Bootstrap, GroupPhase, GroupState, Settings,
+    Assignment, AssignmentVersion, Bootstrap, GroupPhase, GroupState, RunId, Settings,
     addon::{ActionState, AddOnState, AddOnStatus, Leadership},
     appointed::{AppointedPhase, AppointedState, Quorum, StandbyPhase, StandbyState},
     elected::{ElectedPhase, ElectedState, Peer, PeerDetails},
@@ -58,6 +58,8 @@ struct FlatAssignment {
 struct FlatCandidate {
     member: MemberId,
     forced: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    run: Option<RunId>,
 }
 
 impl Assignment {
@@ -66,6 +68,9 @@ impl Assignment {
     pub fn is_same_as(&self, other: &Self) -> bool {
         let as_released = |it: &Self| {
             let mut flat = FlatAssignment { leaderless: false, ..it.flatten() };
+            if let Some(candidate) = &mut flat.candidate {
+                candidate.run = None;
+            }
             if let Some(actions) = &mut flat.actions {
                 (actions.in_doubt, actions.withdrawn) = Default::default();
             }
@@ -81,8 +86,10 @@ impl Assignment {
             GroupState::Appointed(state) => state.quorum.clone(),
             _ => Quorum { members: BTreeSet::new(), copies: 0 },
         };
-        let candidate = self.elected().and_then(|state| {
-            Some(FlatCandidate { member: state.candidate()?.clone(), forced: state.nominee().is_some() })
+        let candidate = self.elected().and_then(|state| match state.phase.clone() {
+            ElectedPhase::Serving => None,
+            ElectedPhase::SwitchingOver(member) => Some(FlatCandidate { member, forced: false, run: None }),
+            ElectedPhase::Electing(member, run) => Some(FlatCandidate { member, forced: true, run }),
         });
         FlatAssignment {
             lineage: self.lineage.clone(),
@@ -153,8 +160,8 @@ impl FlatAssignment {
     fn self_electing_state(&self) -> GroupState {
         let phase = match &self.candidate {
             None => ElectedPhase::Serving,
-            Some(FlatCandidate { member, forced: false }) => ElectedPhase::SwitchingOver(member.clone()),
-            Some(FlatCandidate { member, forced: true }) => ElectedPhase::Electing(member.clone()),
+            Some(FlatCandidate { member, forced: false, .. }) => ElectedPhase::SwitchingOver(member.clone()),
+            Some(FlatCandidate { member, forced: true, run }) => ElectedPhase::Electing(member.clone(), *run),
         };
         let leadership = match self.leaderless {
             true => Leadership::Leaderless(LeaderlessState { first_member: self.primary.clone() }),

@@ -73,12 +73,14 @@ fn rare_schedules_that_found_bugs_pass() {
         ),
         (Schedule::Shards, 2245, "an old record had the claim of a new shard deleted, as a retired one's"),
         (Schedule::AddOn, 8681, "a primary kept trying to hand over to a member that had left"),
+        (Schedule::AddOn, 16_808, "a record rebuilt from before the first action forgot a disabled account"),
         (Schedule::Elected, 6940, "a forced promotion was spent on a nominee that did not work yet"),
         (
             Schedule::Elected,
             7600,
             "a crashed primary came back before a replica had said that it had caught up",
         ),
+        (Schedule::Elected, 12_252, "a nominee crashed, and came back as primary with less than a replica"),
         (Schedule::Elected, 15_504, "a crashed primary was nominated on reports from before its election"),
         (Schedule::Elected, 18_371, "clients were routed back to a primary that had just switched over"),
     ] {

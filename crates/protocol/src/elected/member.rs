@@ -48,13 +48,12 @@ impl Member {
     }
 
     /// A primary that crashed may have lost writes that its replicas have. If it came back before the engine had
-    /// replaced it, they would copy its loss.
+    /// replaced it, they would copy its loss. So would those of a nominee that crashed.
     fn awaits_successor(&self, assignment: &Assignment) -> bool {
-        self.last_primacy.is_some_and(|it| !it.stopped_cleanly)
-            && assignment.members.len() > 1
-            && assignment
-                .elected()
-                .is_some_and(|it| it.primary == self.id && !it.is_candidate(&self.id.incarnation))
+        let Some(state) = assignment.elected().filter(|_| assignment.members.len() > 1) else { return false };
+        let has_crashed = self.last_primacy.is_some_and(|it| !it.stopped_cleanly);
+        state.is_nomination_spent(&self.id, self.tuning.run)
+            || (has_crashed && state.primary == self.id && !state.is_candidate(&self.id.incarnation))
     }
 
     pub(crate) fn anticipate_self_electing(&mut self, step: SelfElectingStep, now: Duration) {

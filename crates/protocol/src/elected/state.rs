@@ -2,6 +2,8 @@
 
 use ballast_model::{Incarnation, MemberId};
 
+use crate::RunId;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ElectedState {
     /// The member that the engine was last seen to have elected.
@@ -16,7 +18,10 @@ pub enum ElectedPhase {
     /// The primary is to have its engine hand over to this candidate.
     SwitchingOver(MemberId),
     /// This candidate is to take over without a vote: the former primary is known to be stopped, or a person has said so.
-    Electing(MemberId),
+    ///
+    /// The run is the one that it had reported. A server that stops after that may lose writes, so it needs a new
+    /// nomination. The first release stored no run.
+    Electing(MemberId, Option<RunId>),
 }
 
 impl ElectedState {
@@ -36,16 +41,21 @@ impl ElectedState {
     pub fn switchover_target(&self) -> Option<&MemberId> {
         match &self.phase {
             ElectedPhase::SwitchingOver(candidate) => Some(candidate),
-            ElectedPhase::Serving | ElectedPhase::Electing(_) => None,
+            ElectedPhase::Serving | ElectedPhase::Electing(..) => None,
         }
     }
 
     /// The candidate that is to take over without a vote.
     pub fn nominee(&self) -> Option<&MemberId> {
         match &self.phase {
-            ElectedPhase::Electing(candidate) => Some(candidate),
+            ElectedPhase::Electing(candidate, _) => Some(candidate),
             ElectedPhase::Serving | ElectedPhase::SwitchingOver(_) => None,
         }
+    }
+
+    /// Whether this member is the nominee, and its server has stopped since it was nominated.
+    pub fn is_nomination_spent(&self, member: &MemberId, run: RunId) -> bool {
+        matches!(&self.phase, ElectedPhase::Electing(nominee, Some(seen)) if nominee == member && *seen != run)
     }
 
     /// The primary, unless another member is nominated in its place.

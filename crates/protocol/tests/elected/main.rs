@@ -153,7 +153,7 @@ fn an_earlier_term_is_believed_only_from_a_member_in_touch_with_the_voters() {
 
 #[test]
 fn a_nominee_wins_a_tie_but_does_not_outrank_a_later_term() {
-    let record = record_in(ElectedPhase::Electing(id("b")));
+    let record = record_in(ElectedPhase::Electing(id("b"), None));
     for (term, expected) in [(6, "b"), (7, "c")] {
         let said = [stopped(false), primary(6, None), primary(term, None)];
         assert_eq!(decided(&record, &said).record.unwrap().assignment.primary(), Some(&id(expected)));
@@ -162,7 +162,7 @@ fn a_nominee_wins_a_tie_but_does_not_outrank_a_later_term() {
 
 #[test]
 fn a_nominee_that_wakes_with_an_old_term_stays_the_nominee() {
-    let record = record_in(ElectedPhase::Electing(id("b")));
+    let record = record_in(ElectedPhase::Electing(id("b"), None));
     let waking = Peer { role: Some(Role::Primary), term: 4, ..Peer::default() };
     let decision = decided(&record, &[stopped(false), (MemberState::Peer(waking), None)]);
     assert_eq!(decision.record.unwrap().assignment, record.assignment);

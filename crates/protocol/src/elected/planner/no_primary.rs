@@ -30,7 +30,10 @@ pub fn advance(record: &mut Record<ElectedState>, view: &View, decision: &mut De
     if is_unknown && (is_followed || !assignment.member_ids().any(|member| answers(&member))) {
         return;
     }
-    if state.candidate().is_some_and(|candidate| !answers(candidate)) {
+    let may_take_over = |member: &MemberId| {
+        view.live_member(member, assignment).is_some_and(|it| !state.is_nomination_spent(member, it.run))
+    };
+    if state.candidate().is_some_and(|candidate| !may_take_over(candidate)) {
         primary::withdraw(record);
     }
 
@@ -66,7 +69,8 @@ pub fn advance(record: &mut Record<ElectedState>, view: &View, decision: &mut De
         .or_else(|| nominee(record, view, left.is_zero()).filter(may_nominate))
     {
         record.election = Some(Election::new(cause, since).preferring(&member.name));
-        record.assignment.state.phase = ElectedPhase::Electing(member);
+        let run = view.live(&member.name).map(|it| it.run);
+        record.assignment.state.phase = ElectedPhase::Electing(member, run);
     }
     decision.blockers.extend(blocker(&record.assignment, view, left.is_zero()));
 }

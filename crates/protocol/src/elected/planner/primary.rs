@@ -87,7 +87,7 @@ pub fn follow(
             }
             return ControlFlow::Break(());
         }
-        ElectedPhase::Serving | ElectedPhase::Electing(_) => {
+        ElectedPhase::Serving | ElectedPhase::Electing(..) => {
             record.election = None;
             force::spend(&mut record.assignment, view);
         }
