@@ -8,7 +8,10 @@ use ballast_drivers::{
 };
 use ballast_model::{Engine, Incarnation};
 
-use crate::options::{Options, Software};
+use crate::{
+    options::{Options, Software},
+    upgrade,
+};
 
 pub async fn driver(
     options: &Options,
@@ -24,8 +27,15 @@ pub async fn driver(
     let Software { version, extensions } = &options.software;
     let (address, peer_domain) = (options.pod_ip, options.peer_domain.clone());
     Ok(match options.engine {
-        Engine::Postgresql => Box::new(Postgresql::new(environment, version.as_ref(), extensions).await?),
-        Engine::Mysql => Box::new(mysql::Mysql::new(environment, mysql::Network { address, peer_domain })?),
+        Engine::Postgresql => Box::new(
+            Postgresql::new(environment, version.as_ref(), extensions, options.upgrade.as_ref()).await?,
+        ),
+        Engine::Mysql => {
+            let options = options.clone();
+            let fetch: mysql::FetchClone =
+                Box::new(move |primary| Box::pin(upgrade::fetch_clone(primary, options.clone())));
+            Box::new(mysql::Mysql::new(environment, mysql::Network { address, peer_domain }, fetch)?)
+        }
         Engine::Redis | Engine::RedisSentinel | Engine::RedisCluster => {
             Box::new(Redis::new(options.engine, environment)?)
         }

@@ -12,6 +12,7 @@ pub enum Input {
     PrimaryHungUp,
     VolumeStalled(bool),
     Space(Space),
+    Folders(ballast_model::LargestFolders),
     Terminate,
 }
 

@@ -4,6 +4,8 @@ mod backups;
 mod clock;
 mod disk;
 mod engine;
+mod exchange;
+mod folders;
 mod health;
 mod input;
 mod memory;
@@ -14,6 +16,7 @@ mod operator_link;
 mod options;
 mod peers;
 mod supervisor;
+mod upgrade;
 mod verify;
 mod volume;
 mod watchdog;
@@ -42,6 +45,8 @@ enum Command {
     },
     /// Copy extensions of PostgreSQL out of this image, for a server in another.
     CopyExtensions(Software),
+    /// Copy PostgreSQL out of this image, for an upgrade in a pod that has an earlier major's.
+    CopyPrograms(Software),
     /// Be the container's first process: start `supervise`, and end everything if that gets stuck.
     Run {
         /// An add-on's server.
@@ -67,6 +72,7 @@ async fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Install { destination, addon_volume } => install(&destination, addon_volume),
         Command::CopyExtensions(software) => copy_extensions(software).await,
+        Command::CopyPrograms(software) => copy_programs(software).await,
         Command::HelpOut { container } => help_out(&container).await,
         Command::RedisCli { arguments } => Err(ballast_drivers::redis::become_client(&arguments).into()),
         Command::Run { command } => watchdog::run(&command).await,
@@ -91,6 +97,12 @@ fn leave_words(words: &str) {
         .write(true)
         .open("/dev/termination-log")
         .map(|mut file| file.write_all(words.as_bytes()));
+}
+
+async fn copy_programs(Software { version, .. }: Software) -> anyhow::Result<ExitCode> {
+    let version = version.context("name the version of the server")?;
+    ballast_drivers::postgresql::upgrade::programs::copy(&version).await?;
+    Ok(ExitCode::SUCCESS)
 }
 
 async fn copy_extensions(Software { version, extensions }: Software) -> anyhow::Result<ExitCode> {

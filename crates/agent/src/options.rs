@@ -3,7 +3,7 @@
 use std::{net::IpAddr, path::PathBuf, str::FromStr};
 
 use ballast_link::Peer;
-use ballast_model::{Engine, Extensions, ExtraVolume, TlsScope, Version, pod::env};
+use ballast_model::{Engine, Extensions, ExtraVolume, TlsScope, UpgradeTarget, Version, pod::env};
 
 /// What the pod's spec tells its agent.
 #[derive(Clone, Debug, clap::Args)]
@@ -12,6 +12,8 @@ pub struct Options {
     pub engine: Engine,
     #[command(flatten)]
     pub software: Software,
+    #[arg(long, env = env::UPGRADE, value_parser = |json: &str| serde_json::from_str::<UpgradeTarget>(json))]
+    pub upgrade: Option<UpgradeTarget>,
     #[arg(long, env = env::NAMESPACE)]
     pub namespace: String,
     #[arg(long, env = env::COMPONENT)]

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ballast_model::{Blocker, Code, Decider, MemberName, Parameters, TlsScope, Version};
-use ballast_protocol::{PromotionRequest, Requests};
+use ballast_protocol::{PromotionRequest, Requests, appointed::UpgradeStage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Catalogue, ComponentSpec};
+use crate::{Catalogue, Component, ComponentSpec, lowering::upgrade::Software};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Retention {
@@ -83,8 +83,9 @@ pub enum Disposal {
 /// What is already there under a Component's name. Some edits are wrong only because of it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Existing {
-    /// The version in the Component's spec.
+    /// The version in the Component's spec, or the one that it is being upgraded to.
     pub asked_for: Option<Version>,
+    pub software: Option<Software>,
     /// The version that its volumes last ran under, kept ones included.
     pub data: Option<Version>,
     /// These two are the Component's, or else its volumes', and cannot change.
@@ -115,9 +116,32 @@ pub struct Existing {
 }
 
 impl Existing {
+    /// With what its record says.
+    pub fn of_component(component: &Component) -> Self {
+        let (mut existing, assignment) =
+            (Self::of(&component.spec), component.record().map(|it| &it.assignment));
+        let upgrade = assignment.and_then(|it| it.upgrade.as_ref());
+        if let Some(software) = &mut existing.software {
+            software.is_finishing_upgrade = component.spec.pod.upgrade.is_some()
+                && upgrade.is_some_and(|it| it.stage == UpgradeStage::Committed);
+            software.cleared_version =
+                component.current_summary().and_then(|_| component.status.as_ref()?.cleared_version.clone());
+        }
+        Self {
+            data: upgrade.filter(|it| it.is_committed()).map(|it| it.to.version.clone()),
+            fixed_members: assignment
+                .and_then(|it| it.ensemble())
+                .map(|it| it.fixed.clone())
+                .unwrap_or_default(),
+            recorded_members: assignment.map_or(0, |it| it.members.len() as u32),
+            is_independent: component.is_independent(),
+            ..existing
+        }
+    }
     pub fn of(spec: &ComponentSpec) -> Self {
         Self {
-            asked_for: Some(spec.version.clone()),
+            asked_for: Some(spec.held_version().unwrap_or(&spec.version).clone()),
+            software: Some(Software::of(spec)),
             data: None,
             definition: Some(spec.definition.clone()),
             decider: Some(spec.decider),

@@ -48,6 +48,11 @@ pub const APPLIED: &str = "ballast.dev/applied-requests";
 pub const CLUSTER_GENERATION: &str = "ballast.dev/cluster-generation";
 /// The class that a claim asked for. Its spec cannot tell that from a default filled in later.
 pub const STORAGE_CLASS: &str = "ballast.dev/storage-class";
+/// The size in the template that a claim last agreed with.
+pub const STORAGE_SIZE: &str = "ballast.dev/storage-size";
+/// When and why a claim last grew by itself, and to which size.
+pub const GROWN: &str = "ballast.dev/grown";
+pub const GROWN_TO: &str = "ballast.dev/grown-to";
 /// On a claim: the folder of its volume that has the data.
 pub const SUB_PATH: &str = "ballast.dev/sub-path";
 

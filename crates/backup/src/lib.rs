@@ -20,7 +20,7 @@ use std::io;
 pub use client::{Gateway, Patience, Route};
 pub use full::{Manifest, Subject, Upload};
 pub use keys::Keys;
-pub use reading::{Chunks, Download};
+pub use reading::{Chunks, Consumer, Download, Reader};
 pub use writing::Writer;
 
 /// Runs `work` on a thread of its own, which yields to the agent's heartbeats as the database does.

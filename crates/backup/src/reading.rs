@@ -1,6 +1,9 @@
 //! From parts back to a stream.
 
-use std::io::{self, BufRead, Read};
+use std::{
+    io::{self, BufRead, Read},
+    pin::Pin,
+};
 
 use ballast_model::{
     Password,
@@ -17,6 +20,11 @@ use crate::{
     suffix,
     writing::Counted,
 };
+
+/// Takes a stream, on a thread.
+pub type Consumer = Box<dyn FnOnce(&mut dyn BufRead) -> io::Result<()> + Send>;
+/// Fetches a stream for a [`Consumer`].
+pub type Reader<'a> = Box<dyn FnOnce(Consumer) -> Pin<Box<dyn Future<Output = io::Result<()>> + 'a>> + 'a>;
 
 /// Reads, on a thread, what a task sends. It fails if that task goes away before it has sent an empty chunk.
 pub struct Chunks {

@@ -4,7 +4,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufWriter, Write},
+    io::{self, BufReader, BufWriter, Write},
     path::PathBuf,
 };
 
@@ -14,7 +14,7 @@ use tempfile::NamedTempFile;
 use tokio::sync::mpsc;
 use tokio_util::bytes::Bytes;
 
-use crate::{Chunks, Writer, aside, log, writing::LEVEL};
+use crate::{Chunks, Consumer, Writer, aside, log, writing::LEVEL};
 
 const CHUNK_BYTES: usize = 1 << 20;
 
@@ -54,27 +54,45 @@ impl Spool {
 
     /// Takes what [`send`] sends. The segment is there whole and synced, or not at all.
     pub async fn receive<Out, In>(&self, wire: &mut Wire<Out, In>, range: LogRange) -> io::Result<()> {
-        let ((sender, mut chunks), folder) = (Chunks::channel(), self.0.clone());
-        let save = aside(move || {
+        let folder = self.0.clone();
+        let save = move |mut chunks| {
             fs::create_dir_all(&folder)?;
             let mut file = NamedTempFile::new_in(&folder)?;
             io::copy(&mut chunks, &mut file)?;
             file.as_file().sync_all()?;
             file.persist(folder.join(log::stem(range)))?;
             File::open(folder)?.sync_all()
-        });
-        let fetch = async {
-            loop {
-                let chunk = wire.receive_contents(2 * CHUNK_BYTES).await.map_err(io::Error::other)?;
-                let is_last = chunk.is_empty();
-                // A reader that has gone says why.
-                if sender.send(chunk.into()).await.is_err() || is_last {
-                    return Ok(());
-                }
-            }
         };
-        tokio::try_join!(save, fetch).map(drop)
+        pass_on(wire, save).await
     }
+}
+
+/// Hands what [`send`] sends to `consume`, as it was written.
+pub async fn receive<Out, In>(wire: &mut Wire<Out, In>, consume: Consumer) -> io::Result<()> {
+    let decode = |chunks| {
+        let mut stream = BufReader::new(zstd::Decoder::with_buffer(chunks)?);
+        consume(&mut stream)?;
+        io::copy(&mut stream, &mut io::sink()).map(drop)
+    };
+    pass_on(wire, decode).await
+}
+
+async fn pass_on<Out, In>(
+    wire: &mut Wire<Out, In>,
+    read: impl FnOnce(Chunks) -> io::Result<()> + Send + 'static,
+) -> io::Result<()> {
+    let (sender, chunks) = Chunks::channel();
+    let fetch = async {
+        loop {
+            let chunk = wire.receive_contents(2 * CHUNK_BYTES).await.map_err(io::Error::other)?;
+            let is_last = chunk.is_empty();
+            // A reader that has gone says why.
+            if sender.send(chunk.into()).await.is_err() || is_last {
+                return Ok(());
+            }
+        }
+    };
+    tokio::try_join!(aside(move || read(chunks)), fetch).map(drop)
 }
 
 /// Compressed, in chunks, and then an empty one.

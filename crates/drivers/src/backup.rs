@@ -61,6 +61,12 @@ impl BackupSource {
         }
     }
 
+    /// For a replica that cannot clone this server over the network.
+    pub async fn local_clone(&self) -> io::Result<mysql::LocalClone> {
+        let Self::Mysql(backup_source) = self else { return Err(io::Error::other("it is no MySQL")) };
+        backup_source.local_clone().await.map_err(words)
+    }
+
     /// Keeps the log that the archive lacks. Without an archive, it keeps none.
     pub async fn hold(&self, archived: Option<&Coverage>) -> io::Result<()> {
         match self {

@@ -51,6 +51,8 @@ pub struct Context {
     pub persisted: Option<Parameters>,
     /// Absent unless the log is archived.
     pub unstored: Option<Unstored>,
+    /// The later series of MySQL that a primary is to check its data for.
+    pub next_version: Option<ballast_model::Version>,
 }
 
 impl Context {

@@ -43,6 +43,10 @@ pub fn remove(path: &Path) -> io::Result<()> {
     unless_missing(fs::remove_file(path).and_then(|()| sync_parent(path))).map_err(naming(path))
 }
 
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to).and_then(|()| sync_parent(from)).and_then(|()| sync_parent(to)).map_err(naming(from))
+}
+
 pub fn remove_tree(path: &Path) -> io::Result<()> {
     unless_missing(fs::remove_dir_all(path)).map_err(naming(path))
 }

@@ -5,11 +5,11 @@
 use std::{error::Error, io};
 
 use async_trait::async_trait;
-use ballast_backup::Download;
+use ballast_backup::{Download, Reader};
 use ballast_model::{Inspection, Source};
 use ballast_protocol::{
     ConfigStatus,
-    appointed::AppointedStep,
+    appointed::{AppointedStep, Upgrade},
     elected::Launch,
     member::{Configuration, Data, Outcome, Probe, Shutdown, VolumeFacts},
 };
@@ -63,6 +63,10 @@ pub trait Server {
         None
     }
 
+    fn as_upgradable(&mut self) -> Option<&mut dyn Upgradable> {
+        None
+    }
+
     fn as_importable(&mut self) -> Option<&mut dyn Importable> {
         None
     }
@@ -87,6 +91,20 @@ pub trait SelfElecting: Server {
 #[async_trait(?Send)]
 pub trait Standby: Appointed {
     async fn follow_source(&mut self, source: &Source, context: &Context) -> StepResult;
+}
+
+/// An engine that has major upgrades in place. There is a method for each [`ballast_protocol::appointed::UpgradeStep`].
+#[async_trait(?Send)]
+pub trait Upgradable: Appointed {
+    async fn quiesce(&mut self) -> StepResult;
+
+    async fn convert(&mut self, upgrade: &Upgrade) -> StepResult;
+
+    async fn receive(&mut self, upgrade: &Upgrade, from: Reader<'_>) -> StepResult;
+
+    async fn switch(&mut self) -> StepResult;
+
+    async fn revert(&mut self) -> StepResult;
 }
 
 /// An engine that has backups.

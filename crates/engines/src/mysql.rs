@@ -50,6 +50,34 @@ pub(crate) fn release(version @ [major, minor, patch]: [u32; 3]) -> Option<Relea
     })
 }
 
+/// Options that a series no longer has. A server that is given one does not start.
+const REMOVED_OPTIONS: [([u32; 2], &str); 2] = [
+    (
+        [8, 4],
+        "abort_slave_event_count avoid_temporal_upgrade binlog_transaction_dependency_tracking \
+         character_set_client_handshake skip_character_set_client_handshake default_authentication_plugin \
+         disconnect_slave_event_count expire_logs_days language log_bin_use_v1_row_events new no_dd_upgrade old \
+         old_style_user_limits show_old_temporals slave_rows_search_algorithms ssl skip_ssl \
+         transaction_write_set_extraction",
+    ),
+    (
+        [9, 0],
+        "innodb_log_file_size innodb_log_files_in_group innodb_undo_tablespaces mysql_native_password \
+         mysql_native_password_proxy_users replica_parallel_type slave_parallel_type temptable_use_mmap",
+    ),
+];
+
+pub fn has_removed(version: &Version, option: &str) -> bool {
+    let option = option.to_lowercase().replace('-', "_");
+    let mut removals = REMOVED_OPTIONS.iter().filter(|(since, _)| *version >= Version::new(since));
+    removals.any(|(_, names)| names.split_whitespace().any(|it| it == option))
+}
+
+/// MySQL opens the data of its own series and of the one before.
+pub fn can_upgrade(from: &Release, to: &Release) -> bool {
+    from.version < to.version && (from.version >= Version::new(&[8, 4]) || to.version < Version::new(&[9]))
+}
+
 /// The driver refuses their other spellings, such as with dashes.
 fn reserved_parameters() -> Vec<Reserved> {
     let (on, off) = ("on 1 true", "off 0 false");

@@ -62,6 +62,7 @@ pub(crate) fn release(version @ [major, minor, _]: [u32; 3]) -> Option<Release> 
         version: Version::new(&version),
         series: format!("{NAME}-{major}"),
         data_format: format!("PostgreSQL {major} on Debian {debian}"),
+        distribution: Some(debian),
         registry: "docker.io".into(),
         image: format!("library/postgres:{major}.{minor}-{debian}"),
         // Spilo's libraries need a C library at least as new as that of Debian 12.

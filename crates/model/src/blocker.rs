@@ -83,6 +83,9 @@ codes! {
     ContainerCrashed: Fault, "Fix what the last lines name; `kubectl logs --previous` has the rest.";
     ForeignData: Fault, "Ballast never erases data that it cannot identify. Save it if needed, then delete the claim and the pod.";
     ParametersRefused: Fault, "Correct or remove the parameter. Every member keeps the last good settings.";
+    UpgradeRefused: Fault, "Mend what the check names, or set the version back. The data is as it was, and is checked again every few seconds.";
+    UpgradeFailed: Fault, "The old version serves, with all of its data. Set the version back, or mend the cause and then edit the spec to try again.";
+    UpgradeUnfinished: Fault, "Update or drop the extension by hand, or mend what the engine names. It is tried again every few seconds.";
     ActionFailed: Fault, "Mend the action or its script in the definition, or what its last lines name. It is tried again by itself.";
     PasswordNotSet: Fault, "Put the old password back. Or set the new one in the engine yourself, and say so with this command. If servers read it at their start, then stop and start the cluster.";
     EngineError: Fault, "Fix what the engine names; the agent keeps trying.";
@@ -125,6 +128,7 @@ codes! {
     Inspecting: Progress, "None: the volume is being read, and not written to.";
     Resizing: Progress, "None: the pod is being resized where it runs.";
     Rebuilding: Progress, "None: the member gives up its volume once the primary can do without it.";
+    Upgrading: Progress, "None, unless what it waits for shows a blocker of its own.";
     RollingOut: Progress, "None: pods are replaced one at a time, the primary last.";
     Reconciling: Progress, "None: Ballast is applying the spec.";
     BackingUp: Progress, "None: the data is on its way to the repository.";
@@ -152,6 +156,8 @@ codes! {
     VolumeReplaced: Notice, "Check the disk and the node. This notice goes after an hour.";
     NodeShared: Notice, "Move the member to another node, once there is one with room.";
     ClaimMismatch: Notice, "Put the template back as it was. Or check that its StorageClass exists, and replace the volumes, one member at a time.";
+    MigrationRefused: Notice, "Put the template back as it was, or mend what is named. The volumes stay as they are meanwhile.";
+    VolumeGrown: Notice, "Check that this much data is expected, and raise the limit before it is reached. This notice goes after a day.";
     ClaimsLeftOver: Notice, "Delete the claims if their data is not needed, or put the component back.";
     Fragile: Notice, "Add members, so that the loss of one leaves a majority.";
     VersionOutdated: Notice, "Move to a later version.";

@@ -22,6 +22,7 @@ pub enum Capability {
     CarriesSettings,
     TellsBusyFromDead,
     LogsIn,
+    ChecksForUpgrade,
     /// Announced by an agent that is newer than the operator.
     #[serde(other)]
     #[strum(disabled)]
@@ -67,6 +68,7 @@ impl Capability {
             (Self::TellsBusyFromDead, Engine::RedisSentinel | Engine::RedisCluster) => {
                 Some("tell a busy primary from a dead one")
             }
+            (Self::ChecksForUpgrade, Engine::Mysql) => Some("check its data for a later series"),
             (Self::LogsIn, Engine::Etcd) => Some("work with authentication on"),
             (Self::LogsIn, Engine::ZooKeeper) => Some("work with sessionRequireClientSASLAuth"),
             (Self::ReadsLongRecords, Engine::ZooKeeper) => {

@@ -186,6 +186,9 @@ pub struct Release {
     pub series: String,
     /// Releases can open each other's volumes only if this is equal.
     pub data_format: String,
+    /// The distribution of its image, if the order of text in its indexes rests on that.
+    #[serde(skip)]
+    pub distribution: Option<&'static str>,
     /// Its member list cannot change once it is bootstrapped.
     pub has_fixed_members: bool,
     pub registry: String,

@@ -23,6 +23,7 @@ mod provisions;
 mod replication;
 mod slots;
 mod tls;
+mod upgrade;
 mod version;
 
 pub use blocker::{Blocker, Code, Severity};
@@ -32,7 +33,7 @@ pub use definition::{
     AccountDefinition, Definition, Engine, ExtraVolume, OptionalService, Port, Privilege, Release, Reserved,
     Role, ServiceDefinition, Stages, Topology, Unsupported,
 };
-pub use disk::Fullness;
+pub use disk::{Fullness, LargestFolders, about_used};
 pub use extensions::{ExtensionSource, Extensions};
 pub use format::Format;
 pub use identity::{EngineId, Incarnation, Lineage, MemberId, MemberName};
@@ -47,4 +48,5 @@ pub use provisions::{
 pub use replication::{Decider, Durability, Replication};
 pub use slots::{Move, ShardingRecord, Slots};
 pub use tls::{ClientCertificates, Tls, TlsDigests, TlsRules, TlsScope};
+pub use upgrade::UpgradeTarget;
 pub use version::Version;

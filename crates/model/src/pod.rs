@@ -5,6 +5,12 @@ pub const AGENT: &str = "/ballast/bin/ballast-agent";
 pub const TLS_DIR: &str = "/ballast/tls";
 /// Only a pod that has extensions has this volume.
 pub const EXTENSIONS_DIR: &str = "/ballast/extensions";
+/// Only a pod that is made for a major upgrade has this volume.
+pub const UPGRADE_DIR: &str = "/ballast/upgrade";
+/// Below `UPGRADE_DIR`. The new major's files keep their paths in it.
+pub const PROGRAMS_FOLDER: &str = "programs";
+/// Where an image has a folder for each major of PostgreSQL.
+pub const MAJORS_DIR: &str = "/usr/lib/postgresql";
 pub const SCRATCH_DIR: &str = "/tmp";
 
 /// Where agents reach the operator, and each other.
@@ -27,6 +33,8 @@ pub mod env {
     pub const VERSION: &str = "BALLAST_VERSION";
     /// [`crate::Extensions`], as JSON.
     pub const EXTENSIONS: &str = "BALLAST_EXTENSIONS";
+    /// [`crate::UpgradeTarget`], as JSON.
+    pub const UPGRADE: &str = "BALLAST_UPGRADE";
     pub const NAMESPACE: &str = "BALLAST_NAMESPACE";
     pub const COMPONENT: &str = "BALLAST_COMPONENT";
     pub const MEMBER: &str = "BALLAST_MEMBER";

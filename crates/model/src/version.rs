@@ -18,6 +18,11 @@ impl Version {
         &self.0
     }
 
+    /// Its first part.
+    pub fn major(&self) -> Option<u32> {
+        self.0.first().copied()
+    }
+
     pub fn starts_with(&self, prefix: &Self) -> bool {
         self.0.starts_with(&prefix.0)
     }

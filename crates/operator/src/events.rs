@@ -54,12 +54,8 @@ impl Events {
         } else {
             (EventType::Normal, "Switchover")
         };
-        self.publish(
-            object,
-            kind,
-            reason,
-            format!("{to} replaces {from} as primary, in epoch {epoch}: {cause:?}."),
-        );
+        let change = if from == to { format!("{to} stays") } else { format!("{to} replaces {from} as") };
+        self.publish(object, kind, reason, format!("{change} primary, in epoch {epoch}: {cause:?}."));
     }
 
     pub fn announce_request(&self, object: ObjectReference, status: &OpsStatus) {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     AssignmentVersion, RecordEpoch, Settings,
     addon::{ActionState, AddOnState, Leadership},
-    appointed::{AppointedPhase, AppointedState, StandbyPhase, StandbyState},
+    appointed::{AppointedPhase, AppointedState, StandbyPhase, StandbyState, Upgrade},
     elected::{ElectedPhase, ElectedState},
     ensemble::{Ensemble, EnsembleState},
     leaderless::LeaderlessState,
@@ -17,11 +17,13 @@ use crate::{
 /// The planner of one kind of group narrows `S` to that kind's state. The `format` module has the serialized form.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Assignment<S = GroupState> {
+    /// Of the data that the group was bootstrapped with. It tells the group's volumes from any others.
     pub lineage: Lineage,
     pub version: AssignmentVersion,
     pub members: BTreeMap<MemberName, Incarnation>,
     pub settings: Settings,
     pub origin: Origin,
+    pub upgrade: Option<Upgrade>,
     pub paused: bool,
     /// How long a member may be silent before it counts as failed.
     pub suspect_after_ms: u32,
@@ -75,6 +77,16 @@ impl<S> Assignment<S> {
         self.version.record_epoch.epoch
     }
 
+    /// Of the data that it has now. A major upgrade founds a new one, whose backups are kept apart.
+    pub fn data_lineage(&self) -> &Lineage {
+        self.upgrade.as_ref().map_or(&self.lineage, |it| &it.data().lineage)
+    }
+
+    /// Whether the members are stopping for a major upgrade, or staging it.
+    pub fn is_upgrading(&self) -> bool {
+        self.upgrade.as_ref().is_some_and(Upgrade::is_undecided)
+    }
+
     pub fn suspect_after(&self) -> Duration {
         Duration::from_millis(self.suspect_after_ms.into())
     }
@@ -94,13 +106,15 @@ impl<S> Assignment<S> {
     }
 
     pub fn map_state<T>(self, change: impl FnOnce(S) -> T) -> Assignment<T> {
-        let Self { lineage, version, members, settings, origin, paused, suspect_after_ms, state } = self;
+        let Self { lineage, version, members, settings, origin, upgrade, paused, suspect_after_ms, state } =
+            self;
         Assignment {
             lineage,
             version,
             members,
             settings,
             origin,
+            upgrade,
             paused,
             suspect_after_ms,
             state: change(state),

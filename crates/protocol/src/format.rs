@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::{
     Assignment, AssignmentVersion, Bootstrap, GroupPhase, GroupState, RunId, Settings,
     addon::{ActionState, AddOnState, AddOnStatus, Leadership},
-    appointed::{AppointedPhase, AppointedState, Quorum, StandbyPhase, StandbyState},
+    appointed::{AppointedPhase, AppointedState, Quorum, StandbyPhase, StandbyState, Upgrade},
     elected::{ElectedPhase, ElectedState, Peer, PeerDetails},
     ensemble::{Ensemble, EnsembleState, EnsembleStatus},
     leaderless::LeaderlessState,
@@ -47,6 +47,8 @@ struct FlatAssignment {
     ensemble: Option<Ensemble>,
     #[serde(default, skip_serializing_if = "Origin::is_empty")]
     origin: Origin,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    upgrade: Option<Upgrade>,
     #[serde(rename = "agenda", default, skip_serializing_if = "Option::is_none")]
     actions: Option<Box<ActionState>>,
     /// The first release did not write it. The planner adds it, since it knows the kind from the Definition.
@@ -67,7 +69,7 @@ impl Assignment {
     /// assignment, so those do not count.
     pub fn is_same_as(&self, other: &Self) -> bool {
         let as_released = |it: &Self| {
-            let mut flat = FlatAssignment { leaderless: false, ..it.flatten() };
+            let mut flat = FlatAssignment { leaderless: false, upgrade: None, ..it.flatten() };
             if let Some(candidate) = &mut flat.candidate {
                 candidate.run = None;
             }
@@ -107,6 +109,7 @@ impl Assignment {
             candidate,
             ensemble: self.ensemble().cloned(),
             origin: self.origin.clone(),
+            upgrade: self.upgrade.clone(),
             actions: self.actions().cloned().map(Box::new),
             leaderless: self.primary().is_none(),
         }
@@ -123,9 +126,18 @@ impl<'de> Deserialize<'de> for Assignment {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let flat = FlatAssignment::deserialize(deserializer)?;
         let state = flat.state();
-        let FlatAssignment { lineage, version, members, settings, origin, paused, suspect_after_ms, .. } =
-            flat;
-        Ok(Self { lineage, version, members, settings, origin, paused, suspect_after_ms, state })
+        let FlatAssignment {
+            lineage,
+            version,
+            members,
+            settings,
+            origin,
+            upgrade,
+            paused,
+            suspect_after_ms,
+            ..
+        } = flat;
+        Ok(Self { lineage, version, members, settings, origin, upgrade, paused, suspect_after_ms, state })
     }
 }
 

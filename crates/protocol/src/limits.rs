@@ -2,7 +2,7 @@
 
 use ballast_model::backup::JobState;
 
-use crate::{ConfigStatus, MemberState, Report};
+use crate::{ConfigStatus, MemberState, Report, appointed::UpgradeStatus};
 
 /// Status shows less than this of any evidence.
 const MOST_QUOTED_BYTES: usize = 2 << 10;
@@ -24,6 +24,9 @@ impl Report {
             });
         }
         if let ConfigStatus::Refused(why) = &mut self.config_status {
+            cut(why);
+        }
+        if let Some(UpgradeStatus::Obstructed(why)) = &mut self.upgrade {
             cut(why);
         }
         match &mut self.state {

@@ -107,6 +107,9 @@ pub struct Orders {
     /// As the primary reports them, while it serves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub persisted: Option<Parameters>,
+    /// The later series of MySQL that the primary is to check its data for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_version: Option<ballast_model::Version>,
 }
 
 /// Where a pooler sends its clients.

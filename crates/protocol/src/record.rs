@@ -6,7 +6,7 @@ use ballast_model::{Epoch, Format, MemberId, MemberName, Move};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Assignment, GroupState, Refusal};
+use crate::{Assignment, GroupState, Refusal, appointed::UpgradeFailure};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,6 +37,8 @@ pub struct Record<S = GroupState> {
     /// In a shard: the moves in which it may give slots away.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub moves: Vec<Move>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upgrade_failure: Option<UpgradeFailure>,
 }
 
 impl<S> Record<S> {
@@ -52,6 +54,7 @@ impl<S> Record<S> {
             damaged: BTreeMap::new(),
             deposed: BTreeSet::new(),
             moves: Vec::new(),
+            upgrade_failure: None,
         }
     }
 
@@ -67,6 +70,7 @@ impl<S> Record<S> {
             damaged,
             deposed,
             moves,
+            upgrade_failure,
         } = self;
         let assignment = assignment.map_state(change);
         Record {
@@ -80,6 +84,7 @@ impl<S> Record<S> {
             damaged,
             deposed,
             moves,
+            upgrade_failure,
         }
     }
 
@@ -164,6 +169,7 @@ pub enum Cause {
     Tidying,
     /// A promotion was forced although a primary served, and its epoch has to end.
     NeedlessForce,
+    MajorUpgrade,
 }
 
 impl Cause {

@@ -3,13 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ballast_model::{
-    Code, Fullness, Incarnation, Inspection, Parameters, Position, Progress, Provisioning, Sizes, TlsDigests,
-    backup::Activity,
+    Code, Fullness, Incarnation, Inspection, LargestFolders, Parameters, Position, Progress, Provisioning,
+    Sizes, TlsDigests, backup::Activity,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Assignment, ConfigStatus, RunId, appointed::PrimaryStatus, elected::Peer, ensemble::JoinToken};
+use crate::{
+    Assignment, ConfigStatus, RunId,
+    appointed::{PrimaryStatus, UpgradeStatus},
+    elected::Peer,
+    ensemble::JoinToken,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,6 +42,12 @@ pub struct Report {
     pub run: RunId,
     #[serde(default)]
     pub disk: Option<Fullness>,
+    /// Empty unless `disk` is present.
+    #[serde(default, skip_serializing_if = "LargestFolders::is_empty")]
+    pub largest_folders: LargestFolders,
+    /// A little more than the volume holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub used_bytes: Option<u64>,
     #[serde(rename = "reign", default)]
     pub last_primacy: Option<LastPrimacy>,
     /// The certificates that the running server has loaded.
@@ -64,6 +75,8 @@ pub struct Report {
     /// As primary it took writes that are in no log, such as a dump's, and some replica that an election counts on lacks them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_unlogged_writes: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<UpgradeStatus>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

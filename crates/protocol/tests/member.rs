@@ -22,6 +22,7 @@ fn assignment() -> Assignment {
         members: ["new", "old"].map(|name| (name.into(), name.into())).into(),
         settings: Settings::default(),
         origin: Default::default(),
+        upgrade: None,
         paused: false,
         suspect_after_ms: 2000,
         state: GroupState::Appointed(AppointedState::serving(id("new"))),

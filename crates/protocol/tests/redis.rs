@@ -61,6 +61,7 @@ impl Told {
             members: ["1", "2"].map(|digit| (digit.into(), digit.into())).into(),
             settings: Default::default(),
             origin: Default::default(),
+            upgrade: None,
             paused: false,
             suspect_after_ms: 2000,
             state: GroupState::Elected(ElectedState::serving(member("1"))),

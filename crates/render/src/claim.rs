@@ -1,6 +1,9 @@
 //! A member's volume claims.
 
-use ballast_api::{ClaimTemplate, labels::STORAGE_CLASS};
+use ballast_api::{
+    ClaimTemplate, Quantity,
+    labels::{STORAGE_CLASS, STORAGE_SIZE},
+};
 use ballast_model::{ExtraVolume, MemberName};
 use k8s_openapi::api::core::v1::{
     PersistentVolumeClaim, PersistentVolumeClaimSpec, VolumeResourceRequirements,
@@ -24,11 +27,21 @@ impl Renderer<'_> {
     }
 
     pub fn claim(&self, member: &MemberName, template: &ClaimTemplate) -> PersistentVolumeClaim {
+        self.claim_of_size(member, template, &template.size)
+    }
+
+    pub fn claim_of_size(
+        &self,
+        member: &MemberName,
+        template: &ClaimTemplate,
+        size: &Quantity,
+    ) -> PersistentVolumeClaim {
         let mut metadata = self.member_metadata(member, self.metadata(&template.name_for(member)));
         let labels = template.labels.clone().into_iter().chain(metadata.labels.take().unwrap_or_default());
         metadata.labels = Some(labels.collect());
         let annotations = metadata.annotations.get_or_insert_default();
         annotations.extend(template.annotations.clone());
+        annotations.insert(STORAGE_SIZE.into(), template.size.to_string());
         annotations
             .extend(template.storage_class_name.clone().map(|class| (STORAGE_CLASS.to_owned(), class)));
         annotations.extend(
@@ -37,7 +50,7 @@ impl Renderer<'_> {
         let spec = PersistentVolumeClaimSpec {
             access_modes: Some(template.access_modes.clone()),
             resources: Some(VolumeResourceRequirements {
-                requests: Some([("storage".to_owned(), (&template.size).into())].into()),
+                requests: Some([("storage".to_owned(), size.into())].into()),
                 limits: None,
             }),
             storage_class_name: template.storage_class_name.clone(),

@@ -1,6 +1,6 @@
 //! Kubernetes objects for a Component, one module for each kind. Nothing here decides anything.
 //!
-//! `pod` builds a member's pod, with `volumes`, `guests` (the user's containers) and `addon`; `inputs` digests what
+//! `pod` builds a member's pod, with `volumes`, `guests` (the user's containers), `upgrade` and `addon`; `inputs` digests what
 //! it was made from. `claim`, `service` and `secret` build the group's other objects. `moving_in`, `verifier` and
 //! `gateway` build the pods that import volumes, verify backups and serve a repository.
 
@@ -14,6 +14,7 @@ mod moving_in;
 mod pod;
 pub mod secret;
 mod service;
+mod upgrade;
 mod verifier;
 mod volumes;
 

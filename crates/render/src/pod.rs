@@ -2,7 +2,7 @@
 
 use ballast_api::{PodInputs, RunAs, labels};
 use ballast_model::{
-    MemberName, Port,
+    Extensions, MemberName, Port, Version,
     pod::{self as layout, env},
 };
 use k8s_openapi::{
@@ -32,10 +32,8 @@ impl Renderer<'_> {
 
         labels.insert(labels::MEMBER.into(), member.to_string());
         labels.insert(labels::INPUTS.into(), self.inputs_digest(member));
-        let made_from = [
-            (labels::IMAGES.into(), self.images(member)),
-            (labels::VERSION.into(), spec.version.to_string()),
-        ];
+        let made_from =
+            [(labels::IMAGES.into(), self.images(member)), (labels::VERSION.into(), self.versions())];
         let annotations = metadata.annotations.get_or_insert_default();
         annotations.extend(spec.naming.pod_annotations.clone());
         annotations.extend(self.files_digest().map(|it| (labels::FILES.into(), it)));
@@ -64,6 +62,7 @@ impl Renderer<'_> {
                 [self.installer(member)]
                     .into_iter()
                     .chain(self.extension_copier(member))
+                    .chain(self.upgrade_copiers(member))
                     .chain(guests(&shape.pod.init_containers, shape.pod))
                     .collect(),
             ),
@@ -122,15 +121,8 @@ impl Renderer<'_> {
         })
     }
 
-    /// Which programs the agent is to look for.
     fn software_env(&self, member: &MemberName) -> Vec<EnvVar> {
-        let extensions = Some(&self.shape(member).pod.extensions).filter(|it| !it.is_empty());
-        let extensions =
-            extensions.map(|it| literal(env::EXTENSIONS, serde_json::to_string(it).unwrap_or_default()));
-        [literal(env::VERSION, self.component.spec.version.to_string())]
-            .into_iter()
-            .chain(extensions)
-            .collect()
+        software_env(&self.component.spec.version, &self.shape(member).pod.extensions)
     }
 
     fn exporter(&self, member: &MemberName) -> Option<&Port> {
@@ -162,6 +154,7 @@ impl Renderer<'_> {
                 self.volumes(member)
                     .into_iter()
                     .filter_map(|(_, mount)| mount)
+                    .chain(self.upgrade_mount(member))
                     .chain(mounts_in(&self.definition.container, self.shape(member).pod))
                     .collect(),
             ),
@@ -178,7 +171,7 @@ impl Renderer<'_> {
     }
 
     /// The installer has the database's resources too: that keeps the pod's QoS class, and costs nothing.
-    fn container(&self, member: &MemberName, name: &str, image: &str) -> Container {
+    pub(crate) fn container(&self, member: &MemberName, name: &str, image: &str) -> Container {
         Container {
             name: name.to_owned(),
             image: Some(image.to_owned()),
@@ -220,6 +213,7 @@ impl Renderer<'_> {
             literal(env::VOLUME, self.definition.data_path.clone()),
         ];
         all.extend(self.software_env(member));
+        all.extend(self.upgrade_env(member));
         // By reference, so that a container that restarts after a resize in place gets the new figure.
         all.push(field(env::MEMORY_BYTES, &format!("metadata.annotations['{}']", labels::MEMORY_BYTES)));
         let sizes = shape.claims().filter(|it| self.holds_data(it)).filter_map(|it| it.size.bytes());
@@ -283,7 +277,14 @@ impl Renderer<'_> {
     }
 }
 
-fn literal(name: &str, value: String) -> EnvVar {
+/// Which programs the agent is to look for.
+pub fn software_env(version: &Version, extensions: &Extensions) -> Vec<EnvVar> {
+    let extensions = (!extensions.is_empty())
+        .then(|| literal(env::EXTENSIONS, serde_json::to_string(extensions).unwrap_or_default()));
+    [literal(env::VERSION, version.to_string())].into_iter().chain(extensions).collect()
+}
+
+pub fn literal(name: &str, value: String) -> EnvVar {
     EnvVar { name: name.into(), value: Some(value), value_from: None }
 }
 

@@ -9,6 +9,7 @@ use crate::{Renderer, secret::agent_secret_name};
 
 pub const BIN_VOLUME: &str = "ballast-bin";
 pub const EXTENSIONS_VOLUME: &str = "ballast-extensions";
+pub const UPGRADE_VOLUME: &str = "ballast-upgrade";
 const TLS_VOLUME: &str = "ballast-tls";
 const USERS_DIR: &str = "/mnt";
 
@@ -80,6 +81,9 @@ impl Renderer<'_> {
         ]);
         let has_extensions = !self.shape(member).pod.extensions.names.is_empty();
         volumes.extend(has_extensions.then(|| empty(EXTENSIONS_VOLUME, layout::EXTENSIONS_DIR, None)));
+        volumes.extend(
+            self.shape(member).pod.upgrade.as_ref().map(|_| empty(UPGRADE_VOLUME, layout::UPGRADE_DIR, None)),
+        );
         let scratch = self.definition.scratch_paths.iter().enumerate();
         volumes.extend(scratch.map(|(index, path)| empty(&format!("scratch-{index}"), path, Some("Memory"))));
         volumes

@@ -148,6 +148,13 @@ impl World {
         let outcome = loop {
             // Killing processes does not fail, and without that nothing could be promised.
             let may_fail = !matches!(step, Step::Stop(_));
+            if matches!(stage, Stage::Begun) && self.awaits_primary(index, &step) {
+                self.nodes[index]
+                    .agent
+                    .iter_mut()
+                    .for_each(|agent| agent.step = Some((step.clone(), Stage::Begun)));
+                return Ok(());
+            }
             stage = match stage {
                 Stage::Ended(_) | Stage::Begun if may_fail && self.mishap(60) => break Some(failed()),
                 Stage::Chosen if self.begin_step(index, &step)? => Stage::Begun,
@@ -176,7 +183,7 @@ impl World {
             let store = self.kubernetes.as_ref().filter(|_| agent.has_applied_accounts);
             let provisioning = store.map(|it| Provisioning { digest: it.digest.clone(), errors: Vec::new() });
             let health = self.health(index);
-            let probe = Probe { provisioning, ..Probe::from(health) };
+            let probe = Probe { provisioning, upgrade: self.upgrade_status(index), ..Probe::from(health) };
             self.nodes[index].agent.iter_mut().for_each(|agent| agent.member.probed(probe.clone(), self.now));
         }
     }

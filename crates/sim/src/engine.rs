@@ -27,7 +27,7 @@ impl World {
 
     pub fn kind(&self) -> GroupKind {
         match self.engine {
-            Engine::Appointed => GroupKind::Appointed { pooler_pauses: Vec::new() },
+            Engine::Appointed => GroupKind::Appointed { pooler_pauses: Vec::new(), upgrade: None },
             Engine::Elected(Mode::Watched | Mode::Shard) => GroupKind::Elected,
             Engine::Elected(Mode::Leaderless) => GroupKind::Leaderless(Availability::Majority),
             Engine::Ensemble => GroupKind::Ensemble(self.ensemble.rules()),

@@ -46,6 +46,8 @@ enum Fault {
     /// A person does as a blocker's remedy says, in the middle of other faults.
     FollowRemedy,
     ChangeAccount,
+    RaiseMajor,
+    SetMajorBack,
 }
 
 use Fault::*;
@@ -88,6 +90,9 @@ impl World {
     pub fn inject(&mut self) -> Result<(), Violation> {
         let (lists, longest): (&[&[Fault]], _) = match self.engine {
             Engine::Appointed if self.stored.spec.is_standby => (&[&FAULTS, &[PromoteStandby; 3]], 9000),
+            Engine::Appointed if self.stored.spec.major.is_some() => {
+                (&[&FAULTS, &[RaiseMajor; 15], &[SetMajorBack; 2]], 4000)
+            }
             Engine::Appointed => (&[&FAULTS], 9000),
             Engine::Elected(_) if self.ledger.is_gentle => (&[&GENTLE], 9000),
             Engine::Elected(_) => (&[&OF_ELECTED], 20_000),
@@ -141,6 +146,8 @@ impl World {
             FollowRemedy => _ = self.follow_remedy(),
             PromoteStandby => self.promote_standby(),
             ChangeAccount => self.change_account(),
+            RaiseMajor => _ = self.change_major(1),
+            SetMajorBack => _ = self.change_major(0),
             Scale if self.engine == Engine::Ensemble => self.scale_ensemble(),
             Cut => self.sever(until, |a, _| a == node),
             CutFromOperators => self.sever(until, |a, b| a == node && (operator_host(0)..HOSTS).contains(&b)),

@@ -63,6 +63,8 @@ pub enum Sabotage {
     LastCopy,
     /// In a leaderless group: a member says that it works before its server has started.
     Readiness,
+    /// In a major upgrade: a replica takes the new catalogs although it lacks the end of the log.
+    SameCheckpoint,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -84,6 +86,8 @@ pub enum Schedule {
     Standby,
     /// Faults in a group whose engine is known only by its add-on's actions.
     AddOn,
+    /// Faults in an appointed group, while its major is raised and set back.
+    Upgrade,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -142,6 +146,9 @@ pub struct Tally {
     /// Of add-ons, that succeeded.
     pub actions: u64,
     pub days_waited: u64,
+    /// Times that a member moved to the data that it had staged, and that one went back from it.
+    pub upgrades: u64,
+    pub reverts: u64,
 }
 
 impl std::ops::AddAssign for Tally {
@@ -160,6 +167,8 @@ impl std::ops::AddAssign for Tally {
         self.list_changes += other.list_changes;
         self.actions += other.actions;
         self.days_waited += other.days_waited;
+        self.upgrades += other.upgrades;
+        self.reverts += other.reverts;
     }
 }
 
@@ -172,6 +181,7 @@ pub fn run(seed: u64, options: Options) -> Result<Tally, Violation> {
         Schedule::Ensemble => World::new(seed, options).run_ensemble(),
         Schedule::Standby => World::new(seed, options).run_standby(),
         Schedule::AddOn => World::new(seed, options).run_addon(),
+        Schedule::Upgrade => World::new(seed, options).run_upgrades(),
         Schedule::Shards => shards::Sharding::new(seed, options).run(),
     }
 }

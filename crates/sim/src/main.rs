@@ -44,6 +44,9 @@ struct Arguments {
     /// Run groups whose engine an add-on declares.
     #[arg(long, group = "kind")]
     addon: bool,
+    /// Raise the major of appointed groups, and set it back.
+    #[arg(long, group = "kind")]
+    upgrade: bool,
 }
 
 fn main() -> ExitCode {
@@ -59,6 +62,7 @@ fn main() -> ExitCode {
         waiting,
         standby,
         addon,
+        upgrade,
     } = Arguments::parse();
     let schedule = match () {
         () if operations => Schedule::Operations,
@@ -67,6 +71,7 @@ fn main() -> ExitCode {
         () if shards => Schedule::Shards,
         () if ensemble => Schedule::Ensemble,
         () if standby => Schedule::Standby,
+        () if upgrade => Schedule::Upgrade,
         () if addon => Schedule::AddOn,
         () => Schedule::Appointed,
     };

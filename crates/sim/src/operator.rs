@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, ops::Range, rc::Rc, time::Duration};
 use ballast_model::{Blocker, Durability, Lineage, Origin, Parameters, Source};
 
 use ballast_protocol::{
-    Cause, DesiredSettings, GroupPhase, GroupState, LastReport, Link, Record, Report, Requests, View,
-    messages::LeaseRequest, planner,
+    Cause, DesiredSettings, GroupKind, GroupPhase, GroupState, LastReport, Link, Record, Report, Requests,
+    View, messages::LeaseRequest, planner,
 };
 use jiff::Timestamp;
 
@@ -29,6 +29,8 @@ pub struct Spec {
     pub requests: Requests,
     pub cordoned: Option<usize>,
     pub parameters: Parameters,
+    /// In a schedule of upgrades: the major that it asks for, and the generation of that edit.
+    pub major: Option<(u32, i64)>,
 }
 
 impl Spec {
@@ -61,6 +63,7 @@ impl Object {
                 requests: Requests::default(),
                 cordoned: None,
                 parameters: Parameters::new(),
+                major: None,
             }),
             record: None,
         };
@@ -291,7 +294,12 @@ impl World {
             (0..NODES).filter(|it| test(*it)).map(|it| self.nodes[it].name.clone()).collect::<BTreeSet<_>>()
         };
         View {
-            kind: self.kind(),
+            kind: match self.kind() {
+                GroupKind::Appointed { pooler_pauses, .. } => {
+                    GroupKind::Appointed { pooler_pauses, upgrade: operator.cached.desired_upgrade() }
+                }
+                kind => kind,
+            },
             origin: spec.origin(),
             first_parameters: Parameters::new(),
             is_neighbour_switching_over: false,

@@ -3,6 +3,7 @@
 use ballast_model::{Epoch, Incarnation};
 use ballast_protocol::{
     Assignment, AssignmentVersion,
+    appointed::Upgrade,
     ensemble::JoinRecord,
     member::{Data, TrialStarts},
 };
@@ -15,11 +16,22 @@ pub struct Entry {
     pub id: u64,
 }
 
+pub const FIRST_MAJOR: u32 = 1;
+
+pub struct StagedLog {
+    pub upgrade: Upgrade,
+    /// `None` until it is whole.
+    pub log: Option<Vec<Entry>>,
+}
+
 pub struct Volume {
     pub incarnation: Incarnation,
     pub assignment: Option<Assignment>,
     /// `None` while it is empty, or a copy or rewind is unfinished.
     pub log: Option<Vec<Entry>>,
+    /// The one that `log` belongs to.
+    pub major: u32,
+    pub staged: Option<StagedLog>,
     /// No server stays up on it.
     pub is_damaged: bool,
     /// It has the group's one logical slot. A replica copies that a while after it has begun to stream.
@@ -39,6 +51,8 @@ impl Volume {
             incarnation,
             assignment: None,
             log: None,
+            major: FIRST_MAJOR,
+            staged: None,
             is_damaged: false,
             has_slot: false,
             lacks_log: false,

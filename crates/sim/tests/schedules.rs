@@ -26,6 +26,12 @@ fn standby_clusters_follow_their_source_and_are_promoted() {
 }
 
 #[test]
+fn a_major_upgrade_ends_whole_on_one_version() {
+    let tally = tally_of(500, Schedule::Upgrade, "--upgrade");
+    assert!(tally.upgrades > 1000 && tally.reverts > 30, "too tame: {tally:?}");
+}
+
+#[test]
 fn self_electing_groups_keep_the_invariants_and_recover() {
     let tally = tally_of(1000, Schedule::Elected, "--elected");
     assert!(tally.switchovers > 300 && tally.nominations > 100 && tally.forced > 0, "too tame: {tally:?}");
@@ -110,6 +116,7 @@ fn without_any_one_safeguard_a_write_is_lost() {
         (Sabotage::QuorumRule, Schedule::Appointed),
         (Sabotage::EpochCheck, Schedule::Appointed),
         (Sabotage::LeavingSource, Schedule::Standby),
+        (Sabotage::SameCheckpoint, Schedule::Upgrade),
         (Sabotage::CrashMemory, Schedule::Elected),
         (Sabotage::CatchingUp, Schedule::Elected),
         (Sabotage::AskingWhoLeads, Schedule::Elected),

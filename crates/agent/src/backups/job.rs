@@ -10,12 +10,11 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{
-    destination::Destination,
-    destination::Source,
+use super::{destination::Destination, destination::Source};
+use crate::{
     exchange::{Answer, Call, Question},
+    options::Options,
 };
-use crate::options::Options;
 
 /// For each object. A backup holds the server's log back, and so cannot wait for ever.
 const PATIENCE: Duration = Duration::from_secs(120);

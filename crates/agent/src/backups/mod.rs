@@ -2,7 +2,7 @@
 
 mod archive;
 mod destination;
-mod exchange;
+
 mod job;
 mod responder;
 mod restore;
@@ -83,6 +83,13 @@ impl Backups {
     pub fn assign(&mut self, backup_tasks: BackupTasks) -> Option<Destination> {
         let destination =
             backup_tasks.archive.as_ref().map(|location| Destination::of(location, &backup_tasks));
+        // After a major upgrade, what waits for the old archive would damage the new one.
+        let folder = |it: &Option<Destination>| it.as_ref().map(|it| it.location.folder.clone());
+        if folder(&self.destination.borrow()).zip(folder(&destination)).is_some_and(|(old, new)| old != new)
+            && let Err(error) = self.unarchived.discard()
+        {
+            tracing::warn!(%error, "could not remove the spool");
+        }
         self.destination.send_if_modified(|it| std::mem::replace(it, destination.clone()) != destination);
         self.ask_to_flush(backup_tasks.flush);
         self.jobs.retain(|name, _| backup_tasks.jobs.contains_key(name));
@@ -111,6 +118,7 @@ impl Backups {
 
     pub fn responder(&self) -> Responder {
         Responder {
+            volume: self.options.volume.clone(),
             source: self.source.subscribe(),
             archived: self.archived.clone(),
             unarchived: self.unarchived.clone(),
@@ -155,7 +163,7 @@ impl Backups {
                     let subject = Subject {
                         engine: self.options.engine.name().into(),
                         engine_version: report.server_version.clone().unwrap_or_default(),
-                        lineage: assignment.lineage.clone(),
+                        lineage: assignment.data_lineage().clone(),
                         member: me.clone(),
                     };
                     work.begin(

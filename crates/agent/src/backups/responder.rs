@@ -1,12 +1,11 @@
-//! How a primary's agent answers its replicas' questions about backups.
+//! How a primary's agent answers its replicas' questions.
 
-use std::io;
+use std::{io, path::PathBuf};
 
-use super::{
-    archive::Archived,
-    destination::Source,
+use super::{archive::Archived, destination::Source, unarchived::Unarchived};
+use crate::{
     exchange::{ANSWER, Answer, Question},
-    unarchived::Unarchived,
+    upgrade,
 };
 use ballast_backup::{Writer, spool};
 use ballast_link::{Error, Wire};
@@ -14,6 +13,7 @@ use tokio::sync::watch;
 
 #[derive(Clone)]
 pub struct Responder {
+    pub(super) volume: PathBuf,
     pub(super) source: watch::Receiver<Option<Source>>,
     pub(super) archived: watch::Receiver<Option<Archived>>,
     pub(super) unarchived: Unarchived,
@@ -24,8 +24,14 @@ impl Responder {
         let question = wire.receive_within(ANSWER).await?;
         let source = self.source.borrow().clone();
         let last = match (question, source) {
+            (Question::Staged(lineage), _) => {
+                upgrade::send(&self.volume, &lineage, &mut wire).await.map(|()| Answer::End)
+            }
             (_, None) => Err(io::Error::other("its server does not work")),
             (Question::Applied, Some(source)) => source.backup_source.applied().await.map(Answer::Applied),
+            (Question::LocalClone, Some(source)) => {
+                upgrade::send_clone(&source.backup_source, &mut wire).await.map(|()| Answer::End)
+            }
             (Question::Unarchived, Some(source)) => {
                 self.send_log(&source, &mut wire).await.map(|()| Answer::End)
             }

@@ -9,8 +9,10 @@ use std::{
 use ballast_backup::spool::Spool;
 use ballast_drivers::files;
 
-use super::exchange::{Answer, Call, Question};
-use crate::options::Options;
+use crate::{
+    exchange::{Answer, Call, Question},
+    options::Options,
+};
 
 #[derive(Clone)]
 pub struct Unarchived {

@@ -15,7 +15,7 @@ use std::{
 use ballast_drivers::{Context, Declared, Server};
 use ballast_model::{MemberName, Parameters, Privilege, Progress, Tls, addon::AddOnInputs};
 use ballast_protocol::{
-    AddressBook, Failure, GroupPhase, MemberState,
+    AddressBook, Assignment, Failure, GroupPhase, MemberState,
     elected::{Launch, SelfElectingStep},
     member::{Data, Health, Member, Outcome, Reception, Shutdown, Step},
     messages::{Backend, Credentials, Orders, ToAgent},
@@ -26,13 +26,14 @@ use tokio::{
 };
 
 use self::outputs::Outputs;
-use crate::{backups::Backups, clock, input::Input, memory, volume::Volume};
+use crate::{backups::Backups, clock, input::Input, memory, options::Options, volume::Volume};
 
 /// Probes come quickly after a change, when another is likely, and slow down at rest.
 const QUICKEST_PROBE: Duration = Duration::from_millis(3);
 const SLOWEST_PROBE: Duration = Duration::from_millis(500);
 
 struct Supervisor {
+    options: Arc<Options>,
     member: Member,
     backups: Backups,
     volume: Volume,
@@ -43,6 +44,7 @@ struct Supervisor {
     outputs: Outputs,
     ticks: Interval,
     addresses: BTreeMap<MemberName, IpAddr>,
+    next_version: Option<ballast_model::Version>,
     address_book: Option<AddressBook>,
     backend: Option<Backend>,
     addon_inputs: Option<Arc<AddOnInputs>>,
@@ -118,6 +120,7 @@ impl Supervisor {
             progress: self.progress_sender.clone(),
             persisted: self.persisted.clone(),
             unstored: self.backups.unstored(),
+            next_version: self.next_version.clone(),
         }
     }
 
@@ -125,11 +128,13 @@ impl Supervisor {
         let (context, started, earlier_kills) = (self.context(), Instant::now(), memory::kills());
         let restorer = self.backups.step_begins(step);
         let flush = self.ends_log(step).then(|| self.backups.flush());
+        let primary = self.member.assignment().and_then(|it| self.addresses.get(it.primary_name()?).copied());
+        let options = self.options.clone();
         let work = async {
             if let Some(flush) = flush {
                 flush.await;
             }
-            steps::perform(step, driver, &restorer, &context)
+            steps::perform(step, driver, (&restorer, &options, primary), &context)
                 .await
                 .unwrap_or_else(|error| Outcome::Failed(error.to_string()))
         };
@@ -158,13 +163,14 @@ impl Supervisor {
         Ok(())
     }
 
-    /// Whether the step stops a primary that leaves with nobody to take over.
+    /// Whether the step stops a primary whose log nobody continues: it leaves with no successor, or for another major.
     fn ends_log(&self, step: &Step) -> bool {
         let report = self.member.report(clock::now());
+        let is_last =
+            |it: Assignment| it.is_upgrading() || (report.terminating && it.phase() == GroupPhase::Serving);
         *step == Step::Stop(Shutdown::Clean)
-            && report.terminating
             && matches!(report.state, MemberState::Primary(_))
-            && report.assignment.is_some_and(|it| it.phase() == GroupPhase::Serving)
+            && report.assignment.is_some_and(is_last)
     }
 
     async fn watch_over(&mut self, driver: &mut dyn Server) -> anyhow::Result<()> {
@@ -248,6 +254,7 @@ impl Supervisor {
                 self.outputs.space.send_replace(Some(space));
                 self.member.measured_volume(space.free_bytes, space.total_bytes)
             }
+            Input::Folders(largest) => self.member.measured_folders(largest),
             Input::Terminate => self.member.terminate(now),
         }
     }
@@ -274,6 +281,7 @@ impl Supervisor {
             backup_tasks,
             addon_inputs,
             persisted,
+            next_version,
         } = orders;
         sizes.get(&self.member.id().name).inspect(|sizes| self.member.resized(**sizes));
         let mut stored = self.volume.stored.clone();
@@ -287,7 +295,7 @@ impl Supervisor {
             return self.member.could_not_persist(&assignment);
         }
         self.volume_failure = None;
-        self.addresses = addresses;
+        (self.addresses, self.next_version) = (addresses, next_version);
         // A member that becomes primary may have yet to take on the last that it was sent.
         if persisted.is_some() && assignment.primary() != Some(self.member.id()) {
             self.persisted = persisted;

@@ -1,12 +1,15 @@
 //! Hands each step to the part of the driver that it is for.
 
+use std::net::IpAddr;
+
 use ballast_drivers::{Context, Server, StepResult};
 use ballast_protocol::{
+    appointed::UpgradeStep,
     elected::SelfElectingStep,
     member::{Outcome, Step},
 };
 
-use crate::backups::Restorer;
+use crate::{backups::Restorer, options::Options, upgrade};
 
 /// An assignment comes over the network, so it could name a kind of group that this engine does not form.
 const WRONG_KIND: &str = "this engine does not run in that kind of group";
@@ -14,7 +17,7 @@ const WRONG_KIND: &str = "this engine does not run in that kind of group";
 pub async fn perform(
     step: &Step,
     driver: &mut dyn Server,
-    restorer: &Restorer,
+    (restorer, options, primary): (&Restorer, &Options, Option<IpAddr>),
     context: &Context,
 ) -> StepResult<Outcome> {
     match step {
@@ -28,6 +31,20 @@ pub async fn perform(
         }
         Step::FollowSource(source) => {
             driver.as_standby().ok_or(WRONG_KIND)?.follow_source(source, context).await?
+        }
+        Step::Upgrade(step) => {
+            let driver = driver.as_upgradable().ok_or(WRONG_KIND)?;
+            match step {
+                UpgradeStep::Quiesce => driver.quiesce().await?,
+                UpgradeStep::Convert(upgrade) => driver.convert(upgrade).await?,
+                UpgradeStep::Receive(it) => {
+                    let fetch =
+                        |consume| Box::pin(upgrade::fetch(primary, options, &it.to.lineage, consume)) as _;
+                    driver.receive(it, Box::new(fetch)).await?
+                }
+                UpgradeStep::Switch => driver.switch().await?,
+                UpgradeStep::Revert => driver.revert().await?,
+            }
         }
         Step::SelfElecting(step) => {
             let driver = driver.as_self_electing().ok_or(WRONG_KIND)?;

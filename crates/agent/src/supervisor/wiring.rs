@@ -17,8 +17,8 @@ use tokio::{
 
 use super::{Supervisor, outputs::Outputs};
 use crate::{
-    backups::Backups, clock, disk, engine, health, input::Input, metrics::Gauges, moving_in, network,
-    operator_link::OperatorLink, options::Options, peers::Peers,
+    backups::Backups, clock, disk, engine, folders, health, input::Input, metrics::Gauges, moving_in,
+    network, operator_link::OperatorLink, options::Options, peers::Peers,
 };
 
 /// The pace of heartbeats, and of noticing that a deadline has passed.
@@ -64,6 +64,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         let others =
             options.extra_volumes.0.iter().filter(|it| it.holds_data).map(|it| it.path.clone().into());
         tokio::spawn(disk::watch(file, others.collect(), sender.clone()));
+        tokio::spawn(folders::watch(options.volume.clone(), outputs.space.subscribe(), sender.clone()));
     }
     let backups = Backups::new(options.clone(), volume.stored.archive.clone());
     start_tasks(&options, &outputs, sender, &backups).await?;
@@ -72,6 +73,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let mut ticks = interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut supervisor = Supervisor {
+        options,
         backups,
         member,
         volume,
@@ -82,6 +84,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         outputs,
         ticks,
         addresses: BTreeMap::new(),
+        next_version: None,
         address_book: None,
         backend: None,
         addon_inputs: None,

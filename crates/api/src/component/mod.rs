@@ -10,10 +10,10 @@ mod window;
 use std::collections::BTreeSet;
 
 use ballast_model::{
-    Decider, Definition, Durability, MemberName, Parameters, Provisions, Release, TlsScope, Version,
-    backup::BackupLocation,
+    Decider, Definition, Durability, MemberName, Parameters, Provisions, Release, TlsScope, UpgradeTarget,
+    Version, backup::BackupLocation,
 };
-use ballast_protocol::{GroupPhase, Record, Requests};
+use ballast_protocol::{Assignment, GroupPhase, Record, Requests};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -122,6 +122,13 @@ pub struct ComponentSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "whole_object")]
     pub archive: Option<Archive>,
+    /// The later series of MySQL that `version` becomes once the group has been cleared for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub next_version: Option<Version>,
+    /// Its major upgrade may not begin, since there is a repository and no backup for that upgrade yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_backup: bool,
     /// Where clients reach the pooler that leads to its primary.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "whole_object")]
@@ -135,6 +142,10 @@ pub struct ComponentSpec {
 }
 
 impl ComponentSpec {
+    /// The version that its manifest asks for, while a major upgrade keeps that from `version`.
+    pub fn held_version(&self) -> Option<&Version> {
+        self.pod.upgrade.as_ref().map(|it| &it.version).or(self.next_version.as_ref())
+    }
     pub const DEFAULT_SUSPECT_AFTER_MS: u32 = 2000;
 
     /// With nothing that is optional.
@@ -177,6 +188,8 @@ impl ComponentSpec {
             bootstrap: BootstrapSpec::default(),
             pooler: None,
             archive: None,
+            next_version: None,
+            awaits_backup: false,
             pooled_at: None,
             addon: None,
             after: Precedence::default(),
@@ -222,15 +235,26 @@ impl Component {
         crate::dataprotection::policy_name(self.cluster_name(), self.spec.entry_name())
     }
 
+    /// That of the spec, which hears of a major upgrade only when that has finished.
+    pub fn data_version(&self) -> &Version {
+        self.upgraded_to().map_or(&self.spec.version, |it| &it.version)
+    }
+
+    /// The major that was copied into its pods, once the data has moved to that.
+    pub fn upgraded_to(&self) -> Option<&UpgradeTarget> {
+        let data = self.record()?.assignment.upgrade.as_ref()?.data();
+        self.spec.pod.upgrade.as_ref().filter(|it| it.version.major() == data.version.major())
+    }
+
     /// Where its log is archived now.
     pub fn archive(&self) -> Option<BackupLocation> {
-        let (Archive { repo, passphrase }, record) =
-            self.spec.archive.clone().zip(self.record()).filter(|_| self.is_independent())?;
-        Some(BackupLocation {
-            repo,
-            folder: BackupLocation::folder_of(self.metadata.name.as_ref()?, &record.assignment.lineage),
-            passphrase,
-        })
+        self.archive_under(&self.record()?.assignment)
+    }
+
+    pub fn archive_under(&self, assignment: &Assignment) -> Option<BackupLocation> {
+        let Archive { repo, passphrase } = self.spec.archive.clone().filter(|_| self.is_independent())?;
+        let folder = BackupLocation::folder_of(self.metadata.name.as_ref()?, assignment.data_lineage());
+        Some(BackupLocation { repo, folder, passphrase })
     }
 
     /// It has data of its own, and follows nobody outside.

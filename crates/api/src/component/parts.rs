@@ -1,6 +1,6 @@
 //! The smaller objects within a Component's spec.
 
-use ballast_model::{Extensions, MemberName, Privilege, Role, ShardingRecord, TlsScope};
+use ballast_model::{Extensions, MemberName, Privilege, Role, ShardingRecord, TlsScope, UpgradeTarget};
 use k8s_openapi::api::core::v1::{
     self, Affinity, Container, EnvFromSource, EnvVar, Toleration, TopologySpreadConstraint, Volume,
     VolumeMount,
@@ -229,6 +229,8 @@ pub struct PodInputs {
     /// Its engine could have a claim, and its files go with the pod instead.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub forgoes_claim: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<UpgradeTarget>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -283,6 +285,9 @@ pub struct ClaimTemplate {
     pub annotations: Labels,
     pub access_modes: Vec<String>,
     pub size: Quantity,
+    /// The size that the claims may grow to by themselves. It is above `size`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Quantity>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub storage_class_name: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -304,6 +309,7 @@ impl ClaimTemplate {
             annotations: Labels::new(),
             access_modes: vec!["ReadWriteOnce".into()],
             size,
+            limit: None,
             storage_class_name: None,
             volume_attributes_class_name: None,
             selector: None,

@@ -20,6 +20,10 @@ pub struct ComponentStatus {
     /// As the primary's server states it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub running_version: Option<String>,
+    /// The spec's `nextVersion`, once the data has been checked and backed up for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub cleared_version: Option<ballast_model::Version>,
     /// What a shard owns, while its primary serves and knows every other member.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]

@@ -1,6 +1,7 @@
 //! KubeBlocks' kinds for backups, and what clusters of both dialects ask of them.
 
 mod backup;
+mod corrections;
 pub(crate) mod desired;
 mod policy;
 mod repo;

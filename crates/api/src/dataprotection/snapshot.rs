@@ -3,7 +3,7 @@
 use kube::{ResourceExt, core::DynamicObject};
 use serde_json::{Map, Value, json};
 
-use super::{Backup, RESTORE_ANNOTATION};
+use super::{Backup, RESTORE_ANNOTATION, corrections};
 use crate::{Dialect, Opaque, kubeblocks::text, labels, without_nulls};
 
 pub const ANNOTATION: &str = "kubeblocks.io/cluster-snapshot";
@@ -72,6 +72,7 @@ pub fn restored(backup: &Backup, name: &str, time: &Option<String>) -> Result<Dy
     cluster.data.get_mut("spec").into_iter().for_each(|spec| detach(spec, &source, name));
     (cluster.metadata.name, cluster.metadata.namespace) = (Some(name.into()), backup.namespace());
     cluster.annotations_mut().insert(RESTORE_ANNOTATION.into(), restore.to_string());
+    cluster.data.get_mut("spec").into_iter().for_each(|spec| corrections::apply(spec, record));
     // The default may have moved on, to a version that cannot open the data.
     let names_version = cluster.data.pointer("/spec/clusterVersionRef").is_some();
     for (list, template) in [("/spec/componentSpecs", ""), ("/spec/shardings", "/template")] {
@@ -81,6 +82,7 @@ pub fn restored(backup: &Backup, name: &str, time: &Option<String>) -> Result<Dy
             fields.insert("serviceVersion".into(), record.version.to_string().into());
         }
     }
+
     Ok(cluster)
 }
 

@@ -88,11 +88,15 @@ impl Workload<'_> {
         let spec = template.spec.clone().unwrap_or_default();
         let mut labels = users_own(&format!("{path}.labels"), &template.labels, findings);
         labels.insert(CLAIM_TEMPLATE_LABEL.into(), template.name.clone());
+        let annotations = users_own(&format!("{path}.annotations"), &template.annotations, findings);
+        let size = self.claim_size(&format!("{path}.spec"), &spec, least, findings)?;
+        let limit = spec.resources.as_ref().and_then(|it| it.limits.as_ref()?.get("storage").cloned());
         Some(ClaimTemplate {
             name: template.name.clone(),
             labels,
-            annotations: users_own(&format!("{path}.annotations"), &template.annotations, findings),
-            size: self.claim_size(&format!("{path}.spec"), &spec, least, findings)?,
+            annotations,
+            limit: claims::limit(&format!("{path}.spec.resources.limits.storage"), limit, &size, findings),
+            size,
             access_modes: spec
                 .access_modes
                 .filter(|modes| !modes.is_empty())
@@ -120,8 +124,8 @@ impl Workload<'_> {
             findings.refuse(format!("{path}.volumeMode"), "a database needs files; choose from: Filesystem");
         }
         let resources = spec.resources.clone().unwrap_or_default();
-        if resources.limits.is_some_and(|limits| !limits.is_empty()) {
-            findings.ignore(format!("{path}.resources.limits"), "a claim's size is its request");
+        if resources.limits.is_some_and(|limits| limits.keys().any(|it| it != "storage")) {
+            findings.ignore(format!("{path}.resources.limits"), "a claim has only storage");
         }
         let typed = resources.requests.unwrap_or_default().remove("storage");
         claims::size(&format!("{path}.resources.requests.storage"), typed, least, findings)

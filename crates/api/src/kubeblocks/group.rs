@@ -13,7 +13,7 @@ use super::{
     services, tls,
     workload::Workload,
 };
-use crate::{BootstrapSpec, Catalogue, ComponentSpec, Opaque, Retention, labels};
+use crate::{BootstrapSpec, Catalogue, ComponentSpec, Opaque, Retention, labels, lowering::upgrade};
 
 #[derive(Clone, Copy)]
 pub struct Group<'a> {
@@ -76,6 +76,10 @@ impl Group<'_> {
         declarations::declare(self, &names, &mut spec, findings);
         self.move_in(&mut spec, findings);
         spec.set_tls(tls::lower(self, &names, findings));
+        if let Some(existing) = self.existing.get(&names.full()) {
+            let (field, known) = (format!("{path}.serviceVersion"), (existing, self.catalogue));
+            upgrade::hold_back(&field, &mut spec, (definition, release), known, findings);
+        }
         Some((names.full(), spec))
     }
 

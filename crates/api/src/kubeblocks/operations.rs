@@ -1,5 +1,6 @@
 //! The edit of a `Cluster` that a request stands for.
 
+use ballast_model::Version;
 use k8s_openapi::api::core::v1;
 
 use super::{Cluster, ClusterComponent, ClusterService, Findings, choices, modernize, scaling, text};
@@ -135,8 +136,26 @@ fn upgrade(
         );
     }
     written.service_version = subject.upgraded_version(entry, catalogue);
-    written.component_def =
-        text(&entry.component_definition_name).map(str::to_owned).or(written.component_def.take());
+    // A componentDef that names the old major would contradict the new version.
+    let series = |version: &Version| {
+        let releases = &catalogue.definition(&subject.spec.definition)?.releases;
+        let prefixes = (1..=version.parts().len()).rev().map(|count| Version::new(&version.parts()[..count]));
+        prefixes
+            .filter_map(|it| releases.iter().find(|release| release.version.starts_with(&it)))
+            .next()
+            .map(|it| it.series.clone())
+    };
+    let (old, new) = (
+        series(&subject.spec.version),
+        text(&written.service_version).and_then(|it| series(&it.parse().ok()?)),
+    );
+    let names_old =
+        text(&written.component_def).zip(old.as_ref()).is_some_and(|(it, old)| it.starts_with(old));
+    let following = new.filter(|new| names_old && Some(new) != old.as_ref());
+    written.component_def = text(&entry.component_definition_name)
+        .map(str::to_owned)
+        .or(following)
+        .or(written.component_def.take());
 }
 
 fn expose_services(entry: &Expose, subject: &Subject, catalogue: &Catalogue, cluster: &mut Cluster) {

@@ -9,7 +9,10 @@ use super::{
     series::{matching, names_series, obstacle, refusal, unsupported_series},
     spec::text,
 };
-use crate::{Catalogue, Existing, lowering::versions};
+use crate::{
+    Catalogue, Existing,
+    lowering::{upgrade, versions},
+};
 
 /// The topology that `clusterDef` selects. The outer `None` is a refusal.
 pub fn topology<'a>(
@@ -88,7 +91,9 @@ impl Choice<'_> {
         self.check_engine(definition, catalogue, findings)?;
         let data = self.existing.data.as_ref();
         if let Some(running) = data.and_then(|it| ballast_engines::release(definition, it)) {
-            self.check_change(&running, &release, findings);
+            if let Some(why) = upgrade::objection(definition, &running, &release) {
+                findings.refuse(field, why);
+            }
         } else if let Some(running) = data.filter(|_| definition.engine == Engine::Declared) {
             // An add-on's versions can be edited away, or lost to a typing mistake.
             if text(&self.entry.template.service_version).is_none() || release.version < *running {
@@ -176,17 +181,5 @@ impl Choice<'_> {
             return findings.give_up(self.field("serviceVersion"), why);
         }
         Some(matching)
-    }
-
-    fn check_change(&self, running: &Release, chosen: &Release, findings: &mut Findings) {
-        let (from, to) = (&running.version, &chosen.version);
-        let why = if running.data_format != chosen.data_format {
-            format!("the data belongs to {}, and {to} is {}", running.data_format, chosen.data_format)
-        } else if to < from {
-            format!("{to} would be a downgrade")
-        } else {
-            return;
-        };
-        findings.refuse(self.field("serviceVersion"), format!("{why}; set it back to {from}"));
     }
 }

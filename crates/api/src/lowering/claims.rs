@@ -27,3 +27,24 @@ pub fn selector(field: &str, written: &Opaque, findings: &mut Findings) -> Optio
         .filter(|it| *it != LabelSelector::default())
         .or_else(|| findings.give_up(field, "write matchLabels with values in quotes, or matchExpressions"))
 }
+
+/// One that is not above the size leaves nothing to grow into.
+pub fn limit(
+    field: &str,
+    typed: Option<Quantity>,
+    size: &Quantity,
+    findings: &mut Findings,
+) -> Option<Quantity> {
+    let typed = typed?;
+    let Some(bytes) = typed.bytes() else {
+        findings.ignore(field, malformed(&typed));
+        return None;
+    };
+    if Some(bytes) < size.bytes() {
+        findings.ignore(
+            field,
+            format!("{typed} is below the size, {size}, so the volumes do not grow by themselves"),
+        );
+    }
+    (Some(bytes) > size.bytes()).then(|| Quantity::from_bytes(bytes))
+}

@@ -9,5 +9,6 @@ pub mod pooler;
 pub mod prepared;
 pub mod requests;
 pub mod slots;
+pub mod upgrade;
 pub mod users;
 pub mod versions;

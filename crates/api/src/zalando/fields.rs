@@ -32,12 +32,13 @@ const fn refused(paths: &'static str, note: &'static str) -> Field {
 pub const FIELDS: &[Field] = &[
     works("teamId resources podAnnotations", ""),
     works("numberOfInstances", "0 stops the cluster; claims are kept when it is lowered"),
-    works("postgresql.version", "13 to 19; the major cannot change"),
+    works("postgresql.version", "13 to 19; raising the major upgrades the data"),
     works(
         "postgresql.parameters",
         "tried on one member first; those that failover rests on keep Ballast's values, and archive_command is refused",
     ),
     works("volume.size volume.storageClass volume.selector", ""),
+    works("volume.sizeLimit", "Ballast's own: the volumes grow by themselves up to this size"),
     works("volume.subPath volume.isSubPathExpr", "it cannot change, and cannot have variables"),
     works("users databases preparedDatabases", "secretNamespace needs that namespace's consent"),
     works("usersWithSecretRotation usersWithInPlaceSecretRotation usersIgnoringSecretRotation", ""),

@@ -21,13 +21,15 @@ use crate::{
         findings::{Findings, choices},
         limits::{self, Part},
         pooler::PoolerInputs,
-        requests, versions,
+        requests, upgrade, versions,
     },
 };
 use crate::{
     Opaque,
     dataprotection::{DesiredBackups, desired::RestoreInputs},
 };
+
+const VERSION_FIELD: &str = "spec.postgresql.version";
 
 /// `existing` is by the name of the Component.
 pub fn lower(cluster: &Postgresql, catalogue: &Catalogue, existing: &BTreeMap<String, Existing>) -> Lowered {
@@ -179,6 +181,14 @@ fn database(
         secrets,
         publishes_key: false,
     }));
+    upgrade::hold_back(VERSION_FIELD, &mut spec, (definition, release), (existing, catalogue), findings);
+    provisions::synchronize_slots(&mut spec);
+    if spec.pod.upgrade.is_some() && configuration.forbids_major_upgrades {
+        findings.refuse(
+            VERSION_FIELD,
+            format!("major_version_upgrade_mode is off; set it back to {}", spec.version),
+        );
+    }
     findings.respell("spec.replicas", "spec.numberOfInstances");
     check_replicas("spec", &spec, definition, findings);
     Some(spec)
@@ -238,7 +248,6 @@ fn release(
     existing: &Existing,
     findings: &mut Findings,
 ) -> Option<Release> {
-    const FIELD: &str = "spec.postgresql.version";
     let typed = written.postgresql.as_ref().and_then(|it| it.version.as_scalar()).unwrap_or_default();
     let prefix = typed.trim().parse::<Version>().ok();
     let candidates = versions::candidates(definition, prefix.as_ref(), existing).into_iter();
@@ -246,20 +255,13 @@ fn release(
         candidates.filter(|it| prefix.as_ref().is_some_and(|prefix| it.version.starts_with(prefix)));
     let Some(chosen) = offered.max_by_key(|it| versions::rank(it, existing)) else {
         let majors = choices(definition.releases.iter().filter_map(|it| it.version.parts().first()));
-        return findings.give_up(FIELD, format!("{typed:?} is not offered; choose from: {majors}"));
+        return findings.give_up(VERSION_FIELD, format!("{typed:?} is not offered; choose from: {majors}"));
     };
-    versions::note_end_of_life(FIELD, &chosen, findings);
-    match existing.data.as_ref().and_then(|it| ballast_engines::release(definition, it)) {
-        Some(running) if running.data_format != chosen.data_format || chosen.version < running.version => {
-            findings.give_up(
-                FIELD,
-                format!(
-                    "the data is {}, and can go only to a later minor version; set it back",
-                    running.version
-                ),
-            )
-        }
-        _ => Some(chosen),
+    versions::note_end_of_life(VERSION_FIELD, &chosen, findings);
+    let running = existing.data.as_ref().and_then(|it| ballast_engines::release(definition, it));
+    match running.and_then(|running| upgrade::objection(definition, &running, &chosen)) {
+        Some(why) => findings.give_up(VERSION_FIELD, why),
+        None => Some(chosen),
     }
 }
 
@@ -272,6 +274,7 @@ fn claim(
     let size = claims::size("spec.volume.size", volume.size, definition.min_storage_bytes, findings)?;
     Some(ClaimTemplate {
         storage_class_name: text(&volume.storage_class).map(str::to_owned),
+        limit: claims::limit("spec.volume.sizeLimit", volume.size_limit, &size, findings),
         selector: claims::selector("spec.volume.selector", &volume.selector, findings),
         sub_path: volumes::sub_path(written),
         ..ClaimTemplate::new(&definition.data_volume, size)

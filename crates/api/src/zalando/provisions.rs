@@ -1,6 +1,6 @@
 //! Roles, databases and slots, and the accounts that go with them.
 
-use ballast_model::{Definition, Flag, Lookup, PermanentSlot, Provisions, User, Version};
+use ballast_model::{Definition, Flag, Lookup, Provisions, User, Version};
 
 use super::{PostgresqlSpec, names::SecretNames, services};
 use crate::{
@@ -52,7 +52,11 @@ pub fn declare(
     let mut provisions = Provisions {
         users,
         databases,
-        slots: slots(written, spec, findings),
+        slots: slots::lower(
+            "spec.patroni.slots",
+            written.patroni.as_ref().and_then(|it| it.slots.as_ref()),
+            findings,
+        ),
         // Spilo has it in every database, and monitoring expects it.
         common_extensions: [ballast_engines::extensions::STATEMENTS.to_owned()].into(),
         ..Provisions::default()
@@ -82,14 +86,12 @@ pub fn deliver_by_name(written: &PostgresqlSpec, accounts: &mut [AccountSpec], f
     }
 }
 
-fn slots(written: &PostgresqlSpec, spec: &mut ComponentSpec, findings: &mut Findings) -> Vec<PermanentSlot> {
-    let written = written.patroni.as_ref().and_then(|it| it.slots.as_ref());
-    let slots = slots::lower("spec.patroni.slots", written, findings);
-    if slots.iter().any(|it| it.decoding.is_some()) && spec.version >= Version::new(&[17]) {
+/// It needs the version that the pods run, which during a major upgrade is not the manifest's.
+pub fn synchronize_slots(spec: &mut ComponentSpec) {
+    if spec.provisions.slots.iter().any(|it| it.decoding.is_some()) && spec.version >= Version::new(&[17]) {
         // A pod keeps its agent through an upgrade of Ballast, and one that copies no slots has its server do so.
         spec.parameters.extend(
             ["sync_replication_slots", "hot_standby_feedback"].map(|it| (it.to_owned(), "on".to_owned())),
         );
     }
-    slots
 }

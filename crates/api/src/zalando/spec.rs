@@ -125,6 +125,8 @@ parts! {
     #[serde(rename_all = "camelCase")]
     struct DataVolume {
         pub size: Option<Quantity>,
+        /// Ballast's own: the volumes grow by themselves up to this size.
+        pub size_limit: Option<Quantity>,
         pub storage_class: Option<String>,
         pub selector: Opaque,
         pub sub_path: Option<String>,

@@ -12,6 +12,7 @@ mod released;
 mod shards;
 mod status;
 mod tls;
+mod upgrades;
 mod versions;
 mod watchers;
 mod zalando;

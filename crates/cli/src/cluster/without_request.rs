@@ -73,9 +73,8 @@ pub async fn run(
 }
 
 fn patch(cluster: &AnyCluster, database: &Component, request: &OpsRequestSpec) -> Result<json_patch::Patch> {
-    let (catalogue, mut existing) = (&ballast_api::catalogue(), Existing::of(&database.spec));
-    existing.data = Some(database.spec.version.clone());
-    existing.recorded_members = database.record().map_or(0, |it| it.assignment.members.len() as u32);
+    let (catalogue, mut existing) = (&ballast_api::catalogue(), Existing::of_component(database));
+    existing.data = Some(database.data_version().clone());
     let existing = &[(database.name_any(), existing)].into();
     let lowered = &cluster.lower(catalogue, existing);
     let blueprint =

@@ -5,9 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ballast_backup::{Upload, fresh_run_id};
+use ballast_backup::{Upload, Writer, fresh_run_id};
 use ballast_model::backup::Extent;
 use rustix::process::Pid;
+use tokio::sync::{Mutex, MutexGuard};
 
 use super::{
     Mysql, Result, archive::Bookmark, config::MIB, contact::Login, gtid::Gtids, history::Markers,
@@ -49,14 +50,31 @@ impl Mysql {
     }
 }
 
-/// Ends the clone and removes it, however the backup ends.
-struct Scratch {
+/// Each clone begins by removing what earlier ones have left.
+static TURN: Mutex<()> = Mutex::const_new(());
+
+/// Dropping it ends the clone and removes it.
+pub struct LocalClone {
+    _turn: MutexGuard<'static, ()>,
+    bytes: u64,
     folder: PathBuf,
     login: Login,
     connection: u64,
 }
 
-impl Drop for Scratch {
+impl LocalClone {
+    /// As a tar.
+    pub fn writer(&self) -> Writer<()> {
+        let folder = self.folder.clone();
+        Box::new(move |output: &mut dyn io::Write| {
+            let mut archive = tar::Builder::new(output);
+            archive.sparse(false);
+            archive.append_dir_all(".", folder).and_then(|()| archive.finish())
+        })
+    }
+}
+
+impl Drop for LocalClone {
     fn drop(&mut self) {
         let (folder, login, connection) = (self.folder.clone(), self.login.clone(), self.connection);
         tokio::spawn(async move {
@@ -74,32 +92,36 @@ impl BackupSource {
         Ok(self.markers.archived(&self.login.session().await?.value("@@global.gtid_executed").await?).offset)
     }
 
-    pub(crate) async fn back_up(&self, upload: &mut Upload) -> Result<Extent> {
+    pub(crate) async fn local_clone(&self) -> Result<LocalClone> {
+        let turn = TURN.lock().await;
         let layout = self.layout.clone();
         let size = blocking(move || files::remove_tree(&layout.scratch).and_then(|()| size_of(&layout.data)))
             .await?;
         self.check_room(size)?;
         files::create_dir(&self.layout.scratch)?;
         let (session, folder) = (self.login.session().await?, self.layout.scratch.join(fresh_run_id()));
-        let _scratch = Scratch {
+        let clone = LocalClone {
+            _turn: turn,
+            bytes: size,
             folder: folder.clone(),
             login: self.login.clone(),
             connection: session.value("CONNECTION_ID()").await?,
         };
-        let before: Gtids = session.value("@@global.gtid_executed").await?;
+
         // There is no deadline: this is a copy of any size.
         session
             .send(vec![format!("CLONE LOCAL DATA DIRECTORY = {}", literal(&folder.to_string_lossy()))])
             .await?;
         TableNames::of(&self.layout.data).note_in(&folder)?;
         set_persist::copy_file(&self.layout.data, &folder)?;
-        let after = super::primary::written(&session).await?;
-        let write = move |output: &mut dyn io::Write| {
-            let mut archive = tar::Builder::new(output);
-            archive.sparse(false);
-            archive.append_dir_all(".", folder).and_then(|()| archive.finish())
-        };
-        upload.write(size, Box::new(write)).await?;
+        Ok(clone)
+    }
+
+    pub(crate) async fn back_up(&self, upload: &mut Upload) -> Result<Extent> {
+        let before: Gtids = self.login.session().await?.value("@@global.gtid_executed").await?;
+        let clone = self.local_clone().await?;
+        let after = super::primary::written(&self.login.session().await?).await?;
+        upload.write(clone.bytes, clone.writer()).await?;
         Ok(Extent {
             from: self.markers.archived(&before),
             to: self.markers.archived(&after),

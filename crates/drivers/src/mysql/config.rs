@@ -61,7 +61,9 @@ const DEFAULTS: [(&str, &str); 4] = [
     ),
 ];
 
-const DEFAULTS_AT_START: [(&str, &str); 3] = [
+const DEFAULTS_AT_START: [(&str, &str); 4] = [
+    // Otherwise 8.4 locks out the accounts that were made with it on 8.0. New accounts still get the default plugin.
+    ("loose_mysql_native_password", "ON"),
     // Replicas of 8.0 then apply in parallel, as those of 8.4 always do.
     ("loose_binlog_transaction_dependency_tracking", "WRITESET"),
     // A synchronous replica syncs after each event.

@@ -124,10 +124,12 @@ impl Mysql {
     pub(super) async fn copy(&mut self, upstream: &Upstream, context: &Context) -> Result<()> {
         // Nothing is erased until the primary has answered, and could be cloned.
         let primary = self.visit(upstream, context).await?.session;
-        if let Some(objection) = self.own_version().await?.and_then(|ours| mismatch(ours, primary.version)) {
-            return Err(unexpected(objection));
-        }
+        let ours = self.own_version().await?.unwrap_or(primary.version);
+        let method = method(ours, primary.version).map_err(unexpected)?;
         load::await_primary(&primary).await?;
+        if method == Method::LocalClone {
+            return self.copy_local_clone(upstream).await;
+        }
         let mut parameters = config::users(&context.configuration.parameters);
         parameters.retain(|name, _| name.starts_with("clone_"));
         for name in SHARED_SETTINGS {
@@ -147,6 +149,18 @@ impl Mysql {
         self.server = receiver;
         self.kill().await?;
         names.note_in(&self.layout.data)?;
+        self.mark_whole().await
+    }
+
+    /// The server upgrades the clone when it first starts on it.
+    async fn copy_local_clone(&mut self, upstream: &Upstream) -> Result<()> {
+        let explain = |error| {
+            unexpected(format!("the primary runs an earlier MySQL, and must make the clone itself: {error}"))
+        };
+        let read = (self.fetch_clone)(upstream.address).await.map_err(explain)?;
+        self.clear_data().await?;
+        let data = self.layout.data.clone();
+        read(Box::new(move |stream| crate::backup::unpack(stream, &data))).await?;
         self.mark_whole().await
     }
 
@@ -244,18 +258,26 @@ fn parse_version(line: &str) -> Option<Version> {
     Some((numbers.next()??, numbers.next()??, numbers.next()??))
 }
 
-fn mismatch(ours: Version, theirs: Version) -> Option<String> {
-    let is_possible =
-        ours == theirs || ((ours.0, ours.1) == (theirs.0, theirs.1) && ours.min(theirs) >= (8, 0, 37));
+#[derive(Debug, PartialEq)]
+enum Method {
+    RemoteClone,
+    /// The primary's agent sends it. It takes room on the primary's volume meanwhile.
+    LocalClone,
+}
+
+/// A remote clone needs the same series on both, and before 8.0.37 the same version.
+fn method(ours: Version, theirs: Version) -> std::result::Result<Method, String> {
+    let is_same_series = (ours.0, ours.1) == (theirs.0, theirs.1);
     let text = |(major, minor, patch): Version| format!("{major}.{minor}.{patch}");
-    (!is_possible).then(|| {
-        format!(
-            "MySQL {} cannot clone the primary's {}: before 8.0.37, CLONE needs the same version on both. \
-             Set serviceVersion to the primary's until this member has its data",
+    match () {
+        () if ours == theirs || (is_same_series && ours.min(theirs) >= (8, 0, 37)) => Ok(Method::RemoteClone),
+        () if ours > theirs => Ok(Method::LocalClone),
+        () => Err(format!(
+            "MySQL {} cannot open the data of the primary's {}; set serviceVersion to that",
             text(ours),
             text(theirs)
-        )
-    })
+        )),
+    }
 }
 
 #[cfg(test)]
@@ -263,11 +285,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_later_versions_clone_across_patches() {
+    fn a_newer_replica_takes_a_local_clone_where_a_remote_one_cannot_work() {
         let ours = parse_version("/usr/sbin/mysqld  Ver 8.0.33-1 for Linux on x86_64").unwrap();
-        assert_eq!(mismatch(ours, (8, 0, 33)), None);
-        assert!(mismatch(ours, (8, 0, 39)).unwrap().contains("8.0.33 cannot clone the primary's 8.0.39"));
-        assert_eq!([mismatch((8, 0, 37), (8, 0, 44)), mismatch((8, 4, 0), (8, 4, 2))], [None, None]);
-        assert!(mismatch((8, 0, 44), (8, 4, 2)).is_some());
+        for (ours, theirs) in [(ours, (8, 0, 33)), ((8, 0, 37), (8, 0, 44)), ((8, 4, 0), (8, 4, 2))] {
+            assert_eq!(method(ours, theirs), Ok(Method::RemoteClone));
+        }
+        for (ours, theirs) in [((8, 0, 39), ours), ((8, 4, 2), (8, 0, 44))] {
+            assert_eq!(method(ours, theirs), Ok(Method::LocalClone));
+        }
+        assert!(
+            method(ours, (8, 0, 39))
+                .unwrap_err()
+                .contains("8.0.33 cannot open the data of the primary's 8.0.39")
+        );
     }
 }

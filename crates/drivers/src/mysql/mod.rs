@@ -37,6 +37,7 @@ mod set_persist;
 mod standby;
 mod table_names;
 mod tuning;
+mod upgrade_check;
 mod upstream;
 
 use std::{io, net::IpAddr};
@@ -54,7 +55,7 @@ use tokio::time::Instant;
 use self::{layout::Layout, password::PeerSecret, server::Mysqld};
 use crate::{Appointed, Context, Environment, Restorable, Server, StepResult, files, persisted::Persisted};
 
-pub use self::backup::BackupSource;
+pub use self::backup::{BackupSource, LocalClone};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -78,7 +79,13 @@ pub struct Network {
     pub peer_domain: String,
 }
 
+/// Has the agent at this address make a local clone, and gives that as a tar.
+pub type FetchClone = Box<
+    dyn Fn(IpAddr) -> std::pin::Pin<Box<dyn Future<Output = io::Result<ballast_backup::Reader<'static>>>>>,
+>;
+
 pub struct Mysql {
+    fetch_clone: FetchClone,
     environment: Environment,
     network: Network,
     layout: Layout,
@@ -95,7 +102,7 @@ pub struct Mysql {
 
 impl Mysql {
     /// Fails if the image has no MySQL.
-    pub fn new(environment: Environment, network: Network) -> io::Result<Self> {
+    pub fn new(environment: Environment, network: Network, fetch_clone: FetchClone) -> io::Result<Self> {
         let layout = Layout::find(&environment.volume)?;
         files::remove_tree(&layout.scratch)?;
         Ok(Self {
@@ -103,6 +110,7 @@ impl Mysql {
             layout,
             environment,
             network,
+            fetch_clone,
             server: None,
             peer_secret: None,
             discard_at: None,

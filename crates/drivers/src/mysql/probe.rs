@@ -76,6 +76,7 @@ impl Mysql {
         let version = Some(format!("{major}.{minor}.{patch}"));
         Ok(Probe {
             version,
+            upgrade: self.server()?.check_for_upgrade(context),
             persisted,
             accounts_drifted: were_changed || self.are_accounts_due(context),
             ..probe

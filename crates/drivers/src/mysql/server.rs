@@ -29,6 +29,7 @@ use super::{
     table_names::TableNames,
     tuning::Tuned,
     unexpected,
+    upgrade_check::UpgradeCheck,
 };
 use crate::{
     Context, blocking, files,
@@ -63,6 +64,7 @@ pub struct Mysqld {
     /// It receives nothing until its applier has made room.
     pub is_relay_log_full: bool,
     pub bookmark: super::archive::Bookmark,
+    pub upgrade_check: Option<UpgradeCheck>,
     pub login: Login,
     contact: watch::Receiver<Contact>,
     _dialler: Task,
@@ -188,6 +190,7 @@ impl Mysql {
             persisting: Persisting::at_start(),
             is_relay_log_full: false,
             bookmark: Default::default(),
+            upgrade_check: None,
             _dialler: Task::spawn(login.clone().keep_contact(sender)),
             _query_log: Task::spawn(query_log::forward()),
             login,

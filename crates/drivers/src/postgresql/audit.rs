@@ -81,9 +81,7 @@ async fn keep_auditing(major: u32, outcome: watch::Sender<Findings>) {
 }
 
 async fn audit(major: u32) -> Result<Findings> {
-    // A database whose removal was interrupted has the limit -2, and admits nobody.
-    let databases = "SELECT datname::text FROM pg_database WHERE datallowconn AND datconnlimit <> -2";
-    let databases = Session::local(AGENT).await?.column::<String>(databases, &[]).await?;
+    let databases = Session::local(AGENT).await?.databases().await?;
     let (mut missing, mut changed) = (Vec::new(), Vec::new());
     for database in databases {
         let session = Session::at(SOCKET_DIR.as_ref(), AGENT, &database).await?;

@@ -1,9 +1,6 @@
 //! The first data, and the marks that say whether data is whole.
 
-use std::{fs, io, path::PathBuf};
-
 use ballast_model::{Origin, Parameters};
-use rustix::process::{getgid, getuid};
 
 use super::{
     Error, Postgresql, Result,
@@ -35,7 +32,7 @@ impl Postgresql {
         }
         self.clear_data().await?;
         let mut initdb = self.layout.command("initdb");
-        initdb.arg("--pgdata").arg(&self.layout.data).envs(self.passwd_entry()?);
+        initdb.arg("--pgdata").arg(&self.layout.data).envs(self.layout.passwd_entry()?);
         initdb.args([
             "--username",
             OWNER,
@@ -47,7 +44,7 @@ impl Postgresql {
         initdb.args(options.iter().map(|(name, value)| format!("--{name}={value}")));
         Process::spawn(&mut initdb, |_| Line::Evidence)?.finish("").await?;
         let statements = accounts::at_bootstrap(context).await?;
-        Process::spawn(self.layout.single_user(&[]).envs(self.passwd_entry()?), |_| Line::Evidence)?
+        Process::spawn(self.layout.single_user(&[]).envs(self.layout.passwd_entry()?), |_| Line::Evidence)?
             .finish(&statements)
             .await?;
         self.mark_whole().await
@@ -66,21 +63,5 @@ impl Postgresql {
         self.discard()?;
         let (data, volume) = (self.layout.data.clone(), self.environment.volume.clone());
         Ok(blocking(move || files::remove_tree(&data).and_then(|()| tablespaces::clear(&volume))).await?)
-    }
-
-    /// `initdb` and single-user mode refuse a user id that has no name, and the platform may have picked any.
-    pub(super) fn passwd_entry(&self) -> io::Result<Vec<(&'static str, PathBuf)>> {
-        let nested = fs::read_dir("/usr/lib").into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut candidates = [PathBuf::from("/usr/lib")]
-            .into_iter()
-            .chain(nested)
-            .map(|folder| folder.join("libnss_wrapper.so"));
-        let Some(library) = candidates.find(|library| library.exists()) else { return Ok(Vec::new()) };
-        let (user, group) = (getuid().as_raw(), getgid().as_raw());
-        let (passwd, groups) = (self.layout.config.join("passwd"), self.layout.config.join("group"));
-        files::create_dir(&self.layout.config)?;
-        files::write(&passwd, format!("{OWNER}:x:{user}:{group}::/tmp:/bin/false\n"))?;
-        files::write(&groups, format!("{OWNER}:x:{group}:\n"))?;
-        Ok(vec![("LD_PRELOAD", library), ("NSS_WRAPPER_PASSWD", passwd), ("NSS_WRAPPER_GROUP", groups)])
     }
 }

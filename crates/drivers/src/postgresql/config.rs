@@ -103,17 +103,7 @@ impl Settings {
             ("primary_conninfo", upstream.or(outside).unwrap_or_default()),
             ("primary_slot_name", slot),
         ];
-        let values = values.iter().filter(|(name, _)| *name != ACCESS_PARAMETER);
-        let all = values.map(|(name, value)| (name.as_str(), value.clone())).chain(role).chain(pace);
-        all.fold(
-            "# Written by Ballast's agent. Edits are overwritten.\n".to_owned(),
-            |mut text, (name, value)| {
-                let escaped =
-                    value.replace('\\', r"\\").replace('\'', "''").replace('\n', r"\n").replace('\r', r"\r");
-                let _ = writeln!(text, "{name} = '{escaped}'");
-                text
-            },
-        )
+        text(values, role.into_iter().chain(pace))
     }
 
     /// The socket is in the pod's own memory, so reaching it takes the right to exec there.
@@ -131,6 +121,20 @@ impl Settings {
     }
 }
 
+/// Of `postgresql.conf`.
+pub fn text(values: &Values, more: impl IntoIterator<Item = (&'static str, String)>) -> String {
+    let mut text = "# Written by Ballast's agent. Edits are overwritten.\n".to_owned();
+    let mut add = |name: &str, value: &str| {
+        let escaped =
+            value.replace('\\', r"\\").replace('\'', "''").replace('\n', r"\n").replace('\r', r"\r");
+        let _ = writeln!(text, "{name} = '{escaped}'");
+    };
+    values.iter().filter(|(name, _)| *name != ACCESS_PARAMETER).for_each(|(name, value)| add(name, value));
+    more.into_iter().for_each(|(name, value)| add(name, &value));
+    text
+}
+
+pub const MAX_WAL_SENDERS: u32 = 40;
 /// Recovery fails without the first two if there are logical slots, and a rewind without the last if there are no checksums.
 pub const FOR_RECOVERY: [&str; 3] = ["wal_level=logical", "max_replication_slots=40", "wal_log_hints=on"];
 
@@ -145,7 +149,7 @@ pub fn fixed(layout: &Layout) -> Vec<String> {
         format!("port={PORT}"),
         "listen_addresses=*".into(),
         "hot_standby=on".into(),
-        "max_wal_senders=40".into(),
+        format!("max_wal_senders={MAX_WAL_SENDERS}"),
         "fsync=on".into(),
         "full_page_writes=on".into(),
         // A restart that the agent did not order would open with nobody's leave.

@@ -5,6 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use ballast_model::pod::MAJORS_DIR;
+use rustix::process::{getgid, getuid};
 use tokio::{process::Command, time::timeout};
 
 use super::{
@@ -19,8 +21,7 @@ pub const SOCKET_DIR: &str = "/var/run/postgresql";
 
 /// Some images have several majors in Debian's layout, as Spilo's does, and only the newest on their PATH.
 pub fn program_of(major: Option<u32>) -> io::Result<PathBuf> {
-    let of_major =
-        major.and_then(|it| fs::canonicalize(format!("/usr/lib/postgresql/{it}/bin/postgres")).ok());
+    let of_major = major.and_then(|it| fs::canonicalize(format!("{MAJORS_DIR}/{it}/bin/postgres")).ok());
     of_major.map_or_else(|| crate::process::program("postgres"), Ok)
 }
 
@@ -28,6 +29,8 @@ pub fn program_of(major: Option<u32>) -> io::Result<PathBuf> {
 pub struct Layout {
     /// The real one: the `psql` and its kin that come first on Debian's PATH are wrappers.
     pub postgres: PathBuf,
+    /// Where the extensions for that program are.
+    pub extensions: extensions::Volume,
     pub root: PathBuf,
     pub data: PathBuf,
     pub wal: PathBuf,
@@ -40,17 +43,18 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn find(volume: &Path, major: Option<u32>) -> io::Result<Self> {
-        let (root, postgres) = (volume.join("pgroot"), program_of(major)?);
-        Ok(Self {
-            postgres: extensions::Volume::default().server(&postgres).unwrap_or(postgres),
+    pub fn new(volume: &Path, postgres: &Path, extensions: extensions::Volume) -> Self {
+        let root = volume.join("pgroot");
+        Self {
+            postgres: extensions.server(postgres).unwrap_or(postgres.into()),
+            extensions,
             data: root.join("data"),
             wal: root.join("data/pg_wal"),
             incomplete: root.join("incomplete"),
             borrowed: root.join("borrowed"),
             config: Path::new(SOCKET_DIR).join("ballast"),
             root,
-        })
+        }
     }
 
     /// The role that the agent logs in as.
@@ -86,7 +90,7 @@ impl Layout {
         for name in names.filter(|name| name.starts_with("PG") && !name.starts_with("PG_")) {
             command.env_remove(name);
         }
-        command.envs(extensions::Volume::default().variables());
+        command.envs(self.extensions.variables());
         command.env("HOME", &self.config).env("LC_MESSAGES", "C").current_dir("/");
         command
     }
@@ -107,12 +111,31 @@ impl Layout {
     pub async fn major(&self) -> io::Result<String> {
         let output = timeout(DEADLINE, self.command("postgres").arg("--version").kill_on_drop(true).output())
             .await??;
+        if !output.status.success() {
+            return Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()));
+        }
         let text = String::from_utf8_lossy(&output.stdout);
         Ok(text
             .split(|it: char| !it.is_ascii_digit())
             .find(|it| !it.is_empty())
             .unwrap_or_default()
             .to_owned())
+    }
+
+    /// `initdb` and single-user mode refuse a user id that has no name, and the platform may have picked any.
+    pub fn passwd_entry(&self) -> io::Result<Vec<(&'static str, PathBuf)>> {
+        let nested = fs::read_dir("/usr/lib").into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut candidates = [PathBuf::from("/usr/lib")]
+            .into_iter()
+            .chain(nested)
+            .map(|folder| folder.join("libnss_wrapper.so"));
+        let Some(library) = candidates.find(|library| library.exists()) else { return Ok(Vec::new()) };
+        let (user, group) = (getuid().as_raw(), getgid().as_raw());
+        let (passwd, groups) = (self.config.join("passwd"), self.config.join("group"));
+        files::create_dir(&self.config)?;
+        files::write(&passwd, format!("{OWNER}:x:{user}:{group}::/tmp:/bin/false\n"))?;
+        files::write(&groups, format!("{OWNER}:x:{group}:\n"))?;
+        Ok(vec![("LD_PRELOAD", library), ("NSS_WRAPPER_PASSWD", passwd), ("NSS_WRAPPER_GROUP", groups)])
     }
 
     /// Single-user mode, which reads SQL from its input and stops at the first error.

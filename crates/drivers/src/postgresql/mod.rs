@@ -27,11 +27,13 @@ mod roles;
 mod server;
 pub(crate) mod session;
 mod slots;
+mod software;
 mod staging;
 mod standby;
 mod tablespaces;
 mod timelines;
 mod tuning;
+pub mod upgrade;
 mod upstream;
 mod verifier;
 mod wal;
@@ -40,7 +42,7 @@ use std::{collections::BTreeSet, io};
 
 use async_trait::async_trait;
 use ballast_backup::Download;
-use ballast_model::{Extensions, Incarnation, Inspection, Source, Version};
+use ballast_model::{Extensions, Incarnation, Inspection, Source, UpgradeTarget, Version};
 use ballast_protocol::{
     ConfigStatus,
     appointed::AppointedStep,
@@ -49,11 +51,17 @@ use ballast_protocol::{
 use tokio::time::Instant;
 
 use self::{
-    config::Settings, layout::Layout, logical::Logical, provisions::ProvisioningTask, session::Session,
+    config::Settings,
+    layout::Layout,
+    logical::Logical,
+    provisions::ProvisioningTask,
+    session::Session,
+    software::Software,
     tuning::Values,
+    upgrade::{Staging, Upgrades},
 };
 use crate::{
-    Appointed, Context, Environment, Importable, Restorable, Server, Standby, StepResult, files,
+    Appointed, Context, Environment, Importable, Restorable, Server, Standby, StepResult, Upgradable, files,
     persisted::Persisted, process::Process,
 };
 
@@ -75,9 +83,14 @@ type Result<T> = std::result::Result<T, Error>;
 
 pub struct Postgresql {
     environment: Environment,
+    /// These four are as in [`Software`].
+    major: Option<u32>,
     layout: Layout,
     preloaded: extensions::Preloaded,
     unloadable: extensions::Unloadable,
+    /// Those of the image's major.
+    extensions: Extensions,
+    upgrades: Upgrades,
     asked_major: Option<u32>,
     audit: Option<audit::Audit>,
     /// What the configuration files say.
@@ -112,15 +125,22 @@ impl Postgresql {
         environment: Environment,
         version: Option<&Version>,
         wanted: &Extensions,
+        target: Option<&UpgradeTarget>,
     ) -> io::Result<Self> {
-        let asked_major = version.and_then(|it| it.parts().first().copied());
-        let found = Layout::find(&environment.volume, asked_major)?;
+        let (volume, asked_major) = (&environment.volume, version.and_then(Version::major));
+        let found = Layout::new(volume, &layout::program_of(asked_major)?, Default::default());
         // Data that is in use keeps its major, whichever others the image has.
         let is_in_use = !environment.is_foreign && !found.incomplete.exists();
         let major = found.data_major().ok().filter(|_| is_in_use).or(asked_major);
-        let unloadable = extensions::link(wanted, major, &extensions::Volume::default()).await?;
-        let layout = Layout::find(&environment.volume, major)?;
-        let preloaded = extensions::Preloaded::find(wanted, &layout.postgres, &unloadable).await?;
+        let staging = match environment.is_foreign {
+            true => Staging::on(volume),
+            false => Staging::open(volume).and_then(|it| it.clear().map(|()| it))?,
+        };
+        let upgrades = Upgrades::new(staging, target).await;
+        let Software { major, layout, preloaded, unloadable } = match upgrades.software_of(major) {
+            Some(copied) => copied.clone(),
+            None => Software::of_image(volume, major, wanted).await?,
+        };
         let file = layout.root.join("persisted.json");
         let (logical, persisted) = match environment.is_foreign {
             true => (Logical::default(), Persisted::new(file)),
@@ -130,6 +150,9 @@ impl Postgresql {
             logical,
             persisted,
             logged: 0,
+            major,
+            extensions: wanted.clone(),
+            upgrades,
             preloaded,
             unloadable,
             asked_major,
@@ -157,6 +180,15 @@ impl Postgresql {
         if !self.is_running() {
             self.configuration = context.configuration.clone();
         }
+    }
+
+    /// The data that it is about to get is of the group's major, which its own may not be.
+    async fn before_copy(&mut self, context: &Context) -> Result<()> {
+        let Some(upgrade) = context.assignment.as_ref().and_then(|it| it.upgrade.as_ref()) else {
+            return Ok(());
+        };
+        self.kill().await?;
+        Ok(self.use_major(upgrade.data().version.major()).await?)
     }
 }
 
@@ -203,11 +235,17 @@ impl Server for Postgresql {
     async fn probe(&mut self, context: &Context) -> Probe {
         let mut probe = self.look(context).await;
         probe.blockers.extend(self.run_audit(&probe.health));
-        Probe { provisioning: self.run_provisioning(&probe.health, context), ..probe }
+        let upgrade = self.run_upgrade_work(&probe.health, context);
+        Probe { provisioning: self.run_provisioning(&probe.health, context), upgrade, ..probe }
     }
 
     fn volume_facts(&self) -> VolumeFacts {
-        VolumeFacts { logical_slots: Some(self.report_logical_slots()), ..VolumeFacts::default() }
+        VolumeFacts {
+            logical_slots: Some(self.report_logical_slots()),
+            data_major: self.layout.data_major().ok(),
+            staged: self.upgrades.staging.staged().cloned(),
+            ..VolumeFacts::default()
+        }
     }
 
     async fn exited(&mut self) {
@@ -226,6 +264,10 @@ impl Server for Postgresql {
     }
 
     fn as_restorable(&mut self) -> Option<&mut dyn Restorable> {
+        Some(self)
+    }
+
+    fn as_upgradable(&mut self) -> Option<&mut dyn Upgradable> {
         Some(self)
     }
 
@@ -280,6 +322,7 @@ impl Restorable for Postgresql {
     }
 
     async fn restore(&mut self, from: &Download, context: &Context) -> StepResult {
+        self.before_copy(context).await?;
         Ok(self.restore_backup(from, context).await?)
     }
 

@@ -53,6 +53,7 @@ impl Postgresql {
     pub(super) async fn copy(&mut self, upstream: &Upstream, context: &Context) -> Result<()> {
         // Nothing is erased until the primary has answered.
         self.reach(upstream, context).await?;
+        self.before_copy(context).await?;
         let (target, slot) =
             (conninfo(upstream.address, context.primary_has_tls), slot_name(&self.environment.incarnation));
         self.base_backup(&["--dbname", &target, "--slot", &slot], replication_password(context)?, context)
@@ -120,7 +121,7 @@ impl Postgresql {
         let mut settings = vec!["wal_keep_size=1TB", "shared_buffers=16MB", &prepared];
         settings.extend(self.layout.has_syncfs().then_some("recovery_init_sync_method=syncfs"));
         let mut recover = self.layout.single_user(&[&settings[..], &FOR_RECOVERY].concat());
-        Process::spawn(recover.envs(self.passwd_entry()?), |_| Line::Evidence)?.finish("").await?;
+        Process::spawn(recover.envs(self.layout.passwd_entry()?), |_| Line::Evidence)?.finish("").await?;
         let mut rewind = self.layout.command("pg_rewind");
         rewind
             .arg("--target-pgdata")

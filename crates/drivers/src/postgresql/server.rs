@@ -38,6 +38,7 @@ const AFTER_A_FAILURE: [&str; 2] =
 impl Postgresql {
     pub(super) async fn start(&mut self, settings: Settings) -> Result<()> {
         self.kill().await?;
+        self.upgrades.server_started();
         self.prepare_data()?;
         if settings.acks.is_some() {
             files::remove(&self.layout.standby_signal())?;
@@ -180,6 +181,8 @@ impl Postgresql {
     }
 
     pub(super) async fn shut_down(&mut self, consumers: &[i32]) {
+        // An upgrade needs every replica to have the last checkpoint.
+        let awaits_followers = self.upgrades.is_quiesced();
         let Some(server) = &mut self.server else { return };
         server.signal(Signal::INT);
         let mut checkpointed = false;
@@ -187,7 +190,8 @@ impl Postgresql {
             for sender in consumers.iter().copied().filter_map(Pid::from_raw) {
                 let _ = kill_process(sender, Signal::TERM);
             }
-            checkpointed = Control::read(&self.layout.data).is_ok_and(|control| control.is_shut_down);
+            checkpointed = !awaits_followers
+                && Control::read(&self.layout.data).is_ok_and(|control| control.is_shut_down);
         }
     }
 
@@ -195,6 +199,7 @@ impl Postgresql {
     pub(super) async fn kill(&mut self) -> Result<()> {
         (self.session, self.server, self.provisioning) = (None, None, None);
         self.logical.stop();
+        self.upgrades.server_ended();
         Ok(timeout(DEADLINE, process::kill_all(&self.layout.postgres)).await??)
     }
 

@@ -70,6 +70,19 @@ impl Session {
         Ok(())
     }
 
+    /// Returns once no session but the agent's own is left.
+    pub async fn end_clients(&self) -> Result<()> {
+        let have_ended = "SELECT count(pg_terminate_backend(pid)) = 0 FROM pg_stat_activity \
+            WHERE backend_type = 'client backend' AND pid <> pg_backend_pid() AND usename <> current_user";
+        timeout(DEADLINE, self.until(have_ended, &[])).await?
+    }
+
+    /// Those that admit sessions. One whose removal was interrupted has the limit -2, and admits nobody.
+    pub async fn databases(&self) -> Result<Vec<String>> {
+        self.column("SELECT datname::text FROM pg_database WHERE datallowconn AND datconnlimit <> -2", &[])
+            .await
+    }
+
     pub async fn remote(address: IpAddr, password: &Password, has_tls: bool) -> Result<Self> {
         Self::over_tcp(&address.to_string(), PORT, REPLICATOR, password, has_tls).await
     }

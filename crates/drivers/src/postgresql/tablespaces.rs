@@ -28,6 +28,33 @@ pub fn clear(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// The folders in each tablespace of this data, with the major of each.
+fn folders(data: &Path) -> io::Result<Vec<(PathBuf, String)>> {
+    let (links, mut all) = (data.join("pg_tblspc"), Vec::new());
+    for location in files::names_in(&links)?.iter().filter_map(|it| fs::read_link(links.join(it)).ok()) {
+        let names = files::names_in(&location)?.into_iter().filter(|it| is_servers_own(it));
+        all.extend(names.filter_map(|it| Some((location.join(&it), it.split('_').nth(1)?.to_owned()))));
+    }
+    Ok(all)
+}
+
+fn is_own_major(data: &Path, major: &str) -> bool {
+    fs::read_to_string(data.join("PG_VERSION")).is_ok_and(|it| it.trim() == major)
+}
+
+/// During a major upgrade, each tablespace has a folder for each major.
+pub fn own_folders(data: &Path) -> io::Result<Vec<PathBuf>> {
+    Ok(folders(data)?.into_iter().filter(|(_, major)| is_own_major(data, major)).map(|it| it.0).collect())
+}
+
+/// Only a tablespace that is known to have the data's own folder is touched.
+pub fn clear_other_majors(data: &Path) -> io::Result<()> {
+    let own = own_folders(data)?;
+    let is_beside_own =
+        |folder: &PathBuf| !own.contains(folder) && own.iter().any(|it| it.parent() == folder.parent());
+    folders(data)?.iter().filter(|it| is_beside_own(&it.0)).try_for_each(|it| files::remove_tree(&it.0))
+}
+
 /// Moves those of a backup that was just unpacked to where its map has them. The server then links them.
 pub fn place(data: &Path) -> io::Result<()> {
     let map = data.join("tablespace_map");

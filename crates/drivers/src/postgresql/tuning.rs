@@ -10,6 +10,7 @@ use tokio_postgres::error::SqlState;
 use super::{
     Error, Postgresql, Result,
     control::Control,
+    extensions::Preloaded,
     logical,
     session::{DEADLINE, Session},
 };
@@ -114,13 +115,18 @@ fn number(values: &Values, name: &str) -> Option<u32> {
 impl Postgresql {
     pub(super) fn values(&self, configuration: &Configuration) -> Values {
         let control = self.settings.acks.is_none().then(|| Control::read(&self.layout.data).ok()).flatten();
-        self.values_above(configuration, control.map(|control| control.capacities))
+        self.values_with(configuration, &self.preloaded, control.map(|control| control.capacities))
     }
 
     /// With those that depend on what this pod has installed.
-    fn values_above(&self, configuration: &Configuration, floors: Option<[u32; 4]>) -> Values {
+    pub(super) fn values_with(
+        &self,
+        configuration: &Configuration,
+        preloaded: &Preloaded,
+        floors: Option<[u32; 4]>,
+    ) -> Values {
         let mut values = values(configuration, floors);
-        self.preloaded.add_to(&mut values);
+        preloaded.add_to(&mut values);
         if self.layout.has_syncfs() {
             // After a crash or a copy: one call for the volume, not one for each file.
             values.entry("recovery_init_sync_method".into()).or_insert("syncfs".into());
@@ -142,6 +148,7 @@ impl Postgresql {
             if let Some(objection) = self.check(&wanted).await? {
                 return Ok(ConfigStatus::Refused(objection));
             }
+            self.check_upgrade_again();
             let last_good = std::mem::replace(&mut self.configuration, configuration.clone());
             self.reload(self.settings.clone()).await?;
             let objection = if suspects.is_empty() { None } else { self.read_back(&suspects).await? };
@@ -208,7 +215,9 @@ impl Postgresql {
             CAPACITIES.iter().any(|(name, _)| number(&self.judged, name) < number(&self.booted, name));
         Ok(match () {
             () if !names.is_empty() => ConfigStatus::NeedsRestart(Outstanding { names, in_place }),
-            () if self.judged != self.values_above(&self.configuration, None) => ConfigStatus::AwaitsPrimary,
+            () if self.judged != self.values_with(&self.configuration, &self.preloaded, None) => {
+                ConfigStatus::AwaitsPrimary
+            }
             () => ConfigStatus::InForce,
         })
     }

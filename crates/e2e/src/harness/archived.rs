@@ -37,7 +37,9 @@ impl Archived {
         let Self { archive: Kept { site, name: archive }, cluster, time, rows } = self;
         // A restore starts from the newest full backup, and would skip the log before that.
         let mut full: Vec<Backup> = site.list(&format!("app.kubernetes.io/instance={cluster}")).await?;
-        full.retain(Backup::is_whole);
+        let folder = |it: &Backup| Some(it.record()?.location()?.folder.clone());
+        let own = full.iter().find(|it| it.name_any() == *archive).and_then(folder);
+        full.retain(|it| it.is_whole() && folder(it) == own);
         full.sort_by_key(|it| it.record().map(|it| it.completed));
         for later in full.iter().skip(1) {
             site.kubectl(&["delete", "backup", &later.name_any()]).await?;

@@ -1,7 +1,11 @@
 //! Taking a backup, and following it.
 
 use anyhow::{Context, Result, ensure};
-use ballast_api::dataprotection::{Backup, BackupPhase, BackupStatus};
+use ballast_api::{
+    Component,
+    dataprotection::{Backup, BackupPhase, BackupStatus},
+    labels,
+};
 use jiff::Timestamp;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
@@ -67,7 +71,14 @@ impl Site {
     pub async fn archive_of(&self, cluster: &str) -> Result<Kept> {
         let name = eventually("an archive", async || {
             let all: Vec<Backup> = self.list(&format!("app.kubernetes.io/instance={cluster}")).await?;
-            Ok(all.iter().find(|it| it.is_archive()).context("none")?.name_any())
+            // A major upgrade begins another.
+            let components: Vec<Component> = self.list(&format!("{}={cluster}", labels::CLUSTER)).await?;
+            let current = components.iter().find_map(Component::archive);
+            let is_current = |it: &Backup| {
+                let location = it.record().and_then(|it| it.location());
+                current.as_ref().is_none_or(|current| location.is_some_and(|it| it.is_at(current)))
+            };
+            Ok(all.iter().find(|it| it.is_archive() && is_current(it)).context("none")?.name_any())
         });
         let archive = Kept { site: self.clone(), name: name.await? };
         archive.until("a range", |it| it.time_range.is_some()).await.map(|_| archive)

@@ -55,8 +55,18 @@ impl Dialect {
 
 /// What comes of asking for another major version than that of [`Engine::MINORS`].
 pub enum OtherMajor {
-    Refused { version: &'static str, words: &'static str },
-    Opens { version: &'static str, runs: &'static str },
+    /// Only the cluster that takes requests is upgraded to it, since that takes minutes.
+    InPlace {
+        version: &'static str,
+    },
+    Refused {
+        version: &'static str,
+        words: &'static str,
+    },
+    Opens {
+        version: &'static str,
+        runs: &'static str,
+    },
 }
 
 /// Who acknowledged a write, by the server's own account.

@@ -20,7 +20,7 @@ impl Engine for Sql {
     const STREAM: Option<Stream> = Some(Stream::LogicalSlot);
     const METRIC: &str = "pg_up";
     const MINORS: [&str; 2] = ["17.5", "17.10"];
-    const OTHER_MAJOR: OtherMajor = OtherMajor::Refused { version: "18", words: "the data belongs to" };
+    const OTHER_MAJOR: OtherMajor = OtherMajor::InPlace { version: "18" };
     const RELOADED: Setting = Setting { name: "work_mem", value: "9MB" };
     const READ_AT_START: Setting = Setting { name: "max_connections", value: "250" };
     const INVALID: (Setting, &str) =

@@ -21,8 +21,7 @@ impl Engine for Zalando {
     const STREAM: Option<Stream> = Sql::STREAM;
     const METRIC: &str = Sql::METRIC;
     const MINORS: [&str; 2] = Sql::MINORS;
-    const OTHER_MAJOR: OtherMajor = OtherMajor::Refused { version: "18", words: Self::DOWNGRADE };
-    const DOWNGRADE: &str = "can go only to a later minor version";
+    const OTHER_MAJOR: OtherMajor = Sql::OTHER_MAJOR;
     const RELOADED: Setting = Sql::RELOADED;
     const READ_AT_START: Setting = Sql::READ_AT_START;
     const INVALID: (Setting, &str) = Sql::INVALID;

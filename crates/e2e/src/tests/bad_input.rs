@@ -65,7 +65,7 @@ pub async fn is_refused_by_name_and_harms_no_other(site: Site) -> Result<()> {
     db.running().await?;
     db.seed().await?;
     let before = db.objects().await?;
-    site.create(&good().named(&db.name).component("serviceVersion", "18")).await?;
+    site.create(&good().named(&db.name).component("serviceVersion", "16")).await?;
     db.blocked(Code::InvalidSpec, "the data belongs to PostgreSQL 17").await?;
     ensure!(db.objects().await? == before, "a refused edit changed something");
     db.check_seed().await

@@ -47,8 +47,10 @@ mod stale_cache;
 mod suite;
 mod switchover;
 mod tls;
+mod upgrades;
 mod users;
 mod versions;
+mod volumes;
 mod zalando;
 mod zookeeper;
 
@@ -175,6 +177,8 @@ pub fn all() -> Vec<Test> {
         real_world::all(),
         extensions::all(),
         versions::all(),
+        upgrades::all(),
+        volumes::all(),
         tls::all(),
         users::all(),
         accounts::all(),

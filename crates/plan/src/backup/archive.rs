@@ -115,15 +115,17 @@ fn keep_current(
     location: &BackupLocation,
     work: &mut Work,
 ) {
+    // During a major upgrade the manifest may name a version and an image that cannot open this log.
+    let is_of_data = group.spec.held_version().is_none() || group.upgraded_to().is_some();
     let carried = observed.backup.annotations().get(snapshot::ANNOTATION);
-    if let Some(manifest) = observed.manifest.as_ref().filter(|it| Some(*it) != carried) {
+    if let Some(manifest) = observed.manifest.as_ref().filter(|it| Some(*it) != carried && is_of_data) {
         return work.plan.actions.push(super::beginning::carry(
             observed.backup,
             Default::default(),
             manifest.clone(),
         ));
     }
-    record.version = group.spec.version.clone();
+    record.version = group.data_version().clone();
     let replaced = record
         .location()
         .and_then(|it| it.passphrase.clone())

@@ -192,7 +192,7 @@ fn record<'a>(observed: &Observed<'a>) -> Result<(BackupRecord, &'a Component), 
         namespace_uid: observed.namespace_uid.clone(),
         entry: first.spec.entry_name().into(),
         definition: first.spec.definition.clone(),
-        version: first.spec.version.clone(),
+        version: first.data_version().clone(),
         method: log.unwrap_or(&rules.full).name.clone(),
         scratch: scratch(first),
         group_backups,
@@ -226,13 +226,15 @@ pub fn slots(group: &Component) -> Result<Option<Slots>, String> {
 fn scratch(group: &Component) -> Scratch {
     let (pod, mut claim) = (&group.spec.pod, group.spec.data_claim.clone());
     // The scratch pod has one volume for what may have been on several.
-    let bytes = group.spec.extra_claims.iter().chain([&claim]).filter_map(|it| it.size.bytes()).sum();
-    claim.size = ballast_api::Quantity::from_bytes(bytes);
+    let bytes: u64 = group.spec.extra_claims.iter().chain([&claim]).filter_map(|it| it.size.bytes()).sum();
+    let members = group.status.iter().flat_map(|it| &it.members).filter(|_| claim.limit.is_some());
+    let grown = members.filter_map(|it| it.storage.as_ref()?.bytes());
+    (claim.size, claim.limit) = (ballast_api::Quantity::from_bytes(grown.fold(bytes, u64::max)), None);
     // The volumes that it selects are the members'.
     claim.selector = None;
     Scratch {
-        image: pod.image.clone(),
-        extensions: pod.extensions.clone(),
+        image: group.upgraded_to().map(|it| it.image.clone()).or(pod.image.clone()),
+        extensions: group.upgraded_to().map_or(&pod.extensions, |it| &it.extensions).clone(),
         resources: pod.resources.clone(),
         scheduling: pod.scheduling.clone(),
         claim,

@@ -70,7 +70,7 @@ pub fn is_of(group_backup: &GroupBackup, component: &Component) -> bool {
 }
 
 pub fn folder(component: &Component) -> Option<String> {
-    Some(BackupLocation::folder_of(&component.name_any(), &component.record()?.assignment.lineage))
+    Some(BackupLocation::folder_of(&component.name_any(), component.record()?.assignment.data_lineage()))
 }
 
 fn named<'a, K: ResourceExt>(all: &[&'a K], name: &str) -> Option<&'a K> {

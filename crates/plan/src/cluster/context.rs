@@ -79,17 +79,8 @@ impl Observed<'_> {
 
     /// By the name of the Component.
     pub fn existing(&self) -> BTreeMap<String, Existing> {
-        let mut all = BTreeMap::<String, Existing>::new();
-        for component in self.own_components() {
-            let ensemble = component.record().and_then(|record| record.assignment.ensemble());
-            let fixed_members = ensemble.map(|it| it.fixed.clone()).unwrap_or_default();
-            let recorded_members = component.record().map_or(0, |it| it.assignment.members.len() as u32);
-            let is_independent = component.is_independent();
-            all.insert(
-                component.name_any(),
-                Existing { fixed_members, recorded_members, is_independent, ..Existing::of(&component.spec) },
-            );
-        }
+        let mut all =
+            BTreeMap::from_iter(self.own_components().map(|it| (it.name_any(), Existing::of_component(it))));
         let usable =
             self.claims.iter().filter(|claim| ownership(&claim.metadata, &self.owner) != Ownership::Foreign);
         for claim in usable.filter(|claim| claim.metadata.deletion_timestamp.is_none()) {

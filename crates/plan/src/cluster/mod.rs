@@ -14,6 +14,7 @@ mod rotation;
 mod secrets;
 mod sharding;
 pub(crate) mod transitions;
+mod upgrade;
 
 pub use context::{Observed, Plan, Recipient, RecipientState, SecretGenerator};
 pub use deletion::handover_refusal;

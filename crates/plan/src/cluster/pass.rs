@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use ballast_api::{AddOn, Archive, Blueprint, Component, ComponentSpec, Lowered, Shard, labels};
+use ballast_api::{AddOn, Blueprint, Component, ComponentSpec, Lowered, Shard, labels};
 use ballast_model::{Blocker, Code, Tls};
 use kube::ResourceExt;
 
 use super::{
     certificates,
     context::{Observed, Plan, SecretGenerator, component_of},
-    deletion, delivery, order, protection, restoring, secrets,
+    deletion, delivery, order,
+    protection::{self, Protection},
+    restoring, secrets,
     sharding::{self, Shardings},
 };
 use crate::{
@@ -29,9 +31,9 @@ pub fn plan(lowered: &Lowered, observed: &Observed, generator: &mut dyn SecretGe
     plan.blockers.extend(lowered.findings.iter().cloned());
     let resolved = restoring::resolve(&observed.blueprint(lowered), observed, &mut plan);
     let backups = lowered.blueprint.is_some().then_some(&lowered.backups);
-    let archives = protection::converge(&resolved.blueprint, backups, observed, &mut plan);
+    let protections = protection::converge(&resolved.blueprint, backups, observed, &mut plan);
     let shardings = sharding::converge(&resolved, observed, &mut plan);
-    let blueprint = assemble(resolved.blueprint, &archives, &shardings, observed);
+    let blueprint = assemble(resolved.blueprint, &protections, &shardings, observed);
     let certificates = certificates::converge(&blueprint, observed, generator, &mut plan);
     for (name, wanted) in &blueprint.components {
         // A spec that is refused, or that waits for its turn, is not the one that the Component gets.
@@ -80,7 +82,7 @@ pub fn plan(lowered: &Lowered, observed: &Observed, generator: &mut dyn SecretGe
 /// Each Component's whole spec: what the manifest says, what the stages have decided, and what requests ask for.
 fn assemble(
     desired: Blueprint,
-    archives: &BTreeMap<String, Option<Archive>>,
+    protections: &BTreeMap<String, Protection>,
     Shardings { records, transitions, retired }: &Shardings,
     observed: &Observed,
 ) -> Blueprint {
@@ -89,7 +91,8 @@ fn assemble(
         observed.asked.get(&name).inspect(|asked| requests.include(asked));
         let spec = ComponentSpec {
             requests,
-            archive: archives.get(&name).cloned().unwrap_or(spec.archive),
+            archive: protections.get(&name).map_or(spec.archive, |it| it.archive.clone()),
+            awaits_backup: protections.get(&name).is_some_and(|it| it.awaits_backup),
             links: spec.links.into_iter().filter(|link| !retired.contains(link)).collect(),
             shard: spec.shard.map(|it| Shard { record: records.get(&name).cloned().or(it.record), ..it }),
             addon: spec.addon.map(|it| {

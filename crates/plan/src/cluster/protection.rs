@@ -19,7 +19,7 @@ use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{Resource, ResourceExt};
 
-use super::{Observed, Plan};
+use super::{Observed, Plan, upgrade::UpgradeBackups};
 use crate::{
     Action, Kind, Object,
     backup::{self, BackupIndex},
@@ -30,14 +30,20 @@ const USUAL_CRON: &str = "0 18 * * *";
 /// A backup that waits for less is not worth a word on its cluster.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(60);
 
-/// Returns where each Component that can be backed up is to archive its log, if anywhere.
+/// What a Component's spec is told about its backups.
+pub struct Protection {
+    pub archive: Option<Archive>,
+    pub awaits_backup: bool,
+}
+
+/// Returns that for each Component that can be backed up.
 pub fn converge(
     blueprint: &Blueprint,
     desired: Option<&DesiredBackups>,
     observed: &Observed,
     plan: &mut Plan,
-) -> BTreeMap<String, Option<Archive>> {
-    let mut archives = BTreeMap::new();
+) -> BTreeMap<String, Protection> {
+    let mut protections = BTreeMap::new();
     let Some(index) = &observed.index else {
         if desired.and_then(|it| it.settings.as_ref()).is_some_and(|it| it.enabled || it.pitr_enabled) {
             plan.blockers.push(Blocker::new(
@@ -46,7 +52,7 @@ pub fn converge(
                 "the chart's value backups is off",
             ));
         }
-        return archives;
+        return protections;
     };
     let cluster = &observed.owner.name;
     for (name, spec) in
@@ -81,7 +87,23 @@ pub fn converge(
                 existing?.spec.archive.clone()
             }
         });
-        archives.insert(name.clone(), destination);
+        let has_repository =
+            index.destination(&policy).is_ok() || text(&policy.spec.backup_repo_name).is_some();
+        let for_upgrade = existing.filter(|_| has_repository).map(|component| UpgradeBackups {
+            component,
+            index,
+            rules,
+            now: observed.now,
+        });
+        plan.upkeep.extend(
+            for_upgrade
+                .as_ref()
+                .and_then(UpgradeBackups::due)
+                .map(|it| Action::Create(Object::Backup(it.into()))),
+        );
+        let awaits_backup =
+            spec.held_version().is_some() && has_repository && for_upgrade.is_none_or(|it| !it.has_recent());
+        protections.insert(name.clone(), Protection { archive: destination, awaits_backup });
         if let Some((log, location)) =
             log.zip(existing.and_then(|it| it.archive())).filter(|it| index.archive_at(&it.1).is_none())
         {
@@ -113,7 +135,7 @@ pub fn converge(
                 .then(|| write(found_schedule.is_none(), Object::Schedule(schedule.into()))),
         );
     }
-    archives
+    protections
 }
 
 /// One that was applied together with its cluster has no owner yet.

@@ -1,14 +1,16 @@
 //! Creating, growing and removing members' claims.
 
-use ballast_api::{ClaimTemplate, Quantity, Retention, labels};
+use ballast_api::{ClaimTemplate, Retention, labels};
 use ballast_model::{Blocker, Code};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 
 use super::{
     Group, Work,
-    instance::{Instance, Volume, is_bound, may_hold_data},
-    offline_expansion,
+    claim_sizes::asked_size,
+    growth::{self, Size},
+    instance::{Instance, TEMPORARY_SUFFIX, Volume, is_bound, may_hold_data},
+    migration, offline_expansion,
 };
 use crate::{
     Action, Change, Kind, Object, Target,
@@ -34,15 +36,19 @@ fn is_committed_to_version(group: &Group, instance: &Instance) -> bool {
         .instances
         .iter()
         .all(|instance| !instance.outdated && instance.pod.is_some() == instance.is_ready());
-    (group.health.is_serving && all_run_it) || (has_run_it && !group.render.definition.can_undo_upgrade)
+    let is_upgraded = group.observed.component.upgraded_to().is_some();
+    is_upgraded
+        || (group.health.is_serving && all_run_it)
+        || (has_run_it && !group.render.definition.can_undo_upgrade)
 }
 
 fn provide_one(group: &Group, instance: &Instance, volume: &Volume, work: &mut Work) {
-    let mut wanted_claim = group.render.claim(&instance.name, volume.template);
+    let size = growth::size(group, volume.template);
+    let mut wanted_claim = group.render.claim_of_size(&instance.name, volume.template, &size.quantity);
     if is_committed_to_version(group, instance) {
         let spec = &group.observed.component.spec;
         let annotations = wanted_claim.annotations_mut();
-        annotations.insert(labels::DATA_VERSION.into(), spec.version.to_string());
+        annotations.insert(labels::DATA_VERSION.into(), group.observed.component.data_version().to_string());
         annotations.insert(labels::DEFINITION.into(), spec.definition.clone());
         annotations.extend(spec.pod.image.as_ref().map(|_| (labels::OWN_IMAGE.into(), "true".into())));
         annotations.extend(spec.tls_scope().map(|it| (labels::TLS.into(), it.word().into())));
@@ -66,7 +72,7 @@ fn provide_one(group: &Group, instance: &Instance, volume: &Volume, work: &mut W
                 group.view.now,
             ) {
                 Some(mark) => work.actions.push(mark),
-                None => align(volume.template, claim, &wanted_claim, work),
+                None => align(group, (volume.template, &size), claim, wanted_claim, work),
             }
         }
         (None, Some(other)) if ownership(&other.metadata, &group.owner) == Ownership::Released => {
@@ -83,50 +89,82 @@ fn provide_one(group: &Group, instance: &Instance, volume: &Volume, work: &mut W
 
 pub fn align_all(group: &Group, instance: &Instance, work: &mut Work) {
     for Volume { template, claim, .. } in instance.volumes() {
-        claim.inspect(|claim| align(template, claim, &group.render.claim(&instance.name, template), work));
+        let (size, wanted) = (growth::size(group, template), group.render.claim(&instance.name, template));
+        if let Some(claim) = claim {
+            align(group, (template, &size), claim, wanted, work);
+        }
     }
 }
 
 fn align(
-    template: &ClaimTemplate,
+    group: &Group,
+    (template, size): (&ClaimTemplate, &Size),
     claim: &PersistentVolumeClaim,
-    wanted: &PersistentVolumeClaim,
+    mut wanted: PersistentVolumeClaim,
     work: &mut Work,
 ) {
-    let target = Target::new(Kind::PersistentVolumeClaim, &claim.metadata);
-    let spec = claim.spec.clone().unwrap_or_default();
-    let size =
-        spec.resources.and_then(|resources| Quantity::from(resources.requests?.get("storage")?).bytes());
-    let other_class =
-        template.storage_class_name.is_some() && template.storage_class_name != spec.storage_class_name;
+    let (target, asked) = (
+        Target::new(Kind::PersistentVolumeClaim, &claim.metadata),
+        asked_size(claim).and_then(|it| it.bytes()),
+    );
     let asked_otherwise =
         claim.annotations().get(labels::STORAGE_CLASS) != template.storage_class_name.as_ref();
-    if !may_hold_data(claim) && (asked_otherwise || size != template.size.bytes()) {
+    // A size that follows other members' may change while a volume is being made.
+    let has_other_size = asked != size.quantity.bytes()
+        && (template.limit.is_none()
+            || is_too_large(template, claim)
+            || migration::was_lowered(template, claim));
+    if !may_hold_data(claim) && (asked_otherwise || has_other_size) {
         // A claim's spec cannot change, and one that was never bound holds nothing.
         return work.actions.extend(Action::delete(Kind::PersistentVolumeClaim, &claim.metadata));
     }
-    let mismatch = match (size.filter(|_| size > template.size.bytes()), &template.storage_class_name) {
-        (_, Some(class)) if other_class => {
-            let has = spec.storage_class_name.as_deref().unwrap_or_default();
-            Some(format!("its StorageClass is {has:?}, and a volume cannot change to {class:?}"))
-        }
-        (Some(bytes), _) => Some(format!(
-            "it has {}, and a volume cannot shrink to {}",
-            Quantity::from_bytes(bytes),
-            template.size
-        )),
-        _ => None,
-    };
-    work.blockers.extend(mismatch.map(|why| Blocker::new(Code::ClaimMismatch, target.to_string(), why)));
-    let grow = (is_bound(claim) && size < template.size.bytes())
-        .then(|| Action::Patch(target, Change::Storage(template.size.clone())));
+    let is_to_go = migration::is_asked(template, claim);
+    if is_to_go {
+        // These keep saying what the template was, until the claim has gone.
+        wanted.annotations_mut().retain(|key, _| key != labels::STORAGE_CLASS && key != labels::STORAGE_SIZE);
+    } else {
+        work.blockers.extend(
+            mismatch(template, claim).map(|why| Blocker::new(Code::ClaimMismatch, target.to_string(), why)),
+        );
+        work.blockers.extend(growth::notice(group, template, claim));
+    }
+    // A class that cannot expand is a usual reason to move to another.
+    let is_too_small = is_bound(claim) && !is_to_go && asked < size.quantity.bytes();
+    // The cause is noted once for each size, before the claim asks for that.
+    let is_noted = claim.annotations().get(labels::GROWN_TO) == Some(&size.quantity.to_string());
+    if let Some(cause) = size.cause.clone().filter(|_| is_too_small && !is_noted) {
+        wanted
+            .annotations_mut()
+            .extend([(labels::GROWN.into(), cause), (labels::GROWN_TO.into(), size.quantity.to_string())]);
+    }
+    let grow = is_too_small.then(|| Action::Patch(target, Change::Storage(size.quantity.clone())));
     work.actions.extend(
         Action::align_metadata(Kind::PersistentVolumeClaim, &claim.metadata, &wanted.metadata).or(grow),
     );
 }
 
+fn is_too_large(template: &ClaimTemplate, claim: &PersistentVolumeClaim) -> bool {
+    asked_size(claim).and_then(|it| it.bytes()) > template.limit.as_ref().unwrap_or(&template.size).bytes()
+}
+
+/// How a claim that stays differs from its template.
+pub fn mismatch(template: &ClaimTemplate, claim: &PersistentVolumeClaim) -> Option<String> {
+    let (class, size) =
+        (claim.spec.as_ref()?.storage_class_name.as_deref().unwrap_or_default(), asked_size(claim)?);
+    match &template.storage_class_name {
+        Some(wanted) if migration::has_other_class(template, claim) => {
+            Some(format!("its StorageClass is {class:?}, and the template's is {wanted:?}"))
+        }
+        _ => (is_too_large(template, claim) || migration::is_asked(template, claim))
+            .then(|| format!("it has {size}, and the template has {}", template.size)),
+    }
+}
+
 pub fn remove(group: &Group, instance: &Instance, work: &mut Work) {
-    let is_spare = group.observed.component.spec.when_scaled == Retention::Delete && group.health.is_serving;
+    let is_temporary =
+        instance.name.as_str().strip_prefix(&group.observed.component.name_any()) == Some(TEMPORARY_SUFFIX);
+    let is_spare = (group.observed.component.spec.when_scaled == Retention::Delete || is_temporary)
+        && group.health.is_serving;
     if is_spare || !instance.claims().any(may_hold_data) {
         work.actions.extend(delete_next(instance));
     }

@@ -115,6 +115,11 @@ impl<'a> Group<'a> {
             || self.render.definition.replication.watches().is_some()
     }
 
+    /// Whether its members are stopping for a major upgrade, or staging it.
+    pub fn is_changing_major(&self) -> bool {
+        self.assignment().is_some_and(Assignment::is_upgrading)
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.observed.is_deleting()
     }

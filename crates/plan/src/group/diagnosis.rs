@@ -9,8 +9,9 @@ use kube::ResourceExt;
 
 use super::{
     Group, Work,
+    claim_sizes::{awaited_size, capacity},
     credentials::credentials,
-    instance::{Instance, asked_size, capacity, is_bound},
+    instance::{Instance, is_bound},
     offline_expansion, patience, placement, pod_diagnosis, rebuild, workload,
 };
 use crate::{Kind, Target};
@@ -124,26 +125,21 @@ pub fn evidence_requests(group: &Group) -> Vec<EvidenceRequest> {
 }
 
 fn disk_blocker(group: &Group, instance: &Instance) -> Option<Blocker> {
-    let disk = group.view.live(&instance.name)?.disk?;
-    Some(match disk.is_full {
-        true if !group.render.definition.can_refuse_writes => Blocker::on_pod(
-            Code::DiskFull,
-            &instance.name,
-            format!("{disk}; the server stops when no room is left"),
-        ),
-        true => Blocker::on_pod(
-            Code::DiskFull,
-            &instance.name,
-            format!("{disk}; it takes no more writes from clients"),
-        ),
-        false => Blocker::on_pod(Code::DiskFilling, &instance.name, disk.to_string()),
-    })
+    let report = group.view.live(&instance.name)?;
+    let (disk, folders) = (report.disk?, &report.largest_folders);
+    let (code, outcome) = match disk.is_full {
+        true if !group.render.definition.can_refuse_writes => {
+            (Code::DiskFull, "; the server stops when no room is left")
+        }
+        true => (Code::DiskFull, "; it takes no more writes from clients"),
+        false => (Code::DiskFilling, ""),
+    };
+    Some(Blocker::on_pod(code, &instance.name, format!("{disk}{folders}{outcome}")))
 }
 
 /// Says so if a bound claim has less than it asks for.
 fn shortfall(claim: &PersistentVolumeClaim) -> Option<String> {
-    let (asked, has) = (asked_size(claim)?, capacity(claim)?);
-    (has.bytes() < asked.bytes()).then(|| format!("it has {has} of {asked}"))
+    Some(format!("it has {} of {}", capacity(claim)?, awaited_size(claim)?))
 }
 
 fn claim_blocker(group: &Group, instance: &Instance, claim: &PersistentVolumeClaim) -> Option<Blocker> {

@@ -2,14 +2,17 @@
 
 use std::{collections::BTreeSet, net::IpAddr};
 
-use ballast_api::{ClaimTemplate, Quantity, labels};
+use ballast_api::{ClaimTemplate, labels};
 use ballast_model::{Blocker, MemberName};
 use ballast_render::{Owner, Renderer};
 use k8s_openapi::api::core::v1::{ContainerStatus, PersistentVolumeClaim, PersistentVolumeClaimSpec, Pod};
 use kube::ResourceExt;
 
-use super::{Agent, NodeState, Observed, offline_expansion};
+use super::{Agent, NodeState, Observed, migration, offline_expansion};
 use crate::ownership::is_ours;
+
+/// It clashes with no instance template, whose name cannot begin with a hyphen. It fits after the longest name of a `postgresql`.
+pub const TEMPORARY_SUFFIX: &str = "--t-0";
 
 /// A member's name, and the pod, claims and agent that are there under it.
 pub struct Instance<'a> {
@@ -59,6 +62,17 @@ impl<'a> Instance<'a> {
 
     pub fn claims(&self) -> impl Iterator<Item = &'a PersistentVolumeClaim> {
         self.volumes().filter_map(|volume| volume.claim)
+    }
+
+    /// Fails with what is known against it.
+    pub fn fits_new_volumes(&self) -> Result<(), String> {
+        let used = self.agent.and_then(|it| it.last_report.report.used_bytes);
+        self.volumes()
+            .try_for_each(|it| it.claim.map_or(Ok(()), |claim| migration::fits(it.template, claim, used)))
+    }
+
+    pub fn is_to_migrate(&self) -> bool {
+        self.volumes().any(|it| it.claim.is_some_and(|claim| migration::is_asked(it.template, claim)))
     }
 
     /// Whether a blocker is about its pod, or about one of its claims.
@@ -125,16 +139,26 @@ pub fn may_hold_data(claim: &PersistentVolumeClaim) -> bool {
     is_bound(claim) || claim.spec.as_ref().is_some_and(has_source)
 }
 
-pub fn asked_size(claim: &PersistentVolumeClaim) -> Option<Quantity> {
-    Some(claim.spec.as_ref()?.resources.as_ref()?.requests.as_ref()?.get("storage")?.into())
-}
-
-pub fn capacity(claim: &PersistentVolumeClaim) -> Option<Quantity> {
-    Some(claim.status.as_ref()?.capacity.as_ref()?.get("storage")?.into())
-}
-
 pub fn is_bound(claim: &PersistentVolumeClaim) -> bool {
     claim.spec.as_ref().is_some_and(|spec| spec.volume_name.as_ref().is_some_and(|name| !name.is_empty()))
+}
+
+/// The name of the member that a small group has more while its volumes are migrated, so that it is never without a copy.
+fn temporary_member(render: &Renderer) -> Option<MemberName> {
+    let (spec, own_name) = (&render.component.spec, render.component.name_any());
+    (spec.decider.is_ballast() && spec.replicas <= 2)
+        .then(|| format!("{own_name}{TEMPORARY_SUFFIX}").as_str().into())
+}
+
+/// It stays until the last volume that was replaced has its data again.
+fn needs_temporary(render: &Renderer, all: &[Instance], name: &MemberName) -> bool {
+    let mut members = all.iter().filter(|it| it.wanted);
+    let is_there = all.iter().any(|it| it.name == *name && it.staying_pod().is_some());
+    let is_back =
+        |it: &Instance| render.component.member(&it.name).is_some_and(|it| it.ready) && it.is_ready();
+    members.any(|it| {
+        (it.is_to_migrate() && (is_there || it.fits_new_volumes().is_ok())) || (is_there && !is_back(it))
+    })
 }
 
 /// In the order of their ordinals.
@@ -198,5 +222,10 @@ pub fn instances<'a>(observed: &'a Observed, render: &Renderer, owner: &Owner) -
             pod,
         }
     };
-    names.into_iter().map(instance).collect()
+    let mut all: Vec<Instance> = names.into_iter().map(&instance).collect();
+    if let Some(name) = temporary_member(render).filter(|it| needs_temporary(render, &all, it)) {
+        all.retain(|it| it.name != name);
+        all.push(Instance { wanted: true, ..instance((0, name)) });
+    }
+    all
 }

@@ -1,11 +1,11 @@
 //! Volumes that grow only while no pod has them. Their pods are replaced in the usual order, once for each size.
 
-use ballast_api::{Quantity, labels, whole_seconds};
+use ballast_api::{labels, whole_seconds};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
 
-use super::Note;
+use super::{Note, claim_sizes::awaited_size};
 use crate::{Action, Change, Edits, Kind, Target};
 
 /// What Kubernetes' resizer says of such a driver. No field of a claim or of its class does.
@@ -19,13 +19,6 @@ const FOR_THE_KUBELET: SignedDuration = SignedDuration::from_mins(5);
 enum Stage {
     AwaitingTurn,
     UnmountedSince(Timestamp),
-}
-
-/// The size that a bound claim asks for, if it has less.
-fn awaited_size(claim: &PersistentVolumeClaim) -> Option<Quantity> {
-    let asked = Quantity::from(claim.spec.as_ref()?.resources.as_ref()?.requests.as_ref()?.get("storage")?);
-    let has = Quantity::from(claim.status.as_ref()?.capacity.as_ref()?.get("storage")?);
-    (has.bytes() < asked.bytes()).then_some(asked)
 }
 
 /// Since when only the file system has been left to grow, which takes a pod.

@@ -13,8 +13,9 @@ use kube::ResourceExt;
 use super::{
     Group, addon,
     address_book::address_book,
+    claim_sizes::asked_size,
     credentials::{agents_secret, credentials},
-    instance::{Instance, asked_size},
+    instance::Instance,
     pooling,
 };
 
@@ -29,6 +30,7 @@ pub fn orders(group: &Group) -> Option<Orders> {
         backend: pooling::backend(group),
         backup_tasks: backup_tasks(group),
         addon_inputs: addon::addon_inputs(group).map(Box::new),
+        next_version: group.observed.component.spec.next_version.clone(),
         persisted: group.serving_primary().and_then(|it| group.view.live(it)?.persisted.clone()),
         addresses: instances()
             .filter_map(|instance| Some((instance.name.clone(), instance.agent?.address)))
@@ -55,7 +57,8 @@ fn backup_tasks(group: &Group) -> BackupTasks {
         .map(|it| it.0)
         .filter(|it| it.starts_with(Passphrase::PREFIX));
     BackupTasks {
-        archive: component.archive(),
+        // The log of data that was just upgraded must never reach the old archive.
+        archive: group.assignment().and_then(|it| component.archive_under(it)),
         flush: group.observed.flush,
         jobs: group.observed.jobs.clone(),
         seeds: seeds.collect(),

@@ -37,7 +37,7 @@ pub fn pods<'a>(
 
     let mut updated = wanted().filter(|it| !it.outdated).count();
     let mut update = |instance: &Instance, pod: &Pod| {
-        let is_upgrade = pod.annotations().get(labels::VERSION) != Some(&spec.version.to_string());
+        let is_upgrade = pod.annotations().get(labels::VERSION) != Some(&render.versions());
         let disk = instance.agent.and_then(|it| it.last_report.report.disk);
         updated += usize::from(instance.outdated);
         match () {

@@ -10,7 +10,7 @@ use kube::ResourceExt;
 
 use super::{
     EvidenceRequest, Group, Observed, Work, addon, agents, crowding, damage, diagnosis, instance, limits,
-    moving_in, orders, pooling, rebuild, rollout, routing, services, status, view, workload,
+    moving_in, orders, pooling, rebuild, rollout, routing, series_upgrade, services, status, view, workload,
 };
 use crate::{Action, Change};
 
@@ -123,9 +123,13 @@ fn converge(group: &Group, stage: &Stage, work: &mut Work) {
                 work.blockers.push(Blocker::new(Code::Paused, &group.view.group, evidence));
             } else {
                 workload::converge(group, work);
-                rollout::converge(group, work);
+                // No pod is ready during a major upgrade, and one that went would abort it.
+                if !group.is_changing_major() {
+                    rollout::converge(group, work);
+                }
                 rebuild::converge(group, work);
             }
+            work.blockers.extend(series_upgrade::obstacle(group));
             work.blockers.extend(agents::outdated(group));
             work.blockers.extend(damage::notices(group));
         }

@@ -1,4 +1,5 @@
-//! Giving up a member's volume, on request or because it is [damaged](super::damage), so that it is copied afresh.
+//! Giving up a member's volume so that it is copied afresh: on request, because it is [damaged](super::damage), or for a
+//! [migration](super::migration).
 
 use ballast_api::labels;
 use ballast_model::{Blocker, Code, MemberName};
@@ -15,6 +16,57 @@ fn requested<'a>(group: &'a Group) -> impl Iterator<Item = &'a Instance<'a>> {
         let named = requests.get(&instance.name).and_then(|rebuild| rebuild.claim.clone());
         (named.is_some() && instance.data.claim.and_then(ResourceExt::uid) == named)
             || damage::is_confirmed(group, instance)
+            || migrates_now(group, instance)
+    })
+}
+
+/// Why Ballast would not replace a member's volumes by itself.
+fn migration_obstacle(group: &Group, instance: &Instance) -> Option<String> {
+    let fewest = if group.render.definition.replication.is_ensemble() { 3 } else { 2 };
+    let spec = &group.observed.component.spec;
+    match instance.fits_new_volumes() {
+        _ if instance.has_deleted_claim() => None,
+        _ if spec.addon.is_some() => Some("an add-on's engine may have its data nowhere else".into()),
+        Err(why) => Some(why),
+        Ok(()) => {
+            (group.view.wanted.len() < fewest).then(|| "it has too few members to do without one".into())
+        }
+    }
+}
+
+/// One member at a time, the primary last, and only while all others have caught up.
+fn migrates_now(group: &Group, instance: &Instance) -> bool {
+    let primary = group.recorded_primary();
+    let candidates =
+        group.wanted().filter(|it| it.is_to_migrate() && migration_obstacle(group, it).is_none());
+    let next = candidates.min_by_key(|it| (!it.has_deleted_claim(), Some(&it.name) == primary));
+    let works = |it: &Instance| {
+        it.is_ready()
+            && (group.serving_primary() == Some(&it.name) || group.health.current.contains(&it.name))
+    };
+    let may_begin = || {
+        group.wanted().all(|it| it.name == instance.name || works(it))
+            && !(group.view.settings.spares_primary && Some(&instance.name) == primary)
+    };
+    next.is_some_and(|it| it.name == instance.name) && (instance.has_deleted_claim() || may_begin())
+}
+
+fn migration_blocker(group: &Group, instance: &Instance) -> Option<Blocker> {
+    let what = instance.volumes().find_map(|it| claims::mismatch(it.template, it.claim?))?;
+    let is_primary = group.recorded_primary() == Some(&instance.name);
+    let (code, evidence) = match migration_obstacle(group, instance) {
+        Some(why) => (Code::MigrationRefused, format!("{what}; {why}")),
+        None if is_primary && group.view.settings.spares_primary => (
+            Code::RolloutHeld,
+            format!("{what}; the primary's volume is replaced in the next maintenance window"),
+        ),
+        None => (Code::Rebuilding, format!("{what}; its volume is replaced once the others have caught up")),
+    };
+    let blocker = Blocker::on_pod(code, &instance.name, evidence);
+    Some(if code == Code::RolloutHeld {
+        blocker.with_remedy("Wait, or widen the maintenance windows.")
+    } else {
+        blocker
     })
 }
 
@@ -37,6 +89,8 @@ pub fn due(group: &Group) -> Option<MemberName> {
 }
 
 pub fn converge(group: &Group, work: &mut Work) {
+    let waiting = group.wanted().filter(|it| it.is_to_migrate() && !migrates_now(group, it));
+    work.blockers.extend(waiting.filter_map(|it| migration_blocker(group, it)));
     let due = due(group);
     for instance in requested(group) {
         let evidence = if due.as_ref() != Some(&instance.name) {

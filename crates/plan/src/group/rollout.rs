@@ -145,7 +145,7 @@ pub fn primary_due(group: &Group) -> Option<MemberName> {
 }
 
 /// Whether every member is there and caught up, so that one may go. Fails with what it waits for.
-fn settled(group: &Group) -> Result<(), String> {
+pub fn settled(group: &Group) -> Result<(), String> {
     let assignment = group.assignment().filter(|_| group.health.is_serving).ok_or("the group to serve")?;
     let change = ballast_protocol::addon::change_of_members(assignment, &group.view);
     let keeps_up = |instance: &Instance| {

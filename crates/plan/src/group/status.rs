@@ -9,9 +9,11 @@ use ballast_protocol::{GroupPhase, planner};
 use kube::ResourceExt;
 
 use super::{
-    Group, Work, address_book, completion,
-    instance::{Instance, asked_size, capacity},
-    offline_expansion, patience, remedies, routing, services,
+    Group, Work, address_book,
+    claim_sizes::{asked_size, capacity},
+    completion,
+    instance::Instance,
+    offline_expansion, patience, remedies, routing, series_upgrade, services,
 };
 
 /// Agents need this long to find a new operator. Until then their silence says nothing.
@@ -88,6 +90,7 @@ pub fn status(group: &Group, work: &Work) -> ComponentStatus {
             .or(group.health.current.first())
             .and_then(|name| server_version(group, name))
             .or(previous.running_version),
+        cleared_version: series_upgrade::cleared_version(group),
         slots: group.record.as_ref().filter(|_| !group.is_winding_down()).and_then(|it| group.view.slots(it)),
         members: members.collect(),
         restored: group

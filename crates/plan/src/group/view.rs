@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use ballast_model::{Definition, MemberName, Replication};
 use ballast_protocol::{
-    Cause, DesiredSettings, GroupKind, GroupPhase, View, ensemble::EnsembleRules, leaderless::Availability,
-    shards::Giver,
+    Cause, DesiredSettings, GroupKind, GroupPhase, View, appointed::DesiredUpgrade, ensemble::EnsembleRules,
+    leaderless::Availability, shards::Giver,
 };
 use ballast_render::Renderer;
 use jiff::SignedDuration;
@@ -63,7 +63,13 @@ fn kind(observed: &Observed, definition: &Definition) -> GroupKind {
     let spec = &observed.component.spec;
     match definition.replication {
         Replication::Appointed { .. } if spec.decider.is_ballast() => {
-            GroupKind::Appointed { pooler_pauses: pooling::pauses(observed) }
+            let upgrade = spec.pod.upgrade.as_ref().map(|target| DesiredUpgrade {
+                from: spec.version.clone(),
+                to: target.version.clone(),
+                generation: observed.component.cluster_generation().unwrap_or_default(),
+                is_backed_up: !spec.awaits_backup,
+            });
+            GroupKind::Appointed { pooler_pauses: pooling::pauses(observed), upgrade }
         }
         Replication::Appointed { .. } | Replication::Sharded { .. } => GroupKind::Elected,
         Replication::Ensemble { can_transfer_leadership } => GroupKind::Ensemble(EnsembleRules {

@@ -162,6 +162,7 @@ impl GroupProgress<'_> {
             }
             OpsType::Start => member.ready,
             OpsType::HorizontalScaling => member.ready && !spec.is_leaving(),
+            OpsType::Upgrade if spec.held_version().is_some() => false,
             _ => member.ready && member.up_to_date,
         }
     }

@@ -4,6 +4,7 @@ mod damage;
 mod limits;
 mod pooler;
 mod status;
+mod storage;
 mod volumes;
 mod world;
 

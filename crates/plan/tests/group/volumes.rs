@@ -90,9 +90,9 @@ fn of_two_members_on_one_node_the_replica_is_told_to_move() {
 }
 
 #[test]
-fn a_changed_class_is_reached_by_replacing_replicas_volumes() {
+fn a_claim_that_was_grown_by_hand_is_replaced_only_by_hand() {
     let mut world = World::running(2);
-    world.fixture.component.spec.data_claim.storage_class_name = Some("fast".into());
+    (0..2).for_each(|ordinal| world.resize(ordinal, "9Gi", "9Gi"));
     let all: Vec<_> =
         world.after(0).blockers.into_iter().filter(|it| it.code == Code::ClaimMismatch).collect();
     assert!(all[0].remedy.ends_with("Begin with pg-postgresql-1."), "{all:?}");

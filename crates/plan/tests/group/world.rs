@@ -158,6 +158,14 @@ impl World {
         Arc::make_mut(&mut self.pods[ordinal])
     }
 
+    /// Sets what its claim asks for, and what it has.
+    pub fn resize(&mut self, ordinal: usize, asked: &str, has: &str) {
+        let claim = Arc::make_mut(&mut self.claims[ordinal]);
+        claim.spec.as_mut().unwrap().resources =
+            serde_json::from_value(json!({"requests": {"storage": asked}})).unwrap();
+        claim.status = serde_json::from_value(json!({"capacity": {"storage": has}})).unwrap();
+    }
+
     pub fn report(&mut self, ordinal: usize) -> &mut Report {
         &mut self.agents.get_mut(&name(ordinal)).unwrap().last_report.report
     }

@@ -5,12 +5,13 @@
 //! reported where their logs end. Clocks only decide when to try. `docs/failover.md` has the steps.
 //!
 //! `state` is this kind's part of the assignment, `planner` changes it, `member` obeys it, and `status` is what a
-//! primary reports back.
+//! primary reports back. `upgrade` has the types of a major upgrade.
 
 pub(crate) mod member;
 pub(crate) mod planner;
 mod state;
 mod status;
+mod upgrade;
 
 pub use member::{
     authority::{OperatorRequest, Watchdog},
@@ -18,3 +19,6 @@ pub use member::{
 };
 pub use state::{AppointedPhase, AppointedState, Quorum, StandbyPhase, StandbyState};
 pub use status::{PrimaryStatus, QuorumChange, ReplicaStatus};
+pub use upgrade::{
+    DataVersion, DesiredUpgrade, Staged, Upgrade, UpgradeFailure, UpgradeStage, UpgradeStatus, UpgradeStep,
+};

@@ -102,7 +102,7 @@ fn could_take_over<S>(member: &MemberId, cause: Cause, assignment: &Assignment<S
 }
 
 /// What a replica has yet to copy besides the data, and would lose by taking over now.
-fn still_copying(replica: &MemberName, primary: &MemberName, view: &View) -> Option<String> {
+pub(crate) fn still_copying(replica: &MemberName, primary: &MemberName, view: &View) -> Option<String> {
     let lacks_log = view.live(replica).is_some_and(|it| it.backups.lacks_log);
     uncopied(replica, primary, view)
         .or_else(|| lacks_log.then(|| "has yet to fetch the log that the archive lacks".to_owned()))

@@ -13,7 +13,8 @@ use jiff::Timestamp;
 
 use crate::{
     Assignment, Cause, MemberState, PromotionRequest, Record, Report, Requests, addon::DesiredActions,
-    elected::Peer, ensemble::EnsembleRules, leaderless::Availability, shards::Giver,
+    appointed::DesiredUpgrade, elected::Peer, ensemble::EnsembleRules, leaderless::Availability,
+    shards::Giver,
 };
 
 #[derive(Clone, Debug)]
@@ -26,7 +27,7 @@ pub struct View {
     pub now: Timestamp,
     /// How long this operator has been listening for agents.
     pub listening_for: Duration,
-    /// Used only if the group is bootstrapped in this pass.
+    /// Used only if the group is bootstrapped in this pass, or begins a major upgrade.
     pub fresh_lineage: Lineage,
     /// Where the group's first data is to come from.
     pub origin: Origin,
@@ -56,6 +57,7 @@ pub enum GroupKind {
     Appointed {
         /// For each pooler that works: the pause that it has completed.
         pooler_pauses: Vec<Option<Timestamp>>,
+        upgrade: Option<DesiredUpgrade>,
     },
     Elected,
     Ensemble(EnsembleRules),
@@ -79,6 +81,13 @@ impl GroupKind {
             Self::Ensemble(rules) => rules.can_transfer_leadership,
             Self::AddOn { desired, .. } => desired.actions.contains_key(&Hook::Switchover),
             Self::Leaderless(_) => false,
+        }
+    }
+
+    pub(crate) fn upgrade(&self) -> Option<&DesiredUpgrade> {
+        match self {
+            Self::Appointed { upgrade, .. } => upgrade.as_ref(),
+            _ => None,
         }
     }
 

@@ -1,6 +1,6 @@
 //! The next step, from the assignment and what is known of the server.
 
-use std::time::Duration;
+use std::{ops::ControlFlow, time::Duration};
 
 use ballast_model::Origin;
 
@@ -107,6 +107,9 @@ impl Member {
         let must_wait = |retry: &Retry| now < retry.not_before || (!retry.probed && self.wants_probes());
         if assignment.paused || self.retry.as_ref().is_some_and(must_wait) {
             return None;
+        }
+        if let ControlFlow::Break(step) = self.upgrade_step(duty) {
+            return step;
         }
         match duty {
             Duty::Idle | Duty::StepDown => self.stop(Shutdown::Clean),

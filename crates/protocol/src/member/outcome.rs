@@ -42,7 +42,7 @@ impl Member {
             Step::Appointed(step) => self.anticipate_appointed(step, now),
             Step::FollowSource(source) => self.anticipate_following(source, now),
             Step::SelfElecting(step) => self.anticipate_self_electing(*step, now),
-            Step::Initialize | Step::Restore(..) | Step::Stop(_) | Step::Configure(_) => {}
+            Step::Initialize | Step::Restore(..) | Step::Stop(_) | Step::Configure(_) | Step::Upgrade(_) => {}
         }
     }
 
@@ -85,6 +85,7 @@ impl Member {
             (Step::Stop(_), _) => self.stopped(),
             (Step::Restore(backup, _), _) => self.restored = Some(*backup),
             (Step::Appointed(step), outcome) => self.finish_appointed(step, outcome, record_epoch, now),
+            (Step::Upgrade(step), _) => self.finish_upgrade_step(&step),
             (_, Outcome::Launched(launch)) => self.launched(launch, now),
             _ => {}
         }

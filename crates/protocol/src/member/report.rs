@@ -33,6 +33,8 @@ impl Member {
             sizes: tuning.sizes,
             run: tuning.run,
             disk: tuning.disk,
+            largest_folders: tuning.disk.map(|_| findings.largest_folders.clone()).unwrap_or_default(),
+            used_bytes: findings.used_bytes,
             last_primacy: self.last_primacy.filter(|_| server.is_stopped()),
             tls: tuning.tls_in_force.clone(),
             provisioning: findings
@@ -46,6 +48,7 @@ impl Member {
             persisted: findings.persisted.clone().filter(|_| server.as_primary().is_some()),
             replicated: findings.replicated.clone(),
             has_unlogged_writes: self.appointed.has_unlogged_writes,
+            upgrade: self.upgrade_status(),
         }
     }
 
@@ -94,7 +97,7 @@ impl Member {
     /// Nothing, if the volume has usable data and no step is replacing it.
     fn state_of_data(&self) -> Option<MemberState> {
         let progress = self.findings.progress;
-        Some(match (self.running_step(), self.data) {
+        Some(match (self.running_step(), self.data()) {
             (Some(Step::Initialize | Step::Restore(_, Restoring::FirstData)), _) => MemberState::Initializing,
             // An engine that cannot rewind copies, and then shows progress.
             (Some(Step::Appointed(AppointedStep::Rewind(_))), _) if progress.done_bytes == 0 => {
@@ -109,8 +112,10 @@ impl Member {
 
     fn state_of_server(&self, now: Duration) -> MemberState {
         let (Some(assignment), duty) = (&self.assignment, self.duty()) else { return MemberState::Stopped };
-        if let Some(position) =
-            self.appointed.fenced_at.filter(|_| matches!(duty, Duty::Fence | Duty::Bootstrap))
+        if let Some(position) = self
+            .committed_end()
+            .or(self.appointed.fenced_at)
+            .filter(|_| matches!(duty, Duty::Fence | Duty::Bootstrap))
         {
             return MemberState::Fenced(position);
         }

@@ -27,6 +27,8 @@ impl Member {
 
     pub fn measured_volume(&mut self, free_bytes: u64, total_bytes: u64) {
         self.tuning.total_bytes = Some(total_bytes);
+        self.findings.used_bytes =
+            Some(ballast_model::about_used(total_bytes.saturating_sub(free_bytes), self.findings.used_bytes));
         self.tuning.disk = Fullness::of(free_bytes, total_bytes, self.tuning.disk);
     }
 

@@ -3,12 +3,12 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use ballast_model::{
-    Code, Inspection, MemberId, Origin, Parameters, Progress, Provisioning, backup::Restore,
+    Code, Inspection, LargestFolders, MemberId, Origin, Parameters, Progress, Provisioning, backup::Restore,
 };
 
 use crate::{
     Assignment, Failure, GroupState, LastPrimacy, LogicalSlots, RecordEpoch, Replicated, RunId,
-    appointed::{AppointedPhase, StandbyPhase, member::state::AppointedMember},
+    appointed::{AppointedPhase, StandbyPhase, UpgradeStatus, member::state::AppointedMember},
     elected::Launches,
     member::{Data, Step, VolumeFacts, server::Server, tuning::Tuning},
 };
@@ -80,6 +80,9 @@ pub(crate) struct Findings {
     pub replicated: Option<Replicated>,
     pub logical_slots: Option<LogicalSlots>,
     pub inspection: Option<Inspection>,
+    pub largest_folders: LargestFolders,
+    pub used_bytes: Option<u64>,
+    pub upgrade: Option<UpgradeStatus>,
 }
 
 #[derive(Clone, Debug)]
@@ -197,7 +200,12 @@ impl Member {
         self.last_primacy = facts.last_primacy;
         self.findings.replicated = facts.replicated;
         self.findings.logical_slots = facts.logical_slots;
+        (self.appointed.data_major, self.appointed.staged) = (facts.data_major, facts.staged);
         self.appointed.has_unlogged_writes = self.has_unlogged_writes(facts.is_writing_unlogged);
+    }
+
+    pub fn measured_folders(&mut self, largest: LargestFolders) {
+        self.findings.largest_folders = largest;
     }
 
     pub fn set_seed(&mut self, seed: Option<Restore>) {

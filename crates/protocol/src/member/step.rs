@@ -8,7 +8,7 @@ use ballast_model::{
 
 use crate::{
     ConfigStatus, LastPrimacy, LogicalSlots, Replicated,
-    appointed::{AppointedStep, Follower, History},
+    appointed::{AppointedStep, Follower, History, Staged, UpgradeStatus, UpgradeStep},
     elected::{Launch, Peer, SelfElectingStep},
 };
 
@@ -40,6 +40,7 @@ pub enum Step {
     /// Follow a server outside the group. Asked again of a server that does not stream, it fails with the cause.
     FollowSource(Source),
     SelfElecting(SelfElectingStep),
+    Upgrade(UpgradeStep),
 }
 
 /// What a backup is restored as.
@@ -80,6 +81,7 @@ impl Step {
             Self::Appointed(step) => step.describe(),
             Self::FollowSource(_) => "follow its source",
             Self::SelfElecting(step) => step.describe(),
+            Self::Upgrade(step) => step.describe(),
         }
     }
 
@@ -136,6 +138,9 @@ pub struct VolumeFacts {
     pub logical_slots: Option<LogicalSlots>,
     /// A client is writing what the log does not get, or was when the server stopped.
     pub is_writing_unlogged: bool,
+    /// The major that the data belongs to, if the engine has major upgrades in place.
+    pub data_major: Option<u32>,
+    pub staged: Option<Staged>,
 }
 
 /// One look at the server.
@@ -150,9 +155,10 @@ pub struct Probe {
     /// The kernel has killed one of the server's processes for want of memory.
     pub out_of_memory: bool,
     pub provisioning: Option<Provisioning>,
-    /// These two are as in [`crate::Report`].
+    /// These three are as in [`crate::Report`].
     pub blockers: BTreeMap<Code, String>,
     pub persisted: Option<Parameters>,
+    pub upgrade: Option<UpgradeStatus>,
 }
 
 impl From<Health> for Probe {
@@ -166,6 +172,7 @@ impl From<Health> for Probe {
             provisioning: None,
             blockers: BTreeMap::new(),
             persisted: None,
+            upgrade: None,
         }
     }
 }

@@ -44,6 +44,7 @@ pub fn attempt(view: &View, decision: &mut Decision) -> Result<Record, Blocker> 
         members: BTreeMap::new(),
         settings: Settings { accepted: view.first_parameters.clone(), ..Settings::default() },
         origin,
+        upgrade: None,
         paused: view.requests.paused,
         suspect_after_ms: view.suspect_after_ms,
         state: GroupState::Bootstrapping(Bootstrap { first_member, decider: view.kind.decider() }),

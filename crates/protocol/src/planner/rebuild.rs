@@ -27,6 +27,7 @@ pub fn attempt(stored: Option<&Record>, view: &View, decision: &mut Decision) ->
     let record = Record {
         deposed: stored.map(|stored| stored.deposed.clone()).unwrap_or_default(),
         primary_changes: stored.map(|stored| stored.primary_changes.clone()).unwrap_or_default(),
+        upgrade_failure: stored.and_then(|stored| stored.upgrade_failure.clone()),
         // A primary with a half-sent batch says nothing of its slots until it has that move again.
         moves: view.giver.planned.clone(),
         ..Record::new(newest.clone())

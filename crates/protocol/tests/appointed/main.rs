@@ -41,7 +41,7 @@ fn state(record: &mut Record) -> &mut AppointedState {
 }
 
 fn view(record: &Record, states: &[(&str, MemberState)]) -> View {
-    common::view(GroupKind::Appointed { pooler_pauses: Vec::new() }, record, states)
+    common::view(GroupKind::Appointed { pooler_pauses: Vec::new(), upgrade: None }, record, states)
 }
 
 fn last_report<'a>(view: &'a mut View, name: &str) -> &'a mut LastReport {

@@ -8,7 +8,7 @@ fn a_switchover_waits_for_every_pooler_but_not_for_ever() {
     let streaming = MemberState::Standby { streaming: true, open: true };
     let mut view =
         view(&record, &[("a", serving(&["b", "c"], &[])), ("b", streaming.clone()), ("c", streaming)]);
-    let poolers = |pauses: [_; 2]| GroupKind::Appointed { pooler_pauses: pauses.into() };
+    let poolers = |pauses: [_; 2]| GroupKind::Appointed { pooler_pauses: pauses.into(), upgrade: None };
     (view.requests.switchover, view.kind) = ("b@3".parse().ok(), poolers([None, None]));
     let pausing = decide(Some(&record), &view).record.unwrap();
     assert_eq!((pausing.assignment.phase(), pausing.pooler_pause), (GroupPhase::Serving, Some(view.now)));

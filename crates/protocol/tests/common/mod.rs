@@ -21,6 +21,7 @@ pub fn assignment(state: GroupState) -> Assignment {
         members: ["a", "b", "c"].map(|name| (id(name).name, id(name).incarnation)).into(),
         settings: Settings::default(),
         origin: Default::default(),
+        upgrade: None,
         paused: false,
         suspect_after_ms: 2000,
         state,

@@ -91,6 +91,7 @@ impl World {
 
     /// Erases what a step replaces, and returns whether the step could begin.
     pub fn erase_for(&mut self, index: usize, step: &Step) -> Result<bool, Violation> {
+        self.begin_upgrade_step(index, step)?;
         let survived = self.promise_survives();
         let began = self.try_erase_for(index, step);
         if survived && !self.promise_survives() {
@@ -128,7 +129,7 @@ impl World {
             }
             () if state.quorum.is_async() != is_async => Some("it has another durability"),
 
-            () => None,
+            () => self.why_upgrade_not_over(record),
         }
     }
 }

@@ -1,22 +1,23 @@
 //! An appointed group's engine: a replicated log that does to the letter what its steps say, and no more.
 //!
-//! `standby` adds a source outside the group, and `checks` has the promises.
+//! `standby` adds a source outside the group, `upgrade` changes the major, and `checks` has the promises.
 
 mod checks;
 mod standby;
+mod upgrade;
 
 use std::collections::BTreeMap;
 
 use ballast_model::{Epoch, Incarnation, Position};
 use ballast_protocol::{
     appointed::{Acks, AppointedStep, Follower, History, Upstream},
-    member::{Health, Outcome, Restoring, Step},
+    member::{Health, Outcome, Restoring, Shutdown, Step},
 };
 
 use crate::{
     Sabotage,
     network::{Message, node_at},
-    volume::{Entry, is_prefix},
+    volume::{Entry, FIRST_MAJOR, is_prefix},
     world::{Server, World},
 };
 
@@ -56,7 +57,8 @@ impl World {
         let source = node_at(upstream.address);
         let is_up = matches!(self.nodes[source].server, Server::Primary(_))
             && !self.is_frozen(source)
-            && !self.is_frozen(index);
+            && !self.is_frozen(index)
+            && self.major(source) == self.major(index);
         (is_up && self.connects(index, source) && is_prefix(self.log(index)?, self.log(source)?))
             .then_some((source, upstream.epoch))
     }
@@ -213,6 +215,20 @@ impl World {
             })
         };
         let end = self.log(index).map(end_of);
+        match step {
+            Step::Upgrade(step) => return self.complete_upgrade_step(index, step),
+            Step::Stop(Shutdown::Clean) => self.hand_log_over(index),
+            Step::Appointed(AppointedStep::Compare(it, _) | AppointedStep::Rewind(it))
+                if self.major(index) != self.major(node_at(it.address)) =>
+            {
+                return None;
+            }
+            Step::Appointed(AppointedStep::Copy(it)) => {
+                self.nodes[index].volume.as_mut()?.major = self.major(node_at(it.address))?
+            }
+            Step::Initialize => self.nodes[index].volume.as_mut()?.major = FIRST_MAJOR,
+            _ => {}
+        }
         match (step, &mut self.nodes[index].server) {
             (Step::Stop(_), server) => *server = Server::Stopped,
             (Step::Initialize | Step::Restore(_, Restoring::FirstData), _) => {

@@ -231,9 +231,15 @@ impl World {
             .last_primacy
             .map(|it| LastPrimacy { stopped_cleanly: it.stopped_cleanly || forgets, ..it });
         self.peers[index].last_primacy = last_primacy;
-        self.nodes[index].agent.iter_mut().for_each(|agent| {
-            agent.member.set_volume_facts(VolumeFacts { last_primacy, ..VolumeFacts::default() })
-        });
+        let (data_major, staged) = (self.major(index), self.staged_facts(index));
+        if let Some(agent) = &mut self.nodes[index].agent {
+            agent.member.set_volume_facts(VolumeFacts {
+                last_primacy,
+                data_major,
+                staged,
+                ..VolumeFacts::default()
+            })
+        }
     }
 
     pub fn complete_elected_step(&mut self, index: usize, step: &Step, mode: Mode) -> Option<Outcome> {

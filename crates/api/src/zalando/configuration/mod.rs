@@ -29,6 +29,7 @@ pub struct Configuration {
     pub(super) secret_template: SecretTemplate,
     /// A user named `<namespace>.<name>` gets a Secret in that namespace.
     pub(super) has_cross_namespace_secrets: bool,
+    pub(super) forbids_major_upgrades: bool,
     pub(super) anti_affinity: Option<AntiAffinity>,
     pub(super) resources: ResourceRequirements,
     pub(super) external_traffic_policy: Option<String>,
@@ -124,6 +125,9 @@ impl Configuration {
             labels: Labelling::read(&mut reader),
             secret_template: reader.checked("secret_name_template", str::parse).unwrap_or_default(),
             has_cross_namespace_secrets: reader.switch("enable_cross_namespace_secret") == Some(true),
+            forbids_major_upgrades: reader
+                .text("major_version_upgrade_mode")
+                .is_some_and(|it| ["off", "false"].contains(&it.as_str())),
             anti_affinity: (reader.switch("enable_pod_antiaffinity") == Some(true)).then(|| AntiAffinity {
                 topology_key: topology_key.unwrap_or_else(|| "kubernetes.io/hostname".into()),
                 is_required,

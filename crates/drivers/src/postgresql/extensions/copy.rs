@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs, io,
-    os::unix::fs::symlink,
     path::{Path, PathBuf},
 };
 
@@ -17,7 +16,7 @@ use crate::{
 
 /// One that the image lacks is passed over: it must hold up only itself, and the primary reports it.
 pub async fn copy(extensions: &Extensions, version: &Version, volume: &Volume) -> io::Result<()> {
-    let source = Installation::of(&program_of(version.parts().first().copied())?).await?;
+    let source = Installation::of(&program_of(version.major())?).await?;
     let scripts = source.share.join("extension");
     let names = with_requirements(&extensions.names, &scripts);
     let module = |name: &String| {
@@ -97,7 +96,7 @@ impl Copier {
         let original = fs::canonicalize(from).map_err(naming(from))?;
         to.parent().map(fs::create_dir_all).transpose()?;
         match self.0.get(&original) {
-            Some(first) => symlink(first, to),
+            Some(first) => fs::hard_link(first, to),
             None => fs::copy(&original, to).map(|_| _ = self.0.insert(original, to.into())),
         }
         .map_err(naming(to))

@@ -9,17 +9,14 @@ use std::{
 use ballast_model::Extensions;
 
 use super::{Installation, Unloadable, Volume, copy::with_requirements};
-use crate::{
-    files::{self, naming},
-    postgresql::layout::program_of,
-};
+use crate::files::{self, naming};
 
 /// No server may be running.
-pub async fn link(extensions: &Extensions, major: Option<u32>, volume: &Volume) -> io::Result<Unloadable> {
+pub async fn link(extensions: &Extensions, postgres: &Path, volume: &Volume) -> io::Result<Unloadable> {
     if extensions.names.is_empty() {
         return Ok(Unloadable::new());
     }
-    let own = Installation::of(&program_of(major)?).await?;
+    let own = Installation::of(postgres).await?;
     let (programs, scripts) = (own.postgres.with_file_name(""), own.share.join("extension"));
     files::remove_tree(&volume.linked("".as_ref()))?;
     // A folder comes before the one that holds it, which then keeps it.
@@ -39,10 +36,14 @@ pub async fn link(extensions: &Extensions, major: Option<u32>, volume: &Volume) 
     let names = files::names_in(&volume.copied("lib"))?;
     let modules: Vec<PathBuf> = names.iter().map(|it| volume.linked(&own.libraries).join(it)).collect();
     link_missing_libraries(&own, &modules, volume).await?;
-    // The server resolves links to find where it is installed.
-    let server = volume.linked(&own.postgres);
-    fs::remove_file(&server).and_then(|()| fs::copy(&own.postgres, &server)).map_err(naming(&server))?;
-    own.unloadable(&modules, &volume.missing_libraries()).await
+    // The server resolves links to find where it is installed, and `pg_ctl` to find the server.
+    for program in
+        [own.postgres.clone(), own.postgres.with_file_name("pg_ctl")].iter().filter(|it| it.exists())
+    {
+        let copy = volume.linked(program);
+        fs::remove_file(&copy).and_then(|()| fs::copy(program, &copy)).map_err(naming(&copy))?;
+    }
+    own.unloadable(&modules, volume).await
 }
 
 /// A name that is there already stays as it is.
@@ -66,7 +67,7 @@ async fn link_missing_libraries(own: &Installation, modules: &[PathBuf], volume:
     let (copies, missing) = (volume.copied("system"), volume.missing_libraries());
     fs::create_dir_all(&missing)?;
     loop {
-        let mut lacking = own.dependencies(modules, Some(&missing)).await?;
+        let mut lacking = own.dependencies(modules, Some(volume)).await?;
         lacking.retain(|(name, path)| {
             path.is_none() && copies.join(name).exists() && !missing.join(name).exists()
         });

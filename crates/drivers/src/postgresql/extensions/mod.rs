@@ -56,6 +56,11 @@ impl Volume {
         self.linked("missing".as_ref())
     }
 
+    /// The system libraries of a server that was itself copied from another image.
+    pub(super) fn server_libraries(&self) -> PathBuf {
+        self.0.join("libraries")
+    }
+
     /// The program to run in place of the image's, if there is a second installation.
     pub(super) fn server(&self, postgres: &Path) -> Option<PathBuf> {
         Some(self.linked(postgres)).filter(|it| it.exists())
@@ -63,31 +68,38 @@ impl Volume {
 
     /// What the server needs in order to load the copies.
     pub(super) fn variables(&self) -> Vec<(&'static str, OsString)> {
+        self.variables_with(self)
+    }
+
+    /// Likewise, for a program that also starts the server of another volume.
+    pub(super) fn variables_with(&self, other: &Self) -> Vec<(&'static str, OsString)> {
         let data = DATA
             .into_iter()
             .flat_map(|(folder, names)| names.iter().map(move |it| (*it, self.copied(folder))));
         let data = data.filter(|(_, folder)| folder.exists()).map(|(name, folder)| (name, folder.into()));
-        data.chain(Some(self.missing_libraries()).filter(|it| it.exists()).map(|it| search_also(&it)))
-            .collect()
+        let mut folders = vec![self.server_libraries(), self.missing_libraries(), other.missing_libraries()];
+        folders.retain(|it| it.exists());
+        folders.dedup();
+        data.chain((!folders.is_empty()).then(|| search_also(folders))).collect()
     }
 }
 
 /// An image may rely on a search path of its own.
-fn search_also(folder: &Path) -> (&'static str, OsString) {
+fn search_also(folders: Vec<PathBuf>) -> (&'static str, OsString) {
     const NAME: &str = "LD_LIBRARY_PATH";
     let own = env::var_os(NAME).filter(|it| !it.is_empty());
-    (NAME, Vec::from_iter(own.into_iter().chain([folder.into()])).join(":".as_ref()))
+    (NAME, Vec::from_iter(own.into_iter().chain(folders.into_iter().map(OsString::from))).join(":".as_ref()))
 }
 
 /// Where an image keeps one major's files.
-struct Installation {
-    postgres: PathBuf,
-    share: PathBuf,
-    libraries: PathBuf,
+pub(super) struct Installation {
+    pub postgres: PathBuf,
+    pub share: PathBuf,
+    pub libraries: PathBuf,
 }
 
 impl Installation {
-    async fn of(postgres: &Path) -> io::Result<Self> {
+    pub async fn of(postgres: &Path) -> io::Result<Self> {
         let printed =
             output(Command::new(postgres.with_file_name("pg_config")).args(["--sharedir", "--pkglibdir"]))
                 .await?;
@@ -102,16 +114,16 @@ impl Installation {
 
     /// Asks the dynamic loader what the server would load together with these modules. Nothing of them is run.
     /// A library that it cannot find has no path.
-    async fn dependencies(
+    pub async fn dependencies(
         &self,
         modules: &[PathBuf],
-        search: Option<&Path>,
+        search: Option<&Volume>,
     ) -> io::Result<Vec<(String, Option<PathBuf>)>> {
         let printed = output(&mut self.trace(modules, search)?).await?.stdout;
         Ok(String::from_utf8_lossy(&printed).lines().filter_map(dependency).collect())
     }
 
-    async fn unloadable(&self, modules: &[PathBuf], search: &Path) -> io::Result<Unloadable> {
+    async fn unloadable(&self, modules: &[PathBuf], search: &Volume) -> io::Result<Unloadable> {
         let mut trace = self.trace(modules, Some(search))?;
         let printed = output(trace.env("LD_WARN", "1").env("LD_BIND_NOW", "1")).await?.stderr;
         let printed = String::from_utf8_lossy(&printed);
@@ -122,11 +134,14 @@ impl Installation {
             .collect())
     }
 
-    fn trace(&self, modules: &[PathBuf], search: Option<&Path>) -> io::Result<Command> {
+    fn trace(&self, modules: &[PathBuf], search: Option<&Volume>) -> io::Result<Command> {
         let mut trace = Command::new(&self.postgres);
         trace.env("LD_PRELOAD", env::join_paths(modules).map_err(io::Error::other)?);
         // A loader that does not trace, as musl's, runs the program.
-        trace.env("LD_TRACE_LOADED_OBJECTS", "1").envs(search.map(search_also)).arg("--version");
+        trace
+            .env("LD_TRACE_LOADED_OBJECTS", "1")
+            .envs(search.into_iter().flat_map(Volume::variables))
+            .arg("--version");
         Ok(trace)
     }
 }
@@ -142,7 +157,7 @@ fn undefined(line: &str) -> Option<(&Path, &str)> {
     Some((file.strip_suffix(')')?.as_ref(), symbol))
 }
 
-async fn output(command: &mut Command) -> io::Result<Output> {
+pub(super) async fn output(command: &mut Command) -> io::Result<Output> {
     let program = PathBuf::from(command.as_std().get_program());
     timeout(DEADLINE, command.kill_on_drop(true).output()).await?.map_err(crate::files::naming(&program))
 }

@@ -1,12 +1,12 @@
 //! The settings that a pod's extensions need.
 
-use std::{io, path::Path};
+use std::io;
 
 use ballast_engines::extensions::{CRON, PRELOAD_PARAMETER, libraries};
 use ballast_model::Extensions;
 
 use super::{Installation, Unloadable};
-use crate::postgresql::tuning::Values;
+use crate::postgresql::{layout::Layout, tuning::Values};
 
 /// A library, a setting and its value.
 const DEFAULTS: [(&str, &str, &str); 2] = [
@@ -20,11 +20,11 @@ const DEFAULTS: [(&str, &str, &str); 2] = [
 pub struct Preloaded(Vec<String>);
 
 impl Preloaded {
-    pub async fn find(extensions: &Extensions, postgres: &Path, unloadable: &Unloadable) -> io::Result<Self> {
+    pub async fn find(extensions: &Extensions, layout: &Layout, unloadable: &Unloadable) -> io::Result<Self> {
         if extensions.libraries.is_empty() {
             return Ok(Self::default());
         }
-        let folders = [Installation::of(postgres).await?.libraries, super::Volume::default().copied("lib")];
+        let folders = [Installation::of(&layout.postgres).await?.libraries, layout.extensions.copied("lib")];
         let is_there = |name: &&String| {
             let file = format!("{name}.so");
             folders.iter().any(|it| it.join(&file).exists()) && !unloadable.contains_key(&file)

@@ -45,7 +45,7 @@ impl Databases {
             Step::Configure(_) => return Outcome::Configured(ConfigStatus::InForce),
             Step::ApplyAccounts => {}
             Step::Appointed(step) => return self.perform_appointed(member, step),
-            Step::Restore(..) | Step::FollowSource(_) | Step::SelfElecting(_) => {
+            Step::Restore(..) | Step::FollowSource(_) | Step::SelfElecting(_) | Step::Upgrade(_) => {
                 return Outcome::Failed(format!("a stand-in cannot {}", step.describe()));
             }
         }

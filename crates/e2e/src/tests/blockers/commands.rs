@@ -6,7 +6,6 @@ use rustix::process::Signal;
 use serde_json::json;
 use tokio::process::Command;
 
-use super::storage::create_class;
 use crate::{
     harness::{Database, Manifest, Process, Site, eventually},
     tests::failover::started,
@@ -89,9 +88,11 @@ pub async fn commands_replace_volumes(site: Site) -> Result<()> {
     let pod = db.pod(&replica).await?;
     Process::watchdog(&pod)?.signal(Signal::KILL)?;
     let foreign = offer(&db, Code::ForeignData, &replica).await?;
-    // The volume that replaces it is of the new class.
-    create_class(&site, "lab.ballast/xfs").await?;
-    db.edit("volumeClaimTemplates/0/spec/storageClassName", json!(site.namespace)).await?;
+    // The volume that replaces it has the template's size.
+    for member in [&replica, &primary] {
+        let larger = json!({"spec": {"resources": {"requests": {"storage": "3Gi"}}}});
+        site.patch("pvc", &format!("data-{member}"), &larger).await?;
+    }
     db.lists(Code::ClaimMismatch, &replica).await?;
     follow(&foreign, 0).await?;
     is_rid_of(&db, Code::ForeignData).await?;
@@ -100,7 +101,7 @@ pub async fn commands_replace_volumes(site: Site) -> Result<()> {
     db.primary_other_than(&primary).await?;
     follow(&offer(&db, Code::ClaimMismatch, &format!("pvc/data-{primary}")).await?, 0).await?;
     is_rid_of(&db, Code::ClaimMismatch).await?;
-    let classes = site.kubectl(&["get", "pvc", "-o", "jsonpath={..spec.storageClassName}"]).await?;
-    ensure!(classes == format!("{0} {0}", site.namespace), "the classes are {classes}");
+    let sizes = site.kubectl(&["get", "pvc", "-o", "jsonpath={..spec.resources.requests.storage}"]).await?;
+    ensure!(sizes == "2Gi 2Gi", "the sizes are {sizes}");
     writer.verify(&db).await
 }

@@ -3,6 +3,7 @@
 mod applications;
 mod dumps;
 mod faults;
+mod upgrades;
 mod upkeep;
 
 use anyhow::{Result, ensure};
@@ -24,6 +25,7 @@ pub fn all() -> Vec<Test> {
         test!(upkeep::a_filling_disk_trims_the_log_and_then_refuses_writes).extra(),
         test!(applications::enabled_events_run_on_every_primary).extra(),
         test!(applications::an_owner_can_do_what_schemas_usually_need).extra(),
+        test!(upgrades::from_8_0_to_9_with_members_lost_in_the_middle).weighing(3).extra(),
         test!(faults::what_is_done_by_hand_is_put_right).extra(),
         test!(dumps::a_slow_load_reaches_the_replica_and_the_archive).extra(),
         test!(dumps::a_load_outlives_the_primarys_pod).extra(),

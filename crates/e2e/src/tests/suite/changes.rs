@@ -120,6 +120,12 @@ pub async fn upgrade<E: Engine>(life: &mut Lifecycle<E>, way: Way) -> Result<()>
 
     let (refusals, (asked, runs)) = match E::OTHER_MAJOR {
         OtherMajor::Refused { version, words } => (vec![(version, words), (old, E::DOWNGRADE)], (new, new)),
+        OtherMajor::InPlace { .. } if way == Way::Edit => (vec![(old, E::DOWNGRADE)], (new, new)),
+        OtherMajor::InPlace { version } => {
+            Change::Upgrade(version).make(db, way).await?;
+            all_run(version).await?;
+            (vec![(new, "the data belongs to")], (version, version))
+        }
         OtherMajor::Opens { version, runs } => {
             Change::Upgrade(version).make(db, way).await?;
             all_run(runs).await?;

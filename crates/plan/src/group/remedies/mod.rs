@@ -8,7 +8,7 @@ use ballast_api::Quantity;
 use ballast_model::{Blocker, Code};
 use kube::ResourceExt;
 
-use super::{Group, damage, instance::Instance, instance::capacity, patience};
+use super::{Group, claim_sizes::capacity, damage, instance::Instance, patience};
 
 const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute";
 

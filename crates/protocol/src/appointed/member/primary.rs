@@ -42,7 +42,7 @@ impl Member {
         let may_write = are_leases_over && self.has_authority(now) && self.may_change_acks(state, now);
         match &self.server {
             Server::Stopped if self.must_step_down(now) => None,
-            Server::Stopped if self.data == Data::Usable && may_write => {
+            Server::Stopped if self.data() == Data::Usable && may_write => {
                 Some(AppointedStep::Start(self.acks()?).into())
             }
             // Some servers answer only once they are promoted.

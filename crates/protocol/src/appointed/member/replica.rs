@@ -21,7 +21,7 @@ const ROUTES_SETTLE: Duration = Duration::from_secs(5);
 impl Member {
     /// Stops following, and then finds the end of the log.
     pub(crate) fn fence(&self) -> Option<Step> {
-        self.detach().or_else(|| self.locate().filter(|_| self.data == Data::Usable))
+        self.detach().or_else(|| self.locate().filter(|_| self.data() == Data::Usable))
     }
 
     pub(crate) fn locate(&self) -> Option<Step> {
@@ -76,7 +76,7 @@ impl Member {
         let repair = |step: Step| {
             (!state.is_in_quorum(&self.id)).then(|| self.stop(Shutdown::Immediate).unwrap_or(step))
         };
-        match (self.data, self.appointed.history) {
+        match (self.data(), self.appointed.history) {
             (Data::Foreign, _) | (Data::Usable, Some(History::Ahead)) => None,
             (Data::None, _) | (Data::Usable, Some(History::TooOld)) => repair(self.copy(upstream)),
             (Data::Usable, Some(History::Diverged)) => repair(AppointedStep::Rewind(upstream).into()),

@@ -8,7 +8,7 @@ use std::{
 
 use ballast_model::{Incarnation, MemberId, Position};
 
-use crate::appointed::History;
+use crate::appointed::{History, Staged};
 
 /// Work that a new primary's first commits do not need waits this long, to leave them the processor.
 pub const HEAD_START: Duration = Duration::from_secs(1);
@@ -31,6 +31,11 @@ pub struct AppointedMember {
     pub has_replicated: bool,
     /// As in [`crate::Report`].
     pub has_unlogged_writes: bool,
+    /// These two are as in [`crate::member::VolumeFacts`].
+    pub data_major: Option<u32>,
+    pub staged: Option<Staged>,
+    /// The server has been readied for the upgrade of this epoch.
+    pub is_quiesced: bool,
 }
 
 /// What has been heard from the others in this epoch.
@@ -57,7 +62,7 @@ impl Heartbeats {
 
 impl AppointedMember {
     pub fn forget_epoch(&mut self) {
-        (self.is_outranked, self.heartbeats) = (false, Heartbeats::default());
+        (self.is_outranked, self.is_quiesced, self.heartbeats) = (false, false, Heartbeats::default());
         self.forget_log();
     }
 

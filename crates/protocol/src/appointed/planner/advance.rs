@@ -5,12 +5,12 @@ use ballast_model::MemberId;
 use super::{
     election, failure,
     health::{health, serving_primary},
-    quorum, switchover,
+    quorum, switchover, upgrade,
 };
 use crate::{
     Assignment, Cause, Decision, Election, GroupState, MemberState, Record, View,
     appointed::{AppointedPhase, AppointedState},
-    common::{force, restart},
+    common::{self, force, restart},
 };
 
 /// Ends a new group's first epoch, in which a promotion was forced before there was anything to promote.
@@ -27,6 +27,9 @@ pub fn advance(mut record: Record<AppointedState>, view: &View, decision: &mut D
             Some(election) => election::open(&mut record, election, view),
             None => serve(&mut record, view, decision),
         },
+        AppointedPhase::SwitchingOver if record.assignment.is_upgrading() => {
+            upgrade::advance(&mut record, view, decision)
+        }
         AppointedPhase::SwitchingOver => switchover::complete(&mut record, view, decision),
         AppointedPhase::Electing => election::advance(&mut record, view, decision),
     }
@@ -42,7 +45,20 @@ fn serve(record: &mut Record<AppointedState>, view: &View, decision: &mut Decisi
     let needless = force::notice(&record.assignment, view).filter(|_| health.is_serving);
     let own_cause = for_settings.or(needless.as_ref().map(|_| Cause::NeedlessForce));
     decision.blockers.extend(needless);
-    switchover::consider(record, &health, view, own_cause, decision);
+    let upgrade = upgrade::due(record, &health, view, decision);
+    match (common::switchover::plan(&record.assignment, &health, view, own_cause, decision), upgrade) {
+        (Some((cause, candidate)), _) => {
+            if switchover::pause_poolers(record, cause, view, decision) {
+                switchover::begin(record, cause, &candidate, view);
+            }
+        }
+        (None, Some(upgrade)) => {
+            if switchover::pause_poolers(record, Cause::MajorUpgrade, view, decision) {
+                upgrade::begin(record, upgrade, view);
+            }
+        }
+        (None, None) => drop(record.pooler_pause.take_if(|_| health.is_serving)),
+    }
 }
 
 /// A member that is no longer wanted may go once it holds nothing that the others lack.

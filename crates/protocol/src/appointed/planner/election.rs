@@ -11,7 +11,7 @@ use ballast_model::{Blocker, Code, MemberId, Position};
 use super::quorum;
 use crate::{
     Assignment, Cause, Decision, Election, MemberState, Record, View,
-    appointed::{AppointedPhase, AppointedState},
+    appointed::{AppointedPhase, AppointedState, UpgradeStage},
     common::{evidence, force, logical_slots, membership::count_ahead, switchover},
     list,
 };
@@ -29,6 +29,9 @@ pub fn open(record: &mut Record<AppointedState>, election: Election, view: &View
     let assignment = &mut record.assignment;
     if assignment.state.is_async() {
         assignment.state.leaseholders.insert(assignment.state.primary.clone());
+    }
+    if let Some(upgrade) = assignment.upgrade.as_mut().filter(|it| it.is_undecided()) {
+        upgrade.stage = UpgradeStage::Aborted;
     }
     force::begin_epoch(assignment, assignment.epoch().next(), view);
     assignment.state.phase = AppointedPhase::Electing;

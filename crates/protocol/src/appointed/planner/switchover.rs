@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use ballast_model::{Blocker, Code};
+use ballast_model::{Blocker, Code, MemberId};
 
 use super::{election, failure};
 use crate::{
-    Cause, Decision, Election, GroupHealth, GroupKind, MemberState, Record, View,
+    Cause, Decision, Election, GroupKind, MemberState, Record, View,
     appointed::{AppointedPhase, AppointedState},
-    common::switchover,
 };
 
 /// A transaction in a pooler that takes longer is cut off by the switchover.
@@ -16,33 +15,28 @@ const POOLER_PATIENCE: Duration = Duration::from_secs(10);
 /// A pooler's report starts no pass for its database, so the planner has to look again by itself.
 const WHILE_POOLERS_PAUSE: Duration = Duration::from_millis(20);
 
-pub fn consider(
+/// Returns whether the poolers hold their clients, or have had their time to.
+pub fn pause_poolers(
     record: &mut Record<AppointedState>,
-    health: &GroupHealth,
+    cause: Cause,
     view: &View,
-    own_cause: Option<Cause>,
     decision: &mut Decision,
-) {
-    let Some((cause, candidate)) = switchover::plan(&record.assignment, health, view, own_cause, decision)
-    else {
-        record.pooler_pause.take_if(|_| health.is_serving);
-        return;
-    };
-    if let GroupKind::Appointed { pooler_pauses } = &view.kind
-        && !pooler_pauses.is_empty()
-    {
-        let since = *record.pooler_pause.get_or_insert(view.now);
-        if view.since(since) < POOLER_PATIENCE && pooler_pauses.iter().any(|pause| *pause != Some(since)) {
-            let evidence =
-                format!("{cause:?}: it hands over once the transactions in the poolers have ended");
-            decision.blockers.push(Blocker::on_pod(
-                Code::Electing,
-                &record.assignment.state.primary.name,
-                evidence,
-            ));
-            return decision.recheck_within(WHILE_POOLERS_PAUSE);
-        }
+) -> bool {
+    let GroupKind::Appointed { pooler_pauses, .. } = &view.kind else { return true };
+    if pooler_pauses.is_empty() {
+        return true;
     }
+    let since = *record.pooler_pause.get_or_insert(view.now);
+    if view.since(since) >= POOLER_PATIENCE || pooler_pauses.iter().all(|pause| *pause == Some(since)) {
+        return true;
+    }
+    let evidence = format!("{cause:?}: it hands over once the transactions in the poolers have ended");
+    decision.blockers.push(Blocker::on_pod(Code::Electing, &record.assignment.state.primary.name, evidence));
+    decision.recheck_within(WHILE_POOLERS_PAUSE);
+    false
+}
+
+pub fn begin(record: &mut Record<AppointedState>, cause: Cause, candidate: &MemberId, view: &View) {
     record.election = Some(Election::new(cause, view.now).preferring(&candidate.name));
     record.assignment.state.phase = AppointedPhase::SwitchingOver;
 }

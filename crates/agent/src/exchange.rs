@@ -1,9 +1,9 @@
-//! What a replica asks of its primary's agent for the sake of backups, and the answers.
+//! What a replica asks of its primary's agent for the sake of backups and upgrades, and the answers.
 
 use std::{io, net::IpAddr, time::Duration};
 
 use ballast_link::{Error, Purpose, Wire};
-use ballast_model::{backup::LogRange, pod};
+use ballast_model::{Lineage, backup::LogRange, pod};
 use serde::{Deserialize, Serialize};
 
 use crate::{network, options::Options};
@@ -17,6 +17,10 @@ pub enum Question {
     Applied,
     /// Answered with any number of [`Answer::Segment`], and then [`Answer::End`].
     Unarchived,
+    /// Answered with [`Answer::Files`], or with [`Answer::End`] if that data is not staged yet.
+    Staged(Lineage),
+    /// Answered with any number of [`Answer::Working`], and then [`Answer::Files`].
+    LocalClone,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -25,6 +29,9 @@ pub enum Answer {
     /// Its contents follow.
     #[serde(rename = "Piece")]
     Segment(LogRange),
+    Working,
+    /// They follow.
+    Files,
     End,
     Failed(String),
 }
