@@ -240,23 +240,7 @@ mod tests {
             privilege: Privilege::Administer,
             password: Password::new(password),
         };
-        Context {
-            addon_inputs: None,
-            persisted: Default::default(),
-            unstored: None,
-            assignment: None,
-            address_book: None,
-            replication_password: None,
-            accounts: vec![account],
-            disabled_accounts: Vec::new(),
-            password_overlap: Duration::from_secs(60),
-            configuration: Default::default(),
-            progress: Default::default(),
-            backend: None,
-            declared: None,
-            primary_has_tls: false,
-            source_password: None,
-        }
+        Context { accounts: vec![account], password_overlap: Duration::from_secs(60), ..Context::default() }
     }
 
     #[test]
