@@ -25,7 +25,7 @@ pub async fn settle(
     driver: &mut dyn Server,
 ) -> anyhow::Result<Option<Inspection>> {
     if volume.is_foreign && (options.inspects || options.inherits.is_some()) {
-        let inspection = match driver.as_importable() {
+        let inspection = match driver.as_inheritable() {
             Some(driver) => driver.inspect().await,
             None => {
                 let objections = vec![(Concern::Volume, "this engine's volumes cannot be taken over".into())];
@@ -34,8 +34,8 @@ pub async fn settle(
         };
         let is_unfit = inspection.objections.iter().any(|(concern, _)| *concern == Concern::Volume);
         let Some(mark) = options.inherits.clone().filter(|_| !is_unfit) else { return Ok(Some(inspection)) };
-        if let Some(driver) = driver.as_importable().filter(|_| inspection.data.is_some()) {
-            driver.import(&options.component)?;
+        if let Some(driver) = driver.as_inheritable().filter(|_| inspection.data.is_some()) {
+            driver.inherit(&options.component)?;
         }
         volume.inherit(Inheritance { mark, inspection })?;
     }

@@ -30,7 +30,7 @@ use ballast_model::Parameters;
 pub use crate::{
     backup::{BackupSource, Cut, Unstored},
     context::{Context, Declared, Environment},
-    server::{Appointed, Importable, Restorable, SelfElecting, Server, Standby, StepResult, Upgradable},
+    server::{Appointed, Inheritable, Restorable, SelfElecting, Server, Standby, StepResult, Upgradable},
 };
 
 /// For work that would hold up heartbeats.

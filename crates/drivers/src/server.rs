@@ -67,7 +67,7 @@ pub trait Server {
         None
     }
 
-    fn as_importable(&mut self) -> Option<&mut dyn Importable> {
+    fn as_inheritable(&mut self) -> Option<&mut dyn Inheritable> {
         None
     }
 }
@@ -122,10 +122,10 @@ pub trait Restorable: Server {
 
 /// An engine whose volumes can be taken over from another operator.
 #[async_trait(?Send)]
-pub trait Importable: Server {
+pub trait Inheritable: Server {
     /// Reads the volume, and writes nothing to it.
     async fn inspect(&self) -> Inspection;
 
     /// Readies a volume that has passed that inspection. It can be repeated.
-    fn import(&mut self, component: &str) -> io::Result<()>;
+    fn inherit(&mut self, component: &str) -> io::Result<()>;
 }

@@ -37,7 +37,7 @@ pub use disk::{Fullness, LargestFolders, about_used};
 pub use extensions::{ExtensionSource, Extensions};
 pub use format::Format;
 pub use identity::{EngineId, Incarnation, Lineage, MemberId, MemberName};
-pub use origin::{Concern, ImportedData, Inspection, Origin, Source, true_primary};
+pub use origin::{Concern, InheritedData, Inspection, Origin, Source, true_primary};
 pub use parameters::{Parameters, Sizes};
 pub use password::Password;
 pub use position::{Epoch, Position, Progress};

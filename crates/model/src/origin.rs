@@ -63,7 +63,7 @@ pub struct Source {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Inspection {
     /// Absent if the volume is empty, or could not be read.
-    pub data: Option<ImportedData>,
+    pub data: Option<InheritedData>,
     pub objections: Vec<(Concern, String)>,
     /// Worth knowing, and no obstacle.
     pub remarks: Vec<String>,
@@ -71,7 +71,7 @@ pub struct Inspection {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ImportedData {
+pub struct InheritedData {
     /// The same in every copy of one database.
     pub system: String,
     pub end: Position,
@@ -108,7 +108,7 @@ impl fmt::Display for Concern {
 }
 
 /// The volume that was primary last, or why there is no telling.
-pub fn true_primary<'a>(found: &BTreeMap<&'a MemberName, &ImportedData>) -> Result<&'a MemberName, String> {
+pub fn true_primary<'a>(found: &BTreeMap<&'a MemberName, &InheritedData>) -> Result<&'a MemberName, String> {
     let latest = found.iter().max_by_key(|(_, it)| (it.end, it.was_primary));
     let (name, latest) = latest.ok_or("no volume holds a database")?;
     for (other, data) in found.iter().filter(|(other, _)| *other != name) {
@@ -137,7 +137,7 @@ mod tests {
             let end = Position { epoch: Epoch(epoch), offset };
             (
                 MemberName::from(&*format!("m{ordinal}")),
-                ImportedData { system: system.into(), end, was_primary },
+                InheritedData { system: system.into(), end, was_primary },
             )
         });
         true_primary(&volumes.collect::<BTreeMap<_, _>>().iter().collect()).map(ToString::to_string)

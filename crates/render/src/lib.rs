@@ -2,7 +2,7 @@
 //!
 //! `pod` builds a member's pod, with `volumes`, `guests` (the user's containers), `upgrade` and `addon`; `inputs` digests what
 //! it was made from. `claim`, `service` and `secret` build the group's other objects. `moving_in`, `verifier` and
-//! `gateway` build the pods that import volumes, verify backups and serve a repository.
+//! `gateway` build the pods that inspect inherited volumes, verify backups and serve a repository.
 
 mod addon;
 mod claim;

@@ -25,7 +25,7 @@ impl Renderer<'_> {
     }
 
     /// `inherited` is the annotation of that name on the member's claim.
-    pub fn pod_on_imported_volume(&self, member: &MemberName, inherited: &str) -> Pod {
+    pub fn pod_on_inherited_volume(&self, member: &MemberName, inherited: &str) -> Pod {
         let mut pod = self.pod(member);
         tell(&mut pod, env::INHERITS, inherited);
         pod

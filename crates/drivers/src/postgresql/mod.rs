@@ -61,7 +61,7 @@ use self::{
     upgrade::{Staging, Upgrades},
 };
 use crate::{
-    Appointed, Context, Environment, Importable, Restorable, Server, Standby, StepResult, Upgradable, files,
+    Appointed, Context, Environment, Inheritable, Restorable, Server, Standby, StepResult, Upgradable, files,
     persisted::Persisted, process::Process,
 };
 
@@ -271,7 +271,7 @@ impl Server for Postgresql {
         Some(self)
     }
 
-    fn as_importable(&mut self) -> Option<&mut dyn Importable> {
+    fn as_inheritable(&mut self) -> Option<&mut dyn Inheritable> {
         Some(self)
     }
 }
@@ -332,12 +332,12 @@ impl Restorable for Postgresql {
 }
 
 #[async_trait(?Send)]
-impl Importable for Postgresql {
+impl Inheritable for Postgresql {
     async fn inspect(&self) -> Inspection {
         inspection::inspect(&self.layout).await
     }
 
-    fn import(&mut self, component: &str) -> io::Result<()> {
+    fn inherit(&mut self, component: &str) -> io::Result<()> {
         self.drop_member_slots(component).and_then(|()| self.disown())
     }
 }

@@ -57,7 +57,7 @@ pub fn converge(group: &Group, work: &mut Work) {
         return work.blockers.extend(objections);
     }
     let inherited = found.iter().filter_map(|(name, it)| Some((*name, it.data.as_ref()?))).collect();
-    let primary = match planner::imported_primary(&inherited, &group.view) {
+    let primary = match planner::inherited_primary(&inherited, &group.view) {
         Ok(primary) => primary.name,
         Err(evidence) => {
             return work.blockers.push(Blocker::new(Code::MoveInRefused, &group.view.group, evidence));

@@ -49,7 +49,7 @@ fn provide(group: &Group, instance: &Instance, work: &mut Work) {
 
     let mut wanted_pod =
         match instance.data.claim.and_then(|claim| claim.annotations().get(labels::INHERITED)) {
-            Some(inherited) => group.render.pod_on_imported_volume(&instance.name, inherited),
+            Some(inherited) => group.render.pod_on_inherited_volume(&instance.name, inherited),
             None => group.render.pod(&instance.name),
         };
     let is_growing =

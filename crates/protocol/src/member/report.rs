@@ -42,7 +42,7 @@ impl Member {
                 .clone()
                 .filter(|_| matches!(server, Server::Primary(_) | Server::Peer(_))),
             logical_slots: findings.logical_slots.clone(),
-            inspection: findings.inspection.clone().filter(|_| self.is_awaiting_import()),
+            inspection: findings.inspection.clone().filter(|_| self.is_moving_in()),
             backups: Activity::default(),
             blockers: if server.is_stopped() { BTreeMap::new() } else { findings.blockers.clone() },
             persisted: findings.persisted.clone().filter(|_| server.as_primary().is_some()),

@@ -142,7 +142,7 @@ impl Member {
     }
 
     pub fn consider(&self, offered: &Assignment) -> Reception {
-        if self.is_awaiting_import() && offered.origin != Origin::Inherited {
+        if self.is_moving_in() && offered.origin != Origin::Inherited {
             return Reception::Refuse;
         }
         let Some(held) = &self.assignment else {
@@ -153,7 +153,7 @@ impl Member {
         }
         // A first member serves nobody until it has stored the end of the bootstrap, so nothing is lost here.
         let was_replaced_as_first_member = self.duty() == Duty::Bootstrap
-            && !self.is_awaiting_import()
+            && !self.is_moving_in()
             && *offered.primary_or_first_member() != self.id;
         if was_replaced_as_first_member { Reception::DiscardDataAndPersist } else { Reception::Persist }
     }
@@ -236,7 +236,7 @@ impl Member {
     }
 
     /// Whether the volume is another operator's, whose data may be the only copy, and no group has been bootstrapped on it yet.
-    pub(crate) fn is_awaiting_import(&self) -> bool {
+    pub(crate) fn is_moving_in(&self) -> bool {
         self.findings.inspection.is_some() && self.assignment.as_ref().is_none_or(|it| !it.is_bootstrapped())
     }
 

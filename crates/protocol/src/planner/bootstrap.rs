@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use ballast_model::{
-    Blocker, Code, Decider, Epoch, ImportedData, MemberId, MemberName, Origin, true_primary,
+    Blocker, Code, Decider, Epoch, InheritedData, MemberId, MemberName, Origin, true_primary,
 };
 
 use crate::{
@@ -55,25 +55,25 @@ pub fn attempt(view: &View, decision: &mut Decision) -> Result<Record, Blocker> 
 
 /// Which member gets the first data, and from where.
 fn first_data(view: &View) -> Result<(MemberId, Origin), Blocker> {
-    let imported: BTreeMap<_, _> = view
+    let inherited: BTreeMap<_, _> = view
         .reports
         .iter()
         .filter_map(|(name, it)| Some((name, it.report.inspection.as_ref()?.data.as_ref()?)))
         .collect();
-    if imported.is_empty() {
+    if inherited.is_empty() {
         let nobody = || Blocker::new(Code::AwaitingMembers, &view.group, "it has no member to bootstrap on");
         return Ok((first_member(view, |_| true).ok_or_else(nobody)?, view.origin.clone()));
     }
     let refusal = |evidence| Blocker::new(Code::MoveInRefused, &view.group, evidence);
-    Ok((imported_primary(&imported, view).map_err(refusal)?, Origin::Inherited))
+    Ok((inherited_primary(&inherited, view).map_err(refusal)?, Origin::Inherited))
 }
 
 /// The one of another operator's volumes that the group is bootstrapped on.
-pub fn imported_primary(
-    imported: &BTreeMap<&MemberName, &ImportedData>,
+pub fn inherited_primary(
+    inherited: &BTreeMap<&MemberName, &InheritedData>,
     view: &View,
 ) -> Result<MemberId, String> {
-    let name = true_primary(imported)?;
+    let name = true_primary(inherited)?;
     let report = view.live(name).filter(|_| view.wanted.contains(name));
     let report =
         report.ok_or(format!("{name} was primary, and the spec has too few replicas to include it"))?;

@@ -11,7 +11,7 @@ mod kind;
 mod rebuild;
 
 pub use blockers::member_blocker;
-pub use bootstrap::imported_primary;
+pub use bootstrap::inherited_primary;
 pub use decide::{decide, pre_terminate};
 pub use health::{can_do_without, has_settled_members, health};
 

@@ -5,7 +5,7 @@ mod shadow;
 
 use std::{fs, io, os::unix::fs::MetadataExt};
 
-use ballast_model::{Concern, ImportedData, Inspection};
+use ballast_model::{Concern, InheritedData, Inspection};
 use rustix::process::getuid;
 
 use super::{control::Control, layout::Layout, wal};
@@ -13,7 +13,7 @@ use crate::files::{self, naming};
 
 pub async fn inspect(layout: &Layout) -> Inspection {
     let mut inspection = Inspection::default();
-    match imported(layout).await {
+    match inherited(layout).await {
         Err(why) => inspection.objections.push((Concern::Volume, why.to_string())),
         Ok(None) => {}
         Ok(Some((data, control))) => {
@@ -35,7 +35,7 @@ pub async fn inspect(layout: &Layout) -> Inspection {
 }
 
 /// Nothing, for an empty volume.
-async fn imported(layout: &Layout) -> io::Result<Option<(ImportedData, Control)>> {
+async fn inherited(layout: &Layout) -> io::Result<Option<(InheritedData, Control)>> {
     let refuse = |why: String| Err(io::Error::other(why));
     let folder = match fs::metadata(&layout.data) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
@@ -70,7 +70,7 @@ async fn imported(layout: &Layout) -> io::Result<Option<(ImportedData, Control)>
     }
     wal::check_segment_size(&layout.wal)?;
     let control = Control::read(&layout.data)?;
-    let data = ImportedData {
+    let data = InheritedData {
         system: control.system_identifier.to_string(),
         end: wal::end_of_log(&layout.wal, control.checkpoint)?,
         was_primary: !control.is_in_recovery,
