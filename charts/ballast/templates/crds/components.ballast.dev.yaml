@@ -160,6 +160,11 @@ spec:
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              awaitsBackup:
+                description: >-
+                  Its major upgrade may not begin, since there is a repository and no backup for
+                  that upgrade yet.
+                type: boolean
               dataClaim:
                 properties:
                   accessModes:
@@ -174,6 +179,9 @@ spec:
                     additionalProperties:
                       type: string
                     type: object
+                  limit:
+                    description: The size that the claims may grow to by themselves. It is above `size`.
+                    x-kubernetes-preserve-unknown-fields: true
                   name:
                     description: Claims are named `<name>-<pod>`.
                     type: string
@@ -230,6 +238,9 @@ spec:
                       additionalProperties:
                         type: string
                       type: object
+                    limit:
+                      description: The size that the claims may grow to by themselves. It is above `size`.
+                      x-kubernetes-preserve-unknown-fields: true
                     name:
                       description: Claims are named `<name>-<pod>`.
                       type: string
@@ -320,6 +331,12 @@ spec:
                 - roleLabel
                 - secondaryRole
                 type: object
+              nextVersion:
+                description: >-
+                  The later series of MySQL that `version` becomes once the group has been
+                  cleared for it.
+                nullable: true
+                type: string
               offline:
                 description: Names that no member gets.
                 items:
@@ -484,6 +501,10 @@ spec:
                   - remedy
                   type: object
                 type: array
+              clearedVersion:
+                description: The spec's `nextVersion`, once the data has been checked and backed up for it.
+                nullable: true
+                type: string
               conditions:
                 items:
                   properties:

@@ -2099,6 +2099,9 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   size:
                     x-kubernetes-preserve-unknown-fields: true
+                  sizeLimit:
+                    description: "Ballast's own: the volumes grow by themselves up to this size."
+                    x-kubernetes-preserve-unknown-fields: true
                   storageClass:
                     nullable: true
                     type: string
