@@ -16,7 +16,10 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::input::{Input, Space};
+use crate::{
+    folders::Folders,
+    input::{Input, Space},
+};
 
 const EVERY: Duration = Duration::from_secs(1);
 const LOOKS_PER_WRITE: u32 = 5;
@@ -36,6 +39,7 @@ pub async fn watch(
     reserve: PathBuf,
     others: Vec<PathBuf>,
     inputs: mpsc::Sender<Input>,
+    mut folders: Folders,
 ) -> Result<(), mpsc::error::SendError<Input>> {
     for turn in (0..LOOKS_PER_WRITE).cycle() {
         let (reserve, others) = (reserve.clone(), others.clone());
@@ -48,7 +52,10 @@ pub async fn watch(
                 .min_by_key(|it| (it.free_bytes * 100).checked_div(it.total_bytes))
         }));
         match timeout(STALL, &mut look).await {
-            Ok(Ok(Some(space))) => inputs.send(Input::Space(space)).await?,
+            Ok(Ok(Some(space))) => {
+                folders.note(space).await;
+                inputs.send(Input::Space(space)).await?
+            }
             Ok(_) => {}
             Err(_) => {
                 inputs.send(Input::VolumeStalled(true)).await?;

@@ -15,6 +15,7 @@ mod network;
 mod operator_link;
 mod options;
 mod peers;
+mod preview;
 mod supervisor;
 mod upgrade;
 mod verify;
@@ -60,6 +61,8 @@ enum Command {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Print as JSON what the running server has against a major upgrade.
+    CheckUpgrade(preview::Question),
     /// Run the database.
     Supervise(Box<Options>),
     /// Restore a backup onto a scratch volume, and have the engine check it.
@@ -75,6 +78,7 @@ async fn main() -> ExitCode {
         Command::CopyPrograms(software) => copy_programs(software).await,
         Command::HelpOut { container } => help_out(&container).await,
         Command::RedisCli { arguments } => Err(ballast_drivers::redis::become_client(&arguments).into()),
+        Command::CheckUpgrade(question) => return preview::print(&question).await,
         Command::Run { command } => watchdog::run(&command).await,
         Command::Supervise(options) => supervisor::wiring::run(*options).await.map(|()| ExitCode::SUCCESS),
         Command::Verify(it) => {

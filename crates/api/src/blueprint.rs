@@ -113,13 +113,15 @@ pub struct Existing {
     pub secrets: BTreeMap<String, String>,
     /// It has data of its own, and follows nobody outside.
     pub is_independent: bool,
+    /// It has begun an import, and has not cut over.
+    pub is_importing: bool,
 }
 
 impl Existing {
     /// With what its record says.
     pub fn of_component(component: &Component) -> Self {
         let (mut existing, assignment) =
-            (Self::of(&component.spec), component.record().map(|it| &it.assignment));
+            (Self::of(&component.current_spec()), component.record().map(|it| &it.assignment));
         let upgrade = assignment.and_then(|it| it.upgrade.as_ref());
         if let Some(software) = &mut existing.software {
             software.is_finishing_upgrade = component.spec.pod.upgrade.is_some()
@@ -135,9 +137,11 @@ impl Existing {
                 .unwrap_or_default(),
             recorded_members: assignment.map_or(0, |it| it.members.len() as u32),
             is_independent: component.is_independent(),
+            is_importing: assignment.is_some_and(|it| it.is_importing()),
             ..existing
         }
     }
+
     pub fn of(spec: &ComponentSpec) -> Self {
         Self {
             asked_for: Some(spec.held_version().unwrap_or(&spec.version).clone()),
@@ -157,6 +161,7 @@ impl Existing {
             lacking_extensions: crate::lowering::extensions::lacking(spec),
             secrets: spec.accounts.iter().map(|it| (it.name.clone(), it.secret.clone())).collect(),
             is_independent: false,
+            is_importing: false,
         }
     }
 }

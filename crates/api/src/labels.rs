@@ -84,7 +84,7 @@ pub const FINALIZER: &str = "ballast.dev/finalizer";
 pub const OPERATOR_LEASE: &str = "ballast-operator";
 
 pub const PAUSED: &str = "ballast.dev/paused";
-pub use ballast_model::{FORCE_PROMOTION, SWITCHOVER};
+pub use ballast_model::{CUT_OVER, FORCE_CUT_OVER, FORCE_PROMOTION, SWITCHOVER};
 pub const REBUILD_RECORD: &str = "ballast.dev/rebuild-record";
 pub const RESTART: &str = "ballast.dev/restart";
 pub const CERTIFICATE_LIFETIME: &str = "ballast.dev/certificate-lifetime";

@@ -10,6 +10,7 @@ mod context;
 mod entry;
 pub mod etcd;
 pub mod files;
+mod import;
 mod metrics;
 pub mod mysql;
 mod persisted;

@@ -48,7 +48,16 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(command: &mut Command, sort: impl FnMut(&str) -> Line + Send + 'static) -> io::Result<Self> {
-        Self::start(command, Stdio::null(), sort)
+        Self::start(command, Stdio::piped(), Stdio::null(), sort)
+    }
+
+    /// With another program's output as its input.
+    pub fn reading(
+        mut command: Command,
+        input: io::PipeReader,
+        sort: impl FnMut(&str) -> Line + Send + 'static,
+    ) -> io::Result<Self> {
+        Self::start(&mut command, input.into(), Stdio::null(), sort)
     }
 
     /// For a program of which nothing is known: all that it prints is logged, and may be quoted.
@@ -68,16 +77,17 @@ impl Process {
         let (output, input) = io::pipe()?;
         // Only for speed.
         let _ = rustix::pipe::fcntl_setpipe_size(&input, 1 << 20);
-        Ok((Self::start(&mut command, input.into(), sort)?, output))
+        Ok((Self::start(&mut command, Stdio::piped(), input.into(), sort)?, output))
     }
 
     fn start(
         command: &mut Command,
+        stdin: Stdio,
         stdout: Stdio,
         sort: impl FnMut(&str) -> Line + Send + 'static,
     ) -> io::Result<Self> {
         let program = command.as_std().get_program().to_owned();
-        let piped = command.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped());
+        let piped = command.stdin(stdin).stdout(stdout).stderr(Stdio::piped());
         let mut child = piped
             .process_group(0)
             .kill_on_drop(true)
@@ -99,6 +109,11 @@ impl Process {
             tracing::debug!(%error, "could not lower a child's priority");
         }
         process
+    }
+
+    /// Its input stays open.
+    pub async fn feed(&mut self, input: &str) -> io::Result<()> {
+        self.child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(input.as_bytes()).await
     }
 
     /// Feeds it `input` and waits. There is no deadline: these are copies and rewinds of any size.
@@ -235,15 +250,19 @@ pub fn program(name: &str) -> io::Result<PathBuf> {
     found.ok_or_else(|| io::Error::other(format!("this image has no `{name}` on its PATH")))
 }
 
+/// The processes of this container that run `program`.
+pub fn running(program: &Path) -> io::Result<Vec<Pid>> {
+    let running = fs::read_dir("/proc")?
+        .flatten()
+        .filter(|entry| fs::read_link(entry.path().join("exe")).is_ok_and(|it| it == program));
+    Ok(running.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)).collect())
+}
+
 /// Kills every process of this container that runs `program`, and returns when none is left.
 /// A server's children outlive its death for as long as they are busy.
 pub async fn kill_all(program: &Path) -> io::Result<()> {
     loop {
-        let running = fs::read_dir("/proc")?
-            .flatten()
-            .filter(|entry| fs::read_link(entry.path().join("exe")).is_ok_and(|it| it == program));
-        let pids: Vec<Pid> =
-            running.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)).collect();
+        let pids = running(program)?;
         if pids.is_empty() {
             return Ok(());
         }

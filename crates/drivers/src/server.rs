@@ -93,7 +93,7 @@ pub trait Standby: Appointed {
     async fn follow_source(&mut self, source: &Source, context: &Context) -> StepResult;
 }
 
-/// An engine that has major upgrades in place. There is a method for each [`ballast_protocol::appointed::UpgradeStep`].
+/// An engine that has major upgrades. There is a method for each [`ballast_protocol::appointed::UpgradeStep`].
 #[async_trait(?Send)]
 pub trait Upgradable: Appointed {
     async fn quiesce(&mut self) -> StepResult;
@@ -105,6 +105,8 @@ pub trait Upgradable: Appointed {
     async fn switch(&mut self) -> StepResult;
 
     async fn revert(&mut self) -> StepResult;
+
+    async fn close(&mut self) -> StepResult;
 }
 
 /// An engine that has backups.

@@ -26,6 +26,8 @@ enum Command {
     BenchEngines(bench::engines::Options),
     /// Measure backups against pgBackRest.
     BenchBackup(bench::backup::Options),
+    /// Measure major upgrades.
+    BenchUpgrade(bench::upgrade::Options),
     /// Measure the operator under a fleet.
     BenchFleet(bench::fleet::Options),
 }
@@ -43,6 +45,7 @@ async fn main() -> anyhow::Result<ExitCode> {
         Command::Chaos(options) => chaos::run(&options).await?,
         Command::Bench(options) => bench::run(&options).await?,
         Command::BenchBackup(options) => bench::backup::run(&options).await.map(|()| true)?,
+        Command::BenchUpgrade(options) => bench::upgrade::run(&options).await.map(|()| true)?,
         Command::BenchFleet(options) => bench::fleet::run(&options).await.map(|()| true)?,
         Command::BenchEngines(options) => bench::engines::run(&options).await?,
     };

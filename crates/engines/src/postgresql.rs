@@ -13,6 +13,8 @@ use crate::{MIB, reserved, words};
 const NAME: &str = "postgresql";
 /// The lines of `pg_hba.conf` that are for clients.
 pub const ACCESS_PARAMETER: &str = "pg_hba";
+/// The role with which members reach each other's servers.
+pub const REPLICATOR: &str = "ballast_replicator";
 pub(crate) const MODE_ENV: &str = "PG_MODE";
 const DATA_PATH: &str = "/home/postgres/pgdata";
 const SOCKET_PATH: &str = "/var/run/postgresql";

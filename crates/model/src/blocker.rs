@@ -86,6 +86,8 @@ codes! {
     UpgradeRefused: Fault, "Mend what the check names, or set the version back. The data is as it was, and is checked again every few seconds.";
     UpgradeFailed: Fault, "The old version serves, with all of its data. Set the version back, or mend the cause and then edit the spec to try again.";
     UpgradeUnfinished: Fault, "Update or drop the extension by hand, or mend what the engine names. It is tried again every few seconds.";
+    ImportRefused: Fault, "Mend what it names, on the source or in the manifest. It is tried again by itself.";
+    CutOverFailed: Fault, "The source takes writes again, and is still followed. Mend the cause, and ask for the cut-over again.";
     ActionFailed: Fault, "Mend the action or its script in the definition, or what its last lines name. It is tried again by itself.";
     PasswordNotSet: Fault, "Put the old password back. Or set the new one in the engine yourself, and say so with this command. If servers read it at their start, then stop and start the cluster.";
     EngineError: Fault, "Fix what the engine names; the agent keeps trying.";
@@ -129,6 +131,8 @@ codes! {
     Resizing: Progress, "None: the pod is being resized where it runs.";
     Rebuilding: Progress, "None: the member gives up its volume once the primary can do without it.";
     Upgrading: Progress, "None, unless what it waits for shows a blocker of its own.";
+    Importing: Progress, "None: the primary is copying the source's data.";
+    AwaitingCutOver: Progress, "When the applications are ready to move, cut over. That turns the source's writers away.";
     RollingOut: Progress, "None: pods are replaced one at a time, the primary last.";
     Reconciling: Progress, "None: Ballast is applying the spec.";
     BackingUp: Progress, "None: the data is on its way to the repository.";

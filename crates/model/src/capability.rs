@@ -23,6 +23,7 @@ pub enum Capability {
     TellsBusyFromDead,
     LogsIn,
     ChecksForUpgrade,
+    UpgradesOnline,
     /// Announced by an agent that is newer than the operator.
     #[serde(other)]
     #[strum(disabled)]
@@ -69,6 +70,7 @@ impl Capability {
                 Some("tell a busy primary from a dead one")
             }
             (Self::ChecksForUpgrade, Engine::Mysql) => Some("check its data for a later series"),
+            (Self::UpgradesOnline, Engine::Postgresql) => Some("be upgraded online"),
             (Self::LogsIn, Engine::Etcd) => Some("work with authentication on"),
             (Self::LogsIn, Engine::ZooKeeper) => Some("work with sessionRequireClientSASLAuth"),
             (Self::ReadsLongRecords, Engine::ZooKeeper) => {

@@ -6,6 +6,10 @@ use std::fmt::Display;
 pub const SWITCHOVER: &str = "ballast.dev/switchover";
 pub const FORCE_PROMOTION: &str = "ballast.dev/force-promotion";
 
+/// The annotations with which a person ends an import.
+pub const CUT_OVER: &str = "ballast.dev/cut-over";
+pub const FORCE_CUT_OVER: &str = "ballast.dev/force-cut-over";
+
 /// How commands address one cluster.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Commands {
@@ -28,7 +32,7 @@ impl Commands {
     }
 
     pub fn operate(&self, verb: &str, flags: impl Display) -> String {
-        format!("ballast -n {} cluster {verb} {} {flags}", self.namespace, self.title)
+        format!("ballast -n {} cluster {verb} {} {flags}", self.namespace, self.title).trim_end().into()
     }
 
     pub fn restore(&self, backup: &str) -> String {

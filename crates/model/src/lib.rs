@@ -13,6 +13,7 @@ mod disk;
 mod extensions;
 mod format;
 mod identity;
+mod import;
 pub mod limits;
 mod origin;
 mod parameters;
@@ -28,7 +29,7 @@ mod version;
 
 pub use blocker::{Blocker, Code, Severity};
 pub use capability::Capability;
-pub use commands::{Commands, FORCE_PROMOTION, SWITCHOVER};
+pub use commands::{CUT_OVER, Commands, FORCE_CUT_OVER, FORCE_PROMOTION, SWITCHOVER};
 pub use definition::{
     AccountDefinition, Definition, Engine, ExtraVolume, OptionalService, Port, Privilege, Release, Reserved,
     Role, ServiceDefinition, Stages, Topology, Unsupported,
@@ -37,6 +38,7 @@ pub use disk::{Fullness, LargestFolders, about_used};
 pub use extensions::{ExtensionSource, Extensions};
 pub use format::Format;
 pub use identity::{EngineId, Incarnation, Lineage, MemberId, MemberName};
+pub use import::{Import, ImportPurpose, SslMode};
 pub use origin::{Concern, InheritedData, Inspection, Origin, Source, true_primary};
 pub use parameters::{Parameters, Sizes};
 pub use password::Password;
@@ -48,5 +50,5 @@ pub use provisions::{
 pub use replication::{Decider, Durability, Replication};
 pub use slots::{Move, ShardingRecord, Slots};
 pub use tls::{ClientCertificates, Tls, TlsDigests, TlsRules, TlsScope};
-pub use upgrade::UpgradeTarget;
+pub use upgrade::{Check, OnlineTarget, UpgradePreview, UpgradeStrategy, UpgradeTarget};
 pub use version::Version;

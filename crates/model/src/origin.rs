@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 use crate::backup::Restore;
-use crate::{MemberName, Parameters, Position};
+use crate::{Import, MemberName, Parameters, Position};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", tag = "kind")]
@@ -22,6 +22,8 @@ pub enum Origin {
     /// It is copied, and goes on following until the spec says otherwise.
     Standby(Source),
     Backup(Box<Restore>),
+    /// It is made empty, and then filled from a running server.
+    Import(Box<Import>),
 }
 
 impl Origin {
@@ -32,7 +34,14 @@ impl Origin {
     pub fn source(&self) -> Option<&Source> {
         match self {
             Self::Clone(source) | Self::Standby(source) => Some(source),
-            Self::Empty | Self::Custom { .. } | Self::Inherited | Self::Backup(_) => None,
+            Self::Empty | Self::Custom { .. } | Self::Inherited | Self::Backup(_) | Self::Import(_) => None,
+        }
+    }
+
+    pub fn import(&self) -> Option<&Import> {
+        match self {
+            Self::Import(import) => Some(import),
+            _ => None,
         }
     }
 

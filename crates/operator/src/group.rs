@@ -120,7 +120,10 @@ async fn converge(
     for pod in &plan.probe {
         operator.hub.probe(&key, pod);
     }
-    let send_orders = || plan.orders.iter().for_each(|it| operator.hub.send(&key, &plan.recipients, it));
+    let send_orders = || {
+        plan.orders.iter().for_each(|it| operator.hub.send(&key, &plan.recipients, it));
+        plan.for_new_members.iter().for_each(|it| operator.hub.send(&key, &it.recipients, &it.orders));
+    };
     let (has_actions, patience) = (
         !plan.actions.is_empty() || !plan.evidence_requests.is_empty(),
         plan.recheck.filter(|_| rank != Rank::New),

@@ -2,13 +2,16 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use ballast_model::{Decider, Epoch, Incarnation, Lineage, MemberId, MemberName, Origin};
+use ballast_model::{Decider, Epoch, Import, Incarnation, Lineage, MemberId, MemberName, Origin};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     AssignmentVersion, RecordEpoch, Settings,
     addon::{ActionState, AddOnState, Leadership},
-    appointed::{AppointedPhase, AppointedState, StandbyPhase, StandbyState, Upgrade},
+    appointed::{
+        AppointedPhase, AppointedState, ImportStage, SourceStage, StandbyPhase, StandbyState, Upgrade,
+    },
     elected::{ElectedPhase, ElectedState},
     ensemble::{Ensemble, EnsembleState},
     leaderless::LeaderlessState,
@@ -24,6 +27,10 @@ pub struct Assignment<S = GroupState> {
     pub settings: Settings,
     pub origin: Origin,
     pub upgrade: Option<Upgrade>,
+    /// Present until the import that `origin` names is over.
+    pub import: Option<ImportStage>,
+    /// Present while new members import this group, in an online upgrade.
+    pub as_source: Option<SourceStage>,
     pub paused: bool,
     /// How long a member may be silent before it counts as failed.
     pub suspect_after_ms: u32,
@@ -87,6 +94,30 @@ impl<S> Assignment<S> {
         self.upgrade.as_ref().is_some_and(Upgrade::is_undecided)
     }
 
+    /// Whether its data is still a copy of a source that takes the writes.
+    pub fn is_importing(&self) -> bool {
+        self.import.is_some_and(|it| it != ImportStage::Complete)
+    }
+
+    /// Whether its members are the new ones of an online upgrade that has not cut over.
+    pub fn is_importing_for_upgrade(&self) -> bool {
+        self.origin.import().is_some_and(Import::is_for_upgrade)
+    }
+
+    /// The time of the online upgrade's cut-over that its primary is to admit no clients for.
+    pub fn closed_for(&self) -> Option<Timestamp> {
+        match self.as_source? {
+            SourceStage::Closed(at) => Some(at),
+            SourceStage::Open => None,
+        }
+    }
+
+    /// Whether an online upgrade has put this group's data in the place of the other's.
+    pub fn supersedes<T>(&self, other: &Assignment<T>) -> bool {
+        self.lineage != other.lineage
+            && self.upgrade.as_ref().is_some_and(|it| it.from.lineage == *other.data_lineage())
+    }
+
     pub fn suspect_after(&self) -> Duration {
         Duration::from_millis(self.suspect_after_ms.into())
     }
@@ -106,8 +137,19 @@ impl<S> Assignment<S> {
     }
 
     pub fn map_state<T>(self, change: impl FnOnce(S) -> T) -> Assignment<T> {
-        let Self { lineage, version, members, settings, origin, upgrade, paused, suspect_after_ms, state } =
-            self;
+        let Self {
+            lineage,
+            version,
+            members,
+            settings,
+            origin,
+            upgrade,
+            import,
+            as_source,
+            paused,
+            suspect_after_ms,
+            state,
+        } = self;
         Assignment {
             lineage,
             version,
@@ -115,6 +157,8 @@ impl<S> Assignment<S> {
             settings,
             origin,
             upgrade,
+            import,
+            as_source,
             paused,
             suspect_after_ms,
             state: change(state),

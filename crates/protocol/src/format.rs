@@ -12,7 +12,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::{
     Assignment, AssignmentVersion, Bootstrap, GroupPhase, GroupState, RunId, Settings,
     addon::{ActionState, AddOnState, AddOnStatus, Leadership},
-    appointed::{AppointedPhase, AppointedState, Quorum, StandbyPhase, StandbyState, Upgrade},
+    appointed::{
+        AppointedPhase, AppointedState, ImportStage, Quorum, SourceStage, StandbyPhase, StandbyState, Upgrade,
+    },
     elected::{ElectedPhase, ElectedState, Peer, PeerDetails},
     ensemble::{Ensemble, EnsembleState, EnsembleStatus},
     leaderless::LeaderlessState,
@@ -49,6 +51,10 @@ struct FlatAssignment {
     origin: Origin,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     upgrade: Option<Upgrade>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    import: Option<ImportStage>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    as_source: Option<SourceStage>,
     #[serde(rename = "agenda", default, skip_serializing_if = "Option::is_none")]
     actions: Option<Box<ActionState>>,
     /// The first release did not write it. The planner adds it, since it knows the kind from the Definition.
@@ -69,7 +75,8 @@ impl Assignment {
     /// assignment, so those do not count.
     pub fn is_same_as(&self, other: &Self) -> bool {
         let as_released = |it: &Self| {
-            let mut flat = FlatAssignment { leaderless: false, upgrade: None, ..it.flatten() };
+            let mut flat =
+                FlatAssignment { leaderless: false, upgrade: None, as_source: None, ..it.flatten() };
             if let Some(candidate) = &mut flat.candidate {
                 candidate.run = None;
             }
@@ -110,6 +117,8 @@ impl Assignment {
             ensemble: self.ensemble().cloned(),
             origin: self.origin.clone(),
             upgrade: self.upgrade.clone(),
+            import: self.import,
+            as_source: self.as_source,
             actions: self.actions().cloned().map(Box::new),
             leaderless: self.primary().is_none(),
         }
@@ -133,11 +142,25 @@ impl<'de> Deserialize<'de> for Assignment {
             settings,
             origin,
             upgrade,
+            import,
+            as_source,
             paused,
             suspect_after_ms,
             ..
         } = flat;
-        Ok(Self { lineage, version, members, settings, origin, upgrade, paused, suspect_after_ms, state })
+        Ok(Self {
+            lineage,
+            version,
+            members,
+            settings,
+            origin,
+            upgrade,
+            import,
+            as_source,
+            paused,
+            suspect_after_ms,
+            state,
+        })
     }
 }
 

@@ -45,7 +45,7 @@ pub use common::{
     health::{GroupHealth, PendingChange},
     view::{DesiredSettings, GroupKind, LastReport, Link, View},
 };
-pub use record::{Cause, Damage, Election, PrimaryChange, Record, Silence};
+pub use record::{Cause, Damage, Election, OnlineUpgrade, PrimaryChange, Record, Silence};
 pub use report::{Failure, LastPrimacy, LogicalSlots, MemberState, Replicated, Report, Trouble};
 pub use requests::{PromotionRequest, Rebuild, Requests};
 pub use settings::{ConfigStatus, Outstanding, Refusal, Restart, RunId, Settings, Trial};

@@ -2,7 +2,10 @@
 
 use ballast_model::backup::JobState;
 
-use crate::{ConfigStatus, MemberState, Report, appointed::UpgradeStatus};
+use crate::{
+    ConfigStatus, MemberState, Report,
+    appointed::{ImportStatus, UpgradeStatus},
+};
 
 /// Status shows less than this of any evidence.
 const MOST_QUOTED_BYTES: usize = 2 << 10;
@@ -28,6 +31,11 @@ impl Report {
         }
         if let Some(UpgradeStatus::Obstructed(why)) = &mut self.upgrade {
             cut(why);
+        }
+        match &mut self.import {
+            Some(ImportStatus::Obstructed(why)) => cut(why),
+            Some(ImportStatus::CutOverFailed(failure)) => cut(&mut failure.evidence),
+            _ => {}
         }
         match &mut self.state {
             MemberState::Joining(why) | MemberState::Waiting(why) => cut(why),

@@ -61,6 +61,12 @@ impl LeaseRequest {
             && assignment.record_epoch() == self.record_epoch
             && assignment.primary() == Some(&self.primary)
     }
+
+    /// By the group's own assignment, or by that of its online upgrade's new members.
+    pub fn is_granted_in(&self, record: &crate::Record) -> bool {
+        let new_members = record.online_upgrade.as_ref().and_then(|it| it.record.as_ref());
+        [record].into_iter().chain(new_members).any(|it| self.is_granted_by(&it.assignment))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

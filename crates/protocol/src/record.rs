@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ballast_model::{Epoch, Format, MemberId, MemberName, Move};
+use ballast_model::{Epoch, Format, MemberId, MemberName, Move, Version};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Assignment, GroupState, Refusal, appointed::UpgradeFailure};
+use crate::{
+    Assignment, GroupState, Refusal,
+    appointed::{CutOverFailure, UpgradeFailure},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,6 +42,23 @@ pub struct Record<S = GroupState> {
     pub moves: Vec<Move>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upgrade_failure: Option<UpgradeFailure>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut_over_failure: Option<CutOverFailure>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub online_upgrade: Option<Box<OnlineUpgrade>>,
+}
+
+/// An [online upgrade](crate::planner::online) that has yet to cut over.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OnlineUpgrade {
+    pub version: Version,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// That of the new members, who are a group of their own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<Record>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<UpgradeFailure>,
 }
 
 impl<S> Record<S> {
@@ -55,6 +75,8 @@ impl<S> Record<S> {
             deposed: BTreeSet::new(),
             moves: Vec::new(),
             upgrade_failure: None,
+            cut_over_failure: None,
+            online_upgrade: None,
         }
     }
 
@@ -71,6 +93,8 @@ impl<S> Record<S> {
             deposed,
             moves,
             upgrade_failure,
+            cut_over_failure,
+            online_upgrade,
         } = self;
         let assignment = assignment.map_state(change);
         Record {
@@ -85,6 +109,8 @@ impl<S> Record<S> {
             deposed,
             moves,
             upgrade_failure,
+            cut_over_failure,
+            online_upgrade,
         }
     }
 

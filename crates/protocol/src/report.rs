@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Assignment, ConfigStatus, RunId,
-    appointed::{PrimaryStatus, UpgradeStatus},
+    appointed::{ImportStatus, PrimaryStatus, UpgradeStatus},
     elected::Peer,
     ensemble::JoinToken,
 };
@@ -77,6 +77,8 @@ pub struct Report {
     pub has_unlogged_writes: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upgrade: Option<UpgradeStatus>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub import: Option<ImportStatus>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,6 +10,8 @@ use ballast_model::{Epoch, MemberName, backup::Restore};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::appointed::CutOver;
+
 /// Each request names the epoch, time or object that it is about, so one that is left in place does nothing later.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -30,6 +32,9 @@ pub struct Requests {
     pub restart_before: Option<Timestamp>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rebuild: BTreeMap<MemberName, Rebuild>,
+    /// It counts only for a record from before its time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cut_over: Option<CutOver>,
 }
 
 impl Requests {

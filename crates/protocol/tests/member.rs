@@ -23,6 +23,8 @@ fn assignment() -> Assignment {
         settings: Settings::default(),
         origin: Default::default(),
         upgrade: None,
+        import: None,
+        as_source: None,
         paused: false,
         suspect_after_ms: 2000,
         state: GroupState::Appointed(AppointedState::serving(id("new"))),

@@ -62,6 +62,8 @@ impl Told {
             settings: Default::default(),
             origin: Default::default(),
             upgrade: None,
+            import: None,
+            as_source: None,
             paused: false,
             suspect_after_ms: 2000,
             state: GroupState::Elected(ElectedState::serving(member("1"))),

@@ -46,13 +46,14 @@ enum Stage {
 
 impl World {
     pub fn run_kubelet(&mut self, index: usize) {
+        self.delete_spent_volume(index);
         let node = &self.nodes[index];
         let is_recorded = self
             .stored
             .record
             .as_ref()
             .is_none_or(|record| record.assignment.members.contains_key(&node.name));
-        let is_needed = self.stored.spec.wanted().contains(&index) || (is_recorded && node.volume.is_some());
+        let is_needed = self.stored.wants(index) || (is_recorded && node.volume.is_some());
         let is_needed = if self.kubernetes.is_some() { self.sync_pod(index) } else { is_needed };
         let (now, data, node) = (self.now, self.data(index), &mut self.nodes[index]);
         match &mut node.agent {
@@ -183,7 +184,9 @@ impl World {
             let store = self.kubernetes.as_ref().filter(|_| agent.has_applied_accounts);
             let provisioning = store.map(|it| Provisioning { digest: it.digest.clone(), errors: Vec::new() });
             let health = self.health(index);
-            let probe = Probe { provisioning, upgrade: self.upgrade_status(index), ..Probe::from(health) };
+            let import = self.run_import(index);
+            let probe =
+                Probe { provisioning, import, upgrade: self.upgrade_status(index), ..Probe::from(health) };
             self.nodes[index].agent.iter_mut().for_each(|agent| agent.member.probed(probe.clone(), self.now));
         }
     }

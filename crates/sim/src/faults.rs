@@ -105,7 +105,8 @@ impl World {
         let primary = self.stored.record.as_ref().and_then(|record| {
             self.nodes.iter().position(|it| it.name == record.assignment.primary_or_first_member().name)
         });
-        let any = self.rng.usize(self.stored.spec.wanted());
+        let wanted = Vec::from_iter((0..NODES).filter(|it| self.stored.wants(*it)));
+        let any = wanted[self.rng.usize(..wanted.len())];
         let node = primary.filter(|_| self.rng.bool()).unwrap_or(any);
         let until = self.now + Duration::from_millis(self.rng.u64(200..longest));
         self.trace(format_args!("FAULT {fault:?} on m{node}, until {:.3}", until.as_secs_f64()));
@@ -175,7 +176,7 @@ impl World {
             Switchover => spec.requests.switchover = Some(PromotionRequest { member, epoch }),
             Reconfigure => spec.parameters = [parameter].into(),
             Cordon => spec.cordoned = Some(node),
-            Scale => spec.replicas = [1, 2, 3, 5][rng.usize(..4)],
+            Scale => spec.replicas = [1, 2, 3, 5][rng.usize(..4)].min(spec.most_replicas()),
             ChangeDurability => {
                 spec.durability =
                     [Durability::Preferred, Durability::Required, Durability::Async][rng.usize(..3)]

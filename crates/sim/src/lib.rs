@@ -65,6 +65,8 @@ pub enum Sabotage {
     Readiness,
     /// In a major upgrade: a replica takes the new catalogs although it lacks the end of the log.
     SameCheckpoint,
+    /// In an online upgrade: the old primary says that it has turned its clients away, and goes on.
+    Closing,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -88,6 +90,8 @@ pub enum Schedule {
     AddOn,
     /// Faults in an appointed group, while its major is raised and set back.
     Upgrade,
+    /// The same, with new members that import the group.
+    OnlineUpgrade,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -182,6 +186,7 @@ pub fn run(seed: u64, options: Options) -> Result<Tally, Violation> {
         Schedule::Standby => World::new(seed, options).run_standby(),
         Schedule::AddOn => World::new(seed, options).run_addon(),
         Schedule::Upgrade => World::new(seed, options).run_upgrades(),
+        Schedule::OnlineUpgrade => World::new(seed, options).run_online_upgrades(),
         Schedule::Shards => shards::Sharding::new(seed, options).run(),
     }
 }

@@ -47,6 +47,9 @@ struct Arguments {
     /// Raise the major of appointed groups, and set it back.
     #[arg(long, group = "kind")]
     upgrade: bool,
+    /// The same, online.
+    #[arg(long, group = "kind")]
+    online_upgrade: bool,
 }
 
 fn main() -> ExitCode {
@@ -63,6 +66,7 @@ fn main() -> ExitCode {
         standby,
         addon,
         upgrade,
+        online_upgrade,
     } = Arguments::parse();
     let schedule = match () {
         () if operations => Schedule::Operations,
@@ -72,6 +76,7 @@ fn main() -> ExitCode {
         () if ensemble => Schedule::Ensemble,
         () if standby => Schedule::Standby,
         () if upgrade => Schedule::Upgrade,
+        () if online_upgrade => Schedule::OnlineUpgrade,
         () if addon => Schedule::AddOn,
         () => Schedule::Appointed,
     };

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, ops::Range, rc::Rc, time::Duration};
 
-use ballast_model::{Blocker, Durability, Lineage, Origin, Parameters, Source};
+use ballast_model::{Blocker, Durability, Lineage, Origin, Parameters, Source, UpgradeStrategy};
 
 use ballast_protocol::{
     Cause, DesiredSettings, GroupKind, GroupPhase, GroupState, LastReport, Link, Record, Report, Requests,
@@ -31,6 +31,7 @@ pub struct Spec {
     pub parameters: Parameters,
     /// In a schedule of upgrades: the major that it asks for, and the generation of that edit.
     pub major: Option<(u32, i64)>,
+    pub strategy: UpgradeStrategy,
 }
 
 impl Spec {
@@ -64,6 +65,7 @@ impl Object {
                 cordoned: None,
                 parameters: Parameters::new(),
                 major: None,
+                strategy: UpgradeStrategy::InPlace,
             }),
             record: None,
         };
@@ -113,6 +115,10 @@ impl Operator {
         }
     }
 
+    pub fn cached(&self) -> &Object {
+        &self.cached
+    }
+
     pub fn forget(&mut self, node: usize) {
         self.connections[node] = Connection::default();
     }
@@ -136,7 +142,7 @@ impl World {
 
     pub fn operator_considers(&mut self, index: usize, node: usize, lease_request: LeaseRequest) {
         let is_granted =
-            self.stored.record.as_ref().is_some_and(|record| lease_request.is_granted_by(&record.assignment));
+            self.stored.record.as_ref().is_some_and(|record| lease_request.is_granted_in(record));
         if is_granted && self.now >= self.api_down_until {
             self.send(operator_host(index), node, Message::LeaseGranted(lease_request));
         }
@@ -174,10 +180,12 @@ impl World {
     }
 
     fn send_orders(&mut self, index: usize) {
-        let Some(record) = self.operators[index].cached.record.clone() else { return };
         for node in 0..NODES {
-            if self.needs_orders(node, &record.assignment) {
-                self.send(operator_host(index), node, Message::Orders(record.assignment.clone().into()));
+            let record = self.operators[index].cached.record_of(node);
+            if let Some(assignment) =
+                record.map(|it| &it.assignment).filter(|it| self.needs_orders(node, it)).cloned()
+            {
+                self.send(operator_host(index), node, Message::Orders(assignment.into()));
             }
         }
     }
@@ -197,7 +205,8 @@ impl World {
             state.quorum.copies = state.quorum.members.len();
             state.outgoing.clear();
         }
-        let (decision, is_appointed) = (planner::decide(cached.as_deref(), &view), self.is_appointed());
+        let (decision, is_appointed) =
+            (self.decide(index, cached.as_deref(), &mut view), self.is_appointed());
         let operator = &mut self.operators[index];
         operator.next_pass = self.now + decision.recheck.unwrap_or(Duration::from_secs(2));
         operator.blockers = decision.blockers;
@@ -235,7 +244,12 @@ impl World {
         operator.cached = self.stored.clone();
         self.trace(format_args!(
             "operator {index} records {:?}",
-            self.stored.record.as_ref().map(|it| (&it.assignment, &it.election, it.engine_term))
+            self.stored.record.as_ref().map(|it| (
+                &it.assignment,
+                &it.election,
+                it.engine_term,
+                &it.online_upgrade
+            ))
         ));
         self.check_decision(cached.as_deref(), &view).map(|()| true)
     }
@@ -295,9 +309,13 @@ impl World {
         };
         View {
             kind: match self.kind() {
-                GroupKind::Appointed { pooler_pauses, .. } => {
-                    GroupKind::Appointed { pooler_pauses, upgrade: operator.cached.desired_upgrade() }
-                }
+                GroupKind::Appointed { pooler_pauses, .. } => GroupKind::Appointed {
+                    pooler_pauses,
+                    upgrade: operator
+                        .cached
+                        .desired_upgrade()
+                        .filter(|_| spec.strategy == UpgradeStrategy::InPlace),
+                },
                 kind => kind,
             },
             origin: spec.origin(),

@@ -112,7 +112,7 @@ impl World {
         let needs_person = |code| {
             matches!(code, Code::WitnessMissing | Code::DataLost | Code::ForeignData | Code::QuorumLost)
         };
-        self.losses.of_data
+        (self.losses.of_data || self.is_cut_over_in_doubt())
             && self.is_undisturbed()
             && self.operators[0].blockers.iter().any(|blocker| needs_person(blocker.code))
     }
@@ -135,7 +135,9 @@ impl World {
 
     /// Forces the promotion that the blocker offers. Returns false if it offers none.
     pub fn follow_remedy(&mut self) -> bool {
-        let Some(promotion) = offered_promotion(&self.operators[0].blockers) else { return false };
+        let Some(promotion) = offered_promotion(&self.operators[0].blockers) else {
+            return self.follow_upgrade_remedy();
+        };
 
         self.trace(format_args!("FORCE {promotion}"));
         self.promise.waive();

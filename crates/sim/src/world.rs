@@ -177,9 +177,7 @@ impl World {
         self.now += Duration::from_millis(self.rng.u64(10..300));
         self.fire_watchdogs();
         let present = (0..NODES).filter(|&index| {
-            self.nodes[index].volume.is_some()
-                || self.stored.spec.wanted().contains(&index)
-                || self.kubernetes.is_some()
+            self.nodes[index].volume.is_some() || self.stored.wants(index) || self.kubernetes.is_some()
         });
         let mut turns: Vec<Turn> = present
             .flat_map(|it| [Turn::Kubelet(it), Turn::Agent(it), Turn::Agent(it), Turn::Server(it)])

@@ -32,6 +32,12 @@ fn a_major_upgrade_ends_whole_on_one_version() {
 }
 
 #[test]
+fn an_online_upgrade_ends_whole_on_one_version() {
+    let tally = tally_of(300, Schedule::OnlineUpgrade, "--online-upgrade");
+    assert!(tally.upgrades > 600, "too tame: {tally:?}");
+}
+
+#[test]
 fn self_electing_groups_keep_the_invariants_and_recover() {
     let tally = tally_of(1000, Schedule::Elected, "--elected");
     assert!(tally.switchovers > 300 && tally.nominations > 100 && tally.forced > 0, "too tame: {tally:?}");
@@ -117,6 +123,7 @@ fn without_any_one_safeguard_a_write_is_lost() {
         (Sabotage::EpochCheck, Schedule::Appointed),
         (Sabotage::LeavingSource, Schedule::Standby),
         (Sabotage::SameCheckpoint, Schedule::Upgrade),
+        (Sabotage::Closing, Schedule::OnlineUpgrade),
         (Sabotage::CrashMemory, Schedule::Elected),
         (Sabotage::CatchingUp, Schedule::Elected),
         (Sabotage::AskingWhoLeads, Schedule::Elected),

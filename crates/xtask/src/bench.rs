@@ -1,7 +1,7 @@
 //! `cargo xtask bench`.
 
 use anyhow::Result;
-use ballast_lab::image::{patroni, pgbackrest};
+use ballast_lab::image::{patroni, pgbackrest, two_majors};
 use clap::{Args, Subcommand};
 
 use crate::lab::{self, UpOptions};
@@ -15,6 +15,8 @@ pub enum Benchmark {
     Engines(EnginesOptions),
     /// Measure backups and restores of PostgreSQL against pgBackRest
     Backup(BackupOptions),
+    /// Measure the pause of a major upgrade, against a bare pg_upgrade and against a switchover
+    Upgrade(UpgradeOptions),
     /// Measure the operator under a fleet whose pods and databases are stand-ins. It takes the lab down afterwards
     Fleet(FleetOptions),
 }
@@ -43,6 +45,19 @@ pub struct BackupOptions {
     /// Measure only this system
     #[arg(long, value_name = "SYSTEM", value_parser = ["ballast", "pgbackrest"])]
     only: Option<String>,
+    /// Run Ballast without optimisations
+    #[arg(long)]
+    debug: bool,
+    /// Sizes of the database
+    #[arg(value_name = "MEGABYTES", default_values = ["500", "5000"])]
+    sizes: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct UpgradeOptions {
+    /// How often to repeat each measurement
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    runs: u16,
     /// Run Ballast without optimisations
     #[arg(long)]
     debug: bool,
@@ -92,6 +107,7 @@ pub async fn run(benchmark: Benchmark) -> Result<()> {
         Benchmark::Failover(options) => failover(options).await,
         Benchmark::Engines(options) => engines(options).await,
         Benchmark::Backup(options) => backup(options).await,
+        Benchmark::Upgrade(options) => upgrade(options).await,
         Benchmark::Fleet(options) => fleet(options).await,
     }
 }
@@ -123,6 +139,15 @@ async fn backup(options: BackupOptions) -> Result<()> {
     let (runs, build) = (options.runs.to_string(), build(options.debug));
     let mut arguments = vec!["bench-backup", "--runs", &runs, "--build", build];
     arguments.extend(options.only.iter().flat_map(|system| ["--only", system]));
+    arguments.extend(options.sizes.iter().map(String::as_str));
+    suite::on_client_host(&lab, &binaries, &arguments)
+}
+
+async fn upgrade(options: UpgradeOptions) -> Result<()> {
+    let (lab, binaries) = lab::up(&UpOptions::for_benchmark(!options.debug), lab::Purpose::Suite).await?;
+    two_majors::publish()?;
+    let runs = options.runs.to_string();
+    let mut arguments = vec!["bench-upgrade", "--runs", &runs, "--build", build(options.debug)];
     arguments.extend(options.sizes.iter().map(String::as_str));
     suite::on_client_host(&lab, &binaries, &arguments)
 }

@@ -170,6 +170,9 @@ impl<'a> Session<'a> {
                         .iter()
                         .try_for_each(|it| it.publish())?;
                 }
+                if chosen.contains("with_vector_data") {
+                    ballast_lab::image::pgvector::publish()?;
+                }
                 if chosen.contains("postgresql_19") {
                     debian_postgresql::NEWEST.publish()?;
                 }

@@ -313,6 +313,8 @@ impl Supervisor {
         if self.member.assignment() != Some(&assignment) {
             let (epoch, revision) = (assignment.epoch().0, assignment.version.revision);
             tracing::info!(epoch, revision, phase = ?assignment.phase(), primary = assignment.primary_name().map(|it| it.as_str()), "assigned");
+            self.is_probe_outdated |=
+                self.member.assignment().is_some_and(|held| held.import != assignment.import);
             self.member.assign(assignment, clock::now());
         }
         if credentials.is_some() && credentials != self.credentials {

@@ -42,6 +42,7 @@ pub async fn perform(
                         |consume| Box::pin(upgrade::fetch(primary, options, &it.to.lineage, consume)) as _;
                     driver.receive(it, Box::new(fetch)).await?
                 }
+                UpgradeStep::Close(_) => driver.close().await?,
                 UpgradeStep::Switch => driver.switch().await?,
                 UpgradeStep::Revert => driver.revert().await?,
             }

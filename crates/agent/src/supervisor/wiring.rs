@@ -63,8 +63,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     if let Some(file) = volume.disk_probe() {
         let others =
             options.extra_volumes.0.iter().filter(|it| it.holds_data).map(|it| it.path.clone().into());
-        tokio::spawn(disk::watch(file, others.collect(), sender.clone()));
-        tokio::spawn(folders::watch(options.volume.clone(), outputs.space.subscribe(), sender.clone()));
+        let folders = folders::Folders::new(options.volume.clone(), sender.clone());
+        tokio::spawn(disk::watch(file, others.collect(), sender.clone(), folders));
     }
     let backups = Backups::new(options.clone(), volume.stored.archive.clone());
     start_tasks(&options, &outputs, sender, &backups).await?;

@@ -7,11 +7,11 @@ mod parts;
 mod status;
 mod window;
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use ballast_model::{
-    Decider, Definition, Durability, MemberName, Parameters, Provisions, Release, TlsScope, UpgradeTarget,
-    Version, backup::BackupLocation,
+    Decider, Definition, Durability, MemberName, OnlineTarget, Parameters, Provisions, Release, TlsScope,
+    UpgradeTarget, Version, backup::BackupLocation,
 };
 use ballast_protocol::{Assignment, GroupPhase, Record, Requests};
 use kube::CustomResource;
@@ -126,6 +126,10 @@ pub struct ComponentSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub next_version: Option<Version>,
+    /// What new members get, which then take the place of these in an online upgrade.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "whole_object")]
+    pub online_upgrade: Option<OnlineTarget>,
     /// Its major upgrade may not begin, since there is a repository and no backup for that upgrade yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_backup: bool,
@@ -142,11 +146,21 @@ pub struct ComponentSpec {
 }
 
 impl ComponentSpec {
+    pub const DEFAULT_SUSPECT_AFTER_MS: u32 = 2000;
+
     /// The version that its manifest asks for, while a major upgrade keeps that from `version`.
     pub fn held_version(&self) -> Option<&Version> {
-        self.pod.upgrade.as_ref().map(|it| &it.version).or(self.next_version.as_ref())
+        let online = self.online_upgrade.as_ref().map(|it| &it.version);
+        self.pod.upgrade.as_ref().map(|it| &it.version).or(online).or(self.next_version.as_ref())
     }
-    pub const DEFAULT_SUSPECT_AFTER_MS: u32 = 2000;
+
+    /// As it will be after its online upgrade.
+    pub fn upgraded_online(&self) -> Option<Self> {
+        let OnlineTarget { version, image, extensions } = self.online_upgrade.clone()?;
+        let mut spec = Self { version, online_upgrade: None, ..self.clone() };
+        spec.pods_mut().for_each(|pod| (pod.image, pod.extensions) = (image.clone(), extensions.clone()));
+        Some(spec)
+    }
 
     /// With nothing that is optional.
     pub fn new(
@@ -189,6 +203,7 @@ impl ComponentSpec {
             pooler: None,
             archive: None,
             next_version: None,
+            online_upgrade: None,
             awaits_backup: false,
             pooled_at: None,
             addon: None,
@@ -235,9 +250,25 @@ impl Component {
         crate::dataprotection::policy_name(self.cluster_name(), self.spec.entry_name())
     }
 
+    /// The spec, as it would be if it had heard of an online upgrade's cut-over.
+    pub fn current_spec(&self) -> Cow<'_, ComponentSpec> {
+        let upgraded = self.cut_over_to().and_then(|_| self.spec.upgraded_online());
+        upgraded.map_or(Cow::Borrowed(&self.spec), Cow::Owned)
+    }
+
+    fn cut_over_to(&self) -> Option<&OnlineTarget> {
+        let (target, upgrade) =
+            self.spec.online_upgrade.as_ref().zip(self.record()?.assignment.upgrade.as_ref())?;
+        let is_from_spec =
+            (&upgrade.from.version, &upgrade.from.image) == (&self.spec.version, &self.spec.pod.image);
+        let is_to_target = (&upgrade.to.version, &upgrade.to.image) == (&target.version, &target.image);
+        (upgrade.is_committed() && is_from_spec && is_to_target).then_some(target)
+    }
+
     /// That of the spec, which hears of a major upgrade only when that has finished.
     pub fn data_version(&self) -> &Version {
-        self.upgraded_to().map_or(&self.spec.version, |it| &it.version)
+        let upgraded = self.upgraded_to().map(|it| &it.version).or(self.cut_over_to().map(|it| &it.version));
+        upgraded.unwrap_or(&self.spec.version)
     }
 
     /// The major that was copied into its pods, once the data has moved to that.
@@ -261,6 +292,7 @@ impl Component {
     pub fn is_independent(&self) -> bool {
         self.record().is_some_and(|it| {
             !matches!(it.assignment.phase(), GroupPhase::Bootstrapping | GroupPhase::Standby)
+                && !it.assignment.is_importing()
         })
     }
 

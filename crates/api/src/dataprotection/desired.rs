@@ -189,6 +189,7 @@ impl RestoreInputs<'_> {
             let Some(restore) = restores.get(spec.entry_name()) else { continue };
             let bootstrap = &mut spec.bootstrap;
             if bootstrap.origin.source().is_some()
+                || bootstrap.origin.import().is_some()
                 || bootstrap.move_in.is_some()
                 || bootstrap.restore.replace(restore.clone()).is_some()
             {

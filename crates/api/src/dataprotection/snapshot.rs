@@ -38,9 +38,10 @@ const CLUSTER_LABELS: [&str; 3] = [labels::INSTANCE, "cluster-name", labels::CLU
 pub fn of<D: Dialect>(cluster: &D) -> String {
     let mut spec = without_nulls(cluster)["spec"].take();
     // They say where the first data came from, which is now the backup.
-    spec.as_object_mut()
-        .into_iter()
-        .for_each(|it| it.retain(|name, _| !["restore", "clone", "standby"].contains(&name.as_str())));
+    let is_origin = |name: &str| ["restore", "clone", "standby", "import"].contains(&name);
+    spec.as_object_mut().into_iter().for_each(|it| it.retain(|name, _| !is_origin(name)));
+    let components = spec.get_mut("componentSpecs").and_then(Value::as_array_mut).into_iter().flatten();
+    components.filter_map(Value::as_object_mut).for_each(|it| it.retain(|name, _| !is_origin(name)));
     let metadata = json!({"name": cluster.name_any(), "annotations": {CONTROLLER: cluster.annotations().get(CONTROLLER)}});
     without_nulls(
         &json!({"apiVersion": D::api_version(&()), "kind": D::kind(&()), "metadata": metadata, "spec": spec}),

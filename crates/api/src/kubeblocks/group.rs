@@ -13,7 +13,13 @@ use super::{
     services, tls,
     workload::Workload,
 };
-use crate::{BootstrapSpec, Catalogue, ComponentSpec, Opaque, Retention, labels, lowering::upgrade};
+use crate::{
+    BootstrapSpec, Catalogue, ComponentSpec, Opaque, Retention, labels,
+    lowering::{
+        import,
+        upgrade::{self, Wanted},
+    },
+};
 
 #[derive(Clone, Copy)]
 pub struct Group<'a> {
@@ -76,9 +82,31 @@ impl Group<'_> {
         declarations::declare(self, &names, &mut spec, findings);
         self.move_in(&mut spec, findings);
         spec.set_tls(tls::lower(self, &names, findings));
-        if let Some(existing) = self.existing.get(&names.full()) {
-            let (field, known) = (format!("{path}.serviceVersion"), (existing, self.catalogue));
-            upgrade::hold_back(&field, &mut spec, (definition, release), known, findings);
+        let existing = self.existing.get(&names.full());
+        import::lower(
+            &format!("{path}.import"),
+            written.import.as_ref(),
+            (definition, existing),
+            &mut spec.bootstrap,
+            findings,
+        );
+        if definition.engine != Engine::Postgresql {
+            findings.ignore_if_set(
+                format!("{path}.upgradeStrategy"),
+                &Opaque::of(&written.upgrade_strategy),
+                "only PostgreSQL has a choice",
+            );
+        }
+        if let Some(existing) = existing {
+            let wanted =
+                Wanted { definition, release, strategy: written.upgrade_strategy.unwrap_or_default() };
+            upgrade::hold_back(
+                &format!("{path}.serviceVersion"),
+                &mut spec,
+                wanted,
+                (existing, self.catalogue),
+                findings,
+            );
         }
         Some((names.full(), spec))
     }
@@ -168,6 +196,7 @@ pub fn sort_out_unsupported(path: &str, written: &ClusterComponent, findings: &m
         system_accounts: _, offline_instances: _, ordinals: _, pod_update_policy: _, pod_upgrade_policy: _,
         instance_update_strategy: _, instances: _, legacy: _,
         tls: _, issuer: _, users: _, databases: _, slots: _, pooler: _, prepared_databases: _, secret_namespaces: _,
+        upgrade_strategy: _, import: _,
         extensions: _, disable_exporter: _, configs: _, service_refs: _, parallel_pod_management_concurrency, network,
         flat_instance_ordinal, enable_instance_api,
     } = written;

@@ -91,7 +91,10 @@ impl Choice<'_> {
         self.check_engine(definition, catalogue, findings)?;
         let data = self.existing.data.as_ref();
         if let Some(running) = data.and_then(|it| ballast_engines::release(definition, it)) {
-            if let Some(why) = upgrade::objection(definition, &running, &release) {
+            let strategy = self.entry.template.upgrade_strategy.unwrap_or_default();
+            if let Some(why) =
+                (upgrade::Wanted { definition, release: &release, strategy }).objection(&running)
+            {
                 findings.refuse(field, why);
             }
         } else if let Some(running) = data.filter(|_| definition.engine == Engine::Declared) {

@@ -3,6 +3,7 @@
 pub mod claims;
 pub mod extensions;
 pub mod findings;
+pub mod import;
 pub mod limits;
 pub mod parameters;
 pub mod pooler;

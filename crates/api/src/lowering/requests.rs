@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, ops::RangeInclusive, str::FromStr};
 
-use ballast_protocol::Requests;
+use ballast_protocol::{Requests, appointed::CutOver};
 use k8s_openapi::jiff::SignedDuration;
 
 use super::findings::Findings;
@@ -28,8 +28,17 @@ pub fn requests(annotations: &Labels, findings: &mut Findings) -> Requests {
         force_promotion: parse(annotations, labels::FORCE_PROMOTION, findings),
         rebuild_record: parse(annotations, labels::REBUILD_RECORD, findings),
         restart_before: parse(annotations, labels::RESTART, findings),
+        cut_over: cut_over(annotations, findings),
         ..Requests::default()
     }
+}
+
+/// The later of the two counts.
+fn cut_over(annotations: &Labels, findings: &mut Findings) -> Option<CutOver> {
+    let kinds = [(labels::FORCE_CUT_OVER, true), (labels::CUT_OVER, false)].into_iter();
+    let asked = kinds
+        .filter_map(|(key, is_forced)| Some(CutOver { at: parse(annotations, key, findings)?, is_forced }));
+    asked.max_by_key(|it| it.at)
 }
 
 pub fn check_addressees(requests: &Requests, blueprint: &Blueprint, findings: &mut Findings) {

@@ -93,7 +93,10 @@ pub const FIELDS: &[Field] = &[
     ),
     works("init_containers pod_priority_class_name useLoadBalancer replicaLoadBalancer", "old spellings"),
     works("dockerImage", "for its programs and extensions; data that has run without it needs image as well"),
-    works("image connectionPooler.image connectionPooler.parameters", "Ballast's additions"),
+    works(
+        "image upgradeStrategy import connectionPooler.image connectionPooler.parameters",
+        "Ballast's additions",
+    ),
     ignored("connectionPooler.dockerImage", "Ballast runs the upstream image; to run another, set image"),
     ignored(
         "patroni.ttl patroni.loop_wait patroni.retry_timeout",

@@ -19,9 +19,12 @@ use crate::{
         claims,
         extensions::{self, Supply},
         findings::{Findings, choices},
+        import,
         limits::{self, Part},
         pooler::PoolerInputs,
-        requests, upgrade, versions,
+        requests,
+        upgrade::{self, Wanted},
+        versions,
     },
 };
 use crate::{
@@ -85,6 +88,7 @@ fn field_of(written: &PostgresqlSpec, part: Part) -> &'static str {
         Part::Origin if written.patroni.as_ref().is_some_and(|it| it.initdb.is_some()) => {
             "spec.patroni.initdb"
         }
+        Part::Origin if written.import.is_some() => "spec.import",
         Part::Origin => "spec.standby",
         Part::Members => "spec.numberOfInstances",
         Part::Pooler => "spec.connectionPooler",
@@ -159,6 +163,13 @@ fn database(
     let move_in = requests::move_in(cluster.annotations(), findings);
     let restore = super::backups::timed_clone(written, findings);
     spec.bootstrap = BootstrapSpec { origin, source_password, parameters: first, move_in, restore };
+    import::lower(
+        "spec.import",
+        written.import.as_ref(),
+        (definition, Some(existing)),
+        &mut spec.bootstrap,
+        findings,
+    );
     (spec.parameters, spec.durability) = (parameters, settings::durability(written, findings));
     (spec.suspect_after_ms, spec.when_scaled) = (timing.suspect_after_ms, Retention::Retain);
     spec.rollout = Rollout { windows: settings::windows(written, findings), ..Rollout::default() };
@@ -181,9 +192,12 @@ fn database(
         secrets,
         publishes_key: false,
     }));
-    upgrade::hold_back(VERSION_FIELD, &mut spec, (definition, release), (existing, catalogue), findings);
+    let wanted = Wanted { definition, release, strategy: written.upgrade_strategy.unwrap_or_default() };
+    upgrade::hold_back(VERSION_FIELD, &mut spec, wanted, (existing, catalogue), findings);
     provisions::synchronize_slots(&mut spec);
-    if spec.pod.upgrade.is_some() && configuration.forbids_major_upgrades {
+    if spec.held_version().is_some_and(|it| it.major() != spec.version.major())
+        && configuration.forbids_major_upgrades
+    {
         findings.refuse(
             VERSION_FIELD,
             format!("major_version_upgrade_mode is off; set it back to {}", spec.version),
@@ -259,7 +273,9 @@ fn release(
     };
     versions::note_end_of_life(VERSION_FIELD, &chosen, findings);
     let running = existing.data.as_ref().and_then(|it| ballast_engines::release(definition, it));
-    match running.and_then(|running| upgrade::objection(definition, &running, &chosen)) {
+    let wanted =
+        Wanted { definition, release: &chosen, strategy: written.upgrade_strategy.unwrap_or_default() };
+    match running.and_then(|running| wanted.objection(&running)) {
         Some(why) => findings.give_up(VERSION_FIELD, why),
         None => Some(chosen),
     }

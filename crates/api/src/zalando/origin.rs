@@ -9,7 +9,10 @@ use super::{
 use crate::{
     Existing, Opaque, SecretKey,
     kubeblocks::{is_dns_label, text},
-    lowering::findings::{Findings, choices},
+    lowering::{
+        findings::{Findings, choices},
+        import::is_host,
+    },
 };
 
 const PORT: u16 = 5432;
@@ -52,8 +55,7 @@ pub fn lower(
 }
 
 fn source(written: &StandbyOf, findings: &mut Findings) -> Option<Source> {
-    let is_host = |host: &&str| host.chars().all(|it| it.is_ascii_alphanumeric() || ".-_:".contains(it));
-    let host = text(&written.standby_host).filter(is_host);
+    let host = text(&written.standby_host).filter(|it| is_host(it));
     let host =
         host.or_else(|| findings.give_up("spec.standby.standby_host", "give a host name or an address"))?;
     let port = match written.standby_port.as_scalar().filter(|port| !port.is_empty()) {

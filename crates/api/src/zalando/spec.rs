@@ -14,7 +14,7 @@ use crate::{
     Opaque, Pooler, Quantity,
     kubeblocks::ResourceRequirements,
     labels::Labels,
-    lowering::{prepared::PreparedDatabases, users::WrittenUsers},
+    lowering::{import::WrittenImport, prepared::PreparedDatabases, users::WrittenUsers},
 };
 
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -71,6 +71,8 @@ pub struct PostgresqlSpec {
     pub replica_service_annotations: Option<Labels>,
     pub pod_annotations: Option<Labels>,
     pub image: Option<String>,
+    pub upgrade_strategy: Option<ballast_model::UpgradeStrategy>,
+    pub import: Option<WrittenImport>,
     pub env: Option<Vec<EnvVar>>,
     pub env_from: Option<Vec<EnvFromSource>>,
     pub sidecars: Option<Vec<Container>>,

@@ -64,7 +64,7 @@ pub enum Operation {
         #[arg(short = 't', long, value_delimiter = ',')]
         volume_claim_templates: Vec<String>,
     },
-    /// Move to a later version, or to a later major of PostgreSQL
+    /// Move to a later version, or to a later major; --dry-run prints the checks and the expected pause
     Upgrade {
         #[command(flatten)]
         common: Common,

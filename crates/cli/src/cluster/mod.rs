@@ -5,6 +5,7 @@ mod backup;
 mod backup_reports;
 mod choice;
 mod create;
+mod cut_over;
 mod delete;
 mod describe;
 
@@ -12,6 +13,7 @@ mod flags;
 mod list;
 mod operate;
 mod payloads;
+mod preview;
 mod submission;
 mod wait;
 mod without_request;
@@ -41,6 +43,8 @@ pub enum Command {
     Operate(flags::Operation),
     /// Cancel an OpsRequest, and take its edit back
     CancelOps(operate::Cancel),
+    /// End an import: turn the source's writers away, take their last writes, and open the cluster
+    CutOver(cut_over::Options),
     /// Take a full backup
     Backup(backup::Take),
     /// List backups, and the times that archives can restore
@@ -65,8 +69,9 @@ pub async fn run(target: &Target, command: Command) -> Result<()> {
         Command::ListOps(options) => list::requests(&session().await?, &options).await,
         Command::Connect(options) => access::connect(target, &session().await?, &options).await,
         Command::Logs(options) => access::logs(&session().await?, &options).await,
-        Command::Operate(operation) => operate::run(&session().await?, &operation).await,
+        Command::Operate(operation) => operate::run(target, &session().await?, &operation).await,
         Command::CancelOps(options) => operate::cancel(&session().await?, &options).await,
+        Command::CutOver(options) => cut_over::run(&session().await?, &options).await,
         Command::Backup(options) => backup::take(&session().await?, &options).await,
         Command::ListBackups(scope) => backup_reports::list(&session().await?, &scope).await,
         Command::DescribeBackup { name } => backup_reports::describe(&session().await?, &name).await,

@@ -5,11 +5,11 @@ use ballast_api::operations::{self, OpsRequest, OpsRequestSpec};
 use ballast_model::Code;
 use kube::api::{Patch, PatchParams};
 
-use super::{DryRun, Submission, choice::choose, flags::Operation, wait, without_request};
+use super::{DryRun, Submission, choice::choose, flags::Operation, preview, wait, without_request};
 use crate::{
     output,
     overview::Overview,
-    session::{Session, call},
+    session::{Session, Target, call},
 };
 
 #[derive(clap::Args)]
@@ -34,7 +34,7 @@ pub struct Common {
     pub submission: Submission,
 }
 
-pub async fn run(session: &Session, operation: &Operation) -> Result<()> {
+pub async fn run(target: &Target, session: &Session, operation: &Operation) -> Result<()> {
     let Common { cluster, components: named, name, force, ttl, auto_approve, submission } =
         operation.common();
     let found = session.cluster(cluster).await?;
@@ -55,6 +55,9 @@ pub async fn run(session: &Session, operation: &Operation) -> Result<()> {
     }
     if let Some(consequence) = operation.consequence().filter(|_| submission.dry_run == DryRun::None) {
         output::confirm(consequence, &found.name(), *auto_approve)?;
+    }
+    if matches!(operation, Operation::Upgrade { .. }) && submission.dry_run != DryRun::None {
+        preview::print(target, session, (&found, &components), &spec).await?;
     }
     if without_request::is_needed(&components) {
         return without_request::run(session, &found, &components, &spec, submission).await;

@@ -51,6 +51,7 @@ impl Mysql {
         script.extend(time_zones().await);
         let names = match &assignment(context)?.origin {
             Origin::Custom { options } => TableNames::wanted(options),
+            Origin::Import(import) => TableNames::wanted(&import.options),
             _ => TableNames::AsWritten,
         };
         self.create(&self.layout.data, names, &script).await?;

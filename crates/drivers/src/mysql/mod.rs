@@ -17,6 +17,7 @@ mod followers;
 mod grant_tables;
 mod gtid;
 mod history;
+mod import;
 mod layout;
 mod load;
 mod logs;
@@ -55,7 +56,10 @@ use tokio::time::Instant;
 use self::{layout::Layout, password::PeerSecret, server::Mysqld};
 use crate::{Appointed, Context, Environment, Restorable, Server, StepResult, files, persisted::Persisted};
 
-pub use self::backup::{BackupSource, LocalClone};
+pub use self::{
+    backup::{BackupSource, LocalClone},
+    upgrade_check::preview,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {

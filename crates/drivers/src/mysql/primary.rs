@@ -48,6 +48,7 @@ pub struct PrimaryState {
     pub undecided_events: Vec<String>,
     pub noting: Option<Task>,
     pub loads: Loads,
+    pub import: super::import::Importing,
     /// How many replicas outside the group each commit waits for, besides the synchronous replicas.
     pub foreign_replicas: usize,
 }
@@ -153,6 +154,7 @@ impl Mysql {
             return Err(unexpected("the server does not answer"));
         }
         let was_open = self.server()?.is_open;
+        self.primary_state()?.import = Default::default();
         let sessions = self.sessions().await?;
         self.notice_load(&sessions).await?;
         self.close().await?;

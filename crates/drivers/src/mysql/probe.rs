@@ -168,6 +168,8 @@ impl Mysql {
         let is_loading = self.primary_state()?.loads.is_under_way();
         let is_whole = |it: &FollowerStatus| !is_loading && (it.replica.is_none() || it.holds(&purged));
         let statuses = without_the_bypassed(statuses, is_whole, sessions).await?;
+        let holders = statuses.iter().filter(|it| it.holds(&purged)).count();
+        let import = self.run_import((!is_loading).then_some((&purged, holders)), context)?;
         let assignment = assignment(context)?;
         let (markers, epoch, primary_state) =
             (Markers::of(&assignment.lineage), assignment.epoch(), self.primary_state()?);
@@ -210,6 +212,7 @@ impl Mysql {
         Ok(Probe {
             drifted: sessions.owes_guard.load(Relaxed),
             blockers: blockers(primary_state),
+            import,
             ..Health::Primary { followers, tampered }.into()
         })
     }

@@ -39,7 +39,11 @@ impl Mysql {
     /// The server's refusal of one entry holds up no other, and is no failure of the step.
     pub(super) async fn provide(&mut self, sessions: &Sessions, context: &Context) -> Result<()> {
         self.provisioning = None;
-        let Some(declared) = context.declared.as_ref().filter(|it| !it.provisions.is_empty()) else {
+        // The source may yet create the same users and databases.
+        let is_importing = context.assignment.as_ref().is_some_and(|it| it.is_importing());
+        let Some(declared) =
+            context.declared.as_ref().filter(|it| !it.provisions.is_empty() && !is_importing)
+        else {
             return Ok(());
         };
         let mut errors = Vec::new();

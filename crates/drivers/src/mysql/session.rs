@@ -45,10 +45,19 @@ impl Session {
                 .with_disable_built_in_roots(true)
                 .with_danger_accept_invalid_certs(true)
         });
+        Self::connect_to((&address.to_string(), ADMIN_PORT), user, password, encryption).await
+    }
+
+    pub async fn connect_to(
+        (host, port): (&str, u16),
+        user: &str,
+        password: &Password,
+        encryption: Option<SslOpts>,
+    ) -> Result<Self> {
         let options = OptsBuilder::default()
             .ssl_opts(encryption)
-            .ip_or_hostname(address.to_string())
-            .tcp_port(ADMIN_PORT)
+            .ip_or_hostname(host)
+            .tcp_port(port)
             .user(Some(user))
             .pass(Some(password.expose()))
             .prefer_socket(false)
@@ -100,6 +109,10 @@ impl Session {
         self.rows(statement).await?.pop().ok_or_else(|| unexpected(format!("no row from: {statement}")))
     }
 
+    pub async fn column(&self, statement: &str) -> Result<Vec<String>> {
+        self.rows(statement).await?.iter().map(Row::first).collect()
+    }
+
     pub async fn value<T: FromStr>(&self, expression: &str) -> Result<T> {
         self.row(&format!("SELECT {expression} AS value")).await?.get("value")
     }
@@ -126,6 +139,11 @@ impl Row {
             Some(_) => Ok(&[]),
             None => Err(unexpected(format!("the server's answer has no column {column}"))),
         }
+    }
+
+    /// For a statement whose only column is named after its subject.
+    pub fn first(&self) -> Result<String> {
+        self.get(&self.0.columns_ref().first().map(|it| it.name_str()).unwrap_or_default())
     }
 
     pub fn get<T: FromStr>(&self, column: &str) -> Result<T> {

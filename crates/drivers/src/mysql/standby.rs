@@ -221,6 +221,7 @@ impl Mysql {
             Err(_) if !server.is_running() => return Ok(()),
             outcome => outcome?,
         };
+        super::import::forget_source(&sessions.work).await?;
         let (source, authorities) = (upstream.address.to_string(), primarys_authorities(context));
         let point = format!(
             "CHANGE REPLICATION SOURCE TO SOURCE_HOST = {}, SOURCE_PORT = {ADMIN_PORT}, GET_SOURCE_PUBLIC_KEY = 1, \

@@ -2,12 +2,13 @@
 //!
 //! The new server has checks of its own, such as parsing every routine. It runs them before it changes the data.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use ballast_engines::mysql::has_removed;
-use ballast_model::Version;
+use ballast_model::{Check, UpgradePreview, Version};
 use ballast_protocol::appointed::UpgradeStatus;
 use tokio::{
+    process::Command,
     sync::watch,
     time::{sleep, timeout},
 };
@@ -15,24 +16,27 @@ use tokio::{
 use super::{
     Result,
     contact::Login,
+    layout::{RUN_DIR, option},
     server::{Mysqld, Role},
+    unexpected,
 };
-use crate::{Context, task::Task};
+use crate::{Context, StepResult, task::Task};
 
 const BETWEEN_CHECKS: Duration = Duration::from_secs(10);
 /// A query reads the definition of every table.
 const PATIENCE: Duration = Duration::from_secs(600);
-const MOST_OBJECTIONS: usize = 12;
 
-/// From which version on, a query for what is at fault, and what is wrong with that.
-const CHECKS: [(&[u32], &str, &str); 3] = [
+/// The subject, from which version on, a query for what is at fault, and what is wrong with that.
+const CHECKS: [(&str, &[u32], &str, &str); 3] = [
     (
+        "AUTO_INCREMENT columns",
         &[8, 4],
         "SELECT CONCAT_WS('.', table_schema, table_name, column_name) AS name FROM information_schema.columns \
          WHERE extra LIKE '%auto_increment%' AND data_type IN ('float', 'double')",
         "has AUTO_INCREMENT on FLOAT or DOUBLE; give it an integer type",
     ),
     (
+        "partitions",
         &[8, 4],
         "SELECT DISTINCT CONCAT_WS('.', table_schema, table_name, column_name) AS name \
          FROM information_schema.statistics JOIN information_schema.partitions USING (table_schema, table_name) \
@@ -41,6 +45,7 @@ const CHECKS: [(&[u32], &str, &str); 3] = [
         "is a prefix in the key that its table is partitioned by; partition by other columns",
     ),
     (
+        "authentication plugins",
         &[9],
         "SELECT CONCAT(user, '@', host) AS name FROM mysql.user WHERE plugin = 'mysql_native_password'",
         "logs in with mysql_native_password, which is gone; set its password with caching_sha2_password",
@@ -69,30 +74,63 @@ impl Mysqld {
 
 async fn keep_checking(login: Login, version: Version, status: watch::Sender<Option<UpgradeStatus>>) {
     loop {
-        status.send_replace(Some(match objections(&login, &version).await {
-            Ok(found) if found.is_empty() => UpgradeStatus::Passed,
-            Ok(found) => UpgradeStatus::Obstructed(found[..found.len().min(MOST_OBJECTIONS)].join("\n")),
+        let names = |query| names(login.clone(), query);
+        status.send_replace(Some(match checks(names, &version).await.map(Check::refusal) {
+            Ok(None) => UpgradeStatus::Passed,
+            Ok(Some(refusal)) => UpgradeStatus::Obstructed(refusal),
             Err(error) => UpgradeStatus::Obstructed(error.to_string()),
         }));
         sleep(BETWEEN_CHECKS).await;
     }
 }
 
-async fn objections(login: &Login, version: &Version) -> Result<Vec<String>> {
-    let (session, mut found) = (login.session().await?, Vec::new());
-    for (_, query, fault) in CHECKS.iter().filter(|(since, ..)| *version >= Version::new(since)) {
-        for row in timeout(PATIENCE, session.send(vec![*query])).await?? {
-            found.push(format!("{} {fault}", row.get::<String>("name")?));
+async fn names(login: Login, query: &'static str) -> Result<Vec<String>> {
+    let rows = timeout(PATIENCE, login.session().await?.send(vec![query])).await??;
+    Ok(rows.iter().map(|row| row.get("name").unwrap_or_default()).collect())
+}
+
+/// For a process other than the agent, which has only the clients' option file to log in with. It changes nothing.
+pub async fn preview(version: &Version) -> StepResult<UpgradePreview> {
+    let names = async |query| {
+        let mut mysql = Command::new("mysql");
+        mysql.arg(option("defaults-file", &Path::new(RUN_DIR).join("my.cnf"))).args([
+            "--batch",
+            "--skip-column-names",
+            "--execute",
+            query,
+        ]);
+        let output = timeout(PATIENCE, mysql.kill_on_drop(true).output()).await??;
+        match output.status.success() {
+            true => Ok(String::from_utf8_lossy(&output.stdout).lines().map(String::from).collect()),
+            false => Err(unexpected(String::from_utf8_lossy(&output.stderr))),
+        }
+    };
+    Ok(UpgradePreview { checks: checks(names, version).await?, ..UpgradePreview::default() })
+}
+
+/// `names` gives a name for each row of a query.
+async fn checks<F: Future<Output = Result<Vec<String>>>>(
+    names: impl Fn(&'static str) -> F,
+    version: &Version,
+) -> Result<Vec<Check>> {
+    let mut checks = Vec::new();
+    for (subject, since, query, fault) in CHECKS {
+        if *version >= Version::new(since) {
+            checks
+                .push(Check::new(subject, names(query).await?.iter().map(|name| format!("{name} {fault}"))));
         }
     }
-    for row in
-        session.rows("SELECT variable_name AS name FROM performance_schema.persisted_variables").await?
-    {
-        let name = Some(row.get::<String>("name")?).filter(|it| has_removed(version, it));
-        found.extend(name.map(|it| format!("the variable {it} is gone; run RESET PERSIST {it}")));
-    }
-    if !session.rows("XA RECOVER").await?.is_empty() {
-        found.push("an XA transaction is prepared; commit it or roll it back".into());
-    }
-    Ok(found)
+    let mut persisted =
+        names("SELECT variable_name AS name FROM performance_schema.persisted_variables").await?;
+    persisted.retain(|it| has_removed(version, it));
+    checks.push(Check::new(
+        "persisted variables",
+        persisted.iter().map(|it| format!("the variable {it} is gone; run RESET PERSIST {it}")),
+    ));
+    let prepared = names("XA RECOVER").await?.pop();
+    checks.push(Check::new(
+        "XA transactions",
+        prepared.map(|_| "an XA transaction is prepared; commit it or roll it back".into()),
+    ));
+    Ok(checks)
 }

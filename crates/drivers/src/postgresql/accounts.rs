@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+pub use ballast_engines::postgresql::REPLICATOR;
 use ballast_model::{Flag, Password, Privilege};
 use ballast_protocol::messages::Account;
 use postgres_protocol::escape::escape_identifier;
@@ -19,7 +20,7 @@ use crate::{Context, blocking, files};
 
 /// A superuser with no password, so it can log in only over the pod's own socket.
 pub const AGENT: &str = "ballast";
-pub const REPLICATOR: &str = "ballast_replicator";
+
 pub const OWNER: &str = "postgres";
 pub const CHECK_EVERY: Duration = Duration::from_secs(2);
 

@@ -19,6 +19,10 @@ impl Postgresql {
                 return self.copy_source(source, context).await;
             }
             Some(Origin::Custom { options }) => options.clone(),
+            Some(Origin::Import(import)) if import.options.is_empty() => {
+                super::import::locale_options(import, context).await?
+            }
+            Some(Origin::Import(import)) => import.options.clone(),
             Some(Origin::Empty) => Parameters::new(),
             Some(Origin::Inherited | Origin::Backup(_)) | None => {
                 return Err(Error::Unexpected("its data is not to be made here".into()));

@@ -59,8 +59,12 @@ pub fn conninfo(address: IpAddr, has_tls: bool) -> String {
     format!("hostaddr={address} port={PORT} user={REPLICATOR} dbname=postgres {PATIENCE}{security}")
 }
 
+/// As a value in a connection string.
+pub fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'"))
+}
+
 pub fn source_conninfo(Source { host, port, user, .. }: &Source) -> String {
-    let quoted = |text: &str| format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'"));
     format!("host={} port={port} user={} {PATIENCE}", quoted(host), quoted(user))
 }
 

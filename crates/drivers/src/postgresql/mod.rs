@@ -13,6 +13,7 @@ mod bootstrap;
 mod config;
 mod control;
 pub mod extensions;
+mod import;
 mod inspection;
 mod layout;
 mod logical;
@@ -117,6 +118,7 @@ pub struct Postgresql {
     verified: Option<accounts::Verified>,
     /// The work on what the manifest declares, beside the steps.
     provisioning: Option<ProvisioningTask>,
+    imports: import::Imports,
 }
 
 impl Postgresql {
@@ -172,6 +174,7 @@ impl Postgresql {
             has_new_tablespace: false,
             verified: None,
             provisioning: None,
+            imports: Default::default(),
         })
     }
 
@@ -236,7 +239,8 @@ impl Server for Postgresql {
         let mut probe = self.look(context).await;
         probe.blockers.extend(self.run_audit(&probe.health));
         let upgrade = self.run_upgrade_work(&probe.health, context);
-        Probe { provisioning: self.run_provisioning(&probe.health, context), upgrade, ..probe }
+        let import = self.run_imports(&probe.health, context);
+        Probe { provisioning: self.run_provisioning(&probe.health, context), upgrade, import, ..probe }
     }
 
     fn volume_facts(&self) -> VolumeFacts {

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use ballast_model::Incarnation;
 use ballast_protocol::appointed::Acks;
-use rustix::process::Signal;
+use rustix::process::{Signal, kill_process};
 use tokio::time::{sleep, timeout};
 
 use super::{
@@ -14,7 +14,10 @@ use super::{
     session::{self, DEADLINE},
     timelines::Timelines,
 };
-use crate::files;
+use crate::{
+    files,
+    process::{self, Process},
+};
 
 /// Keeps the checkpoint that follows a promotion out of the way of the first commits.
 const CHECKPOINT_DELAY: Duration = Duration::from_secs(2);
@@ -112,6 +115,23 @@ impl Postgresql {
             self.drop_unproven_slots().await?;
         }
         self.reload(Settings { open: true, ..self.settings.clone() }).await
+    }
+
+    /// Returns once no user's statement can run.
+    pub(super) async fn close_to_clients(&mut self) -> Result<()> {
+        self.provisioning = None;
+        self.reload(Settings { open: false, ..self.settings.clone() }).await?;
+        // A process that is still authenticating goes by the old rules, and the server does not list it yet.
+        let (running, postmaster) =
+            (process::running(&self.layout.postgres)?, self.server.as_ref().and_then(Process::pid));
+        let session = self.session().await?;
+        let listed: Vec<i32> = session.column("SELECT pid FROM pg_stat_activity", &[]).await?;
+        for pid in
+            running.into_iter().filter(|it| Some(*it) != postmaster && !listed.contains(&it.as_raw_pid()))
+        {
+            let _ = kill_process(pid, Signal::TERM);
+        }
+        session.end_clients().await
     }
 
     /// A slot whose log has been given up is made anew; its member finds out by comparing histories.

@@ -73,7 +73,8 @@ impl Postgresql {
 
     fn remove_slots(&self) -> io::Result<()> {
         let slots = fs::read_dir(self.layout.data.join("pg_replslot"))?.flatten();
-        let mut ours = slots.filter(|slot| slot.file_name().to_string_lossy().starts_with(SLOT_PREFIX));
+        let is_ours = |name: &str| name.starts_with(SLOT_PREFIX) || super::import::is_slot(name);
+        let mut ours = slots.filter(|slot| is_ours(&slot.file_name().to_string_lossy()));
         ours.try_for_each(|slot| files::remove_tree(&slot.path()))
     }
 
@@ -200,6 +201,7 @@ impl Postgresql {
         (self.session, self.server, self.provisioning) = (None, None, None);
         self.logical.stop();
         self.upgrades.server_ended();
+        self.imports = Default::default();
         Ok(timeout(DEADLINE, process::kill_all(&self.layout.postgres)).await??)
     }
 

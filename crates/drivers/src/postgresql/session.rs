@@ -70,11 +70,11 @@ impl Session {
         Ok(())
     }
 
-    /// Returns once no session but the agent's own is left.
+    /// Returns once only Ballast's own sessions and the senders of the log are left. Scheduled jobs end too.
     pub async fn end_clients(&self) -> Result<()> {
         let have_ended = "SELECT count(pg_terminate_backend(pid)) = 0 FROM pg_stat_activity \
-            WHERE backend_type = 'client backend' AND pid <> pg_backend_pid() AND usename <> current_user";
-        timeout(DEADLINE, self.until(have_ended, &[])).await?
+                          WHERE datid IS NOT NULL AND backend_type <> 'walsender' AND usename NOT IN (current_user, $1)";
+        timeout(DEADLINE, self.until(have_ended, &[REPLICATOR])).await?
     }
 
     /// Those that admit sessions. One whose removal was interrupted has the limit -2, and admits nobody.
@@ -113,9 +113,12 @@ impl Session {
     }
 
     pub async fn connect(config: &mut Config) -> Result<Self> {
+        Self::connect_with(config, tls::client()?).await
+    }
+
+    pub async fn connect_with(config: &mut Config, tls: rustls::ClientConfig) -> Result<Self> {
         config.application_name("ballast-agent");
-        let (client, connection) =
-            timeout(DEADLINE, config.connect(MakeRustlsConnect::new(tls::client()?))).await??;
+        let (client, connection) = timeout(DEADLINE, config.connect(MakeRustlsConnect::new(tls))).await??;
         let version =
             connection.parameter("server_version").and_then(|it| it.split(' ').next()).map(str::to_owned);
         // Its error also reaches whoever is waiting for a result.
@@ -134,6 +137,18 @@ impl Session {
         Ok(timeout(DEADLINE, self.client.query_typed(sql, &parameters)).await??)
     }
 
+    /// For a query that reads a whole table. There is no deadline: that may be of any size.
+    pub async fn scan(&self, sql: &str) -> Result<Vec<Row>> {
+        Ok(self.client.query_typed(sql, &[]).await?)
+    }
+
+    pub async fn major(&self) -> Result<u32> {
+        Ok(self
+            .value::<i32>("SELECT current_setting('server_version_num')::int / 10000", &[])
+            .await?
+            .unsigned_abs())
+    }
+
     pub async fn row(&self, sql: &str, texts: &[&str]) -> Result<Row> {
         self.rows(sql, texts).await?.pop().ok_or_else(|| Error::Unexpected(format!("no row from: {sql}")))
     }
@@ -150,7 +165,7 @@ impl Session {
         Ok(timeout(DEADLINE, self.client.batch_execute(statements)).await??)
     }
 
-    /// For PgBouncer's console, which has only the simple protocol.
+    /// For several statements at once, and for PgBouncer's console, which has only the simple protocol.
     pub async fn simple_rows(&self, command: &str) -> Result<Vec<SimpleQueryRow>> {
         let messages = timeout(DEADLINE, self.client.simple_query(command)).await??;
         let row = |message| if let SimpleQueryMessage::Row(row) = message { Some(row) } else { None };

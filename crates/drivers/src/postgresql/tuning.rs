@@ -35,7 +35,9 @@ pub const CAPACITIES: [(&str, u32); 4] = [
     ("max_locks_per_transaction", 128),
 ];
 
-const DEFAULTS: [(&str, &str); 14] = [
+const DEFAULTS: [(&str, &str); 15] = [
+    // An import takes one for each database.
+    ("max_logical_replication_workers", "12"),
     ("superuser_reserved_connections", "5"),
     ("password_encryption", "scram-sha-256"),
     ("wal_compression", "on"),
@@ -127,6 +129,10 @@ impl Postgresql {
     ) -> Values {
         let mut values = values(configuration, floors);
         preloaded.add_to(&mut values);
+        if self.layout.data_major().is_ok_and(|it| it >= 18) {
+            // Earlier majors have as many as they have slots.
+            values.entry("max_active_replication_origins".into()).or_insert("40".into());
+        }
         if self.layout.has_syncfs() {
             // After a crash or a copy: one call for the volume, not one for each file.
             values.entry("recovery_init_sync_method".into()).or_insert("syncfs".into());

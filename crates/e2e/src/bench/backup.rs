@@ -72,7 +72,7 @@ pub async fn run(options: &Options) -> Result<()> {
 }
 
 /// Returns the number of rows.
-async fn fill(session: &Sql, megabytes: u64) -> Result<u64> {
+pub(super) async fn fill(session: &Sql, megabytes: u64) -> Result<u64> {
     let noise: Vec<String> = (0..8).map(|salt| format!("md5((id * 8 + {salt})::text)")).collect();
     session.run("CREATE TABLE orders (id bigint, noise text, words text)").await?;
     let mut rows = 0;
@@ -98,7 +98,7 @@ fn idle_time() -> Result<u64> {
 }
 
 /// The last step's volume may still be being deleted.
-async fn machine_at_rest() -> Result<()> {
+pub(super) async fn machine_at_rest() -> Result<()> {
     let cores = std::thread::available_parallelism()?.get() as u64;
     eventually("the machine to be idle", async || {
         let before = idle_time()?;
@@ -121,7 +121,7 @@ async fn timed<T>(what: &str, samples: &mut Vec<f64>, work: impl Future<Output =
     Ok(value)
 }
 
-async fn has_rows(session: &Sql, rows: u64) -> Result<()> {
+pub(super) async fn has_rows(session: &Sql, rows: u64) -> Result<()> {
     session.expect("SELECT sum(id) FROM orders", &(rows * (rows + 1) / 2).to_string()).await
 }
 

@@ -12,6 +12,7 @@ mod pgbench;
 mod report;
 mod stand;
 mod system;
+pub mod upgrade;
 
 use std::time::{Duration, Instant};
 

@@ -33,6 +33,7 @@ mod extensions;
 mod failover;
 mod fields;
 mod hangs;
+mod imports;
 mod mysql;
 mod parameters;
 mod platform;
@@ -49,6 +50,7 @@ mod switchover;
 mod tls;
 mod upgrades;
 mod users;
+mod variety;
 mod versions;
 mod volumes;
 mod zalando;
@@ -178,6 +180,7 @@ pub fn all() -> Vec<Test> {
         extensions::all(),
         versions::all(),
         upgrades::all(),
+        imports::all(),
         volumes::all(),
         tls::all(),
         users::all(),

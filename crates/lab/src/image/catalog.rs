@@ -132,7 +132,7 @@ impl EngineImage {
         (self.recipe.runtime)(self)
     }
 
-    fn software_layer(&self, store: &Store) -> Result<Digest> {
+    pub(super) fn software_layer(&self, store: &Store) -> Result<Digest> {
         let name = self.name();
         store.remember(&[&name, self.recipe.source, include_str!("conda.rs")].concat(), || {
             progress(format_args!("Building {name}"));

@@ -215,5 +215,5 @@ async fn grant_lease(
     lease_request: LeaseRequest,
 ) -> Option<LeaseRequest> {
     let component = api::get::<Component>(&hub.client, &namespace, &name).await.ok()??;
-    lease_request.is_granted_by(&component.record()?.assignment).then_some(lease_request)
+    lease_request.is_granted_in(component.record()?).then_some(lease_request)
 }

@@ -66,7 +66,8 @@ impl Observed<'_> {
     /// The spec's, or else the last valid one.
     pub fn blueprint(&self, lowered: &Lowered) -> Blueprint {
         lowered.blueprint.clone().unwrap_or_else(|| {
-            let components = self.own_components().map(|it| (it.name_any(), it.spec.clone())).collect();
+            let components =
+                self.own_components().map(|it| (it.name_any(), it.current_spec().into_owned())).collect();
             let mut last_valid = Blueprint { components };
             last_valid.ask(&lowered.requests);
             last_valid

@@ -55,7 +55,14 @@ pub fn converge(
     for account in spec.init_accounts() {
         for_agents.extend(secrets.review_init_account(account));
     }
-    let needs_source = spec.bootstrap.origin.source().is_some() && !is_independent;
+    let origin = &spec.bootstrap.origin;
+    // An import cleans its source up after the cut-over.
+    let has_import = observed
+        .own_component(component)
+        .and_then(Component::record)
+        .is_some_and(|it| it.assignment.import.is_some());
+    let needs_source =
+        (origin.source().is_some() || origin.import().is_some()) && (!is_independent || has_import);
     match spec
         .bootstrap
         .source_password

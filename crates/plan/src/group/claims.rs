@@ -1,7 +1,7 @@
 //! Creating, growing and removing members' claims.
 
 use ballast_api::{ClaimTemplate, Retention, labels};
-use ballast_model::{Blocker, Code};
+use ballast_model::{Blocker, Code, Import};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 
@@ -9,7 +9,7 @@ use super::{
     Group, Work,
     claim_sizes::asked_size,
     growth::{self, Size},
-    instance::{Instance, TEMPORARY_SUFFIX, Volume, is_bound, may_hold_data},
+    instance::{Instance, TEMPORARY_SUFFIX, Volume, is_bound, may_hold_data, new_member_names},
     migration, offline_expansion,
 };
 use crate::{
@@ -37,9 +37,11 @@ fn is_committed_to_version(group: &Group, instance: &Instance) -> bool {
         .iter()
         .all(|instance| !instance.outdated && instance.pod.is_some() == instance.is_ready());
     let is_upgraded = group.observed.component.upgraded_to().is_some();
-    is_upgraded
-        || (group.health.is_serving && all_run_it)
-        || (has_run_it && !group.render.definition.can_undo_upgrade)
+    let may_be_discarded =
+        group.observed.component.spec.bootstrap.origin.import().is_some_and(Import::is_for_upgrade);
+    let has_run =
+        (group.health.is_serving && all_run_it) || (has_run_it && !group.render.definition.can_undo_upgrade);
+    !may_be_discarded && (is_upgraded || has_run)
 }
 
 fn provide_one(group: &Group, instance: &Instance, volume: &Volume, work: &mut Work) {
@@ -161,8 +163,9 @@ pub fn mismatch(template: &ClaimTemplate, claim: &PersistentVolumeClaim) -> Opti
 }
 
 pub fn remove(group: &Group, instance: &Instance, work: &mut Work) {
-    let is_temporary =
-        instance.name.as_str().strip_prefix(&group.observed.component.name_any()) == Some(TEMPORARY_SUFFIX);
+    let is_temporary = instance.name.as_str().strip_prefix(&group.observed.component.name_any())
+        == Some(TEMPORARY_SUFFIX)
+        || new_member_names(group.observed.component).contains(&instance.name);
     let is_spare = (group.observed.component.spec.when_scaled == Retention::Delete || is_temporary)
         && group.health.is_serving;
     if is_spare || !instance.claims().any(may_hold_data) {

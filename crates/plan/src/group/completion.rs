@@ -63,6 +63,9 @@ pub fn write_target<'a>(group: &'a Group) -> Result<Option<&'a MemberName>, Bloc
     };
     let primary = &assignment.primary_or_first_member().name;
     match group.serving_primary() {
+        _ if group.is_importing() => {
+            Err(blocker(Code::Importing, "it admits no clients before the cut-over".into()))
+        }
         Some(primary) if services::lead_to(group, primary) => Ok(Some(primary)),
         Some(primary) => {
             Err(blocker(Code::Reconciling, format!("the write Service is being moved to {primary}")))

@@ -18,6 +18,8 @@ pub struct Group<'a> {
     pub render: &'a Renderer<'a>,
     pub owner: Owner,
     pub instances: &'a [Instance<'a>],
+    /// The other side of an online upgrade: the new members for the old group, and the old ones for the new.
+    pub others: &'a [Instance<'a>],
     pub view: View,
     /// The stored record until the protocol has decided, and then the next one.
     pub record: Option<Record>,
@@ -47,6 +49,7 @@ impl<'a> Group<'a> {
             render,
             owner: Owner::of_component(observed.component),
             instances,
+            others: &[],
             view,
             record,
             health,
@@ -54,7 +57,10 @@ impl<'a> Group<'a> {
     }
 
     pub fn with_record(self, record: Option<Record>) -> Self {
-        Self::new(self.observed, self.render, self.instances, self.view, record)
+        Self {
+            others: self.others,
+            ..Self::new(self.observed, self.render, self.instances, self.view, record)
+        }
     }
 
     /// A planned departure overrides no earlier cause, except that a rebuild does.
@@ -115,9 +121,19 @@ impl<'a> Group<'a> {
             || self.render.definition.replication.watches().is_some()
     }
 
-    /// Whether its members are stopping for a major upgrade, or staging it.
+    /// Whether writes wait for a major upgrade.
     pub fn is_changing_major(&self) -> bool {
-        self.assignment().is_some_and(Assignment::is_upgrading)
+        self.assignment().is_some_and(|it| it.is_upgrading() || it.closed_for().is_some())
+    }
+
+    pub fn is_importing(&self) -> bool {
+        self.assignment().is_some_and(Assignment::is_importing)
+    }
+
+    /// Whether an online upgrade has left this member's volume behind.
+    pub fn is_superseded(&self, instance: &Instance) -> bool {
+        let held = instance.agent.and_then(|it| it.last_report.report.assignment.as_ref());
+        self.assignment().zip(held).is_some_and(|(own, held)| own.supersedes(held))
     }
 
     pub fn is_deleting(&self) -> bool {

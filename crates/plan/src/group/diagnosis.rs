@@ -71,8 +71,10 @@ pub fn explain(group: &Group, work: &mut Work) {
         work.blockers.extend(placement::shared_nodes(group));
         work.blockers.extend(planner::settings_blockers(record, &group.health, &group.view));
         work.blockers.extend(planner::lost_slots(&record.assignment, &group.view));
-        work.blockers
-            .extend(provisions_blocker(group).filter(|_| record.assignment.phase() == GroupPhase::Serving));
+        work.blockers.extend(
+            provisions_blocker(group)
+                .filter(|_| record.assignment.phase() == GroupPhase::Serving && !group.is_importing()),
+        );
     }
 }
 

@@ -39,7 +39,7 @@ pub fn size(group: &Group, template: &ClaimTemplate) -> Size {
             false => outgrown(group, instance, claim).or(Some((asked_size(claim)?.bytes()?, None))),
         }
     };
-    match group.wanted().filter_map(of_member).max().filter(|(bytes, _)| *bytes > least) {
+    match group.wanted().chain(group.others).filter_map(of_member).max().filter(|(bytes, _)| *bytes > least) {
         Some((bytes, cause)) => {
             Size { quantity: Quantity::from_bytes(bytes.next_multiple_of(MIB).min(limit)), cause }
         }

@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeSet, net::IpAddr};
 
-use ballast_api::{ClaimTemplate, labels};
+use ballast_api::{ClaimTemplate, Component, labels};
 use ballast_model::{Blocker, MemberName};
+use ballast_protocol::planner::online;
 use ballast_render::{Owner, Renderer};
 use k8s_openapi::api::core::v1::{ContainerStatus, PersistentVolumeClaim, PersistentVolumeClaimSpec, Pod};
 use kube::ResourceExt;
@@ -13,6 +14,17 @@ use crate::ownership::is_ours;
 
 /// It clashes with no instance template, whose name cannot begin with a hyphen. It fits after the longest name of a `postgresql`.
 pub const TEMPORARY_SUFFIX: &str = "--t-0";
+
+/// As an instance template's name, for the new members of an online upgrade. No manifest can give one that name.
+pub const UPGRADE_TEMPLATE: &str = "-u";
+/// Enough for every commit to be on two volumes after the cut-over.
+pub const MOST_NEW_MEMBERS: u32 = 2;
+
+/// The names that the new members of an online upgrade get.
+pub fn new_member_names(component: &Component) -> BTreeSet<MemberName> {
+    let stem = format!("{}-{UPGRADE_TEMPLATE}", component.name_any());
+    (0..MOST_NEW_MEMBERS).map(|ordinal| format!("{stem}-{ordinal}").as_str().into()).collect()
+}
 
 /// A member's name, and the pod, claims and agent that are there under it.
 pub struct Instance<'a> {
@@ -223,6 +235,19 @@ pub fn instances<'a>(observed: &'a Observed, render: &Renderer, owner: &Owner) -
         }
     };
     let mut all: Vec<Instance> = names.into_iter().map(&instance).collect();
+    if let Some(assignment) = component.record().map(|it| &it.assignment).filter(|it| it.upgrade.is_some()) {
+        // Their leaving takes a switchover.
+        let must_stay = online::needs_new_members(assignment, &wanted)
+            || !component.spec.rollout.may_disturb_primary(observed.now);
+        let new_names = new_member_names(component);
+        let has_primary = assignment.primary_name().is_some_and(|it| new_names.contains(it));
+        for new in all
+            .iter_mut()
+            .filter(|it| new_names.contains(&it.name) && assignment.members.contains_key(&it.name))
+        {
+            new.wanted |= must_stay && has_primary;
+        }
+    }
     if let Some(name) = temporary_member(render).filter(|it| needs_temporary(render, &all, it)) {
         all.retain(|it| it.name != name);
         all.push(Instance { wanted: true, ..instance((0, name)) });

@@ -7,6 +7,8 @@
 //! 3. `services`, `routing`, `workload`, `rollout` and `rebuild` each add the actions and blockers that follow from it.
 //! 4. `orders` says what the agents are sent, and `status` what is stored.
 //!
+//! During an online upgrade, `online_upgrade` makes a second group of the new members, which goes through the same stages.
+//!
 //! There is no global health gate. Each action has its own preconditions, so that a corrected spec, a stop or a delete
 //! works from every broken state.
 
@@ -22,12 +24,14 @@ mod crowding;
 mod damage;
 mod diagnosis;
 mod growth;
+mod import;
 mod instance;
 mod limits;
 mod migration;
 mod moving_in;
 mod observed;
 mod offline_expansion;
+mod online_upgrade;
 mod orders;
 mod outdated;
 mod pass;
@@ -50,6 +54,6 @@ mod workload;
 use context::{Group, Work};
 pub use diagnosis::EvidenceRequest;
 pub use observed::{Agent, NodeState, Note, Observed, strip};
-pub use pass::{Plan, plan};
+pub use pass::{Delivery, Plan, plan};
 pub use placement::volume_node;
 pub use restore_point::{RestorePoint, restore_points};

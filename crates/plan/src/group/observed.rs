@@ -21,6 +21,7 @@ use k8s_openapi::api::{
 use super::RestorePoint;
 
 /// One look at a Component. The lists hold every object whose name could be its, whoever owns it.
+#[derive(Clone)]
 pub struct Observed<'a> {
     pub component: &'a Component,
     pub catalogue: &'a Catalogue,

@@ -73,6 +73,7 @@ fn migration_blocker(group: &Group, instance: &Instance) -> Option<Blocker> {
 pub fn is_under_way(group: &Group, instance: &Instance) -> bool {
     group.observed.component.spec.requests.rebuild.contains_key(&instance.name)
         || requested(group).any(|it| it.name == instance.name)
+        || group.is_superseded(instance)
 }
 
 /// The member whose turn it is: a replica before the primary, and none while another is still copying.

@@ -48,7 +48,8 @@ pub fn converge(group: &Group, work: &mut Work) {
 
 /// Only a serving primary knows who has its history and keeps up. Without one, labels stay as they are.
 pub fn role(group: &Group, instance: &Instance) -> Option<Role> {
-    group.assignment()?;
+    // A member with a role is read from and backed up.
+    group.assignment().filter(|it| !it.is_importing())?;
     let naming = &group.observed.component.spec.naming;
     let Some(primary) = group.serving_primary() else {
         let label = instance.pod?.labels().get(&naming.role_label)?;

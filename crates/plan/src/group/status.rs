@@ -42,7 +42,8 @@ fn is_warming_up(group: &Group) -> bool {
         && group.instances.iter().any(|instance| instance.is_ready() && instance.agent.is_none())
 }
 
-pub fn status(group: &Group, work: &Work) -> ComponentStatus {
+/// `new` are the new members of an online upgrade.
+pub fn status(group: &Group, new: Option<&Group>, work: &Work) -> ComponentStatus {
     let component = group.observed.component;
     let previous = component.status.clone().unwrap_or_default();
     let ignores_ops_requests = group.observed.platform.ignores_ops_requests;
@@ -82,7 +83,8 @@ pub fn status(group: &Group, work: &Work) -> ComponentStatus {
         .instances
         .iter()
         .filter(|instance| instance.wanted || instance.pod.is_some())
-        .map(|instance| member(group, instance));
+        .map(|instance| member(group, instance))
+        .chain(new.iter().flat_map(|new| new.instances.iter().map(|it| member(new, it))));
     ComponentStatus {
         summary,
         primary: primary.cloned(),

@@ -5,14 +5,16 @@
 //! reported where their logs end. Clocks only decide when to try. `docs/failover.md` has the steps.
 //!
 //! `state` is this kind's part of the assignment, `planner` changes it, `member` obeys it, and `status` is what a
-//! primary reports back. `upgrade` has the types of a major upgrade.
+//! primary reports back. `upgrade` and `import` have the types of a major upgrade and of an import.
 
+mod import;
 pub(crate) mod member;
 pub(crate) mod planner;
 mod state;
 mod status;
 mod upgrade;
 
+pub use import::{CutOver, CutOverFailure, ImportStage, ImportStatus, SourceStage};
 pub use member::{
     authority::{OperatorRequest, Watchdog},
     step::{Acks, AppointedStep, Follower, History, Upstream},

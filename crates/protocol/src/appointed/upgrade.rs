@@ -5,6 +5,7 @@
 //! member is ever alone with the new data, and a fault at any moment leaves a group that can elect.
 
 use ballast_model::{Lineage, Position, Version};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// The latest attempt at a major upgrade.
@@ -20,6 +21,9 @@ pub struct Upgrade {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DataVersion {
     pub version: Version,
+    /// The one that the manifest named, in an online upgrade. That may change nothing else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
     pub lineage: Lineage,
 }
 
@@ -88,6 +92,8 @@ pub enum UpgradeStatus {
     Staged(Lineage),
     /// A primary has updated the statistics and the extensions of this data.
     Finished(Lineage),
+    /// A primary has no client left, and admits none until the cut-over of this time is called off.
+    Closed(Timestamp),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -102,6 +108,8 @@ pub enum UpgradeStep {
     Switch,
     /// Remove the staged data, and leave the old usable.
     Revert,
+    /// On a primary: end every client's session, and admit no more, for the online upgrade's cut-over of this time.
+    Close(Timestamp),
 }
 
 impl UpgradeStep {
@@ -112,6 +120,7 @@ impl UpgradeStep {
         match self {
             Self::Quiesce => Self::QUIESCE,
             Self::Convert(_) | Self::Receive(_) => Self::STAGE,
+            Self::Close(_) => "turn its clients away",
             Self::Switch => "move to the upgraded data",
             Self::Revert => "go back to the data from before the upgrade",
         }

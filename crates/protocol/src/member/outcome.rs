@@ -6,7 +6,7 @@ use ballast_model::Progress;
 
 use crate::{
     Failure, Trouble,
-    appointed::AppointedStep,
+    appointed::{AppointedStep, UpgradeStep},
     elected::SelfElectingStep,
     member::{
         Data, Member, Outcome, Shutdown, Step,
@@ -42,6 +42,12 @@ impl Member {
             Step::Appointed(step) => self.anticipate_appointed(step, now),
             Step::FollowSource(source) => self.anticipate_following(source, now),
             Step::SelfElecting(step) => self.anticipate_self_electing(*step, now),
+            // If it is cut short, the server has to be opened again all the same.
+            Step::Upgrade(UpgradeStep::Close(_)) => {
+                if let Server::Primary(primary) = &mut self.server {
+                    primary.open = false;
+                }
+            }
             Step::Initialize | Step::Restore(..) | Step::Stop(_) | Step::Configure(_) | Step::Upgrade(_) => {}
         }
     }

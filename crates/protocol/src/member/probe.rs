@@ -33,7 +33,7 @@ impl Member {
         let findings = &mut self.findings;
         (findings.provisioning, findings.blockers, findings.persisted) =
             (probe.provisioning, probe.blockers, probe.persisted);
-        findings.upgrade = probe.upgrade;
+        (findings.upgrade, findings.import) = (probe.upgrade, probe.import);
         self.accounts.have_drifted = probe.accounts_drifted;
         self.accounts.are_applied &= !probe.accounts_drifted;
         if probe.drifted {

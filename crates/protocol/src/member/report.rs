@@ -49,20 +49,28 @@ impl Member {
             replicated: findings.replicated.clone(),
             has_unlogged_writes: self.appointed.has_unlogged_writes,
             upgrade: self.upgrade_status(),
+            import: findings.import.clone().filter(|_| server.as_primary().is_some()),
         }
     }
 
     /// Whether Kubernetes should count the pod as ready.
     pub fn is_ready(&self, now: Duration) -> bool {
         let is_recent = |time: Option<Duration>| time.is_some_and(|at| now < at + READY_WITHOUT_PRIMARY);
+        // An import may go on for weeks, and rollouts wait for readiness. No Service may lead to an upgrade's new members.
+        let works_closed =
+            self.assignment.as_ref().is_some_and(|it| it.is_importing() && !it.is_importing_for_upgrade());
         match &self.server {
             _ if self.volume_stalled => false,
-            Server::Primary(primary) => primary.open && primary.liveness == Liveness::Answering,
+            Server::Primary(primary) => {
+                (primary.open || works_closed) && primary.liveness == Liveness::Answering
+            }
             Server::Standby(standby) if standby.source_link.is_some() => {
                 standby.open && standby.liveness == Liveness::Answering
             }
             Server::Standby(standby) => {
-                standby.open && !self.appointed.needs_repair() && is_recent(standby.streamed_at)
+                (standby.open || works_closed)
+                    && !self.appointed.needs_repair()
+                    && is_recent(standby.streamed_at)
             }
             Server::Peer(server) => server.liveness == Liveness::Answering && is_recent(server.worked_at),
             Server::Uncertain => self.is_promoting(),

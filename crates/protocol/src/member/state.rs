@@ -8,7 +8,7 @@ use ballast_model::{
 
 use crate::{
     Assignment, Failure, GroupState, LastPrimacy, LogicalSlots, RecordEpoch, Replicated, RunId,
-    appointed::{AppointedPhase, StandbyPhase, UpgradeStatus, member::state::AppointedMember},
+    appointed::{AppointedPhase, ImportStatus, StandbyPhase, UpgradeStatus, member::state::AppointedMember},
     elected::Launches,
     member::{Data, Step, VolumeFacts, server::Server, tuning::Tuning},
 };
@@ -83,6 +83,7 @@ pub(crate) struct Findings {
     pub largest_folders: LargestFolders,
     pub used_bytes: Option<u64>,
     pub upgrade: Option<UpgradeStatus>,
+    pub import: Option<ImportStatus>,
 }
 
 #[derive(Clone, Debug)]
@@ -174,6 +175,13 @@ impl Member {
         if held.is_some_and(|held| held.paused && !assignment.paused) {
             self.retry = None;
         }
+        // The declared users were left alone during the import.
+        if held.is_some_and(|held| held.is_importing() && !assignment.is_importing()) {
+            self.accounts.are_applied = false;
+        }
+        if held.is_some_and(|held| held.import != assignment.import) || is_new_epoch {
+            self.findings.import = None;
+        }
         if is_new_epoch {
             self.appointed.forget_epoch();
         }
@@ -238,6 +246,11 @@ impl Member {
     /// Whether the volume is another operator's, whose data may be the only copy, and no group has been bootstrapped on it yet.
     pub(crate) fn is_moving_in(&self) -> bool {
         self.findings.inspection.is_some() && self.assignment.as_ref().is_none_or(|it| !it.is_bootstrapped())
+    }
+
+    /// Whether its group may have clients at all.
+    pub(crate) fn may_open(&self) -> bool {
+        self.assignment.as_ref().is_some_and(|it| !it.is_importing())
     }
 
     pub(crate) fn record_epoch(&self) -> RecordEpoch {

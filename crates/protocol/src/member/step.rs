@@ -8,7 +8,7 @@ use ballast_model::{
 
 use crate::{
     ConfigStatus, LastPrimacy, LogicalSlots, Replicated,
-    appointed::{AppointedStep, Follower, History, Staged, UpgradeStatus, UpgradeStep},
+    appointed::{AppointedStep, Follower, History, ImportStatus, Staged, UpgradeStatus, UpgradeStep},
     elected::{Launch, Peer, SelfElectingStep},
 };
 
@@ -155,10 +155,11 @@ pub struct Probe {
     /// The kernel has killed one of the server's processes for want of memory.
     pub out_of_memory: bool,
     pub provisioning: Option<Provisioning>,
-    /// These three are as in [`crate::Report`].
+    /// These four are as in [`crate::Report`].
     pub blockers: BTreeMap<Code, String>,
     pub persisted: Option<Parameters>,
     pub upgrade: Option<UpgradeStatus>,
+    pub import: Option<ImportStatus>,
 }
 
 impl From<Health> for Probe {
@@ -173,6 +174,7 @@ impl From<Health> for Probe {
             blockers: BTreeMap::new(),
             persisted: None,
             upgrade: None,
+            import: None,
         }
     }
 }

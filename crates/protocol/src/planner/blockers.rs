@@ -42,6 +42,12 @@ pub fn member_blocker(
 }
 
 fn in_any_group(report: &Report, assignment: &Assignment) -> Option<(Code, String)> {
+    if report.assignment.as_ref().is_some_and(|held| assignment.supersedes(held)) {
+        return Some((
+            Code::Rebuilding,
+            "its volume has the data from before the upgrade, and is replaced".into(),
+        ));
+    }
     if !belongs(report, assignment) {
         return Some((Code::ForeignData, "its volume holds the data of another cluster".into()));
     }

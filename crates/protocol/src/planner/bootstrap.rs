@@ -7,10 +7,10 @@ use ballast_model::{
 };
 
 use crate::{
-    Assignment, AssignmentVersion, Bootstrap, Decision, GroupKind, GroupState, MemberState, Record,
+    Assignment, AssignmentVersion, Bootstrap, Cause, Decision, GroupKind, GroupState, MemberState, Record,
     RecordEpoch, Report, Settings, View,
     addon::Leadership,
-    appointed::{self, StandbyPhase, StandbyState},
+    appointed::{self, ImportStage, StandbyPhase, StandbyState},
     common::{force, membership},
     elected::ElectedState,
     ensemble, list,
@@ -45,6 +45,8 @@ pub fn attempt(view: &View, decision: &mut Decision) -> Result<Record, Blocker> 
         settings: Settings { accepted: view.first_parameters.clone(), ..Settings::default() },
         origin,
         upgrade: None,
+        import: None,
+        as_source: None,
         paused: view.requests.paused,
         suspect_after_ms: view.suspect_after_ms,
         state: GroupState::Bootstrapping(Bootstrap { first_member, decider: view.kind.decider() }),
@@ -97,6 +99,7 @@ pub fn advance(mut record: Record<Bootstrap>, view: &View) -> Record {
 
     if let Some(epoch) = report.filter(|_| is_member).and_then(|report| first_epoch(report, assignment)) {
         assignment.set_epoch(epoch);
+        assignment.import = assignment.origin.import().map(|_| ImportStage::Following);
         if let Some(state) = first_state(assignment, view) {
             return begin(record.with_state(state), view);
         }
@@ -116,7 +119,7 @@ pub fn advance(mut record: Record<Bootstrap>, view: &View) -> Record {
 fn begin(mut record: Record, view: &View) -> Record {
     match record.assignment.state.clone() {
         GroupState::Appointed(state) if view.requests.forced_in(record.assignment.epoch()).is_some() => {
-            appointed::planner::skip_first_epoch(record.with_state(state), view)
+            appointed::planner::skip_epoch(record.with_state(state), Cause::NeedlessForce, view)
         }
         _ => {
             force::spend(&mut record.assignment, view);

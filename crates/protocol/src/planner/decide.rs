@@ -30,6 +30,15 @@ pub fn decide(stored: Option<&Record>, view: &View) -> Decision {
     Decision { record, ..decision }
 }
 
+/// For a group that is being deleted during an import: has its primary leave the source as it found it.
+pub fn cancel_import(stored: &Record) -> Decision {
+    let mut record = stored.clone();
+    if record.assignment.is_importing() {
+        record.assignment.import = Some(appointed::ImportStage::Cancelled);
+    }
+    Decision { record: Some(revised(stored, record)), ..Decision::default() }
+}
+
 /// For an add-on's group that is being deleted: runs these actions, and changes nothing else.
 pub fn pre_terminate(stored: &Record, hooks: &[Hook], view: &View) -> Decision {
     let (mut record, mut decision) = (kind::conform(stored.clone(), view), Decision::default());
@@ -39,7 +48,7 @@ pub fn pre_terminate(stored: &Record, hooks: &[Hook], view: &View) -> Decision {
     Decision { record: Some(revised(stored, record)), ..decision }
 }
 
-fn revised(stored: &Record, mut next: Record) -> Record {
+pub(super) fn revised(stored: &Record, mut next: Record) -> Record {
     if next.assignment != stored.assignment || next.moves != stored.moves {
         next.assignment.version.revision += 1;
     }

@@ -22,6 +22,8 @@ pub fn assignment(state: GroupState) -> Assignment {
         settings: Settings::default(),
         origin: Default::default(),
         upgrade: None,
+        import: None,
+        as_source: None,
         paused: false,
         suspect_after_ms: 2000,
         state,

@@ -1,5 +1,7 @@
 //! What must hold of an appointed group after every step, and in the end.
 
+use std::collections::BTreeMap;
+
 use ballast_model::Durability;
 use ballast_protocol::{Assignment, GroupPhase, MemberState, Record, member::Step};
 
@@ -16,12 +18,20 @@ pub struct Promise {
     last: Option<(usize, Entry)>,
     /// The last write that a deposed primary acknowledged after its successor had begun to.
     late: Option<(usize, Entry)>,
+    /// The source's log that each of these entries has imported, by the entry's id.
+    pub imports: BTreeMap<u64, Vec<Entry>>,
 }
 
 impl Promise {
     /// The user has accepted loss.
     pub fn waive(&mut self) {
         (self.last, self.late) = (None, None);
+    }
+
+    fn is_in(&self, (offset, entry): (usize, Entry), log: &[Entry]) -> bool {
+        let imported = || log.iter().rev().find_map(|it| self.imports.get(&it.id));
+        log.get(offset - 1) == Some(&entry)
+            || (!self.imports.is_empty() && imported().is_some_and(|it| self.is_in((offset, entry), it)))
     }
 }
 
@@ -49,9 +59,7 @@ impl World {
     }
 
     fn holds_promise(&self, index: usize) -> bool {
-        let has = |(offset, entry): &(usize, Entry)| {
-            self.log(index).is_some_and(|log| log.get(offset - 1) == Some(entry))
-        };
+        let has = |write: &(usize, Entry)| self.log(index).is_some_and(|log| self.promise.is_in(*write, log));
         self.promise.last.iter().chain(&self.promise.late).all(has)
     }
 

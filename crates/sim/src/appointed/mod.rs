@@ -1,8 +1,9 @@
 //! An appointed group's engine: a replicated log that does to the letter what its steps say, and no more.
 //!
-//! `standby` adds a source outside the group, `upgrade` changes the major, and `checks` has the promises.
+//! `standby` adds a source outside the group, `upgrade` and `online` change the major, and `checks` has the promises.
 
 mod checks;
+mod online;
 mod standby;
 mod upgrade;
 
@@ -10,14 +11,14 @@ use std::collections::BTreeMap;
 
 use ballast_model::{Epoch, Incarnation, Position};
 use ballast_protocol::{
-    appointed::{Acks, AppointedStep, Follower, History, Upstream},
+    appointed::{Acks, AppointedStep, CutOver, Follower, History, Upstream},
     member::{Health, Outcome, Restoring, Shutdown, Step},
 };
 
 use crate::{
     Sabotage,
     network::{Message, node_at},
-    volume::{Entry, FIRST_MAJOR, is_prefix},
+    volume::{Entry, is_prefix},
     world::{Server, World},
 };
 
@@ -32,6 +33,8 @@ pub struct Primary {
     flushed: BTreeMap<Incarnation, u64>,
     /// The offset of the oldest commit that a client waits for.
     waiting: Option<usize>,
+    /// The cut-over that it has drained its source for, and where its log ended then.
+    drained: Option<(CutOver, u64)>,
 }
 
 fn end_of(log: &[Entry]) -> Position {
@@ -212,6 +215,7 @@ impl World {
                 open: false,
                 flushed: BTreeMap::new(),
                 waiting: None,
+                drained: None,
             })
         };
         let end = self.log(index).map(end_of);
@@ -226,7 +230,7 @@ impl World {
             Step::Appointed(AppointedStep::Copy(it)) => {
                 self.nodes[index].volume.as_mut()?.major = self.major(node_at(it.address))?
             }
-            Step::Initialize => self.nodes[index].volume.as_mut()?.major = FIRST_MAJOR,
+            Step::Initialize => self.nodes[index].volume.as_mut()?.major = self.major_of_new_data(index),
             _ => {}
         }
         match (step, &mut self.nodes[index].server) {

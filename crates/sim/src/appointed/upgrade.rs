@@ -18,7 +18,7 @@ use crate::{
 };
 
 impl Object {
-    fn data_major(&self) -> u32 {
+    pub fn data_major(&self) -> u32 {
         let upgrade = self.record.as_ref().and_then(|it| it.assignment.upgrade.as_ref());
         upgrade.and_then(|it| it.data().version.major()).unwrap_or(FIRST_MAJOR)
     }
@@ -134,10 +134,12 @@ impl World {
             }
             _ => None,
         };
+        let stays_open = self.is_without(Sabotage::Closing);
         let node = &mut self.nodes[index];
         let volume = node.volume.as_mut()?;
         match (step, &mut node.server) {
-            (UpgradeStep::Quiesce, Server::Primary(primary)) => primary.open = false,
+            (UpgradeStep::Close(_), Server::Primary(_)) if stays_open => {}
+            (UpgradeStep::Quiesce | UpgradeStep::Close(_), Server::Primary(primary)) => primary.open = false,
             (UpgradeStep::Quiesce, Server::Standby(_)) => {}
             (UpgradeStep::Convert(_) | UpgradeStep::Receive(_), Server::Stopped) => {
                 volume.staged.as_mut()?.log = log
@@ -157,10 +159,14 @@ impl World {
     }
 
     pub fn why_upgrade_not_over(&self, record: &Record) -> Option<&'static str> {
-        let has_given_up = record.upgrade_failure.as_ref().is_some_and(|it| it.attempts_left == 0);
+        let online = record.online_upgrade.as_ref().and_then(|it| it.failure.as_ref());
+        let has_given_up = record.upgrade_failure.as_ref().or(online).is_some_and(|it| it.attempts_left == 0);
         let mut members = self.stored.spec.wanted();
         match &record.assignment.upgrade {
             _ if self.stored.desired_upgrade().is_some() && !has_given_up => Some("an upgrade is due"),
+            _ if !has_given_up && self.has_leftovers(record) => {
+                Some("an online upgrade has left something behind")
+            }
             Some(upgrade) if upgrade.stage == UpgradeStage::Committed => Some("an upgrade is unfinished"),
             _ if members
                 .any(|it| self.staged(it).is_some() || self.major(it) != Some(self.stored.data_major())) =>

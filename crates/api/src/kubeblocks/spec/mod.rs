@@ -5,7 +5,7 @@ mod parts;
 
 use std::collections::BTreeMap;
 
-use ballast_model::Durability;
+use ballast_model::{Durability, UpgradeStrategy};
 pub use entries::{Entry, Sharding};
 use k8s_openapi::api::core::v1::{EnvVar, Volume};
 use kube::CustomResource;
@@ -20,7 +20,9 @@ use super::{
 use crate::{
     Pooler, Scheduling,
     labels::Labels,
-    lowering::{prepared::PreparedDatabases, slots::WrittenSlots, users::WrittenUsers},
+    lowering::{
+        import::WrittenImport, prepared::PreparedDatabases, slots::WrittenSlots, users::WrittenUsers,
+    },
     schema::Opaque,
 };
 
@@ -143,6 +145,8 @@ pub struct ClusterComponent {
     pub slots: Option<WrittenSlots>,
     /// PgBouncer, on port 6432 of the write Service.
     pub pooler: Option<Pooler>,
+    pub upgrade_strategy: Option<UpgradeStrategy>,
+    pub import: Option<WrittenImport>,
     #[serde(flatten)]
     pub legacy: LegacyComponent,
     pub configs: Opaque,

@@ -7,13 +7,14 @@ use tokio_postgres::{Row, types::PgLsn};
 use crate::postgresql::{Result, session::Session};
 
 /// A slot that is still being created has no position. One that copies a table for a new subscription is soon gone.
+/// An import begins again when the primary changes.
 const SLOTS: &str = "SELECT slot_name::text, database::text, plugin::text, coalesce(catalog_xmin::text::int8, 0), \
     confirmed_flush_lsn, wal_status = 'lost' IS TRUE OR restart_lsn IS NULL, \
     to_jsonb(slot) ->> 'synced' = 'true' IS TRUE, to_jsonb(slot) ->> 'failover' = 'false' IS TRUE, \
     (SELECT substring(query FROM '(?i)LOGICAL[[:space:]]+([0-9a-f]{1,8}/[0-9a-f]{1,8})')::pg_lsn \
      FROM pg_stat_get_activity(active_pid) WHERE active_pid IS NOT NULL AND backend_type = 'walsender'), coalesce(restart_lsn, '0/0') \
     FROM pg_replication_slots slot WHERE slot_type = 'logical' AND NOT temporary \
-    AND confirmed_flush_lsn IS NOT NULL AND slot_name !~ '^pg_[0-9]+_sync_[0-9]+_[0-9]+$'";
+    AND confirmed_flush_lsn IS NOT NULL AND slot_name !~ '^pg_[0-9]+_sync_[0-9]+_[0-9]+$|^import_[0-9a-f]{16}_[0-9]+$'";
 
 /// A transaction's id. They wrap around, so they have no total order.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

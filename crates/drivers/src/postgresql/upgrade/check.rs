@@ -1,5 +1,8 @@
 //! Looking for anything against an upgrade, while the primary serves.
 
+use std::path::Path;
+
+use ballast_model::Check;
 use rustix::fs::statvfs;
 
 use super::{
@@ -25,45 +28,56 @@ const USES_ICU: &str = "SELECT EXISTS (SELECT FROM pg_collation WHERE collprovid
 /// Fails with the objections. When it succeeds, the new major's empty data is ready.
 pub async fn run(pg_upgrade: &PgUpgrade) -> Result<()> {
     let session = Session::local(AGENT).await?;
-    let mut objections = own_objections(pg_upgrade, &session).await?;
-    if objections.is_empty() {
-        pg_upgrade.create_data(&session).await?;
-        objections.extend(pg_upgrade.run(Mode::Check).await.err().map(|it| it.to_string()));
+    let mut checks = without_new_image(&session, &pg_upgrade.staging.volume).await?;
+    checks.push(collations(pg_upgrade, &session).await?);
+    if let Some(refusal) = Check::refusal(checks) {
+        return Err(Error::Unexpected(refusal));
     }
-    if objections.is_empty() { Ok(()) } else { Err(Error::Unexpected(objections.join("\n"))) }
+    pg_upgrade.create_data(&session).await?;
+    pg_upgrade.run(Mode::Check).await
 }
 
-/// What `pg_upgrade` would let pass.
-async fn own_objections(pg_upgrade: &PgUpgrade, session: &Session) -> Result<Vec<String>> {
-    let (old, new) = (Libraries::of_image(&pg_upgrade.old.layout.postgres).await?, Libraries::of_copy()?);
-    let mut objections = consumers::objections(session).await?;
-
-    if pg_upgrade.old.major < KEEPS_SUBSCRIPTIONS {
-        let names = session.column::<String>("SELECT subname::text FROM pg_subscription", &[]).await?;
-        objections.extend(
-            names.iter().map(|it| format!("the subscription {it} would lose its position; drop it first")),
-        );
-    }
+/// `pg_upgrade` would let these pass.
+pub async fn without_new_image(session: &Session, volume: &Path) -> Result<Vec<Check>> {
+    let subscriptions = match session.major().await? < KEEPS_SUBSCRIPTIONS {
+        true => session.column::<String>("SELECT subname::text FROM pg_subscription", &[]).await?,
+        false => Vec::new(),
+    };
     let mut needed = SPARE_BYTES;
     for database in session.databases().await? {
         let session = Session::at(SOCKET_DIR.as_ref(), AGENT, &database).await?;
         // The dump of the schema takes room as well.
         needed += 2 * session.value::<i64>(CATALOG_BYTES, &[]).await?.unsigned_abs();
-        if old.icu != new.icu && session.value(USES_ICU, &[]).await? {
+    }
+    let blocks = statvfs(volume).map_err(std::io::Error::from)?;
+    let free = blocks.f_bavail.saturating_mul(blocks.f_frsize);
+    Ok(vec![
+        Check::new("logical slots", consumers::objections(session).await?),
+        Check::new(
+            "subscriptions",
+            subscriptions
+                .iter()
+                .map(|it| format!("the subscription {it} would lose its position; drop it first")),
+        ),
+        Check::new(
+            "disk space",
+            (free < needed).then(|| {
+                format!("it needs {} MiB on the volume, which has {} free", needed / MIB, free / MIB)
+            }),
+        ),
+    ])
+}
+
+async fn collations(pg_upgrade: &PgUpgrade, session: &Session) -> Result<Check> {
+    let (old, new) =
+        (Libraries::of_image(&pg_upgrade.old.layout.postgres).await?.icu, Libraries::of_copy()?.icu);
+    let mut objections = Vec::new();
+    for database in session.databases().await?.iter().filter(|_| old != new) {
+        if Session::at(SOCKET_DIR.as_ref(), AGENT, database).await?.value(USES_ICU, &[]).await? {
             objections.push(format!(
-                "the database {database} sorts text with ICU: the old image has {}, and the new one {}",
-                old.icu, new.icu
+                "the database {database} sorts text with ICU: the old image has {old}, and the new one {new}"
             ));
         }
     }
-    let blocks = statvfs(&pg_upgrade.staging.volume).map_err(std::io::Error::from)?;
-    let free = blocks.f_bavail.saturating_mul(blocks.f_frsize);
-    if free < needed {
-        objections.push(format!(
-            "it needs {} MiB on the volume, which has {} free",
-            needed / MIB,
-            free / MIB
-        ));
-    }
-    Ok(objections)
+    Ok(Check::new("collations", objections))
 }

@@ -5,7 +5,7 @@ use ballast_protocol::appointed::Upgrade;
 use super::{consumers::Consumers, pg_upgrade::Mode};
 use crate::{
     files,
-    postgresql::{Error, Postgresql, Result, config::Settings, session},
+    postgresql::{Error, Postgresql, Result, session},
 };
 
 impl Postgresql {
@@ -16,11 +16,8 @@ impl Postgresql {
             pg_upgrade.create_data(self.session().await?).await?;
         }
         session::checkpoint(self.layout.agent()).await?;
-        self.provisioning = None;
-        self.reload(Settings { open: false, ..self.settings.clone() }).await?;
-        let session = self.session().await?;
-        session.end_clients().await?;
-        Consumers::drain(session).await
+        self.close_to_clients().await?;
+        Consumers::drain(self.session().await?).await
     }
 
     pub(super) async fn convert_data(&mut self, upgrade: &Upgrade) -> Result<()> {

@@ -10,6 +10,7 @@ mod consumers;
 mod convert;
 mod finish;
 mod pg_upgrade;
+mod preview;
 pub mod programs;
 mod staging;
 mod transfer;
@@ -28,8 +29,8 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-pub use self::staging::Staging;
 use self::{consumers::Consumers, pg_upgrade::PgUpgrade};
+pub use self::{preview::preview, staging::Staging};
 use super::{Error, Postgresql, Result, session::DEADLINE, software::Software};
 use crate::{Context, StepResult, Upgradable, task::Task};
 
@@ -168,6 +169,10 @@ impl Upgradable for Postgresql {
         let staging = self.upgrades.staging.clone();
         from(Box::new(move |stream| transfer::receive(&staging, stream))).await?;
         Ok(self.upgrades.staging.complete().await?)
+    }
+
+    async fn close(&mut self) -> StepResult {
+        Ok(self.close_to_clients().await?)
     }
 
     async fn switch(&mut self) -> StepResult {

@@ -6,7 +6,10 @@ use ballast_model::{Incarnation, MemberId, MemberName};
 
 use super::state::HEAD_START;
 use crate::{
-    appointed::{Acks, AppointedState, AppointedStep, Follower, PrimaryStatus, QuorumChange, ReplicaStatus},
+    appointed::{
+        Acks, AppointedState, AppointedStep, Follower, PrimaryStatus, QuorumChange, ReplicaStatus,
+        UpgradeStep,
+    },
     member::{
         Data, Member, Step,
         server::{InForce, Liveness, PrimaryServer, Server},
@@ -90,8 +93,12 @@ impl Member {
         if in_force.is_none() && self.may_change_acks(state, now) {
             return Some(AppointedStep::Await(acks).into());
         }
+        if let Some(at) = self.closing().filter(|at| self.appointed.closed_for != Some(*at)) {
+            return Some(Step::Upgrade(UpgradeStep::Close(at)));
+        }
         // Until the quorum holds the log, a client could read what a failover would take back.
-        if !primary.open && in_force.is_some_and(|in_force| in_force.complete) {
+        let may_open = self.may_open() && self.closing().is_none();
+        if !primary.open && may_open && in_force.is_some_and(|in_force| in_force.complete) {
             return Some(AppointedStep::Open.into());
         }
         let others = self

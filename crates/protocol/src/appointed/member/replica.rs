@@ -95,7 +95,9 @@ impl Member {
     fn serve_readers(&self, standby: &StandbyServer, epoch: Epoch, now: Duration) -> Option<Step> {
         let is_unrouted = epoch == Epoch(1) || now >= self.duty_since + ROUTES_SETTLE;
         match standby.liveness {
-            Liveness::Answering if !standby.open && standby.streamed_at.is_some() && is_unrouted => {
+            Liveness::Answering
+                if !standby.open && standby.streamed_at.is_some() && is_unrouted && self.may_open() =>
+            {
                 Some(AppointedStep::Open.into())
             }
             Liveness::Answering if now >= self.duty_since + HEAD_START => {

@@ -8,6 +8,8 @@ use std::{
 
 use ballast_model::{Incarnation, MemberId, Position};
 
+use jiff::Timestamp;
+
 use crate::appointed::{History, Staged};
 
 /// Work that a new primary's first commits do not need waits this long, to leave them the processor.
@@ -36,6 +38,8 @@ pub struct AppointedMember {
     pub staged: Option<Staged>,
     /// The server has been readied for the upgrade of this epoch.
     pub is_quiesced: bool,
+    /// The cut-over that it last turned its clients away for.
+    pub closed_for: Option<Timestamp>,
 }
 
 /// What has been heard from the others in this epoch.

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use ballast_model::Position;
+use jiff::Timestamp;
 
 use crate::{
     appointed::{Upgrade, UpgradeStage, UpgradeStatus, UpgradeStep},
@@ -12,6 +13,11 @@ use crate::{
 impl Member {
     fn upgrade(&self) -> Option<&Upgrade> {
         self.assignment.as_ref()?.upgrade.as_ref()
+    }
+
+    /// The online upgrade's cut-over that the primary is to admit no clients for.
+    pub(crate) fn closing(&self) -> Option<Timestamp> {
+        self.assignment.as_ref()?.closed_for()
     }
 
     /// Where the staged log ends, if the record has committed to it.
@@ -61,12 +67,18 @@ impl Member {
 
     pub(crate) fn finish_upgrade_step(&mut self, step: &UpgradeStep) {
         self.appointed.is_quiesced |= *step == UpgradeStep::Quiesce;
+        if let UpgradeStep::Close(at) = step {
+            self.appointed.closed_for = Some(*at);
+        }
         self.appointed.forget_log();
     }
 
     pub(crate) fn upgrade_status(&self) -> Option<UpgradeStatus> {
         match &self.appointed.staged {
             Some(staged) => staged.end.map(|_| UpgradeStatus::Staged(staged.lineage.clone())),
+            None if let Some(at) = self.appointed.closed_for.filter(|at| self.closing() == Some(*at)) => {
+                Some(UpgradeStatus::Closed(at))
+            }
             None => self.findings.upgrade.clone().filter(|_| self.server.as_primary().is_some()),
         }
     }

@@ -5,7 +5,7 @@ use ballast_model::MemberId;
 use super::{
     election, failure,
     health::{health, serving_primary},
-    quorum, switchover, upgrade,
+    import, quorum, switchover, upgrade,
 };
 use crate::{
     Assignment, Cause, Decision, Election, GroupState, MemberState, Record, View,
@@ -13,9 +13,9 @@ use crate::{
     common::{self, force, restart},
 };
 
-/// Ends a new group's first epoch, in which a promotion was forced before there was anything to promote.
-pub fn skip_first_epoch(mut record: Record<AppointedState>, view: &View) -> Record {
-    election::open(&mut record, Election::new(Cause::NeedlessForce, view.now), view);
+/// Ends the epoch of a group that has served nobody, with no switchover.
+pub fn skip_epoch(mut record: Record<AppointedState>, cause: Cause, view: &View) -> Record {
+    election::open(&mut record, Election::new(cause, view.now), view);
     record.map_state(GroupState::Appointed)
 }
 
@@ -45,6 +45,7 @@ fn serve(record: &mut Record<AppointedState>, view: &View, decision: &mut Decisi
     let needless = force::notice(&record.assignment, view).filter(|_| health.is_serving);
     let own_cause = for_settings.or(needless.as_ref().map(|_| Cause::NeedlessForce));
     decision.blockers.extend(needless);
+    import::advance(record, view, decision);
     let upgrade = upgrade::due(record, &health, view, decision);
     match (common::switchover::plan(&record.assignment, &health, view, own_cause, decision), upgrade) {
         (Some((cause, candidate)), _) => {

@@ -11,7 +11,7 @@ use ballast_model::{Blocker, Code, MemberId, Position};
 use super::quorum;
 use crate::{
     Assignment, Cause, Decision, Election, MemberState, Record, View,
-    appointed::{AppointedPhase, AppointedState, UpgradeStage},
+    appointed::{AppointedPhase, AppointedState, ImportStage, UpgradeStage},
     common::{evidence, force, logical_slots, membership::count_ahead, switchover},
     list,
 };
@@ -32,6 +32,10 @@ pub fn open(record: &mut Record<AppointedState>, election: Election, view: &View
     }
     if let Some(upgrade) = assignment.upgrade.as_mut().filter(|it| it.is_undecided()) {
         upgrade.stage = UpgradeStage::Aborted;
+    }
+    // The next primary may lack the last of what was drained.
+    if let Some(ImportStage::CuttingOver(_)) = assignment.import {
+        assignment.import = Some(ImportStage::Following);
     }
     force::begin_epoch(assignment, assignment.epoch().next(), view);
     assignment.state.phase = AppointedPhase::Electing;

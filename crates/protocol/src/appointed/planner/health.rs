@@ -21,13 +21,13 @@ fn promoted_primary<'a, S>(
     }
 }
 
-/// The recorded primary's status, if it admits clients.
+/// The recorded primary's status, if it admits clients or only an import keeps it from that.
 pub fn serving_primary<'a, S>(
     assignment: &Assignment<S>,
     state: &AppointedState,
     view: &'a View,
 ) -> Option<&'a PrimaryStatus> {
-    promoted_primary(assignment, state, view).filter(|primary| primary.open)
+    promoted_primary(assignment, state, view).filter(|primary| primary.open || assignment.is_importing())
 }
 
 pub fn health<S>(assignment: &Assignment<S>, state: &AppointedState, view: &View) -> GroupHealth {
@@ -39,7 +39,7 @@ pub fn health<S>(assignment: &Assignment<S>, state: &AppointedState, view: &View
     };
     let has_joined = |member: &MemberId| {
         view.current(member, assignment)
-            .is_some_and(|it| it.state == MemberState::Standby { open: true, streaming: true })
+            .is_some_and(|it| matches!(it.state, MemberState::Standby { open, streaming: true } if open || assignment.is_importing()))
             && state.quorum.members.iter().any(|it| it.name == member.name)
     };
     GroupHealth {
@@ -64,10 +64,11 @@ pub fn member_blocker(
     let (code, evidence) = match of_primary {
         // The election's blocker covers the whole group.
         _ if state.phase != AppointedPhase::Serving => return None,
-        _ if *member == state.primary => {
-            primary_blocker(of_primary, state, view).map(|(code, words)| (code, words.to_owned()))?
+        _ if *member == state.primary => primary_blocker(of_primary, assignment, state, view)
+            .map(|(code, words)| (code, words.to_owned()))?,
+        Some(MemberState::Primary(primary)) => {
+            replica_blocker(member, report, primary, assignment, state, view)?
         }
-        Some(MemberState::Primary(primary)) => replica_blocker(member, report, primary, state, view)?,
         _ => return None,
     };
     Some(Blocker::on_pod(code, &member.name, evidence))
@@ -75,11 +76,15 @@ pub fn member_blocker(
 
 fn primary_blocker<'a>(
     reported: Option<&'a MemberState>,
+    assignment: &Assignment,
     state: &AppointedState,
     view: &View,
 ) -> Option<(Code, &'a str)> {
+    let is_to_open = !assignment.is_importing() && assignment.closed_for().is_none();
     Some(match reported {
-        Some(MemberState::Primary(primary)) if !primary.open || state.quorum.members.is_empty() => {
+        Some(MemberState::Primary(primary))
+            if (!primary.open && is_to_open) || state.quorum.members.is_empty() =>
+        {
             (Code::AwaitingMembers, "writes wait until a replica holds its log")
         }
         Some(MemberState::Primary(primary)) if !primary.accounts_applied => {
@@ -105,6 +110,7 @@ fn replica_blocker(
     member: &MemberId,
     report: &Report,
     status: &PrimaryStatus,
+    assignment: &Assignment,
     state: &AppointedState,
     view: &View,
 ) -> Option<(Code, String)> {
@@ -117,7 +123,10 @@ fn replica_blocker(
         Some(_) if !state.is_in_quorum(member) => {
             (Code::EngineStarting, "it is joining the quorum".to_owned())
         }
-        Some(_) if matches!(report.state, MemberState::Standby { open: false, .. }) => {
+        Some(_)
+            if matches!(report.state, MemberState::Standby { open: false, .. })
+                && !assignment.is_importing() =>
+        {
             (Code::EngineStarting, "it is about to admit readers".to_owned())
         }
         // The primary goes on listing a replica that is shutting down.

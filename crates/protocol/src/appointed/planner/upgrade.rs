@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Each attempt pauses writes, and what interrupts it may be the upgrade itself, as by running out of memory.
-const MOST_ATTEMPTS: u8 = 3;
+pub const MOST_ATTEMPTS: u8 = 3;
 
 /// While the group serves: the upgrade to begin now.
 pub fn due(
@@ -38,8 +38,8 @@ pub fn due(
     }
     let lineage = record.assignment.data_lineage().clone();
     Some(Upgrade {
-        from: DataVersion { version: desired.from.clone(), lineage },
-        to: DataVersion { version: desired.to.clone(), lineage: view.fresh_lineage.clone() },
+        from: DataVersion { version: desired.from.clone(), image: None, lineage },
+        to: DataVersion { version: desired.to.clone(), image: None, lineage: view.fresh_lineage.clone() },
         stage: UpgradeStage::Stopping,
     })
 }

@@ -1,21 +1,15 @@
 //! Major upgrades of PostgreSQL in place.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, ensure};
-use ballast_api::{Component, dataprotection::Backup};
-use ballast_lab::NodeAction;
 use ballast_model::Code;
-use ballast_protocol::appointed::UpgradeStage;
-use futures::TryStreamExt;
-use kube::{
-    ResourceExt,
-    runtime::{WatchStreamExt, watcher},
-};
+use ballast_protocol::{Record, appointed::UpgradeStage};
 use serde_json::json;
 
-use super::suite::started;
-use crate::harness::{Database, Manifest, Profile, Site, Sql, Test, Writer, eventually};
+use super::{AMCHECK, Fault, HELD, completed, reaches, runs};
+use crate::{
+    harness::{Manifest, Profile, Site, Sql, Writer},
+    tests::suite::started,
+};
 
 /// What `pg_upgrade` treats in a way of its own.
 const VARIETY: [&str; 7] = [
@@ -28,48 +22,7 @@ const VARIETY: [&str; 7] = [
     "VACUUM words",
 ];
 const DIGEST: &str = "SELECT md5(string_agg(word, '' ORDER BY id)) || encode(lo_get(7), 'escape') FROM words";
-const AMCHECK: &str = "SELECT count(bt_index_check(indexrelid, true)) > 100 FROM pg_index \
-    JOIN pg_class ON oid = indexrelid WHERE relam = 403 AND relpersistence = 'p'";
-/// A pooler holds its client for the whole pause.
-const HELD: Duration = Duration::from_secs(120);
-
-pub fn all() -> Vec<Test> {
-    tests_of!("upgrades");
-    vec![
-        test!(from_13_to_18_with_everything_on).weighing(3).extra(),
-        test!(a_refused_or_failed_one_leaves_the_old_version_serving).extra(),
-        test!(a_member_that_missed_it_is_copied_afresh).extra(),
-        test!(outlast_a_fault_at_each_stage).alone().extra(),
-    ]
-}
-
-/// Waits until every member runs it, on that major's own image.
-async fn runs(db: &Database, major: &str) -> Result<()> {
-    eventually(&format!("PostgreSQL {major}"), async || {
-        let spec = db.site.api::<Component>().get(&db.component_name()).await?.spec;
-        ensure!(
-            spec.version.to_string().starts_with(major) && spec.pod.upgrade.is_none(),
-            "it has {}",
-            spec.version
-        );
-        Ok(())
-    })
-    .await?;
-    db.running().await?;
-    let outlooks = db.outlooks().await?;
-    ensure!(outlooks.iter().all(|it| it.version.starts_with(major)), "{outlooks:?}");
-    Ok(())
-}
-
-async fn completed(site: &Site, words: &str) -> Result<String> {
-    eventually(&format!("a backup with {words:?}"), async || {
-        let all: Vec<Backup> = site.list("").await?;
-        Ok(all.iter().find(|it| it.name_any().contains(words) && it.is_whole()).context("none")?.name_any())
-    })
-    .await
-}
-
-async fn from_13_to_18_with_everything_on(site: Site) -> Result<()> {
+pub async fn from_13_to_18_with_everything_on(site: Site) -> Result<()> {
     let db = site
         .create_with_everything::<Sql>(&Profile { schedule: "0 0 1 1 *", ..Profile::of_three("13") })
         .await?;
@@ -84,6 +37,7 @@ async fn from_13_to_18_with_everything_on(site: Site) -> Result<()> {
     direct.more(20).await?;
     let before = direct.so_far();
 
+    site.ballast("cluster upgrade db --service-version=18 --dry-run").await?;
     db.edit("serviceVersion", "18").await?;
     runs(&db, "18").await?;
     ensure!(pooled.failures() == 0, "{} transactions failed in the pooler", pooled.failures());
@@ -115,7 +69,7 @@ async fn from_13_to_18_with_everything_on(site: Site) -> Result<()> {
     runs(&archived.restore::<Sql>("new").await?, "18").await
 }
 
-async fn a_refused_or_failed_one_leaves_the_old_version_serving(site: Site) -> Result<()> {
+pub async fn a_refused_or_failed_one_leaves_the_old_version_serving(site: Site) -> Result<()> {
     site.store().await?;
     let manifest =
         Manifest::postgresql(2).component("serviceVersion", "14").component("durability", "Required");
@@ -146,7 +100,7 @@ async fn a_refused_or_failed_one_leaves_the_old_version_serving(site: Site) -> R
     writer.verify(&db).await
 }
 
-async fn a_member_that_missed_it_is_copied_afresh(site: Site) -> Result<()> {
+pub async fn a_member_that_missed_it_is_copied_afresh(site: Site) -> Result<()> {
     let manifest = Manifest::postgresql(2).component("serviceVersion", "16");
     let kept = json!({"whenScaled": "Retain"});
     let (db, writer) =
@@ -160,33 +114,9 @@ async fn a_member_that_missed_it_is_copied_afresh(site: Site) -> Result<()> {
     writer.verify(&db).await
 }
 
-/// A stage may last for only a moment, so this watches. It also returns if it has missed that moment.
-async fn reaches(db: &Database, major: u32, stage: UpgradeStage) -> Result<()> {
-    let config = watcher::Config::default().fields(&format!("metadata.name={}", db.component_name()));
-    let mut changes = Box::pin(watcher(db.site.api::<Component>(), config).applied_objects());
-    let has_reached = async {
-        while let Some(component) = changes.try_next().await? {
-            let upgrade = component.record().and_then(|it| it.assignment.upgrade.as_ref());
-            if upgrade.is_some_and(|it| {
-                it.to.version.major() == Some(major) && (it.stage == stage || it.is_committed())
-            }) {
-                break;
-            }
-        }
-        Ok(())
-    };
-    tokio::time::timeout(Duration::from_secs(300), has_reached)
-        .await
-        .context("the upgrade did not get that far")?
-}
-
-async fn outlast_a_fault_at_each_stage(site: Site) -> Result<()> {
+pub async fn outlast_a_fault_at_each_stage(site: Site) -> Result<()> {
     use UpgradeStage::*;
-    enum Fault {
-        PrimaryLosesPower,
-        AllLosePower,
-        OperatorsAreKilled,
-    }
+
     let (db, writer) =
         started::<Sql>(&site, Manifest::postgresql(3).component("serviceVersion", "13")).await?;
     for (major, faults) in [
@@ -198,17 +128,12 @@ async fn outlast_a_fault_at_each_stage(site: Site) -> Result<()> {
     ] {
         db.edit("serviceVersion", major.to_string()).await?;
         for (stage, fault) in faults {
-            reaches(&db, major, stage).await?;
-            let record = db.component().await?.record.context("no record")?;
-            let nodes = match fault {
-                Fault::PrimaryLosesPower => {
-                    vec![db.node_of(record.assignment.primary_or_first_member().name.as_str()).await?]
-                }
-                Fault::AllLosePower => ballast_lab::Node::ALL.to_vec(),
-                Fault::OperatorsAreKilled => site.kill_operators().await.map(|()| Vec::new())?,
+            let is_there = |record: &Record| {
+                record.assignment.upgrade.as_ref().is_some_and(|it| {
+                    it.to.version.major() == Some(major) && (it.stage == stage || it.is_committed())
+                })
             };
-            futures::future::try_join_all(nodes.iter().map(|it| site.lab.node(*it, NodeAction::Off))).await?;
-            site.heal().await?;
+            fault.strike(&db, &reaches(&db, is_there).await?).await?;
         }
         runs(&db, &major.to_string()).await?;
         writer.more(20).await?;
