@@ -220,6 +220,54 @@ spec:
                       description: Replaces the engine's image with one of the same version.
                       nullable: true
                       type: string
+                    import:
+                      description: A running server whose data a new cluster copies, and follows until a cut-over.
+                      nullable: true
+                      properties:
+                        databases:
+                          description: For PostgreSQL. It defaults to all.
+                          items:
+                            type: string
+                          maxItems: 64
+                          nullable: true
+                          type: array
+                        host:
+                          maxLength: 253
+                          nullable: true
+                          type: string
+                        passwordSecretRef:
+                          nullable: true
+                          properties:
+                            key:
+                              description: It defaults to password.
+                              nullable: true
+                              type: string
+                            name:
+                              nullable: true
+                              type: string
+                          type: object
+                        port:
+                          description: It defaults to the engine's own.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        sslMode:
+                          description: It defaults to prefer.
+                          enum:
+                          - disable
+                          - prefer
+                          - require
+                          - null
+                          nullable: true
+                          type: string
+                        user:
+                          description: One that may read everything and replicate. It defaults to postgres or root.
+                          maxLength: 63
+                          nullable: true
+                          type: string
+                      type: object
                     instanceUpdateStrategy:
                       nullable: true
                       properties:
@@ -1808,6 +1856,16 @@ spec:
                     updateStrategy:
                       nullable: true
                       x-kubernetes-preserve-unknown-fields: true
+                    upgradeStrategy:
+                      description: >-
+                        How PostgreSQL gets to a later major. InPlace runs pg_upgrade. Online copies
+                        the data to new members by logical replication.
+                      enum:
+                      - InPlace
+                      - Online
+                      - null
+                      nullable: true
+                      type: string
                     userResourceRefs:
                       nullable: true
                       x-kubernetes-preserve-unknown-fields: true
@@ -3556,6 +3614,54 @@ spec:
                           description: Replaces the engine's image with one of the same version.
                           nullable: true
                           type: string
+                        import:
+                          description: A running server whose data a new cluster copies, and follows until a cut-over.
+                          nullable: true
+                          properties:
+                            databases:
+                              description: For PostgreSQL. It defaults to all.
+                              items:
+                                type: string
+                              maxItems: 64
+                              nullable: true
+                              type: array
+                            host:
+                              maxLength: 253
+                              nullable: true
+                              type: string
+                            passwordSecretRef:
+                              nullable: true
+                              properties:
+                                key:
+                                  description: It defaults to password.
+                                  nullable: true
+                                  type: string
+                                name:
+                                  nullable: true
+                                  type: string
+                              type: object
+                            port:
+                              description: It defaults to the engine's own.
+                              format: uint16
+                              maximum: 65535.0
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            sslMode:
+                              description: It defaults to prefer.
+                              enum:
+                              - disable
+                              - prefer
+                              - require
+                              - null
+                              nullable: true
+                              type: string
+                            user:
+                              description: One that may read everything and replicate. It defaults to postgres or root.
+                              maxLength: 63
+                              nullable: true
+                              type: string
+                          type: object
                         instanceUpdateStrategy:
                           nullable: true
                           properties:
@@ -4204,6 +4310,16 @@ spec:
                         updateStrategy:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
+                        upgradeStrategy:
+                          description: >-
+                            How PostgreSQL gets to a later major. InPlace runs pg_upgrade. Online copies
+                            the data to new members by logical replication.
+                          enum:
+                          - InPlace
+                          - Online
+                          - null
+                          nullable: true
+                          type: string
                         userResourceRefs:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
@@ -4461,6 +4577,54 @@ spec:
                           description: Replaces the engine's image with one of the same version.
                           nullable: true
                           type: string
+                        import:
+                          description: A running server whose data a new cluster copies, and follows until a cut-over.
+                          nullable: true
+                          properties:
+                            databases:
+                              description: For PostgreSQL. It defaults to all.
+                              items:
+                                type: string
+                              maxItems: 64
+                              nullable: true
+                              type: array
+                            host:
+                              maxLength: 253
+                              nullable: true
+                              type: string
+                            passwordSecretRef:
+                              nullable: true
+                              properties:
+                                key:
+                                  description: It defaults to password.
+                                  nullable: true
+                                  type: string
+                                name:
+                                  nullable: true
+                                  type: string
+                              type: object
+                            port:
+                              description: It defaults to the engine's own.
+                              format: uint16
+                              maximum: 65535.0
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            sslMode:
+                              description: It defaults to prefer.
+                              enum:
+                              - disable
+                              - prefer
+                              - require
+                              - null
+                              nullable: true
+                              type: string
+                            user:
+                              description: One that may read everything and replicate. It defaults to postgres or root.
+                              maxLength: 63
+                              nullable: true
+                              type: string
+                          type: object
                         instanceUpdateStrategy:
                           nullable: true
                           properties:
@@ -6049,6 +6213,16 @@ spec:
                         updateStrategy:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
+                        upgradeStrategy:
+                          description: >-
+                            How PostgreSQL gets to a later major. InPlace runs pg_upgrade. Online copies
+                            the data to new members by logical replication.
+                          enum:
+                          - InPlace
+                          - Online
+                          - null
+                          nullable: true
+                          type: string
                         userResourceRefs:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
@@ -7411,6 +7585,54 @@ spec:
                       description: Replaces the engine's image with one of the same version.
                       nullable: true
                       type: string
+                    import:
+                      description: A running server whose data a new cluster copies, and follows until a cut-over.
+                      nullable: true
+                      properties:
+                        databases:
+                          description: For PostgreSQL. It defaults to all.
+                          items:
+                            type: string
+                          maxItems: 64
+                          nullable: true
+                          type: array
+                        host:
+                          maxLength: 253
+                          nullable: true
+                          type: string
+                        passwordSecretRef:
+                          nullable: true
+                          properties:
+                            key:
+                              description: It defaults to password.
+                              nullable: true
+                              type: string
+                            name:
+                              nullable: true
+                              type: string
+                          type: object
+                        port:
+                          description: It defaults to the engine's own.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        sslMode:
+                          description: It defaults to prefer.
+                          enum:
+                          - disable
+                          - prefer
+                          - require
+                          - null
+                          nullable: true
+                          type: string
+                        user:
+                          description: One that may read everything and replicate. It defaults to postgres or root.
+                          maxLength: 63
+                          nullable: true
+                          type: string
+                      type: object
                     instanceUpdateStrategy:
                       nullable: true
                       properties:
@@ -8999,6 +9221,16 @@ spec:
                     updateStrategy:
                       nullable: true
                       x-kubernetes-preserve-unknown-fields: true
+                    upgradeStrategy:
+                      description: >-
+                        How PostgreSQL gets to a later major. InPlace runs pg_upgrade. Online copies
+                        the data to new members by logical replication.
+                      enum:
+                      - InPlace
+                      - Online
+                      - null
+                      nullable: true
+                      type: string
                     userResourceRefs:
                       nullable: true
                       x-kubernetes-preserve-unknown-fields: true
@@ -10747,6 +10979,54 @@ spec:
                           description: Replaces the engine's image with one of the same version.
                           nullable: true
                           type: string
+                        import:
+                          description: A running server whose data a new cluster copies, and follows until a cut-over.
+                          nullable: true
+                          properties:
+                            databases:
+                              description: For PostgreSQL. It defaults to all.
+                              items:
+                                type: string
+                              maxItems: 64
+                              nullable: true
+                              type: array
+                            host:
+                              maxLength: 253
+                              nullable: true
+                              type: string
+                            passwordSecretRef:
+                              nullable: true
+                              properties:
+                                key:
+                                  description: It defaults to password.
+                                  nullable: true
+                                  type: string
+                                name:
+                                  nullable: true
+                                  type: string
+                              type: object
+                            port:
+                              description: It defaults to the engine's own.
+                              format: uint16
+                              maximum: 65535.0
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            sslMode:
+                              description: It defaults to prefer.
+                              enum:
+                              - disable
+                              - prefer
+                              - require
+                              - null
+                              nullable: true
+                              type: string
+                            user:
+                              description: One that may read everything and replicate. It defaults to postgres or root.
+                              maxLength: 63
+                              nullable: true
+                              type: string
+                          type: object
                         instanceUpdateStrategy:
                           nullable: true
                           properties:
@@ -11395,6 +11675,16 @@ spec:
                         updateStrategy:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
+                        upgradeStrategy:
+                          description: >-
+                            How PostgreSQL gets to a later major. InPlace runs pg_upgrade. Online copies
+                            the data to new members by logical replication.
+                          enum:
+                          - InPlace
+                          - Online
+                          - null
+                          nullable: true
+                          type: string
                         userResourceRefs:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
@@ -11652,6 +11942,54 @@ spec:
                           description: Replaces the engine's image with one of the same version.
                           nullable: true
                           type: string
+                        import:
+                          description: A running server whose data a new cluster copies, and follows until a cut-over.
+                          nullable: true
+                          properties:
+                            databases:
+                              description: For PostgreSQL. It defaults to all.
+                              items:
+                                type: string
+                              maxItems: 64
+                              nullable: true
+                              type: array
+                            host:
+                              maxLength: 253
+                              nullable: true
+                              type: string
+                            passwordSecretRef:
+                              nullable: true
+                              properties:
+                                key:
+                                  description: It defaults to password.
+                                  nullable: true
+                                  type: string
+                                name:
+                                  nullable: true
+                                  type: string
+                              type: object
+                            port:
+                              description: It defaults to the engine's own.
+                              format: uint16
+                              maximum: 65535.0
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            sslMode:
+                              description: It defaults to prefer.
+                              enum:
+                              - disable
+                              - prefer
+                              - require
+                              - null
+                              nullable: true
+                              type: string
+                            user:
+                              description: One that may read everything and replicate. It defaults to postgres or root.
+                              maxLength: 63
+                              nullable: true
+                              type: string
+                          type: object
                         instanceUpdateStrategy:
                           nullable: true
                           properties:
@@ -13240,6 +13578,16 @@ spec:
                         updateStrategy:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
+                        upgradeStrategy:
+                          description: >-
+                            How PostgreSQL gets to a later major. InPlace runs pg_upgrade. Online copies
+                            the data to new members by logical replication.
+                          enum:
+                          - InPlace
+                          - Online
+                          - null
+                          nullable: true
+                          type: string
                         userResourceRefs:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true

@@ -342,6 +342,11 @@ spec:
                 items:
                   type: string
                 type: array
+              onlineUpgrade:
+                description: What new members get, which then take the place of these in an online upgrade.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               ordinals:
                 description: The ordinals of the members of no template. Empty means from 0 upwards.
                 items:

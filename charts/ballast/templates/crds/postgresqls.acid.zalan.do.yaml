@@ -299,6 +299,54 @@ spec:
               image:
                 nullable: true
                 type: string
+              import:
+                description: A running server whose data a new cluster copies, and follows until a cut-over.
+                nullable: true
+                properties:
+                  databases:
+                    description: For PostgreSQL. It defaults to all.
+                    items:
+                      type: string
+                    maxItems: 64
+                    nullable: true
+                    type: array
+                  host:
+                    maxLength: 253
+                    nullable: true
+                    type: string
+                  passwordSecretRef:
+                    nullable: true
+                    properties:
+                      key:
+                        description: It defaults to password.
+                        nullable: true
+                        type: string
+                      name:
+                        nullable: true
+                        type: string
+                    type: object
+                  port:
+                    description: It defaults to the engine's own.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  sslMode:
+                    description: It defaults to prefer.
+                    enum:
+                    - disable
+                    - prefer
+                    - require
+                    - null
+                    nullable: true
+                    type: string
+                  user:
+                    description: One that may read everything and replicate. It defaults to postgres or root.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                type: object
               initContainers:
                 items:
                   properties:
@@ -2059,6 +2107,16 @@ spec:
                   type: object
                 nullable: true
                 type: array
+              upgradeStrategy:
+                description: >-
+                  How PostgreSQL gets to a later major. InPlace runs pg_upgrade. Online copies
+                  the data to new members by logical replication.
+                enum:
+                - InPlace
+                - Online
+                - null
+                nullable: true
+                type: string
               useLoadBalancer:
                 nullable: true
                 type: boolean

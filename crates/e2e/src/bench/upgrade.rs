@@ -18,8 +18,7 @@ use crate::harness::{Database, Engine, Manifest, Outside, Request, Site, Sql, Wr
 
 const SWITCHOVERS: usize = 3;
 const VOLUME: &str = "12Gi";
-/// A pooler holds its client for the whole pause.
-const HELD: Duration = Duration::from_secs(120);
+
 const LONGEST_UPGRADE: Duration = Duration::from_secs(3600);
 
 #[derive(clap::Args)]
@@ -93,7 +92,7 @@ async fn pause_of(
 ) -> Result<(f64, usize)> {
     rustix::fs::sync();
     machine_at_rest().await?;
-    let (writer, started) = (Writer::start_within::<Sql>(login.clone(), HELD).await?, Instant::now());
+    let (writer, started) = (Writer::patient::<Sql>(login.clone()).await?, Instant::now());
     writer.more(20).await?;
     work.await?;
     writer.more(20).await?;

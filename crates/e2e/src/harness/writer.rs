@@ -43,6 +43,11 @@ impl Writer {
         Self::start_within::<E>(login, E::DEADLINE).await
     }
 
+    /// It counts no write as failed for being slow, as when a pooler holds it.
+    pub async fn patient<E: Engine>(login: E::Login) -> Result<Self> {
+        Self::start_within::<E>(login, Duration::from_secs(120)).await
+    }
+
     pub async fn start_within<E: Engine>(login: E::Login, deadline: Duration) -> Result<Self> {
         Self::start_paced::<E>(login, deadline, PACE).await
     }

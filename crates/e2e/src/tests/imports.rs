@@ -13,10 +13,10 @@ use crate::harness::{
 const POSTGRESQL: &str = "echo \"$PASSWORD\" >/tmp/password; initdb -D /data/pg --auth=scram-sha-256 --pwfile=/tmp/password; \
     echo 'host all all all scram-sha-256' >>/data/pg/pg_hba.conf; \
     exec postgres -D /data/pg -k /tmp -c wal_level=logical -c max_prepared_transactions=2 -c password_encryption=scram-sha-256";
-const MYSQL: &str = r#"quoted=${PASSWORD//\\/\\\\}; echo "CREATE USER root IDENTIFIED BY \"$quoted\"; GRANT ALL ON *.* TO root WITH GRANT OPTION;" >/tmp/init.sql
-    options='--no-defaults --datadir=/data/mysql --socket=/tmp/mysql.sock --performance-schema=OFF --mysqlx=OFF'
+const MYSQL: &str = r#"echo "CREATE USER root IDENTIFIED BY \"$PASSWORD\"; GRANT ALL ON *.* TO root WITH GRANT OPTION;" >/tmp/init.sql
+    options='--no-defaults --datadir=/data/mysql --socket=/tmp/mysql.sock --performance-schema=OFF --loose-mysqlx=OFF --secure-file-priv=NULL'
     mysqld $options --initialize-insecure --init-file=/tmp/init.sql
-    exec mysqld $options --gtid-mode=ON --enforce-gtid-consistency=ON --skip-name-resolve"#;
+    exec mysqld $options --gtid-mode=ON --enforce-gtid-consistency=ON --skip-name-resolve --character-set-server=utf8mb4 --collation-server=utf8mb4_bin"#;
 
 pub fn all() -> Vec<Test> {
     tests_of!("imports");
@@ -82,7 +82,7 @@ async fn postgresql_follows_until_its_cut_over(site: Site) -> Result<()> {
 
 async fn a_deleted_one_leaves_its_source_as_it_was(site: Site) -> Result<()> {
     let source = postgresql(&site, "16").await?;
-    let (writer, session) = (Writer::start_at::<Sql>(source.login.clone()).await?, source.connect().await?);
+    let (writer, session) = (Writer::patient::<Sql>(source.login.clone()).await?, source.connect().await?);
     session.run("CREATE UNLOGGED TABLE cache (id int PRIMARY KEY)").await?;
     let manifest =
         |import| Manifest::postgresql(1).component("serviceVersion", "17").component("import", import);

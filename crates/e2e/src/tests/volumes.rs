@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{blockers::storage::create_class, suite::started};
-use crate::harness::{Database, Engine, Etcd, Filling, Manifest, MySql, Site, Sql, Test, eventually};
+use crate::harness::{Database, Engine, Etcd, Filling, Manifest, MySql, Site, Sql, Test, Writer, eventually};
 
 const SIZE: &str = "volumeClaimTemplates/0/spec/resources/requests/storage";
 
@@ -76,7 +76,9 @@ async fn pour(db: &Database, megabytes: u32) -> Result<()> {
 
 async fn a_claim_grows_before_it_fills_and_says_why(site: Site) -> Result<()> {
     let sizes = json!({"requests": {"storage": "512Mi"}, "limits": {"storage": "768Mi"}});
-    let (db, writer) = started::<Sql>(&site, Manifest::postgresql(1).claim("resources", sizes)).await?;
+    let db = site.create(&Manifest::postgresql(1).claim("resources", sizes)).await?;
+    db.running().await?;
+    let writer = Writer::patient::<Sql>(db.application().await?).await?;
     let notice = eventually("the growth", async || {
         pour(&db, 8).await?;
         db.summary().await?.blockers.into_iter().find(|it| it.code == Code::VolumeGrown).context("not yet")

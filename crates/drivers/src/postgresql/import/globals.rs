@@ -48,7 +48,9 @@ impl Globals {
                 false => "SELECT '', '' WHERE false",
             },
         );
-        Ok(Self { query, managed: json(&job.managed), reads_passwords })
+        // A pooler signs in with what its clients have proved against a role's hash, so an upgrade must keep every hash.
+        let managed = json(job.managed.iter().filter(|_| !job.import.is_for_upgrade()));
+        Ok(Self { query, managed, reads_passwords })
     }
 
     async fn read(&self, session: &Session, databases: &str) -> Result<BTreeSet<Fact>> {

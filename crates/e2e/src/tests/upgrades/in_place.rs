@@ -5,7 +5,7 @@ use ballast_model::Code;
 use ballast_protocol::{Record, appointed::UpgradeStage};
 use serde_json::json;
 
-use super::{AMCHECK, Fault, HELD, completed, reaches, runs};
+use super::{AMCHECK, Fault, completed, reaches, runs};
 use crate::{
     harness::{Manifest, Profile, Site, Sql, Writer},
     tests::suite::started,
@@ -32,7 +32,7 @@ pub async fn from_13_to_18_with_everything_on(site: Site) -> Result<()> {
     }
     let digest = db.connect().await?.value(DIGEST).await?;
     let consumer = db.customize().await?;
-    let pooled = Writer::start_within::<Sql>(db.pooled().await?.context("no pooler")?, HELD).await?;
+    let pooled = Writer::patient::<Sql>(db.pooled().await?.context("no pooler")?).await?;
     let direct = Writer::start(&db).await?;
     direct.more(20).await?;
     let before = direct.so_far();

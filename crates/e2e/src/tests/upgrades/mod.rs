@@ -21,8 +21,6 @@ use crate::harness::{Database, Manifest, Site, Sql, Test, eventually};
 
 pub const AMCHECK: &str = "SELECT count(bt_index_check(indexrelid, true)) > 100 FROM pg_index \
     JOIN pg_class ON oid = indexrelid WHERE relam = 403 AND relpersistence = 'p'";
-/// A pooler holds its client for the whole pause.
-const HELD: Duration = Duration::from_secs(120);
 
 pub fn all() -> Vec<Test> {
     tests_of!("upgrades");

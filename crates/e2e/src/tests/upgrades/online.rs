@@ -6,7 +6,7 @@ use ballast_protocol::{Record, appointed::ImportStage};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{AMCHECK, Fault, HELD, completed, reaches, runs};
+use super::{AMCHECK, Fault, completed, reaches, runs};
 use crate::{
     harness::{Acid, Database, Engine, Manifest, Profile, Site, Sql, Writer, eventually},
     tests::{suite::started, variety},
@@ -42,7 +42,7 @@ pub async fn online_from_13_to_18_with_everything_on(site: Site) -> Result<()> {
     let login = db.application().await?;
     variety::create(&login).await?;
     db.connect().await?.persist().await?;
-    let pooled = Writer::start_within::<Sql>(db.pooled().await?.context("no pooler")?, HELD).await?;
+    let pooled = Writer::patient::<Sql>(db.pooled().await?.context("no pooler")?).await?;
     let direct = Writer::start(&db).await?;
     direct.more(20).await?;
 
@@ -71,7 +71,9 @@ pub async fn online_from_13_to_18_with_everything_on(site: Site) -> Result<()> {
 }
 
 pub async fn an_online_one_names_obstacles_and_can_be_cancelled(site: Site) -> Result<()> {
-    let (db, writer) = started::<Sql>(&site, manifest(1, "15")).await?;
+    let db = site.create(&manifest(1, "15")).await?;
+    db.running().await?;
+    let writer = Writer::patient::<Sql>(db.application().await?).await?;
     let run = async |statements| db.connect().await?.run(statements).await;
     run("CREATE TABLE keyless AS SELECT 1 AS id; SELECT lo_create(7)").await?;
     let refusal = site
