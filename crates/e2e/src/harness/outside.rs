@@ -15,7 +15,7 @@ pub struct Outside<E: Engine> {
 impl<E: Engine> Outside<E> {
     const NAME: &str = "outside";
     /// The script has it in `PASSWORD`, for the administrator.
-    const PASSWORD: &str = "o: it's #out";
+    const PASSWORD: &str = "o: it's out";
 
     /// `script` starts the server. It has a volume of `size` at `/data`.
     pub async fn start(site: &Site, image: &str, size: &str, script: &str) -> Result<Self> {

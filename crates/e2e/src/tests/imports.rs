@@ -13,7 +13,7 @@ use crate::harness::{
 const POSTGRESQL: &str = "echo \"$PASSWORD\" >/tmp/password; initdb -D /data/pg --auth=scram-sha-256 --pwfile=/tmp/password; \
     echo 'host all all all scram-sha-256' >>/data/pg/pg_hba.conf; \
     exec postgres -D /data/pg -k /tmp -c wal_level=logical -c max_prepared_transactions=2 -c password_encryption=scram-sha-256";
-const MYSQL: &str = r#"echo "CREATE USER root IDENTIFIED BY \"$PASSWORD\"; GRANT ALL ON *.* TO root WITH GRANT OPTION;" >/tmp/init.sql
+const MYSQL: &str = r#"printf 'CREATE USER root IDENTIFIED BY "%s";\nGRANT ALL ON *.* TO root WITH GRANT OPTION;\n' "$PASSWORD" >/tmp/init.sql
     options='--no-defaults --datadir=/data/mysql --socket=/tmp/mysql.sock --performance-schema=OFF --loose-mysqlx=OFF --secure-file-priv=NULL'
     mysqld $options --initialize-insecure --init-file=/tmp/init.sql
     exec mysqld $options --gtid-mode=ON --enforce-gtid-consistency=ON --skip-name-resolve --character-set-server=utf8mb4 --collation-server=utf8mb4_bin"#;

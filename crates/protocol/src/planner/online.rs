@@ -121,8 +121,10 @@ impl Pass<'_> {
     /// `record` is what the old group's own planner has decided.
     fn advance(&self, mut record: Record<AppointedState>, decision: &mut Decision) -> Record {
         let desired = self.new.desired.as_ref();
-        let under_way =
-            record.online_upgrade.take().filter(|it| desired.is_some_and(|desired| desired.is_of(it)));
+        let under_way = record
+            .online_upgrade
+            .take()
+            .filter(|it| desired.is_some_and(|desired| desired.is_of(it)) && !self.has_stranger(it));
         match (desired, under_way) {
             (Some(desired), Some(upgrade)) => {
                 if let Some(new) = self.proceed(&mut record, *upgrade, desired, decision) {
@@ -139,6 +141,14 @@ impl Pass<'_> {
             Some(stored) => revised(stored, record),
             None => record,
         }
+    }
+
+    /// Whether a new member has taken other orders, as from an operator whose cache was behind. Beginning again loses only a copy.
+    fn has_stranger(&self, upgrade: &OnlineUpgrade) -> bool {
+        let own = upgrade.record.as_ref().map(|it| &it.assignment.lineage);
+        let mut held =
+            self.new.names.iter().filter_map(|name| self.new.view?.live(name)?.assignment.as_ref());
+        held.any(|it| Some(&it.lineage) != own)
     }
 
     fn begin(&self, record: &mut Record<AppointedState>, desired: &DesiredOnline) -> Blocker {
@@ -267,9 +277,12 @@ impl Pass<'_> {
                 Code::Importing | Code::AwaitingCutOver | Code::CutOverFailed | Code::ImportRefused
             )
         };
-        // No request reaches the new members, so the commands in their remedies would do nothing.
-        let reworded =
-            |it: Blocker| if it.commands().next().is_some() { it.with_remedy(BEGIN_AGAIN) } else { it };
+        // The usual remedies are for the only copy of the data, and no request reaches the new members.
+        let needs_person = |it: &Blocker| {
+            matches!(it.code, Code::WitnessMissing | Code::DataLost | Code::ForeignData)
+                || it.commands().next().is_some()
+        };
+        let reworded = |it: Blocker| if needs_person(&it) { it.with_remedy(BEGIN_AGAIN) } else { it };
         decision.blockers.extend(blockers.into_iter().filter(|it| !is_of_import(it.code)).map(reworded));
         decision.probe.extend(probe);
         recheck.into_iter().for_each(|it| decision.recheck_within(it));

@@ -78,6 +78,8 @@ impl World {
         let names = &NEW.map(|it| self.nodes[it].name.clone()).collect::<std::collections::BTreeSet<_>>();
         view.wanted =
             (0..NODES).filter(|it| object.wants(*it)).map(|it| self.nodes[it].name.clone()).collect();
+        // A report may arrive after its pod and volume have gone.
+        view.reports.retain(|name, _| !names.contains(name) || view.with_volumes.contains(name));
         let source = stored.and_then(|it| it.assignment.primary_name()).filter(|_| object.has_new_group());
         let new_view = source.map(|primary| {
             let source =
