@@ -57,6 +57,9 @@ pub async fn run(session: &Session, options: &Options) -> Result<()> {
             call(session.api::<Cluster>().patch(&cluster.name(), &PatchParams::default(), &patch)).await?,
         ),
     }
+    eprintln!(
+        "The request stands even if you stop waiting. To withdraw it, remove the annotation {annotation}."
+    );
     await_end(session, &importing.name_any(), at).await?;
     output::print(format_args!("{} has cut over\n", cluster.title()))
 }

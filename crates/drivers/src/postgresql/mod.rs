@@ -76,6 +76,8 @@ pub(crate) enum Error {
     Sql(#[from] tokio_postgres::Error),
     #[error("the server did not answer in time")]
     Timeout(#[from] tokio::time::error::Elapsed),
+    #[error("the replication of {0} keeps failing; the log of the importing primary says why")]
+    Subscription(String),
     #[error("{0}")]
     Unexpected(String),
 }

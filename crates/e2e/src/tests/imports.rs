@@ -35,7 +35,8 @@ async fn postgresql(site: &Site, major: &str) -> Result<Outside<Sql>> {
 /// It admits no clients before, and the source acknowledges nothing after. Returns what the source has acknowledged.
 async fn cut_over<E: Engine>(db: &Database<E>, writer: Writer) -> Result<Ledger> {
     db.lists(Code::AwaitingCutOver, "behind").await?;
-    let early = db.config_for(&db.address_of(&db.member(0)).await?).await?;
+    let early =
+        db.config_for(&eventually("an address", async || db.address_of(&db.member(0)).await).await?).await?;
     ensure!(E::open(&early).await.is_err(), "it admits clients already");
     writer.more(20).await?;
     db.site.ballast(&format!("cluster cut-over {} --auto-approve", db.name)).await?;
@@ -77,7 +78,8 @@ async fn postgresql_follows_until_its_cut_over(site: Site) -> Result<()> {
     session.expect("SELECT count(*) FROM ledger WHERE id = 1", "1").await?;
     session.expect(AMCHECK, "t").await?;
     variety::is_clean(&session).await?;
-    variety::is_clean(&source.connect().await?).await
+    ensure!(source.connect().await.is_err(), "the source admits a superuser");
+    variety::is_clean(&Sql::connect(source.login.clone().dbname("template1")).await?).await
 }
 
 async fn a_deleted_one_leaves_its_source_as_it_was(site: Site) -> Result<()> {
@@ -124,10 +126,10 @@ async fn zalandos_dialect_cuts_over_by_force_from_a_source_that_is_gone(site: Si
 async fn mysql_follows_until_its_cut_over(site: Site) -> Result<()> {
     let source = Outside::<MySql>::start(&site, &engine_image("mysql", "8.0")?, "2Gi", MYSQL).await?;
     let session = source.connect().await?;
-    session.run("CREATE DATABASE `it's odd`; USE `it's odd`; CREATE TABLE old (id int) ENGINE = MyISAM; \
+    session.run("CREATE DATABASE `my shop`; USE `my shop`; CREATE TABLE old (id int) ENGINE = MyISAM; \
          CREATE TABLE orders (id serial, word varchar(9), bytes blob); INSERT INTO orders VALUES (1, 'é😀', x'00ff'); \
          CREATE VIEW words AS SELECT word FROM orders; CREATE FUNCTION twice(n int) RETURNS int DETERMINISTIC RETURN 2 * n; \
-         CREATE ROLE staff; GRANT ALL ON `it's odd`.* TO staff; CREATE USER app IDENTIFIED BY 'secret' DEFAULT ROLE staff").await?;
+         CREATE ROLE staff; GRANT ALL ON `my shop`.* TO staff; CREATE USER app IDENTIFIED BY 'secret' DEFAULT ROLE staff").await?;
     let writer = Writer::start_paced::<MySql>(
         source.login.clone(),
         MySql::DEADLINE,
@@ -155,7 +157,7 @@ async fn mysql_follows_until_its_cut_over(site: Site) -> Result<()> {
 
     cut_over(&db, writer).await?;
     let app = MySql::open(
-        &MySql::as_user(db.application().await?, "app", "changed", "it's odd").context("no login")?,
+        &MySql::as_user(db.application().await?, "app", "changed", "my shop").context("no login")?,
     )
     .await?;
     app.expect(
@@ -164,5 +166,6 @@ async fn mysql_follows_until_its_cut_over(site: Site) -> Result<()> {
     )
     .await?;
     app.run("INSERT INTO orders () VALUES ()").await?;
-    db.on_every_member(async |it| it.expect("SELECT COUNT(*) FROM `it's odd`.orders", "2").await).await
+    site.command("ballast", &["cluster", "connect", "db", "--", "-e", "DO 0"], "").await?;
+    db.on_every_member(async |it| it.expect("SELECT COUNT(*) FROM `my shop`.orders", "2").await).await
 }

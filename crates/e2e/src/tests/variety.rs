@@ -21,10 +21,13 @@ const OF_DATABASE: &str = r#"CREATE SCHEMA "My Shop" AUTHORIZATION staff; SET RO
     CREATE TABLE events (day int, what text) PARTITION BY RANGE (day);
     CREATE TABLE early PARTITION OF events FOR VALUES FROM (0) TO (10); ALTER TABLE early REPLICA IDENTITY FULL;
     INSERT INTO events VALUES (1, 'a'), (1, 'a');
-    CREATE MATERIALIZED VIEW totals AS SELECT count(*) FROM orders;
-    CREATE SEQUENCE tickets START 41"#;
+    CREATE MATERIALIZED VIEW totals AS SELECT count(*) FROM orders; CREATE UNIQUE INDEX ON totals (count);
+    CREATE SEQUENCE tickets START 41; RESET ROLE;
+    CREATE TABLE audit (id serial PRIMARY KEY, tag text);
+    CREATE FUNCTION audit() RETURNS event_trigger SECURITY DEFINER LANGUAGE plpgsql AS $$BEGIN INSERT INTO "My Shop".audit (tag) VALUES (tg_tag); END$$;
+    CREATE EVENT TRIGGER audit ON ddl_command_end WHEN TAG IN ('DROP SCHEMA', 'CREATE SUBSCRIPTION') EXECUTE FUNCTION audit()"#;
 const CHANGES: &str = "INSERT INTO orders (word) VALUES ('late'); UPDATE events SET what = 'b'; DELETE FROM orders WHERE id < 10; \
-    REFRESH MATERIALIZED VIEW totals; SELECT nextval('tickets')";
+    REFRESH MATERIALIZED VIEW CONCURRENTLY totals; SELECT nextval('tickets')";
 const DIGEST: &str = "SELECT concat_ws(' ', (SELECT md5(string_agg((id, price::numeric, ratio, extract(epoch FROM at)::float8, word, size)::text, '' ORDER BY id)) FROM orders), \
     (SELECT string_agg(what, '') FROM events), (TABLE totals), (SELECT last_value || '/' || is_called FROM tickets), \
     (SELECT last_value FROM orders_id_seq), current_setting('server_encoding'), current_setting('work_mem'), \

@@ -366,6 +366,12 @@ impl Pass<'_> {
             _ if !health(&old, view).is_serving || record.pooler_pause.is_some() || view.requests.paused => {
                 waits("the old primary to serve undisturbed")
             }
+            _ if view
+                .live(&record.assignment.state.primary.name)
+                .is_some_and(|it| it.backups.archive_failure.is_some()) =>
+            {
+                waits("the archive, which cannot be added to afterwards")
+            }
             _ if view.settings.is_held => {
                 Some((Code::RolloutHeld, "the update strategy holds the cut-over back".into()))
             }

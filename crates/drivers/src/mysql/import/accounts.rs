@@ -32,6 +32,26 @@ pub async fn names(session: &Session, job: &Job) -> Result<Vec<String>> {
     Ok(names)
 }
 
+/// An account such as `root@localhost` may be a definer, so it is copied. It takes logins that are meant for the cluster's own.
+pub async fn share_managed_passwords(target: &Session, job: &Job) -> Result<()> {
+    let namesakes = "SELECT it.user AS name, it.host AS place, own.plugin, HEX(own.authentication_string) AS hash \
+                     FROM mysql.user it JOIN mysql.user own ON own.user = it.user AND own.host = '%' AND it.host <> '%'";
+    for row in target.rows(namesakes).await? {
+        let [user, host, plugin, hash] = ["name", "place", "plugin", "hash"].map(|it| row.get::<String>(it));
+        if let Some(user) = Some(user?).filter(|it| job.managed.contains(it)) {
+            let account = format!("{}@{}", identifier(&user), identifier(&host?));
+            target
+                .run([format!(
+                    "ALTER USER {account} IDENTIFIED WITH {} AS 0x{}",
+                    identifier(&plugin?),
+                    hash?
+                )])
+                .await?;
+        }
+    }
+    Ok(())
+}
+
 impl Accounts {
     pub async fn read(source: &Session, job: &Job) -> Result<Self> {
         source.run(["SET print_identified_with_as_hex = ON"]).await?;
@@ -40,6 +60,8 @@ impl Accounts {
             creations.extend(source.column(&format!("SHOW CREATE USER {name}")).await?);
             grants.extend(source.column(&format!("SHOW GRANTS FOR {name}")).await?);
         }
+        // The agent may not grant that. The checks let only the grant pass that every first `root` has.
+        grants.retain(|it| !it.starts_with("GRANT PROXY "));
         // A role must exist before an account has it by default.
         creations.sort_by_key(|it| it.contains(" DEFAULT ROLE "));
         Ok(Self { creations, grants })

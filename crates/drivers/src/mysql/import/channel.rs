@@ -1,10 +1,13 @@
 //! The replication channel on which a primary follows its import's source.
 
+use tokio::time::Instant;
+
 use crate::{
     import::Job,
     mysql::{
         Result,
-        session::{Session, literal},
+        gtid::Gtids,
+        session::{Session, literal, pause},
     },
 };
 
@@ -31,8 +34,8 @@ pub async fn start(session: &Session, job: &Job, is_encrypted: bool) -> Result<(
              GET_SOURCE_PUBLIC_KEY = 1, SOURCE_CONNECT_RETRY = 1, SOURCE_RETRY_COUNT = 86400, SOURCE_HEARTBEAT_PERIOD = 2 {CHANNEL}",
             literal(&source.host), source.port, u8::from(is_encrypted)
         ),
-        // Statements about accounts pass all the same.
-        format!("CHANGE REPLICATION FILTER REPLICATE_WILD_IGNORE_TABLE = ('mysql.%') {CHANNEL}"),
+        // The copy lacks the tables of the source's provider. A filter on all of `mysql` would also drop changes to accounts.
+format!("CHANGE REPLICATION FILTER REPLICATE_WILD_IGNORE_TABLE = ('mysql.rds%', 'mysql.heartbeat', 'mysql.ballast%') {CHANNEL}"),
         format!("START REPLICA USER = {} PASSWORD = {} {CHANNEL}", literal(&source.user), literal(job.password.expose())),
     ]).await
 }
@@ -42,6 +45,24 @@ pub async fn forget_source(session: &Session) -> Result<()> {
     match session.run([format!("STOP REPLICA {CHANNEL}"), format!("RESET REPLICA ALL {CHANNEL}")]).await {
         Err(error) if error.code() == Some(NO_SUCH_CHANNEL) => Ok(()),
         outcome => outcome,
+    }
+}
+
+/// Returns once all that has been received is applied, or the applier has stopped.
+pub async fn finish_applying(session: &Session) -> Result<()> {
+    match session.run([format!("STOP REPLICA IO_THREAD {CHANNEL}")]).await {
+        Err(error) if error.code() == Some(NO_SUCH_CHANNEL) => return Ok(()),
+        outcome => outcome?,
+    }
+    let started = Instant::now();
+    loop {
+        let row = session.row(&format!("SHOW REPLICA STATUS {CHANNEL}")).await?;
+        if row.is("Replica_SQL_Running", "No")?
+            || row.get::<Gtids>("Executed_Gtid_Set")?.contains(&row.get("Retrieved_Gtid_Set")?)
+        {
+            return Ok(());
+        }
+        pause(started).await;
     }
 }
 

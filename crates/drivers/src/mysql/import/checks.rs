@@ -18,6 +18,13 @@ pub async fn run(job: &Job, source: &Session, target: &Session) -> Result<Vec<Ch
         let found: String = source.value(&format!("@@global.{name}")).await?;
         settings.extend((found != wanted).then(|| format!("its {name} is {found}; set that to {wanted}")));
     }
+    let log = if source.version >= (8, 2, 0) { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" };
+    for row in source.rows(log).await? {
+        if !(row.is("Binlog_Do_DB", "")? && row.is("Binlog_Ignore_DB", "")?) {
+            settings
+                .push("its binary log leaves databases out; remove binlog-do-db and binlog-ignore-db".into());
+        }
+    }
     let names: u8 = source.value("@@lower_case_table_names").await?;
     if names != target.value::<u8>("@@lower_case_table_names").await? {
         settings.push(format!(
@@ -30,6 +37,8 @@ pub async fn run(job: &Job, source: &Session, target: &Session) -> Result<Vec<Ch
         "SELECT CONCAT(table_schema, '.', table_name, ' uses ', engine, '; convert it to InnoDB') FROM information_schema.tables \
          WHERE table_type = 'BASE TABLE' AND engine <> 'InnoDB' AND table_schema NOT IN {SYSTEM_DATABASES}"
     );
+    let proxies = "SELECT CONCAT(user, '@', host, ' has the right PROXY, which cannot be copied; revoke it') FROM mysql.proxies_priv \
+                   WHERE proxied_user <> '' AND user NOT LIKE 'mysql.%'";
     let is_too_long = job.password.expose().len() > LONGEST_PASSWORD;
     Ok(vec![
         Check::new(
@@ -44,6 +53,7 @@ pub async fn run(job: &Job, source: &Session, target: &Session) -> Result<Vec<Ch
             is_too_long
                 .then(|| format!("MySQL replicates only with a password of up to {LONGEST_PASSWORD} bytes")),
         ),
+        Check::new("proxies", source.column(proxies).await?),
         Check::new("storage engines", source.column(&other_engines).await?),
         Check::new(
             "databases",

@@ -1,13 +1,15 @@
 //! The first copy: `mysqldump` piped into `mysql`.
 
 use std::{
+    convert::Infallible,
     io::{self, BufRead, BufReader, PipeReader, Write},
     path::Path,
+    time::Duration,
 };
 
 use ballast_model::Progress;
 use ballast_protocol::appointed::ImportStatus;
-use tokio::{process::Command, sync::oneshot};
+use tokio::{process::Command, sync::oneshot, time::sleep};
 
 use super::{
     accounts::{self, Accounts},
@@ -28,6 +30,7 @@ use crate::{
     process::{Line, Process},
 };
 
+const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
 const POSITION: &[u8] = b"/* SET @@GLOBAL.GTID_PURGED=";
 const OPTIONS: [&str; 11] = [
     "--single-transaction",
@@ -98,15 +101,19 @@ impl Dump<'_> {
         };
         let relay = blocking(move || relay(stream, output, sender, report));
         // The snapshot has been taken by then. Replication would repeat, or miss, a change on the wrong side of it.
-        let at_snapshot = async { Result::Ok((position.await.ok(), read().await?)) };
+        let at_snapshot = async {
+            let position = tokio::select! { position = position => position.ok(), Err(error) = spare_writers(session) => return Err(error) };
+            Ok((position, read().await?))
+        };
         let (loaded, dumped, relayed, at_snapshot) =
             tokio::join!(loader.finish(""), dumper.finish(""), relay, at_snapshot);
-        loaded.and(dumped).and(relayed)?;
         let (position, after) = at_snapshot?;
+        loaded.and(dumped).and(relayed)?;
         if after != before {
             return Err(unexpected("an account or a database changed as the copy began"));
         }
         before.1.create(unlogged).await?;
+        accounts::share_managed_passwords(unlogged, self.job).await?;
         position
             .as_deref()
             .and_then(parse_position)
@@ -157,6 +164,19 @@ impl Dump<'_> {
         let mut command = Command::new(program);
         command.arg(option("defaults-file", &file));
         Ok(command)
+    }
+}
+
+/// The dump's lock waits for any long query, and every writer then waits behind it. This ends a dump that has to wait.
+async fn spare_writers(source: &Session) -> Result<Infallible> {
+    let waiting = "SELECT id FROM information_schema.processlist \
+                   WHERE user = SUBSTRING_INDEX(USER(), '@', 1) AND info LIKE 'FLUSH%TABLES%' AND time >= 2";
+    loop {
+        sleep(BETWEEN_LOOKS).await;
+        if let Some(id) = source.column(waiting).await?.pop() {
+            source.run([format!("KILL {id}")]).await?;
+            return Err(unexpected("a long query on the source keeps the dump from taking its lock"));
+        }
     }
 }
 

@@ -166,6 +166,7 @@ impl Importer for MysqlImporter {
         let target = self.target().await?;
         whole(&target).await?;
         self.spread(&target).await?;
+        channel::finish_applying(&target).await?;
         channel::forget_source(&target).await
     }
 

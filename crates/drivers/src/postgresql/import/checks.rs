@@ -7,7 +7,7 @@ use super::{
     guards::{LACKS_IDENTITY, TABLES},
     source::{Databases, Source, json, local},
 };
-use crate::postgresql::{Result, session::Session};
+use crate::postgresql::{Error, Result, session::Session};
 
 /// Earlier majors print floating-point numbers otherwise, so a copy could not be compared.
 const OLDEST_SOURCE: u32 = 12;
@@ -52,7 +52,13 @@ const OF_UPGRADE: [(&str, &str); 2] = [
 ];
 
 /// `tables` are those to replicate. `$1` lists the extensions that the copy can have, or is null.
-const OF_DATABASE: [(&str, &str); 7] = [
+const OF_DATABASE: [(&str, &str); 8] = [
+    (
+        "columns that cannot be compared",
+        "SELECT DISTINCT format('%s has a column of %s, by which no row can be found; add a primary key', name, atttypid::regtype) FROM tables \
+         JOIN pg_attribute ON attrelid = tables.oid WHERE relreplident = 'f' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisprimary) \
+         AND atttypid::regtype::text ~ '^(json|jsonpath|xml|point|line|lseg|box|path|polygon|circle)(\\[\\])?$'",
+    ),
     (
         "unlogged tables",
         "SELECT format('%s is unlogged; set it logged', name) FROM tables WHERE relpersistence = 'u'",
@@ -145,6 +151,16 @@ pub async fn run(
         checks.extend(of_databases(source, databases, target).await?);
     }
     Ok(checks)
+}
+
+/// An upgrade may wait for days after its copy, and nothing keeps users from creating what it would lose.
+pub async fn repeat(source: &Source, session: &Session, name: &str) -> Result<()> {
+    for (_, query) in OF_UPGRADE.iter().filter(|_| source.is_for_upgrade()) {
+        if let Some(objection) = session.column(query, &[name]).await?.pop() {
+            return Err(Error::Unexpected(objection));
+        }
+    }
+    Ok(())
 }
 
 async fn of_databases(source: &Source, databases: &Databases, target: Option<&Target>) -> Result<Vec<Check>> {

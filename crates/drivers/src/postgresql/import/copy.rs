@@ -123,7 +123,7 @@ impl Transfer<'_> {
         ]);
         let local = format!("host={SOCKET_DIR} port={PORT} user={AGENT} dbname=postgres");
         let mut restore = source::client("pg_restore", &local, self.layout);
-        restore.env("PGOPTIONS", format!("{OPTIONS} -c lc_monetary=C -c log_min_error_statement=panic"));
+        restore.env("PGOPTIONS", format!("{OPTIONS} -c lc_monetary=C -c log_min_error_statement=panic -c session_replication_role=replica"));
         restore
             .args(["--exit-on-error", "--no-tablespaces"])
             .args((self.database != "postgres").then_some("--create"));

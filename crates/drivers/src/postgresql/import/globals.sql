@@ -14,8 +14,6 @@ WITH roles AS (
     unnest(setconfig) setting
   WHERE (setrole = 0 OR rolname IS NOT NULL) AND (setdatabase = 0 OR datname IS NOT NULL)
     AND setting <> 'ballast.importing=on'
-    -- A fence sets this one.
-    AND (setrole, datname::text, setting) IS DISTINCT FROM (0::oid, 'postgres', 'default_transaction_read_only=on')
   UNION ALL SELECT 'SYSTEM', * FROM ({altered}) it
 )
 SELECT 1, format('CREATE ROLE %I', rolname), format('DROP ROLE %I', rolname) FROM roles WHERE NOT is_managed
@@ -33,10 +31,8 @@ SELECT 3, concat(format('GRANT %I TO %I', pg_get_userbyid(roleid), rolname), {me
   CASE WHEN NOT is_managed THEN format('REVOKE %I FROM %I', pg_get_userbyid(roleid), rolname) END
 FROM pg_auth_members JOIN roles ON roles.oid = member GROUP BY roleid, rolname, is_managed
 UNION ALL
-SELECT 4, concat(
-  format('ALTER DATABASE %I OWNER TO %I', datname, pg_get_userbyid(datdba)),
-  CASE WHEN datname <> 'postgres' THEN format('; ALTER DATABASE %I CONNECTION LIMIT %s', datname, datconnlimit) END
-), NULL FROM databases
+SELECT 4, format('ALTER DATABASE %I OWNER TO %I; ALTER DATABASE %1$I CONNECTION LIMIT %3$s', datname, pg_get_userbyid(datdba), datconnlimit),
+  NULL FROM databases
 UNION ALL
 SELECT 5, concat(format('GRANT %s ON %s TO %s', privilege_type, object, who), CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END),
   format('REVOKE %s ON %s FROM %s CASCADE', privilege_type, object, who)

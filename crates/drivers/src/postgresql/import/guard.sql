@@ -11,7 +11,8 @@ BEGIN
   CASE tg_event
     -- A concurrent command commits as it goes, so it would be left half done if it were refused at its end.
     WHEN 'ddl_command_start' THEN
-      is_refused := current_query() ~* '\mconcurrently\M';
+      is_refused := current_query() ~* '\mconcurrently\M'
+        AND (tg_tag IN ('CREATE INDEX', 'DROP INDEX') OR tg_tag = 'ALTER TABLE' AND current_query() ~* '\mdetach\M');
     WHEN 'ddl_command_end' THEN
       is_refused := EXISTS (
         SELECT FROM pg_event_trigger_ddl_commands()

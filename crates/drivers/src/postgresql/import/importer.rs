@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use ballast_model::{Check, Progress};
 use ballast_protocol::{appointed::ImportStatus, list};
 use futures::future::try_join_all;
+use postgres_protocol::escape::escape_literal;
 use tokio::time::sleep;
 
 use super::{
@@ -31,6 +32,9 @@ use crate::{
     },
 };
 
+/// After these a new copy is made, since the change that fails may never apply.
+const MOST_FAILURES: u8 = 3;
+
 pub(super) struct PgImporter {
     job: Job,
     layout: Layout,
@@ -40,6 +44,8 @@ pub(super) struct PgImporter {
     sessions: Option<Sessions>,
     /// The copy has been found not to match the source.
     is_spoiled: bool,
+    /// How often in a row a subscription was found to keep failing.
+    failures: u8,
 }
 
 struct Sessions {
@@ -58,7 +64,7 @@ impl PgImporter {
     pub fn new(job: Job, layout: Layout) -> Self {
         let (source, name) =
             (Source::new(&job.import, &job.password), super::name(&job.import, &job.lineage));
-        Self { job, layout, source, name, sessions: None, is_spoiled: false }
+        Self { job, layout, source, name, sessions: None, is_spoiled: false, failures: 0 }
     }
 
     fn slot(&self, database: u32) -> String {
@@ -159,6 +165,48 @@ impl PgImporter {
         Ok(files::write(&source::passfile(&self.layout), config::passfile(&self.job.password))?)
     }
 
+    async fn keep_up(&mut self, reporter: &Reporter) -> Result<Infallible> {
+        self.sessions = None;
+        self.unfence().await?;
+        let databases = self.source.databases(&self.source.administration().await?).await?;
+        let mut sessions = match self.resume(&databases).await? {
+            Some(sessions) => sessions,
+            None => self.copy_afresh(databases, reporter).await?,
+        };
+        self.write_passfile()?;
+        for Link { database, slot, target, .. } in &sessions.links {
+            // The manifest may name the same server in another way by now.
+            let conninfo = escape_literal(&source::conninfo(&self.job.import, database, &self.layout));
+            target
+                .execute(&format!(
+                    "ALTER SUBSCRIPTION {slot} CONNECTION {conninfo}; ALTER SUBSCRIPTION {slot} ENABLE"
+                ))
+                .await?;
+        }
+        if !sessions.copy.is_compared {
+            reporter.report(ImportStatus::Comparing);
+            self.compare(&mut sessions).await?;
+        }
+        let sessions = self.sessions.insert(sessions);
+        loop {
+            if let Some(change) = sessions.change(&self.source, &self.name).await? {
+                return Err(Error::Unexpected(format!("{change}, so the copy begins again")));
+            }
+            checks::repeat(&self.source, sessions.source()?, &self.name).await?;
+            let round = async {
+                try_join_all(sessions.links.iter().map(Link::catch_up)).await?;
+                // A role that was renamed cannot be dropped from the copy.
+                sessions
+                    .mirror()
+                    .await
+                    .inspect_err(|error| self.is_spoiled |= error.to_string().contains("cannot be dropped"))
+            };
+            reporter.lag_of(round).await?;
+            self.failures = 0;
+            sleep(BETWEEN_ROUNDS).await;
+        }
+    }
+
     async fn compare(&mut self, sessions: &mut Sessions) -> Result<()> {
         for link in &sessions.links {
             let tables = compare::run(&self.source, link).await?;
@@ -213,9 +261,9 @@ impl Sessions {
         self.globals.mirror(self.source()?, &self.target, &self.copy.databases).await
     }
 
-    async fn subscribe(&self, verb: &str) -> Result<()> {
+    async fn stop_applying(&self) -> Result<()> {
         let alter = async |link: &Link| {
-            link.target.execute(&format!("ALTER SUBSCRIPTION {} {verb}", link.slot)).await
+            link.target.execute(&format!("ALTER SUBSCRIPTION {} DISABLE", link.slot)).await
         };
         try_join_all(self.links.iter().map(alter)).await.map(drop)
     }
@@ -226,35 +274,13 @@ impl Importer for PgImporter {
     type Error = Error;
 
     async fn follow(&mut self, reporter: &Reporter) -> Result<Infallible> {
-        self.sessions = None;
-        self.unfence().await?;
-        let databases = self.source.databases(&self.source.administration().await?).await?;
-        let mut sessions = match self.resume(&databases).await? {
-            Some(sessions) => sessions,
-            None => self.copy_afresh(databases, reporter).await?,
-        };
-        self.write_passfile()?;
-        sessions.subscribe("ENABLE").await?;
-        if !sessions.copy.is_compared {
-            reporter.report(ImportStatus::Comparing);
-            self.compare(&mut sessions).await?;
+        let Err(error) = self.keep_up(reporter).await;
+        self.failures += u8::from(matches!(error, Error::Subscription(_)));
+        if self.failures >= MOST_FAILURES {
+            (self.is_spoiled, self.failures) = (true, 0);
+            return Err(self.give_up(error).await);
         }
-        let sessions = self.sessions.insert(sessions);
-        loop {
-            if let Some(change) = sessions.change(&self.source, &self.name).await? {
-                return Err(Error::Unexpected(format!("{change}, so the copy begins again")));
-            }
-            let round = async {
-                try_join_all(sessions.links.iter().map(Link::catch_up)).await?;
-                // A role that was renamed cannot be dropped from the copy.
-                sessions
-                    .mirror()
-                    .await
-                    .inspect_err(|error| self.is_spoiled |= error.to_string().contains("cannot be dropped"))
-            };
-            reporter.lag_of(round).await?;
-            sleep(BETWEEN_ROUNDS).await;
-        }
+        Err(error)
     }
 
     async fn drain(&mut self) -> Result<()> {
@@ -264,7 +290,7 @@ impl Importer for PgImporter {
         // In an upgrade, the old primary's own agent has turned the clients away.
         if !self.source.is_for_upgrade() {
             let source = self.source.administration().await?;
-            let planned = fence.insert(Fence::plan(&source, &sessions.copy.databases).await?);
+            let planned = fence.insert(Fence::plan(&sessions.links).await?);
             sessions.mark(Some(planned.clone())).await?;
             planned.raise(&source).await?;
         }
@@ -280,13 +306,14 @@ impl Importer for PgImporter {
                 "the transaction {name} is prepared; commit it or roll it back"
             )));
         }
+        checks::repeat(&self.source, sessions.source()?, &self.name).await?;
         let end = compare::flush(sessions.source()?).await?;
         let applied = try_join_all(sessions.links.iter().map(|link| link.apply_up_to(&end)));
         if let (Some(change), _) = tokio::try_join!(sessions.change(&self.source, &self.name), applied)? {
             return Err(Error::Unexpected(change));
         }
         sessions.mirror().await?;
-        sessions.subscribe("DISABLE").await?;
+        sessions.stop_applying().await?;
         sessions.mark(fence).await?;
         await_asynchronous_replicas(&sessions.target).await
     }

@@ -69,10 +69,7 @@ impl Link {
             }
             let now = worker().await?;
             if now.is_none() || before.replace(now).is_some_and(|it| it != now) {
-                let database = &self.database;
-                return Err(Error::Unexpected(format!(
-                    "the replication of {database} keeps failing; the log of the importing primary says why"
-                )));
+                return Err(Error::Subscription(self.database.clone()));
             }
         }
     }

@@ -115,7 +115,8 @@ impl Source {
 
 pub async fn local(database: &str) -> Result<Session> {
     let session = Session::at(SOCKET_DIR.as_ref(), AGENT, database).await?;
-    session.execute(FORMATS).await?;
+    // Users' event triggers must not write to the copy alone.
+    session.execute(&format!("{FORMATS}; SET session_replication_role = replica")).await?;
     Ok(session)
 }
 

@@ -37,7 +37,11 @@ async fn perform(duty: Duty) -> Result<()> {
     if duty == Duty::BeSource {
         return elevate(&session, REPLICATOR).await;
     }
-    if !session.rows(ELEVATED, &[]).await?.is_empty() {
+    let has_slots = "SELECT EXISTS (SELECT FROM pg_replication_slots WHERE starts_with(slot_name, $1))";
+    if !session.rows(ELEVATED, &[]).await?.is_empty() || session.value(has_slots, &[NAME_IN_UPGRADE]).await? {
+        // A new member may still be at work, and would put back what is removed.
+        session.execute(&format!("ALTER ROLE {REPLICATOR} NOSUPERUSER")).await?;
+        session.rows("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = $1 AND datid IS NOT NULL", &[REPLICATOR]).await?;
         guards::drop_slots(&session, NAME_IN_UPGRADE).await?;
         for database in session.databases().await? {
             guards::remove(&local(&database).await?, NAME_IN_UPGRADE).await?;

@@ -95,6 +95,9 @@ pub async fn an_online_one_names_obstacles_and_can_be_cancelled(site: Site) -> R
     run("UPDATE keyless SET id = 2; ALTER TABLE keyless ADD PRIMARY KEY (id); SELECT lo_unlink(7)").await?;
     db.lists(Code::RolloutHeld, "to 17").await?;
     ensure!(run("CREATE TABLE more ()").await.is_err(), "the schema can be changed");
+    run("SELECT pg_create_logical_replication_slot('late', 'test_decoding')").await?;
+    db.lists(Code::UpgradeRefused, "the logical slot late").await?;
+    run("SELECT pg_drop_replication_slot('late')").await?;
 
     db.edit("serviceVersion", "15").await?;
     has_only_usual_members(&db, 1).await?;

@@ -11,7 +11,7 @@ use ballast_model::{Blocker, Code, MemberId, Position};
 use super::quorum;
 use crate::{
     Assignment, Cause, Decision, Election, MemberState, Record, View,
-    appointed::{AppointedPhase, AppointedState, ImportStage, UpgradeStage},
+    appointed::{AppointedPhase, AppointedState, CutOverFailure, ImportStage, UpgradeStage},
     common::{evidence, force, logical_slots, membership::count_ahead, switchover},
     list,
 };
@@ -34,8 +34,12 @@ pub fn open(record: &mut Record<AppointedState>, election: Election, view: &View
         upgrade.stage = UpgradeStage::Aborted;
     }
     // The next primary may lack the last of what was drained.
-    if let Some(ImportStage::CuttingOver(_)) = assignment.import {
+    if let Some(ImportStage::CuttingOver(request)) = assignment.import {
         assignment.import = Some(ImportStage::Following);
+        record.cut_over_failure = Some(CutOverFailure {
+            request,
+            evidence: "the importing primary changed during the cut-over".into(),
+        });
     }
     force::begin_epoch(assignment, assignment.epoch().next(), view);
     assignment.state.phase = AppointedPhase::Electing;
