@@ -5,6 +5,7 @@ mod configuration;
 mod engines;
 mod ensembles;
 mod extensions;
+mod imports;
 mod limits;
 mod parsers;
 mod real_world;

@@ -1,4 +1,4 @@
-//! Major upgrades in place: which programs the pods have at each stage.
+//! Major upgrades: which programs the pods have at each stage.
 
 use ballast_api::{ComponentSpec, Existing, Lowered};
 use serde_json::{Value, json};
@@ -53,6 +53,23 @@ fn another_distribution_is_refused_before_any_pod_is_replaced() {
     assert_refused(&after(&running, "14.8.0", &edits("17", Value::Null)), "has run on Debian bullseye");
     let spec = only_component(after(&running, "14.8.0", &edits("17", json!("postgres:17-bullseye"))));
     assert_eq!(software(&spec), "14.8.0 - + 17.10.0 postgres:17-bullseye");
+}
+
+#[test]
+fn an_online_upgrade_leaves_the_pods_alone_and_may_change_the_distribution_or_only_the_image() {
+    let running = only_component(created(EXAMPLE, &edits("14.8", Value::Null)));
+    let target = |version, image| {
+        let edits = [edits(version, image).to_vec(), vec![("upgradeStrategy", json!("Online"))]].concat();
+        let spec = only_component(after(&running, "14.8.0", &edits));
+        assert_eq!(
+            ComponentSpec { online_upgrade: None, ..spec.clone() } == running,
+            spec.online_upgrade.is_some()
+        );
+        spec.upgraded_online().as_ref().map(software)
+    };
+    assert_eq!(target("17", Value::Null).unwrap(), "17.10.0 -");
+    assert_eq!(target("14.8", json!("own:14")).unwrap(), "14.8.0 own:14");
+    assert_eq!(target("14.23", json!("own:14")), None, "a patch needs no copy");
 }
 
 #[test]

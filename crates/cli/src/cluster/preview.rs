@@ -34,12 +34,12 @@ impl Method {
         Some((method, spec.held_version()?))
     }
 
-    /// The figures are from `cargo xtask bench upgrade`, on two cores.
+    /// The base figures are from `cargo xtask bench upgrade`, on two cores. What each database and table adds is an estimate.
     fn pause(self, preview: &UpgradePreview, members: u32) -> String {
         match self {
             Self::InPlace => format!(
                 "about {} s, whatever the size of the data",
-                4 + preview.databases + preview.relations / 200
+                2 + preview.databases / 2 + preview.relations / 400
             ),
             Self::Online => format!("about {} s, which a pooler hides", 1 + preview.relations / 20_000),
             Self::Rolling if members > 1 => "one switchover, of about 1 s".into(),

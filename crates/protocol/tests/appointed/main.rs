@@ -3,6 +3,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod imports;
 mod logical_slots;
 mod outside;
 mod upkeep;

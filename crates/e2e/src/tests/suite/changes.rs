@@ -120,7 +120,10 @@ pub async fn upgrade<E: Engine>(life: &mut Lifecycle<E>, way: Way) -> Result<()>
 
     let (refusals, (asked, runs)) = match E::OTHER_MAJOR {
         OtherMajor::Refused { version, words } => (vec![(version, words), (old, E::DOWNGRADE)], (new, new)),
-        OtherMajor::InPlace { .. } if way == Way::Edit => (vec![(old, E::DOWNGRADE)], (new, new)),
+        OtherMajor::InPlace { version } if way == Way::Edit => {
+            an_online_upgrade_spares_the_slot(db, version, new).await?;
+            (vec![(old, E::DOWNGRADE)], (new, new))
+        }
         OtherMajor::InPlace { version } => {
             Change::Upgrade(version).make(db, way).await?;
             all_run(version).await?;
@@ -228,4 +231,24 @@ pub async fn password<E: Engine>(life: &mut Lifecycle<E>) -> Result<()> {
     life.verify(writers).await?;
     ensure!(life.db.secret(E::ADMINISTRATOR, "password").await? == NEW, "the Secret was overwritten");
     Ok(())
+}
+
+/// New members could not go on with the lifecycle's logical slot.
+async fn an_online_upgrade_spares_the_slot<E: Engine>(
+    db: &Database<E>,
+    major: &str,
+    running: &str,
+) -> Result<()> {
+    let claims = db.claims().await?.len();
+    db.edit("upgradeStrategy", "Online").await?;
+    db.edit("serviceVersion", major).await?;
+    db.blocked(Code::UpgradeRefused, "the logical slot").await?;
+    db.edit("serviceVersion", running).await?;
+    db.edit("upgradeStrategy", "InPlace").await?;
+    eventually("the new members to go", async || {
+        ensure!(db.claims().await?.len() == claims, "a claim is left");
+        Ok(())
+    })
+    .await?;
+    db.running().await
 }
