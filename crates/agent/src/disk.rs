@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use rustix::fs::{FallocateFlags, fallocate, statvfs};
+use rustix::fs::{FallocateFlags, fallocate};
 use tokio::{
     sync::mpsc,
     task::spawn_blocking,
@@ -28,12 +28,6 @@ const STALL: Duration = Duration::from_secs(20);
 /// Given up when the volume is too full for an assignment.
 const RESERVE_BYTES: u64 = 1 << 20;
 
-pub fn space(path: &Path) -> io::Result<Space> {
-    let blocks = statvfs(path)?;
-    let bytes = |count: u64| count.saturating_mul(blocks.f_frsize);
-    Ok(Space { free_bytes: bytes(blocks.f_bavail), total_bytes: bytes(blocks.f_blocks) })
-}
-
 /// It reports the space of whichever is fullest, the reserve's volume or one of the others.
 pub async fn watch(
     reserve: PathBuf,
@@ -48,7 +42,7 @@ pub async fn watch(
             let _ = (turn == 0).then(|| touch(&reserve));
             let volumes = reserve.parent().into_iter().chain(others.iter().map(PathBuf::as_path));
             volumes
-                .filter_map(|it| space(it).ok())
+                .filter_map(|it| Space::of(it).ok())
                 .min_by_key(|it| (it.free_bytes * 100).checked_div(it.total_bytes))
         }));
         match timeout(STALL, &mut look).await {

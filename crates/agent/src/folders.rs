@@ -57,8 +57,7 @@ impl Folders {
 async fn watch(volume: PathBuf, inputs: mpsc::Sender<Input>, measured: Arc<Notify>) -> Option<()> {
     loop {
         let (volume, started) = (volume.clone(), Instant::now());
-        let measure =
-            move || Ok(LargestFolders::of(sizes(&volume), crate::disk::space(&volume)?.total_bytes));
+        let measure = move || Ok(LargestFolders::of(sizes(&volume), Space::of(&volume)?.total_bytes));
         inputs.send(Input::Folders(aside(measure).await.unwrap_or_default())).await.ok()?;
         measured.notify_one();
         sleep((started.elapsed() * REST_FACTOR).max(LEAST_REST)).await;

@@ -21,3 +21,11 @@ pub struct Space {
     pub free_bytes: u64,
     pub total_bytes: u64,
 }
+
+impl Space {
+    pub fn of(path: &std::path::Path) -> std::io::Result<Self> {
+        let blocks = rustix::fs::statvfs(path)?;
+        let bytes = |count: u64| count.saturating_mul(blocks.f_frsize);
+        Ok(Self { free_bytes: bytes(blocks.f_bavail), total_bytes: bytes(blocks.f_blocks) })
+    }
+}

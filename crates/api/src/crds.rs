@@ -96,8 +96,9 @@ fn template(
     Ok((format!("{}.yaml", crd.name_any()), text))
 }
 
-/// A third copy of Kubernetes' largest types would make the CRD too large for `kubectl apply`.
+/// A third copy of the descriptions and of Kubernetes' largest types would make the CRD too large for `kubectl apply`.
 fn strip(schema: &mut JSONSchemaProps) {
+    schema.description = None;
     for (name, field) in schema.properties.iter_mut().flatten() {
         match name.as_str() {
             "schedulingPolicy" | "volumes" => {

@@ -3451,11 +3451,9 @@ spec:
                 nullable: true
                 type: array
               shardingSpecs:
-                description: The old spelling of shardings.
                 items:
                   properties:
                     name:
-                      description: Shards are called <cluster>-<name>-<3 characters>.
                       maxLength: 15
                       type: string
                     offline:
@@ -3465,17 +3463,14 @@ spec:
                       nullable: true
                       x-kubernetes-preserve-unknown-fields: true
                     shardingDef:
-                      description: The engine, if the template names none.
                       maxLength: 64
                       nullable: true
                       type: string
                     shards:
-                      description: How many there are. A change moves data between them.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     template:
-                      description: What each shard is. Its name plays no part.
                       properties:
                         affinity:
                           nullable: true
@@ -3500,19 +3495,16 @@ spec:
                         annotations:
                           additionalProperties:
                             type: string
-                          description: Copied to pods, claims, Services and Secrets.
                           nullable: true
                           type: object
                         classDefRef:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         componentDef:
-                          description: The engine by name, prefix or regular expression, such as postgresql-16.
                           maxLength: 64
                           nullable: true
                           type: string
                         componentDefRef:
-                          description: The old spelling of componentDef.
                           nullable: true
                           type: string
                         configs:
@@ -3521,14 +3513,12 @@ spec:
                         databases:
                           additionalProperties:
                             type: string
-                          description: Names, each with its owner. None is ever dropped.
                           nullable: true
                           type: object
                         disableExporter:
                           nullable: true
                           type: boolean
                         durability:
-                          description: What an acknowledged commit survives.
                           enum:
                           - Preferred
                           - Required
@@ -3602,7 +3592,6 @@ spec:
                           nullable: true
                           type: array
                         extensions:
-                          description: Such as vector or postgis. Owners may create them.
                           items:
                             type: string
                           nullable: true
@@ -3611,15 +3600,12 @@ spec:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         image:
-                          description: Replaces the engine's image with one of the same version.
                           nullable: true
                           type: string
                         import:
-                          description: A running server whose data a new cluster copies, and follows until a cut-over.
                           nullable: true
                           properties:
                             databases:
-                              description: For PostgreSQL. It defaults to all.
                               items:
                                 type: string
                               maxItems: 64
@@ -3633,7 +3619,6 @@ spec:
                               nullable: true
                               properties:
                                 key:
-                                  description: It defaults to password.
                                   nullable: true
                                   type: string
                                 name:
@@ -3641,14 +3626,12 @@ spec:
                                   type: string
                               type: object
                             port:
-                              description: It defaults to the engine's own.
                               format: uint16
                               maximum: 65535.0
                               minimum: 0.0
                               nullable: true
                               type: integer
                             sslMode:
-                              description: It defaults to prefer.
                               enum:
                               - disable
                               - prefer
@@ -3657,7 +3640,6 @@ spec:
                               nullable: true
                               type: string
                             user:
-                              description: One that may read everything and replicate. It defaults to postgres or root.
                               maxLength: 63
                               nullable: true
                               type: string
@@ -3666,38 +3648,26 @@ spec:
                           nullable: true
                           properties:
                             maxUnavailable:
-                              description: >-
-                                IntOrString is a type that can hold an int32 or a string.  When used in JSON or
-                                YAML marshalling and unmarshalling, it produces or consumes the inner type. 
-                                This allows you to have, for example, a JSON field that can accept a name or number.
                               nullable: true
                               x-kubernetes-int-or-string: true
                             partition:
-                              description: The old spelling of rollingUpdate.replicas.
                               nullable: true
                               x-kubernetes-int-or-string: true
                             rollingUpdate:
                               nullable: true
                               properties:
                                 maxUnavailable:
-                                  description: >-
-                                    IntOrString is a type that can hold an int32 or a string.  When used in JSON or
-                                    YAML marshalling and unmarshalling, it produces or consumes the inner type. 
-                                    This allows you to have, for example, a JSON field that can accept a name or number.
                                   nullable: true
                                   x-kubernetes-int-or-string: true
                                 replicas:
-                                  description: The rollout pauses when this many members are up to date.
                                   nullable: true
                                   x-kubernetes-int-or-string: true
                               type: object
                             type:
-                              description: RollingUpdate (the default) or OnDelete.
                               nullable: true
                               type: string
                           type: object
                         instances:
-                          description: Some of the replicas, with other settings.
                           items:
                             properties:
                               annotations:
@@ -3795,7 +3765,6 @@ spec:
                                     items:
                                       properties:
                                         end:
-                                          description: The last ordinal in the range.
                                           format: uint32
                                           minimum: 0.0
                                           type: integer
@@ -3811,7 +3780,6 @@ spec:
                                     type: array
                                 type: object
                               replicas:
-                                description: How many of the component's replicas are of this template. It defaults to 1.
                                 format: uint32
                                 minimum: 0.0
                                 nullable: true
@@ -3892,7 +3860,6 @@ spec:
                                           nullable: true
                                           x-kubernetes-preserve-unknown-fields: true
                                         storageClassName:
-                                          description: Empty means the default class.
                                           nullable: true
                                           type: string
                                         volumeAttributesClassName:
@@ -3919,7 +3886,6 @@ spec:
                           nullable: true
                           properties:
                             name:
-                              description: KubeBlocks (the default) or UserProvided.
                               nullable: true
                               type: string
                             secretRef:
@@ -3945,14 +3911,12 @@ spec:
                         labels:
                           additionalProperties:
                             type: string
-                          description: Copied to pods, claims, Services and Secrets.
                           nullable: true
                           type: object
                         monitor:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         name:
-                          description: With a topology, one of its component names.
                           maxLength: 22
                           nullable: true
                           type: string
@@ -3966,7 +3930,6 @@ spec:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         offlineInstances:
-                          description: Names of pods to skip.
                           items:
                             type: string
                           nullable: true
@@ -3985,7 +3948,6 @@ spec:
                               items:
                                 properties:
                                   end:
-                                    description: The last ordinal in the range.
                                     format: uint32
                                     minimum: 0.0
                                     type: integer
@@ -4007,9 +3969,6 @@ spec:
                           additionalProperties:
                             nullable: true
                             x-kubernetes-preserve-unknown-fields: true
-                          description: >-
-                            The engine's settings, such as max_connections. They are tried on one member
-                            first.
                           nullable: true
                           type: object
                         persistentVolumeClaimRetentionPolicy:
@@ -4031,33 +3990,26 @@ spec:
                               type: string
                           type: object
                         podUpdatePolicy:
-                          description: >-
-                            PreferInPlace (the default) resizes pods where it can, StrictInPlace never
-                            replaces one, and Recreate always does.
                           nullable: true
                           type: string
                         podUpgradePolicy:
                           nullable: true
                           type: string
                         pooler:
-                          description: PgBouncer, on port 6432 of the write Service.
                           nullable: true
                           properties:
                             image:
                               nullable: true
                               type: string
                             maxDBConnections:
-                              description: To each database, from all instances together. It defaults to 60.
                               format: uint32
                               minimum: 0.0
                               nullable: true
                               type: integer
                             mode:
-                              description: transaction (the default) or session.
                               nullable: true
                               type: string
                             numberOfInstances:
-                              description: It defaults to 2.
                               format: uint32
                               minimum: 0.0
                               nullable: true
@@ -4066,7 +4018,6 @@ spec:
                               additionalProperties:
                                 nullable: true
                                 x-kubernetes-preserve-unknown-fields: true
-                              description: Settings of pgbouncer.ini.
                               nullable: true
                               type: object
                             resources:
@@ -4116,14 +4067,12 @@ spec:
                                 nullable: true
                                 type: string
                             type: object
-                          description: Databases with an owner, a reader and a writer.
                           nullable: true
                           type: object
                         primaryIndex:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         replicas:
-                          description: It defaults to 1.
                           format: int32
                           minimum: 0.0
                           nullable: true
@@ -4154,7 +4103,6 @@ spec:
                         secretNamespaces:
                           additionalProperties:
                             type: string
-                          description: Users, each with a namespace that gets its Secret.
                           nullable: true
                           type: object
                         serviceAccountName:
@@ -4164,9 +4112,6 @@ spec:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         serviceVersion:
-                          description: >-
-                            Such as "16.4.0", or "16" for the highest of that series. It defaults to the
-                            highest there is, and then stays.
                           maxLength: 32
                           nullable: true
                           type: string
@@ -4179,12 +4124,8 @@ spec:
                                 nullable: true
                                 type: object
                               name:
-                                description: >-
-                                  One of the engine's Services. One that members announce is turned on by this,
-                                  for each pod.
                                 type: string
                               podService:
-                                description: Adds a Service like this for each pod, and leaves the shared one as it is.
                                 nullable: true
                                 type: boolean
                               serviceType:
@@ -4209,13 +4150,9 @@ spec:
                                 nullable: true
                                 type: string
                             type: object
-                          description: >-
-                            Replication slots, each physical or with a database and a plugin. None is ever
-                            dropped.
                           nullable: true
                           type: object
                         stop:
-                          description: Removes the pods and keeps the data.
                           nullable: true
                           type: boolean
                         switchPolicy:
@@ -4230,7 +4167,6 @@ spec:
                               name:
                                 type: string
                               passwordConfig:
-                                description: How a new password is drawn.
                                 nullable: true
                                 properties:
                                   length:
@@ -4264,7 +4200,6 @@ spec:
                                     type: string
                                 type: object
                               secretRef:
-                                description: A Secret of yours to take the password from.
                                 nullable: true
                                 properties:
                                   name:
@@ -4274,7 +4209,6 @@ spec:
                                     nullable: true
                                     type: string
                                   password:
-                                    description: The key that holds the password.
                                     nullable: true
                                     type: string
                                 type: object
@@ -4287,7 +4221,6 @@ spec:
                           nullable: true
                           type: array
                         tls:
-                          description: Encrypts clients' and members' connections.
                           nullable: true
                           type: boolean
                         tolerations:
@@ -4311,9 +4244,6 @@ spec:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         upgradeStrategy:
-                          description: >-
-                            How PostgreSQL gets to a later major. InPlace runs pg_upgrade. Online copies
-                            the data to new members by logical replication.
                           enum:
                           - InPlace
                           - Online
@@ -4329,7 +4259,6 @@ spec:
                               type: string
                             nullable: true
                             type: array
-                          description: Names, each with flags such as createdb. None is ever dropped.
                           nullable: true
                           type: object
                         volumeClaimTemplates:
@@ -4385,7 +4314,6 @@ spec:
                                     nullable: true
                                     x-kubernetes-preserve-unknown-fields: true
                                   storageClassName:
-                                    description: Empty means the default class.
                                     nullable: true
                                     type: string
                                   volumeAttributesClassName:
@@ -10816,11 +10744,9 @@ spec:
                 nullable: true
                 type: array
               shardingSpecs:
-                description: The old spelling of shardings.
                 items:
                   properties:
                     name:
-                      description: Shards are called <cluster>-<name>-<3 characters>.
                       maxLength: 15
                       type: string
                     offline:
@@ -10830,17 +10756,14 @@ spec:
                       nullable: true
                       x-kubernetes-preserve-unknown-fields: true
                     shardingDef:
-                      description: The engine, if the template names none.
                       maxLength: 64
                       nullable: true
                       type: string
                     shards:
-                      description: How many there are. A change moves data between them.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     template:
-                      description: What each shard is. Its name plays no part.
                       properties:
                         affinity:
                           nullable: true
@@ -10865,19 +10788,16 @@ spec:
                         annotations:
                           additionalProperties:
                             type: string
-                          description: Copied to pods, claims, Services and Secrets.
                           nullable: true
                           type: object
                         classDefRef:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         componentDef:
-                          description: The engine by name, prefix or regular expression, such as postgresql-16.
                           maxLength: 64
                           nullable: true
                           type: string
                         componentDefRef:
-                          description: The old spelling of componentDef.
                           nullable: true
                           type: string
                         configs:
@@ -10886,14 +10806,12 @@ spec:
                         databases:
                           additionalProperties:
                             type: string
-                          description: Names, each with its owner. None is ever dropped.
                           nullable: true
                           type: object
                         disableExporter:
                           nullable: true
                           type: boolean
                         durability:
-                          description: What an acknowledged commit survives.
                           enum:
                           - Preferred
                           - Required
@@ -10967,7 +10885,6 @@ spec:
                           nullable: true
                           type: array
                         extensions:
-                          description: Such as vector or postgis. Owners may create them.
                           items:
                             type: string
                           nullable: true
@@ -10976,15 +10893,12 @@ spec:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         image:
-                          description: Replaces the engine's image with one of the same version.
                           nullable: true
                           type: string
                         import:
-                          description: A running server whose data a new cluster copies, and follows until a cut-over.
                           nullable: true
                           properties:
                             databases:
-                              description: For PostgreSQL. It defaults to all.
                               items:
                                 type: string
                               maxItems: 64
@@ -10998,7 +10912,6 @@ spec:
                               nullable: true
                               properties:
                                 key:
-                                  description: It defaults to password.
                                   nullable: true
                                   type: string
                                 name:
@@ -11006,14 +10919,12 @@ spec:
                                   type: string
                               type: object
                             port:
-                              description: It defaults to the engine's own.
                               format: uint16
                               maximum: 65535.0
                               minimum: 0.0
                               nullable: true
                               type: integer
                             sslMode:
-                              description: It defaults to prefer.
                               enum:
                               - disable
                               - prefer
@@ -11022,7 +10933,6 @@ spec:
                               nullable: true
                               type: string
                             user:
-                              description: One that may read everything and replicate. It defaults to postgres or root.
                               maxLength: 63
                               nullable: true
                               type: string
@@ -11031,38 +10941,26 @@ spec:
                           nullable: true
                           properties:
                             maxUnavailable:
-                              description: >-
-                                IntOrString is a type that can hold an int32 or a string.  When used in JSON or
-                                YAML marshalling and unmarshalling, it produces or consumes the inner type. 
-                                This allows you to have, for example, a JSON field that can accept a name or number.
                               nullable: true
                               x-kubernetes-int-or-string: true
                             partition:
-                              description: The old spelling of rollingUpdate.replicas.
                               nullable: true
                               x-kubernetes-int-or-string: true
                             rollingUpdate:
                               nullable: true
                               properties:
                                 maxUnavailable:
-                                  description: >-
-                                    IntOrString is a type that can hold an int32 or a string.  When used in JSON or
-                                    YAML marshalling and unmarshalling, it produces or consumes the inner type. 
-                                    This allows you to have, for example, a JSON field that can accept a name or number.
                                   nullable: true
                                   x-kubernetes-int-or-string: true
                                 replicas:
-                                  description: The rollout pauses when this many members are up to date.
                                   nullable: true
                                   x-kubernetes-int-or-string: true
                               type: object
                             type:
-                              description: RollingUpdate (the default) or OnDelete.
                               nullable: true
                               type: string
                           type: object
                         instances:
-                          description: Some of the replicas, with other settings.
                           items:
                             properties:
                               annotations:
@@ -11160,7 +11058,6 @@ spec:
                                     items:
                                       properties:
                                         end:
-                                          description: The last ordinal in the range.
                                           format: uint32
                                           minimum: 0.0
                                           type: integer
@@ -11176,7 +11073,6 @@ spec:
                                     type: array
                                 type: object
                               replicas:
-                                description: How many of the component's replicas are of this template. It defaults to 1.
                                 format: uint32
                                 minimum: 0.0
                                 nullable: true
@@ -11257,7 +11153,6 @@ spec:
                                           nullable: true
                                           x-kubernetes-preserve-unknown-fields: true
                                         storageClassName:
-                                          description: Empty means the default class.
                                           nullable: true
                                           type: string
                                         volumeAttributesClassName:
@@ -11284,7 +11179,6 @@ spec:
                           nullable: true
                           properties:
                             name:
-                              description: KubeBlocks (the default) or UserProvided.
                               nullable: true
                               type: string
                             secretRef:
@@ -11310,14 +11204,12 @@ spec:
                         labels:
                           additionalProperties:
                             type: string
-                          description: Copied to pods, claims, Services and Secrets.
                           nullable: true
                           type: object
                         monitor:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         name:
-                          description: With a topology, one of its component names.
                           maxLength: 22
                           nullable: true
                           type: string
@@ -11331,7 +11223,6 @@ spec:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         offlineInstances:
-                          description: Names of pods to skip.
                           items:
                             type: string
                           nullable: true
@@ -11350,7 +11241,6 @@ spec:
                               items:
                                 properties:
                                   end:
-                                    description: The last ordinal in the range.
                                     format: uint32
                                     minimum: 0.0
                                     type: integer
@@ -11372,9 +11262,6 @@ spec:
                           additionalProperties:
                             nullable: true
                             x-kubernetes-preserve-unknown-fields: true
-                          description: >-
-                            The engine's settings, such as max_connections. They are tried on one member
-                            first.
                           nullable: true
                           type: object
                         persistentVolumeClaimRetentionPolicy:
@@ -11396,33 +11283,26 @@ spec:
                               type: string
                           type: object
                         podUpdatePolicy:
-                          description: >-
-                            PreferInPlace (the default) resizes pods where it can, StrictInPlace never
-                            replaces one, and Recreate always does.
                           nullable: true
                           type: string
                         podUpgradePolicy:
                           nullable: true
                           type: string
                         pooler:
-                          description: PgBouncer, on port 6432 of the write Service.
                           nullable: true
                           properties:
                             image:
                               nullable: true
                               type: string
                             maxDBConnections:
-                              description: To each database, from all instances together. It defaults to 60.
                               format: uint32
                               minimum: 0.0
                               nullable: true
                               type: integer
                             mode:
-                              description: transaction (the default) or session.
                               nullable: true
                               type: string
                             numberOfInstances:
-                              description: It defaults to 2.
                               format: uint32
                               minimum: 0.0
                               nullable: true
@@ -11431,7 +11311,6 @@ spec:
                               additionalProperties:
                                 nullable: true
                                 x-kubernetes-preserve-unknown-fields: true
-                              description: Settings of pgbouncer.ini.
                               nullable: true
                               type: object
                             resources:
@@ -11481,14 +11360,12 @@ spec:
                                 nullable: true
                                 type: string
                             type: object
-                          description: Databases with an owner, a reader and a writer.
                           nullable: true
                           type: object
                         primaryIndex:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         replicas:
-                          description: It defaults to 1.
                           format: int32
                           minimum: 0.0
                           nullable: true
@@ -11519,7 +11396,6 @@ spec:
                         secretNamespaces:
                           additionalProperties:
                             type: string
-                          description: Users, each with a namespace that gets its Secret.
                           nullable: true
                           type: object
                         serviceAccountName:
@@ -11529,9 +11405,6 @@ spec:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         serviceVersion:
-                          description: >-
-                            Such as "16.4.0", or "16" for the highest of that series. It defaults to the
-                            highest there is, and then stays.
                           maxLength: 32
                           nullable: true
                           type: string
@@ -11544,12 +11417,8 @@ spec:
                                 nullable: true
                                 type: object
                               name:
-                                description: >-
-                                  One of the engine's Services. One that members announce is turned on by this,
-                                  for each pod.
                                 type: string
                               podService:
-                                description: Adds a Service like this for each pod, and leaves the shared one as it is.
                                 nullable: true
                                 type: boolean
                               serviceType:
@@ -11574,13 +11443,9 @@ spec:
                                 nullable: true
                                 type: string
                             type: object
-                          description: >-
-                            Replication slots, each physical or with a database and a plugin. None is ever
-                            dropped.
                           nullable: true
                           type: object
                         stop:
-                          description: Removes the pods and keeps the data.
                           nullable: true
                           type: boolean
                         switchPolicy:
@@ -11595,7 +11460,6 @@ spec:
                               name:
                                 type: string
                               passwordConfig:
-                                description: How a new password is drawn.
                                 nullable: true
                                 properties:
                                   length:
@@ -11629,7 +11493,6 @@ spec:
                                     type: string
                                 type: object
                               secretRef:
-                                description: A Secret of yours to take the password from.
                                 nullable: true
                                 properties:
                                   name:
@@ -11639,7 +11502,6 @@ spec:
                                     nullable: true
                                     type: string
                                   password:
-                                    description: The key that holds the password.
                                     nullable: true
                                     type: string
                                 type: object
@@ -11652,7 +11514,6 @@ spec:
                           nullable: true
                           type: array
                         tls:
-                          description: Encrypts clients' and members' connections.
                           nullable: true
                           type: boolean
                         tolerations:
@@ -11676,9 +11537,6 @@ spec:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         upgradeStrategy:
-                          description: >-
-                            How PostgreSQL gets to a later major. InPlace runs pg_upgrade. Online copies
-                            the data to new members by logical replication.
                           enum:
                           - InPlace
                           - Online
@@ -11694,7 +11552,6 @@ spec:
                               type: string
                             nullable: true
                             type: array
-                          description: Names, each with flags such as createdb. None is ever dropped.
                           nullable: true
                           type: object
                         volumeClaimTemplates:
@@ -11750,7 +11607,6 @@ spec:
                                     nullable: true
                                     x-kubernetes-preserve-unknown-fields: true
                                   storageClassName:
-                                    description: Empty means the default class.
                                     nullable: true
                                     type: string
                                   volumeAttributesClassName:

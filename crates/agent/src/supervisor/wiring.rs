@@ -17,8 +17,14 @@ use tokio::{
 
 use super::{Supervisor, outputs::Outputs};
 use crate::{
-    backups::Backups, clock, disk, engine, folders, health, input::Input, metrics::Gauges, moving_in,
-    network, operator_link::OperatorLink, options::Options, peers::Peers,
+    backups::Backups,
+    clock, disk, engine, folders, health,
+    input::{Input, Space},
+    metrics::Gauges,
+    moving_in, network,
+    operator_link::OperatorLink,
+    options::Options,
+    peers::Peers,
 };
 
 /// The pace of heartbeats, and of noticing that a deadline has passed.
@@ -46,7 +52,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         memory_bytes: options.memory_bytes.filter(|bytes| *bytes > 0),
         volume_bytes: options.volume_bytes,
     });
-    let space = disk::space(&options.volume)?;
+    let space = Space::of(&options.volume)?;
     member.measured_volume(space.free_bytes, space.total_bytes);
     let outputs = Outputs {
         report: watch::Sender::new(member.report(clock::now())),

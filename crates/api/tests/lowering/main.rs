@@ -158,7 +158,7 @@ fn a_version_that_could_not_open_the_data_is_refused() {
     let change =
         |version| lowered_beside(&[("serviceVersion", json!(version))], existing("15.18.0", "15.13.0"));
     assert!(refusals(&change("15.7.0")).contains("downgrade"));
-    assert!(refusals(&change("16.4.0")).contains("belongs to PostgreSQL 15 on Debian bookworm"));
+    assert!(refusals(&change("14.18.0")).contains("belongs to PostgreSQL 15 on Debian bookworm"));
     let other_library = lowered_beside(&[("serviceVersion", json!("14.18.0"))], existing("14.8.0", "14.8.0"));
     assert!(refusals(&other_library).contains("bullseye"));
     assert!(change("15.13.0").blueprint.is_some(), "an upgrade that has not finished can be reverted");

@@ -68,6 +68,7 @@ async fn postgresql_follows_until_its_cut_over(site: Site) -> Result<()> {
     let failure =
         site.ballast("cluster cut-over pg --auto-approve").await.err().context("it has cut over")?;
     ensure!(failure.to_string().contains("the transaction open is prepared"), "{failure}");
+    db.blocked(Code::CutOverFailed, "is prepared").await?;
     writer.more(20).await?;
     source.connect().await?.run("COMMIT PREPARED 'open'").await?;
     site.kubectl(&["annotate", "cluster", "pg", "ballast.dev/cut-over-"]).await?;

@@ -73,10 +73,11 @@ impl World {
 
     /// What a primary's driver finds.
     pub fn upgrade_status(&self, index: usize) -> Option<UpgradeStatus> {
-        self.stored.spec.major?;
         let upgrade =
             self.assignment(index)?.upgrade.as_ref().filter(|it| it.stage == UpgradeStage::Committed);
-        Some(upgrade.map_or(UpgradeStatus::Passed, |it| UpgradeStatus::Finished(it.to.lineage.clone())))
+        let status =
+            upgrade.map_or(UpgradeStatus::Passed, |it| UpgradeStatus::Finished(it.to.lineage.clone()));
+        (self.stored.spec.major.is_some() || self.kubernetes.is_some()).then_some(status)
     }
 
     /// A replica's step lasts until its primary has staged the same upgrade.

@@ -91,7 +91,12 @@ pub async fn a_refused_or_failed_one_leaves_the_old_version_serving(site: Site) 
     writer.so_far().verify(&db).await?;
 
     run("DROP VIEW backing_up").await?;
+    // As if its version were so old that the new major has no way up from it.
+    run("CREATE EXTENSION citext; UPDATE pg_extension SET extversion = '0.1' WHERE extname = 'citext'")
+        .await?;
     db.edit("serviceVersion", "16").await?;
+    db.blocked(Code::UpgradeUnfinished, "citext").await?;
+    run("DROP EXTENSION citext").await?;
     runs(&db, "16").await?;
     completed(&site, "after-upgrade").await?;
     db.edit("serviceVersion", "14").await?;
