@@ -230,7 +230,9 @@ impl World {
             Step::Appointed(AppointedStep::Copy(it)) => {
                 self.nodes[index].volume.as_mut()?.major = self.major(node_at(it.address))?
             }
-            Step::Initialize => self.nodes[index].volume.as_mut()?.major = self.major_of_new_data(index),
+            Step::Initialize | Step::Restore(..) => {
+                self.nodes[index].volume.as_mut()?.major = self.major_of_new_data(index)
+            }
             _ => {}
         }
         match (step, &mut self.nodes[index].server) {

@@ -112,7 +112,12 @@ impl World {
     pub fn major_of_new_data(&self, index: usize) -> u32 {
         let upgrade = self.stored.record.as_ref().and_then(|it| it.online_upgrade.as_ref());
         let is_new = self.assignment(index).is_some_and(|it| it.is_importing_for_upgrade());
-        upgrade.and_then(|it| it.version.major()).filter(|_| is_new).unwrap_or(FIRST_MAJOR)
+        let of_component = || self.kubernetes.as_ref()?.database()?.spec.version.major();
+        upgrade
+            .and_then(|it| it.version.major())
+            .filter(|_| is_new)
+            .or_else(of_component)
+            .unwrap_or(FIRST_MAJOR)
     }
 
     /// What a primary's driver does about its import in one look.

@@ -164,6 +164,7 @@ impl World {
         let has_given_up = record.upgrade_failure.as_ref().or(online).is_some_and(|it| it.attempts_left == 0);
         let mut members = self.stored.spec.wanted();
         match &record.assignment.upgrade {
+            _ if self.kubernetes.is_some() => None,
             _ if self.stored.desired_upgrade().is_some() && !has_given_up => Some("an upgrade is due"),
             _ if !has_given_up && self.has_leftovers(record) => {
                 Some("an online upgrade has left something behind")
