@@ -50,8 +50,7 @@ impl World {
         let node = &self.nodes[index];
         let is_recorded = self
             .stored
-            .record
-            .as_ref()
+            .record_of(index)
             .is_none_or(|record| record.assignment.members.contains_key(&node.name));
         let is_needed = self.stored.wants(index) || (is_recorded && node.volume.is_some());
         let is_needed = if self.kubernetes.is_some() { self.sync_pod(index) } else { is_needed };

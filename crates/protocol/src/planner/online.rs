@@ -17,7 +17,7 @@ use super::{
     health::health,
 };
 use crate::{
-    Assignment, Cause, Decision, GroupPhase, GroupState, OnlineUpgrade, Record, View,
+    Assignment, Cause, Decision, GroupPhase, GroupState, MemberState, OnlineUpgrade, Record, View,
     appointed::{
         self, AppointedState, CutOver, DataVersion, DesiredUpgrade, ImportStage, ImportStatus, SourceStage,
         Upgrade, UpgradeFailure, UpgradeStage, UpgradeStatus,
@@ -70,13 +70,14 @@ pub fn needs_new_members(assignment: &Assignment, usual: &[MemberName]) -> bool 
 pub fn decide(stored: Option<&Record>, view: &View, new: &NewMembers) -> Decision {
     let held = || view.reports.values().filter_map(|it| it.report.assignment.as_ref());
     let is_superseded = |old: &Assignment| held().any(|it| it.supersedes(old));
-    let is_of_no_use = |it: &Assignment| is_superseded(it) || it.is_importing_for_upgrade();
+    let has_cut_over =
+        |new: &Assignment| held().any(|it| it.lineage == new.lineage && !it.is_importing_for_upgrade());
+    let is_of_no_use =
+        |it: &Assignment| is_superseded(it) || (it.is_importing_for_upgrade() && !has_cut_over(it));
     // The record may be from a backup of Kubernetes.
     let stored = stored.filter(|it| !is_superseded(&it.assignment));
     let mut decision = if stored.is_none() && held().any(is_of_no_use) {
-        let mut view = view.clone();
-        view.reports.retain(|_, it| !it.report.assignment.as_ref().is_some_and(is_of_no_use));
-        decide::decide(None, &view)
+        rebuild_without(is_of_no_use, view)
     } else {
         decide::decide(stored, view)
     };
@@ -95,6 +96,29 @@ pub fn decide(stored: Option<&Record>, view: &View, new: &NewMembers) -> Decisio
         _ => Some(record),
     };
     decision
+}
+
+/// Rebuilds a lost record as if the members that hold such an assignment were empty.
+fn rebuild_without(is_of_no_use: impl Fn(&Assignment) -> bool, view: &View) -> Decision {
+    let (mut rest, mut left_out) = (view.clone(), Vec::new());
+    for (name, last) in &mut rest.reports {
+        if last.report.assignment.take_if(|it| is_of_no_use(it)).is_some() {
+            last.report.state = MemberState::Empty;
+            left_out.push(name.clone());
+        }
+    }
+    if !view
+        .with_volumes
+        .iter()
+        .all(|name| rest.reports.get(name).is_some_and(|it| it.report.assignment.is_none()))
+    {
+        return decide::decide(None, &rest);
+    }
+    let evidence = format!(
+        "no member has the data; {} have only a copy that an upgrade had not finished",
+        list(left_out)
+    );
+    Decision { blockers: vec![Blocker::new(Code::DataLost, &view.group, evidence)], ..Decision::default() }
 }
 
 /// A lost record may have cut over, and the order to open may still be on its way to the new primary.

@@ -34,7 +34,7 @@ impl Spec {
 /// These stand in for the group planner.
 impl Object {
     fn has_new_group(&self) -> bool {
-        self.record.as_ref().is_some_and(|it| it.online_upgrade.is_some()) && self.desired_upgrade().is_some()
+        self.record.as_ref().is_some_and(|it| it.online_upgrade.is_some())
     }
 
     pub fn wants(&self, node: usize) -> bool {
@@ -80,7 +80,9 @@ impl World {
             (0..NODES).filter(|it| object.wants(*it)).map(|it| self.nodes[it].name.clone()).collect();
         // A report may arrive after its pod and volume have gone.
         view.reports.retain(|name, _| !names.contains(name) || view.with_volumes.contains(name));
-        let source = stored.and_then(|it| it.assignment.primary_name()).filter(|_| object.has_new_group());
+        let source = stored
+            .and_then(|it| it.assignment.primary_name())
+            .filter(|_| object.has_new_group() && object.desired_upgrade().is_some());
         let new_view = source.map(|primary| {
             let source =
                 Source { host: primary.to_string(), port: 5432, user: "replicator".into(), slot: None };
@@ -178,7 +180,7 @@ impl World {
         let is_superseded = volume.assignment.as_ref().is_some_and(|it| assignment.supersedes(it));
         let has_left = NEW.contains(&index)
             && !self.stored.wants(index)
-            && !assignment.members.contains_key(&node.name)
+            && self.stored.record_of(index).is_some_and(|it| !it.assignment.members.contains_key(&node.name))
             && node.agent.is_none();
         let primary = assignment
             .primary_name()
