@@ -57,19 +57,20 @@ fn another_distribution_is_refused_before_any_pod_is_replaced() {
 
 #[test]
 fn an_online_upgrade_leaves_the_pods_alone_and_may_change_the_distribution_or_only_the_image() {
-    let running = only_component(created(EXAMPLE, &edits("14.8", Value::Null)));
-    let target = |version, image| {
+    let target = |from, version, image| {
+        let running = only_component(created(EXAMPLE, &edits(from, Value::Null)));
         let edits = [edits(version, image).to_vec(), vec![("upgradeStrategy", json!("Online"))]].concat();
-        let spec = only_component(after(&running, "14.8.0", &edits));
+        let spec = only_component(after(&running, from, &edits));
         assert_eq!(
             (&spec.version, &spec.pod) == (&running.version, &running.pod),
             spec.online_upgrade.is_some()
         );
         spec.upgraded_online().as_ref().map(software)
     };
-    assert_eq!(target("17", Value::Null).unwrap(), "17.10.0 -");
-    assert_eq!(target("14.8", json!("own:14")).unwrap(), "14.8.0 own:14");
-    assert_eq!(target("14.23", json!("own:14")), None, "a patch needs no copy");
+    assert_eq!(target("14.8.0", "17", Value::Null).unwrap(), "17.10.0 -");
+    assert_eq!(target("14.8.0", "14.23", Value::Null).unwrap(), "14.23.0 -");
+    assert_eq!(target("14.8.0", "14.8", json!("own:14")).unwrap(), "14.8.0 own:14");
+    assert_eq!(target("14.18.0", "14.23", json!("own:14")), None, "a patch needs no copy");
 }
 
 #[test]

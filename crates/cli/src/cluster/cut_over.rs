@@ -1,6 +1,6 @@
 //! Ending an import, and waiting for that.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use ballast_api::{AnyCluster, Component, kubeblocks::Cluster, labels, zalando::Postgresql};
 use ballast_model::Code;
 use jiff::Timestamp;
@@ -37,6 +37,7 @@ pub async fn run(session: &Session, options: &Options) -> Result<()> {
         .iter()
         .find(|it| is_importing(it))
         .with_context(|| format!("{} is not importing", cluster.title()))?;
+    ensure!(!importing.spec.stopped, "{} is stopped; start it first", cluster.title());
     let (annotation, consequence) = match options.force {
         true => (
             labels::FORCE_CUT_OVER,

@@ -127,7 +127,7 @@ async fn zalandos_dialect_cuts_over_by_force_from_a_source_that_is_gone(site: Si
 async fn mysql_follows_until_its_cut_over(site: Site) -> Result<()> {
     let source = Outside::<MySql>::start(&site, &engine_image("mysql", "8.0")?, "2Gi", MYSQL).await?;
     let session = source.connect().await?;
-    session.run("CREATE DATABASE `my shop`; USE `my shop`; CREATE TABLE old (id int) ENGINE = MyISAM; \
+    session.run("CREATE DATABASE `my shop`; USE `my shop`; CREATE TABLE old (ratio float) ENGINE = MyISAM; INSERT INTO old VALUES (1234567); \
          CREATE TABLE orders (id serial, word varchar(9), bytes blob); INSERT INTO orders VALUES (1, 'é😀', x'00ff'); \
          CREATE VIEW words AS SELECT word FROM orders; CREATE FUNCTION twice(n int) RETURNS int DETERMINISTIC RETURN 2 * n; \
          CREATE ROLE staff; GRANT ALL ON `my shop`.* TO staff; CREATE USER app IDENTIFIED BY 'secret' DEFAULT ROLE staff").await?;
@@ -141,7 +141,8 @@ async fn mysql_follows_until_its_cut_over(site: Site) -> Result<()> {
         Manifest::of::<MySql>(2).component("serviceVersion", "8.4.2").component("import", source.as_import());
     let db = site.create_of::<MySql>(&manifest).await?;
     db.lists(Code::ImportRefused, "old uses MyISAM").await?;
-    session.run("ALTER TABLE old ENGINE = InnoDB").await?;
+    db.lists(Code::ImportRefused, "old.ratio is a FLOAT").await?;
+    session.run("ALTER TABLE old ENGINE = InnoDB, MODIFY ratio double").await?;
     db.lists(Code::AwaitingCutOver, "behind").await?;
     session.run("ALTER TABLE orders ADD note int DEFAULT 5; ALTER USER app IDENTIFIED BY 'changed'").await?;
 
@@ -166,6 +167,7 @@ async fn mysql_follows_until_its_cut_over(site: Site) -> Result<()> {
         "é😀 00FF 10",
     )
     .await?;
+    app.expect("SELECT CAST(ratio AS CHAR) FROM old", "1234567").await?;
     app.run("INSERT INTO orders () VALUES ()").await?;
     site.command("ballast", &["cluster", "connect", "db", "--", "-e", "DO 0"], "").await?;
     db.on_every_member(async |it| it.expect("SELECT COUNT(*) FROM `my shop`.orders", "2").await).await

@@ -101,6 +101,11 @@ pub fn converge_new(new: &Group, work: &mut Work) {
         work.actions.extend(due.filter_map(|pod| Action::delete(Kind::Pod, &pod.metadata)));
     }
     diagnosis::explain(new, work);
+    // They are never marked ready, so that no Service leads to them.
+    let runs = |it: &Blocker| {
+        new.view.wanted.iter().any(|name| it.object == format!("Pod/{name}") && new.view.live(name).is_some())
+    };
+    work.blockers.retain(|it| !(it.code == Code::PodStarting && runs(it)));
 }
 
 /// After the cut-over, deletes the old volumes. Returns whether any is left.
@@ -112,6 +117,12 @@ pub fn retire(group: &Group, work: &mut Work) -> bool {
         work.actions.extend(claims::delete_next(instance).or_else(pod));
     }
     !superseded.is_empty()
+}
+
+/// The upgrade has cut over or been cancelled, and the volumes that it has left behind are being deleted.
+pub fn is_winding_up(group: &Group) -> bool {
+    let names = new_member_names(group.observed.component);
+    group.others.is_empty() && group.instances.iter().any(|it| names.contains(&it.name))
 }
 
 /// While the members that the upgrade has brought are still needed.

@@ -30,6 +30,8 @@ use crate::{
 /// Longer than the new primary tries for, and shorter than a pooler holds its clients.
 const LONGEST_CUT_OVER: Duration = Duration::from_secs(15);
 pub const BEGIN_AGAIN: &str = "The upgrade's new members hold only a copy. Set the version back, and raise it again once they are gone.";
+const RELEASE: &str =
+    "The copy is ready. To cut over now, take the hold or the maintenance windows out of the manifest.";
 const WHILE_CLOSED: Duration = Duration::from_millis(500);
 
 /// What a pass knows about new members, besides its view of the group.
@@ -342,7 +344,12 @@ impl Pass<'_> {
             }
             (Code::Upgrading, "it is about to cut over".into())
         });
-        decision.blockers.push(desired.blocker(code, evidence, view));
+        let blocker = desired.blocker(code, evidence, view);
+        decision.blockers.push(if code == Code::RolloutHeld {
+            blocker.with_remedy(RELEASE)
+        } else {
+            blocker
+        });
     }
 
     /// The first thing that the cut-over waits for. The backup comes last, so that it is recent.

@@ -37,6 +37,12 @@ pub async fn run(job: &Job, source: &Session, target: &Session) -> Result<Vec<Ch
         "SELECT CONCAT(table_schema, '.', table_name, ' uses ', engine, '; convert it to InnoDB') FROM information_schema.tables \
          WHERE table_type = 'BASE TABLE' AND engine <> 'InnoDB' AND table_schema NOT IN {SYSTEM_DATABASES}"
     );
+    let floats = format!(
+        "SELECT CONCAT(table_schema, '.', table_name, '.', column_name, ' is a FLOAT, which a dump rounds to 6 digits; make it a DOUBLE') \
+         FROM information_schema.columns JOIN information_schema.tables USING (table_schema, table_name) \
+         WHERE table_type = 'BASE TABLE' AND data_type = 'float' AND numeric_scale IS NULL AND generation_expression = '' \
+         AND table_schema NOT IN {SYSTEM_DATABASES}"
+    );
     let proxies = "SELECT CONCAT(user, '@', host, ' has the right PROXY, which cannot be copied; revoke it') FROM mysql.proxies_priv \
                    WHERE proxied_user <> '' AND user NOT LIKE 'mysql.%'";
     let is_too_long = job.password.expose().len() > LONGEST_PASSWORD;
@@ -53,6 +59,7 @@ pub async fn run(job: &Job, source: &Session, target: &Session) -> Result<Vec<Ch
             is_too_long
                 .then(|| format!("MySQL replicates only with a password of up to {LONGEST_PASSWORD} bytes")),
         ),
+        Check::new("floats", source.column(&floats).await?),
         Check::new("proxies", source.column(proxies).await?),
         Check::new("storage engines", source.column(&other_engines).await?),
         Check::new(

@@ -165,7 +165,7 @@ pub async fn repeat(source: &Source, session: &Session, name: &str) -> Result<()
 
 async fn of_databases(source: &Source, databases: &Databases, target: Option<&Target>) -> Result<Vec<Check>> {
     let identity = format!(
-        "SELECT format('%s has no primary key; add one, or set its REPLICA IDENTITY to FULL', name) FROM tables WHERE {LACKS_IDENTITY}"
+        "SELECT format('%s has no primary key, or a deferrable one; add one, or set its REPLICA IDENTITY to FULL', name) FROM tables WHERE {LACKS_IDENTITY}"
     );
     let queries = [("replica identities", identity.as_str())].into_iter().chain(OF_DATABASE);
     let queries = Vec::from_iter(queries.filter(|(_, query)| target.is_some() || !query.contains("$1")));

@@ -286,6 +286,11 @@ impl Importer for PgImporter {
     async fn drain(&mut self) -> Result<()> {
         let sessions =
             self.sessions.as_mut().ok_or_else(|| unexpected("the import was interrupted just before"))?;
+        if !self.source.is_for_upgrade() {
+            // Nobody waits for this yet.
+            sessions.mirror().await?;
+        }
+        try_join_all(sessions.links.iter().map(Link::check_views)).await?;
         let mut fence = None;
         // In an upgrade, the old primary's own agent has turned the clients away.
         if !self.source.is_for_upgrade() {
@@ -324,9 +329,7 @@ impl Importer for PgImporter {
         if marker.copy.is_none() {
             return Err(unexpected("the copy is not whole"));
         }
-        for (name, session) in upkeep::subscriptions(&target).await? {
-            session.execute(&format!("ALTER SUBSCRIPTION {name} DISABLE")).await?;
-            session.until("SELECT NOT EXISTS (SELECT FROM pg_stat_subscription WHERE subname = $1 AND pid IS NOT NULL)", &[&name]).await?;
+        for session in upkeep::disable_subscriptions().await? {
             link::advance_sequences_past_rows(&session).await?;
         }
         marker.write(&target).await
@@ -345,6 +348,10 @@ impl Importer for PgImporter {
     /// A fenced database is not opened for this, since a client could then write to it. Its guards may so be left, idle.
     async fn release(&mut self) -> Result<()> {
         let links = self.sessions.take().map(|it| it.links).unwrap_or_default();
+        // A worker would take its slot again before that is dropped. After a cut-over they are being dropped meanwhile.
+        if let Err(error) = upkeep::disable_subscriptions().await {
+            tracing::debug!(%error, "could not disable the subscriptions");
+        }
         files::remove(&source::passfile(&self.layout))?;
         let source = self.source.administration().await?;
         guards::drop_slots(&source, &self.name).await?;

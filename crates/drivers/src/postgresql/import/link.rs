@@ -2,13 +2,15 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::source::{Source, local};
 use crate::postgresql::{Error, Result, session::Session};
 
 /// A worker that fails is started again at once, so one that lasts this long is well.
 const WORKER_PATIENCE: Duration = Duration::from_secs(15);
+
+const QUICK_REFRESH: Duration = Duration::from_millis(500);
 
 /// The source tells a worker where its log ends only if the last record there was not for that worker.
 const HAS_APPLIED: &str = "SELECT EXISTS (SELECT FROM pg_stat_subscription LEFT JOIN pg_replication_origin_status ON external_id = 'pg_' || subid \
@@ -31,13 +33,23 @@ pub struct Link {
     /// The statements that last set the copy's sequences.
     sequences: String,
     views: Views,
+    /// The last refresh of a view was seen to end soon.
+    is_refresh_quick: bool,
 }
 
 impl Link {
     /// `views` are those that the copy is known to have.
     pub async fn open(source: &Source, database: &str, slot: String, views: Views) -> Result<Self> {
         let (source, target) = tokio::try_join!(source.session(database), local(database))?;
-        Ok(Self { database: database.into(), slot, source, target, sequences: String::new(), views })
+        Ok(Self {
+            database: database.into(),
+            slot,
+            source,
+            target,
+            sequences: String::new(),
+            views,
+            is_refresh_quick: false,
+        })
     }
 
     pub async fn has_slot(&self) -> Result<bool> {
@@ -74,7 +86,21 @@ impl Link {
         }
     }
 
-    /// The views are computed from the tables, so this comes after catching up.
+    /// Clients wait during a cut-over, so that must not begin with a long refresh.
+    pub async fn check_views(&self) -> Result<()> {
+        let is_due = views(&self.source)
+            .await?
+            .iter()
+            .any(|(refresh, version)| self.views.get(refresh) != Some(version));
+        match is_due && !self.is_refresh_quick {
+            true => Err(Error::Unexpected(format!(
+                "a materialized view in {} has just been refreshed",
+                self.database
+            ))),
+            false => Ok(()),
+        }
+    }
+
     pub async fn mirror(&mut self) -> Result<()> {
         let reading: String = self.source.value(READ_SEQUENCES, &[]).await?;
         let rows = self.source.simple_rows(&reading).await?;
@@ -85,7 +111,12 @@ impl Link {
         }
         for (refresh, version) in views(&self.source).await? {
             if self.views.get(&refresh) != Some(&version) {
+                // The copy must have all the rows that the source computed it from.
+                self.catch_up().await?;
+                self.is_refresh_quick = false;
+                let started = Instant::now();
                 self.target.execute_patiently(&refresh).await?;
+                self.is_refresh_quick = started.elapsed() < QUICK_REFRESH;
                 self.views.insert(refresh, version);
             }
         }

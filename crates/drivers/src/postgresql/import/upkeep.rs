@@ -3,10 +3,14 @@
 use std::time::Duration;
 
 use postgres_protocol::escape::escape_identifier;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::{NAME_IN_UPGRADE, guards, source::local};
-use crate::postgresql::{Result, accounts::REPLICATOR, session::Session};
+use crate::postgresql::{
+    Result,
+    accounts::REPLICATOR,
+    session::{DEADLINE, Session},
+};
 
 /// It leaves the processor to a new primary's first commits.
 const HEAD_START: Duration = Duration::from_secs(1);
@@ -75,7 +79,7 @@ pub async fn revoke_elevations(session: &Session) -> Result<()> {
 }
 
 /// Returns the import's subscriptions, each with a session in its database.
-pub async fn subscriptions(session: &Session) -> Result<Vec<(String, Session)>> {
+async fn subscriptions(session: &Session) -> Result<Vec<(String, Session)>> {
     let all =
         "SELECT subname::text, datname::text FROM pg_subscription JOIN pg_database it ON it.oid = subdbid";
     let mut found = Vec::new();
@@ -85,6 +89,19 @@ pub async fn subscriptions(session: &Session) -> Result<Vec<(String, Session)>> 
         }
     }
     Ok(found)
+}
+
+/// Returns once their workers have ended, with a session in each one's database.
+pub async fn disable_subscriptions() -> Result<Vec<Session>> {
+    // One that is connecting to a source that is gone would not notice for long.
+    let has_ended = "SELECT count(pg_terminate_backend(pid)) = 0 FROM pg_stat_subscription WHERE subname = $1 AND pid IS NOT NULL";
+    let mut sessions = Vec::new();
+    for (name, session) in subscriptions(&local("postgres").await?).await? {
+        session.execute(&format!("ALTER SUBSCRIPTION {name} DISABLE")).await?;
+        timeout(DEADLINE, session.until(has_ended, &[&name])).await??;
+        sessions.push(session);
+    }
+    Ok(sessions)
 }
 
 /// The source is not asked.

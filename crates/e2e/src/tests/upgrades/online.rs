@@ -93,7 +93,7 @@ pub async fn an_online_one_names_obstacles_and_can_be_cancelled(site: Site) -> R
     db.edit("serviceVersion", "17").await?;
     db.blocked(Code::UpgradeRefused, "public.keyless has no primary key").await?;
     run("UPDATE keyless SET id = 2; ALTER TABLE keyless ADD PRIMARY KEY (id); SELECT lo_unlink(7)").await?;
-    db.lists(Code::RolloutHeld, "to 17").await?;
+    db.blocked(Code::RolloutHeld, "to 17").await?;
     ensure!(run("CREATE TABLE more ()").await.is_err(), "the schema can be changed");
     run("SELECT pg_create_logical_replication_slot('late', 'test_decoding')").await?;
     db.lists(Code::UpgradeRefused, "the logical slot late").await?;
