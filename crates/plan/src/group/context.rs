@@ -126,6 +126,12 @@ impl<'a> Group<'a> {
         self.assignment().is_some_and(|it| it.is_upgrading() || it.closed_for().is_some())
     }
 
+    /// An online upgrade has cut over or been cancelled, and the volumes that it has left behind are being deleted.
+    pub fn is_winding_up_upgrade(&self) -> bool {
+        let names = super::instance::new_member_names(self.observed.component);
+        self.others.is_empty() && self.instances.iter().any(|it| names.contains(&it.name))
+    }
+
     pub fn is_importing(&self) -> bool {
         self.assignment().is_some_and(Assignment::is_importing)
     }

@@ -151,8 +151,7 @@ fn claim_blocker(group: &Group, instance: &Instance, claim: &PersistentVolumeCla
         return if group.would_lose_data(instance) {
             Some(blocker.with_remedy(SAVE_THE_VOLUME))
         } else {
-            (!rebuild::is_under_way(group, instance) && !super::online_upgrade::is_winding_up(group))
-                .then_some(blocker)
+            (!rebuild::is_under_way(group, instance) && !group.is_winding_up_upgrade()).then_some(blocker)
         };
     }
     let note = group.note(claim);

@@ -119,12 +119,6 @@ pub fn retire(group: &Group, work: &mut Work) -> bool {
     !superseded.is_empty()
 }
 
-/// The upgrade has cut over or been cancelled, and the volumes that it has left behind are being deleted.
-pub fn is_winding_up(group: &Group) -> bool {
-    let names = new_member_names(group.observed.component);
-    group.others.is_empty() && group.instances.iter().any(|it| names.contains(&it.name))
-}
-
 /// While the members that the upgrade has brought are still needed.
 pub fn blocker(group: &Group) -> Option<Blocker> {
     let component = group.observed.component;

@@ -14,6 +14,7 @@ mod guards;
 mod importer;
 mod link;
 mod marker;
+mod sessions;
 mod source;
 mod upkeep;
 

@@ -7,6 +7,8 @@
 //! The old volumes are then [superseded](Assignment::supersedes). Their members get empty ones and are copied afresh,
 //! and the new members leave as in a scale-in.
 
+mod lost_record;
+
 use std::{collections::BTreeSet, time::Duration};
 
 use ballast_model::{Blocker, Code, MemberName, Origin};
@@ -17,14 +19,13 @@ use super::{
     health::health,
 };
 use crate::{
-    Assignment, Cause, Decision, GroupPhase, GroupState, MemberState, OnlineUpgrade, Record, View,
+    Assignment, Cause, Decision, GroupPhase, GroupState, OnlineUpgrade, Record, View,
     appointed::{
         self, AppointedState, CutOver, DataVersion, DesiredUpgrade, ImportStage, ImportStatus, SourceStage,
         Upgrade, UpgradeFailure, UpgradeStage, UpgradeStatus,
         planner::{MOST_ATTEMPTS, import_progress, pause_poolers},
     },
     common::{switchover::note_change, trial},
-    list,
 };
 
 /// Longer than the new primary tries for, and shorter than a pooler holds its clients.
@@ -41,6 +42,13 @@ pub struct NewMembers<'a> {
     pub desired: Option<DesiredOnline>,
     /// Present while the stored record has an online upgrade. The group's own view then leaves the new members out.
     pub view: Option<&'a View>,
+}
+
+impl NewMembers<'_> {
+    fn with_volumes<'a>(&'a self, of_group: &'a View) -> Vec<&'a MemberName> {
+        let volumes = of_group.with_volumes.iter().chain(self.view.iter().flat_map(|it| &it.with_volumes));
+        volumes.filter(|it| self.names.contains(it)).collect()
+    }
 }
 
 /// The online upgrade that the spec asks for.
@@ -70,24 +78,12 @@ pub fn needs_new_members(assignment: &Assignment, usual: &[MemberName]) -> bool 
 }
 
 pub fn decide(stored: Option<&Record>, view: &View, new: &NewMembers) -> Decision {
-    let held = || view.reports.values().filter_map(|it| it.report.assignment.as_ref());
-    let is_superseded = |old: &Assignment| held().any(|it| it.supersedes(old));
-    let has_cut_over =
-        |new: &Assignment| held().any(|it| it.lineage == new.lineage && !it.is_importing_for_upgrade());
-    let is_of_no_use =
-        |it: &Assignment| is_superseded(it) || (it.is_importing_for_upgrade() && !has_cut_over(it));
-    // The record may be from a backup of Kubernetes.
-    let stored = stored.filter(|it| !is_superseded(&it.assignment));
-    let mut decision = if stored.is_none() && held().any(is_of_no_use) {
-        rebuild_without(is_of_no_use, view)
-    } else {
-        decide::decide(stored, view)
-    };
+    let (stored, mut decision) = lost_record::decide_for_group(stored, view);
     let Some(record) = decision.record.take() else { return decision };
     let is_concerned =
         new.desired.is_some() || record.assignment.as_source.is_some() || record.online_upgrade.is_some();
     decision.record = match record.assignment.state.clone() {
-        _ if let Some(blocker) = doubt(stored, &record, view, new) => {
+        _ if let Some(blocker) = lost_record::doubt(stored, &record, view, &new.with_volumes(view)) => {
             decision.blockers.push(blocker);
             None
         }
@@ -98,43 +94,6 @@ pub fn decide(stored: Option<&Record>, view: &View, new: &NewMembers) -> Decisio
         _ => Some(record),
     };
     decision
-}
-
-/// Rebuilds a lost record as if the members that hold such an assignment were empty.
-fn rebuild_without(is_of_no_use: impl Fn(&Assignment) -> bool, view: &View) -> Decision {
-    let (mut rest, mut left_out) = (view.clone(), Vec::new());
-    for (name, last) in &mut rest.reports {
-        if last.report.assignment.take_if(|it| is_of_no_use(it)).is_some() {
-            last.report.state = MemberState::Empty;
-            left_out.push(name.clone());
-        }
-    }
-    if !view
-        .with_volumes
-        .iter()
-        .all(|name| rest.reports.get(name).is_some_and(|it| it.report.assignment.is_none()))
-    {
-        return decide::decide(None, &rest);
-    }
-    let evidence = format!(
-        "no member has the data; {} have only a copy that an upgrade had not finished",
-        list(left_out)
-    );
-    Decision { blockers: vec![Blocker::new(Code::DataLost, &view.group, evidence)], ..Decision::default() }
-}
-
-/// A lost record may have cut over, and the order to open may still be on its way to the new primary.
-fn doubt(stored: Option<&Record>, rebuilt: &Record, view: &View, new: &NewMembers) -> Option<Blocker> {
-    let closed_for = rebuilt.assignment.closed_for()?;
-    let volumes = view.with_volumes.iter().chain(new.view.iter().flat_map(|it| &it.with_volumes));
-    let names = Vec::from_iter(volumes.filter(|it| new.names.contains(it)));
-    let is_known = stored.is_some_and(|it| it.assignment.closed_for() == Some(closed_for));
-    (!is_known && !names.is_empty()).then(|| {
-        let evidence = format!("the record was lost in an upgrade's cut-over, so {} may have later writes", list(names));
-        Blocker::new(Code::ForeignData, &view.group, evidence).with_remedy(
-            "Bring those members back. If they run and this stays, they have none: delete their claims and pods.",
-        )
-    })
 }
 
 struct Pass<'a> {
