@@ -1,7 +1,10 @@
 //! Picks the one replica that acts. Safety rests on the record, never on this, so the lease is short.
 
 use std::{
-    sync::Mutex,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -35,6 +38,8 @@ pub struct Lease {
     /// Counted from when the last renewal was sent.
     held_until: Mutex<Option<Instant>>,
     heartbeat: Mutex<Instant>,
+    /// Whether the API server answered the last attempt.
+    pub is_reachable: Arc<AtomicBool>,
 }
 
 struct Contender<'a> {
@@ -53,6 +58,7 @@ impl Lease {
             holder: holder.to_owned(),
             held_until: Mutex::default(),
             heartbeat: Mutex::new(Instant::now()),
+            is_reachable: Arc::new(true.into()),
         }
     }
 
@@ -93,6 +99,7 @@ impl Lease {
             let sent = Instant::now();
             let is_hung = lock(&self.heartbeat).elapsed() > HUNG_AFTER;
             let outcome = if is_hung { Ok(false) } else { contender.attempt().await };
+            self.is_reachable.store(outcome.as_ref().err().is_none_or(Error::is_stale), Relaxed);
             match outcome {
                 Ok(true) => {
                     let was_held = self.is_held();

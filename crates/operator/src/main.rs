@@ -98,6 +98,7 @@ async fn main() -> anyhow::Result<()> {
     let authority = Rotator::load(&client, &options.namespace, options.lifetimes()?).await?;
     let (triggers, pulled) = Triggers::new();
     let caches = Arc::<Caches>::default();
+    let lease = Lease::new(&options.namespace, &options.pod_name);
     let operator = Arc::new(Operator {
         addons: AddOnRegistry::new(options.catalogue()?),
         platform: options.platform(),
@@ -105,8 +106,8 @@ async fn main() -> anyhow::Result<()> {
         turns: Arc::default(),
         dialects: options.dialects,
         cluster_domain: options::cluster_domain()?,
-        hub: Hub::new(client.clone(), caches.clone(), triggers.clone()),
-        lease: Lease::new(&options.namespace, &options.pod_name),
+        hub: Hub::new(client.clone(), caches.clone(), triggers.clone(), lease.is_reachable.clone()),
+        lease,
         events: Events::new(client.clone(), &options.pod_name),
         memos: group::Memos::default(),
         pull_secrets: options.pull_secrets.iter().filter(|it| !it.is_empty()).cloned().collect(),

@@ -235,7 +235,10 @@ impl Supervisor {
         let now = clock::now();
         match input {
             Input::Operator(message) => {
-                self.member.heard_operator(now);
+                // An operator pings even while it is cut off from the API server, when another may have elected.
+                if !matches!(message, ToAgent::Ping) {
+                    self.member.heard_operator(now);
+                }
                 match message {
                     ToAgent::Orders(orders) => self.obey(orders).await,
                     ToAgent::Lease(lease_request) => self.member.heard_lease(&lease_request),

@@ -21,6 +21,7 @@ pub async fn started(site: &Site, manifest: Manifest) -> Result<(Database, Write
 /// The client is in the primary's own pod, so the cut does not part them.
 pub async fn a_cut_off_primary_acknowledges_nothing_and_is_rewound(site: Site, major: &str) -> Result<()> {
     let (db, writer) = started(&site, Manifest::postgresql(3).component("serviceVersion", major)).await?;
+    move_primary_beside_an_operator(&db).await?;
     let (old, node) = (db.primary().await?, db.primary_node().await?);
     db.connect().await?.run("CREATE TABLE beside (id int); CREATE TABLE hasty (id int)").await?;
     let client = "for i in $(seq 100000); do psql -qc \"INSERT INTO beside VALUES ($i)\" || break; echo $i >>/tmp/acknowledged; done";
@@ -158,4 +159,28 @@ pub async fn an_async_primary_stops_without_a_lease(site: Site) -> Result<()> {
     site.lab.heal().await?;
     db.running().await?;
     writer.more(50).await
+}
+
+/// So that the two are cut off together, and still hear each other.
+async fn move_primary_beside_an_operator(db: &crate::harness::Database) -> Result<()> {
+    let nodes = [
+        "get",
+        "pods",
+        "-n",
+        ballast_lab::NAMESPACE,
+        "-l",
+        &format!("!{}", ballast_api::labels::REPO),
+        "-o",
+        "jsonpath={.items[*].spec.nodeName}",
+    ];
+    let (nodes, primary) = (db.site.kubectl(&nodes).await?, db.primary().await?);
+    for member in [0, 1, 2].map(|it| db.member(it)) {
+        if nodes.matches(&db.node_of(&member).await?.to_string()).count() == 1 {
+            if member != primary {
+                db.operate(crate::harness::Request::switch_over(&primary, &member)).await?;
+            }
+            break;
+        }
+    }
+    db.running().await
 }

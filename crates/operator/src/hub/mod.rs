@@ -6,7 +6,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     io,
     net::IpAddr,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, atomic::AtomicBool},
     time::{Duration, Instant},
 };
 
@@ -38,6 +38,7 @@ pub struct Hub {
     client: Client,
     caches: Arc<Caches>,
     triggers: Triggers,
+    reaches_api: Arc<AtomicBool>,
     /// By Component, then by the UID of the pod.
     connections: Mutex<BTreeMap<Key, BTreeMap<String, Arc<Connection>>>>,
 }
@@ -66,8 +67,20 @@ struct ConnectionState {
 }
 
 impl Hub {
-    pub fn new(client: Client, caches: Arc<Caches>, triggers: Triggers) -> Arc<Self> {
-        Arc::new(Self { started: Instant::now(), client, caches, triggers, connections: Mutex::default() })
+    pub fn new(
+        client: Client,
+        caches: Arc<Caches>,
+        triggers: Triggers,
+        reaches_api: Arc<AtomicBool>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            started: Instant::now(),
+            client,
+            caches,
+            triggers,
+            reaches_api,
+            connections: Mutex::default(),
+        })
     }
 
     pub async fn serve(

@@ -2,7 +2,7 @@
 
 use std::{
     convert::Infallible,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
@@ -117,7 +117,8 @@ impl Session<'_> {
                 // What has arrived counts before any timer, in case it was this process that stood still.
                 biased;
                 message = wire.receive() => match self.heard(message?) {
-                    ToOperator::Ping => Some(ToAgent::Pong),
+                    // An operator that is cut off together with a primary must not keep that from fencing itself.
+                    ToOperator::Ping if self.hub.reaches_api.load(Relaxed) => Some(ToAgent::Pong),
                     ToOperator::Lease(lease_request) if leases.is_empty() => {
                         leases.spawn(grant_lease(self.hub.clone(), self.key.clone(), lease_request));
                         None
